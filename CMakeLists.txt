@@ -1,0 +1,62 @@
+cmake_minimum_required(VERSION 3.20)
+project(paceline VERSION 0.1.0 LANGUAGES C)
+
+option(PACELINE_TESTS "Build the tests" OFF)
+option(PACELINE_WERROR "Treat compiler warnings as errors" ON)
+set(PACELINE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# Exactness: the compiler must never fuse a multiply with an add by itself.
+add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes -ffp-contract=off
+                    -fno-math-errno)
+add_compile_definitions(_GNU_SOURCE PACELINE_VERSION="${PROJECT_VERSION}")
+if(PACELINE_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(PACELINE_SANITIZE)
+  add_compile_options(-g -O1 -fsanitize=${PACELINE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${PACELINE_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+set(PACELINE_LIBRARY_PACKAGES jansson libpcre2-8 libutf8proc libxxhash)
+pkg_check_modules(LIBRARY_DEPS REQUIRED IMPORTED_TARGET ${PACELINE_LIBRARY_PACKAGES})
+pkg_check_modules(COMMAND_DEPS REQUIRED IMPORTED_TARGET libcurl libcrypto libedit libevent libevent_pthreads)
+
+function(sources_in out)
+  list(TRANSFORM ARGN REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0/*.c" OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS ${patterns})
+  set(${out} ${files} PARENT_SCOPE)
+endfunction()
+
+# What libpaceline holds.
+sources_in(library_sources base quant format tokenizer jinja loader kernels backend model kv sched sample engine chat api)
+add_library(paceline_objects OBJECT ${library_sources})
+target_include_directories(paceline_objects PUBLIC include src)
+target_link_libraries(paceline_objects PUBLIC PkgConfig::LIBRARY_DEPS Threads::Threads m)
+
+# What only the command holds. Tests link this archive to reach every internal function.
+sources_in(command_sources hub server bench cli)
+list(FILTER command_sources EXCLUDE REGEX "/cli/main\\.c$")
+add_library(paceline_internal STATIC ${command_sources})
+target_link_libraries(paceline_internal PUBLIC paceline_objects PkgConfig::COMMAND_DEPS)
+
+add_executable(paceline_command src/cli/main.c)
+set_target_properties(paceline_command PROPERTIES OUTPUT_NAME paceline)
+target_link_libraries(paceline_command PRIVATE paceline_internal)
+
+if(PACELINE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,280 @@
+/* libpaceline: exact LLM inference on the CPU.
+ *
+ * An engine holds one model and runs any number of requests in one step loop, on threads of its own. Submit a request,
+ * read its events until PL_EVENT_DONE, then release it.
+ *
+ * Structs that you fill start with `size`: begin with the matching _INIT macro, and a program keeps working when later
+ * releases append fields. Structs that the library fills are handed out by pointer and only ever grow at the end.
+ * Text is UTF-8. The library never prints, exits or reads the environment.
+ */
+#ifndef PACELINE_PACELINE_H
+#define PACELINE_PACELINE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define PL_API __attribute__((visibility("default")))
+
+/* ---- Errors ---- */
+
+typedef enum pl_status {
+    PL_OK = 0,
+    PL_ERR_INVALID = 1,        /* an argument or request field is wrong; the message names it */
+    PL_ERR_IO = 2,             /* a file or the network failed */
+    PL_ERR_FORMAT = 3,         /* a file is cut or corrupt */
+    PL_ERR_UNSUPPORTED = 4,    /* well formed, but not something this release can run */
+    PL_ERR_MEMORY = 5,         /* out of memory, or it would be */
+    PL_ERR_CONTEXT_LENGTH = 6, /* the prompt does not fit the context */
+    PL_ERR_BUSY = 7,           /* the queue is full; try again later */
+    PL_ERR_CANCELLED = 8,
+} pl_status;
+
+/* Every call that can fail takes one of these, or NULL. It is written only on failure. */
+typedef struct pl_error {
+    pl_status status;
+    char message[508]; /* one line that names the cause */
+} pl_error;
+
+PL_API const char *pl_version(void);
+
+/* Frees a result that a function says is the caller's. */
+PL_API void pl_free(void *memory);
+
+/* ---- Engine ---- */
+
+typedef struct pl_engine pl_engine;
+typedef int32_t pl_token;
+
+/* Zero or NULL means the default, which is given in brackets. Strings are copied. */
+typedef struct pl_engine_options {
+    size_t size;
+    const char *model;         /* a GGUF file, or a folder with config.json and safetensors */
+    const char *quant;         /* how safetensors weights are held: f32, f16, q8_0, q4_0 [q8_0] */
+    const char *kv_type;       /* f16, q8_0 [f16] */
+    const char *cpu_isa;       /* auto, scalar, avx2, avxvnni, avx512, neon [auto] */
+    const char *chat_template; /* Jinja source [the model's own] */
+    uint32_t threads;          /* [the least of physical cores, CPU affinity and cgroup quota] */
+    uint32_t context_size;     /* the longest request, prompt plus output [the model's own, or the pool] */
+    uint32_t kv_tokens;        /* the pool that requests and the prefix cache share [half the free memory] */
+    uint32_t max_running;      /* [16] */
+    uint32_t max_waiting;      /* [256] */
+    uint32_t ubatch_size;      /* the most prompt tokens in one step [512] */
+    bool op_timing;            /* fills pl_stats.ops, at some cost in speed */
+    bool trust_special_text;   /* control tokens spelled out in a chat message act as control tokens */
+    /* Called only inside pl_engine_create, on the calling thread. Either may be NULL. */
+    void (*on_notice)(void *user, const char *message);
+    bool (*on_progress)(void *user, double share_loaded); /* false cancels the load */
+    void *user;
+} pl_engine_options;
+
+#define PL_ENGINE_OPTIONS_INIT                                                                                         \
+    { .size = sizeof(pl_engine_options) }
+
+/* The model and the settings in force. Lives as long as the engine. */
+typedef struct pl_engine_info {
+    size_t size;
+    const char *name, *architecture;
+    const char *weight_type; /* the type that holds most of the weights, such as q4_k */
+    const char *kv_type, *cpu_isa;
+    const char *chat_template; /* NULL when the model only continues text */
+    uint64_t parameters, weight_bytes, kv_bytes_per_token;
+    uint32_t vocab_size, trained_context;
+    uint32_t threads, context_size, kv_tokens, max_running, max_waiting, ubatch_size;
+    pl_token bos_token, eos_token; /* -1 when there is none */
+} pl_engine_info;
+
+/* A snapshot of the load. Set `size` before the call. */
+typedef struct pl_engine_load {
+    size_t size;
+    uint32_t running, waiting;
+    uint64_t kv_tokens_live;     /* held by running requests */
+    uint64_t kv_tokens_cached;   /* held by the prefix cache alone, and so evictable */
+    uint64_t steps, preemptions; /* since the start */
+} pl_engine_load;
+
+/* Loads the model and starts the engine's threads. Any thread may then call the functions below. */
+PL_API pl_status pl_engine_create(const pl_engine_options *options, pl_engine **engine, pl_error *error);
+
+/* Release every request first. NULL is allowed. */
+PL_API void pl_engine_destroy(pl_engine *engine);
+
+PL_API const pl_engine_info *pl_engine_get_info(const pl_engine *engine);
+PL_API void pl_engine_get_load(pl_engine *engine, pl_engine_load *load);
+
+/* For event loops: an eventfd that becomes readable when any request has new events. Read it, then call
+ * pl_request_next with no timeout on each request. The engine owns it. */
+PL_API int pl_engine_event_fd(const pl_engine *engine);
+
+/* ---- Text ---- */
+
+enum {
+    PL_TOKENIZE_ADD_SPECIAL = 1,   /* add what the model puts around a text, such as BOS */
+    PL_TOKENIZE_PARSE_SPECIAL = 2, /* control tokens spelled out in the text act as control tokens */
+};
+
+/* `*tokens` is the caller's. */
+PL_API pl_status pl_tokenize(const pl_engine *engine, const char *text, size_t length, unsigned flags,
+                             pl_token **tokens, size_t *count, pl_error *error);
+
+/* `*text` is the caller's and ends with a NUL. Bytes that are not UTF-8 become U+FFFD. */
+PL_API pl_status pl_detokenize(const pl_engine *engine, const pl_token *tokens, size_t count, char **text,
+                               size_t *length, pl_error *error);
+
+/* One token's bytes, which may be part of a character. The engine owns them. NULL for an id out of range. */
+PL_API const char *pl_token_bytes(const pl_engine *engine, pl_token token, size_t *length);
+
+/* The prompt that `chat` (see pl_request_options) renders to. `*text` is the caller's and ends with a NUL. */
+PL_API pl_status pl_chat_render(const pl_engine *engine, const char *chat, size_t chat_length, char **text,
+                                size_t *length, pl_error *error);
+
+/* ---- Requests ---- */
+
+typedef struct pl_request pl_request;
+
+typedef struct pl_string {
+    const char *data;
+    size_t length;
+} pl_string;
+
+typedef struct pl_logit_bias {
+    pl_token token;
+    float bias; /* -INFINITY bans the token */
+} pl_logit_bias;
+
+/* In a sampling field: take the value from the model's generation config. */
+#define PL_MODEL_DEFAULT (-1)
+#define PL_NO_LIMIT UINT32_MAX
+
+/* Everything is copied by pl_request_submit. */
+typedef struct pl_request_options {
+    size_t size;
+
+    /* The prompt: set exactly one of these four. */
+    pl_string chat; /* JSON: {"messages": [...]}, optionally with "tools" and "chat_template_kwargs" */
+    pl_string text; /* continued as it is, after BOS if the model uses one */
+    const pl_token *tokens;
+    const pl_request *sibling; /* an unreleased request: takes its prompt and shares its prefill */
+    size_t token_count;
+
+    uint32_t max_tokens; /* clamped to the context; 0 only computes the prompt */
+    uint64_t seed;
+    float temperature; /* 0 is greedy */
+    int32_t top_k;     /* 0 is off */
+    float top_p, min_p;
+    float repeat_penalty;
+    uint32_t repeat_last_n; /* how far back repeat_penalty looks, prompt included */
+    float presence_penalty, frequency_penalty;
+    const pl_logit_bias *logit_bias;
+    size_t logit_bias_count;
+    const pl_string *stop;
+    size_t stop_count;
+    bool ignore_eos; /* bans the end tokens */
+
+    bool logprobs;         /* of the raw logits */
+    bool prompt_logprobs;  /* sends a PL_EVENT_PROMPT_TOKEN for each prompt token */
+    uint32_t top_logprobs; /* this many alternatives with each logprob */
+
+    bool cache_prompt;    /* false: neither reads nor feeds anything remembered across requests */
+    pl_string cache_salt; /* requests share cached state only under the same salt */
+    int64_t t_entry_us;   /* CLOCK_MONOTONIC when the request reached you; 0 means now */
+} pl_request_options;
+
+#define PL_REQUEST_OPTIONS_INIT                                                                                        \
+    {                                                                                                                  \
+        .size = sizeof(pl_request_options), .max_tokens = PL_NO_LIMIT, .temperature = PL_MODEL_DEFAULT,                \
+        .top_k = PL_MODEL_DEFAULT, .top_p = PL_MODEL_DEFAULT, .min_p = PL_MODEL_DEFAULT,                               \
+        .repeat_penalty = PL_MODEL_DEFAULT, .repeat_last_n = PL_NO_LIMIT, .cache_prompt = true                         \
+    }
+
+typedef enum pl_finish {
+    PL_FINISH_STOP = 0,   /* an end token or a stop string */
+    PL_FINISH_LENGTH = 1, /* max_tokens, or the end of the context */
+    PL_FINISH_CANCELLED = 2,
+    PL_FINISH_ERROR = 3,
+} pl_finish;
+
+typedef enum pl_cache_tier { PL_TIER_NONE = 0, PL_TIER_RAM = 1 } pl_cache_tier;
+
+typedef struct pl_op_time {
+    const char *name;
+    double ms;
+} pl_op_time;
+
+/* Where a request's time went. docs/statistics.md defines each field. */
+typedef struct pl_stats {
+    size_t size;
+    uint32_t prompt_tokens, cached_tokens, generated_tokens;
+    pl_finish finish;
+    double prefill_ms, decode_ms;
+
+    int64_t t_entry_us, t_first_token_us;
+    double ttft_ms;
+    bool first_token, batch_prefill;
+    double tokenize_ms, queue_ms, kv_reset_ms, embed_ms, prefill_wall_ms, sample_ms; /* these tile ttft_ms */
+    double prefill_gpu_span_ms;                                                      /* -1 on the CPU */
+    uint32_t prefix_prev_cached_tokens, prefix_reusable_tokens;
+    pl_cache_tier prefix_tier;
+    uint32_t spec_drafted, spec_accepted, spec_passes, spec_draft_calls;
+    double spec_draft_ms;
+    const pl_op_time *ops; /* with op_timing */
+    size_t op_count;
+} pl_stats;
+
+typedef enum pl_event_kind {
+    PL_EVENT_PROMPT_TOKEN = 0,
+    PL_EVENT_TOKEN = 1,
+    PL_EVENT_DONE = 2, /* exactly one, the last */
+} pl_event_kind;
+
+typedef struct pl_candidate {
+    pl_token token;
+    float logprob;
+} pl_candidate;
+
+typedef struct pl_event {
+    size_t size;
+    pl_event_kind kind;
+    int64_t t_us; /* CLOCK_MONOTONIC when the engine produced it */
+
+    /* New text, in whole characters; either may be empty, and PL_EVENT_DONE may carry what was held back.
+     * Only a chat request has reasoning. */
+    pl_string text, reasoning;
+
+    pl_token token;
+    float logprob; /* NaN when not asked for, and for the first prompt token */
+    const pl_candidate *top;
+    size_t top_count;
+
+    /* PL_EVENT_DONE only. */
+    const pl_stats *stats;
+    int32_t stop_index;    /* which stop string ended the request, or -1 */
+    const pl_error *error; /* with PL_FINISH_ERROR, otherwise NULL */
+} pl_event;
+
+/* Renders and tokenizes the prompt on the calling thread, then queues the request. */
+PL_API pl_status pl_request_submit(pl_engine *engine, const pl_request_options *options, pl_request **request,
+                                   pl_error *error);
+
+/* The next event, or NULL if none comes within timeout_ms (negative: no limit) or PL_EVENT_DONE has been read.
+ * It is valid until the next call; PL_EVENT_DONE, until the release. One thread at a time reads a request. */
+PL_API const pl_event *pl_request_next(pl_request *request, int timeout_ms);
+
+/* The prompt's ids, which live as long as the request. */
+PL_API const pl_token *pl_request_prompt(const pl_request *request, size_t *count);
+
+/* Ends the request within a step; PL_EVENT_DONE still follows. Any thread may call it. */
+PL_API void pl_request_cancel(pl_request *request);
+
+/* Cancels the request if it is still running, and frees it. Does not block. NULL is allowed. */
+PL_API void pl_request_release(pl_request *request);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

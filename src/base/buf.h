@@ -1,0 +1,33 @@
+/* A growing byte string. Start from {0}. After a failed allocation `failed` stays set and appends do nothing,
+ * so check once, at the end. */
+#pragma once
+
+#include <stdarg.h>
+
+#include "base/error.h"
+
+typedef struct {
+    char *data; /* NULL until the first append; then always followed by a NUL */
+    size_t length, capacity;
+    bool failed;
+} buf;
+
+void buf_append(buf *b, const void *bytes, size_t length);
+void buf_puts(buf *b, const char *text);
+void buf_putc(buf *b, char c);
+void buf_printf(buf *b, const char *format, ...) PRINTF_LIKE(2);
+void buf_vprintf(buf *b, const char *format, va_list args);
+
+/* Appends text with U+FFFD in place of whatever is not UTF-8. */
+void buf_append_utf8_lossy(buf *b, const char *text, size_t length);
+
+/* Keeps the first `length` bytes, or drops them. */
+void buf_truncate(buf *b, size_t length);
+void buf_drop_front(buf *b, size_t length);
+
+/* The text, never NULL. */
+const char *buf_text(const buf *b);
+
+/* Hands over the text for mem_free and empties the buffer. NULL if an allocation failed. */
+char *buf_take(buf *b);
+void buf_free(buf *b);

@@ -1,0 +1,25 @@
+/* Reading files. Every error names the path. */
+#pragma once
+
+#include "base/buf.h"
+
+typedef struct {
+    int fd;
+    uint64_t size;
+    char *path;
+} file;
+
+/* Opens a regular file. file_close also accepts a zeroed struct. */
+pl_status file_open(const char *path, file *out, pl_error *error);
+void file_close(file *f);
+
+/* Reads exactly `length` bytes. Any thread may call it. Files are read, not mapped: one that shrinks is then an error
+ * and not a signal, and its pages never count against the process. */
+pl_status file_read_at(const file *f, uint64_t offset, void *out, size_t length, pl_error *error);
+
+/* Appends all of a file or pipe; more than `limit` bytes is an error. `name` is for messages. */
+pl_status file_read_fd(int fd, const char *name, size_t limit, buf *out, pl_error *error);
+pl_status file_read_all(const char *path, size_t limit, buf *out, pl_error *error);
+
+bool file_exists(const char *path);
+bool file_is_folder(const char *path);

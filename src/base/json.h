@@ -1,0 +1,24 @@
+/* jansson, made tolerant of what real files and clients hold. Our helpers are json_read_* and json_write_*. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/buf.h"
+
+enum { JSON_DEFAULT_MAX_DEPTH = 128 };
+
+/* Parses any JSON value; the caller json_decref's it. Skips a byte-order mark, keeps NULs in strings, turns a lone
+ * surrogate into U+FFFD and an integer past int64 into a real. Failure is PL_ERR_INVALID, with the line and column. */
+pl_status json_read_text(const char *text, size_t length, unsigned max_depth, json_t **out, pl_error *error);
+
+/* As above, for a model's files: also takes Python's NaN and Infinity, as null. Bad JSON is PL_ERR_FORMAT. */
+pl_status json_read_file(const char *path, json_t **out, pl_error *error);
+
+/* An object's member, or NULL when it is absent or null. */
+json_t *json_read_member(const json_t *object, const char *key);
+
+/* Appends a quoted string; bytes that are not UTF-8 become U+FFFD. */
+void json_write_string(buf *out, const char *text, size_t length);
+
+/* Appends the shortest number that reads back as the same float, or null if it is not finite. */
+void json_write_float(buf *out, float value);

@@ -1,0 +1,75 @@
+#include "base/mem.h"
+
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { HUGE_PAGE = 2 << 20 };
+
+void *mem_realloc(void *memory, size_t count, size_t size) {
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX) return NULL;
+    return realloc(memory, bytes ? bytes : 1);
+}
+
+void *mem_alloc(size_t count, size_t size) {
+    return mem_realloc(NULL, count, size);
+}
+
+void *mem_zalloc(size_t count, size_t size) {
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX) return NULL;
+    return calloc(1, bytes ? bytes : 1);
+}
+
+void mem_free(void *memory) {
+    free(memory);
+}
+
+char *mem_strndup(const char *text, size_t length) {
+    char *copy = length < SIZE_MAX ? mem_alloc(length + 1, 1) : NULL;
+    if (!copy) return NULL;
+    if (length) memcpy(copy, text, length);
+    copy[length] = '\0';
+    return copy;
+}
+
+char *mem_strdup(const char *text) {
+    return mem_strndup(text, strlen(text));
+}
+
+bool mem_reserve(void *array, size_t *capacity, size_t needed, size_t size) {
+    if (needed <= *capacity) return true;
+    size_t grown = MAX(needed, MAX(*capacity * 2, 8));
+    void *memory;
+    memcpy(&memory, array, sizeof memory);
+    memory = mem_realloc(memory, grown, size);
+    if (!memory) return false;
+    memcpy(array, &memory, sizeof memory);
+    *capacity = grown;
+    return true;
+}
+
+static size_t mapped_size(size_t bytes) {
+    return round_up(bytes ? bytes : 1, (size_t)sysconf(_SC_PAGESIZE));
+}
+
+void *mem_map(size_t bytes) {
+    if (bytes > PTRDIFF_MAX) return NULL;
+    size_t size = mapped_size(bytes);
+    char *start =
+        mmap(NULL, size + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (start == MAP_FAILED) return NULL;
+    /* Huge pages need an aligned start, so map too much and trim both ends. */
+    size_t lead = round_up((uintptr_t)start, HUGE_PAGE) - (uintptr_t)start;
+    if (lead) munmap(start, lead);
+    munmap(start + lead + size, HUGE_PAGE - lead);
+    madvise(start + lead, size, MADV_HUGEPAGE);
+    return start + lead;
+}
+
+void mem_unmap(void *memory, size_t bytes) {
+    if (memory) munmap(memory, mapped_size(bytes));
+}

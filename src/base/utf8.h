@@ -1,0 +1,21 @@
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define UTF8_REPLACEMENT "\xEF\xBF\xBD"
+
+/* Reads the character at the start of `text` (length > 0). Returns its width; 0 if the text ends inside what could
+ * still become a character; or minus the number of bytes that one U+FFFD replaces. */
+int utf8_decode(const char *text, size_t length, uint32_t *code);
+
+/* Returns the width. */
+int utf8_encode(uint32_t code, char out[4]);
+
+/* How many leading bytes are whole, valid characters. */
+size_t utf8_valid_prefix(const char *text, size_t length);
+
+static inline bool utf8_is_valid(const char *text, size_t length) {
+    return utf8_valid_prefix(text, length) == length;
+}

@@ -1,0 +1,6 @@
+#include <stdio.h>
+
+int main(void) {
+    puts("paceline " PACELINE_VERSION);
+    return 0;
+}

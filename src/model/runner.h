@@ -1,0 +1,51 @@
+/* What the engine needs from a model: one forward pass over a flat, ragged batch.
+ *
+ * A runner owns the memory behind page ids but knows no sequences: each batch says which pages are whose. A row's
+ * logits depend only on its sequence's tokens. Only the engine thread calls a runner. */
+#pragma once
+
+#include "base/error.h"
+
+enum { PAGE_TOKENS = 32, RUNNER_MAX_OPS = 16 };
+
+/* Some consecutive rows of one sequence. State for all earlier positions is already in its pages. */
+typedef struct {
+    uint32_t first_row, row_count;
+    uint32_t position;     /* of the first row */
+    const uint32_t *pages; /* pages[p / PAGE_TOKENS] holds position p, up to the last row's */
+} batch_span;
+
+typedef struct {
+    const pl_token *tokens; /* one a row, each below vocab_size */
+    uint32_t row_count;
+    const batch_span *spans; /* in row order, covering every row; at most one a sequence */
+    uint32_t span_count;
+    const uint32_t *logit_rows; /* rising; may be empty */
+    uint32_t logit_row_count;
+    bool time_ops;
+} batch;
+
+/* Valid until the next pass. */
+typedef struct {
+    float *logits; /* row i belongs to logit_rows[i]; the caller may write to them */
+    size_t logit_stride;
+    int64_t embedded_at_us;         /* the clock when the embedding lookup was over */
+    pl_op_time ops[RUNNER_MAX_OPS]; /* with time_ops: the same static names in the same order on every pass */
+    uint32_t op_count;
+} batch_result;
+
+typedef struct runner runner;
+
+struct runner {
+    uint32_t vocab_size;
+    uint32_t page_count;               /* low ids are the first to take memory, so prefer them */
+    uint32_t max_rows, max_logit_rows; /* in one batch */
+
+    /* Writes the rows' state to their pages, over whatever those positions held, and waits for the logits. */
+    pl_status (*forward)(runner *self, const batch *rows, batch_result *result, pl_error *error);
+
+    /* Gives page `to` the state of the first `tokens` positions of page `from`. */
+    void (*copy_page)(runner *self, uint32_t from, uint32_t to, uint32_t tokens);
+
+    void (*destroy)(runner *self);
+};

@@ -1,0 +1,75 @@
+/* Quantized blocks as GGUF stores them. `d` and `m` are halves. "Split nibbles" means that byte i of a run of n bytes
+ * holds value i in its low half and value n + i in its high half. */
+#pragma once
+
+#include <stdint.h>
+
+enum { BLOCK_VALUES = 32, SUPER_BLOCK_VALUES = 256 };
+
+typedef struct { /* d * q */
+    uint16_t d;
+    int8_t q[32];
+} block_q8_0;
+
+typedef struct { /* d * (q - 8); as IQ4_NL, d * iq4_values[q] */
+    uint16_t d;
+    uint8_t q[16]; /* split nibbles */
+} block_q4_0;
+
+typedef struct { /* d * q + m */
+    uint16_t d, m;
+    uint8_t q[16];
+} block_q4_1;
+
+typedef struct { /* d * (q - 16) */
+    uint16_t d;
+    uint8_t high[4]; /* bit i is the fifth bit of value i */
+    uint8_t q[16];
+} block_q5_0;
+
+typedef struct { /* d * q + m */
+    uint16_t d, m;
+    uint8_t high[4];
+    uint8_t q[16];
+} block_q5_1;
+
+typedef struct { /* 8 runs of 32: d * scale * q - m * min */
+    uint16_t d, m;
+    uint8_t scales[12]; /* 8 scales and 8 mins of 6 bits */
+    uint8_t q[128];     /* 4 runs of split nibbles */
+} block_q4_k;
+
+typedef struct {
+    uint16_t d, m;
+    uint8_t scales[12];
+    uint8_t high[32]; /* bit r of byte i is the fifth bit of value i in run r */
+    uint8_t q[128];
+} block_q5_k;
+
+typedef struct {      /* 16 runs of 16: d * scale * (q - 32) */
+    uint8_t q[128];   /* 2 runs of split nibbles */
+    uint8_t high[64]; /* in each half, bit pair p of byte i belongs to value 32p + i */
+    int8_t scales[16];
+    uint16_t d;
+} block_q6_k;
+
+typedef struct { /* 8 runs of 32: d * (scale - 32) * iq4_values[q] */
+    uint16_t d;
+    uint16_t scales_high;  /* 2 bits a run */
+    uint8_t scales_low[4]; /* 4 bits a run */
+    uint8_t q[128];        /* 8 runs of split nibbles */
+} block_iq4_xs;
+
+static const int8_t iq4_values[16] = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
+
+static inline uint8_t block_k_scale(const uint8_t scales[12], int run) {
+    return run < 4 ? scales[run] & 63 : (uint8_t)((scales[run + 4] & 15) | (scales[run - 4] >> 6) << 4);
+}
+
+static inline uint8_t block_k_min(const uint8_t scales[12], int run) {
+    return run < 4 ? scales[run + 4] & 63 : (uint8_t)(scales[run + 4] >> 4 | (scales[run] >> 6) << 4);
+}
+
+static inline int block_iq4_xs_scale(const block_iq4_xs *block, int run) {
+    return ((block->scales_low[run / 2] >> run % 2 * 4 & 15) | (block->scales_high >> 2 * run & 3) << 4) - 32;
+}

@@ -1,0 +1,39 @@
+"""Fixtures for the tests that drive built programs and compare them with reference implementations."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import CHAT_MODEL, download
+
+
+def folder_from_environment(name):
+    if not os.environ.get(name):
+        pytest.skip(f"{name} is not set")
+    return Path(os.environ[name])
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    """Public test suites that the repository does not ship (docs/testing.md)."""
+    return folder_from_environment("PACELINE_TEST_DATA")
+
+
+@pytest.fixture(scope="session")
+def chat_model():
+    return download(CHAT_MODEL)
+
+
+@pytest.fixture(scope="session")
+def gpt2_model():
+    return download("openai-community/gpt2")
+
+
+@pytest.fixture(scope="session")
+def llama_cpp():
+    """The folder that holds llama.cpp's programs."""
+    quantize = shutil.which("llama-quantize")
+    if not quantize:
+        pytest.skip("llama.cpp is not on PATH")
+    return Path(quantize).parent

@@ -1,0 +1,40 @@
+"""Finds and runs the built programs."""
+
+import os
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("PACELINE_BUILD", ROOT / "build")).resolve()
+PACELINE = BUILD / "paceline"
+CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def run(program, *args, stdin=b"", env=None, expect=0, timeout=300):
+    """Runs a program, checks its exit code, and returns the result with stdout and stderr as text."""
+    result = subprocess.run(
+        [str(part) for part in (program, *args)],
+        input=stdin.encode() if isinstance(stdin, str) else stdin,
+        capture_output=True,
+        env=os.environ | {name: str(value) for name, value in (env or {}).items()},
+        timeout=timeout,
+    )
+    result.stdout = result.stdout.decode()
+    result.stderr = result.stderr.decode(errors="replace")
+    assert result.returncode == expect, result.stderr
+    return result
+
+
+def paceline(*args, **options):
+    return run(PACELINE, *args, **options)
+
+
+def probe(name, *args, **options):
+    return run(BUILD / "tests" / f"{name}_probe", *args, **options)
+
+
+def download(name):
+    from huggingface_hub import snapshot_download
+
+    files = ["config.json", "generation_config.json", "tokenizer*.json", "special_tokens_map.json", "model.safetensors"]
+    return Path(snapshot_download(name, allow_patterns=files))
