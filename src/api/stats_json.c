@@ -1,0 +1,83 @@
+#include "api/stats_json.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/json.h"
+
+const char *stats_finish_name(pl_finish finish) {
+    static const char *const names[] = {"stop", "length", "cancelled", "error"};
+    return names[finish];
+}
+
+static double per_second(uint32_t tokens, double ms) {
+    return ms > 0 ? tokens * 1000.0 / ms : 0;
+}
+
+double stats_prompt_rate(const pl_stats *stats) {
+    return per_second(stats->prompt_tokens - stats->cached_tokens, stats->prefill_ms);
+}
+
+double stats_decode_rate(const pl_stats *stats) {
+    return stats->generated_tokens ? per_second(stats->generated_tokens - 1, stats->decode_ms) : 0;
+}
+
+static const char *truth(bool value) {
+    return value ? "true" : "false";
+}
+
+static void write_phases(buf *out, const pl_stats *s) {
+    buf_printf(out, "\"t_entry_us\":%" PRId64 ",\"t_first_token_us\":%" PRId64 ",\"ttft_ms\":%.3f,", s->t_entry_us,
+               s->t_first_token_us, s->ttft_ms);
+    buf_printf(out, "\"first_token\":%s,\"num_prompt_tokens\":%u,\"batch_prefill\":%s,", truth(s->first_token),
+               s->prompt_tokens, truth(s->batch_prefill));
+    buf_printf(out, "\"tokenize_ms\":%.3f,\"queue_ms\":%.3f,\"kv_reset_ms\":%.3f,", s->tokenize_ms, s->queue_ms,
+               s->kv_reset_ms);
+    buf_printf(out, "\"embed_ms\":%.3f,\"prefill_wall_ms\":%.3f,\"sample_ms\":%.3f,\"prefill_gpu_span_ms\":%.3f,",
+               s->embed_ms, s->prefill_wall_ms, s->sample_ms, s->prefill_gpu_span_ms);
+}
+
+static void write_prefix(buf *out, const pl_stats *s) {
+    static const char *const tiers[] = {"none", "ram"};
+    double hit_rate = s->prompt_tokens ? (double)s->prefix_reusable_tokens / s->prompt_tokens : 0;
+    buf_printf(out, "\"prefix_prev_cached_tokens\":%u,\"prefix_reusable_tokens\":%u,\"prefix_hit_rate\":%.9f,",
+               s->prefix_prev_cached_tokens, s->prefix_reusable_tokens, hit_rate);
+    buf_printf(out, "\"prefix_reused_tokens\":%u,\"prefix_tier\":\"%s\",", s->cached_tokens, tiers[s->prefix_tier]);
+}
+
+static void write_speculation(buf *out, const pl_stats *s) {
+    buf_printf(out, "\"spec_drafted\":%u,\"spec_accepted\":%u,\"spec_passes\":%u,", s->spec_drafted, s->spec_accepted,
+               s->spec_passes);
+    buf_printf(out, "\"spec_draft_calls\":%u,\"spec_draft_ms\":%.3f", s->spec_draft_calls, s->spec_draft_ms);
+}
+
+static void write_ops(buf *out, const pl_stats *s) {
+    if (!s->op_count) return;
+    buf_puts(out, ",\"op_ms\":{");
+    for (size_t i = 0; i < s->op_count; i++) {
+        if (i) buf_putc(out, ',');
+        json_write_string(out, s->ops[i].name, strlen(s->ops[i].name));
+        buf_printf(out, ":%.3f", s->ops[i].ms);
+    }
+    buf_putc(out, '}');
+}
+
+void stats_json_write(buf *out, const pl_stats *stats) {
+    buf_printf(out, "{\"prompt_tokens\":%u,\"cached_tokens\":%u,\"generated_tokens\":%u,\"finish_reason\":\"%s\",",
+               stats->prompt_tokens, stats->cached_tokens, stats->generated_tokens, stats_finish_name(stats->finish));
+    buf_printf(out, "\"prefill_ms\":%.3f,\"decode_ms\":%.3f,\"ttft\":{", stats->prefill_ms, stats->decode_ms);
+    write_phases(out, stats);
+    write_prefix(out, stats);
+    write_speculation(out, stats);
+    write_ops(out, stats);
+    buf_puts(out, "}}");
+}
+
+void stats_json_write_timings(buf *out, const pl_stats *stats) {
+    buf_printf(out, "{\"cache_n\":%u,\"prompt_n\":%u,\"prompt_ms\":%.3f,\"prompt_per_second\":%.6f,",
+               stats->cached_tokens, stats->prompt_tokens - stats->cached_tokens, stats->prefill_ms,
+               stats_prompt_rate(stats));
+    buf_printf(out, "\"predicted_n\":%u,\"predicted_ms\":%.3f,\"predicted_per_second\":%.6f,", stats->generated_tokens,
+               stats->decode_ms, stats_decode_rate(stats));
+    buf_printf(out, "\"draft_n\":%u,\"draft_n_accepted\":%u}", stats->spec_drafted, stats->spec_accepted);
+}
