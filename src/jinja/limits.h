@@ -1,0 +1,12 @@
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* What one rendering may spend. Zero takes the default, which is given in brackets. */
+typedef struct {
+    uint64_t steps;      /* expressions, statements, items visited and runs of bytes scanned [200 million] */
+    unsigned depth;      /* nesting of expressions, blocks, macro calls and values [512] */
+    size_t output_bytes; /* the result, and any one string on the way to it [256 MiB] */
+    size_t memory_bytes; /* values held at one time [1 GiB] */
+} jinja_limits;
