@@ -1,0 +1,103 @@
+/* Reads and writes GGUF, versions 2 and 3. An open file is constant, so any thread may use it. */
+#pragma once
+
+#include "format/stored_tensor.h"
+
+typedef enum {
+    GGUF_U8 = 0,
+    GGUF_I8 = 1,
+    GGUF_U16 = 2,
+    GGUF_I16 = 3,
+    GGUF_U32 = 4,
+    GGUF_I32 = 5,
+    GGUF_F32 = 6,
+    GGUF_BOOL = 7,
+    GGUF_STRING = 8,
+    GGUF_ARRAY = 9,
+    GGUF_U64 = 10,
+    GGUF_I64 = 11,
+    GGUF_F64 = 12,
+    GGUF_TYPE_END,
+} gguf_type;
+
+#define GGUF_MAGIC "GGUF"
+enum { GGUF_DEFAULT_ALIGNMENT = 32 };
+
+/* The width of a number or a bool; 0 for a string or an array. */
+static inline size_t gguf_type_bytes(gguf_type type) {
+    static const uint8_t bytes[GGUF_TYPE_END] = {1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8};
+    return bytes[type];
+}
+
+/* ---- Reading ---- */
+
+typedef struct gguf_file gguf_file;
+
+/* One metadata entry. The file owns it. Its strings do not end with a NUL and may not be UTF-8. */
+typedef struct {
+    pl_string key;
+    gguf_type type; /* of the elements, for an array */
+    bool is_array;
+    size_t count;             /* 1 unless it is an array */
+    const pl_string *strings; /* `count` of them, for GGUF_STRING */
+    pl_string stored;         /* the elements as the file holds them */
+} gguf_value;
+
+/* `path` may be any shard of a split file. Checks that every tensor lies within its file. */
+pl_status gguf_open(const char *path, gguf_file **out, pl_error *error);
+void gguf_close(gguf_file *gguf);
+
+/* The path of the shard that holds the metadata. */
+const char *gguf_path(const gguf_file *gguf);
+
+/* The tensors of every shard; none in a vocabulary-only file. */
+const tensor_table *gguf_tensors(const gguf_file *gguf);
+
+const gguf_value *gguf_values(const gguf_file *gguf, size_t *count);
+
+/* NULL when the key is absent. */
+const gguf_value *gguf_find(const gguf_file *gguf, const char *key);
+
+/* These leave *out as it is when the key is absent, so set the default first. A wrong type or a number that does not
+ * fit is PL_ERR_FORMAT, naming the file and the key. */
+pl_status gguf_get_int(const gguf_file *gguf, const char *key, int64_t *out, pl_error *error);
+pl_status gguf_get_float(const gguf_file *gguf, const char *key, float *out, pl_error *error);
+pl_status gguf_get_bool(const gguf_file *gguf, const char *key, bool *out, pl_error *error);
+pl_status gguf_get_string(const gguf_file *gguf, const char *key, pl_string *out, pl_error *error);
+pl_status gguf_get_array(const gguf_file *gguf, const char *key, gguf_type type, const gguf_value **out,
+                         pl_error *error);
+
+/* Element `index` < count of a value that holds integers or bools; for gguf_float_at, numbers of any type. */
+int64_t gguf_int_at(const gguf_value *value, size_t index);
+double gguf_float_at(const gguf_value *value, size_t index);
+
+/* ---- Writing: put the metadata, declare the tensors, begin, write their data in order, finish ---- */
+
+typedef struct gguf_writer gguf_writer;
+
+pl_status gguf_writer_create(gguf_writer **out, pl_error *error);
+
+/* Leaves nothing on disk unless gguf_writer_finish succeeded. */
+void gguf_writer_destroy(gguf_writer *writer);
+
+/* Everything is copied. Putting a key again replaces its value. gguf_writer_begin reports a failed allocation. */
+void gguf_put_u32(gguf_writer *writer, const char *key, uint32_t value);
+void gguf_put_i32(gguf_writer *writer, const char *key, int32_t value);
+void gguf_put_float(gguf_writer *writer, const char *key, float value);
+void gguf_put_bool(gguf_writer *writer, const char *key, bool value);
+void gguf_put_string(gguf_writer *writer, const char *key, const char *text, size_t length);
+void gguf_put_strings(gguf_writer *writer, const char *key, const pl_string *strings, size_t count);
+void gguf_put_array(gguf_writer *writer, const char *key, gguf_type type, const void *numbers, size_t count);
+void gguf_put_value(gguf_writer *writer, const gguf_value *value);
+
+/* `rows` is 0 for a vector. */
+void gguf_writer_declare(gguf_writer *writer, const char *name, const quant_traits *traits, uint32_t rows,
+                         uint32_t cols);
+
+pl_status gguf_writer_begin(gguf_writer *writer, const char *path, pl_error *error);
+
+/* The next bytes of the declared tensors, in pieces of any size. The writer adds the padding. */
+pl_status gguf_writer_write(gguf_writer *writer, const void *data, size_t length, pl_error *error);
+
+/* Puts the whole file in place, replacing any that was there. */
+pl_status gguf_writer_finish(gguf_writer *writer, pl_error *error);
