@@ -1,0 +1,91 @@
+#include "cli/model_flags.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "base/pool.h"
+
+#define FIELD(name) offsetof(model_flags, name)
+
+/* llama-server spells "the default" as -1. */
+static pl_status set_count(const flag *f, const char *text, void *field, pl_error *error) {
+    return flag_u32(f, strcmp(text, "-1") == 0 || strcmp(text, "auto") == 0 ? "0" : text, field, error);
+}
+
+static pl_status set_device(const flag *f, const char *text, void *field, pl_error *error) {
+    if (strncasecmp(text, "cuda", 4) == 0)
+        return error_set(error, PL_ERR_UNSUPPORTED, "CUDA is not in this release of Paceline; use cpu");
+    return flag_choice(f, strcmp(text, "none") == 0 ? "cpu" : text, field, error);
+}
+
+static pl_status set_draft(const flag *f, const char *text, void *field, pl_error *error) {
+    if (strcmp(text, "lookup") == 0 || strcmp(text, "model") == 0)
+        return error_set(error, PL_ERR_UNSUPPORTED, "drafters are not in this release of Paceline; use auto or off");
+    return flag_choice(f, text, field, error);
+}
+
+static const flag model_table[] = {
+    {"-m --model", "MODEL", flag_text, FIELD(name),
+     .help = "A GGUF file, a folder with config.json and safetensors, or a Hugging Face name, owner/repo[:QUANT]"},
+    {"-hf -hfr --hf-repo", "NAME", flag_text, FIELD(name), .help = "The same as -m"},
+    {"-hff --hf-file", "FILE", flag_text, FIELD(hf_file), .help = "The GGUF to take from the repository"},
+    {"-hft --hf-token", "TOKEN", flag_text, FIELD(hf_token), .help = "Default: HF_TOKEN, or the saved login"},
+    {"--offline", NULL, flag_on, FIELD(offline), .help = "Use only what is already downloaded"},
+    {0},
+};
+
+static const flag engine_table[] = {
+    {"-t --threads", "N", set_count, FIELD(engine.threads), .max = POOL_MAX_THREADS,
+     .help = "Default: the least of physical cores, CPU affinity and cgroup quota"},
+    {"-c --ctx-size", "N", flag_u32, FIELD(engine.context_size),
+     .help = "The longest request in tokens, prompt plus output. Default: the model's own, or the pool if smaller"},
+    {"--kv-tokens", "N", flag_u32, FIELD(engine.kv_tokens),
+     .help = "The pool that requests and the prefix cache share. Default: half the free memory, touched only as used"},
+    {"-np --parallel", "N", set_count, FIELD(engine.max_running), .help = "Requests running at once. Default 16"},
+    {"--max-queue", "N", flag_u32, FIELD(engine.max_waiting), .min = 1, .help = "Requests waiting. Default 256"},
+    {"-ub --ubatch-size", "N", flag_u32, FIELD(engine.ubatch_size), .min = 1,
+     .help = "The most prompt tokens in one step. Default 512"},
+    {"--quant", "f32|f16|q8_0|q4_0", flag_choice, FIELD(engine.quant),
+     .help = "How safetensors weights are held. Default q8_0. GGUF weights are used as stored"},
+    {"--kv-type", "f16|q8_0", flag_choice, FIELD(engine.kv_type),
+     .help = "How keys and values are held. Default f16. -ctk and -ctv set it too"},
+    {"-ctk -ctv --cache-type-k --cache-type-v", "f16|q8_0", flag_choice, FIELD(engine.kv_type), .help = NULL},
+    {"--cpu-isa", "auto|scalar|avx2|avxvnni|avx512|neon", flag_choice, FIELD(engine.cpu_isa),
+     .help = "The kernels to use; all give the same bits. Default auto"},
+    {"-dev --device", "cpu", set_device, FIELD(device), .help = "This release runs on the CPU"},
+    {"--draft", "auto|off", set_draft, FIELD(draft), .help = "This release has no drafter, so both decode plainly"},
+    {"--chat-template-file", "FILE", flag_text, FIELD(chat_template_file), .help = "Replaces the model's template"},
+    {"--trust-special-text", NULL, flag_on, FIELD(engine.trust_special_text),
+     .help = "Let control tokens spelled out in a message act as control tokens, as transformers does"},
+    {"--op-timing", NULL, flag_on, FIELD(engine.op_timing), .help = "Time the prefill by operation, at some cost"},
+
+    {"-md --model-draft --spec-draft-model -hfd -hfrd --hf-repo-draft --spec-type --dflash --mtp --draft-depth "
+     "--draft-max --draft-n --draft-min --draft-p-min --fill --phase-timing --cache-dir --cache-disk-mb",
+     .set = flag_refused},
+    /* llama-server's, and they would change the answer. */
+    {"--lora --lora-scaled --control-vector --control-vector-scaled -mm --mmproj --override-kv --rope-scaling "
+     "--rope-scale --rope-freq-base --rope-freq-scale --yarn-orig-ctx --grammar --grammar-file --json-schema "
+     "--mirostat --context-shift --embedding --embeddings --rerank --reranking",
+     .set = flag_refused},
+    /* llama-server's, and they tune things that Paceline lacks or always does. */
+    {"--jinja --metrics --mlock --mmap --no-mmap -cb --cont-batching -nocb --no-cont-batching -kvu --kv-unified "
+     "-no-kvu --no-kv-unified -kvo --kv-offload -nkvo --no-kv-offload --warmup --no-warmup --no-context-shift "
+     "--swa-full --slots --no-slots --props --no-webui --no-ui --no-mmproj -cmoe --cpu-moe --repack -nr --no-repack "
+     "--perf --no-perf --no-op-offload --no-host --log-prefix --log-timestamps -dio --direct-io -ndio --no-direct-io",
+     .set = flag_ignored},
+    {"-ngl --gpu-layers --n-gpu-layers -b --batch-size -tb --threads-batch --threads-http -sm --split-mode -ts "
+     "--tensor-split -mg --main-gpu -ot --override-tensor -ncmoe --n-cpu-moe --numa --prio --poll -dt --defrag-thold "
+     "--keep --cache-reuse -cram --cache-ram -ctxcp --ctx-checkpoints -sps --slot-prompt-similarity -fitt "
+     "--fit-target -fitc --fit-ctx",
+     "VALUE", .set = flag_ignored},
+    {"-fa --flash-attn -fit --fit --log-colors", "[on|off|auto|0|1]", .set = flag_ignored},
+    {0},
+};
+
+flag_group model_flag_group(model_flags *flags) {
+    return (flag_group){"Model", model_table, flags};
+}
+
+flag_group engine_flag_group(model_flags *flags) {
+    return (flag_group){"Engine", engine_table, flags};
+}
