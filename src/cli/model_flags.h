@@ -9,6 +9,7 @@ typedef struct {
     const char *hf_file; /* a GGUF's name inside a hub repository */
     const char *hf_token;
     bool offline;
+    bool refresh; /* ask the hub even for a cached model */
 
     pl_engine_options engine; /* its size, model, chat_template and callbacks are set by model_open_engine */
     const char *chat_template_file;

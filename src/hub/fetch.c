@@ -1,0 +1,201 @@
+#include "hub/fetch.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "base/mem.h"
+
+enum {
+    MAX_TRIES = 5,       /* in a row that bring nothing new */
+    MAX_FIRST_TRIES = 2, /* while the hub has not answered at all */
+    FIRST_PAUSE_MS = 100,
+    MAX_PAUSE_MS = 30000,
+    CONNECT_SECONDS = 10,
+    MAX_JSON_BYTES = 64 << 20,
+};
+
+/* One try. */
+typedef struct {
+    hub *hub;
+    fetch_receiver *receiver;
+    pl_error *error;
+    pl_status taken; /* the receiver's last word */
+    long code;       /* 0 if no reply came */
+    bool in_body;
+    char reason[200]; /* the server's own words for a refusal */
+    char curl_message[CURL_ERROR_SIZE];
+} transfer;
+
+static size_t on_header(char *bytes, size_t size, size_t count, void *user) {
+    transfer *t = user;
+    char line[2048];
+    snprintf(line, sizeof line, "%.*s", (int)MIN(size * count, sizeof line), bytes);
+    line[strcspn(line, "\r\n")] = '\0';
+    if (strncasecmp(line, "x-error-message: ", 17) == 0) snprintf(t->reason, sizeof t->reason, "%.190s", line + 17);
+    /* Only the query is kept: a mirror passes on links to the real hub, and the token must not follow them. */
+    char *next = strncasecmp(line, "link:", 5) == 0 ? strstr(line, "rel=\"next\"") : NULL;
+    char *link = next ? memrchr(line, '<', (size_t)(next - line)) : NULL, *query = link ? strchr(link, '?') : NULL;
+    if (query) snprintf(t->receiver->next_page, sizeof t->receiver->next_page, "%.*s", (int)strcspn(query, ">"), query);
+    return size * count;
+}
+
+static size_t on_body(char *bytes, size_t size, size_t count, void *user) {
+    transfer *t = user;
+    fetch_receiver *receiver = t->receiver;
+    size_t length = size * count;
+    curl_easy_getinfo(t->hub->curl, CURLINFO_RESPONSE_CODE, &t->code);
+    if (t->code != 200 && t->code != 206) {
+        if (!*t->reason && length && bytes[0] != '<')
+            snprintf(t->reason, sizeof t->reason, "%.*s", (int)MIN(length, sizeof t->reason), bytes);
+        return 0;
+    }
+    if (!t->in_body && t->code == 200) receiver->held = 0;
+    t->in_body = true;
+    t->taken = receiver->take(receiver->user, receiver->held, bytes, length, t->error);
+    if (t->taken != PL_OK) return 0;
+    receiver->held += length;
+    return length;
+}
+
+static pl_status open_handle(hub *h, pl_error *error) {
+    if (h->curl) return PL_OK;
+    if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK) return error_set(error, PL_ERR_IO, "cannot start libcurl");
+    h->curl = curl_easy_init();
+    if (!h->curl) {
+        curl_global_cleanup();
+        return error_no_memory(error);
+    }
+    curl_easy_setopt(h->curl, CURLOPT_USERAGENT, "paceline/" PACELINE_VERSION);
+    curl_easy_setopt(h->curl, CURLOPT_FOLLOWLOCATION, 1L);
+    curl_easy_setopt(h->curl, CURLOPT_MAXREDIRS, 10L);
+    bool secure = strncmp(h->endpoint, "https", 5) == 0;
+#if CURL_AT_LEAST_VERSION(7, 85, 0)
+    curl_easy_setopt(h->curl, CURLOPT_REDIR_PROTOCOLS_STR, secure ? "https" : "http,https");
+#else
+    curl_easy_setopt(h->curl, CURLOPT_REDIR_PROTOCOLS, (long)(CURLPROTO_HTTPS | (secure ? 0 : CURLPROTO_HTTP)));
+#endif
+    curl_easy_setopt(h->curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_SECONDS);
+    curl_easy_setopt(h->curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+    curl_easy_setopt(h->curl, CURLOPT_LOW_SPEED_TIME, h->stall_seconds);
+    curl_easy_setopt(h->curl, CURLOPT_BUFFERSIZE, 512L * 1024);
+    curl_easy_setopt(h->curl, CURLOPT_HEADERFUNCTION, on_header);
+    curl_easy_setopt(h->curl, CURLOPT_WRITEFUNCTION, on_body);
+    if (h->ca_file) curl_easy_setopt(h->curl, CURLOPT_CAINFO, h->ca_file);
+    if (h->ca_folder) curl_easy_setopt(h->curl, CURLOPT_CAPATH, h->ca_folder);
+    if (*h->token) {
+        /* libcurl drops credentials when a redirect leads to another host, port or scheme. */
+        curl_easy_setopt(h->curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+        curl_easy_setopt(h->curl, CURLOPT_XOAUTH2_BEARER, h->token);
+    }
+    return PL_OK;
+}
+
+void fetch_close(hub *h) {
+    if (!h->curl) return;
+    curl_easy_cleanup(h->curl);
+    curl_global_cleanup();
+    h->curl = NULL;
+}
+
+static CURLcode perform(transfer *t, const char *url) {
+    CURL *curl = t->hub->curl;
+    char range[32];
+    snprintf(range, sizeof range, "%" PRIu64 "-", t->receiver->held);
+    *t->receiver->next_page = '\0';
+    curl_easy_setopt(curl, CURLOPT_URL, url);
+    curl_easy_setopt(curl, CURLOPT_RANGE, t->receiver->held ? range : NULL);
+    curl_easy_setopt(curl, CURLOPT_HEADERDATA, t);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, t);
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, t->curl_message);
+    CURLcode result = curl_easy_perform(curl);
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, NULL);
+    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &t->code);
+    return result;
+}
+
+/* Describes a try that failed, and says whether another might not. */
+static bool explain(const transfer *t, CURLcode result, pl_error *error) {
+    if (t->code >= 400) {
+        bool denied = t->code == 401 || t->code == 403;
+        const char *remedy = t->code == 404   ? "; check the name"
+                             : !denied        ? ""
+                             : *t->hub->token ? "; check the name, and that your token is valid and has access to it"
+                                              : "; check the name, or set HF_TOKEN if the model is private or gated";
+        error_write(error, PL_ERR_IO, "the hub answered %ld%s%s%s%s", t->code, *t->reason ? " (" : "", t->reason,
+                    *t->reason ? ")" : "", remedy);
+        return t->code == 408 || t->code == 429 || t->code >= 500;
+    }
+    bool untrusted = result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE;
+    const char *cause = *t->curl_message ? t->curl_message : result ? curl_easy_strerror(result) : "an empty reply";
+    error_write(error, PL_ERR_IO, "%s %s: %s%s", t->code ? "the transfer broke off from" : "cannot reach",
+                t->hub->endpoint, cause, untrusted ? "; set CURL_CA_BUNDLE to your certificate authority's file" : "");
+    return !untrusted && result != CURLE_UNSUPPORTED_PROTOCOL && result != CURLE_TOO_MANY_REDIRECTS;
+}
+
+static void pause_before_retry(hub *h, unsigned failures) {
+    curl_off_t asked = 0;
+    curl_easy_getinfo(h->curl, CURLINFO_RETRY_AFTER, &asked);
+    long ms = FIRST_PAUSE_MS;
+    while (failures-- > 1) ms *= 3;
+    if (asked > 0) ms = asked < MAX_PAUSE_MS / 1000 ? (long)asked * 1000 : MAX_PAUSE_MS;
+    nanosleep(&(struct timespec){.tv_sec = ms / 1000, .tv_nsec = ms % 1000 * 1000000}, NULL);
+}
+
+static pl_status fetch_url(hub *h, const char *url, fetch_receiver *receiver, pl_error *error) {
+    bool answered = h->curl != NULL;
+    TRY(open_handle(h, error));
+    uint64_t most_held = receiver->held;
+    for (unsigned failures = 1;; failures++) {
+        transfer t = {.hub = h, .receiver = receiver, .error = error};
+        CURLcode result = perform(&t, url);
+        TRY(t.taken);
+        if (result == CURLE_OK && (t.code == 200 || t.code == 206)) return PL_OK;
+        answered |= t.code != 0;
+        if (receiver->held > most_held) {
+            most_held = receiver->held;
+            failures = 1;
+        }
+        if (!explain(&t, result, error) || failures >= (answered ? MAX_TRIES : MAX_FIRST_TRIES)) {
+            h->unreachable = t.code == 0;
+            return PL_ERR_IO;
+        }
+        pause_before_retry(h, failures);
+    }
+}
+
+pl_status fetch_bytes(hub *h, const char *path, fetch_receiver *receiver, pl_error *error) {
+    buf url = {0};
+    buf_printf(&url, "%s%s", h->endpoint, path);
+    pl_status status = url.failed ? error_no_memory(error) : fetch_url(h, url.data, receiver, error);
+    buf_free(&url);
+    return status;
+}
+
+static pl_status take_text(void *user, uint64_t offset, const char *bytes, size_t length, pl_error *error) {
+    buf *text = user;
+    if (offset > MAX_JSON_BYTES) return error_set(error, PL_ERR_FORMAT, "the hub's reply is too large");
+    buf_truncate(text, offset);
+    buf_append(text, bytes, length);
+    return text->failed ? error_no_memory(error) : PL_OK;
+}
+
+pl_status fetch_json(hub *h, const char *path, json_t **out, buf *next_page, pl_error *error) {
+    buf text = {0};
+    fetch_receiver receiver = {.take = take_text, .user = &text};
+    pl_status status = fetch_bytes(h, path, &receiver, error);
+    if (status == PL_OK && json_read_text(buf_text(&text), text.length, JSON_DEFAULT_MAX_DEPTH, out, NULL) != PL_OK)
+        status = error_set(error, PL_ERR_FORMAT, "%s did not answer with JSON; is a proxy or a login page in the way?",
+                           h->endpoint);
+    if (next_page) buf_puts(next_page, receiver.next_page);
+    buf_free(&text);
+    return status;
+}
+
+void fetch_escape(buf *url, const char *path) {
+    for (const unsigned char *c = (const unsigned char *)path; *c; c++)
+        buf_printf(url, *c < 0x80 && (isalnum(*c) || strchr("/-._~", *c)) ? "%c" : "%%%02X", *c);
+}

@@ -1,0 +1,14 @@
+/* The files of a revision: a JSON object from each path to {"size", "blob_id", "lfs_sha256"}, which is what
+ * huggingface_hub keeps under trees/. The caller json_decref's a listing. */
+#pragma once
+
+#include "base/json.h"
+#include "hub/cache.h"
+
+/* Asks the hub for the main branch, and sets r->commit. */
+pl_status listing_fetch(revision *r, json_t **files, pl_error *error);
+
+/* The listing that was kept, or else the names that the snapshot holds. NULL if memory is short. */
+json_t *listing_read_cached(const revision *r);
+
+pl_status listing_keep(const revision *r, json_t *files, pl_error *error);
