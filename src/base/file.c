@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -64,6 +65,11 @@ pl_status file_read_all(const char *path, size_t limit, buf *out, pl_error *erro
     pl_status status = file_read_fd(fd, path, limit, out, error);
     close(fd);
     return status;
+}
+
+pl_status file_join(const char *folder, const char *name, char out[PATH_MAX], pl_error *error) {
+    if (snprintf(out, PATH_MAX, "%s/%s", folder, name) < PATH_MAX) return PL_OK;
+    return error_set(error, PL_ERR_IO, "the path of %s is too long", name);
 }
 
 bool file_exists(const char *path) {

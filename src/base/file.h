@@ -1,6 +1,8 @@
 /* Reading files. Every error names the path. */
 #pragma once
 
+#include <limits.h>
+
 #include "base/buf.h"
 
 typedef struct {
@@ -20,6 +22,9 @@ pl_status file_read_at(const file *f, uint64_t offset, void *out, size_t length,
 /* Appends all of a file or pipe; more than `limit` bytes is an error. `name` is for messages. */
 pl_status file_read_fd(int fd, const char *name, size_t limit, buf *out, pl_error *error);
 pl_status file_read_all(const char *path, size_t limit, buf *out, pl_error *error);
+
+/* Writes FOLDER/NAME. */
+pl_status file_join(const char *folder, const char *name, char out[PATH_MAX], pl_error *error);
 
 bool file_exists(const char *path);
 bool file_is_folder(const char *path);

@@ -20,18 +20,31 @@ static inline float bf16_to_float(uint16_t value) {
     return float_from_bits((uint32_t)value << 16);
 }
 
+/* `condition ? yes : no` with no branch, so that loops over the conversions below are vectorised. */
+static inline uint32_t select_bits(int condition, uint32_t yes, uint32_t no) {
+    uint32_t mask = 0u - (uint32_t)condition;
+    return (yes & mask) | (no & ~mask);
+}
+
+static inline uint16_t bf16_from_float(float value) {
+    uint32_t bits = float_bits(value), rounded = bits + 0x7FFF + (bits >> 16 & 1);
+    return (uint16_t)(select_bits((int32_t)(bits & 0x7FFFFFFF) > 0x7F800000, bits | 0x400000, rounded) >> 16);
+}
+
 static inline float half_to_float(uint16_t half) {
-    uint32_t sign = (uint32_t)(half & 0x8000) << 16, magnitude = half & 0x7FFFu;
-    if (magnitude >= 0x7C00) return float_from_bits(sign | 0x7F800000 | magnitude << 13);
-    if (magnitude >= 0x0400) return float_from_bits(sign | ((magnitude << 13) + (112u << 23)));
-    return float_from_bits(sign | float_bits((float)magnitude * 0x1p-24f));
+    uint32_t sign = (uint32_t)(half & 0x8000) << 16;
+    int32_t magnitude = half & 0x7FFF;
+    uint32_t normal = ((uint32_t)magnitude << 13) + select_bits(magnitude >= 0x7C00, 224u << 23, 112u << 23);
+    return float_from_bits(sign | select_bits(magnitude >= 0x0400, normal, float_bits((float)magnitude * 0x1p-24f)));
 }
 
 static inline uint16_t half_from_float(float value) {
     uint32_t bits = float_bits(value), sign = bits >> 16 & 0x8000, magnitude = bits & 0x7FFFFFFF;
-    if (magnitude > 0x7F800000) return (uint16_t)(sign | 0x7E00 | (magnitude >> 13 & 0x3FF));
-    if (magnitude >= 0x477FF000) return (uint16_t)(sign | 0x7C00);
+    uint32_t half = (magnitude - (112u << 23) + 0xFFF + (magnitude >> 13 & 1)) >> 13;
     /* A float near 0.5 counts in units of 2^-24, as a subnormal half does, so the addition does the rounding. */
-    if (magnitude < 113u << 23) return (uint16_t)(sign | (float_bits(float_from_bits(magnitude) + 0.5f) - 0x3F000000));
-    return (uint16_t)(sign | (magnitude - (112u << 23) + 0xFFF + (magnitude >> 13 & 1)) >> 13);
+    uint32_t subnormal = float_bits(float_from_bits(magnitude) + 0.5f) - 0x3F000000;
+    half = select_bits((int32_t)magnitude < 113 << 23, subnormal, half);
+    half = select_bits((int32_t)magnitude >= 0x477FF000, 0x7C00, half);
+    half = select_bits((int32_t)magnitude > 0x7F800000, 0x7E00 | (magnitude >> 13 & 0x3FF), half);
+    return (uint16_t)(sign | half);
 }

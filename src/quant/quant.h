@@ -30,11 +30,15 @@ typedef struct {
     /* `count` is a multiple of block_values. */
     void (*decode)(const void *blocks, float *values, size_t count);
     void (*encode)(const float *values, void *blocks, size_t count); /* NULL for types that are only read */
+    float largest;                                                   /* the greatest magnitude that `encode` takes */
 } quant_traits;
 
 /* NULL for a type that Paceline cannot run. */
 const quant_traits *quant_traits_of(uint32_t type);
 const quant_traits *quant_traits_named(const char *name);
+
+/* False if a value is not finite, or too large for the type. Check before encoding anything untrusted. */
+bool quant_can_encode(const quant_traits *traits, const float *values, size_t count);
 
 static inline size_t quant_row_bytes(const quant_traits *traits, size_t values) {
     return values / traits->block_values * traits->block_bytes;

@@ -1,0 +1,33 @@
+#include <float.h>
+#include <strings.h>
+
+#include "quant/codecs.h"
+
+#define HALF_MAX 65504.0f
+#define BF16_MAX 0x1.fep127f
+
+static const quant_traits table[QUANT_TYPE_END] = {
+    [QUANT_F32] = {QUANT_F32, "f32", 1, 4, decode_f32, encode_f32, FLT_MAX},
+    [QUANT_F16] = {QUANT_F16, "f16", 1, 2, decode_f16, encode_f16, HALF_MAX},
+    [QUANT_BF16] = {QUANT_BF16, "bf16", 1, 2, decode_bf16, encode_bf16, BF16_MAX},
+    [QUANT_Q8_0] = {QUANT_Q8_0, "q8_0", BLOCK_VALUES, sizeof(block_q8_0), decode_q8_0, encode_q8_0, HALF_MAX * 127},
+    [QUANT_Q4_0] = {QUANT_Q4_0, "q4_0", BLOCK_VALUES, sizeof(block_q4_0), decode_q4_0, encode_q4_0, HALF_MAX * 8},
+    [QUANT_Q4_1] = {QUANT_Q4_1, "q4_1", BLOCK_VALUES, sizeof(block_q4_1), decode_q4_1, NULL, 0},
+    [QUANT_Q5_0] = {QUANT_Q5_0, "q5_0", BLOCK_VALUES, sizeof(block_q5_0), decode_q5_0, NULL, 0},
+    [QUANT_Q5_1] = {QUANT_Q5_1, "q5_1", BLOCK_VALUES, sizeof(block_q5_1), decode_q5_1, NULL, 0},
+    [QUANT_IQ4_NL] = {QUANT_IQ4_NL, "iq4_nl", BLOCK_VALUES, sizeof(block_q4_0), decode_iq4_nl, NULL, 0},
+    [QUANT_Q4_K] = {QUANT_Q4_K, "q4_k", SUPER_BLOCK_VALUES, sizeof(block_q4_k), decode_q4_k, NULL, 0},
+    [QUANT_Q5_K] = {QUANT_Q5_K, "q5_k", SUPER_BLOCK_VALUES, sizeof(block_q5_k), decode_q5_k, NULL, 0},
+    [QUANT_Q6_K] = {QUANT_Q6_K, "q6_k", SUPER_BLOCK_VALUES, sizeof(block_q6_k), decode_q6_k, NULL, 0},
+    [QUANT_IQ4_XS] = {QUANT_IQ4_XS, "iq4_xs", SUPER_BLOCK_VALUES, sizeof(block_iq4_xs), decode_iq4_xs, NULL, 0},
+};
+
+const quant_traits *quant_traits_of(uint32_t type) {
+    return type < QUANT_TYPE_END && table[type].name ? &table[type] : NULL;
+}
+
+const quant_traits *quant_traits_named(const char *name) {
+    for (uint32_t type = 0; type < QUANT_TYPE_END; type++)
+        if (table[type].name && strcasecmp(table[type].name, name) == 0) return &table[type];
+    return NULL;
+}
