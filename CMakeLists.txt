@@ -56,6 +56,8 @@ add_executable(paceline_command src/cli/main.c)
 set_target_properties(paceline_command PROPERTIES OUTPUT_NAME paceline)
 target_link_libraries(paceline_command PRIVATE paceline_internal)
 
+include(cmake/library.cmake)
+
 if(PACELINE_TESTS)
   enable_testing()
   add_subdirectory(tests)

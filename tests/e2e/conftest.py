@@ -8,6 +8,15 @@ import pytest
 from harness import CHAT_MODEL, download
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks the tests that use a published model, directly, through another fixture or by naming it in a parameter."""
+    for item in items:
+        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        if {"chat_model", "gpt2_model"} & {*item.fixturenames, *(p for p in parameters if isinstance(p, str))}:
+            item.add_marker(pytest.mark.real_weights)
+
+
 def folder_from_environment(name):
     if not os.environ.get(name):
         pytest.skip(f"{name} is not set")

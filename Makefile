@@ -1,0 +1,48 @@
+# A thin front for CMake. docs/testing.md describes the targets.
+BUILD ?= build
+PREFIX ?= /usr/local
+JOBS ?= $(shell nproc)
+CMAKE_FLAGS ?=
+PROMPT ?= Why is the sky blue? Answer in a few sentences.
+export PROMPT MODEL
+
+# A newer compiler's new warning should not stop a user's build. CI asks for -Werror.
+first_time_flags = $(if $(wildcard $(BUILD)/CMakeCache.txt),,-DPACELINE_WERROR=OFF)
+configure = cmake -S . -B $(BUILD) --log-level=WARNING $(first_time_flags) $(CMAKE_FLAGS)
+compile = MAKEFLAGS=--no-print-directory cmake --build $(BUILD) --parallel $(JOBS)
+products = --target paceline_command paceline_shared paceline_static
+
+.PHONY: all run test test-programs install lint clean
+.NOTPARALLEL:
+
+all:
+	@scripts/packages.sh check build
+	@$(configure)
+	@$(compile) $(products)
+
+run:
+	@scripts/packages.sh install build
+	@$(configure) >&2
+	@$(compile) --target paceline_command >&2
+	@$(BUILD)/paceline run $${MODEL:+-m "$$MODEL"} --no-think -n 400 -- "$$PROMPT" </dev/null
+
+test-programs:
+	@scripts/packages.sh install build test
+	@$(configure) -DPACELINE_TESTS=ON
+	@$(compile)
+
+test: test-programs
+	@ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
+	@PACELINE_BUILD=$(BUILD) scripts/test-env.sh pytest $(PYTEST_FLAGS)
+
+# The shell leaves the ~ in PREFIX=~/x alone.
+install: all
+	@cmake --install $(BUILD) --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
+
+lint:
+	@scripts/packages.sh install build test lint
+	@$(configure) -DPACELINE_TESTS=ON
+	@scripts/lint.sh $(BUILD) $(JOBS)
+
+clean:
+	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-tsan

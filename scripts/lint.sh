@@ -1,0 +1,37 @@
+#!/bin/bash
+# Usage: lint.sh BUILD JOBS
+# Runs every static check, the quick ones first, and fails if any did. BUILD holds compile_commands.json.
+set -uo pipefail
+cd "$(dirname "$0")/.."
+build=$1 jobs=$2
+failed=()
+
+check() {
+    local name=$1
+    shift
+    echo "lint: $name"
+    "$@" || failed+=("$name")
+}
+
+format_c() {
+    find include src tests tools examples -name '*.[ch]' -print0 | xargs -0 clang-format --dry-run --Werror
+}
+
+# Follows the build, which leaves out kernels for other processors.
+tidy_c() {
+    sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' "$build/compile_commands.json" | sort -u |
+        xargs -d '\n' -n 1 -P "$jobs" clang-tidy -p "$build" --quiet 2>&1 |
+        sed -E '/^[0-9]+ warnings? generated\.$/d'
+}
+
+check clang-format format_c
+check includes scripts/test-env.sh python scripts/check_includes.py
+check ruff scripts/test-env.sh ruff check --quiet
+check "ruff format" scripts/test-env.sh ruff format --check --quiet
+check mypy scripts/test-env.sh mypy
+check clang-tidy tidy_c
+
+if ((${#failed[@]})); then
+    echo "lint failed: ${failed[*]}" >&2
+    exit 1
+fi

@@ -1,0 +1,35 @@
+#!/bin/bash
+# Usage: test-env.sh COMMAND...
+# Runs a command in the tests' Python environment, which is made on first use and updated when the pins change.
+set -euo pipefail
+
+requirements=$(dirname "$0")/../tests/requirements.txt
+folder=${XDG_CACHE_HOME:-$HOME/.cache}/paceline/test-env
+stamp=$folder/installed-requirements.txt
+
+create() {
+    echo "Making the test environment in $folder"
+    for conda in micromamba mamba conda; do
+        command -v $conda >/dev/null || continue
+        $conda create -q -y -p "$folder" --override-channels -c conda-forge \
+            python=3.12 pytorch-cpu 'llama.cpp=*=cpu*' pip
+        return
+    done
+    echo "There is no micromamba, mamba or conda on PATH, so the tests against llama.cpp will be skipped."
+    python3 -m venv "$folder"
+    # The default wheel brings several GB of CUDA libraries.
+    "$folder/bin/python" -m pip install -q --retries 1 torch --index-url https://download.pytorch.org/whl/cpu ||
+        "$folder/bin/python" -m pip install -q torch
+}
+
+update() {
+    flock 9
+    cmp -s "$requirements" "$stamp" && return
+    "$folder/bin/python" -c 'import torch' 2>/dev/null || create
+    PIP_ROOT_USER_ACTION=ignore "$folder/bin/python" -m pip install -q --disable-pip-version-check -r "$requirements"
+    cp "$requirements" "$stamp"
+}
+
+mkdir -p "$(dirname "$folder")"
+update 9>"$folder.lock" >&2
+PATH=$folder/bin:$PATH exec "$@"
