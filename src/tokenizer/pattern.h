@@ -1,0 +1,34 @@
+/* What normalizers and pre-tokenizers search for: a plain string, or a regular expression in the dialect of
+ * tokenizer.json (Oniguruma's), run by PCRE2. Threads share a pattern; each has its own pattern_scratch. */
+#pragma once
+
+#include "tokenizer/text.h"
+#include "tokenizer/tokenizer.h"
+
+typedef struct {
+    buf source;
+    void *regex; /* NULL for a plain string */
+} pattern;
+
+/* `out` starts zeroed, and is for pattern_free even after a failure. */
+pl_status pattern_compile(pl_string source, bool is_regex, pattern *out, pl_error *error);
+void pattern_free(pattern *p);
+
+/* Start from {0}. */
+typedef struct {
+    void *match, *limits;
+} pattern_scratch;
+
+void pattern_scratch_free(pattern_scratch *scratch);
+
+/* A walk over the matches in a text. Set the first three fields. */
+typedef struct {
+    const pattern *pattern;
+    segment text;
+    pattern_scratch *scratch;
+    bool found;
+    text_range match;
+} pattern_search;
+
+/* Moves `match` to the next one, or clears `found`. */
+pl_status pattern_next(pattern_search *search, pl_error *error);
