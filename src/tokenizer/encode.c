@@ -87,7 +87,8 @@ static pl_status check_text(const tokenizer *t, pl_string text, size_t max_token
         if (*count > max_tokens) return too_long(*count, max_tokens, error);
     }
     size_t valid = utf8_valid_prefix(text.data, text.length);
-    if (valid < text.length) return error_set(error, PL_ERR_INVALID, "the text is not UTF-8 at byte %zu", valid);
+    if (valid < text.length)
+        return error_set(error, PL_ERR_INVALID, "the text is not UTF-8 at byte %zu; convert it first", valid);
     return PL_OK;
 }
 
