@@ -1,0 +1,250 @@
+#include "kv/cache.h"
+
+#include <string.h>
+
+#include "base/mem.h"
+#include "kv/tree.h"
+
+pl_status kv_create(uint32_t page_count, kv_cache **out, pl_error *error) {
+    kv_cache *cache = mem_alloc(1, sizeof *cache);
+    kv_page *pages = cache ? mem_map(page_count * sizeof *pages) : NULL;
+    if (!pages) {
+        mem_free(cache);
+        return error_no_memory(error);
+    }
+    *cache = (kv_cache){.pages = pages, .page_count = page_count};
+    cache->free_top = cache->first_pages = cache->oldest = cache->newest = NO_PAGE;
+    *out = cache;
+    return PL_OK;
+}
+
+void kv_destroy(kv_cache *cache) {
+    if (!cache) return;
+    mem_unmap(cache->pages, cache->page_count * sizeof *cache->pages);
+    mem_free(cache);
+}
+
+kv_usage kv_get_usage(const kv_cache *cache) {
+    return cache->usage;
+}
+
+/* ---- Pages: free, live or cached ---- */
+
+static void enter_eviction_order(kv_cache *cache, uint32_t id) {
+    cache->pages[id].older = cache->newest;
+    cache->pages[id].newer = NO_PAGE;
+    *(cache->newest == NO_PAGE ? &cache->oldest : &cache->pages[cache->newest].newer) = id;
+    cache->newest = id;
+    cache->usage.cached++;
+}
+
+static void leave_eviction_order(kv_cache *cache, uint32_t id) {
+    const kv_page *page = &cache->pages[id];
+    *(page->older == NO_PAGE ? &cache->oldest : &cache->pages[page->older].newer) = page->newer;
+    *(page->newer == NO_PAGE ? &cache->newest : &cache->pages[page->newer].older) = page->older;
+    cache->usage.cached--;
+}
+
+static void push_free(kv_cache *cache, uint32_t id) {
+    cache->pages[id].count = cache->pages[id].pins = 0;
+    cache->pages[id].older = cache->free_top;
+    cache->free_top = id;
+}
+
+static void evict(kv_cache *cache, uint32_t leaf) {
+    leave_eviction_order(cache, leaf);
+    tree_unlink(cache, leaf);
+    push_free(cache, leaf);
+}
+
+/* For a live page that is not linked. */
+static void discard(kv_cache *cache, uint32_t id) {
+    cache->usage.live--;
+    push_free(cache, id);
+}
+
+static uint32_t pages_available(const kv_cache *cache) {
+    return cache->page_count - cache->usage.live;
+}
+
+/* There must be one available. */
+static uint32_t take_page(kv_cache *cache) {
+    if (cache->free_top == NO_PAGE) {
+        if (cache->touched < cache->page_count)
+            push_free(cache, cache->touched++);
+        else
+            evict(cache, cache->oldest);
+    }
+    uint32_t id = cache->free_top;
+    kv_page *page = &cache->pages[id];
+    cache->free_top = page->older;
+    page->children = page->recent_child = NO_PAGE;
+    page->pins = 1;
+    cache->usage.live++;
+    return id;
+}
+
+static void pin(kv_cache *cache, uint32_t id) {
+    kv_page *page = &cache->pages[id];
+    if (page->parent != NO_PAGE) cache->pages[page->parent].recent_child = id;
+    if (page->pins++) return;
+    leave_eviction_order(cache, id);
+    cache->usage.live++;
+}
+
+static void unpin(kv_cache *cache, uint32_t id) {
+    if (--cache->pages[id].pins) return;
+    cache->usage.live--;
+    enter_eviction_order(cache, id);
+}
+
+/* ---- Matching ---- */
+
+/* Writes the pages that hold the matching prefix to `path`, unless that is NULL. */
+static uint32_t match(const kv_cache *cache, const kv_salt *salt, const pl_token *tokens, uint32_t count,
+                      uint32_t *path) {
+    uint32_t matched = 0;
+    for (uint32_t parent = NO_PAGE; matched < count;) {
+        tree_match child = tree_find(cache, parent, salt, tokens + matched, MIN(count - matched, PAGE_TOKENS));
+        if (path && child.common) path[matched / PAGE_TOKENS] = child.page;
+        matched += child.common;
+        if (child.common < PAGE_TOKENS) break;
+        parent = child.page;
+    }
+    return matched;
+}
+
+uint32_t kv_match(const kv_cache *cache, const kv_salt *salt, const pl_token *tokens, uint32_t count) {
+    return match(cache, salt, tokens, count, NULL);
+}
+
+/* The length of the sequence that last used the end of the path. */
+static uint32_t whole_length(const kv_cache *cache, const uint32_t *path, uint32_t matched) {
+    if (!matched) return 0;
+    uint32_t depth = (matched - 1) / PAGE_TOKENS;
+    const kv_page *page = &cache->pages[path[depth]];
+    for (; page->children != NO_PAGE; depth++)
+        page = &cache->pages[page->recent_child != NO_PAGE ? page->recent_child : page->children];
+    return depth * PAGE_TOKENS + page->count;
+}
+
+/* ---- Sequences ---- */
+
+/* Continues the sequence with the first `count` tokens of a page that it cannot share. */
+static void acquire_tail(kv_cache *cache, kv_sequence *sequence, const pl_token *tokens, uint32_t count, kv_hit *hit) {
+    uint32_t *tail = &sequence->pages[sequence->page_count++], source = *tail;
+    const kv_page *page = &cache->pages[source];
+    if (!page->pins && page->count == count) { /* nothing would be overwritten, so append in place */
+        pin(cache, source);
+        sequence->length += count;
+        return;
+    }
+    if (!page->pins) { /* being copied is a use */
+        leave_eviction_order(cache, source);
+        enter_eviction_order(cache, source);
+    }
+    *tail = take_page(cache);
+    if (*tail != source) { /* a full pool may evict the source itself, which leaves its state where it is needed */
+        hit->copy_from = source;
+        hit->copy_to = *tail;
+        hit->copy_tokens = count;
+    }
+    kv_commit(cache, sequence, tokens, sequence->length + count);
+}
+
+bool kv_acquire(kv_cache *cache, kv_sequence *sequence, const pl_token *tokens, uint32_t count, uint32_t reuse_limit,
+                uint32_t spare_pages, kv_hit *hit) {
+    uint32_t matched = match(cache, &sequence->salt, tokens, count, sequence->pages);
+    uint32_t reused = MIN(matched, reuse_limit), shared = reused / PAGE_TOKENS;
+    size_t needed = ceil_div(count, PAGE_TOKENS) + spare_pages;
+    for (uint32_t i = 0; i < shared; i++) needed -= cache->pages[sequence->pages[i]].pins > 0;
+    if (needed > pages_available(cache)) return false;
+
+    *hit = (kv_hit){.matched = matched, .best_length = whole_length(cache, sequence->pages, matched)};
+    for (uint32_t i = 0; i < shared; i++) pin(cache, sequence->pages[i]);
+    sequence->page_count = shared;
+    sequence->length = shared * PAGE_TOKENS;
+    if (reused % PAGE_TOKENS) acquire_tail(cache, sequence, tokens, reused % PAGE_TOKENS, hit);
+    return kv_reserve(cache, sequence, count);
+}
+
+bool kv_reserve(kv_cache *cache, kv_sequence *sequence, uint32_t count) {
+    size_t wanted = ceil_div(count, PAGE_TOKENS);
+    if (wanted > (size_t)sequence->page_count + pages_available(cache)) return false;
+    while (sequence->page_count < wanted) sequence->pages[sequence->page_count++] = take_page(cache);
+    return true;
+}
+
+/* Another page that holds all that this unlinked one does, or NO_PAGE. */
+static uint32_t find_cover(const kv_cache *cache, const kv_page *page) {
+    tree_match other = tree_find(cache, page->parent, &page->salt, page->tokens, page->count);
+    return other.common == page->count ? other.page : NO_PAGE;
+}
+
+static void commit_page(kv_cache *cache, kv_sequence *sequence, uint32_t index, const pl_token *tokens,
+                        uint32_t count) {
+    uint32_t id = sequence->pages[index];
+    kv_page *page = &cache->pages[id];
+    if (page->count) tree_unlink(cache, id);
+    page->parent = index ? sequence->pages[index - 1] : NO_PAGE;
+    page->salt = sequence->salt;
+    page->count = count;
+    memcpy(page->tokens, tokens, count * sizeof *tokens);
+
+    /* Equal tokens give equal state, bit for bit, so one of two equal pages can go. */
+    uint32_t twin = count == PAGE_TOKENS ? find_cover(cache, page) : NO_PAGE;
+    if (twin == NO_PAGE) {
+        tree_link(cache, id);
+        return;
+    }
+    discard(cache, id);
+    pin(cache, twin);
+    sequence->pages[index] = twin;
+}
+
+void kv_commit(kv_cache *cache, kv_sequence *sequence, const pl_token *tokens, uint32_t length) {
+    while (sequence->length < length) {
+        uint32_t index = sequence->length / PAGE_TOKENS, start = index * PAGE_TOKENS;
+        uint32_t count = MIN(length - start, PAGE_TOKENS);
+        commit_page(cache, sequence, index, tokens + start, count);
+        sequence->length = start + count;
+    }
+}
+
+/* For a page that is not full, and so is one sequence's alone. */
+static void release_own_page(kv_cache *cache, uint32_t id) {
+    const kv_page *page = &cache->pages[id];
+    if (page->count) tree_unlink(cache, id);
+    if (!page->count || find_cover(cache, page) != NO_PAGE) {
+        discard(cache, id);
+        return;
+    }
+    tree_link(cache, id);
+    unpin(cache, id);
+}
+
+/* Last page first, so that children are evicted before their parents. */
+void kv_release(kv_cache *cache, kv_sequence *sequence) {
+    while (sequence->page_count) {
+        uint32_t id = sequence->pages[--sequence->page_count];
+        if (cache->pages[id].count == PAGE_TOKENS)
+            unpin(cache, id);
+        else
+            release_own_page(cache, id);
+    }
+    sequence->length = 0;
+}
+
+void kv_forget(kv_cache *cache, const kv_salt *salt) {
+    for (uint32_t id = NO_PAGE;;) {
+        uint32_t child = tree_find(cache, id, salt, NULL, 0).page;
+        if (child != NO_PAGE) {
+            id = child;
+            continue;
+        }
+        if (id == NO_PAGE) return;
+        uint32_t leaf = id;
+        id = cache->pages[leaf].parent;
+        evict(cache, leaf);
+    }
+}

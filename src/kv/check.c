@@ -1,0 +1,108 @@
+/* The cache's invariants, as code. */
+#include "base/mem.h"
+#include "kv/tree.h"
+
+typedef struct {
+    uint32_t pins;
+    uint32_t age_rank; /* from 1 for the next to be evicted; 0 when not evictable */
+    bool linked, free;
+} page_facts;
+
+typedef struct {
+    const kv_cache *cache;
+    page_facts *facts;
+    pl_error *error;
+} audit;
+
+#define REQUIRE(a, id, condition)                                                                                      \
+    do {                                                                                                               \
+        if (!(condition)) return error_set((a)->error, PL_ERR_INVALID, "cache page %u breaks %s", id, #condition);     \
+    } while (0)
+
+static pl_status check_sequence(const audit *a, const kv_sequence *sequence) {
+    for (uint32_t i = 0; i < sequence->page_count; i++) {
+        uint32_t id = sequence->pages[i], start = i * PAGE_TOKENS;
+        REQUIRE(a, id, id < a->cache->touched);
+        const kv_page *page = &a->cache->pages[id];
+        a->facts[id].pins++;
+        REQUIRE(a, id, page->count == (sequence->length > start ? MIN(sequence->length - start, PAGE_TOKENS) : 0));
+        if (!page->count) continue;
+        REQUIRE(a, id, page->parent == (i ? sequence->pages[i - 1] : NO_PAGE));
+        REQUIRE(a, id, kv_salt_equal(&page->salt, &sequence->salt));
+    }
+    return PL_OK;
+}
+
+/* Visits a treap in order; `previous` is the page visited last. */
+static pl_status check_siblings(const audit *a, uint32_t parent, uint32_t id, uint32_t *previous) {
+    if (id == NO_PAGE) return PL_OK;
+    REQUIRE(a, id, id < a->cache->touched && !a->facts[id].linked);
+    const kv_page *page = &a->cache->pages[id];
+    a->facts[id].linked = true;
+    REQUIRE(a, id, page->parent == parent);
+    TRY(check_siblings(a, parent, page->left, previous));
+    REQUIRE(a, id, *previous == NO_PAGE || tree_precedes(a->cache, *previous, id));
+    if (page->count == PAGE_TOKENS)
+        REQUIRE(a, id, tree_find(a->cache, parent, &page->salt, page->tokens, PAGE_TOKENS).page == id);
+    *previous = id;
+    return check_siblings(a, parent, page->right, previous);
+}
+
+static pl_status check_tree(const audit *a) {
+    TRY(check_siblings(a, NO_PAGE, a->cache->first_pages, &(uint32_t){NO_PAGE}));
+    for (uint32_t id = 0; id < a->cache->touched; id++)
+        TRY(check_siblings(a, id, a->cache->pages[id].count ? a->cache->pages[id].children : NO_PAGE,
+                           &(uint32_t){NO_PAGE}));
+    return PL_OK;
+}
+
+static pl_status check_lists(const audit *a) {
+    const kv_cache *cache = a->cache;
+    for (uint32_t id = cache->free_top; id != NO_PAGE; id = cache->pages[id].older) {
+        REQUIRE(a, id, id < cache->touched && !a->facts[id].free);
+        a->facts[id].free = true;
+    }
+    uint32_t rank = 0, older = NO_PAGE;
+    for (uint32_t id = cache->oldest; id != NO_PAGE; older = id, id = cache->pages[id].newer) {
+        REQUIRE(a, id, id < cache->touched && !a->facts[id].age_rank && cache->pages[id].older == older);
+        a->facts[id].age_rank = ++rank;
+    }
+    REQUIRE(a, older, cache->newest == older && cache->usage.cached == rank);
+    return PL_OK;
+}
+
+static pl_status check_page(const audit *a, uint32_t id) {
+    const kv_page *page = &a->cache->pages[id];
+    const page_facts *facts = &a->facts[id];
+    REQUIRE(a, id, facts->free + (facts->pins > 0) + (facts->age_rank > 0) == 1);
+    REQUIRE(a, id, page->pins == facts->pins && (page->pins <= 1 || page->count == PAGE_TOKENS));
+    REQUIRE(a, id, facts->linked == (page->count > 0));
+    REQUIRE(a, id, facts->linked ? !facts->free : !facts->age_rank);
+    if (!facts->linked) return PL_OK;
+    REQUIRE(a, id, page->recent_child == NO_PAGE || a->cache->pages[page->recent_child].parent == id);
+    if (page->parent == NO_PAGE) return PL_OK;
+    const kv_page *parent = &a->cache->pages[page->parent];
+    REQUIRE(a, id, parent->count == PAGE_TOKENS && kv_salt_equal(&parent->salt, &page->salt));
+    REQUIRE(a, id, parent->pins || (!page->pins && facts->age_rank < a->facts[page->parent].age_rank));
+    return PL_OK;
+}
+
+static pl_status check_all(const audit *a, const kv_sequence *const *sequences, size_t count) {
+    for (size_t i = 0; i < count; i++) TRY(check_sequence(a, sequences[i]));
+    TRY(check_tree(a));
+    TRY(check_lists(a));
+    uint32_t live = 0;
+    for (uint32_t id = 0; id < a->cache->touched; id++) {
+        TRY(check_page(a, id));
+        live += a->facts[id].pins > 0;
+    }
+    REQUIRE(a, NO_PAGE, live == a->cache->usage.live);
+    return PL_OK;
+}
+
+pl_status kv_check(const kv_cache *cache, const kv_sequence *const *sequences, size_t count, pl_error *error) {
+    audit a = {cache, mem_zalloc(cache->touched, sizeof(page_facts)), error};
+    pl_status status = a.facts ? check_all(&a, sequences, count) : error_no_memory(error);
+    mem_free(a.facts);
+    return status;
+}
