@@ -1,0 +1,26 @@
+#include "sched/pace.h"
+
+#include "base/mem.h"
+
+/* A stream waits the longer of GAP_US and GAP_DECODE_STEPS plain steps. A few rows are nearly free on any machine. */
+enum { GAP_US = 100000, GAP_DECODE_STEPS = 3, LEAST_ROWS = 4 };
+
+uint32_t pace_budget(const pace *p, uint32_t decode_rows, uint32_t ubatch_size) {
+    if (!decode_rows) return ubatch_size;
+    if (decode_rows > 2 * p->decode_rows) return 0; /* time a plain step for this many streams first */
+    double gap_us = MAX(GAP_US, GAP_DECODE_STEPS * p->decode_us);
+    /* Charging a step's fixed cost to its rows makes the budget approach the gap from below, within a few steps. */
+    double rows = gap_us / MAX(p->row_us, 1) - decode_rows;
+    return (uint32_t)MIN(MAX(rows, LEAST_ROWS), ubatch_size);
+}
+
+void pace_observe(pace *p, uint32_t decode_rows, uint32_t prompt_rows, int64_t elapsed_us) {
+    if (prompt_rows) {
+        p->row_us = (double)elapsed_us / (decode_rows + prompt_rows);
+        return;
+    }
+    /* One slow step is more likely a busy machine than a new cost, and must not widen the gap. */
+    bool same_load = decode_rows == p->decode_rows;
+    p->decode_us = same_load ? MIN((double)elapsed_us, 1.25 * p->decode_us + 1) : (double)elapsed_us;
+    p->decode_rows = decode_rows;
+}

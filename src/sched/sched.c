@@ -1,0 +1,229 @@
+#include "sched/sched.h"
+
+#include "base/mem.h"
+#include "sched/pace.h"
+
+/* Sharing fewer tokens than this with another prompt is not worth a step of waiting. */
+enum { WORTH_WAITING_TOKENS = 16 };
+
+struct scheduler {
+    kv_cache *cache;
+    sched_limits limits;
+    sched_load load;
+    pace pace;
+    sched_sequence *oldest, *newest;
+    sched_sequence *first_waiting; /* all before it run, and all from it on wait */
+
+    sched_plan plan;
+    sched_start *starts;
+    sched_item *items;
+    batch_span *spans;
+    pl_token *tokens;
+    uint32_t *logit_rows;
+};
+
+pl_status sched_create(kv_cache *cache, const sched_limits *limits, scheduler **out, pl_error *error) {
+    scheduler *s = mem_alloc(1, sizeof *s);
+    if (!s) return error_no_memory(error);
+    *s = (scheduler){
+        .cache = cache,
+        .limits = *limits,
+        .starts = mem_alloc(limits->max_running, sizeof *s->starts),
+        .items = mem_alloc(limits->max_running, sizeof *s->items),
+        .spans = mem_alloc(limits->max_running, sizeof *s->spans),
+        .tokens = mem_alloc((size_t)limits->max_running + limits->ubatch_size, sizeof *s->tokens),
+        .logit_rows = mem_alloc(limits->max_logit_rows, sizeof *s->logit_rows),
+    };
+    if (!s->starts || !s->items || !s->spans || !s->tokens || !s->logit_rows) {
+        sched_destroy(s);
+        return error_no_memory(error);
+    }
+    *out = s;
+    return PL_OK;
+}
+
+void sched_destroy(scheduler *s) {
+    if (!s) return;
+    mem_free(s->starts);
+    mem_free(s->items);
+    mem_free(s->spans);
+    mem_free(s->tokens);
+    mem_free(s->logit_rows);
+    mem_free(s);
+}
+
+sched_sequence *sched_oldest(const scheduler *s) {
+    return s->oldest;
+}
+
+sched_load sched_get_load(const scheduler *s) {
+    return s->load;
+}
+
+void sched_add(scheduler *s, sched_sequence *sequence) {
+    sequence->older = s->newest;
+    *(s->newest ? &s->newest->newer : &s->oldest) = sequence;
+    s->newest = sequence;
+    if (!s->first_waiting) s->first_waiting = sequence;
+    s->load.waiting++;
+}
+
+void sched_remove(scheduler *s, sched_sequence *sequence) {
+    kv_release(s->cache, &sequence->kv);
+    if (s->first_waiting == sequence) s->first_waiting = sequence->newer;
+    *(sequence->older ? &sequence->older->newer : &s->oldest) = sequence->newer;
+    *(sequence->newer ? &sequence->newer->older : &s->newest) = sequence->older;
+    if (sequence->running)
+        s->load.running--;
+    else
+        s->load.waiting--;
+    s->load.short_of_pages &= s->first_waiting != NULL;
+}
+
+void sched_commit(scheduler *s, sched_sequence *sequence, uint32_t rows) {
+    kv_commit(s->cache, &sequence->kv, sequence->tokens, sequence->kv.length + rows);
+}
+
+void sched_observe(scheduler *s, int64_t elapsed_us) {
+    pace_observe(&s->pace, s->plan.decode_rows, s->plan.batch.row_count - s->plan.decode_rows, elapsed_us);
+}
+
+/* ---- Who holds pages ---- */
+
+static bool holds_pages(const sched_sequence *q) {
+    return q->kv.page_count > 0;
+}
+
+static uint32_t reuse_limit(const sched_sequence *q) {
+    return MIN(q->logits_from, q->known - 1);
+}
+
+/* Whether an older sequence is about to compute a prefix of this one that is worth waiting for. */
+static bool should_follow(const scheduler *s, const sched_sequence *q) {
+    uint32_t limit = reuse_limit(q), promised = 0;
+    for (const sched_sequence *other = s->oldest; other != q; other = other->newer) {
+        if (!holds_pages(other) || other->kv.length >= other->prompt_count) continue;
+        if (!kv_salt_equal(&other->kv.salt, &q->kv.salt)) continue;
+        uint32_t common = kv_common_prefix(other->tokens, q->tokens, MIN(other->prompt_count, limit));
+        promised = MAX(promised, common);
+    }
+    uint32_t gain = promised - kv_match(s->cache, &q->kv.salt, q->tokens, promised);
+    return gain >= (q->following || promised == limit ? 1 : WORTH_WAITING_TOKENS);
+}
+
+/* Gets pages for every known token, unless the sequence is to follow another. False if the pool is short. */
+static bool provide(scheduler *s, sched_sequence *q, uint32_t spare_pages) {
+    if (holds_pages(q)) return kv_reserve(s->cache, &q->kv, q->known);
+    q->following = should_follow(s, q);
+    if (q->following) return true;
+    sched_start *start = &s->starts[s->plan.start_count];
+    if (!kv_acquire(s->cache, &q->kv, q->tokens, q->known, reuse_limit(q), spare_pages, &start->hit)) return false;
+    start->sequence = q;
+    s->plan.start_count++;
+    return true;
+}
+
+static void preempt_newest(scheduler *s) {
+    sched_sequence *q = s->first_waiting ? s->first_waiting->older : s->newest;
+    s->load.preemptions += holds_pages(q);
+    kv_release(s->cache, &q->kv);
+    q->running = false;
+    s->first_waiting = q;
+    s->load.running--;
+    s->load.waiting++;
+}
+
+static void provide_for_running(scheduler *s) {
+    for (sched_sequence *q = s->oldest; q && q->running; q = q->newer)
+        while (q->running && !provide(s, q, 0)) preempt_newest(s);
+}
+
+/* Leaves each running sequence a page to grow into, so that a newcomer is not preempted at once. */
+static void admit(scheduler *s) {
+    while (s->first_waiting && s->load.running < s->limits.max_running &&
+           provide(s, s->first_waiting, s->load.running)) {
+        s->first_waiting->running = true;
+        s->first_waiting = s->first_waiting->newer;
+        s->load.running++;
+        s->load.waiting--;
+    }
+    s->load.short_of_pages = s->first_waiting && s->load.running < s->limits.max_running;
+}
+
+/* ---- Who gets rows ---- */
+
+typedef struct {
+    uint32_t rows;
+    uint32_t logit_rows; /* beyond the one that every running sequence may have */
+} allowance;
+
+static uint32_t rows_wanted(const sched_sequence *q) {
+    return holds_pages(q) ? q->known - q->kv.length - q->rows : 0;
+}
+
+static uint32_t logit_rows_in_step(const sched_sequence *q) {
+    uint32_t first = MAX(q->logits_from, q->kv.length), end = q->kv.length + q->rows;
+    return end > first ? end - first : 0;
+}
+
+/* Gives up to `most` more rows, as far as the allowance goes. */
+static void grant(sched_sequence *q, uint32_t most, allowance *left) {
+    uint32_t logits_held = MAX(logit_rows_in_step(q), 1);
+    uint32_t end_of_logits = MAX(q->logits_from, q->kv.length) + logits_held + left->logit_rows;
+    uint32_t rows = MIN(MIN(most, rows_wanted(q)), end_of_logits - q->kv.length - q->rows);
+    q->rows += rows;
+    left->rows -= rows;
+    left->logit_rows -= MAX(logit_rows_in_step(q), 1) - logits_held;
+}
+
+static bool can_take_rows(const sched_sequence *q, const allowance *left) {
+    return rows_wanted(q) && (left->logit_rows || !logit_rows_in_step(q));
+}
+
+static sched_sequence *shortest_prompt(const scheduler *s, const allowance *left) {
+    sched_sequence *best = NULL;
+    for (sched_sequence *q = s->oldest; q != s->first_waiting; q = q->newer)
+        if (can_take_rows(q, left) && (!best || rows_wanted(q) < rows_wanted(best))) best = q;
+    return best;
+}
+
+/* Decode rows come first. Half of the prompt budget goes to the oldest prompt, so that none starves, and the rest to
+ * those nearest their end, so that a short one does not wait for a long one. */
+static void assign_rows(scheduler *s) {
+    sched_sequence *oldest_prompt = NULL;
+    for (sched_sequence *q = s->oldest; q != s->first_waiting; q = q->newer) {
+        q->rows = 0;
+        if (q->known > q->prompt_count && rows_wanted(q) == 1) q->rows = 1;
+        s->plan.decode_rows += q->rows;
+        if (!oldest_prompt && rows_wanted(q)) oldest_prompt = q;
+    }
+    if (!oldest_prompt) return;
+    allowance left = {pace_budget(&s->pace, s->plan.decode_rows, s->limits.ubatch_size),
+                      s->limits.max_logit_rows - s->load.running};
+    grant(oldest_prompt, left.rows - left.rows / 2, &left);
+    for (sched_sequence *q; left.rows && (q = shortest_prompt(s, &left));) grant(q, left.rows, &left);
+}
+
+static void add_to_batch(scheduler *s, sched_sequence *q) {
+    batch *b = &s->plan.batch;
+    s->items[b->span_count] = (sched_item){q, b->logit_row_count, logit_rows_in_step(q)};
+    s->spans[b->span_count++] = (batch_span){b->row_count, q->rows, q->kv.length, q->kv.pages};
+    for (uint32_t position = q->kv.length; position < q->kv.length + q->rows; position++) {
+        if (position >= q->logits_from) s->logit_rows[b->logit_row_count++] = b->row_count;
+        s->tokens[b->row_count++] = q->tokens[position];
+    }
+}
+
+const sched_plan *sched_plan_step(scheduler *s) {
+    s->plan = (sched_plan){
+        .starts = s->starts,
+        .items = s->items,
+        .batch = {.tokens = s->tokens, .spans = s->spans, .logit_rows = s->logit_rows},
+    };
+    provide_for_running(s);
+    admit(s);
+    assign_rows(s);
+    for (sched_sequence *q = s->oldest; q != s->first_waiting; q = q->newer)
+        if (q->rows) add_to_batch(s, q);
+    return &s->plan;
+}

@@ -1,0 +1,80 @@
+/* Decides which rows each step computes. It has no I/O, clock or threads, and allocates only when it is created.
+ *
+ * There are no phases: each sequence's computed count chases its known count. Sequences stand in one line by arrival,
+ * and the first few run. When pages are short the newest of them goes back to waiting, so the oldest always advances.
+ */
+#pragma once
+
+#include "kv/cache.h"
+
+typedef struct scheduler scheduler;
+
+/* The caller owns it. No sequence may outgrow the whole pool. */
+typedef struct sched_sequence {
+    /* Set before sched_add. Between steps the caller appends tokens and raises `known` and `logits_from`. */
+    const pl_token *tokens;
+    uint32_t prompt_count, known;
+    uint32_t logits_from; /* rows from this position on yield logits, so no cache hit may pass it */
+    kv_sequence kv;       /* kv.length is the computed count */
+
+    /* The scheduler's own; zero at first. */
+    struct sched_sequence *older, *newer;
+    bool running;
+    bool following; /* is waiting for another sequence to compute the prefix that they share */
+    uint32_t rows;  /* in the step being planned */
+} sched_sequence;
+
+/* A sequence that was given pages in this step: for the first time, or after a preemption. */
+typedef struct {
+    sched_sequence *sequence;
+    kv_hit hit;
+} sched_start;
+
+/* A sequence with rows in this step. Its last `logit_count` rows yield the logits from `first_logit` on. */
+typedef struct {
+    sched_sequence *sequence;
+    uint32_t first_logit, logit_count;
+} sched_item;
+
+/* Make the copies of `starts` in order, run `batch`, then commit or remove each item. */
+typedef struct {
+    const sched_start *starts;
+    uint32_t start_count;
+    batch batch;
+    const sched_item *items; /* one for each of the batch's spans */
+    uint32_t decode_rows;
+} sched_plan;
+
+typedef struct {
+    uint32_t max_running, ubatch_size;
+    uint32_t max_logit_rows; /* at least max_running */
+} sched_limits;
+
+typedef struct {
+    uint32_t running, waiting;
+    bool short_of_pages; /* the last plan left a sequence waiting although a place was free */
+    uint64_t preemptions;
+} sched_load;
+
+/* Borrows the cache. A batch has at most max_running + ubatch_size rows. */
+pl_status sched_create(kv_cache *cache, const sched_limits *limits, scheduler **out, pl_error *error);
+void sched_destroy(scheduler *s);
+
+void sched_add(scheduler *s, sched_sequence *sequence);
+
+/* What it has committed stays cached. */
+void sched_remove(scheduler *s, sched_sequence *sequence);
+
+/* The next step, valid until the next call. It has rows unless there are no sequences. */
+const sched_plan *sched_plan_step(scheduler *s);
+
+/* Keeps the first `rows` of the sequence's rows in this step. */
+void sched_commit(scheduler *s, sched_sequence *sequence, uint32_t rows);
+
+/* How long the planned step took. */
+void sched_observe(scheduler *s, int64_t elapsed_us);
+
+/* The head of the line, or NULL; follow `newer` for the rest. */
+sched_sequence *sched_oldest(const scheduler *s);
+
+sched_load sched_get_load(const scheduler *s);
