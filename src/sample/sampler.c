@@ -1,0 +1,143 @@
+#include "sample/sampler.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/mem.h"
+#include "sample/noise.h"
+#include "sample/scan.h"
+
+/* A token whose logit is being changed. */
+typedef struct {
+    pl_token token;
+    float raw;
+    bool recent;      /* within repeat_last_n */
+    uint32_t emitted; /* times in the output */
+} edit;
+
+struct sampler {
+    scan *scan;
+    uint32_t vocab_size;
+    edit *edits;
+    uint32_t edit_count;
+    uint32_t *edit_number; /* by token: its place in `edits` plus 1, or 0 */
+};
+
+pl_status sampler_create(const vocab_kernels *kernels, pool *threads, uint32_t vocab_size, sampler **out,
+                         pl_error *error) {
+    sampler *s = mem_zalloc(1, sizeof *s);
+    if (!s) return error_no_memory(error);
+    s->vocab_size = vocab_size;
+    s->edits = mem_alloc(vocab_size, sizeof *s->edits);
+    s->edit_number = mem_zalloc(vocab_size, sizeof *s->edit_number);
+    pl_status status = s->edits && s->edit_number ? scan_create(kernels, threads, vocab_size, &s->scan, error)
+                                                  : error_no_memory(error);
+    if (status == PL_OK)
+        *out = s;
+    else
+        sampler_destroy(s);
+    return status;
+}
+
+void sampler_destroy(sampler *s) {
+    if (!s) return;
+    scan_destroy(s->scan);
+    mem_free(s->edits);
+    mem_free(s->edit_number);
+    mem_free(s);
+}
+
+/* ---- Bias and penalties ---- */
+
+static edit *edit_of(sampler *s, const float *logits, pl_token token) {
+    if (!s->edit_number[token]) {
+        s->edits[s->edit_count] = (edit){.token = token, .raw = logits[token]};
+        s->edit_number[token] = ++s->edit_count;
+    }
+    return &s->edits[s->edit_number[token] - 1];
+}
+
+static void apply_edits(sampler *s, float *logits, const sample_params *p, const sample_history *history) {
+    for (size_t i = 0; i < p->bias_count; i++) logits[edit_of(s, logits, p->bias[i].token)->token] += p->bias[i].bias;
+    if (p->repeat_penalty != 1)
+        for (uint32_t i = history->count - MIN(history->count, p->repeat_last_n); i < history->count; i++)
+            edit_of(s, logits, history->tokens[i])->recent = true;
+    if (p->presence_penalty != 0 || p->frequency_penalty != 0)
+        for (uint32_t i = history->prompt_count; i < history->count; i++)
+            edit_of(s, logits, history->tokens[i])->emitted++;
+
+    for (const edit *e = s->edits; e < s->edits + s->edit_count; e++) {
+        float *logit = &logits[e->token];
+        if (e->recent) *logit = *logit > 0 ? *logit / p->repeat_penalty : *logit * p->repeat_penalty;
+        if (e->emitted) *logit -= (float)e->emitted * p->frequency_penalty + p->presence_penalty;
+    }
+}
+
+static void undo_edits(sampler *s, float *logits) {
+    while (s->edit_count) {
+        const edit *e = &s->edits[--s->edit_count];
+        logits[e->token] = e->raw;
+        s->edit_number[e->token] = 0;
+    }
+}
+
+/* ---- Choosing ---- */
+
+static pl_status start_row(sampler *s, const float *logits, float *max, pl_error *error) {
+    *max = scan_start(s->scan, logits);
+    if (isfinite(*max)) return PL_OK;
+    if (*max < 0) return error_set(error, PL_ERR_INVALID, "logit_bias and ignore_eos leave no token to choose");
+    return error_set(error, PL_ERR_FORMAT,
+                     "the model's logits are NaN or infinite: its weights are damaged, or its values overflowed");
+}
+
+static rank draw(sampler *s, float max, const sample_params *p, uint64_t key) {
+    rank top_k = rank_floor(-INFINITY);
+    if (p->top_k && p->top_k < s->vocab_size) top_k = scan_top(s->scan, p->top_k)[p->top_k - 1];
+    rank min_p = rank_floor(max + (float)exact_log(p->min_p));
+    rank winner = scan_draw(s->scan, MAX(top_k, min_p), p->temperature, key);
+    if (p->top_p >= 1) return winner;
+
+    /* The nucleus is never listed. A winner inside it would also win the nucleus alone; one outside it rules out every
+     * token from its rank down, and the same noise is tried on the rest. That takes about 1 - ln(top_p) draws. */
+    rank best = scan_best(s->scan);
+    double nucleus = winner == best ? 0 : p->top_p * scan_mass(s->scan, top_k);
+    while (winner != best && scan_mass(s->scan, winner + 1) >= nucleus)
+        winner = scan_draw(s->scan, winner + 1, p->temperature, key);
+    return winner;
+}
+
+pl_status sampler_choose(sampler *s, float *logits, const sample_params *params, const sample_history *history,
+                         pl_token *token, pl_error *error) {
+    apply_edits(s, logits, params, history);
+    float max;
+    pl_status status = start_row(s, logits, &max, error);
+    if (status == PL_OK) {
+        bool greedy = params->temperature == 0 || params->top_k == 1 || params->top_p == 0;
+        uint64_t key = noise_key(params->seed, history->count - history->prompt_count);
+        *token = (pl_token)rank_token(greedy ? scan_best(s->scan) : draw(s, max, params, key));
+    }
+    undo_edits(s, logits);
+    return status;
+}
+
+/* ---- Scoring ---- */
+
+static int best_first(const void *a, const void *b) {
+    rank first = *(const rank *)a, second = *(const rank *)b;
+    return (first < second) - (first > second);
+}
+
+pl_status sampler_score(sampler *s, const float *logits, pl_token token, float *logprob, pl_candidate *top,
+                        uint32_t top_count, pl_error *error) {
+    float max;
+    TRY(start_row(s, logits, &max, error));
+    double log_total = max + exact_log(scan_mass(s->scan, rank_floor(-INFINITY)));
+    *logprob = (float)(logits[token] - log_total);
+    if (!top_count) return PL_OK;
+    rank *ranks = scan_top(s->scan, top_count);
+    qsort(ranks, top_count, sizeof *ranks, best_first);
+    for (uint32_t i = 0; i < top_count; i++)
+        top[i] = (pl_candidate){(pl_token)rank_token(ranks[i]), (float)(rank_logit(ranks[i]) - log_total)};
+    return PL_OK;
+}

@@ -1,0 +1,284 @@
+#include "sample/scan.h"
+
+#include <float.h>
+#include <math.h>
+
+#include "base/mem.h"
+#include "sample/noise.h"
+
+enum { BLOCK = NOISE_BLOCK, CHUNK_BLOCKS = 16, CHUNK = CHUNK_BLOCKS * BLOCK };
+
+/* Far more than the rounding of a score, so that rounding never rules a winner out. */
+static const double SCORE_SLACK = 1e-6;
+
+typedef struct {
+    double score;
+    rank rank;
+} contender;
+
+typedef struct {
+    float max;
+    block_noise noise;
+    double most_noise;
+} block_state;
+
+typedef struct {
+    float max;
+    uint32_t listed; /* how many ranks it put at its own offset in `ranks` */
+    double mass;
+    contender best;
+} chunk_state;
+
+struct scan {
+    const vocab_kernels *kernels;
+    pool *threads;
+    uint32_t vocab_size, block_count, chunk_count;
+    block_state *blocks;
+    chunk_state *chunks;
+    rank *ranks;
+
+    const float *logits;
+    float max;
+
+    /* The arguments of the pass under way. */
+    rank cutoff;
+    uint32_t wanted;
+    double temperature;
+    uint64_t noise_key;
+    contender leader;
+};
+
+pl_status scan_create(const vocab_kernels *kernels, pool *threads, uint32_t vocab_size, scan **out, pl_error *error) {
+    scan *s = mem_alloc(1, sizeof *s);
+    if (!s) return error_no_memory(error);
+    *s = (scan){.kernels = kernels, .threads = threads, .vocab_size = vocab_size};
+    s->block_count = (uint32_t)ceil_div(vocab_size, BLOCK);
+    s->chunk_count = (uint32_t)ceil_div(vocab_size, CHUNK);
+    s->blocks = mem_alloc(s->block_count, sizeof *s->blocks);
+    s->chunks = mem_alloc(s->chunk_count, sizeof *s->chunks);
+    s->ranks = mem_alloc(vocab_size, sizeof *s->ranks);
+    if (!s->blocks || !s->chunks || !s->ranks) {
+        scan_destroy(s);
+        return error_no_memory(error);
+    }
+    *out = s;
+    return PL_OK;
+}
+
+void scan_destroy(scan *s) {
+    if (!s) return;
+    mem_free(s->blocks);
+    mem_free(s->chunks);
+    mem_free(s->ranks);
+    mem_free(s);
+}
+
+static uint32_t block_size(const scan *s, uint32_t block) {
+    return MIN(BLOCK, s->vocab_size - block * BLOCK);
+}
+
+static uint32_t end_block(const scan *s, uint32_t chunk) {
+    return MIN((chunk + 1) * CHUNK_BLOCKS, s->block_count);
+}
+
+/* Lists a block's tokens at or above `cutoff`, in id order, and returns how many. */
+static uint32_t list_block(const scan *s, uint32_t block, rank cutoff, rank *out) {
+    float floor = rank_logit(cutoff);
+    if (s->blocks[block].max < floor) return 0;
+    uint32_t offsets[BLOCK], first = block * BLOCK, listed = 0;
+    size_t count = s->kernels->select(s->logits + first, block_size(s, block), floor, offsets);
+    for (size_t i = 0; i < count; i++) {
+        out[listed] = rank_of(s->logits[first + offsets[i]], first + offsets[i]);
+        listed += out[listed] >= cutoff;
+    }
+    return listed;
+}
+
+/* ---- The largest ---- */
+
+static float max_or_nan(float a, float b) {
+    return isnan(a) || a > b ? a : b;
+}
+
+static void find_maxima(void *context, uint32_t chunk, uint32_t thread) {
+    (void)thread;
+    scan *s = context;
+    float max = -INFINITY;
+    for (uint32_t block = chunk * CHUNK_BLOCKS; block < end_block(s, chunk); block++) {
+        s->blocks[block].max = s->kernels->max(s->logits + block * BLOCK, block_size(s, block));
+        max = max_or_nan(max, s->blocks[block].max);
+    }
+    s->chunks[chunk].max = max;
+}
+
+float scan_start(scan *s, const float *logits) {
+    s->logits = logits;
+    pool_for(s->threads, s->chunk_count, find_maxima, s);
+    s->max = -INFINITY;
+    for (uint32_t chunk = 0; chunk < s->chunk_count; chunk++) s->max = max_or_nan(s->max, s->chunks[chunk].max);
+    return s->max;
+}
+
+rank scan_best(const scan *s) {
+    uint32_t token = 0;
+    while (s->chunks[token / CHUNK].max < s->max) token += CHUNK;
+    while (s->blocks[token / BLOCK].max < s->max) token += BLOCK;
+    while (s->logits[token] < s->max) token++;
+    return rank_of(s->max, token);
+}
+
+/* ---- The best few ---- */
+
+static void swap_ranks(rank *a, rank *b) {
+    rank first = *a;
+    *a = *b;
+    *b = first;
+}
+
+/* Quickselect over distinct ranks: brings the best `wanted` to the front, with the worst of those last. */
+static void keep_best(rank *ranks, uint32_t count, uint32_t wanted) {
+    for (uint32_t low = 0, high = count; high - low > 1;) {
+        swap_ranks(&ranks[low + mix_bits((uint64_t)low << 32 | high) % (high - low)], &ranks[high - 1]);
+        uint32_t place = low;
+        for (uint32_t i = low; i < high - 1; i++) {
+            swap_ranks(&ranks[i], &ranks[place]);
+            place += ranks[place] > ranks[high - 1];
+        }
+        swap_ranks(&ranks[place], &ranks[high - 1]);
+        if (place == wanted - 1) return;
+        if (place < wanted)
+            low = place + 1;
+        else
+            high = place;
+    }
+}
+
+static void list_best(void *context, uint32_t chunk, uint32_t thread) {
+    (void)thread;
+    scan *s = context;
+    rank *ranks = s->ranks + chunk * CHUNK;
+    uint32_t listed = 0;
+    for (uint32_t block = chunk * CHUNK_BLOCKS; block < end_block(s, chunk); block++)
+        listed += list_block(s, block, s->cutoff, ranks + listed);
+    if (listed > s->wanted) keep_best(ranks, listed, s->wanted);
+    s->chunks[chunk].listed = MIN(listed, s->wanted);
+}
+
+/* A rank that at least `count` tokens reach, since that many blocks have a largest logit that does. */
+static rank rank_reached_by(const scan *s, uint32_t count) {
+    if (count > s->block_count) return rank_floor(-INFINITY);
+    for (uint32_t block = 0; block < s->block_count; block++) s->ranks[block] = rank_of(s->blocks[block].max, block);
+    keep_best(s->ranks, s->block_count, count);
+    return rank_floor(rank_logit(s->ranks[count - 1]));
+}
+
+rank *scan_top(scan *s, uint32_t count) {
+    s->cutoff = rank_reached_by(s, count);
+    s->wanted = count;
+    pool_for(s->threads, s->chunk_count, list_best, s);
+    uint32_t listed = 0;
+    for (uint32_t chunk = 0; chunk < s->chunk_count; chunk++) {
+        memmove(s->ranks + listed, s->ranks + chunk * CHUNK, s->chunks[chunk].listed * sizeof(rank));
+        listed += s->chunks[chunk].listed;
+    }
+    keep_best(s->ranks, listed, count);
+    return s->ranks;
+}
+
+/* ---- Probability mass ---- */
+
+static float block_mass(const scan *s, uint32_t block) {
+    if (s->cutoff == rank_floor(-INFINITY))
+        return s->kernels->exp_sum(s->logits + block * BLOCK, block_size(s, block), s->max, 1, NULL);
+    rank ranks[BLOCK];
+    float logits[BLOCK];
+    uint32_t count = list_block(s, block, s->cutoff, ranks);
+    for (uint32_t i = 0; i < count; i++) logits[i] = s->logits[rank_token(ranks[i])];
+    return count ? s->kernels->exp_sum(logits, count, s->max, 1, NULL) : 0;
+}
+
+static void sum_mass(void *context, uint32_t chunk, uint32_t thread) {
+    (void)thread;
+    scan *s = context;
+    double mass = 0;
+    for (uint32_t block = chunk * CHUNK_BLOCKS; block < end_block(s, chunk); block++) mass += block_mass(s, block);
+    s->chunks[chunk].mass = mass;
+}
+
+double scan_mass(scan *s, rank cutoff) {
+    s->cutoff = cutoff;
+    pool_for(s->threads, s->chunk_count, sum_mass, s);
+    double mass = 0;
+    for (uint32_t chunk = 0; chunk < s->chunk_count; chunk++) mass += s->chunks[chunk].mass;
+    return mass;
+}
+
+/* ---- Gumbel-max ---- */
+
+static contender better(contender a, contender b) {
+    return a.score > b.score || (a.score == b.score && a.rank > b.rank) ? a : b;
+}
+
+static contender contend(const scan *s, rank token, double noise) {
+    return (contender){((double)rank_logit(token) - s->max) / s->temperature + noise, token};
+}
+
+static bool block_is_cut(const scan *s, uint32_t block) {
+    return s->blocks[block].max < rank_logit(s->cutoff);
+}
+
+/* Each block's luckiest token is cheap to score, and the best of them is a bar that few others can reach. */
+static void try_luckiest(void *context, uint32_t chunk, uint32_t thread) {
+    (void)thread;
+    scan *s = context;
+    contender best = s->leader;
+    for (uint32_t block = chunk * CHUNK_BLOCKS; block < end_block(s, chunk); block++) {
+        if (block_is_cut(s, block)) continue;
+        block_state *state = &s->blocks[block];
+        state->noise = noise_of_block(s->noise_key, block);
+        uint32_t token = state->noise.luckiest;
+        state->most_noise = noise_of_token(&state->noise, token);
+        if (token >= s->vocab_size) continue;
+        rank luckiest = rank_of(s->logits[token], token);
+        if (luckiest >= s->cutoff) best = better(best, contend(s, luckiest, state->most_noise));
+    }
+    s->chunks[chunk].best = best;
+}
+
+/* Below this rank, even `noise` does not lift a token to `score`. */
+static rank rank_to_reach(const scan *s, double score, double noise) {
+    double logit = s->max + s->temperature * (score - noise - SCORE_SLACK);
+    return rank_floor(nextafterf((float)MIN(MAX(logit, -FLT_MAX), FLT_MAX), -FLT_MAX));
+}
+
+static void try_the_rest(void *context, uint32_t chunk, uint32_t thread) {
+    (void)thread;
+    scan *s = context;
+    contender best = s->leader;
+    for (uint32_t block = chunk * CHUNK_BLOCKS; block < end_block(s, chunk); block++) {
+        if (block_is_cut(s, block)) continue;
+        const block_state *state = &s->blocks[block];
+        rank ranks[BLOCK], bar = rank_to_reach(s, best.score, state->most_noise);
+        uint32_t count = list_block(s, block, MAX(bar, s->cutoff), ranks);
+        for (uint32_t i = 0; i < count; i++)
+            best = better(best, contend(s, ranks[i], noise_of_token(&state->noise, rank_token(ranks[i]))));
+    }
+    s->chunks[chunk].best = best;
+}
+
+static void challenge_leader(scan *s, pool_task challengers) {
+    pool_for(s->threads, s->chunk_count, challengers, s);
+    for (uint32_t chunk = 0; chunk < s->chunk_count; chunk++) s->leader = better(s->leader, s->chunks[chunk].best);
+}
+
+rank scan_draw(scan *s, rank cutoff, float temperature, uint64_t noise_key) {
+    s->cutoff = cutoff;
+    s->temperature = temperature;
+    s->noise_key = noise_key;
+    rank best = scan_best(s);
+    block_noise noise = noise_of_block(noise_key, rank_token(best) / BLOCK);
+    s->leader = contend(s, best, noise_of_token(&noise, rank_token(best)));
+    challenge_leader(s, try_luckiest);
+    challenge_leader(s, try_the_rest);
+    return s->leader.rank;
+}
