@@ -1,0 +1,203 @@
+#include "engine/engine.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/mem.h"
+#include "engine/step.h"
+
+/* What other threads have asked for since the last step. */
+typedef struct {
+    request *arrivals, *last_arrival;
+    request *departures;
+    bool cancellations, stop;
+} inbox;
+
+struct engine {
+    stepper stepper;
+    pthread_t thread;
+    bool started;
+    int event_fd;
+
+    pthread_mutex_t lock; /* guards the rest, and is never held across a step */
+    pthread_cond_t wake;
+    inbox inbox;
+    uint32_t unfinished; /* requests, in the inbox too */
+    sched_load load;
+    kv_usage usage;
+    uint64_t steps;
+};
+
+/* ---- The engine thread ---- */
+
+static inbox take_inbox(engine *e) {
+    pthread_mutex_lock(&e->lock);
+    const inbox *in = &e->inbox;
+    while (stepper_is_idle(&e->stepper) && !in->arrivals && !in->departures && !in->stop)
+        pthread_cond_wait(&e->wake, &e->lock);
+    inbox taken = e->inbox;
+    e->inbox = (inbox){0};
+    pthread_mutex_unlock(&e->lock);
+    return taken;
+}
+
+/* The load goes out first, so that whoever has read PL_EVENT_DONE finds that request's place free. */
+static void publish(engine *e) {
+    stepper *s = &e->stepper;
+    pthread_mutex_lock(&e->lock);
+    for (const request *r = s->finished; r; r = r->next_finished) e->unfinished--;
+    e->load = sched_get_load(s->scheduler);
+    e->usage = kv_get_usage(s->cache);
+    e->steps = s->steps;
+    pthread_mutex_unlock(&e->lock);
+    for (; s->finished; s->finished = s->finished->next_finished) request_emit_done(s->finished);
+    if (s->has_news) eventfd_write(e->event_fd, 1);
+    s->has_news = false;
+}
+
+static void handle_inbox(engine *e, const inbox *in) {
+    for (request *r = in->arrivals; r; r = r->next_arrival) stepper_add(&e->stepper, r);
+    if (!in->cancellations) return;
+    stepper_finish_cancelled(&e->stepper);
+    publish(e);
+    for (request *r = in->departures, *next; r; r = next) {
+        next = r->next_departure;
+        request_destroy(r, e->stepper.cache);
+    }
+    publish(e);
+}
+
+static void *engine_main(void *argument) {
+    engine *e = argument;
+    for (;;) {
+        inbox in = take_inbox(e);
+        handle_inbox(e, &in);
+        if (in.stop) return NULL;
+        if (stepper_is_idle(&e->stepper)) continue;
+        stepper_plan(&e->stepper);
+        publish(e);
+        stepper_run(&e->stepper);
+        publish(e);
+    }
+}
+
+/* ---- Other threads ---- */
+
+static pl_status start(engine *e, const engine_config *config, pl_error *error) {
+    TRY(stepper_init(&e->stepper, config, error));
+    e->event_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    if (e->event_fd < 0) return error_set(error, PL_ERR_IO, "cannot create an eventfd: %s", strerror(errno));
+    int failure = thread_start(&e->thread, engine_main, e);
+    if (failure) return error_set(error, PL_ERR_MEMORY, "cannot start the engine thread: %s", strerror(failure));
+    e->started = true;
+    return PL_OK;
+}
+
+pl_status engine_create(const engine_config *config, engine **out, pl_error *error) {
+    engine *e = mem_zalloc(1, sizeof *e);
+    if (!e) return error_no_memory(error);
+    e->event_fd = -1;
+    pthread_mutex_init(&e->lock, NULL);
+    pthread_cond_init(&e->wake, NULL);
+    pl_status status = start(e, config, error);
+    if (status == PL_OK)
+        *out = e;
+    else
+        engine_destroy(e);
+    return status;
+}
+
+static void unlock_and_wake(engine *e) {
+    pthread_cond_signal(&e->wake);
+    pthread_mutex_unlock(&e->lock);
+}
+
+void engine_destroy(engine *e) {
+    if (!e) return;
+    if (e->started) {
+        pthread_mutex_lock(&e->lock);
+        e->inbox.stop = true;
+        unlock_and_wake(e);
+        pthread_join(e->thread, NULL);
+    }
+    if (e->event_fd >= 0) close(e->event_fd);
+    stepper_free(&e->stepper);
+    pthread_cond_destroy(&e->wake);
+    pthread_mutex_destroy(&e->lock);
+    mem_free(e);
+}
+
+/* Under the lock. A request that the next step will admit does not count as waiting. */
+static pl_status check_room(const engine *e, pl_error *error) {
+    const engine_config *config = &e->stepper.config;
+    uint64_t places = e->load.short_of_pages ? e->load.running : config->max_running;
+    if (e->unfinished < places + config->max_waiting) return PL_OK;
+    return error_set(error, PL_ERR_BUSY, "the queue is full: the limit is %u waiting requests; try again later",
+                     config->max_waiting);
+}
+
+pl_status engine_check_room(engine *e, pl_error *error) {
+    pthread_mutex_lock(&e->lock);
+    pl_status status = check_room(e, error);
+    pthread_mutex_unlock(&e->lock);
+    return status;
+}
+
+pl_status engine_submit(engine *e, const request_spec *spec, request **out, pl_error *error) {
+    request *r = request_create(&e->stepper.config, spec);
+    if (!r) return error_no_memory(error);
+    timeline_end_phase(&r->timeline, PHASE_TOKENIZE, clock_now_us());
+    pthread_mutex_lock(&e->lock);
+    pl_status status = check_room(e, error);
+    if (status == PL_OK) {
+        *(e->inbox.arrivals ? &e->inbox.last_arrival->next_arrival : &e->inbox.arrivals) = r;
+        e->inbox.last_arrival = r;
+        e->unfinished++;
+        *out = r;
+    }
+    unlock_and_wake(e);
+    if (status != PL_OK) request_destroy(r, NULL);
+    return status;
+}
+
+/* Under the lock. */
+static void mark_cancelled(engine *e, request *r) {
+    atomic_store(&r->cancelled, true);
+    e->inbox.cancellations = true;
+}
+
+void engine_cancel(engine *e, request *r) {
+    pthread_mutex_lock(&e->lock);
+    mark_cancelled(e, r);
+    unlock_and_wake(e);
+}
+
+void engine_release(engine *e, request *r) {
+    pthread_mutex_lock(&e->lock);
+    mark_cancelled(e, r);
+    r->next_departure = e->inbox.departures;
+    e->inbox.departures = r;
+    unlock_and_wake(e);
+}
+
+pl_engine_load engine_get_load(engine *e) {
+    pthread_mutex_lock(&e->lock);
+    pl_engine_load load = {
+        .size = sizeof load,
+        .running = e->load.running,
+        .waiting = e->unfinished - e->load.running,
+        .kv_tokens_live = (uint64_t)e->usage.live * PAGE_TOKENS,
+        .kv_tokens_cached = (uint64_t)e->usage.cached * PAGE_TOKENS,
+        .steps = e->steps,
+        .preemptions = e->load.preemptions,
+    };
+    pthread_mutex_unlock(&e->lock);
+    return load;
+}
+
+int engine_event_fd(const engine *e) {
+    return e->event_fd;
+}

@@ -1,0 +1,60 @@
+/* The engine thread and the way to it. That thread alone touches the runner, the scheduler, the cache and the sampler;
+ * any other may call the functions here. It sleeps while there is nothing to do. */
+#pragma once
+
+#include "model/runner.h"
+#include "sample/sampler.h"
+#include "tokenizer/tokenizer.h"
+
+typedef struct engine engine;
+typedef struct request request;
+
+/* All that it points to must outlive the engine. */
+typedef struct {
+    runner *runner; /* takes max_running + ubatch_size rows, and at least max_running logit rows */
+    const vocab_kernels *vocab;
+    pool *threads;
+    const tokenizer *tokenizer;
+    const pl_token *end_tokens;
+    uint32_t end_token_count;
+    uint32_t max_running, max_waiting, ubatch_size;
+    bool op_timing;
+} engine_config;
+
+/* Already validated: ids are in the vocabulary, and the prompt and max_tokens together fit the pool. All is copied. */
+typedef struct {
+    const pl_token *prompt;
+    uint32_t prompt_count, max_tokens;
+    sample_params sampling;
+    bool ignore_eos;
+    const pl_string *stops; /* UTF-8, and not empty */
+    uint32_t stop_count;
+    unsigned decode_flags; /* DECODE_*, for the output */
+    bool logprobs, prompt_logprobs;
+    uint32_t top_logprobs;
+    bool cache_prompt;
+    pl_string cache_salt;
+    const request *sibling; /* unreleased, or NULL; its cache_prompt and cache_salt apply instead */
+    int64_t t_entry_us;
+} request_spec;
+
+pl_status engine_create(const engine_config *config, engine **out, pl_error *error);
+
+/* Every request must have been released. */
+void engine_destroy(engine *e);
+
+/* PL_ERR_BUSY if a submit would be refused now. */
+pl_status engine_check_room(engine *e, pl_error *error);
+
+pl_status engine_submit(engine *e, const request_spec *spec, request **out, pl_error *error);
+void engine_cancel(engine *e, request *r);
+
+/* Cancels the request and leaves it to the engine thread to free. */
+void engine_release(engine *e, request *r);
+
+pl_engine_load engine_get_load(engine *e);
+int engine_event_fd(const engine *e);
+
+/* As pl_request_next, with all text in `text`. */
+const pl_event *request_next(request *r, int timeout_ms);
+const pl_token *request_prompt(const request *r, size_t *count);

@@ -1,0 +1,31 @@
+/* One request's events, from the engine thread to one reader. Two buffers change hands, so a reader that keeps up
+ * causes no allocation, and one that does not never holds up the engine. */
+#pragma once
+
+#include <pthread.h>
+
+#include "base/buf.h"
+
+typedef struct {
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    buf posted; /* under the lock */
+    bool closed;
+    pl_event last; /* PL_EVENT_DONE, kept apart so that it cannot fail */
+
+    buf taken; /* the rest is the reader's */
+    size_t read_at;
+    pl_event current;
+    bool last_was_read;
+} mailbox;
+
+void mailbox_init(mailbox *m);
+void mailbox_free(mailbox *m);
+
+/* Copies the event with its text and alternatives. False when out of memory. */
+bool mailbox_post(mailbox *m, const pl_event *event);
+
+/* What the last event points to must live as long as the mailbox. */
+void mailbox_close(mailbox *m, const pl_event *last);
+
+const pl_event *mailbox_next(mailbox *m, int timeout_ms);

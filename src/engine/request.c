@@ -1,0 +1,166 @@
+#include "engine/request.h"
+
+#include <math.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "base/clock.h"
+#include "base/mem.h"
+#include "engine/stops.h"
+
+static family *join_family(const request_spec *spec) {
+    static _Atomic uint64_t private_families;
+    if (spec->sibling) {
+        atomic_fetch_add(&spec->sibling->family->members, 1);
+        return spec->sibling->family;
+    }
+    family *f = mem_alloc(1, sizeof *f);
+    if (!f) return NULL;
+    /* Aiming a collision at a salt takes knowing it, and whoever does can simply use it. */
+    XXH128_hash_t hash = XXH3_128bits(spec->cache_salt.data, spec->cache_salt.length);
+    f->salt = (kv_salt){{hash.low64, hash.high64}, spec->cache_prompt ? 0 : atomic_fetch_add(&private_families, 1) + 1};
+    atomic_init(&f->members, 1);
+    return f;
+}
+
+static bool copy_prompt(request *r, const request_spec *spec) {
+    size_t longest = (size_t)spec->prompt_count + spec->max_tokens;
+    r->tokens = mem_alloc(longest, sizeof *r->tokens);
+    r->sequence = (sched_sequence){
+        .tokens = r->tokens,
+        .prompt_count = spec->prompt_count,
+        .known = spec->prompt_count,
+        .logits_from = spec->prompt_logprobs ? 0 : spec->prompt_count - (spec->max_tokens > 0),
+        .kv = {.salt = r->family->salt, .pages = mem_alloc(ceil_div(longest, PAGE_TOKENS), sizeof(uint32_t))},
+    };
+    if (!r->tokens || !r->sequence.kv.pages) return false;
+    memcpy(r->tokens, spec->prompt, spec->prompt_count * sizeof *r->tokens);
+    return true;
+}
+
+static bool copy_sampling(request *r, const engine_config *config, const request_spec *spec) {
+    size_t count = spec->sampling.bias_count;
+    r->bias = mem_alloc(count + config->end_token_count, sizeof *r->bias);
+    r->top = mem_alloc(spec->top_logprobs, sizeof *r->top);
+    if (!r->bias || !r->top) return false;
+    if (count) memcpy(r->bias, spec->sampling.bias, count * sizeof *r->bias);
+    for (uint32_t i = 0; spec->ignore_eos && i < config->end_token_count; i++)
+        r->bias[count++] = (pl_logit_bias){config->end_tokens[i], -INFINITY};
+    r->sampling = spec->sampling;
+    r->sampling.bias = r->bias;
+    r->sampling.bias_count = count;
+    return true;
+}
+
+static bool copy_stops(request *r, const request_spec *spec) {
+    r->stops = mem_alloc(spec->stop_count, sizeof *r->stops);
+    for (uint32_t i = 0; i < spec->stop_count; i++)
+        buf_append(&r->stop_text, spec->stops[i].data, spec->stops[i].length);
+    if (!r->stops || r->stop_text.failed) return false;
+    for (const char *text = r->stop_text.data; r->stop_count < spec->stop_count; r->stop_count++) {
+        r->stops[r->stop_count] = (pl_string){text, spec->stops[r->stop_count].length};
+        text += spec->stops[r->stop_count].length;
+    }
+    return true;
+}
+
+request *request_create(const engine_config *config, const request_spec *spec) {
+    request *r = mem_zalloc(1, sizeof *r);
+    if (!r) return NULL;
+    r->max_tokens = spec->max_tokens;
+    r->top_logprobs = spec->top_logprobs;
+    r->logprobs = spec->logprobs;
+    r->prompt_logprobs = spec->prompt_logprobs;
+    r->prompt_decoder = token_decoder_start(config->tokenizer, DECODE_SHOW_CONTROL | DECODE_TEXT_START);
+    r->decoder = token_decoder_start(config->tokenizer, spec->decode_flags);
+    r->stop_index = -1;
+    timeline_init(&r->timeline, spec->t_entry_us, spec->prompt_count);
+    mailbox_init(&r->mailbox);
+    r->family = join_family(spec);
+    if (r->family && copy_prompt(r, spec) && copy_sampling(r, config, spec) && copy_stops(r, spec)) return r;
+    request_destroy(r, NULL);
+    return NULL;
+}
+
+void request_destroy(request *r, kv_cache *cache) {
+    if (r->family && atomic_fetch_sub(&r->family->members, 1) == 1) {
+        if (cache && r->family->salt.family) kv_forget(cache, &r->family->salt);
+        mem_free(r->family);
+    }
+    mem_free(r->tokens);
+    mem_free(r->sequence.kv.pages);
+    mem_free(r->bias);
+    mem_free(r->top);
+    mem_free(r->stops);
+    buf_free(&r->stop_text);
+    buf_free(&r->unsent);
+    mailbox_free(&r->mailbox);
+    mem_free(r);
+}
+
+const pl_event *request_next(request *r, int timeout_ms) {
+    return mailbox_next(&r->mailbox, timeout_ms);
+}
+
+const pl_token *request_prompt(const request *r, size_t *count) {
+    *count = r->sequence.prompt_count;
+    return r->tokens;
+}
+
+/* ---- Events ---- */
+
+/* Sends the first `length` bytes of the unsent text with the event. */
+static pl_status post(request *r, pl_event *event, size_t length) {
+    event->t_us = clock_now_us();
+    event->text = (pl_string){r->unsent.data, length};
+    event->top = r->top;
+    event->top_count = isnan(event->logprob) ? 0 : r->top_logprobs;
+    if (r->unsent.failed || !mailbox_post(&r->mailbox, event)) return error_no_memory(&r->error);
+    buf_drop_front(&r->unsent, length);
+    return PL_OK;
+}
+
+pl_status request_emit_prompt_token(request *r, uint32_t position, float logprob) {
+    const tokenizer *t = r->prompt_decoder.tokenizer;
+    pl_token token = r->tokens[position];
+    bool added_bos = position == 0 && tokenizer_adds_bos(t) && token == tokenizer_bos(t);
+    if (!added_bos) token_decoder_push(&r->prompt_decoder, token, &r->unsent);
+    if (position + 1 == r->sequence.prompt_count) token_decoder_finish(&r->prompt_decoder, &r->unsent);
+    return post(r, &(pl_event){.kind = PL_EVENT_PROMPT_TOKEN, .token = token, .logprob = logprob}, r->unsent.length);
+}
+
+pl_status request_emit_token(request *r, pl_token token, float logprob, bool is_end) {
+    r->tokens[r->sequence.known++] = token;
+    if (!is_end) token_decoder_push(&r->decoder, token, &r->unsent);
+    stop_verdict verdict = stops_scan(r->stops, r->stop_count, r->unsent.data, r->unsent.length);
+    r->stop_index = verdict.index;
+    pl_event event = {.kind = PL_EVENT_TOKEN, .token = token, .logprob = logprob};
+    TRY(post(r, &event, verdict.length));
+    timeline_note_token(&r->timeline, event.t_us);
+    return PL_OK;
+}
+
+void request_emit_done(request *r) {
+    pl_stats *stats = &r->timeline.stats;
+    if (r->stop_index >= 0)
+        buf_truncate(&r->unsent, 0);
+    else
+        token_decoder_finish(&r->decoder, &r->unsent);
+    if (r->unsent.failed) {
+        stats->finish = PL_FINISH_ERROR;
+        (void)error_no_memory(&r->error);
+    }
+    pl_event done = {
+        .size = sizeof(pl_event),
+        .kind = PL_EVENT_DONE,
+        .t_us = r->finished_us,
+        .text = {buf_text(&r->unsent), r->unsent.length},
+        .reasoning = {"", 0},
+        .token = TOKEN_NONE,
+        .logprob = NAN,
+        .stats = stats,
+        .stop_index = r->stop_index,
+        .error = stats->finish == PL_FINISH_ERROR ? &r->error : NULL,
+    };
+    mailbox_close(&r->mailbox, &done);
+}

@@ -1,0 +1,62 @@
+/* Inside the engine: one request's state, and how its tokens become events. The submitting thread creates it; once it
+ * is queued, all but the marked fields belong to the engine thread, which also destroys it. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "engine/engine.h"
+#include "engine/mailbox.h"
+#include "engine/timeline.h"
+#include "sched/sched.h"
+
+/* A request and its siblings. */
+typedef struct {
+    _Atomic uint32_t members;
+    kv_salt salt;
+} family;
+
+struct request {
+    sched_sequence sequence; /* first, so that a pointer to it is a pointer to the request */
+    pl_token *tokens;        /* room for the prompt, which any thread may read, and the longest output */
+    family *family;
+
+    uint32_t max_tokens, top_logprobs;
+    bool logprobs, prompt_logprobs;
+    sample_params sampling;
+    pl_logit_bias *bias;
+    pl_candidate *top; /* scratch */
+    pl_string *stops;
+    uint32_t stop_count;
+    buf stop_text;
+
+    token_decoder prompt_decoder, decoder;
+    buf unsent; /* text that may be the start of a stop string */
+    int32_t stop_index;
+    pl_error error;
+    timeline timeline;
+    int64_t finished_us;
+
+    mailbox mailbox;                        /* shared with the reader */
+    _Atomic bool cancelled;                 /* any thread sets it */
+    request *next_arrival, *next_departure; /* under the engine's lock */
+    request *next_finished;
+};
+
+static inline request *request_of(sched_sequence *sequence) {
+    return (request *)sequence;
+}
+
+/* NULL when out of memory. */
+request *request_create(const engine_config *config, const request_spec *spec);
+
+/* The last of a private family takes its pages out of `cache`, which may be NULL if it never ran. */
+void request_destroy(request *r, kv_cache *cache);
+
+/* These report failure in r->error. An event's alternatives are in r->top. */
+pl_status request_emit_prompt_token(request *r, uint32_t position, float logprob);
+
+/* Appends the token to the sequence. Sets stop_index if it completes a stop string. An end token gives no text. */
+pl_status request_emit_token(request *r, pl_token token, float logprob, bool is_end);
+
+/* Sends PL_EVENT_DONE, once the timeline is finished. */
+void request_emit_done(request *r);

@@ -1,0 +1,27 @@
+/* A request's statistics as they build up. The caller reads the clock at each boundary and names the phase that ended
+ * there, so the phases tile the time to the first token. */
+#pragma once
+
+#include "kv/cache.h"
+
+typedef enum { PHASE_TOKENIZE, PHASE_QUEUE, PHASE_KV_RESET, PHASE_EMBED, PHASE_PREFILL, PHASE_SAMPLE } phase;
+
+typedef struct {
+    pl_stats stats;
+    pl_op_time ops[RUNNER_MAX_OPS];
+    int64_t mark_us;     /* the last boundary */
+    int64_t admitted_us; /* 0 while it has never left the queue */
+} timeline;
+
+void timeline_init(timeline *t, int64_t t_entry_us, uint32_t prompt_tokens);
+
+/* These three do nothing after the first token. */
+void timeline_end_phase(timeline *t, phase ended, int64_t now_us);
+void timeline_note_start(timeline *t, const kv_hit *hit, uint32_t reused, int64_t from_us, int64_t until_us);
+void timeline_note_pass(timeline *t, uint32_t rows, int64_t step_began_us, int64_t pass_began_us,
+                        const batch_result *result);
+
+void timeline_note_token(timeline *t, int64_t now_us);
+
+/* If there was no token, the time since the last boundary goes to the queue and the window closes here. */
+void timeline_finish(timeline *t, pl_finish finish, int64_t now_us);
