@@ -66,6 +66,11 @@ typedef struct pl_engine_options {
     uint32_t ubatch_size;      /* the most prompt tokens in one step [512] */
     bool op_timing;            /* fills pl_stats.ops, at some cost in speed */
     bool trust_special_text;   /* control tokens spelled out in a chat message act as control tokens */
+    /* What one chat may cost. Past a limit it is refused with PL_ERR_INVALID. */
+    uint32_t max_json_depth;     /* [128] */
+    uint32_t max_template_depth; /* [512] */
+    uint64_t max_template_steps; /* [200 million] */
+    uint64_t max_template_bytes; /* of output [256 MiB] */
     /* Called only inside pl_engine_create, on the calling thread. Either may be NULL. */
     void (*on_notice)(void *user, const char *message);
     bool (*on_progress)(void *user, double share_loaded); /* false cancels the load */
@@ -86,6 +91,9 @@ typedef struct pl_engine_info {
     uint32_t vocab_size, trained_context;
     uint32_t threads, context_size, kv_tokens, max_running, max_waiting, ubatch_size;
     pl_token bos_token, eos_token; /* -1 when there is none */
+    /* What PL_MODEL_DEFAULT stands for. */
+    float temperature, top_p, min_p, repeat_penalty;
+    int32_t top_k;
 } pl_engine_info;
 
 /* A snapshot of the load. Set `size` before the call. */
@@ -150,6 +158,8 @@ typedef struct pl_logit_bias {
 #define PL_MODEL_DEFAULT (-1)
 #define PL_NO_LIMIT UINT32_MAX
 
+enum { PL_MAX_STOPS = 256, PL_MAX_STOP_BYTES = 1024, PL_MAX_TOP_LOGPROBS = 1024 };
+
 /* Everything is copied by pl_request_submit. */
 typedef struct pl_request_options {
     size_t size;
@@ -158,7 +168,7 @@ typedef struct pl_request_options {
     pl_string chat; /* JSON: {"messages": [...]}, optionally with "tools" and "chat_template_kwargs" */
     pl_string text; /* continued as it is, after BOS if the model uses one */
     const pl_token *tokens;
-    const pl_request *sibling; /* an unreleased request: takes its prompt and shares its prefill */
+    const pl_request *sibling; /* an unreleased request: shares its prompt, cache settings and prefill */
     size_t token_count;
 
     uint32_t max_tokens; /* clamped to the context; 0 only computes the prompt */
