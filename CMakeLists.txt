@@ -52,6 +52,11 @@ list(FILTER command_sources EXCLUDE REGEX "/cli/main\\.c$")
 add_library(paceline_internal STATIC ${command_sources})
 target_link_libraries(paceline_internal PUBLIC paceline_objects PkgConfig::COMMAND_DEPS)
 
+include(cmake/embed.cmake)
+embed_text(paceline_internal bench_passage_txt ${PROJECT_SOURCE_DIR}/src/bench/data/passage.txt)
+embed_text(paceline_internal bench_edit_txt ${PROJECT_SOURCE_DIR}/src/bench/data/edit.txt)
+embed_text(paceline_internal bench_recipes_json ${PROJECT_SOURCE_DIR}/src/bench/data/recipes.json)
+
 add_executable(paceline_command src/cli/main.c)
 set_target_properties(paceline_command PROPERTIES OUTPUT_NAME paceline)
 target_link_libraries(paceline_command PRIVATE paceline_internal)

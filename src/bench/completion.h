@@ -1,0 +1,39 @@
+/* Requests to /completion, the same for every server, and the checks that a reply did the work that was asked. */
+#pragma once
+
+#include "bench/client.h"
+
+typedef struct {
+    uint32_t tokens; /* to generate, at most */
+    bool exactly;    /* end tokens are banned */
+    bool cache, stream;
+} completion_options;
+
+/* What the server says that it did. */
+typedef struct {
+    double prompt_tokens, prompt_ms; /* cached tokens left out */
+    double tokens, decode_ms;        /* from the first token to the last, so tokens - 1 passes */
+} completion_timings;
+
+/* A greedy request. `prompt` is a text or an array of ids. The request is NULL if memory ran out. */
+http_call completion_call(json_t *prompt, const completion_options *options);
+
+/* Reads a finished call, and fails if the reply shows that an option was not honoured. */
+pl_status completion_read(const http_call *call, const completion_options *options, completion_timings *out,
+                          pl_error *error);
+
+/* Whether the reply opens a reasoning block and puts something in it. */
+bool completion_thinks(const http_call *call);
+
+/* The raw record of a finished call; NULL if memory ran out. */
+json_t *completion_record(const http_call *call);
+
+/* The figures of streams that were sent at once. */
+typedef struct {
+    double rate;                       /* tokens a second, in total */
+    bool overlapped;                   /* false: they did not decode together, so `rate` includes their waiting */
+    double first_ms[2], between_ms[2]; /* p50 and p95 */
+} stream_figures;
+
+/* Each stream generated `tokens`. False if memory ran out. */
+bool completion_stream_figures(const http_call *calls, size_t count, uint32_t tokens, stream_figures *out);

@@ -1,0 +1,247 @@
+#include "bench/measure.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "base/mem.h"
+#include "bench/completion.h"
+#include "bench/json_build.h"
+#include "bench/prompts.h"
+
+#define WARM_UP_TEXT "A short warm-up: one small prompt and a few tokens."
+
+enum { WARM_UP_TOKENS = 8 };
+
+/* One repetition of a workload. */
+typedef struct {
+    const workload *work;
+    uint32_t rep;
+    completion_options options;
+    http_call *calls;
+    completion_timings *timings;
+    size_t count;
+} repetition;
+
+static const char *config_name(const server_visit *v) {
+    return v->results->plan->configs[v->config].name;
+}
+
+static void show_progress(const server_visit *v, const char *doing) {
+    const bench_plan *plan = v->results->plan;
+    double within = (double)v->workloads_done / (double)(plan->workload_count + 1);
+    double visits = (double)(v->round * plan->config_count + v->config) + within;
+    char detail[256];
+    snprintf(detail, sizeof detail, "round %u/%u, %s: %s", v->round + 1, plan->rounds, config_name(v), doing);
+    v->observer->progress(v->observer->user, visits / (double)(plan->rounds * plan->config_count), detail);
+}
+
+/* Says it now, and again under the table. */
+static void add_note(const server_visit *v, const workload *work, const char *text) {
+    char note[400];
+    snprintf(note, sizeof note, "%s, %s: %s", config_name(v), work->name, text);
+    if (words_contain(&v->results->notes, note)) return;
+    words_add(&v->results->notes, note);
+    notice_send(&v->observer->notices, "%s", note);
+}
+
+static void add_sample(const server_visit *v, const char *name, const char *suffix, bench_unit unit, double value,
+                       uint64_t text_hash) {
+    char row[sizeof(((bench_row *)0)->name)];
+    snprintf(row, sizeof row, "%s%s", name, suffix);
+    results_add(v->results, row, unit, v->config, (sample){v->round, value, text_hash});
+}
+
+static void mark_skipped(const server_visit *v, const workload *work, const char *why) {
+    const char *rows[] = {work->prompt_row, work->kind == WORK_TURNS ? "turns, warm" : work->name};
+    for (size_t i = !*work->prompt_row; i < COUNT_OF(rows); i++) {
+        bench_cell *cell = results_cell(v->results, rows[i], work->kind == WORK_TURNS ? UNIT_MS : UNIT_RATE, v->config);
+        if (cell) snprintf(cell->skipped, sizeof cell->skipped, "%.*s", (int)sizeof cell->skipped - 1, why);
+    }
+}
+
+static pl_status keep_record(const server_visit *v, const char *name, uint32_t rep, const http_call *call,
+                             pl_error *error) {
+    json_t *record = json_pack("{ss si}", "workload", name, "rep", (int)rep + 1);
+    record = json_build_members(record, completion_record(call));
+    return json_array_append_new(json_object_get(v->record, "requests"), record) ? error_no_memory(error) : PL_OK;
+}
+
+static double wall_ms(const http_call *call) {
+    return (double)MAX(call->done_us - call->sent_us, 1) / 1000;
+}
+
+/* ---- From replies to figures ---- */
+
+static uint64_t hash_texts(const repetition *r) {
+    uint64_t hash = 0;
+    for (size_t i = 0; i < r->count; i++)
+        hash = XXH3_64bits_withSeed(buf_text(&r->calls[i].text), r->calls[i].text.length, hash);
+    return hash | 1;
+}
+
+static void add_rates(const server_visit *v, const repetition *r) {
+    double decoded = 0, decode_ms = 0;
+    for (size_t i = 0; i < r->count; i++) {
+        if (r->timings[i].tokens < 2) continue;
+        decoded += r->timings[i].tokens - 1;
+        decode_ms += r->timings[i].decode_ms;
+    }
+    if (*r->work->prompt_row)
+        add_sample(v, r->work->prompt_row, "", UNIT_RATE, r->timings->prompt_tokens * 1000 / r->timings->prompt_ms,
+                   r->work->decode_tokens == 1 ? hash_texts(r) : 0);
+    if (decoded > 0)
+        add_sample(v, r->work->name, "", UNIT_RATE, decoded * 1000 / decode_ms, hash_texts(r));
+    else if (r->work->kind == WORK_CHAT)
+        mark_skipped(v, r->work, "the reply ended at its first token");
+}
+
+static pl_status add_stream_figures(const server_visit *v, const repetition *r, pl_error *error) {
+    stream_figures f;
+    if (!completion_stream_figures(r->calls, r->count, r->work->decode_tokens, &f)) return error_no_memory(error);
+    const char *name = r->work->name;
+    if (!f.overlapped && r->count > 1)
+        add_note(v, r->work, "the streams did not decode together, so the rate includes waiting (is -np too low?)");
+    add_sample(v, name, "", UNIT_RATE, f.rate, hash_texts(r));
+    add_sample(v, name, ", first token p50", UNIT_MS, f.first_ms[0], 0);
+    add_sample(v, name, ", first token p95", UNIT_MS, f.first_ms[1], 0);
+    add_sample(v, name, ", inter-token p50", UNIT_MS, f.between_ms[0], 0);
+    add_sample(v, name, ", inter-token p95", UNIT_MS, f.between_ms[1], 0);
+    return PL_OK;
+}
+
+static void add_turn_times(const server_visit *v, const repetition *r) {
+    double warm_ms = 0;
+    for (size_t i = 1; i < r->count; i++) {
+        warm_ms += wall_ms(&r->calls[i]) / (double)(r->count - 1);
+        if (r->timings[i].prompt_tokens >= (double)json_array_size(json_object_get(r->calls[i].request, "prompt")))
+            add_note(v, r->work, "a later turn reused nothing from the cache");
+    }
+    add_sample(v, r->work->name, ", cold", UNIT_MS, wall_ms(&r->calls[0]), 0);
+    add_sample(v, r->work->name, ", warm", UNIT_MS, warm_ms, hash_texts(r));
+}
+
+/* ---- Running a workload ---- */
+
+static pl_status make_calls(const server_visit *v, repetition *r, const json_t *prompts, pl_error *error) {
+    for (size_t i = 0; i < r->count; i++) {
+        r->calls[i] = completion_call(json_array_get(prompts, i), &r->options);
+        if (!r->calls[i].request) return error_no_memory(error);
+    }
+    if (r->options.stream) TRY(client_exchange(&v->client, r->calls, r->count, error));
+    for (size_t i = 0; i < r->count; i++) {
+        if (!r->options.stream) TRY(client_exchange(&v->client, &r->calls[i], 1, error));
+        TRY(keep_record(v, r->work->name, r->rep, &r->calls[i], error));
+        TRY(completion_read(&r->calls[i], &r->options, &r->timings[i], error));
+        if (r->work->kind == WORK_CHAT && completion_thinks(&r->calls[i]))
+            return error_set(error, PL_ERR_INVALID,
+                             "the reply holds reasoning although thinking was turned off; if this model always thinks, "
+                             "measure it with --workloads prompt,tg128");
+    }
+    return PL_OK;
+}
+
+static completion_options options_for(const workload *work, bool warm) {
+    return (completion_options){.tokens = work->decode_tokens,
+                                .exactly = work->kind != WORK_CHAT,
+                                .cache = work->kind == WORK_TURNS || (work->kind == WORK_CHAT && warm),
+                                .stream = work->kind == WORK_STREAMS};
+}
+
+static pl_status repeat(const server_visit *v, const workload *work, uint32_t rep, const json_t *prompts,
+                        pl_error *error) {
+    char doing[BENCH_NAME_SIZE + 32];
+    snprintf(doing, sizeof doing, "%s %u/%u", work->name, rep + 1, work->reps);
+    show_progress(v, doing);
+    repetition r = {work, rep, options_for(work, v->results->plan->warm), .count = json_array_size(prompts)};
+    r.calls = mem_zalloc(r.count, sizeof *r.calls);
+    r.timings = mem_zalloc(r.count, sizeof *r.timings);
+    pl_status status = r.calls && r.timings ? make_calls(v, &r, prompts, error) : error_no_memory(error);
+    if (status == PL_OK && work->kind == WORK_STREAMS)
+        status = add_stream_figures(v, &r, error);
+    else if (status == PL_OK && work->kind == WORK_TURNS)
+        add_turn_times(v, &r);
+    else if (status == PL_OK)
+        add_rates(v, &r);
+    for (size_t i = 0; r.calls && i < r.count; i++) http_call_free(&r.calls[i]);
+    mem_free(r.calls);
+    mem_free(r.timings);
+    return status;
+}
+
+static pl_status run_workload(const server_visit *v, const workload *work, pl_error *error) {
+    json_t *prompts = json_object_get(v->prompts, work->name);
+    if (!prompts) {
+        TRY(prompts_make(&v->client, v->results->plan, work, v->has_template, &prompts, error));
+        if (json_object_set_new(v->prompts, work->name, prompts)) return error_no_memory(error);
+    }
+    for (size_t i = 0; v->context_size && i < json_array_size(prompts); i++) {
+        size_t needed = json_array_size(json_array_get(prompts, i)) + work->decode_tokens;
+        if (needed > v->context_size)
+            return error_set(error, PL_ERR_CONTEXT_LENGTH, "needs a context of %zu, has %zu", needed, v->context_size);
+    }
+    for (uint32_t rep = 0; rep < work->reps; rep++) TRY(repeat(v, work, rep, prompts, error));
+    return PL_OK;
+}
+
+static pl_status run_workloads(server_visit *v, pl_error *error) {
+    const bench_plan *plan = v->results->plan;
+    for (size_t i = 0; i < plan->workload_count; i++) {
+        const workload *work = &plan->workloads[i];
+        v->workloads_done = i + 1;
+        pl_error why;
+        pl_status status = run_workload(v, work, &why);
+        if (status == PL_ERR_CONTEXT_LENGTH)
+            mark_skipped(v, work, why.message);
+        else if (status != PL_OK)
+            return error_set(error, status, "%s: %s", work->name, why.message);
+    }
+    return PL_OK;
+}
+
+/* ---- Starting ---- */
+
+static pl_status warm_up(const server_visit *v, const char *name, uint32_t tokens, int64_t *done_us, pl_error *error) {
+    completion_options options = {.tokens = tokens, .exactly = true};
+    json_t *text = json_string(WARM_UP_TEXT);
+    http_call call = completion_call(text, &options);
+    json_decref(text);
+    pl_status status = call.request ? client_exchange(&v->client, &call, 1, error) : error_no_memory(error);
+    if (status == PL_OK) status = keep_record(v, name, 0, &call, error);
+    if (status == PL_OK) status = completion_read(&call, &options, &(completion_timings){0}, error);
+    *done_us = call.done_us;
+    http_call_free(&call);
+    return status;
+}
+
+/* A server without /props is taken to have no template and to refuse by itself what does not fit. */
+static pl_status read_properties(server_visit *v, pl_error *error) {
+    http_call call = {.path = "/props"};
+    pl_status status = client_exchange(&v->client, &call, 1, error);
+    json_t *context = json_object_get(json_object_get(call.reply, "default_generation_settings"), "n_ctx");
+    v->context_size = (size_t)MAX(json_integer_value(context), 0);
+    v->has_template = json_string_length(json_object_get(call.reply, "chat_template")) > 0;
+    json_t *server =
+        json_pack("{sO? sO? sO? sb}", "build_info", json_object_get(call.reply, "build_info"), "n_ctx", context,
+                  "total_slots", json_object_get(call.reply, "total_slots"), "has_chat_template", v->has_template);
+    http_call_free(&call);
+    return json_object_set_new(v->record, "server", server) && status == PL_OK ? error_no_memory(error) : status;
+}
+
+pl_status measure_server(server_visit *v, pl_error *error) {
+    if (json_object_set_new(v->record, "requests", json_array())) return error_no_memory(error);
+    show_progress(v, "starting");
+    int64_t first_token_us, warm_us;
+    TRY(client_await_health(&v->client, error));
+    TRY(warm_up(v, "start", 1, &first_token_us, error));
+    TRY(warm_up(v, "warm-up", WARM_UP_TOKENS, &warm_us, error));
+    TRY(read_properties(v, error));
+    pl_status status = run_workloads(v, error);
+    add_sample(v, "start to first token", "", UNIT_MS, (double)(first_token_us - v->client.server->started_us) / 1000,
+               0);
+    TRY(status);
+    uint64_t peak = process_peak_bytes(v->client.server);
+    TRY(process_check_running(v->client.server, error));
+    if (peak) add_sample(v, "peak memory", "", UNIT_MIB, (double)peak / (1 << 20), 0);
+    return v->results->failed || v->results->notes.failed ? error_no_memory(error) : PL_OK;
+}

@@ -1,0 +1,28 @@
+/* Everything that is asked of one server process, from its first answer to its peak memory. */
+#pragma once
+
+#include "bench/client.h"
+#include "bench/results.h"
+
+typedef struct {
+    void (*progress)(void *user, double share, const char *detail);
+    void *user;
+    notice_sink notices;
+} bench_observer;
+
+typedef struct {
+    bench_results *results;
+    const bench_observer *observer;
+    size_t config;
+    uint32_t round;
+    http_client client;
+    json_t *record;  /* this server's entry in results->runs; "server" and "requests" are added to it */
+    json_t *prompts; /* ids by workload name; those missing are made by this server and added */
+
+    size_t context_size; /* learned from the server; 0 when it does not say */
+    bool has_template;
+    size_t workloads_done;
+} server_visit;
+
+/* The process has just been started. What was measured before a failure stays in the results. */
+pl_status measure_server(server_visit *visit, pl_error *error);

@@ -1,0 +1,92 @@
+/* The --json file. docs/benchmarking.md describes the format. */
+#include <sys/utsname.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/host.h"
+#include "bench/json_build.h"
+#include "bench/report.h"
+
+static const char *or_null(const char *text) {
+    return *text ? text : NULL;
+}
+
+static json_t *change_json(const cell_summary *s) {
+    const comparison *c = &s->change;
+    if (s->verdict == VERDICT_NONE) return json_object();
+    json_t *interval = c->rounds < 2 ? json_null() : json_pack("[ff]", c->low - 1, c->high - 1);
+    return json_pack("{sf so si ss}", "change", c->ratio - 1, "interval", interval, "rounds", (int)c->rounds, "verdict",
+                     verdict_name(s->verdict));
+}
+
+static json_t *cell_json(const bench_results *results, const bench_row *row, size_t config) {
+    const bench_cell *cell = &row->cells[config];
+    json_t *samples = json_array();
+    for (size_t i = 0; i < cell->samples.count; i++) {
+        const sample *s = &cell->samples.items[i];
+        samples = json_build_item(samples, json_pack("{si sf}", "round", (int)s->round + 1, "value", s->value));
+    }
+    cell_summary s = results_summarize(results, row, config);
+    json_t *object = json_pack("{so ss* ss*}", "samples", samples, "skipped", or_null(cell->skipped), "text",
+                               or_null(text_verdict_name(s.text)));
+    if (s.measured) object = json_build_members(object, json_pack("{sf sf}", "best", s.best, "median", s.median));
+    return json_build_members(object, change_json(&s));
+}
+
+static json_t *rows_json(const bench_results *results) {
+    json_t *rows = json_array();
+    for (size_t i = 0; i < results->row_count; i++) {
+        const bench_row *row = &results->rows[i];
+        json_t *cells = json_object();
+        for (size_t c = 0; c < results->plan->config_count; c++)
+            cells = json_build_members(cells,
+                                       json_pack("{so}", results->plan->configs[c].name, cell_json(results, row, c)));
+        rows = json_build_item(
+            rows, json_pack("{ss ss so}", "name", row->name, "unit", unit_name(row->unit), "cells", cells));
+    }
+    return rows;
+}
+
+static json_t *configs_json(const bench_results *results) {
+    json_t *configs = json_array();
+    for (size_t i = 0; i < results->plan->config_count; i++) {
+        const bench_config *c = &results->plan->configs[i];
+        cell_summary overall = results_overall(results, i);
+        configs = json_build_item(configs, json_pack("{ss sb so so so ss*}", "name", c->name, "peer", c->is_peer,
+                                                     "args", json_build_words(&c->args), "command",
+                                                     json_build_words(&c->command), "overall", change_json(&overall),
+                                                     "text", or_null(text_verdict_name(results_text(results, i)))));
+    }
+    return configs;
+}
+
+static json_t *hardware_json(void) {
+    char cpu[128];
+    struct utsname system = {0};
+    host_cpu_name(NULL, cpu, sizeof cpu);
+    uname(&system);
+    return json_pack("{so si si sI ss ss++}", "cpu", json_build_string(cpu), "logical_cpus",
+                     (int)sysconf(_SC_NPROCESSORS_ONLN), "usable_cores", (int)host_default_threads(NULL),
+                     "memory_bytes", (json_int_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), "machine",
+                     system.machine, "system", system.sysname, " ", system.release);
+}
+
+static json_t *settings_json(const bench_plan *plan) {
+    return json_pack("{si si si si sb}", "rounds", (int)plan->rounds, "prompt_reps", (int)plan->prompt_reps,
+                     "decode_reps", (int)plan->decode_reps, "decode_tokens", (int)plan->decode_tokens, "warm",
+                     plan->warm);
+}
+
+void report_json(const bench_results *results, buf *out) {
+    const bench_plan *plan = results->plan;
+    char started[32];
+    strftime(started, sizeof started, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&results->started, &(struct tm){0}));
+    json_t *root = json_pack("{si ss s{ss ss} so so so sb ss*}", "version", BENCH_JSON_VERSION, "time", started,
+                             "versions", "paceline", PACELINE_VERSION, "compiler", __VERSION__, "hardware",
+                             hardware_json(), "model", json_build_string(plan->model), "settings", settings_json(plan),
+                             "complete", results->outcome.status == PL_OK, "error", or_null(results->outcome.message));
+    root = json_build_members(root, json_pack("{ss so so so sO}", "baseline", plan->configs[plan->baseline].name,
+                                              "configs", configs_json(results), "results", rows_json(results), "notes",
+                                              json_build_words(&results->notes), "runs", results->runs));
+    json_build_finish(root, out);
+}

@@ -1,0 +1,130 @@
+#include "bench/results.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/mem.h"
+
+bench_cell *results_cell(bench_results *results, const char *row, bench_unit unit, size_t config) {
+    for (size_t i = 0; i < results->row_count; i++)
+        if (results->rows[i].unit == unit && strcmp(results->rows[i].name, row) == 0)
+            return &results->rows[i].cells[config];
+    bench_row added = {.unit = unit, .cells = mem_zalloc(results->plan->config_count, sizeof(bench_cell))};
+    snprintf(added.name, sizeof added.name, "%s", row);
+    if (!added.cells || !mem_reserve(&results->rows, &results->row_capacity, results->row_count + 1, sizeof added)) {
+        mem_free(added.cells);
+        results->failed = true;
+        return NULL;
+    }
+    results->rows[results->row_count++] = added;
+    return &added.cells[config];
+}
+
+void results_add(bench_results *results, const char *row, bench_unit unit, size_t config, sample measured) {
+    bench_cell *cell = results_cell(results, row, unit, config);
+    series *s = cell ? &cell->samples : NULL;
+    if (s && mem_reserve(&s->items, &s->capacity, s->count + 1, sizeof measured))
+        s->items[s->count++] = measured;
+    else
+        results->failed = true;
+}
+
+void results_free(bench_results *results) {
+    for (size_t i = 0; i < results->row_count; i++) {
+        for (size_t c = 0; c < results->plan->config_count; c++) mem_free(results->rows[i].cells[c].samples.items);
+        mem_free(results->rows[i].cells);
+    }
+    mem_free(results->rows);
+    json_decref(results->runs);
+    words_free(&results->notes);
+    *results = (bench_results){0};
+}
+
+bool results_is_control(const bench_results *results, size_t config) {
+    const bench_plan *plan = results->plan;
+    return config != plan->baseline &&
+           words_equal(&plan->configs[config].command, &plan->configs[plan->baseline].command);
+}
+
+static text_verdict compare_texts(const series *baseline, const series *candidate) {
+    if (!baseline->count || !baseline->items[0].text_hash) return TEXT_NONE;
+    for (size_t i = 0; i < candidate->count; i++)
+        if (candidate->items[i].text_hash != baseline->items[0].text_hash)
+            return candidate == baseline ? TEXT_VARIES : TEXT_DIFFERS;
+    return candidate == baseline ? TEXT_NONE : TEXT_SAME;
+}
+
+static cell_summary summarize(const series *baseline, const series *candidate, bool higher_is_better, bool control) {
+    if (!candidate->count) return (cell_summary){0};
+    cell_summary s = {.measured = true,
+                      .best = stats_best(candidate, higher_is_better),
+                      .median = stats_median(candidate),
+                      .text = compare_texts(baseline, candidate)};
+    if (candidate == baseline || !baseline->count) return s;
+    s.change = stats_compare(baseline, candidate);
+    if (control)
+        s.verdict = VERDICT_NOISE;
+    else if (stats_beyond_noise(&s.change))
+        s.verdict = (s.change.low > 1) == higher_is_better ? VERDICT_BETTER : VERDICT_WORSE;
+    else
+        s.verdict = s.change.rounds < 2 ? VERDICT_UNKNOWN : VERDICT_NOISE;
+    return s;
+}
+
+cell_summary results_summarize(const bench_results *results, const bench_row *row, size_t config) {
+    return summarize(&row->cells[results->plan->baseline].samples, &row->cells[config].samples, row->unit == UNIT_RATE,
+                     results_is_control(results, config));
+}
+
+/* False for a round that lacks one of the rates, as an interrupted one may. */
+static bool mean_rates(const bench_results *results, const size_t sides[2], uint32_t round, double means[2]) {
+    double logs[2] = {0}, count = 0;
+    for (size_t i = 0; i < results->row_count; i++) {
+        const bench_row *row = &results->rows[i];
+        if (row->unit != UNIT_RATE || !row->cells[sides[0]].samples.count || !row->cells[sides[1]].samples.count)
+            continue;
+        for (int side = 0; side < 2; side++) {
+            double rate;
+            if (!stats_round_median(&row->cells[sides[side]].samples, round, &rate)) return false;
+            logs[side] += log(rate);
+        }
+        count++;
+    }
+    for (int side = 0; count > 0 && side < 2; side++) means[side] = exp(logs[side] / count);
+    return count > 0;
+}
+
+cell_summary results_overall(const bench_results *results, size_t config) {
+    const size_t sides[2] = {results->plan->baseline, config};
+    sample samples[2][BENCH_MAX_ROUNDS];
+    series means[2] = {{.items = samples[0]}, {.items = samples[1]}};
+    for (uint32_t round = 0; config != sides[0] && round < results->plan->rounds; round++) {
+        double mean[2] = {0};
+        if (!mean_rates(results, sides, round, mean)) continue;
+        for (int side = 0; side < 2; side++)
+            samples[side][means[side].count++] = (sample){.round = round, .value = mean[side]};
+    }
+    return summarize(&means[0], &means[1], true, results_is_control(results, config));
+}
+
+text_verdict results_text(const bench_results *results, size_t config) {
+    text_verdict all = TEXT_NONE;
+    for (size_t i = 0; i < results->row_count; i++) {
+        text_verdict one = results_summarize(results, &results->rows[i], config).text;
+        all = MAX(all, one);
+    }
+    return all;
+}
+
+const char *unit_name(bench_unit unit) {
+    return (const char *[]){"tok/s", "ms", "MiB"}[unit];
+}
+
+const char *verdict_name(bench_verdict verdict) {
+    return (const char *[]){"", "needs 2 rounds", "no different", "better", "worse"}[verdict];
+}
+
+const char *text_verdict_name(text_verdict verdict) {
+    return (const char *[]){"", "same", "differs", "varies"}[verdict];
+}

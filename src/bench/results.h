@@ -1,0 +1,70 @@
+/* What was measured: a table with a row for each figure and a cell for each configuration, beside the raw record.
+ * Start from {.plan = plan}. After a failed allocation `failed` stays set, so check once. One thread. */
+#pragma once
+
+#include <time.h>
+
+#include "bench/plan.h"
+#include "bench/stats.h"
+
+typedef enum { UNIT_RATE, UNIT_MS, UNIT_MIB } bench_unit;
+
+typedef struct {
+    series samples;
+    char skipped[128]; /* why there are none, if that is known */
+} bench_cell;
+
+typedef struct {
+    char name[2 * BENCH_NAME_SIZE];
+    bench_unit unit;
+    bench_cell *cells;
+} bench_row;
+
+typedef struct {
+    const bench_plan *plan;
+    bench_row *rows;
+    size_t row_count, row_capacity;
+    json_t *runs; /* an object for each server that was started */
+    words notes;  /* what a reader of the table should know */
+    time_t started;
+    pl_error outcome; /* why the run ended early, if it did */
+    bool failed;
+} bench_results;
+
+/* Makes the row if it is new. NULL when memory ran out. */
+bench_cell *results_cell(bench_results *results, const char *row, bench_unit unit, size_t config);
+void results_add(bench_results *results, const char *row, bench_unit unit, size_t config, sample measured);
+void results_free(bench_results *results);
+
+typedef enum {
+    VERDICT_NONE, /* the baseline itself, or one of the two has no samples */
+    VERDICT_UNKNOWN,
+    VERDICT_NOISE,
+    VERDICT_BETTER,
+    VERDICT_WORSE,
+} bench_verdict;
+
+typedef enum { TEXT_NONE, TEXT_SAME, TEXT_DIFFERS, TEXT_VARIES } text_verdict;
+
+typedef struct {
+    bool measured; /* false leaves the rest zero */
+    double best, median;
+    comparison change; /* set unless the verdict is VERDICT_NONE */
+    bench_verdict verdict;
+    text_verdict text;
+} cell_summary;
+
+cell_summary results_summarize(const bench_results *results, const bench_row *row, size_t config);
+
+/* Compares the geometric mean of the rates that both sides have, round by round: one test, however many rows. */
+cell_summary results_overall(const bench_results *results, size_t config);
+
+/* TEXT_SAME when every text that can be compared is the baseline's. */
+text_verdict results_text(const bench_results *results, size_t config);
+
+/* Whether another configuration runs exactly the baseline's command, and so differs from it only by noise. */
+bool results_is_control(const bench_results *results, size_t config);
+
+const char *unit_name(bench_unit unit);
+const char *verdict_name(bench_verdict verdict);
+const char *text_verdict_name(text_verdict verdict);
