@@ -6,7 +6,7 @@
 
 #include "base/mem.h"
 
-pl_status refuse_lfs_pointer(const file *f, pl_error *error) {
+static pl_status refuse_lfs_pointer(const file *f, pl_error *error) {
     static const char signature[] = "version https://git-lfs";
     char start[sizeof signature - 1];
     if (f->size < sizeof start || f->size > 1024) return PL_OK;
@@ -14,6 +14,14 @@ pl_status refuse_lfs_pointer(const file *f, pl_error *error) {
     if (memcmp(start, signature, sizeof start) != 0) return PL_OK;
     return error_set(error, PL_ERR_FORMAT, "%s is a Git LFS pointer, not the file itself; run `git lfs pull` beside it",
                      f->path);
+}
+
+pl_status refuse_lfs_pointer_at(const char *path, pl_error *error) {
+    file f;
+    TRY(file_open(path, &f, error));
+    pl_status status = refuse_lfs_pointer(&f, error);
+    file_close(&f);
+    return status;
 }
 
 pl_status tensor_table_open_file(tensor_table *table, const char *path, const file **out, pl_error *error) {

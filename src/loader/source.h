@@ -25,6 +25,10 @@ typedef struct {
 enum { SOURCE_MAX_END_TOKENS = 32 };
 
 typedef struct {
+    uint64_t tensors, parameters, bytes;
+} type_usage;
+
+typedef struct {
     char *name;
     char *chat_template;           /* NULL when the model only continues text */
     char *tool_chat_template;      /* NULL unless the model has a separate template for requests with tools */
@@ -34,6 +38,7 @@ typedef struct {
     sampling_defaults sampling;
     uint64_t parameters, weight_bytes; /* as held; a tied head counts once */
     const char *weight_type;           /* the type that holds most of the parameters */
+    type_usage types[QUANT_TYPE_END];
 } model_info;
 
 /* `path` is a GGUF file (any shard) or a folder. `options` may be NULL. */
@@ -49,7 +54,3 @@ const struct tokenizer *source_tokenizer(const model_source *source);
 /* Closes the files and frees their headers once the weights have been read. Tensors are invalid afterwards; the config,
  * the info and the tokenizer stay. */
 void source_release_files(model_source *source);
-
-/* Only the tokenizer, which is then the caller's. Accepts a vocabulary-only GGUF, a folder without weights, and any
- * architecture. */
-pl_status source_open_tokenizer(const char *path, struct tokenizer **out, pl_error *error);

@@ -1,0 +1,220 @@
+#include "loader/binding.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/mem.h"
+
+typedef struct {
+    const model_spec *spec;
+    const binding_input *in;
+    model_binding *out;
+    bool *used; /* for each tensor of the table */
+    bool tied, fell_back;
+    pl_error *error;
+} binder;
+
+static const stored_tensor *find(const binder *b, tensor_id id, char name[TENSOR_NAME_SIZE]) {
+    if (b->in->is_gguf) {
+        tensor_name_in_gguf(b->spec->arch, id, name);
+        return tensor_table_find(b->in->table, name);
+    }
+    tensor_name_in_folder(b->spec->arch, id, false, name);
+    const stored_tensor *bare = tensor_table_find(b->in->table, name);
+    tensor_name_in_folder(b->spec->arch, id, true, name);
+    return bare ? bare : tensor_table_find(b->in->table, name);
+}
+
+static void mark_used(binder *b, const stored_tensor *stored) {
+    b->used[stored - b->in->table->tensors] = true;
+}
+
+static void write_shape(const uint64_t *shape, uint32_t dims, buf *out) {
+    for (uint32_t i = 0; i < dims; i++) buf_printf(out, "%s%" PRIu64, i ? ", " : "", shape[i]);
+}
+
+static pl_status check_shape(const binder *b, const tensor_view *view, uint32_t outputs) {
+    const stored_tensor *stored = view->stored;
+    uint32_t inputs = view->shape.inputs, dims = inputs ? 2 : 1;
+    uint64_t wanted[2] = {view->transposed ? inputs : outputs, view->transposed ? outputs : inputs};
+    if (stored->dims == dims && memcmp(stored->shape, wanted, dims * sizeof *wanted) == 0) return PL_OK;
+    buf shapes = {0};
+    write_shape(stored->shape, stored->dims, &shapes);
+    buf_puts(&shapes, "], but the config calls for [");
+    write_shape(wanted, dims, &shapes);
+    error_write(b->error, PL_ERR_FORMAT, "%s: tensor %s has the shape [%s]", stored->file->path, stored->name,
+                buf_text(&shapes));
+    buf_free(&shapes);
+    return PL_ERR_FORMAT;
+}
+
+static pl_status check_type(const binder *b, const stored_tensor *stored) {
+    if (stored->traits && (stored->dims > 1 || stored->traits->block_values == 1)) return PL_OK;
+    return error_set(b->error, PL_ERR_UNSUPPORTED, "%s: tensor %s has the type %s, which is not supported; %s",
+                     stored->file->path, stored->name, stored->type_name,
+                     b->in->is_gguf ? "use a file such as Q4_K_M, Q5_K_M, Q6_K or Q8_0"
+                                    : "use the model's F32, F16 or BF16 weights, or a GGUF file");
+}
+
+static const quant_traits *held_type(binder *b, const tensor_view *view) {
+    const quant_traits *quant = b->in->quant;
+    tensor_role role = view->id.role;
+    if (!view->shape.inputs) return quant_traits_of(QUANT_F32);
+    if (!quant) return view->stored->traits;
+    if (role == ROLE_POSITION_EMBEDDING) return quant_traits_of(QUANT_F32);
+    if (view->shape.inputs % quant->block_values) {
+        if (!b->fell_back)
+            notice_send(b->in->notices, "%s needs rows in multiples of %" PRIu32 ", so %s and its like are held as f16",
+                        quant->name, quant->block_values, view->stored->name);
+        b->fell_back = true;
+        return quant_traits_of(QUANT_F16);
+    }
+    bool is_head = role == ROLE_OUTPUT || (role == ROLE_TOKEN_EMBEDDING && b->tied);
+    return is_head && quant->type == QUANT_Q4_0 ? quant_traits_of(QUANT_Q8_0) : quant;
+}
+
+static weight_pair *layer_pair(layer_tensors *layer, tensor_role role) {
+    weight_pair *const pairs[ROLE_COUNT] = {
+        [ROLE_ATTENTION_NORM] = &layer->attention_norm,
+        [ROLE_Q] = &layer->q,
+        [ROLE_K] = &layer->k,
+        [ROLE_V] = &layer->v,
+        [ROLE_Q_NORM] = &layer->q_norm,
+        [ROLE_K_NORM] = &layer->k_norm,
+        [ROLE_ATTENTION_OUT] = &layer->attention_out,
+        [ROLE_FFN_NORM] = &layer->ffn_norm,
+        [ROLE_GATE] = &layer->gate,
+        [ROLE_UP] = &layer->up,
+        [ROLE_DOWN] = &layer->down,
+    };
+    return pairs[role];
+}
+
+static const weight_tensor **slot_of(model_binding *binding, tensor_id id) {
+    model_tensors *tensors = &binding->tensors;
+    if (id.role == ROLE_TOKEN_EMBEDDING) return &tensors->token_embedding;
+    if (id.role == ROLE_POSITION_EMBEDDING) return &tensors->position_embedding;
+    if (id.role == ROLE_OUTPUT) return &tensors->output;
+    weight_pair *pair =
+        id.role == ROLE_OUTPUT_NORM ? &tensors->output_norm : layer_pair(&binding->layers[id.layer], id.role);
+    return id.is_bias ? &pair->bias : &pair->weight;
+}
+
+static pl_status bind_stored(binder *b, tensor_id id, const stored_tensor *stored) {
+    const architecture *arch = b->spec->arch;
+    const model_config *config = &b->spec->config;
+    tensor_view *view = &b->out->views[b->out->view_count++];
+    *view = (tensor_view){.id = id, .shape = tensor_shape_of(config, id), .stored = stored};
+    view->transposed =
+        !b->in->is_gguf && arch->folder->transposed && id.role >= ROLE_FIRST_IN_LAYER && view->shape.inputs;
+    if (b->in->is_gguf && arch->gguf_interleaves && role_in(ROLE(Q) | ROLE(K), id.role))
+        view->interleaved_head = config->head_dim;
+    bool fused = arch->fused_qkv && role_in(ROLES_QKV, id.role);
+    if (fused && id.role != ROLE_Q) view->first_line = view[-1].first_line + view[-1].shape.outputs;
+
+    TRY(check_type(b, stored));
+    TRY(check_shape(b, view, fused ? fused_qkv_outputs(config) : view->shape.outputs));
+    view_present(view, held_type(b, view));
+    mark_used(b, stored);
+    *slot_of(b->out, id) = &view->tensor;
+    return PL_OK;
+}
+
+static pl_status bind(binder *b, tensor_id id, bool required) {
+    char name[TENSOR_NAME_SIZE];
+    const stored_tensor *stored = find(b, id, name);
+    if (stored) return bind_stored(b, id, stored);
+    if (!required) return PL_OK;
+    return error_set(b->error, PL_ERR_FORMAT, "%s: tensor %s is missing%s", b->in->path, name,
+                     id.role == ROLE_OUTPUT ? ", and tie_word_embeddings is not true" : "");
+}
+
+static pl_status bind_roles(binder *b, role_set roles, uint32_t layer) {
+    const model_spec *spec = b->spec;
+    roles &= spec->arch->roles;
+    for (tensor_role role = 0; role < ROLE_COUNT; role++)
+        if (role_in(roles, role)) TRY(bind(b, (tensor_id){role, layer, false}, true));
+    for (tensor_role role = 0; role < ROLE_COUNT; role++)
+        if (role_in(roles & (spec->biases | spec->optional_biases), role))
+            TRY(bind(b, (tensor_id){role, layer, true}, role_in(spec->biases, role)));
+    return PL_OK;
+}
+
+/* Compares samples from start to end. Reading both in full would double the cost of loading the largest tensor. */
+static pl_status look_alike(const stored_tensor *x, const stored_tensor *y, bool *alike, pl_error *error) {
+    enum { SAMPLES = 128, SAMPLE_BYTES = 2048 };
+    char x_bytes[SAMPLE_BYTES], y_bytes[SAMPLE_BYTES];
+    size_t length = MIN(x->bytes, SAMPLE_BYTES);
+    *alike = x->traits == y->traits && x->bytes == y->bytes;
+    for (uint64_t i = 0; *alike && i <= SAMPLES; i++) {
+        uint64_t at = (x->bytes - length) * i / SAMPLES;
+        TRY(file_read_at(x->file, x->offset + at, x_bytes, length, error));
+        TRY(file_read_at(y->file, y->offset + at, y_bytes, length, error));
+        *alike = memcmp(x_bytes, y_bytes, length) == 0;
+    }
+    return PL_OK;
+}
+
+/* A tied model may store its table under either name, or under both. */
+static pl_status bind_embedding_and_head(binder *b) {
+    char name[TENSOR_NAME_SIZE];
+    const tensor_id embedding_id = {.role = ROLE_TOKEN_EMBEDDING};
+    const stored_tensor *embedding = find(b, embedding_id, name),
+                        *head = find(b, (tensor_id){.role = ROLE_OUTPUT}, name);
+    b->tied = b->spec->tied && (embedding || head);
+    if (b->tied && embedding && head) {
+        TRY(look_alike(embedding, head, &b->tied, b->error));
+        if (!b->tied)
+            notice_send(b->in->notices, "tie_word_embeddings is true, but %s differs from the embedding; using both",
+                        name);
+    }
+    if (!b->tied) return bind_roles(b, ROLE(TOKEN_EMBEDDING) | ROLE(OUTPUT), 0);
+    if (head) mark_used(b, head);
+    TRY(bind_stored(b, embedding_id, embedding ? embedding : head));
+    b->out->tensors.output = b->out->tensors.token_embedding;
+    return PL_OK;
+}
+
+static bool is_derived(const binder *b, const char *name) {
+    if (b->in->is_gguf) return b->spec->rope.has_divisors && strcmp(name, GGUF_ROPE_DIVISORS) == 0;
+    size_t length = strlen(name);
+    for (const char *const *ending = b->spec->arch->folder->derived; *ending; ending++)
+        if (length >= strlen(*ending) && strcmp(name + length - strlen(*ending), *ending) == 0) return true;
+    return false;
+}
+
+static pl_status refuse_unused(const binder *b) {
+    for (size_t i = 0; i < b->in->table->count; i++) {
+        const stored_tensor *stored = &b->in->table->tensors[i];
+        if (!b->used[i] && !is_derived(b, stored->name))
+            return error_set(b->error, PL_ERR_UNSUPPORTED, "%s: tensor %s has no place in a %s model with this config",
+                             stored->file->path, stored->name, b->spec->arch->model_type);
+    }
+    return PL_OK;
+}
+
+static pl_status bind_all(binder *b) {
+    TRY(bind_embedding_and_head(b));
+    TRY(bind_roles(b, ROLE(POSITION_EMBEDDING) | ROLE(OUTPUT_NORM), 0));
+    for (uint32_t layer = 0; layer < b->spec->config.layers; layer++)
+        TRY(bind_roles(b, ~(role_set)0 << ROLE_FIRST_IN_LAYER, layer));
+    return refuse_unused(b);
+}
+
+pl_status binding_make(const model_spec *spec, const binding_input *input, model_binding *out, pl_error *error) {
+    *out = (model_binding){
+        .layers = mem_zalloc(spec->config.layers, sizeof *out->layers),
+        .views = mem_alloc((size_t)spec->config.layers * ROLE_COUNT * 2, sizeof *out->views),
+    };
+    out->tensors.layers = out->layers;
+    binder b = {spec, input, out, mem_zalloc(input->table->count, sizeof *b.used), .error = error};
+    pl_status status = out->layers && out->views && b.used ? bind_all(&b) : error_no_memory(error);
+    mem_free(b.used);
+    return status;
+}
+
+void binding_free(model_binding *binding) {
+    mem_free(binding->layers);
+    mem_free(binding->views);
+    *binding = (model_binding){0};
+}

@@ -1,0 +1,130 @@
+#include "loader/export.h"
+
+#include <string.h>
+
+#include "base/mem.h"
+#include "loader/source_parts.h"
+
+enum { CHUNK_BYTES = 2 << 20 };
+
+typedef struct {
+    const model_source *source;
+    gguf_writer *writer;
+    export_progress progress;
+    void *user;
+    uint64_t written;
+    pl_error *error;
+} exporter;
+
+static bool key_starts_with(const gguf_value *value, const char *prefix) {
+    return value->key.length >= strlen(prefix) && memcmp(value->key.data, prefix, strlen(prefix)) == 0;
+}
+
+static void copy_metadata(const exporter *e) {
+    size_t count;
+    const gguf_value *values = gguf_values(e->source->gguf, &count);
+    for (size_t i = 0; i < count; i++)
+        if (!key_starts_with(&values[i], "split.") && !key_starts_with(&values[i], "general.alignment"))
+            gguf_put_value(e->writer, &values[i]);
+}
+
+static pl_status describe_folder(const exporter *e) {
+    const model_source *source = e->source;
+    const model_spec *spec = &source->spec;
+    if (spec->rope.has_divisors && !spec->arch->gguf_has_divisors)
+        return error_set(e->error, PL_ERR_UNSUPPORTED,
+                         "a %s GGUF cannot hold this model's rope scaling; run the folder", spec->arch->name);
+    for (uint32_t layer = 0; layer < spec->config.layers; layer++) {
+        uint32_t window = spec->config.window[layer];
+        if (!window || window >= spec->config.trained_context) continue;
+        notice_send(&source->notices, "llama.cpp ignores this model's sliding window, and will differ past %u tokens",
+                    (unsigned)window);
+        break;
+    }
+    spec_to_gguf(spec, e->writer);
+    TRY(tokenizer_write_gguf(source->tokenizer, spec->config.vocab_size, e->writer, e->error));
+    info_to_gguf(&source->info, e->writer);
+    return PL_OK;
+}
+
+static void describe_quantization(const exporter *e) {
+    static const uint8_t file_types[QUANT_TYPE_END] = {
+        [QUANT_F16] = 1, [QUANT_Q4_0] = 2, [QUANT_Q8_0] = 7, [QUANT_BF16] = 32};
+    const model_source *source = e->source;
+    gguf_put_u32(e->writer, "general.file_type", file_types[source->quant->type]);
+    gguf_put_u32(e->writer, "general.quantization_version", 2);
+    for (size_t i = 0; i < source->binding.view_count; i++) {
+        const tensor_view *view = &source->binding.views[i];
+        const quant_traits *from = view->stored->traits, *to = view->tensor.traits;
+        if (from == to || from->block_values == 1 || to->block_values == 1) continue;
+        notice_send(&source->notices, "quantizing %s again loses more than starting from the original", from->name);
+        break;
+    }
+}
+
+static void declare_tensors(const exporter *e) {
+    const model_spec *spec = &e->source->spec;
+    if (spec->rope.has_divisors)
+        gguf_writer_declare(e->writer, GGUF_ROPE_DIVISORS, quant_traits_of(QUANT_F32), 0, spec->config.rope_dim / 2);
+    for (size_t i = 0; i < e->source->binding.view_count; i++) {
+        const tensor_view *view = &e->source->binding.views[i];
+        bool fused = spec->arch->fused_qkv && role_in(ROLES_QKV, view->id.role);
+        if (fused && view->id.role != ROLE_Q) continue;
+        uint32_t outputs = fused ? fused_qkv_outputs(&spec->config) : view->shape.outputs, inputs = view->shape.inputs;
+        char name[TENSOR_NAME_SIZE];
+        tensor_name_in_gguf(spec->arch, view->id, name);
+        gguf_writer_declare(e->writer, name, view->tensor.traits, inputs ? outputs : 0, inputs ? inputs : outputs);
+    }
+}
+
+/* `chunk` has room for twice `count` lines. */
+static pl_status write_lines(exporter *e, const tensor_view *view, uint32_t first, uint32_t count, bool interleave,
+                             char *chunk) {
+    size_t line_bytes = view_line_bytes(view), bytes = count * line_bytes;
+    char *lines = interleave ? chunk + bytes : chunk;
+    TRY(view_read_lines(view, first, count, lines, e->error));
+    for (uint32_t line = 0; interleave && line < count; line++)
+        memcpy(chunk + interleaved_line(line, count) * line_bytes, lines + line * line_bytes, line_bytes);
+    TRY(gguf_writer_write(e->writer, chunk, bytes, e->error));
+    e->written += bytes;
+    if (!e->progress || e->progress(e->user, (double)e->written / (double)e->source->info.weight_bytes)) return PL_OK;
+    return error_set(e->error, PL_ERR_CANCELLED, "interrupted; nothing was written");
+}
+
+static pl_status write_tensor(exporter *e, const tensor_view *view) {
+    const model_spec *spec = &e->source->spec;
+    bool interleave = spec->arch->gguf_interleaves && role_in(ROLE(Q) | ROLE(K), view->id.role);
+    uint32_t outputs = view->shape.outputs;
+    uint32_t step = interleave ? spec->config.head_dim : (uint32_t)ceil_div(CHUNK_BYTES, view_line_bytes(view));
+    char *chunk = mem_alloc(2 * (size_t)MIN(step, outputs), view_line_bytes(view));
+    pl_status status = chunk ? PL_OK : error_no_memory(e->error);
+    for (uint32_t first = 0; status == PL_OK && first < outputs; first += step)
+        status = write_lines(e, view, first, MIN(step, outputs - first), interleave, chunk);
+    mem_free(chunk);
+    return status;
+}
+
+static pl_status write_file(exporter *e, const char *path) {
+    const model_source *source = e->source;
+    const model_spec *spec = &source->spec;
+    if (source->gguf)
+        copy_metadata(e);
+    else
+        TRY(describe_folder(e));
+    if (source->quant) describe_quantization(e);
+    declare_tensors(e);
+    TRY(gguf_writer_begin(e->writer, path, e->error));
+    if (spec->rope.has_divisors)
+        TRY(gguf_writer_write(e->writer, spec->rope.divisors, spec->config.rope_dim / 2 * sizeof(float), e->error));
+    for (size_t i = 0; i < source->binding.view_count; i++) TRY(write_tensor(e, &source->binding.views[i]));
+    return gguf_writer_finish(e->writer, e->error);
+}
+
+pl_status source_export(const model_source *source, const char *path, export_progress progress, void *user,
+                        pl_error *error) {
+    exporter e = {.source = source, .progress = progress, .user = user, .error = error};
+    TRY(gguf_writer_create(&e.writer, error));
+    pl_status status = write_file(&e, path);
+    gguf_writer_destroy(e.writer);
+    return status;
+}

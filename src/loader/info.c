@@ -1,0 +1,73 @@
+#include "loader/info.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/mem.h"
+#include "base/utf8.h"
+
+pl_status info_start(const info_reader *r) {
+    const float absent = PL_MODEL_DEFAULT;
+    pl_token bos = tokenizer_bos(r->tokenizer);
+    *r->info = (model_info){
+        .bos_token = bos >= 0 && (uint32_t)bos < r->vocab_size ? bos : TOKEN_NONE,
+        .eos_token = TOKEN_NONE,
+        .sampling = {absent, absent, absent, absent, PL_MODEL_DEFAULT},
+    };
+    return info_add_end_token(r, tokenizer_eos(r->tokenizer));
+}
+
+void info_free(model_info *info) {
+    mem_free(info->name);
+    mem_free(info->chat_template);
+    mem_free(info->tool_chat_template);
+    *info = (model_info){0};
+}
+
+pl_status info_add_end_token(const info_reader *r, int64_t id) {
+    model_info *info = r->info;
+    if (id < 0 || id == UINT32_MAX) return PL_OK; /* ways to write "none" */
+    if (id >= r->vocab_size) {
+        notice_send(r->notices, "the end token %" PRId64 " is outside the model's vocabulary, so it cannot occur", id);
+        return PL_OK;
+    }
+    for (uint32_t i = 0; i < info->end_token_count; i++)
+        if (info->end_tokens[i] == id) return PL_OK;
+    if (info->end_token_count == SOURCE_MAX_END_TOKENS)
+        return error_set(r->error, PL_ERR_UNSUPPORTED, "more than %d end tokens", SOURCE_MAX_END_TOKENS);
+    info->end_tokens[info->end_token_count++] = (pl_token)id;
+    info->eos_token = info->end_tokens[0];
+    return PL_OK;
+}
+
+pl_status info_set_name(const info_reader *r, pl_string name) {
+    buf text = {0};
+    buf_append_utf8_lossy(&text, name.data, MIN(name.length, 200));
+    for (size_t i = 0; i < text.length; i++)
+        if ((unsigned char)text.data[i] < ' ') text.data[i] = ' ';
+    r->info->name = buf_take(&text);
+    return r->info->name ? PL_OK : error_no_memory(r->error);
+}
+
+pl_status info_set_template(const info_reader *r, char **field, pl_string text) {
+    if (!text.length) return PL_OK;
+    if (memchr(text.data, '\0', text.length) || !utf8_is_valid(text.data, text.length))
+        return error_set(r->error, PL_ERR_FORMAT, "the chat template is not UTF-8 text");
+    mem_free(*field);
+    *field = mem_strndup(text.data, text.length);
+    return *field ? PL_OK : error_no_memory(r->error);
+}
+
+static bool absent_or(float value, bool in_range) {
+    return value == PL_MODEL_DEFAULT || in_range;
+}
+
+pl_status info_check_sampling(const info_reader *r) {
+    const sampling_defaults *s = &r->info->sampling;
+    const char *wrong = !absent_or(s->temperature, s->temperature >= 0)        ? "temperature"
+                        : !absent_or(s->top_p, s->top_p >= 0 && s->top_p <= 1) ? "top_p"
+                        : !absent_or(s->min_p, s->min_p >= 0 && s->min_p <= 1) ? "min_p"
+                        : !absent_or(s->repeat_penalty, s->repeat_penalty > 0) ? "repetition penalty"
+                                                                               : NULL;
+    return wrong ? error_set(r->error, PL_ERR_FORMAT, "the default %s is out of range", wrong) : PL_OK;
+}

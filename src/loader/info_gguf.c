@@ -1,0 +1,101 @@
+#include <string.h>
+
+#include "base/mem.h"
+#include "loader/info.h"
+
+#define TEMPLATE_KEY "tokenizer.chat_template"
+#define TOOL_TEMPLATE_KEY TEMPLATE_KEY ".tool_use"
+#define TOP_K_KEY "general.sampling.top_k"
+#define END_TOKENS_KEY "paceline.end_token_ids" /* GGUF's own keys hold three at most */
+
+static const char *const end_token_keys[] = {
+    "tokenizer.ggml.eos_token_id",
+    "tokenizer.ggml.eot_token_id",
+    "tokenizer.ggml.eom_token_id",
+};
+
+/* Most GGUF files name one end token and count on the reader to know these. */
+static const char *const well_known_end_tokens[] = {
+    "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>", "<end_of_turn>", "<|endoftext|>", "<|end_of_text|>", "<EOT>",
+};
+
+static const struct {
+    const char *key;
+    size_t offset;
+} sampling_keys[] = {
+    {"general.sampling.temp", offsetof(sampling_defaults, temperature)},
+    {"general.sampling.top_p", offsetof(sampling_defaults, top_p)},
+    {"general.sampling.min_p", offsetof(sampling_defaults, min_p)},
+    {"general.sampling.penalty_repeat", offsetof(sampling_defaults, repeat_penalty)},
+};
+
+static pl_status in_file(const info_reader *r, const gguf_file *gguf, pl_status status) {
+    if (status != PL_OK) error_prefix(r->error, "%s", gguf_path(gguf));
+    return status;
+}
+
+static pl_status read_end_tokens(const info_reader *r, const gguf_file *gguf) {
+    const gguf_value *list = NULL;
+    TRY(gguf_get_array(gguf, END_TOKENS_KEY, GGUF_I32, &list, r->error));
+    for (size_t i = 0; list && i < list->count; i++) TRY(in_file(r, gguf, info_add_end_token(r, gguf_int_at(list, i))));
+    for (size_t i = 0; i < COUNT_OF(end_token_keys); i++) {
+        int64_t id = TOKEN_NONE;
+        TRY(gguf_get_int(gguf, end_token_keys[i], &id, r->error));
+        TRY(in_file(r, gguf, info_add_end_token(r, id)));
+    }
+    for (size_t i = 0; !list && i < COUNT_OF(well_known_end_tokens); i++) {
+        const char *text = well_known_end_tokens[i];
+        TRY(info_add_end_token(r, tokenizer_find(r->tokenizer, text, strlen(text))));
+    }
+    return PL_OK;
+}
+
+static pl_status read_sampling(const info_reader *r, const gguf_file *gguf) {
+    sampling_defaults *sampling = &r->info->sampling;
+    for (size_t i = 0; i < COUNT_OF(sampling_keys); i++)
+        TRY(gguf_get_float(gguf, sampling_keys[i].key, (float *)((char *)sampling + sampling_keys[i].offset),
+                           r->error));
+    int64_t top_k = 0;
+    TRY(gguf_get_int(gguf, TOP_K_KEY, &top_k, r->error));
+    if (gguf_find(gguf, TOP_K_KEY)) sampling->top_k = top_k < 1 || top_k >= r->vocab_size ? 0 : (int32_t)top_k;
+    return in_file(r, gguf, info_check_sampling(r));
+}
+
+static pl_status read_template(const info_reader *r, const gguf_file *gguf, const char *key, char **field) {
+    pl_string text = {0};
+    TRY(gguf_get_string(gguf, key, &text, r->error));
+    return in_file(r, gguf, info_set_template(r, field, text));
+}
+
+pl_status info_from_gguf(const info_reader *r, const gguf_file *gguf) {
+    const char *path = gguf_path(gguf), *slash = strrchr(path, '/'), *file_name = slash ? slash + 1 : path;
+    pl_string name = {0};
+    TRY(gguf_get_string(gguf, "general.name", &name, r->error));
+    TRY(info_set_name(r, name.length ? name : (pl_string){file_name, strlen(file_name)}));
+    TRY(read_template(r, gguf, TEMPLATE_KEY, &r->info->chat_template));
+    TRY(read_template(r, gguf, TOOL_TEMPLATE_KEY, &r->info->tool_chat_template));
+    TRY(read_end_tokens(r, gguf));
+    return read_sampling(r, gguf);
+}
+
+static void put_text(gguf_writer *writer, const char *key, const char *text) {
+    if (text) gguf_put_string(writer, key, text, strlen(text));
+}
+
+void info_to_gguf(const model_info *info, gguf_writer *writer) {
+    put_text(writer, "general.name", info->name);
+    put_text(writer, TEMPLATE_KEY, info->chat_template);
+    put_text(writer, TOOL_TEMPLATE_KEY, info->tool_chat_template);
+    if (info->tool_chat_template)
+        gguf_put_strings(writer, "tokenizer.chat_templates", &(pl_string){"tool_use", strlen("tool_use")}, 1);
+
+    gguf_put_array(writer, END_TOKENS_KEY, GGUF_I32, info->end_tokens, info->end_token_count);
+    for (size_t i = 0; i < MIN(info->end_token_count, COUNT_OF(end_token_keys)); i++)
+        gguf_put_u32(writer, end_token_keys[i], (uint32_t)info->end_tokens[i]);
+
+    for (size_t i = 0; i < COUNT_OF(sampling_keys); i++) {
+        float value = *(const float *)((const char *)&info->sampling + sampling_keys[i].offset);
+        if (value != PL_MODEL_DEFAULT) gguf_put_float(writer, sampling_keys[i].key, value);
+    }
+    if (info->sampling.top_k != PL_MODEL_DEFAULT) gguf_put_i32(writer, TOP_K_KEY, info->sampling.top_k);
+}

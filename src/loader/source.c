@@ -1,0 +1,142 @@
+#include <inttypes.h>
+
+#include "base/mem.h"
+#include "format/safetensors.h"
+#include "loader/members.h"
+#include "loader/source_parts.h"
+
+static pl_status bind_tensors(model_source *source, const char *path, pl_error *error) {
+    const binding_input input = {
+        .path = path,
+        .table = source->gguf ? gguf_tensors(source->gguf) : &source->safetensors,
+        .is_gguf = source->gguf != NULL,
+        .quant = source->quant,
+        .notices = &source->notices,
+    };
+    return binding_make(&source->spec, &input, &source->binding, error);
+}
+
+static pl_status start_info(model_source *source, const char *path, info_reader *reader, pl_error *error) {
+    uint32_t vocab_size = source->spec.config.vocab_size, tokens = tokenizer_size(source->tokenizer);
+    if (tokens > vocab_size)
+        return error_set(error, PL_ERR_FORMAT, "%s: the tokenizer has %" PRIu32 " tokens, but the model only %" PRIu32,
+                         path, tokens, vocab_size);
+    *reader = (info_reader){&source->info, source->tokenizer, vocab_size, &source->notices, error};
+    return info_start(reader);
+}
+
+static pl_status open_gguf(model_source *source, const char *path, pl_error *error) {
+    info_reader reader;
+    TRY(gguf_open(path, &source->gguf, error));
+    TRY(spec_from_gguf(source->gguf, &source->spec, error));
+    TRY(bind_tensors(source, path, error));
+    TRY(tokenizer_from_gguf(source->gguf, &source->tokenizer, error));
+    TRY(start_info(source, path, &reader, error));
+    return info_from_gguf(&reader, source->gguf);
+}
+
+static pl_status read_folder_tokenizer(const char *folder, tokenizer **out, pl_error *error) {
+    char path[PATH_MAX];
+    TRY(file_join(folder, "tokenizer.json", path, error));
+    if (file_exists(path)) TRY(refuse_lfs_pointer_at(path, error));
+    return tokenizer_from_folder(folder, out, error);
+}
+
+static pl_status read_folder(model_source *source, const char *folder, const json_t *config, pl_error *error) {
+    pl_status status = spec_from_json(config, &source->spec, error);
+    if (status != PL_OK) {
+        error_prefix(error, "%s/config.json", folder);
+        return status;
+    }
+    info_reader reader;
+    TRY(safetensors_open(folder, &source->safetensors, error));
+    TRY(bind_tensors(source, folder, error));
+    TRY(read_folder_tokenizer(folder, &source->tokenizer, error));
+    TRY(start_info(source, folder, &reader, error));
+    return info_from_folder(&reader, folder, config);
+}
+
+static pl_status open_folder(model_source *source, const char *folder, pl_error *error) {
+    json_t *config;
+    TRY(folder_read_json(folder, "config.json", &config, error));
+    if (!config)
+        return error_set(error, PL_ERR_IO, "%s has no config.json; name a Hugging Face folder or a GGUF file", folder);
+    pl_status status = read_folder(source, folder, config, error);
+    json_decref(config);
+    return status;
+}
+
+static void count_weights(model_source *source) {
+    model_info *info = &source->info;
+    for (size_t i = 0; i < source->binding.view_count; i++) {
+        const weight_tensor *tensor = &source->binding.views[i].tensor;
+        type_usage *usage = &info->types[tensor->traits->type];
+        uint64_t parameters = (uint64_t)tensor->rows * tensor->cols,
+                 bytes = quant_row_bytes(tensor->traits, parameters);
+        usage->tensors++;
+        usage->parameters += parameters;
+        usage->bytes += bytes;
+        info->parameters += parameters;
+        info->weight_bytes += bytes;
+    }
+    uint32_t main_type = QUANT_F32;
+    for (uint32_t type = 0; type < QUANT_TYPE_END; type++)
+        if (info->types[type].parameters > info->types[main_type].parameters) main_type = type;
+    info->weight_type = quant_traits_of(main_type)->name;
+}
+
+static pl_status open_path(model_source *source, const char *path, const source_options *options, pl_error *error) {
+    const quant_traits *quant = quant_traits_named(options->quant ? options->quant : "q8_0");
+    if (!quant || !quant->encode)
+        return error_set(error, PL_ERR_INVALID, "quant must be f32, f16, bf16, q8_0 or q4_0, not %s", options->quant);
+    bool is_folder = file_is_folder(path);
+    source->notices = options->notices;
+    source->quant = is_folder || options->requantize ? quant : NULL;
+    TRY(is_folder ? open_folder(source, path, error) : open_gguf(source, path, error));
+    count_weights(source);
+    if (options->quant && !source->quant && quant != quant_traits_named(source->info.weight_type))
+        notice_send(&source->notices, "a GGUF file's weights are used as stored (%s), not as %s",
+                    source->info.weight_type, quant->name);
+    return PL_OK;
+}
+
+pl_status source_open(const char *path, const source_options *options, model_source **out, pl_error *error) {
+    *out = mem_zalloc(1, sizeof **out);
+    if (!*out) return error_no_memory(error);
+    pl_status status = open_path(*out, path, options ? options : &(source_options){0}, error);
+    if (status == PL_OK) return PL_OK;
+    source_close(*out);
+    *out = NULL;
+    return status;
+}
+
+void source_release_files(model_source *source) {
+    binding_free(&source->binding);
+    tensor_table_free(&source->safetensors);
+    gguf_close(source->gguf);
+    source->gguf = NULL;
+}
+
+void source_close(model_source *source) {
+    if (!source) return;
+    source_release_files(source);
+    info_free(&source->info);
+    tokenizer_destroy(source->tokenizer);
+    mem_free(source);
+}
+
+const model_config *source_config(const model_source *source) {
+    return &source->spec.config;
+}
+
+const model_tensors *source_tensors(const model_source *source) {
+    return &source->binding.tensors;
+}
+
+const model_info *source_info(const model_source *source) {
+    return &source->info;
+}
+
+const tokenizer *source_tokenizer(const model_source *source) {
+    return source->tokenizer;
+}

@@ -1,0 +1,16 @@
+/* What a source is made of. Private to src/loader. */
+#pragma once
+
+#include "loader/binding.h"
+#include "loader/info.h"
+
+struct model_source {
+    gguf_file *gguf;           /* NULL for a folder */
+    tensor_table safetensors;  /* empty for a GGUF file */
+    const quant_traits *quant; /* NULL where weights are held as stored */
+    notice_sink notices;
+    model_spec spec;
+    model_binding binding;
+    tokenizer *tokenizer;
+    model_info info;
+};

@@ -1,0 +1,188 @@
+/* Reads config.json as transformers does. */
+#include <string.h>
+
+#include "base/mem.h"
+#include "loader/members.h"
+#include "loader/spec.h"
+
+static pl_status required_count(const json_t *json, const char *key, uint32_t max, uint32_t *out, pl_error *error) {
+    TRY(member_count(json, key, max, out, error));
+    return *out ? PL_OK : error_set(error, PL_ERR_FORMAT, "%s is missing", key);
+}
+
+static pl_status read_sizes(const json_t *json, model_spec *spec, pl_error *error) {
+    const architecture *arch = spec->arch;
+    const folder_names *names = arch->folder;
+    model_config *config = &spec->config;
+    config->trained_context = arch->defaults.context;
+    config->head_dim = arch->defaults.head_dim;
+    config->norm_epsilon = arch->defaults.norm_epsilon;
+    if (!json_object_get(json, "num_key_value_heads")) config->kv_heads = arch->defaults.kv_heads;
+    TRY(required_count(json, names->keys.layers, CONFIG_MAX_LAYERS, &config->layers, error));
+    TRY(required_count(json, names->keys.width, SPEC_MAX_WIDTH, &config->width, error));
+    if (arch->ffn == FFN_GELU) config->ffn_width = 4 * config->width;
+    TRY(required_count(json, names->keys.ffn_width, SPEC_MAX_WIDTH, &config->ffn_width, error));
+    TRY(required_count(json, names->keys.heads, SPEC_MAX_HEADS, &config->heads, error));
+    TRY(required_count(json, "vocab_size", SPEC_MAX_VOCAB, &config->vocab_size, error));
+    TRY(member_count(json, names->keys.context, SPEC_MAX_CONTEXT, &config->trained_context, error));
+    TRY(member_count(json, "num_key_value_heads", SPEC_MAX_HEADS, &config->kv_heads, error));
+    TRY(member_count(json, "head_dim", SPEC_MAX_WIDTH, &config->head_dim, error));
+    TRY(member_positive(json, names->keys.norm_epsilon, &config->norm_epsilon, error));
+    return spec_settle_heads(config, error);
+}
+
+static pl_status read_optional_tensors(const json_t *json, model_spec *spec, pl_error *error) {
+    bool attention_bias = false, mlp_bias = false;
+    TRY(member_bool(json, "attention_bias", &attention_bias, error));
+    TRY(member_bool(json, "mlp_bias", &mlp_bias, error));
+    spec->biases |= ((attention_bias ? ROLES_ATTENTION : 0) | (mlp_bias ? ROLES_FFN : 0)) & spec->arch->optional_biases;
+    spec->tied = spec->arch->defaults.tied;
+    return member_bool(json, "tie_word_embeddings", &spec->tied, error);
+}
+
+static pl_status check_activation(const json_t *json, const architecture *arch, pl_error *error) {
+    static const struct {
+        const char *name;
+        ffn_kind ffn;
+    } known[] = {
+        {"silu", FFN_SILU_GATED}, {"swish", FFN_SILU_GATED},       {"gelu_new", FFN_GELU},
+        {"gelu_fast", FFN_GELU},  {"gelu_pytorch_tanh", FFN_GELU},
+    };
+    const char *name = NULL;
+    TRY(member_text(json, arch->folder->keys.activation, &name, error));
+    if (!name) return PL_OK;
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        if (known[i].ffn == arch->ffn && strcmp(known[i].name, name) == 0) return PL_OK;
+    return error_set(error, PL_ERR_UNSUPPORTED, "the activation %s is not supported for %s", name, arch->model_type);
+}
+
+static pl_status refuse_variants(const json_t *json, pl_error *error) {
+    static const struct {
+        const char *key;
+        bool usual;
+    } switches[] = {{"scale_attn_weights", true}, {"scale_attn_by_inverse_layer_idx", false}, {"is_causal", true}};
+    for (size_t i = 0; i < COUNT_OF(switches); i++) {
+        bool value = switches[i].usual;
+        TRY(member_bool(json, switches[i].key, &value, error));
+        if (value != switches[i].usual)
+            return error_set(error, PL_ERR_UNSUPPORTED, "%s: %s is not supported", switches[i].key,
+                             value ? "true" : "false");
+    }
+    const json_t *quantization = json_read_member(json, "quantization_config");
+    if (!quantization) return PL_OK;
+    const char *method = json_string_value(json_object_get(quantization, "quant_method"));
+    return error_set(error, PL_ERR_UNSUPPORTED,
+                     "weights that are already quantized (%s) are not supported; use the original model, which is "
+                     "quantized as it loads, or a GGUF file of it",
+                     method ? method : "quantization_config");
+}
+
+static pl_status layer_slides(const json_t *json, uint32_t layer, bool *slides, pl_error *error) {
+    const json_t *types = json_read_member(json, "layer_types"), *first = json_read_member(json, "max_window_layers");
+    if (!types) {
+        *slides = layer >= (first ? json_number_value(first) : 28);
+        return PL_OK;
+    }
+    const char *type = json_string_value(json_array_get(types, layer));
+    if (!type) return error_set(error, PL_ERR_FORMAT, "layer_types must name a type for every layer");
+    *slides = strcmp(type, "sliding_attention") == 0;
+    if (*slides || strcmp(type, "full_attention") == 0) return PL_OK;
+    return error_set(error, PL_ERR_UNSUPPORTED, "the layer type %s is not supported", type);
+}
+
+static pl_status read_windows(const json_t *json, model_spec *spec, pl_error *error) {
+    window_rule rule = spec->arch->window;
+    if (rule == WINDOW_NEVER) return PL_OK;
+    bool used = rule == WINDOW_EVERY_LAYER;
+    if (rule == WINDOW_BY_LAYER) TRY(member_bool(json, "use_sliding_window", &used, error));
+    uint32_t window = used && !json_object_get(json, "sliding_window") ? spec->arch->defaults.window : 0;
+    if (used) TRY(member_count(json, "sliding_window", INT32_MAX, &window, error));
+    for (uint32_t layer = 0; layer < spec->config.layers; layer++) {
+        bool slides = true;
+        if (rule == WINDOW_BY_LAYER || json_read_member(json, "layer_types"))
+            TRY(layer_slides(json, layer, &slides, error));
+        spec->config.window[layer] = slides ? window : 0;
+    }
+    return PL_OK;
+}
+
+static pl_status read_llama3(const json_t *scaling, model_spec *spec, pl_error *error) {
+    float low = 1, high = 4;
+    TRY(member_positive(scaling, "low_freq_factor", &low, error));
+    TRY(member_positive(scaling, "high_freq_factor", &high, error));
+    rope_scale_as_llama3(&spec->rope, spec->config.head_dim, low, high);
+    return PL_OK;
+}
+
+static pl_status read_yarn(const json_t *scaling, model_spec *spec, pl_error *error) {
+    rope_settings *rope = &spec->rope;
+    float gain = 0, mscale = 0, mscale_all = 0;
+    bool truncate = true;
+    TRY(member_positive(scaling, "attention_factor", &gain, error));
+    TRY(member_float(scaling, "mscale", &mscale, error));
+    TRY(member_float(scaling, "mscale_all_dim", &mscale_all, error));
+    TRY(member_positive(scaling, "beta_fast", &rope->beta_fast, error));
+    TRY(member_positive(scaling, "beta_slow", &rope->beta_slow, error));
+    TRY(member_bool(scaling, "truncate", &truncate, error));
+    if (gain == 0 && mscale != 0 && mscale_all != 0)
+        gain = (float)(rope_yarn_gain(rope->factor, mscale) / rope_yarn_gain(rope->factor, mscale_all));
+    if (gain != 0) rope->gain = (float)(gain / rope_yarn_gain(rope->factor, 1));
+    rope->kind = ROPE_YARN;
+    if (!truncate || rope->beta_fast != ROPE_SETTINGS_INIT.beta_fast || rope->beta_slow != ROPE_SETTINGS_INIT.beta_slow)
+        rope_restate_yarn(rope, spec->config.head_dim, truncate);
+    return PL_OK;
+}
+
+static pl_status read_scaling(const json_t *scaling, const char *type, model_spec *spec, pl_error *error) {
+    rope_settings *rope = &spec->rope;
+    bool linear = strcmp(type, "linear") == 0, yarn = strcmp(type, "yarn") == 0;
+    if (!linear && !yarn && strcmp(type, "llama3") != 0)
+        return error_set(error, PL_ERR_UNSUPPORTED,
+                         "the rope type %s is not supported; these are: linear, llama3, yarn", type);
+    if (!yarn && !json_read_member(scaling, "factor"))
+        return error_set(error, PL_ERR_FORMAT, "%s rope scaling needs a factor", type);
+    rope->original_context = spec->config.trained_context;
+    TRY(member_count(scaling, "original_max_position_embeddings", SPEC_MAX_CONTEXT, &rope->original_context, error));
+    rope->factor = (float)spec->config.trained_context / (float)rope->original_context;
+    TRY(member_positive(scaling, "factor", &rope->factor, error));
+    if (!linear) return yarn ? read_yarn(scaling, spec, error) : read_llama3(scaling, spec, error);
+    rope->kind = ROPE_LINEAR;
+    return PL_OK;
+}
+
+static pl_status read_rope(const json_t *json, model_spec *spec, pl_error *error) {
+    const json_t *scaling = json_read_member(json, "rope_scaling");
+    if (!scaling || (json_is_object(scaling) && !json_object_size(scaling)))
+        scaling = json_read_member(json, "rope_parameters");
+    if (scaling && !json_is_object(scaling))
+        return error_set(error, PL_ERR_FORMAT, "rope_scaling or rope_parameters is not an object");
+    if (json_object_get(scaling, "full_attention") || json_object_get(scaling, "sliding_attention"))
+        return error_set(error, PL_ERR_UNSUPPORTED, "rope_parameters that differ by layer type are not supported");
+    float rotated_share = 1;
+    const json_t *const places[] = {json, scaling};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        TRY(member_positive(places[i], "rope_theta", &spec->rope.base, error));
+        TRY(member_float(places[i], "partial_rotary_factor", &rotated_share, error));
+    }
+    if (rotated_share != 1) return error_set(error, PL_ERR_UNSUPPORTED, "partial_rotary_factor is not supported");
+    const char *type = "default";
+    TRY(member_text(scaling, "type", &type, error));
+    TRY(member_text(scaling, "rope_type", &type, error));
+    return strcmp(type, "default") == 0 ? PL_OK : read_scaling(scaling, type, spec, error);
+}
+
+pl_status spec_from_json(const json_t *config, model_spec *out, pl_error *error) {
+    const char *model_type = NULL;
+    const architecture *arch;
+    TRY(member_text(config, "model_type", &model_type, error));
+    if (!model_type) return error_set(error, PL_ERR_FORMAT, "model_type is missing");
+    TRY(architecture_by_model_type((pl_string){model_type, strlen(model_type)}, &arch, error));
+    spec_start(out, arch);
+    TRY(refuse_variants(config, error));
+    TRY(check_activation(config, arch, error));
+    TRY(read_sizes(config, out, error));
+    TRY(read_optional_tensors(config, out, error));
+    TRY(read_windows(config, out, error));
+    if (architecture_rotates(arch)) TRY(read_rope(config, out, error));
+    return spec_finish(out, error);
+}

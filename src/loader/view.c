@@ -1,0 +1,123 @@
+#include "loader/view.h"
+
+#include <string.h>
+
+#include "base/mem.h"
+
+enum {
+    PIECE_BYTES = 64 << 10,           /* stays in the cache between reading and encoding */
+    TRANSPOSED_PIECE_BYTES = 2 << 20, /* each piece costs a read for every input */
+    CONVERT_VALUES = 2048,
+};
+
+static size_t line_values(const tensor_view *view) {
+    return MAX(view->shape.inputs, 1);
+}
+
+size_t view_line_bytes(const tensor_view *view) {
+    return quant_row_bytes(view->tensor.traits, line_values(view));
+}
+
+static size_t stored_line_bytes(const tensor_view *view) {
+    return quant_row_bytes(view->stored->traits, line_values(view));
+}
+
+static pl_status read_stored(const tensor_view *view, uint64_t offset, void *out, size_t bytes, pl_error *error) {
+    return file_read_at(view->stored->file, view->stored->offset + offset, out, bytes, error);
+}
+
+/* `piece` has room for one more value a line. */
+static pl_status fetch_columns(const tensor_view *view, uint32_t first, uint32_t count, char *piece, pl_error *error) {
+    size_t width = view->stored->traits->block_bytes, line_bytes = stored_line_bytes(view);
+    char *run = piece + count * line_bytes;
+    for (size_t input = 0; input < view->shape.inputs; input++) {
+        TRY(read_stored(view, (input * view->stored->shape[1] + first) * width, run, count * width, error));
+        char *column = piece + input * width;
+        if (width == 4)
+            for (size_t line = 0; line < count; line++) memcpy(column + line * line_bytes, run + line * 4, 4);
+        else
+            for (size_t line = 0; line < count; line++) memcpy(column + line * line_bytes, run + line * 2, 2);
+    }
+    return PL_OK;
+}
+
+/* Lines of one half of a head are every other stored line. `piece` has room for twice `count`. */
+static pl_status fetch_alternate(const tensor_view *view, uint32_t first, uint32_t count, char *piece,
+                                 pl_error *error) {
+    size_t bytes = stored_line_bytes(view);
+    TRY(read_stored(view, interleaved_line(first, view->interleaved_head) * bytes, piece, (2 * count - 1) * bytes,
+                    error));
+    for (size_t line = 1; line < count; line++) memcpy(piece + line * bytes, piece + 2 * line * bytes, bytes);
+    return PL_OK;
+}
+
+static pl_status fetch(const tensor_view *view, uint32_t first, uint32_t count, char *piece, pl_error *error) {
+    first += view->first_line;
+    if (view->transposed) return fetch_columns(view, first, count, piece, error);
+    if (view->interleaved_head) return fetch_alternate(view, first, count, piece, error);
+    return read_stored(view, first * stored_line_bytes(view), piece, count * stored_line_bytes(view), error);
+}
+
+static pl_status cannot_encode(const tensor_view *view, const float *values, size_t count, pl_error *error) {
+    const stored_tensor *stored = view->stored;
+    if (!quant_can_encode(quant_traits_of(QUANT_F32), values, count))
+        return error_set(error, PL_ERR_FORMAT, "%s is corrupt: tensor %s holds a value that is not finite",
+                         stored->file->path, stored->name);
+    return error_set(error, PL_ERR_UNSUPPORTED, "%s: tensor %s holds a value too large for %s; use --quant f32",
+                     stored->file->path, stored->name, view->tensor.traits->name);
+}
+
+static pl_status convert(const tensor_view *view, const char *in, char *out, size_t count, pl_error *error) {
+    const quant_traits *from = view->stored->traits, *to = view->tensor.traits;
+    if (from == to && view->shape.inputs) {
+        memcpy(out, in, quant_row_bytes(to, count));
+        return PL_OK;
+    }
+    float values[CONVERT_VALUES];
+    for (size_t done = 0; done < count; done += CONVERT_VALUES) {
+        size_t run = MIN(count - done, CONVERT_VALUES);
+        from->decode(in + quant_row_bytes(from, done), values, run);
+        if (!quant_can_encode(to, values, run)) return cannot_encode(view, values, run, error);
+        to->encode(values, out + quant_row_bytes(to, done), run);
+    }
+    return PL_OK;
+}
+
+pl_status view_read_lines(const tensor_view *view, uint32_t first, uint32_t count, void *out, pl_error *error) {
+    bool reordered = view->transposed || view->interleaved_head;
+    if (!reordered && view->shape.inputs && view->stored->traits == view->tensor.traits)
+        return fetch(view, first, count, out, error);
+
+    size_t bytes = stored_line_bytes(view), half = view->interleaved_head / 2;
+    size_t most = MIN(count, ceil_div(view->transposed ? TRANSPOSED_PIECE_BYTES : PIECE_BYTES, bytes));
+    char *piece = mem_alloc(most, reordered ? 2 * bytes : bytes);
+    if (!piece) return error_no_memory(error);
+    pl_status status = PL_OK;
+    for (uint32_t done = 0, lines; status == PL_OK && done < count; done += lines) {
+        lines = (uint32_t)MIN(count - done, most);
+        if (half) lines = (uint32_t)MIN(lines, half - (first + done) % half);
+        status = fetch(view, first + done, lines, piece, error);
+        if (status == PL_OK)
+            status = convert(view, piece, (char *)out + done * view_line_bytes(view), lines * line_values(view), error);
+    }
+    mem_free(piece);
+    return status;
+}
+
+static pl_status read_rows(const weight_tensor *self, uint32_t first, uint32_t count, void *out, pl_error *error) {
+    const tensor_view *view = self->context;
+    if (first > self->rows || count > self->rows - first)
+        return error_set(error, PL_ERR_INVALID, "tensor %s has no such rows", view->stored->name);
+    return view_read_lines(view, first, view->shape.inputs ? count : count * self->cols, out, error);
+}
+
+void view_present(tensor_view *view, const quant_traits *held) {
+    tensor_shape shape = view->shape;
+    view->tensor = (weight_tensor){
+        .traits = held,
+        .rows = shape.inputs ? shape.outputs : 1,
+        .cols = shape.inputs ? shape.inputs : shape.outputs,
+        .read = read_rows,
+        .context = view,
+    };
+}

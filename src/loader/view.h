@@ -1,0 +1,29 @@
+/* Presents a stored tensor, or a part of it, in the order and type that the model wants. Private to src/loader. */
+#pragma once
+
+#include "format/stored_tensor.h"
+#include "loader/architecture.h"
+#include "loader/tensor.h"
+
+/* A "line" is what belongs to one output: a row of a matrix, or an element of a vector. */
+typedef struct {
+    weight_tensor tensor;
+    tensor_id id;
+    tensor_shape shape;
+    const stored_tensor *stored;
+    uint32_t first_line;       /* where it starts in a fused tensor */
+    uint32_t interleaved_head; /* the head size, if the file interleaves each head's halves; otherwise 0 */
+    bool transposed;
+} tensor_view;
+
+/* Fills `tensor` once the other fields are set. The view must not move afterwards. */
+void view_present(tensor_view *view, const quant_traits *held);
+
+size_t view_line_bytes(const tensor_view *view);
+pl_status view_read_lines(const tensor_view *view, uint32_t first, uint32_t count, void *out, pl_error *error);
+
+/* Where GGUF's Llama layout keeps a line. */
+static inline uint32_t interleaved_line(uint32_t line, uint32_t head) {
+    uint32_t within = line % head, half = head / 2;
+    return line - within + within % half * 2 + within / half;
+}
