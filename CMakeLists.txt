@@ -42,6 +42,7 @@ endfunction()
 
 # What libpaceline holds.
 sources_in(library_sources base quant format tokenizer jinja loader kernels backend model kv sched sample engine chat api)
+include(cmake/kernels.cmake)
 add_library(paceline_objects OBJECT ${library_sources})
 target_include_directories(paceline_objects PUBLIC include src)
 target_link_libraries(paceline_objects PUBLIC PkgConfig::LIBRARY_DEPS Threads::Threads m)

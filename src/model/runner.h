@@ -4,26 +4,10 @@
  * logits depend only on its sequence's tokens. Only the engine thread calls a runner. */
 #pragma once
 
+#include "backend/batch.h"
 #include "base/error.h"
 
-enum { PAGE_TOKENS = 32, RUNNER_MAX_OPS = 16 };
-
-/* Some consecutive rows of one sequence. State for all earlier positions is already in its pages. */
-typedef struct {
-    uint32_t first_row, row_count;
-    uint32_t position;     /* of the first row */
-    const uint32_t *pages; /* pages[p / PAGE_TOKENS] holds position p, up to the last row's */
-} batch_span;
-
-typedef struct {
-    const pl_token *tokens; /* one a row, each below vocab_size */
-    uint32_t row_count;
-    const batch_span *spans; /* in row order, covering every row; at most one a sequence */
-    uint32_t span_count;
-    const uint32_t *logit_rows; /* rising; may be empty */
-    uint32_t logit_row_count;
-    bool time_ops;
-} batch;
+enum { RUNNER_MAX_OPS = 16 };
 
 /* Valid until the next pass. */
 typedef struct {

@@ -1,0 +1,87 @@
+/* Where a model's weights live and its operations run.
+ *
+ * Operations are submitted in order and may run later; only `wait` makes their results readable. Handles are opaque,
+ * belong to the backend and live as long as it does. One thread at a time uses a backend. */
+#pragma once
+
+#include "backend/batch.h"
+#include "loader/config.h"
+#include "loader/tensor.h"
+
+typedef struct backend_matrix backend_matrix;
+typedef struct backend_vector backend_vector;
+typedef struct backend_buffer backend_buffer; /* rows of floats */
+typedef struct backend_kv backend_kv;         /* pages of keys and values, for every layer */
+
+typedef enum { KV_F16, KV_Q8_0 } kv_type;
+
+/* NULL is the default, f16. */
+pl_status kv_type_parse(const char *name, kv_type *out, pl_error *error);
+const char *kv_type_name(kv_type type);
+
+typedef struct {
+    kv_type type;
+    uint32_t layers, heads, kv_heads, head_dim, page_count;
+} kv_shape;
+
+/* What one position takes in every layer. */
+uint64_t kv_shape_bytes_per_token(const kv_shape *shape);
+
+typedef struct {
+    const backend_vector *weight, *bias; /* no weight: no normalising */
+    norm_kind kind;
+    float epsilon;
+} backend_norm;
+
+typedef struct {
+    const backend_matrix *matrix;
+    const backend_vector *bias;
+} backend_linear;
+
+typedef enum {
+    OP_EMBED,       /* out = linears[0] at each row's token, plus linears[1], if any, at its position */
+    OP_ROTARY,      /* out = the cosines, then the sines, of each row's position times `frequencies`, times `gain` */
+    OP_PROJECT,     /* outs[i] = linears[i](norm(in)), for each linear that is set */
+    OP_PROJECT_ADD, /* out += linears[0](in) */
+    OP_ACTIVATE,    /* out = linears[0](norm(in)) through `ffn`, with linears[1] as the gate */
+    OP_STORE_KV,    /* normalises and turns each head of q and k by `in`, if any, and writes k and v to the pages */
+    OP_ATTEND,      /* out = attention of the queries `in` over the pages */
+    OP_GATHER,      /* out = the batch's logit rows of `in` */
+} backend_op_kind;
+
+enum { OP_MAX_LINEARS = 3 };
+
+typedef struct {
+    backend_op_kind kind;
+    const batch *batch; /* stays valid until `wait` */
+    uint32_t rows;
+    const backend_buffer *in;
+    backend_buffer *outs[OP_MAX_LINEARS]; /* q, k and v for OP_STORE_KV */
+    backend_norm norm, key_norm;
+    backend_linear linears[OP_MAX_LINEARS];
+    ffn_kind ffn;
+    const backend_vector *frequencies;
+    float gain;
+    backend_kv *kv;
+    uint32_t layer, window;
+} backend_op;
+
+typedef struct backend backend;
+
+struct backend {
+    pl_status (*load_matrix)(backend *self, const weight_tensor *tensor, const backend_matrix **out, pl_error *error);
+    pl_status (*load_vector)(backend *self, const weight_tensor *tensor, const backend_vector **out, pl_error *error);
+    pl_status (*create_buffer)(backend *self, uint32_t rows, uint32_t cols, backend_buffer **out, pl_error *error);
+    pl_status (*create_kv)(backend *self, const kv_shape *shape, backend_kv **out, pl_error *error);
+
+    void (*submit)(backend *self, const backend_op *op);
+    void (*copy_page)(backend *self, backend_kv *kv, uint32_t from, uint32_t to);
+
+    /* Finishes what was submitted, and reports the first failure in it. */
+    pl_status (*wait)(backend *self, pl_error *error);
+
+    /* A buffer's first rows in host memory, until the next submission. */
+    float *(*read)(backend *self, backend_buffer *buffer, uint32_t rows, size_t *stride);
+
+    void (*destroy)(backend *self);
+};

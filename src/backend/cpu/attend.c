@@ -1,0 +1,260 @@
+/* Paged attention.
+ *
+ * Positions are cut into segments at fixed multiples of SEGMENT. Each segment gives a query a softmax of its own, and
+ * these are merged in order. One task may do all of that, or many may do a segment each: the bits are the same. */
+#include <math.h>
+#include <string.h>
+
+#include "backend/cpu/state.h"
+#include "base/mem.h"
+
+enum {
+    SEGMENT = 256,
+    SCORE_STRIDE = SEGMENT + 16, /* keeps the rows of scores out of each other's cache sets */
+    BLOCK_QUERIES = 48,          /* that share one reading of the panels */
+    PREFETCH_PANELS = 2,
+    MAX_SEGMENT_PANELS = 2 * (SEGMENT / PAGE_TOKENS) * (CONFIG_MAX_HEAD_DIM / PANEL),
+    SPLIT_MAX_ROWS = 8,
+    SPLIT_TASKS_PER_THREAD = 4,
+};
+
+/* A few rows of one sequence over some segments. With a KV head, it makes a task. */
+typedef struct {
+    const uint32_t *pages;
+    uint32_t first_row, rows, position;
+    uint32_t first_segment, end_segment;
+    bool split;        /* one of several items for these rows */
+    size_t first_part; /* where a split item leaves its results */
+} attention_item;
+
+/* One query's softmax so far: its largest score, its sum of weights, and the values so weighted. */
+typedef struct {
+    float peak, sum;
+    _Alignas(64) float values[];
+} softmax_part;
+
+typedef struct {
+    const cpu_backend *cpu;
+    const backend_op *op;
+    const backend_kv *kv;
+    attention_item *items;
+    uint32_t item_count, sharing, block_queries;
+    size_t part_count; /* for one KV head */
+    size_t padded_dim, part_bytes;
+    float scale;
+} attend_job;
+
+typedef struct {
+    uint32_t first, end;
+} range;
+
+static range overlap(range a, range b) {
+    return (range){MAX(a.first, b.first), MIN(a.end, b.end)};
+}
+
+/* The positions that any of `rows` rows from `position` can see. */
+static range visible(const attend_job *job, uint32_t position, uint32_t rows) {
+    uint32_t window = job->op->window;
+    return (range){window && position >= window ? position + 1 - window : 0, position + rows};
+}
+
+static softmax_part *part_at(const attend_job *job, void *parts, size_t index) {
+    return (softmax_part *)((char *)parts + index * job->part_bytes);
+}
+
+static softmax_part *split_parts(const attend_job *job, const attention_item *item, uint32_t head) {
+    return part_at(job, job->cpu->attention_parts.data, head * job->part_count + item->first_part);
+}
+
+static float *query_in(const attend_job *job, const backend_buffer *buffer, const attention_item *item, uint32_t head,
+                       uint32_t query) {
+    size_t query_head = (size_t)head * job->sharing + query % job->sharing;
+    return buffer_row(buffer, item->first_row + query / job->sharing) + query_head * job->kv->shape.head_dim;
+}
+
+/* Lists a segment's panels in the order they are read, keys then values, and then a few that come after. */
+static void list_panels(const attend_job *job, const attention_item *item, uint32_t head, range seen,
+                        const uint8_t **list) {
+    const backend_kv *kv = job->kv;
+    uint32_t last_page = (seen.end - 1) / PAGE_TOKENS, layer = job->op->layer;
+    for (size_t half = 0; half < 2; half++) {
+        for (uint32_t page = seen.first / PAGE_TOKENS; page <= last_page; page++) {
+            const uint8_t *panels = kv_head_panels(kv, item->pages[page], layer, head);
+            for (size_t i = 0; i < kv->panels; i++) *list++ = panels + (half * kv->panels + i) * kv->panel_bytes;
+        }
+    }
+    bool more = seen.end < item->position + item->rows;
+    const uint8_t *next = more ? kv_head_panels(kv, item->pages[last_page + 1], layer, head)
+                               : kv_head_panels(kv, item->pages[0], layer, MIN(head + 1, kv->shape.kv_heads - 1));
+    for (size_t i = 0; i < PREFETCH_PANELS; i++) *list++ = next + i * kv->panel_bytes;
+}
+
+/* Turns a query's scores into weights, which are zero at positions that only its neighbours see. */
+static void weigh(const attend_job *job, range own, range seen, float *scores, softmax_part *part) {
+    const vocab_kernels *k = &job->cpu->kernels->vocab;
+    uint32_t origin = seen.first / SEGMENT * SEGMENT;
+    if (own.first >= own.end) {
+        own = (range){seen.first, seen.first};
+        part->sum = 0;
+    } else {
+        float *first = scores + (own.first - origin);
+        part->peak = k->max(first, own.end - own.first);
+        part->sum = k->exp_sum(first, own.end - own.first, part->peak, job->scale, first);
+    }
+    for (uint32_t p = seen.first; p < own.first; p++) scores[p - origin] = 0;
+    for (uint32_t p = own.end; p < seen.end; p++) scores[p - origin] = 0;
+}
+
+static void attend_segment(const attend_job *job, const attention_item *item, uint32_t head, uint32_t segment,
+                           const float *queries, float *scores, softmax_part *parts) {
+    const backend_kv *kv = job->kv;
+    const kernels *k = job->cpu->kernels;
+    range all = {segment * SEGMENT, (segment + 1) * SEGMENT};
+    range seen = overlap(all, visible(job, item->position, item->rows));
+    uint32_t first_start = seen.first / PAGE_TOKENS * PAGE_TOKENS;
+    const uint8_t *list[MAX_SEGMENT_PANELS + PREFETCH_PANELS], **panel = list;
+    list_panels(job, item, head, seen, list);
+
+    panel_product product = {.kind = kv->shape.type == KV_F16 ? PANEL_F16 : PANEL_Q8_KEYS,
+                             .rows = item->rows * job->sharing,
+                             .a_stride = job->padded_dim,
+                             .out_stride = SCORE_STRIDE};
+    for (uint32_t start = first_start; start < seen.end; start += PAGE_TOKENS) {
+        product.out = scores + (start - all.first);
+        for (uint32_t dim = 0; dim < kv->shape.head_dim; dim += PANEL, panel++) {
+            product.panel = panel[0], product.upcoming = panel[PREFETCH_PANELS];
+            product.a = queries + dim;
+            product.end = MIN(PANEL, kv->shape.head_dim - dim);
+            product.fresh = dim == 0;
+            k->multiply_panel(&product);
+        }
+    }
+
+    for (uint32_t query = 0; query < product.rows; query++)
+        weigh(job, overlap(all, visible(job, item->position + query / job->sharing, 1)), seen,
+              scores + query * SCORE_STRIDE, part_at(job, parts, query));
+
+    if (product.kind == PANEL_Q8_KEYS) product.kind = PANEL_Q8_VALUES;
+    product.a_stride = SCORE_STRIDE;
+    product.out_stride = job->part_bytes / sizeof(float);
+    for (uint32_t start = first_start; start < seen.end; start += PAGE_TOKENS) {
+        product.a = scores + (start - all.first);
+        product.first = MAX(start, seen.first) - start;
+        product.end = MIN(PAGE_TOKENS, seen.end - start);
+        product.fresh = start == first_start;
+        for (uint32_t dim = 0; dim < kv->shape.head_dim; dim += PANEL, panel++) {
+            product.panel = panel[0], product.upcoming = panel[PREFETCH_PANELS];
+            product.out = parts->values + dim;
+            k->multiply_panel(&product);
+        }
+    }
+}
+
+/* A sum of 0 marks a part that saw no position: any other has at least the weight 1 of its peak. */
+static void merge(const attend_job *job, softmax_part *into, const softmax_part *next) {
+    const kernels *k = job->cpu->kernels;
+    if (next->sum == 0) return;
+    if (into->sum == 0) {
+        memcpy(into, next, job->part_bytes);
+        return;
+    }
+    float peaks[2] = {into->peak, next->peak}, weights[2];
+    into->peak = MAX(peaks[0], peaks[1]);
+    k->vocab.exp_sum(peaks, 2, into->peak, job->scale, weights);
+    into->sum = into->sum * weights[0] + next->sum * weights[1];
+    k->blend(into->values, weights[0], next->values, weights[1], job->padded_dim);
+}
+
+static void merge_all(const attend_job *job, const attention_item *item, softmax_part *into, softmax_part *next) {
+    for (uint32_t query = 0; query < item->rows * job->sharing; query++)
+        merge(job, part_at(job, into, query), part_at(job, next, query));
+}
+
+static void write_outputs(const attend_job *job, const attention_item *item, uint32_t head, softmax_part *parts) {
+    for (uint32_t query = 0; query < item->rows * job->sharing; query++) {
+        softmax_part *part = part_at(job, parts, query);
+        job->cpu->kernels->blend(part->values, 1 / part->sum, part->values, 0, job->padded_dim);
+        memcpy(query_in(job, job->op->outs[0], item, head, query), part->values,
+               job->kv->shape.head_dim * sizeof(float));
+    }
+}
+
+static void attend_item(void *context, uint32_t task, uint32_t thread) {
+    const attend_job *job = context;
+    const attention_item *item = &job->items[task % job->item_count];
+    uint32_t head = task / job->item_count;
+    float *queries = cpu_thread_space(job->cpu, thread), *scores = queries + job->block_queries * job->padded_dim;
+    softmax_part *latest = (softmax_part *)(scores + job->block_queries * SCORE_STRIDE);
+    softmax_part *total = item->split ? split_parts(job, item, head) : part_at(job, latest, job->block_queries);
+
+    for (uint32_t query = 0; query < item->rows * job->sharing; query++)
+        memcpy(queries + query * job->padded_dim, query_in(job, job->op->in, item, head, query),
+               job->kv->shape.head_dim * sizeof(float));
+    attend_segment(job, item, head, item->first_segment, queries, scores, total);
+    for (uint32_t segment = item->first_segment + 1; segment < item->end_segment; segment++) {
+        attend_segment(job, item, head, segment, queries, scores, latest);
+        merge_all(job, item, total, latest);
+    }
+    if (!item->split) write_outputs(job, item, head, total);
+}
+
+static void merge_split_items(void *context, uint32_t head, uint32_t thread) {
+    (void)thread;
+    const attend_job *job = context;
+    const attention_item *item = job->items, *end = item + job->item_count;
+    while (item < end) {
+        const attention_item *first = item++;
+        if (!first->split) continue;
+        softmax_part *total = split_parts(job, first, head);
+        for (; item < end && item->first_row == first->first_row; item++)
+            merge_all(job, item, total, split_parts(job, item, head));
+        write_outputs(job, first, head, total);
+    }
+}
+
+/* Counts the items and their parts, and lists them if job->items is set. */
+static void plan_items(attend_job *job, bool may_split) {
+    const batch *rows = job->op->batch;
+    uint32_t block_rows = job->block_queries / job->sharing;
+    job->item_count = 0;
+    job->part_count = 0;
+    for (const batch_span *span = rows->spans; span < rows->spans + rows->span_count; span++) {
+        for (uint32_t done = 0; done < span->row_count; done += block_rows) {
+            attention_item item = {span->pages, span->first_row + done, MIN(block_rows, span->row_count - done),
+                                   .position = span->position + done};
+            range seen = visible(job, item.position, item.rows);
+            uint32_t first = seen.first / SEGMENT, end = (uint32_t)ceil_div(seen.end, SEGMENT);
+            item.split = may_split && span->row_count <= SPLIT_MAX_ROWS && end - first > 1;
+            for (item.first_segment = first; item.first_segment < end; item.first_segment = item.end_segment) {
+                item.end_segment = item.split ? item.first_segment + 1 : end;
+                item.first_part = job->part_count;
+                if (item.split) job->part_count += item.rows * job->sharing;
+                if (job->items) job->items[job->item_count] = item;
+                job->item_count++;
+            }
+        }
+    }
+}
+
+void cpu_attend(cpu_backend *cpu, const backend_op *op) {
+    const kv_shape *shape = &op->kv->shape;
+    attend_job job = {.cpu = cpu, .op = op, .kv = op->kv, .sharing = shape->heads / shape->kv_heads};
+    job.block_queries = MAX(job.sharing, BLOCK_QUERIES);
+    job.padded_dim = round_up(shape->head_dim, PANEL);
+    job.part_bytes = sizeof(softmax_part) + job.padded_dim * sizeof(float);
+    job.scale = 1 / sqrtf((float)shape->head_dim);
+
+    uint32_t threads = pool_threads(cpu->pool);
+    bool may_split = threads > 1 && op->batch->span_count * shape->kv_heads < threads * SPLIT_TASKS_PER_THREAD;
+    plan_items(&job, may_split);
+    size_t query_bytes = (job.padded_dim + SCORE_STRIDE) * sizeof(float) + 2 * job.part_bytes;
+    if (!cpu_reserve(cpu, &cpu->attention_plan, job.item_count * sizeof *job.items) ||
+        !cpu_reserve(cpu, &cpu->attention_parts, job.part_count * shape->kv_heads * job.part_bytes) ||
+        !cpu_reserve_per_thread(cpu, job.block_queries * query_bytes))
+        return;
+    job.items = (attention_item *)cpu->attention_plan.data;
+    plan_items(&job, may_split);
+
+    pool_for(cpu->pool, job.item_count * shape->kv_heads, attend_item, &job);
+    if (job.part_count) pool_for(cpu->pool, shape->kv_heads, merge_split_items, &job);
+}

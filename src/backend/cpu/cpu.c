@@ -1,0 +1,162 @@
+/* The backend's entry points, and the operations that only move rows. */
+#include <string.h>
+
+#include "backend/cpu/state.h"
+#include "base/exact_math.h"
+#include "base/mem.h"
+
+enum { COPY_TASK_BYTES = 128 << 10 };
+
+typedef struct {
+    const cpu_backend *cpu;
+    const backend_op *op;
+} row_job;
+
+static uint32_t position_of(const batch *rows, uint32_t row) {
+    const batch_span *span = rows->spans;
+    while (row >= span->first_row + span->row_count) span++;
+    return span->position + row - span->first_row;
+}
+
+static void read_matrix_row(const kernels *k, const backend_matrix *matrix, uint32_t row, float *out) {
+    k->decode_row(matrix->type, matrix->data + row / k->lanes * matrix->group_bytes, row % k->lanes, matrix->cols, out);
+}
+
+static void embed_row(void *context, uint32_t row, uint32_t thread) {
+    const row_job *job = context;
+    const backend_op *op = job->op;
+    const kernels *k = job->cpu->kernels;
+    float *out = buffer_row(op->outs[0], row), *positional = cpu_thread_space(job->cpu, thread);
+    size_t cols = op->outs[0]->cols;
+    read_matrix_row(k, op->linears[0].matrix, (uint32_t)op->batch->tokens[row], out);
+    memset(out + cols, 0, (round_up(cols, RUN) - cols) * sizeof *out); /* sums into the padding may have left a NaN */
+    if (!op->linears[1].matrix) return;
+    read_matrix_row(k, op->linears[1].matrix, position_of(op->batch, row), positional);
+    k->blend(out, 1, positional, 1, cols);
+}
+
+static void rotary_row(void *context, uint32_t row, uint32_t thread) {
+    (void)thread;
+    const backend_op *op = ((const row_job *)context)->op;
+    double position = position_of(op->batch, row);
+    float *out = buffer_row(op->outs[0], row);
+    for (size_t i = 0, pairs = op->frequencies->count; i < pairs; i++) {
+        double sine, cosine;
+        exact_sincos(position * op->frequencies->values[i], &sine, &cosine);
+        out[i] = (float)(cosine * op->gain);
+        out[pairs + i] = (float)(sine * op->gain);
+    }
+}
+
+static void gather(const backend_op *op) {
+    for (uint32_t i = 0; i < op->rows; i++)
+        memcpy(buffer_row(op->outs[0], i), buffer_row(op->in, op->batch->logit_rows[i]), op->in->cols * sizeof(float));
+}
+
+static void submit(backend *self, const backend_op *op) {
+    cpu_backend *cpu = (cpu_backend *)self;
+    row_job job = {cpu, op};
+    if (cpu->out_of_memory) return;
+    switch (op->kind) {
+    case OP_EMBED:
+        if (cpu_reserve_per_thread(cpu, op->outs[0]->cols * sizeof(float)))
+            pool_for(cpu->pool, op->rows, embed_row, &job);
+        break;
+    case OP_ROTARY:
+        pool_for(cpu->pool, op->rows, rotary_row, &job);
+        break;
+    case OP_PROJECT:
+    case OP_PROJECT_ADD:
+    case OP_ACTIVATE:
+        cpu_project(cpu, op);
+        break;
+    case OP_STORE_KV:
+        cpu_store_kv(cpu, op);
+        break;
+    case OP_ATTEND:
+        cpu_attend(cpu, op);
+        break;
+    case OP_GATHER:
+        gather(op);
+        break;
+    }
+}
+
+typedef struct {
+    const uint8_t *from;
+    uint8_t *to;
+    size_t bytes;
+} copy_job;
+
+static void copy_part(void *context, uint32_t task, uint32_t thread) {
+    (void)thread;
+    const copy_job *job = context;
+    size_t start = (size_t)task * COPY_TASK_BYTES;
+    memcpy(job->to + start, job->from + start, MIN(COPY_TASK_BYTES, job->bytes - start));
+}
+
+static void copy_page(backend *self, backend_kv *kv, uint32_t from, uint32_t to) {
+    copy_job job = {kv->pages + from * kv->page_bytes, kv->pages + to * kv->page_bytes, kv->page_bytes};
+    pool_for(((cpu_backend *)self)->pool, (uint32_t)ceil_div(job.bytes, COPY_TASK_BYTES), copy_part, &job);
+}
+
+static pl_status create_buffer(backend *self, uint32_t rows, uint32_t cols, backend_buffer **out, pl_error *error) {
+    cpu_backend *cpu = (cpu_backend *)self;
+    size_t stride = round_up(cols, RUN) + MAX_LANES; /* the extra line keeps rows out of each other's cache sets */
+    backend_buffer *buffer = cpu_allocate(cpu, sizeof *buffer);
+    float *values = cpu_allocate(cpu, rows * stride * sizeof *values);
+    if (!buffer || !values) return error_no_memory(error);
+    *buffer = (backend_buffer){values, cols, stride};
+    *out = buffer;
+    return PL_OK;
+}
+
+static pl_status create_kv(backend *self, const kv_shape *shape, backend_kv **out, pl_error *error) {
+    cpu_backend *cpu = (cpu_backend *)self;
+    backend_kv *kv = cpu_allocate(cpu, sizeof *kv);
+    if (!kv) return error_no_memory(error);
+    *kv = (backend_kv){
+        .shape = *shape,
+        .panels = (uint32_t)ceil_div(shape->head_dim, PANEL),
+        .panel_bytes = shape->type == KV_F16 ? sizeof(uint16_t[PANEL][PANEL]) : sizeof(q8_panel),
+        .page_bytes = kv_shape_bytes_per_token(shape) * PAGE_TOKENS,
+    };
+    size_t bytes;
+    if (!__builtin_mul_overflow(kv->page_bytes, shape->page_count, &bytes)) kv->pages = cpu_map(cpu, bytes);
+    if (!kv->pages)
+        return error_set(error, PL_ERR_MEMORY, "cannot reserve memory for a pool of %llu tokens",
+                         (unsigned long long)shape->page_count * PAGE_TOKENS);
+    *out = kv;
+    return PL_OK;
+}
+
+static pl_status wait_for_ops(backend *self, pl_error *error) {
+    cpu_backend *cpu = (cpu_backend *)self;
+    bool failed = cpu->out_of_memory;
+    cpu->out_of_memory = false;
+    return failed ? error_no_memory(error) : PL_OK;
+}
+
+static float *read_rows(backend *self, backend_buffer *buffer, uint32_t rows, size_t *stride) {
+    (void)self, (void)rows;
+    *stride = buffer->stride;
+    return buffer->values;
+}
+
+static void destroy(backend *self) {
+    cpu_release_memory((cpu_backend *)self);
+    mem_free(self);
+}
+
+pl_status cpu_backend_create(const kernels *table, pool *threads, backend **out, pl_error *error) {
+    cpu_backend *cpu = mem_alloc(1, sizeof *cpu);
+    if (!cpu) return error_no_memory(error);
+    *cpu = (cpu_backend){
+        .base = {cpu_load_matrix, cpu_load_vector, create_buffer, create_kv, submit, copy_page, wait_for_ops, read_rows,
+                 destroy},
+        .kernels = table,
+        .pool = threads,
+    };
+    *out = &cpu->base;
+    return PL_OK;
+}

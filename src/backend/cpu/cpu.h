@@ -1,0 +1,8 @@
+/* The CPU backend. It runs each operation as it is submitted, on the pool, which must outlive it. */
+#pragma once
+
+#include "backend/backend.h"
+#include "base/pool.h"
+#include "kernels/kernels.h"
+
+pl_status cpu_backend_create(const kernels *table, pool *threads, backend **out, pl_error *error);

@@ -1,0 +1,52 @@
+#include "backend/cpu/state.h"
+#include "base/mem.h"
+
+enum { ARENA_BYTES = 256 << 20, LINE = 64, PAGE = 4096 };
+
+void *cpu_map(cpu_backend *cpu, size_t bytes) {
+    if (!mem_reserve(&cpu->owned, &cpu->owned_capacity, cpu->owned_count + 1, sizeof *cpu->owned)) return NULL;
+    uint8_t *data = mem_map(bytes);
+    if (data) cpu->owned[cpu->owned_count++] = (mapping){data, bytes};
+    return data;
+}
+
+void *cpu_allocate(cpu_backend *cpu, size_t bytes) {
+    if (bytes >= ARENA_BYTES) return cpu_map(cpu, bytes);
+    bytes = round_up(bytes, LINE);
+    if (!cpu->arena_next || bytes > (size_t)(cpu->arena_end - cpu->arena_next)) {
+        uint8_t *arena = cpu_map(cpu, ARENA_BYTES);
+        if (!arena) return NULL;
+        cpu->arena_next = arena;
+        cpu->arena_end = arena + ARENA_BYTES;
+    }
+    cpu->arena_next += bytes;
+    return cpu->arena_next - bytes;
+}
+
+bool cpu_reserve(cpu_backend *cpu, mapping *space, size_t bytes) {
+    if (bytes <= space->bytes) return true;
+    bytes = MAX(bytes, 2 * space->bytes);
+    mem_unmap(space->data, space->bytes);
+    space->data = mem_map(bytes);
+    space->bytes = space->data ? bytes : 0;
+    cpu->out_of_memory |= !space->data;
+    return space->data;
+}
+
+bool cpu_reserve_per_thread(cpu_backend *cpu, size_t bytes) {
+    cpu->per_thread_stride = MAX(cpu->per_thread_stride, round_up(bytes, PAGE));
+    return cpu_reserve(cpu, &cpu->per_thread, cpu->per_thread_stride * pool_threads(cpu->pool));
+}
+
+static void release(mapping *space) {
+    mem_unmap(space->data, space->bytes);
+}
+
+void cpu_release_memory(cpu_backend *cpu) {
+    for (size_t i = 0; i < cpu->owned_count; i++) release(&cpu->owned[i]);
+    for (size_t i = 0; i < INPUT_KINDS; i++) release(&cpu->inputs[i]);
+    release(&cpu->per_thread);
+    release(&cpu->attention_plan);
+    release(&cpu->attention_parts);
+    mem_free(cpu->owned);
+}

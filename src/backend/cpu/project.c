@@ -1,0 +1,132 @@
+/* Matrix products: prepares the input rows once, then spreads panels of outputs over the threads. */
+#include <string.h>
+
+#include "backend/cpu/state.h"
+#include "base/mem.h"
+
+/* One tile of rows streams the weights once, so small tasks cost nothing and even out the finish. With more tiles, a
+ * panel stays in L2 while the tiles pass through L1, and a larger one reuses each tile more. */
+enum { STREAM_PANEL_BYTES = 32 << 10, REUSE_PANEL_BYTES = 160 << 10, TASKS_PER_THREAD = 8 };
+
+typedef struct {
+    const cpu_backend *cpu;
+    const backend_op *op;
+    uint32_t outputs; /* linears with an output of their own: the gate has none */
+    bool uses[INPUT_KINDS];
+    uint32_t tiles, tiles_per_task, row_parts;
+    uint32_t panel_groups[OP_MAX_LINEARS], panels[OP_MAX_LINEARS];
+} project_job;
+
+static size_t input_blocks(const project_job *job, input_kind kind) {
+    return ceil_div(job->op->in->cols, input_values(kind));
+}
+
+static size_t tile_bytes(const project_job *job, input_kind kind) {
+    return input_blocks(job, kind) * job->cpu->kernels->tile_rows * input_bytes(kind);
+}
+
+static uint32_t rows_in_tile(const project_job *job, uint32_t tile) {
+    uint32_t tile_rows = job->cpu->kernels->tile_rows;
+    return MIN(tile_rows, job->op->rows - tile * tile_rows);
+}
+
+static void prepare_tile(void *context, uint32_t tile, uint32_t thread) {
+    const project_job *job = context;
+    const cpu_backend *cpu = job->cpu;
+    const backend_op *op = job->op;
+    size_t cols = op->in->cols, padded = round_up(cols, RUN);
+    for (uint32_t r = 0; r < rows_in_tile(job, tile); r++) {
+        const float *row = buffer_row(op->in, tile * cpu->kernels->tile_rows + r);
+        if (op->norm.weight) {
+            float *normalised = cpu_thread_space(cpu, thread);
+            cpu_normalise(cpu, &op->norm, row, normalised);
+            memset(normalised + cols, 0, (padded - cols) * sizeof *normalised);
+            row = normalised;
+        }
+        for (input_kind kind = 0; kind < INPUT_KINDS; kind++) {
+            if (!job->uses[kind]) continue;
+            uint8_t *entry = cpu->inputs[kind].data + tile * tile_bytes(job, kind) + r * input_bytes(kind);
+            cpu->kernels->prepare_input[kind](row, padded, entry);
+        }
+    }
+}
+
+/* Fills in `product`'s weights and inputs, and runs it. */
+static void multiply(const project_job *job, const backend_linear *linear, size_t first_group, uint32_t tile,
+                     matmul_tile product) {
+    const backend_matrix *matrix = linear->matrix;
+    product.weights = matrix->data + first_group * matrix->group_bytes;
+    product.blocks = input_blocks(job, matrix->input);
+    product.inputs = job->cpu->inputs[matrix->input].data + tile * tile_bytes(job, matrix->input);
+    product.bias = linear->bias ? linear->bias->values + first_group * job->cpu->kernels->lanes : NULL;
+    job->cpu->kernels->matmul[matrix->type](&product);
+}
+
+static void activate(const project_job *job, size_t first_group, uint32_t tile, const matmul_tile *up,
+                     uint32_t thread) {
+    const kernels *k = job->cpu->kernels;
+    size_t width = up->groups * k->lanes;
+    if (job->op->ffn == FFN_GELU) {
+        for (uint32_t r = 0; r < up->rows; r++) k->gelu(up->out + r * up->out_stride, width);
+        return;
+    }
+    float *gate = cpu_thread_space(job->cpu, thread);
+    multiply(job, &job->op->linears[1], first_group, tile,
+             (matmul_tile){.groups = up->groups, .rows = up->rows, .out = gate, .out_stride = width});
+    for (uint32_t r = 0; r < up->rows; r++) k->silu_gate(gate + r * width, up->out + r * up->out_stride, width);
+}
+
+static void multiply_panel(void *context, uint32_t task, uint32_t thread) {
+    const project_job *job = context;
+    const backend_op *op = job->op;
+    const kernels *k = job->cpu->kernels;
+    uint32_t panel = task / job->row_parts, first_tile = task % job->row_parts * job->tiles_per_task, which = 0;
+    while (panel >= job->panels[which]) panel -= job->panels[which++];
+    size_t first_group = (size_t)panel * job->panel_groups[which];
+
+    for (uint32_t tile = first_tile; tile < MIN(job->tiles, first_tile + job->tiles_per_task); tile++) {
+        matmul_tile product = {
+            .groups = MIN(job->panel_groups[which], op->linears[which].matrix->groups - first_group),
+            .rows = rows_in_tile(job, tile),
+            .out = buffer_row(op->outs[which], tile * k->tile_rows) + first_group * k->lanes,
+            .out_stride = op->outs[which]->stride,
+            .add = op->kind == OP_PROJECT_ADD,
+        };
+        multiply(job, &op->linears[which], first_group, tile, product);
+        if (op->kind == OP_ACTIVATE) activate(job, first_group, tile, &product, thread);
+    }
+}
+
+/* Returns the number of tasks. Rows are split too when there are too few panels for the threads. */
+static uint32_t plan_tasks(project_job *job) {
+    const backend_op *op = job->op;
+    size_t wanted = (size_t)pool_threads(job->cpu->pool) * TASKS_PER_THREAD, groups = 0, panels = 0;
+    size_t panel_bytes = job->tiles == 1 ? STREAM_PANEL_BYTES : REUSE_PANEL_BYTES;
+    if (op->kind == OP_ACTIVATE && op->linears[1].matrix) panel_bytes /= 2;
+    for (uint32_t i = 0; i < job->outputs; i++) groups += op->linears[i].matrix->groups;
+    for (uint32_t i = 0; i < job->outputs; i++) {
+        const backend_matrix *matrix = op->linears[i].matrix;
+        size_t fitting = panel_bytes / matrix->group_bytes;
+        job->panel_groups[i] = (uint32_t)MAX(1, MIN(fitting, groups / wanted));
+        job->panels[i] = (uint32_t)ceil_div(matrix->groups, job->panel_groups[i]);
+        panels += job->panels[i];
+    }
+    job->tiles_per_task = (uint32_t)ceil_div(job->tiles, ceil_div(wanted * 4, MAX(panels, 1)));
+    job->row_parts = (uint32_t)ceil_div(job->tiles, job->tiles_per_task);
+    return (uint32_t)panels * job->row_parts;
+}
+
+void cpu_project(cpu_backend *cpu, const backend_op *op) {
+    project_job job = {.cpu = cpu, .op = op, .tiles = (uint32_t)ceil_div(op->rows, cpu->kernels->tile_rows)};
+    for (uint32_t i = 0; i < OP_MAX_LINEARS && op->linears[i].matrix; i++) {
+        input_kind kind = op->linears[i].matrix->input;
+        job.uses[kind] = true;
+        job.outputs += op->outs[i] != NULL;
+        if (!cpu_reserve(cpu, &cpu->inputs[kind], job.tiles * tile_bytes(&job, kind))) return;
+    }
+    uint32_t tasks = plan_tasks(&job);
+    size_t gate_values = (size_t)job.panel_groups[0] * cpu->kernels->lanes * cpu->kernels->tile_rows;
+    if (!cpu_reserve_per_thread(cpu, MAX(gate_values, round_up(op->in->cols, RUN)) * sizeof(float))) return;
+    pool_for(cpu->pool, job.tiles, prepare_tile, &job);
+    pool_for(cpu->pool, tasks, multiply_panel, &job);
+}

@@ -1,0 +1,32 @@
+/* AVX2 with FMA and F16C. A partial sum is two 16-bit halves a lane, so it must be widened before they overflow. */
+#define TILE_ROWS 8
+#define CODE_BITS 6
+#define SMALL_QUADS 8
+#define DOT_QUADS(bits) (128 >> (bits)) /* 2 products a quad, each under 2^bits * 128 */
+#include "kernels/avx2/primitives.h"
+
+INLINE vi dot_pair(vi total, vs halves, const int16_t pair[2]) {
+    return total + (vi)_mm256_madd_epi16((__m256i)halves, splat_word(pair));
+}
+
+INLINE vi dot_quad(vi partial, vu codes, const int8_t *inputs, int quad) {
+    __m256i sum =
+        _mm256_add_epi16((__m256i)partial, _mm256_maddubs_epi16((__m256i)codes, splat_word(inputs + 4 * quad)));
+    __asm__("" : "+x"(sum)); /* or gcc regroups the additions and runs out of registers */
+    return (vi)sum;
+}
+
+INLINE vi dot_add(vi total, vi partial) {
+    return total + (vi)_mm256_madd_epi16((__m256i)partial, _mm256_set1_epi16(1));
+}
+
+INLINE vi dot_add_scaled(vi total, vi partial, vi scale, bool small) {
+    (void)small;
+    const vu low_half_twice = (vu){0, 4, 8, 12, 0, 4, 8, 12} * 0x01010101u + 0x01000100u;
+    return total +
+           (vi)_mm256_madd_epi16((__m256i)partial, _mm256_shuffle_epi8((__m256i)scale, (__m256i)low_half_twice));
+}
+
+#include "kernels/generic/table.h"
+
+const kernels kernels_avx2 = KERNEL_TABLE("avx2");

@@ -1,0 +1,146 @@
+/* Kernels that pass over one row. */
+#pragma once
+
+#include "kernels/generic/vector.h"
+
+/* Sums across a row run in this many strands on every instruction set: value i goes to strand i % STRANDS. */
+enum { STRANDS = 16, STRAND_VECTORS = STRANDS / LANES };
+
+INLINE float join_strands(const vf strands[STRAND_VECTORS]) {
+    float sums[STRANDS];
+    memcpy(sums, strands, sizeof sums);
+    UNROLLED for (int width = STRANDS / 2; width; width /= 2) {
+        UNROLLED for (int i = 0; i < width; i++) sums[i] += sums[i + width];
+    }
+    return sums[0];
+}
+
+/* For x <= 0; the relative error is under 2e-7. Gives 0 well before results turn subnormal, which is slow. */
+INLINE vf vf_exp_negative(vf x) {
+    static const float series[] = {
+        0.00138145581f, 0.00836873621f, 0.0416683899f, 0.166665205f, 0.499999934f, 1, 1}; /* minimax */
+    vf shifted = vf_fma(x, vf_splat(1.44269504f), vf_splat(ROUNDER)), twos = shifted - ROUNDER;
+    vf r = vf_fma(twos, vf_splat(-0x1.7f7d1cp-20f), vf_fma(twos, vf_splat(-0x1.62e4p-1f), x));
+    vf sum = vf_splat(series[0]);
+    UNROLLED for (size_t i = 1; i < COUNT_OF(series); i++) sum = vf_fma(sum, r, vf_splat(series[i]));
+    return (vf)((vi)(sum * (vf)(((vu)shifted + 127) << 23)) & ~(x < -83.0f));
+}
+
+/* x / (1 + exp(-slope)) */
+INLINE vf times_sigmoid(vf x, vf slope) {
+    vf small = vf_exp_negative((vf)((vu)slope | 0x80000000u));
+    return vf_choose(slope < 0.0f, x * small, x) / (small + 1.0f);
+}
+
+static void silu_gate(const float *gate, float *up, size_t count) {
+    for (size_t i = 0; i < count; i += LANES) {
+        vf x = vf_load_some(gate + i, count - i, 0);
+        vf_store_some(up + i, count - i, times_sigmoid(x, x) * vf_load_some(up + i, count - i, 0));
+    }
+}
+
+/* (1 + tanh(u)) / 2 is the sigmoid of 2u. */
+static void gelu(float *values, size_t count) {
+    for (size_t i = 0; i < count; i += LANES) {
+        vf x = vf_load_some(values + i, count - i, 0);
+        vf slope = x * vf_fma(x * x, vf_splat(0.0713548163f), vf_splat(1.59576912f));
+        vf_store_some(values + i, count - i, times_sigmoid(x, slope));
+    }
+}
+
+/* The mean of value - centre, or of its square. */
+INLINE float moment(const float *values, size_t count, float centre, bool squared) {
+    vf strands[STRAND_VECTORS] = {0};
+    for (size_t i = 0; i < count; i += STRANDS) {
+        UNROLLED for (size_t s = 0; s < STRAND_VECTORS; s++) {
+            size_t at = MIN(i + s * LANES, count);
+            vf x = vf_load_some(values + at, count - at, centre) - centre;
+            strands[s] = squared ? vf_fma(x, x, strands[s]) : strands[s] + x;
+        }
+    }
+    return join_strands(strands) / (float)count;
+}
+
+INLINE void normalise(const float *in, const float *weight, const float *bias, float epsilon, size_t count, float mean,
+                      float *out) {
+    float gain = 1 / sqrtf(moment(in, count, mean, true) + epsilon);
+    for (size_t i = 0; i < count; i += LANES) {
+        vf y = (vf_load_some(in + i, count - i, 0) - mean) * gain * vf_load_some(weight + i, count - i, 0);
+        vf_store_some(out + i, count - i, bias ? y + vf_load_some(bias + i, count - i, 0) : y);
+    }
+}
+
+static void rms_norm(const float *in, const float *weight, const float *bias, float epsilon, size_t count, float *out) {
+    normalise(in, weight, bias, epsilon, count, 0, out);
+}
+
+static void layer_norm(const float *in, const float *weight, const float *bias, float epsilon, size_t count,
+                       float *out) {
+    normalise(in, weight, bias, epsilon, count, moment(in, count, 0, false), out);
+}
+
+static void rotate(float *values, const float *turn, size_t pairs) {
+    for (size_t i = 0; i < pairs; i += LANES) {
+        size_t left = pairs - i;
+        vf a = vf_load_some(values + i, left, 0), b = vf_load_some(values + pairs + i, left, 0);
+        vf cosine = vf_load_some(turn + i, left, 0), sine = vf_load_some(turn + pairs + i, left, 0);
+        vf_store_some(values + i, left, a * cosine - b * sine);
+        vf_store_some(values + pairs + i, left, b * cosine + a * sine);
+    }
+}
+
+static void to_half(const float *values, size_t count, uint16_t *out) {
+    for (size_t i = 0; i < count; i += LANES) {
+        vf x = vf_load_some(values + i, count - i, 0), limit = vf_splat(65504);
+        x = vf_choose(x > limit, limit, vf_choose(x < -limit, -limit, x));
+        if (count - i >= LANES) {
+            vf_store_half(out + i, x);
+        } else {
+            uint16_t halves[LANES];
+            vf_store_half(halves, x);
+            memcpy(out + i, halves, (count - i) * sizeof *out);
+        }
+    }
+}
+
+static void blend(float *out, float keep, const float *in, float take, size_t count) {
+    for (size_t i = 0; i < count; i += LANES) {
+        vf taken = vf_load_some(in + i, count - i, 0) * take;
+        vf_store_some(out + i, count - i, vf_fma(vf_load_some(out + i, count - i, 0), vf_splat(keep), taken));
+    }
+}
+
+/* Floats as integers in the same order, with every NaN on top and -0 below 0: a maximum that no order can change. */
+INLINE vi order_key(vf values) {
+    vi bits = (vi)values, is_nan = (bits & 0x7FFFFFFF) > 0x7F800000;
+    return (bits ^ (bits >> 31 & 0x7FFFFFFF & ~is_nan)) & ~(is_nan & INT32_MIN);
+}
+
+static float row_max(const float *values, size_t count) {
+    vi best = vi_splat(INT32_MIN);
+    for (size_t i = 0; i < count; i += LANES)
+        best = vi_max(best, order_key(vf_load_some(values + i, count - i, -INFINITY)));
+    int32_t key = vi_max_of_lanes(best);
+    return float_from_bits((uint32_t)(key < 0 ? key ^ 0x7FFFFFFF : key));
+}
+
+static float exp_sum(const float *values, size_t count, float shift, float scale, float *terms) {
+    vf strands[STRAND_VECTORS] = {0};
+    for (size_t i = 0; i < count; i += STRANDS) {
+        UNROLLED for (size_t s = 0; s < STRAND_VECTORS; s++) {
+            size_t at = MIN(i + s * LANES, count);
+            vf term = vf_exp_negative((vf_load_some(values + at, count - at, -INFINITY) - shift) * scale);
+            strands[s] += term;
+            if (terms) vf_store_some(terms + at, count - at, term);
+        }
+    }
+    return join_strands(strands);
+}
+
+static size_t select_at_least(const float *values, size_t count, float floor, uint32_t *indices) {
+    size_t found = 0;
+    for (size_t i = 0; i < count; i += LANES)
+        for (uint32_t hits = vi_sign_bits(vf_load_some(values + i, count - i, NAN) >= floor); hits; hits &= hits - 1)
+            indices[found++] = (uint32_t)i + (uint32_t)__builtin_ctz(hits);
+    return found;
+}

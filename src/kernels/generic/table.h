@@ -1,0 +1,18 @@
+/* Instantiates every kernel for the primitives defined so far. KERNEL_TABLE(name) is then their table. */
+#pragma once
+
+#include "kernels/generic/inputs.h"
+#include "kernels/generic/matmul.h"
+#include "kernels/generic/panel.h"
+#include "kernels/generic/rowwise.h"
+
+#define MATMUL_ENTRY(name) [QUANT_##name] = matmul_##name,
+
+#define KERNEL_TABLE(table_name)                                                                                       \
+    {                                                                                                                  \
+        .name = (table_name), .lanes = LANES, .tile_rows = TILE_ROWS,                                                  \
+        .prepare_input = {prepare_floats, prepare_blocks, prepare_super_blocks},                                       \
+        .matmul = {EACH_WEIGHT_TYPE(MATMUL_ENTRY)}, .decode_row = decode_row, .multiply_panel = multiply_panel,        \
+        .rms_norm = rms_norm, .layer_norm = layer_norm, .rotate = rotate, .to_half = to_half, .blend = blend,          \
+        .silu_gate = silu_gate, .gelu = gelu, .vocab = {row_max, exp_sum, select_at_least},                            \
+    }

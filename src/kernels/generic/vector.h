@@ -1,0 +1,126 @@
+/* The kernels are written once, in this folder, over vectors of LANES floats or words. An instruction set defines its
+ * sizes, includes this header, defines the primitives declared here, and includes table.h.
+ *
+ *   LANES        outputs in a vector: 1, 4, 8 or 16
+ *   TILE_ROWS    input rows that share one reading of the weights: 2, 4, 6, 8 or 12
+ *   PANEL_SUMS   vectors that a panel product may keep in registers
+ *   CODE_BITS    the widest unsigned codes that dot_quad takes; wider ones go in as two nibbles
+ *   DOT_QUADS(b) how many quads of b-bit codes a partial sum can hold
+ *   SMALL_QUADS  the same, for a partial sum of nibbles that dot_add_scaled is told is `small` */
+#pragma once
+
+#include <math.h>
+#include <string.h>
+
+#include "base/half.h"
+#include "base/mem.h"
+#include "kernels/kernels.h"
+
+#define INLINE static inline __attribute__((always_inline))
+
+/* Loops over registers must vanish. Unoptimised and sanitized builds keep them, to compile in reasonable time. */
+#if defined(__OPTIMIZE__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) && !defined(__clang__)
+#define UNROLLED _Pragma("GCC unroll 16")
+#elif defined(__OPTIMIZE__) && defined(__clang__)
+#define UNROLLED _Pragma("unroll")
+#else
+#define UNROLLED
+#endif
+
+typedef float vf __attribute__((vector_size(4 * LANES)));
+typedef int32_t vi __attribute__((vector_size(4 * LANES)));
+typedef uint32_t vu __attribute__((vector_size(4 * LANES)));
+typedef int16_t vs __attribute__((vector_size(4 * LANES)));
+
+/* ---- Primitives ---- */
+
+INLINE vf vf_fma(vf a, vf b, vf c);
+INLINE vf vf_load_half(const void *halves);
+INLINE void vf_store_half(void *halves, vf values);
+INLINE vi vi_load_u16(const void *values);
+INLINE vi vi_load_i8(const void *values);
+INLINE void vi_store_i8(void *out, vi values); /* values fit */
+INLINE vi vi_max(vi a, vi b);
+INLINE int32_t vi_max_of_lanes(vi values);
+INLINE int32_t vi_sum_of_lanes(vi values);
+INLINE uint32_t vi_sign_bits(vi values);
+
+/* Replaces each byte, which is below 16, with that entry of the table. */
+INLINE vu vu_lookup(vu indices, const uint8_t table[16]);
+
+/* total + the products of each lane's two 16-bit halves with `pair`. */
+INLINE vi dot_pair(vi total, vs halves, const int16_t pair[2]);
+
+/* Adds each lane's 4 codes times quad number `quad` of `inputs` to a partial sum, which starts from zero and whose form
+ * is the instruction set's own. */
+INLINE vi dot_quad(vi partial, vu codes, const int8_t *inputs, int quad);
+
+/* total + partial, and total + partial * scale. `small` says that the partial sum is of SMALL_QUADS of nibbles at most,
+ * and that the scale is not negative. */
+INLINE vi dot_add(vi total, vi partial);
+INLINE vi dot_add_scaled(vi total, vi partial, vi scale, bool small);
+
+/* ---- Built on them ---- */
+
+INLINE vi vi_splat(int32_t value) {
+    return (vi){0} + value;
+}
+
+INLINE vf vf_splat(float value) {
+    return value - (vf){0}; /* unlike adding zero, this keeps -0, and so compiles to a broadcast */
+}
+
+INLINE vf vf_load(const void *values) {
+    vf v;
+    memcpy(&v, values, sizeof v);
+    return v;
+}
+
+INLINE vu vu_load(const void *words) {
+    vu v;
+    memcpy(&v, words, sizeof v);
+    return v;
+}
+
+INLINE void vf_store(float *out, vf values) {
+    memcpy(out, &values, sizeof values);
+}
+
+/* The first `count` values, or a whole vector if there are more; other lanes hold `fill`. */
+INLINE vf vf_load_some(const float *values, size_t count, float fill) {
+    if (count >= LANES) return vf_load(values);
+    float lanes[LANES];
+    for (size_t i = 0; i < LANES; i++) lanes[i] = i < count ? values[i] : fill;
+    return vf_load(lanes);
+}
+
+INLINE void vf_store_some(float *out, size_t count, vf values) {
+    if (count >= LANES) {
+        vf_store(out, values);
+        return;
+    }
+    float lanes[LANES];
+    vf_store(lanes, values);
+    for (size_t i = 0; i < count; i++) out[i] = lanes[i];
+}
+
+INLINE vf vf_from_int(vi values) {
+    return __builtin_convertvector(values, vf);
+}
+
+INLINE vf vf_choose(vi mask, vf if_set, vf if_clear) {
+    return (vf)((mask & (vi)if_set) | (~mask & (vi)if_clear));
+}
+
+INLINE int32_t word_at(const void *bytes) {
+    int32_t word;
+    memcpy(&word, bytes, sizeof word);
+    return word;
+}
+
+/* Adding this to a float under 2^22 rounds it to the nearest even integer, which the low bits then hold. */
+#define ROUNDER 0x1.8p23f
+
+INLINE vi vi_round(vf values) {
+    return (vi)((vu)(values + ROUNDER) - float_bits(ROUNDER));
+}

@@ -1,0 +1,75 @@
+/* The arithmetic. Every table gives the same bits; docs/exactness.md says how. Kernels neither allocate nor thread. */
+#pragma once
+
+#include "base/error.h"
+#include "kernels/packed.h"
+#include "kernels/vocab.h"
+
+/* Rises whenever a change alters the bits of any logit. Stored state must carry it. */
+enum { ARITHMETIC_VERSION = 1 };
+
+/* Some groups of a packed matrix times one tile of input rows. */
+typedef struct {
+    const uint8_t *weights;
+    size_t groups, blocks;
+    const void *inputs; /* block b of row r is entry b * tile_rows + r; all tile_rows of them are readable */
+    uint32_t rows;      /* 1 to tile_rows */
+    const float *bias;  /* or NULL */
+    float *out;
+    size_t out_stride;
+    bool add; /* to what `out` holds */
+} matmul_tile;
+
+/* Attention works on panels of 32 x 32 values: keys as [dimension][position], values as [position][dimension]. */
+enum { PANEL = 32 };
+
+typedef struct {
+    int8_t q[PANEL][PANEL];
+    uint16_t scales[PANEL]; /* one for each position */
+} q8_panel;
+
+typedef enum { PANEL_F16, PANEL_Q8_KEYS, PANEL_Q8_VALUES } panel_kind;
+
+/* out[i][j] += the sum of a[i][k] * panel[k][j], for k from `first` to end - 1 in turn. */
+typedef struct {
+    panel_kind kind;
+    const void *panel;
+    const void *upcoming; /* a panel to prefetch */
+    uint32_t first, end;
+    const float *a;
+    float *out;
+    size_t a_stride, out_stride;
+    uint32_t rows;
+    bool fresh; /* start from zero, not from `out` */
+} panel_product;
+
+typedef struct {
+    const char *name;
+    uint32_t lanes, tile_rows;
+
+    /* `count` is a multiple of the kind's block. Block b goes to entry b * tile_rows of `out`. */
+    void (*prepare_input[INPUT_KINDS])(const float *values, size_t count, void *out);
+    void (*matmul[QUANT_TYPE_END])(const matmul_tile *tile);
+    void (*decode_row)(quant_type type, const uint8_t *group, uint32_t lane, size_t cols, float *out);
+    void (*multiply_panel)(const panel_product *product);
+
+    /* Any `count`; `out` may be `in`; `bias` may be NULL. */
+    void (*rms_norm)(const float *in, const float *weight, const float *bias, float epsilon, size_t count, float *out);
+    void (*layer_norm)(const float *in, const float *weight, const float *bias, float epsilon, size_t count,
+                       float *out);
+    /* Turns values[i] with values[pairs + i]. `turn` holds the cosines, then the sines. */
+    void (*rotate)(float *values, const float *turn, size_t pairs);
+    void (*to_half)(const float *values, size_t count, uint16_t *out); /* saturates */
+    /* out = out * keep + in * take */
+    void (*blend)(float *out, float keep, const float *in, float take, size_t count);
+    void (*silu_gate)(const float *gate, float *up, size_t count); /* up *= silu(gate) */
+    void (*gelu)(float *values, size_t count);
+
+    vocab_kernels vocab;
+} kernels;
+
+/* `name` is an instruction set, or "auto" or NULL for the best that this CPU has. */
+pl_status kernels_select(const char *name, const kernels **out, pl_error *error);
+
+/* The tables that this CPU can run, scalar first and the best last. NULL past the end. */
+const kernels *kernels_available(size_t index);

@@ -1,0 +1,108 @@
+/* How weights and their inputs lie in memory for the matrix kernels.
+ *
+ * A matrix is cut into groups of `lanes` outputs, one for each SIMD lane. A group is a row of blocks, and a block is
+ * the planes below, in this order. A plane holds one word for each lane.
+ *
+ *   codes   for each run of 32 inputs, `bits` planes of 32-bit words. A word holds a quad: 4 inputs, a byte each.
+ *             4 bits: plane j has quad 2j in its low nibbles and quad 2j + 1 in its high ones
+ *             5 bits: the same, then a plane whose bit q is the fifth bit of quad q
+ *             6 bits: twice 3 planes; their low 6 bits are 3 quads, and their top bit pairs make the fourth
+ *             8 bits: a plane a quad
+ *   scales  in a super block, `scale_planes` planes of 32-bit words
+ *   d, m    a plane of halves, and another if the type has an offset
+ *
+ * So a packed matrix is as large as it was in its file. Float types are one plane of weights for each input. */
+#pragma once
+
+#include "quant/blocks.h"
+#include "quant/quant.h"
+
+#define EACH_WEIGHT_TYPE(X)                                                                                            \
+    X(F32) X(F16) X(BF16) X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(Q8_0) X(IQ4_NL) X(Q4_K) X(Q5_K) X(Q6_K) X(IQ4_XS)
+
+enum { RUN = 32, RUN_QUADS = 8, MAX_LANES = 16 };
+
+typedef enum { INPUT_FLOAT, INPUT_BLOCK, INPUT_SUPER, INPUT_KINDS } input_kind;
+
+typedef struct {
+    float values[RUN];
+} float_input;
+
+typedef struct {
+    int8_t q[RUN];
+    float scale;
+    float sum;            /* of the quantized values, scaled */
+    int32_t minus_sum[3]; /* -8, -16 and -128 times the sum of q: what centres unsigned codes */
+} block_input;
+
+/* Sums of q are in the order 0 2 1 3 within each four, which is how two shifts split a word of four scales. */
+typedef struct {
+    int8_t q[SUPER_BLOCK_VALUES];
+    int16_t sums16[16], sums32[8];
+    float scale;
+} super_input;
+
+/* A weight is d * scale * (code - zero) + m * min. Without scale planes, scale and min are 1. */
+typedef struct {
+    input_kind input;
+    uint32_t bits;
+    uint32_t zero;
+    bool lookup; /* the stored 4 bits index iq4_values, and the code is that value plus 128 */
+    bool has_min;
+    uint32_t scale_planes; /* 2: 8 scales of 6 bits (48 bits, then d); 3: 8 scales and 8 mins; 4: 16 signed bytes */
+} packed_format;
+
+static inline __attribute__((always_inline)) packed_format packed_format_of(quant_type type) {
+    switch (type) {
+    case QUANT_Q4_0:
+        return (packed_format){INPUT_BLOCK, .bits = 4, .zero = 8};
+    case QUANT_Q4_1:
+        return (packed_format){INPUT_BLOCK, .bits = 4, .has_min = true};
+    case QUANT_Q5_0:
+        return (packed_format){INPUT_BLOCK, .bits = 5, .zero = 16};
+    case QUANT_Q5_1:
+        return (packed_format){INPUT_BLOCK, .bits = 5, .has_min = true};
+    case QUANT_Q8_0:
+        return (packed_format){INPUT_BLOCK, .bits = 8, .zero = 128};
+    case QUANT_IQ4_NL:
+        return (packed_format){INPUT_BLOCK, .bits = 4, .zero = 128, .lookup = true};
+    case QUANT_Q4_K:
+        return (packed_format){INPUT_SUPER, .bits = 4, .has_min = true, .scale_planes = 3};
+    case QUANT_Q5_K:
+        return (packed_format){INPUT_SUPER, .bits = 5, .has_min = true, .scale_planes = 3};
+    case QUANT_Q6_K:
+        return (packed_format){INPUT_SUPER, .bits = 6, .zero = 32, .scale_planes = 4};
+    case QUANT_IQ4_XS:
+        return (packed_format){INPUT_SUPER, .bits = 4, .zero = 128, .lookup = true, .scale_planes = 2};
+    case QUANT_F32:
+        return (packed_format){INPUT_FLOAT, .bits = 32};
+    default:
+        return (packed_format){INPUT_FLOAT, .bits = 16};
+    }
+}
+
+static inline size_t input_values(input_kind kind) {
+    return kind == INPUT_SUPER ? SUPER_BLOCK_VALUES : RUN;
+}
+
+static inline size_t input_bytes(input_kind kind) {
+    return kind == INPUT_SUPER ? sizeof(super_input) : kind == INPUT_BLOCK ? sizeof(block_input) : sizeof(float_input);
+}
+
+/* One lane's share of a block: where its scales start, where its d starts, and all of it. */
+static inline size_t packed_scales_offset(packed_format format) {
+    return input_values(format.input) * format.bits / 8;
+}
+
+static inline size_t packed_d_offset(packed_format format) {
+    return packed_scales_offset(format) + (format.scale_planes == 2 ? 6 : 4 * format.scale_planes);
+}
+
+static inline size_t packed_block_bytes(packed_format format) {
+    return packed_d_offset(format) + (format.input == INPUT_FLOAT ? 0 : format.has_min ? 4 : 2);
+}
+
+size_t packed_group_bytes(quant_type type, size_t cols, uint32_t lanes);
+
+/* Packs `count` <= lanes rows, as a file holds them, into a zeroed group. */
+void packed_write_group(quant_type type, const void *rows, uint32_t count, size_t cols, uint32_t lanes, void *group);

@@ -1,0 +1,73 @@
+#include <string.h>
+
+#include "base/mem.h"
+#include "kernels/kernels.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+
+extern const kernels kernels_avx2, kernels_avxvnni, kernels_avx512;
+
+static bool has_avx2(void) {
+    unsigned a, b, c, d;
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __get_cpuid(1, &a, &b, &c, &d) &&
+           (c & bit_F16C);
+}
+
+static bool has_avxvnni(void) {
+    unsigned a, b, c, d;
+    return has_avx2() && __get_cpuid_count(7, 1, &a, &b, &c, &d) && (a & 1u << 4);
+}
+
+static bool has_avx512(void) {
+    return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+           __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
+}
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
+
+extern const kernels kernels_neon;
+
+static bool has_neon_dot(void) {
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+}
+#endif
+
+extern const kernels kernels_scalar;
+
+static const struct {
+    const kernels *table;
+    bool (*usable)(void);
+} built[] = {
+    {&kernels_scalar, NULL},
+#if defined(__x86_64__)
+    {&kernels_avx2, has_avx2},
+    {&kernels_avxvnni, has_avxvnni},
+    {&kernels_avx512, has_avx512},
+#elif defined(__aarch64__)
+    {&kernels_neon, has_neon_dot},
+#endif
+};
+
+const kernels *kernels_available(size_t index) {
+    for (size_t i = 0; i < COUNT_OF(built); i++)
+        if ((!built[i].usable || built[i].usable()) && index-- == 0) return built[i].table;
+    return NULL;
+}
+
+pl_status kernels_select(const char *name, const kernels **out, pl_error *error) {
+    static const char *const known[] = {"scalar", "avx2", "avxvnni", "avx512", "neon"};
+    const kernels *best = &kernels_scalar;
+    for (size_t i = 0; (*out = kernels_available(i)); i++) {
+        if (name && strcmp(name, (*out)->name) == 0) return PL_OK;
+        best = *out;
+    }
+    *out = best;
+    if (!name || strcmp(name, "auto") == 0) return PL_OK;
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        if (strcmp(name, known[i]) == 0)
+            return error_set(error, PL_ERR_UNSUPPORTED, "this CPU cannot run %s; the best it has is %s", name,
+                             best->name);
+    return error_set(error, PL_ERR_INVALID,
+                     "unknown instruction set '%s': use auto, scalar, avx2, avxvnni, avx512 or neon", name);
+}

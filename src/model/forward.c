@@ -1,0 +1,100 @@
+/* The forward pass, written once for every architecture and backend. */
+#include "base/clock.h"
+#include "model/transformer.h"
+
+typedef enum { EMBED, QKV, ROPE_STORE, ATTENTION, ATTENTION_OUT, FFN_UP, FFN_DOWN, OUTPUT_HEAD, STAGES } stage;
+
+static const char *const stage_names[STAGES] = {"embed",         "qkv",    "rope_store", "attention",
+                                                "attention_out", "ffn_up", "ffn_down",   "output_head"};
+
+typedef struct {
+    const transformer *model;
+    const batch *batch;
+    batch_result *result;
+    uint32_t rows; /* of the operations that follow */
+    pl_status status;
+    pl_error *error;
+} pass;
+
+static void await(pass *p) {
+    pl_status status = p->model->device->wait(p->model->device, p->error);
+    if (status != PL_OK) p->status = status;
+}
+
+static void run(pass *p, stage name, backend_op op) {
+    if (p->status != PL_OK) return;
+    op.batch = p->batch;
+    op.rows = p->rows;
+    int64_t start = p->batch->time_ops ? clock_now_ns() : 0;
+    p->model->device->submit(p->model->device, &op);
+    if (!p->batch->time_ops) return;
+    await(p);
+    p->result->ops[name].ms += (double)(clock_now_ns() - start) / 1e6;
+}
+
+static void store_keys_and_values(pass *p, uint32_t index) {
+    const transformer *m = p->model;
+    const transformer_layer *l = &m->layers[index];
+    run(p, QKV,
+        (backend_op){OP_PROJECT, .in = m->x, .norm = l->attention_norm, .linears = {l->q, l->k, l->v},
+                     .outs = {m->q, m->k, m->v}});
+    run(p, ROPE_STORE,
+        (backend_op){OP_STORE_KV, .in = m->turns, .outs = {m->q, m->k, m->v}, .norm = l->q_norm, .key_norm = l->k_norm,
+                     .kv = m->kv, .layer = index});
+}
+
+static void attend(pass *p, uint32_t index) {
+    const transformer *m = p->model;
+    run(p, ATTENTION,
+        (backend_op){OP_ATTEND, .in = m->q, .outs = {m->mixed}, .kv = m->kv, .layer = index,
+                     .window = m->config.window[index]});
+}
+
+/* x += out(mixed); x += down(activation(up(norm(x)))) */
+static void update_residual(pass *p, uint32_t index, const backend_buffer *mixed, backend_buffer *x) {
+    const transformer *m = p->model;
+    const transformer_layer *l = &m->layers[index];
+    run(p, ATTENTION_OUT, (backend_op){OP_PROJECT_ADD, .in = mixed, .linears = {l->attention_out}, .outs = {x}});
+    run(p, FFN_UP,
+        (backend_op){OP_ACTIVATE, .in = x, .norm = l->ffn_norm, .linears = {l->up, l->gate}, .ffn = m->config.ffn,
+                     .outs = {m->hidden}});
+    run(p, FFN_DOWN, (backend_op){OP_PROJECT_ADD, .in = m->hidden, .linears = {l->down}, .outs = {x}});
+}
+
+/* After the last layer's attention, only the rows that need logits matter. */
+static void compute_logits(pass *p) {
+    const transformer *m = p->model;
+    attend(p, m->config.layers - 1);
+    p->rows = p->batch->logit_row_count;
+    run(p, ATTENTION_OUT, (backend_op){OP_GATHER, .in = m->mixed, .outs = {m->kept_mixed}});
+    run(p, ATTENTION_OUT, (backend_op){OP_GATHER, .in = m->x, .outs = {m->kept_x}});
+    update_residual(p, m->config.layers - 1, m->kept_mixed, m->kept_x);
+    run(p, OUTPUT_HEAD,
+        (backend_op){OP_PROJECT, .in = m->kept_x, .norm = m->output_norm, .linears = {m->output}, .outs = {m->logits}});
+}
+
+pl_status transformer_forward(runner *self, const batch *rows, batch_result *result, pl_error *error) {
+    const transformer *m = (const transformer *)self;
+    pass p = {m, rows, result, rows->row_count, PL_OK, error};
+    *result = (batch_result){.op_count = rows->time_ops ? STAGES : 0};
+    for (uint32_t i = 0; i < result->op_count; i++) result->ops[i].name = stage_names[i];
+
+    run(&p, EMBED, (backend_op){OP_EMBED, .linears = {m->token_embedding, m->position_embedding}, .outs = {m->x}});
+    result->embedded_at_us = clock_now_us();
+    if (m->turns)
+        run(&p, ROPE_STORE,
+            (backend_op){OP_ROTARY, .frequencies = m->rope_frequencies, .gain = m->config.rope_gain,
+                         .outs = {m->turns}});
+    for (uint32_t layer = 0; layer + 1 < m->config.layers; layer++) {
+        store_keys_and_values(&p, layer);
+        attend(&p, layer);
+        update_residual(&p, layer, m->mixed, m->x);
+    }
+    store_keys_and_values(&p, m->config.layers - 1);
+    if (rows->logit_row_count) compute_logits(&p);
+
+    await(&p);
+    if (p.status == PL_OK)
+        result->logits = m->device->read(m->device, m->logits, rows->logit_row_count, &result->logit_stride);
+    return p.status;
+}

@@ -1,0 +1,20 @@
+/* A transformer, bound to a backend: the runner that real models use. */
+#pragma once
+
+#include "backend/backend.h"
+#include "loader/config.h"
+#include "loader/tensor.h"
+#include "model/runner.h"
+
+typedef struct {
+    kv_type kv;
+    uint32_t page_count, max_rows, max_logit_rows;
+    bool (*on_progress)(void *user, double share_loaded); /* may be NULL; false cancels */
+    void *user;
+} model_options;
+
+uint64_t model_kv_bytes_per_token(const model_config *config, kv_type kv);
+
+/* Reads the weights into the backend, which must outlive the runner. `tensors` is not needed afterwards. */
+pl_status model_create(backend *device, const model_config *config, const model_tensors *tensors,
+                       const model_options *options, runner **out, pl_error *error);

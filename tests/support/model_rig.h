@@ -1,0 +1,27 @@
+/* A model on the CPU backend, without an engine. */
+#pragma once
+
+#include "backend/cpu/cpu.h"
+#include "model/model.h"
+
+typedef struct {
+    const kernels *kernels;
+    uint32_t threads, max_rows, page_count;
+    kv_type kv;
+    backend *(*wrap)(backend *inner); /* or NULL; the result owns `inner` */
+} rig_options;
+
+typedef struct {
+    pool *threads;
+    backend *device;
+    runner *model;
+} model_rig;
+
+/* Close the rig even if this fails. */
+pl_status rig_open(const model_config *config, const model_tensors *tensors, const rig_options *options, model_rig *rig,
+                   pl_error *error);
+void rig_close(model_rig *rig);
+
+/* Runs one sequence, `chunk` rows at a time, and stores the logits of every position. */
+pl_status rig_run(model_rig *rig, const pl_token *tokens, uint32_t count, uint32_t chunk, float *logits,
+                  pl_error *error);

@@ -1,0 +1,105 @@
+#include "support/random_weights.h"
+
+#include <math.h>
+
+#include "base/half.h"
+#include "kernels/packed.h"
+#include "support/test.h"
+
+static void put_half(uint8_t *at, float value) {
+    uint16_t half = half_from_float(value);
+    memcpy(at, &half, sizeof half);
+}
+
+/* The spread of a type's integers, scales included. */
+static float integer_spread(packed_format format) {
+    float codes = format.lookup ? 70 : (float)(1 << format.bits) * (format.has_min ? 0.6f : 0.3f);
+    return codes * (format.scale_planes == 4 ? 74 : format.scale_planes == 3 ? 36 : format.scale_planes == 2 ? 18 : 1);
+}
+
+static void random_block(quant_type type, float spread, uint64_t *state, uint8_t *block) {
+    const quant_traits *traits = quant_traits_of(type);
+    packed_format format = packed_format_of(type);
+    for (size_t i = 0; i < traits->block_bytes; i += 2) {
+        uint16_t bits = (uint16_t)test_random(state);
+        memcpy(block + i, &bits, sizeof bits);
+    }
+    float d = spread / integer_spread(format) * (1 + test_random_float(state) / 2);
+    put_half(block + (type == QUANT_Q6_K ? offsetof(block_q6_k, d) : 0), d);
+    if (format.has_min) put_half(block + 2, d * (float)(1 << format.bits) * (format.scale_planes ? 0.5f : -0.5f));
+}
+
+void random_weights_row(quant_type type, uint32_t cols, uint64_t seed, void *out) {
+    const quant_traits *traits = quant_traits_of(type);
+    float spread = 1 / sqrtf((float)cols);
+    for (uint8_t *at = out, *end = at + quant_row_bytes(traits, cols); at < end; at += traits->block_bytes) {
+        if (traits->block_values > 1) {
+            random_block(type, spread, &seed, at);
+        } else {
+            float value = test_random_float(&seed) * 1.7f * spread;
+            traits->encode(&value, at, 1);
+        }
+    }
+}
+
+static pl_status read_matrix(const weight_tensor *self, uint32_t first, uint32_t count, void *out, pl_error *error) {
+    (void)error;
+    for (uint32_t i = 0; i < count; i++)
+        random_weights_row(self->traits->type, self->cols, *(const uint64_t *)self->context << 32 | (first + i),
+                           (char *)out + i * quant_row_bytes(self->traits, self->cols));
+    return PL_OK;
+}
+
+static pl_status read_gains(const weight_tensor *self, uint32_t first, uint32_t count, void *out, pl_error *error) {
+    (void)first, (void)count, (void)error;
+    uint64_t state = *(const uint64_t *)self->context;
+    for (uint32_t i = 0; i < self->cols; i++) ((float *)out)[i] = 1 + test_random_float(&state) / 4;
+    return PL_OK;
+}
+
+static weight_tensor *add_tensor(random_model *m, quant_type type, uint32_t rows, uint32_t cols) {
+    m->seeds[m->used] = m->used + 1;
+    m->storage[m->used] = (weight_tensor){quant_traits_of(type), rows, cols, read_matrix, &m->seeds[m->used]};
+    return &m->storage[m->used++];
+}
+
+static const weight_tensor *add_bias(random_model *m, uint32_t size) {
+    return m->config.rope_dim ? NULL : add_tensor(m, QUANT_F32, 1, size);
+}
+
+static weight_pair add_norm(random_model *m, uint32_t size) {
+    weight_tensor *gains = add_tensor(m, QUANT_F32, 1, size);
+    gains->read = read_gains;
+    return (weight_pair){gains, add_bias(m, size)};
+}
+
+static weight_pair add_linear(random_model *m, const quant_type *types, size_t type_count, uint32_t rows,
+                              uint32_t cols) {
+    const weight_tensor *weight = add_tensor(m, types[m->matrices++ % type_count], rows, cols);
+    return (weight_pair){weight, add_bias(m, rows)};
+}
+
+void random_model_fill(random_model *m, const quant_type *types, size_t type_count) {
+    model_config *c = &m->config;
+    c->rope_gain = 1;
+    for (uint32_t i = 0; i < c->rope_dim / 2; i++) c->rope_frequency[i] = i ? c->rope_frequency[i - 1] * 0.8f : 1;
+    for (layer_tensors *l = m->layers; l < m->layers + c->layers; l++) {
+        l->attention_norm = add_norm(m, c->width);
+        l->q = add_linear(m, types, type_count, c->heads * c->head_dim, c->width);
+        l->k = add_linear(m, types, type_count, c->kv_heads * c->head_dim, c->width);
+        l->v = add_linear(m, types, type_count, c->kv_heads * c->head_dim, c->width);
+        if (c->rope_dim) l->q_norm = add_norm(m, c->head_dim);
+        if (c->rope_dim) l->k_norm = add_norm(m, c->head_dim);
+        l->attention_out = add_linear(m, types, type_count, c->width, c->heads * c->head_dim);
+        l->ffn_norm = add_norm(m, c->width);
+        if (c->ffn == FFN_SILU_GATED) l->gate = add_linear(m, types, type_count, c->ffn_width, c->width);
+        l->up = add_linear(m, types, type_count, c->ffn_width, c->width);
+        l->down = add_linear(m, types, type_count, c->width, c->ffn_width);
+    }
+    m->tensors.layers = m->layers;
+    m->tensors.output_norm = add_norm(m, c->width);
+    m->tensors.output = m->tensors.token_embedding = add_linear(m, types, type_count, c->vocab_size, c->width).weight;
+    if (c->rope_dim) return;
+    m->tensors.token_embedding = add_linear(m, types, type_count, c->vocab_size, c->width).weight;
+    m->tensors.position_embedding = add_linear(m, types, type_count, c->trained_context, c->width).weight;
+}

@@ -1,0 +1,383 @@
+/* Checks every kernel of every instruction set against the scalar one, bit for bit, and the scalar one against plain
+ * arithmetic in doubles. With --time it times them instead, on data that stays in cache. */
+#include <math.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/half.h"
+#include "base/mem.h"
+#include "support/kernel_tables.h"
+#include "support/random_weights.h"
+#include "support/test.h"
+
+enum { OUTPUTS = 48, COLS = 1024, MAX_ROWS = 25, MAX_TILE = 12, VALUES = 4096, TIMED_NS = 20000000 };
+#define ALIGNED _Alignas(64)
+#define TYPE_ENTRY(name) QUANT_##name,
+static const quant_type types[] = {EACH_WEIGHT_TYPE(TYPE_ENTRY)};
+
+/* ---- Matrix products ---- */
+
+static struct {
+    quant_type type;
+    ALIGNED uint8_t stored[OUTPUTS * COLS * 4], packed[OUTPUTS * COLS * 4];
+    ALIGNED uint8_t inputs[(MAX_ROWS + MAX_TILE) * COLS * 4];
+    float x[MAX_ROWS][COLS], bias[OUTPUTS];
+} matrix;
+
+static uint8_t *stored_row(size_t row) {
+    return matrix.stored + row * quant_row_bytes(quant_traits_of(matrix.type), COLS);
+}
+
+/* The first rows pair the extreme codes and scales with the extreme inputs, where a narrow sum would overflow. */
+static void make_matrix(quant_type type) {
+    static const uint8_t fills[] = {0xFF, 0x00, 0x7F, 0x80};
+    const quant_traits *traits = quant_traits_of(type);
+    uint64_t state = type;
+    matrix.type = type;
+    for (size_t row = 0; row < OUTPUTS; row++) {
+        random_weights_row(type, COLS, row, stored_row(row));
+        matrix.bias[row] = test_random_float(&state);
+    }
+    size_t halves = packed_format_of(type).has_min ? 4 : 2, first_code = type == QUANT_Q6_K ? 0 : halves;
+    for (size_t row = 0; row < COUNT_OF(fills) && traits->block_values > 1; row++)
+        for (uint8_t *block = stored_row(row); block < stored_row(row + 1); block += traits->block_bytes)
+            memset(block + first_code, fills[row], traits->block_bytes - halves);
+    for (size_t r = 0; r < MAX_ROWS; r++)
+        for (size_t i = 0; i < COLS; i++)
+            matrix.x[r][i] = r == 0 ? 3 : r == 1 ? -3 : r == 2 && i < 300 ? 0 : test_random_float(&state);
+}
+
+static size_t tile_bytes(const kernels *k) {
+    input_kind kind = packed_format_of(matrix.type).input;
+    return COLS / input_values(kind) * input_bytes(kind) * k->tile_rows;
+}
+
+static void lay_out_matrix(const kernels *k) {
+    input_kind kind = packed_format_of(matrix.type).input;
+    size_t group_bytes = packed_group_bytes(matrix.type, COLS, k->lanes);
+    memset(matrix.inputs, 0, sizeof matrix.inputs);
+    for (size_t row = 0; row < OUTPUTS; row += k->lanes)
+        packed_write_group(matrix.type, stored_row(row), k->lanes, COLS, k->lanes,
+                           matrix.packed + row / k->lanes * group_bytes);
+    for (size_t r = 0; r < MAX_ROWS; r++)
+        k->prepare_input[kind](matrix.x[r], COLS,
+                               matrix.inputs + r / k->tile_rows * tile_bytes(k) + r % k->tile_rows * input_bytes(kind));
+}
+
+static void multiply(const kernels *k, uint32_t rows, bool add_with_bias, float out[][OUTPUTS]) {
+    for (uint32_t r = 0; r < rows; r += k->tile_rows)
+        k->matmul[matrix.type](
+            &(matmul_tile){matrix.packed, OUTPUTS / k->lanes, COLS / input_values(packed_format_of(matrix.type).input),
+                           matrix.inputs + r / k->tile_rows * tile_bytes(k), MIN(k->tile_rows, rows - r),
+                           add_with_bias ? matrix.bias : NULL, out[r], OUTPUTS, add_with_bias});
+}
+
+/* Rounding to 8 bits, written out again. */
+static void round_inputs(const float *x, double *rounded) {
+    input_kind kind = packed_format_of(matrix.type).input;
+    for (size_t first = 0, size = input_values(kind); first < COLS; first += size) {
+        float peak = 0;
+        for (size_t i = first; i < first + size; i++) peak = fmaxf(peak, fabsf(x[i]));
+        for (size_t i = first; i < first + size; i++)
+            rounded[i] = kind == INPUT_FLOAT || peak == 0 ? x[i] : rintf(x[i] * (127 / peak)) * (double)peak / 127;
+    }
+}
+
+static void scalar_products_match_decoded_weights(void **state) {
+    (void)state;
+    for (size_t t = 0; t < COUNT_OF(types); t++) {
+        float out[4][OUTPUTS] = {0}, weights[COLS];
+        double x[COLS];
+        make_matrix(types[t]);
+        lay_out_matrix(kernel_table(0));
+        multiply(kernel_table(0), 4, false, out);
+        multiply(kernel_table(0), 4, true, out);
+        for (size_t r = 0; r < 4; r++) {
+            round_inputs(matrix.x[r], x);
+            for (size_t row = 0; row < OUTPUTS; row++) {
+                quant_traits_of(types[t])->decode(stored_row(row), weights, COLS);
+                double sum = 0, size = 1;
+                for (size_t i = 0; i < COLS; i++) sum += weights[i] * x[i], size += fabs(weights[i] * x[i]);
+                assert_true(fabs(out[r][row] - (2 * sum + matrix.bias[row])) < 2e-6 * size);
+            }
+        }
+    }
+}
+
+static void products_equal_scalar_for_any_row_count(void **state) {
+    (void)state;
+    for (size_t t = 0; t < COUNT_OF(types); t++) {
+        float wanted[MAX_ROWS][OUTPUTS] = {0};
+        make_matrix(types[t]);
+        lay_out_matrix(kernel_table(0));
+        multiply(kernel_table(0), MAX_ROWS, true, wanted);
+        const kernels *k;
+        for (size_t i = 0; (k = kernel_table(i)); i++) {
+            lay_out_matrix(k);
+            for (uint32_t rows = 1; rows <= MAX_ROWS; rows += rows <= k->tile_rows ? 1 : 6) {
+                float got[MAX_ROWS + 1][OUTPUTS] = {0};
+                multiply(k, rows, true, got);
+                if (memcmp((void *)got, (void *)wanted, rows * sizeof *got) != 0 || got[rows][0] != 0)
+                    fail_msg("%s, %s, %u rows", k->name, quant_traits_of(types[t])->name, rows);
+            }
+        }
+    }
+}
+
+static void packed_rows_decode_to_the_stored_weights(void **state) {
+    (void)state;
+    const kernels *k;
+    for (size_t t = 0; t < COUNT_OF(types); t++) {
+        make_matrix(types[t]);
+        for (size_t i = 0; (k = kernel_table(i)); i++) {
+            lay_out_matrix(k);
+            for (uint32_t row = 0; row < OUTPUTS; row++) {
+                float got[COLS], wanted[COLS];
+                quant_traits_of(types[t])->decode(stored_row(row), wanted, COLS);
+                k->decode_row(types[t], matrix.packed + row / k->lanes * packed_group_bytes(types[t], COLS, k->lanes),
+                              row % k->lanes, COLS, got);
+                for (size_t col = 0; col < COLS; col++) assert_true(got[col] == wanted[col]);
+            }
+        }
+    }
+}
+
+/* ---- The other kernels: each case fills `out` from the same inputs, and says what entry i should be ---- */
+
+static float a[VALUES], b[VALUES], c[VALUES];
+static ALIGNED uint16_t halves[PANEL][PANEL];
+static ALIGNED q8_panel q8;
+
+static int make_values(void **state) {
+    (void)state;
+    uint64_t seed = 7;
+    for (size_t i = 0; i < VALUES; i++) {
+        a[i] = test_random_float(&seed) * (i % 50 == 49 ? 200 : 6) + 0.5f;
+        b[i] = test_random_float(&seed);
+        c[i] = test_random_float(&seed);
+    }
+    for (size_t i = 0; i < PANEL * PANEL; i++) {
+        halves[i / PANEL][i % PANEL] = half_from_float(c[i]);
+        q8.q[i / PANEL][i % PANEL] = (int8_t)(c[i] * 127);
+        q8.scales[i % PANEL] = half_from_float(b[i] / 127);
+    }
+    return 0;
+}
+
+static double mean_of(size_t n, double centre, int power) {
+    double sum = 0;
+    for (size_t i = 0; i < n; i++) sum += power == 1 ? a[i] : (a[i] - centre) * (a[i] - centre);
+    return sum / (double)n;
+}
+
+static double max_of(size_t n) {
+    double peak = -INFINITY;
+    for (size_t i = 0; i < n; i++) peak = fmax(peak, a[i]);
+    return peak;
+}
+
+typedef enum {
+    RMS_NORM,
+    LAYER_NORM,
+    ROTATE,
+    TO_HALF,
+    BLEND,
+    SILU_GATE,
+    GELU,
+    MAX_VALUE,
+    EXP_SUM,
+    SELECT,
+    ROW_KERNELS
+} row_kernel;
+static const char *const row_kernel_names[] = {"rms_norm",  "layer_norm", "rotate", "to_half", "blend",
+                                               "silu_gate", "gelu",       "max",    "exp_sum", "select"};
+
+/* `out` starts as a copy of `a`. Returns how many of its entries are results. */
+static size_t run_row_kernel(const kernels *k, row_kernel which, size_t n, float *out) {
+    static uint32_t words[VALUES];
+    switch (which) {
+    case RMS_NORM:
+        return k->rms_norm(a, b, NULL, 1e-5f, n, out), n;
+    case LAYER_NORM:
+        return k->layer_norm(out, b, c, 1e-5f, n, out), n;
+    case ROTATE:
+        return k->rotate(out, b, n / 2), n / 2 * 2;
+    case TO_HALF:
+        k->to_half(a, n, (uint16_t *)words);
+        for (size_t i = 0; i < n; i++) out[i] = half_to_float((uint16_t)(words[i / 2] >> i % 2 * 16));
+        return n;
+    case BLEND:
+        return k->blend(out, 0.3f, b, 0.9f, n), n;
+    case SILU_GATE:
+        return k->silu_gate(a, out, n), n;
+    case GELU:
+        return k->gelu(out, n), n;
+    case MAX_VALUE:
+        return out[0] = k->vocab.max(a, n), 1;
+    case EXP_SUM:
+        return out[n] = k->vocab.exp_sum(a, n, k->vocab.max(a, n), 0.25f, out), n + 1;
+    default:
+        n = k->vocab.select(a, n, 6, words);
+        for (size_t i = 0; i < n; i++) out[i] = (float)words[i];
+        return out[n] = -1, n + 1;
+    }
+}
+
+static double expected_entry(row_kernel which, size_t n, size_t i) {
+    double x = a[i], sum = 0;
+    size_t half = n / 2;
+    switch (which) {
+    case RMS_NORM:
+        return x / sqrt(mean_of(n, 0, 2) + 1e-5) * b[i];
+    case LAYER_NORM:
+        return (x - mean_of(n, 0, 1)) / sqrt(mean_of(n, mean_of(n, 0, 1), 2) + 1e-5) * b[i] + c[i];
+    case ROTATE:
+        return i < half ? x * b[i] - (double)a[half + i] * b[half + i] : x * b[i - half] + (double)a[i - half] * b[i];
+    case TO_HALF:
+        return half_to_float(half_from_float(a[i]));
+    case BLEND:
+        return x * 0.3 + b[i] * 0.9;
+    case SILU_GATE:
+        return x * x / (1 + exp(-x));
+    case GELU:
+        return x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
+    case MAX_VALUE:
+        return max_of(n);
+    case EXP_SUM:
+        for (size_t j = i < n ? i : 0; j < (i < n ? i + 1 : n); j++) sum += exp((a[j] - max_of(n)) / 4);
+        return sum;
+    default:
+        for (size_t j = 0; j < n; j++)
+            if (a[j] >= 6 && i-- == 0) return (double)j;
+        return -1;
+    }
+}
+
+static void row_kernels_are_accurate_and_equal(void **state) {
+    (void)state;
+    static const size_t lengths[] = {1, 2, 7, 16, 31, 64, 100, 577};
+    static float wanted[VALUES], got[VALUES];
+    for (row_kernel which = 0; which < ROW_KERNELS; which++) {
+        for (const size_t *n = lengths; n < lengths + COUNT_OF(lengths); n++) {
+            size_t count = run_row_kernel(kernel_table(0), which, *n, memcpy(wanted, a, sizeof a));
+            for (size_t i = 0; i < count; i++) {
+                double expected = expected_entry(which, *n, i), slack = which == EXP_SUM ? 1e-30 : 2e-6;
+                if (!(fabs(wanted[i] - expected) <= 1e-5 * fabs(expected) + slack))
+                    fail_msg("%s of %zu: entry %zu is %g, not %g", row_kernel_names[which], *n, i, wanted[i], expected);
+            }
+            const kernels *k;
+            for (size_t i = 1; (k = kernel_table(i)); i++) {
+                run_row_kernel(k, which, *n, memcpy(got, a, sizeof a));
+                if (memcmp((void *)got, (void *)wanted, sizeof got) != 0)
+                    fail_msg("%s, %s of %zu", k->name, row_kernel_names[which], *n);
+            }
+        }
+    }
+}
+
+static void special_values_are_handled(void **state) {
+    (void)state;
+    const kernels *k;
+    for (size_t i = 0; (k = kernel_table(i)); i++) {
+        float values[RUN] = {-INFINITY, -2, 1e9f, -1e9f};
+        uint16_t stored[4];
+        assert_true(k->vocab.max(values, 1) == -INFINITY && k->vocab.max(values, 2) == -2);
+        assert_true(k->vocab.exp_sum(values, 2, -2, 1, NULL) == 1);
+        k->to_half(values, 4, stored);
+        assert_true(half_to_float(stored[2]) == 65504 && half_to_float(stored[3]) == -65504);
+        for (int sign = 0; sign < 2; sign++) {
+            values[1] = sign ? -NAN : NAN;
+            block_input block;
+            k->prepare_input[INPUT_BLOCK](values, RUN, &block);
+            assert_true(isnan(k->vocab.max(values, RUN)) && isnan(block.scale));
+        }
+    }
+}
+
+static void run_panel(const kernels *k, panel_kind kind, uint32_t rows, uint32_t first, uint32_t end, float *out) {
+    const void *panel = kind == PANEL_F16 ? (void *)halves : (void *)&q8;
+    k->multiply_panel(
+        &(panel_product){kind, panel, panel, first, end, b, out, PANEL + 3, PANEL, rows, .fresh = first == 0});
+}
+
+static void panel_products_equal_a_chain_of_fused_adds(void **state) {
+    (void)state;
+    const kernels *k;
+    for (size_t i = 0; (k = kernel_table(i)); i++) {
+        for (panel_kind kind = PANEL_F16; kind <= PANEL_Q8_VALUES; kind++) {
+            for (uint32_t rows = 1; rows <= MAX_ROWS; rows++) {
+                float out[MAX_ROWS * PANEL];
+                run_panel(k, kind, rows, 0, rows, out);
+                run_panel(k, kind, rows, rows, PANEL - rows % 2, out);
+                for (size_t at = 0; at < rows * PANEL; at++) {
+                    float sum = 0;
+                    for (size_t j = 0, col = at % PANEL; j < PANEL - rows % 2; j++) {
+                        float scale = half_to_float(q8.scales[kind == PANEL_Q8_KEYS ? col : j]);
+                        float value = kind == PANEL_F16 ? half_to_float(halves[j][col]) : (float)q8.q[j][col] * scale;
+                        sum = fmaf(b[at / PANEL * (PANEL + 3) + j], value, sum);
+                    }
+                    if (out[at] != sum) fail_msg("%s, panel kind %d, %u rows", k->name, kind, rows);
+                }
+            }
+        }
+    }
+}
+
+/* ---- Timing ---- */
+
+/* Prints billions of `work` a second, from the fastest of many short runs. */
+#define PRINT_RATE(work, statement)                                                                                    \
+    do {                                                                                                               \
+        int64_t best = INT64_MAX;                                                                                      \
+        for (int64_t end = clock_now_ns() + TIMED_NS, start; (start = clock_now_ns()) < end;) {                        \
+            for (int repeat = 0; repeat < 8; repeat++) statement;                                                      \
+            int64_t took = clock_now_ns() - start;                                                                     \
+            best = MIN(best, took);                                                                                    \
+        }                                                                                                              \
+        printf(" %8.2f", 8.0 * (work) / (double)best);                                                                 \
+    } while (0)
+
+static void time_kernels(const kernels *k) {
+    static const uint32_t row_counts[] = {1, 2, 3, 4, 8, 24};
+    static const char *const panel_names[] = {"kv f16", "q8 keys", "q8 values"};
+    static ALIGNED float out[VALUES];
+    printf("\n%s: GMAC/s on one thread\n%-10s", k->name, "rows");
+    for (size_t r = 0; r < COUNT_OF(row_counts); r++) printf(" %8u", row_counts[r]);
+    for (size_t t = 0; t < COUNT_OF(types); t++) {
+        make_matrix(types[t]);
+        lay_out_matrix(k);
+        printf("\n%-10s", quant_traits_of(types[t])->name);
+        for (size_t r = 0; r < COUNT_OF(row_counts); r++)
+            PRINT_RATE(row_counts[r] * OUTPUTS * COLS, multiply(k, row_counts[r], false, (void *)out));
+    }
+    for (panel_kind kind = PANEL_F16; kind <= PANEL_Q8_VALUES; kind++) {
+        printf("\n%-10s", panel_names[kind]);
+        for (size_t r = 0; r < COUNT_OF(row_counts); r++)
+            PRINT_RATE(row_counts[r] * PANEL * PANEL, run_panel(k, kind, row_counts[r], 0, PANEL, out));
+    }
+    printf("\n%s: billions of values a second\n", k->name);
+    for (row_kernel which = 0; which < ROW_KERNELS; which++) {
+        printf("%-10s", row_kernel_names[which]);
+        PRINT_RATE(COLS, run_row_kernel(k, which, COLS, memcpy(out, a, COLS * sizeof *a)));
+        putchar('\n');
+    }
+}
+
+int main(int argc, char **argv) {
+    if (argc > 1 && strcmp(argv[1], "--time") == 0) {
+        make_values(NULL);
+        for (size_t i = 0; kernels_available(i); i++)
+            if (argc == 2 || strcmp(argv[2], kernels_available(i)->name) == 0) time_kernels(kernels_available(i));
+        return 0;
+    }
+    for (size_t i = 0; kernel_table(i); i++) printf("checking %s\n", kernel_table(i)->name);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(scalar_products_match_decoded_weights),
+        cmocka_unit_test(products_equal_scalar_for_any_row_count),
+        cmocka_unit_test(packed_rows_decode_to_the_stored_weights),
+        cmocka_unit_test(row_kernels_are_accurate_and_equal),
+        cmocka_unit_test(special_values_are_handled),
+        cmocka_unit_test(panel_products_equal_a_chain_of_fused_adds),
+    };
+    return cmocka_run_group_tests(tests, make_values, NULL);
+}
