@@ -1,0 +1,62 @@
+"""What the tests of models and their files share."""
+
+import json
+
+import gguf
+import numpy as np
+from harness import paceline, probe
+from tiny_models import VOCAB_SIZE
+
+IDS = np.random.default_rng(7).integers(0, VOCAB_SIZE, 80).tolist()
+
+
+def logits(model, scratch, *flags, ids=IDS):
+    probe("logits", model, scratch / "logits.f32", *flags, stdin=" ".join(map(str, ids)))
+    return np.fromfile(scratch / "logits.f32", np.float32).reshape(len(ids), -1)
+
+
+def relative_error(got, wanted):
+    """In the worst row: the root mean square of the difference, over the spread of the logits."""
+    assert got.shape == wanted.shape
+    return (np.sqrt(np.mean((got - wanted) ** 2, axis=1)) / wanted.std(axis=1)).max()
+
+
+def convert(model, output, *flags):
+    paceline("convert", "-m", model, "-o", output, *flags)
+    return output
+
+
+def inspect(model, *flags):
+    return json.loads(paceline("inspect", "--json", "-m", model, *flags).stdout)
+
+
+def rewrite_gguf(source, output, keys=None, tensors=None, dequantize=False, alignment=None):
+    """Copies a file with the gguf package, changing keys and tensors; None removes one.
+
+    A new tensor is an array, or a pair of bytes and their type.
+    """
+    reader = gguf.GGUFReader(source)
+    fields = {name: field for name, field in reader.fields.items() if not name.startswith("GGUF.")}
+    keys = keys or {}
+    architecture = fields.pop("general.architecture").contents()
+    writer = gguf.GGUFWriter(output, keys.get("general.architecture", architecture))
+    if alignment:
+        writer.add_custom_alignment(alignment)
+    for name, field in fields.items():
+        if name not in keys:
+            writer.add_key_value(name, field.contents(), field.types[0], field.types[1:] and field.types[1] or None)
+    for name, value in keys.items():
+        if value is not None and name != "general.architecture":
+            writer.add_key_value(name, value, gguf.GGUFValueType.get_type(value))
+    stored = {tensor.name: (tensor.data, tensor.tensor_type) for tensor in reader.tensors}
+    for name, tensor in (stored | (tensors or {})).items():
+        data, kind = tensor if isinstance(tensor, tuple) else (tensor, None)
+        if dequantize:
+            data, kind = gguf.dequantize(data, kind), None
+        if data is not None:
+            writer.add_tensor(name, data, raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return output

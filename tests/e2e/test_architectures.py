@@ -1,0 +1,167 @@
+"""Logits of every architecture against transformers and llama.cpp, and of a folder against the GGUF made from it."""
+
+import gguf
+import numpy as np
+import pytest
+import tiny_models
+from harness import run
+from model_tools import IDS, convert, inspect, logits, relative_error, rewrite_gguf
+from tiny_models import write_model, write_weights
+
+# Keys and values are held as f16, which costs about a tenth of this.
+TOLERANCE = 5e-3
+
+LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+LLAMA3 |= {"original_max_position_embeddings": 64}
+YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 1024}
+WINDOW = {"use_sliding_window": True, "sliding_window": 10}
+
+VARIANTS = {
+    "llama": ("llama", {}),
+    "llama-tied": ("llama", {"tie_word_embeddings": True}),
+    "llama-biases": ("llama", {"attention_bias": True, "mlp_bias": True}),
+    "llama-wide-heads": ("llama", {"head_dim": 48, "num_key_value_heads": 1}),
+    "llama-odd-width": ("llama", {"hidden_size": 72, "intermediate_size": 100}),
+    "rope-theta": ("llama", {"rope_theta": 500.0}),
+    "rope-linear": ("llama", {"rope_scaling": {"type": "linear", "factor": 3.0}}),
+    "rope-llama3": ("llama", {"rope_scaling": LLAMA3}),
+    "rope-yarn": ("qwen2", {"rope_scaling": YARN}),
+    "rope-yarn-gain": ("qwen3", {"rope_scaling": YARN | {"attention_factor": 0.8}}),
+    "rope-yarn-mscale": ("llama", {"rope_scaling": YARN | {"mscale": 2.0, "mscale_all_dim": 0.5}}),
+    "rope-yarn-betas": ("llama", {"rope_scaling": YARN | {"beta_fast": 100, "beta_slow": 20, "truncate": False}}),
+    "rope-parameters": ("llama", {"rope_parameters": LLAMA3 | {"rope_theta": 500.0}}),
+    "mistral": ("mistral", {}),
+    "mistral-no-window": ("mistral", {"sliding_window": None}),
+    "qwen2": ("qwen2", {"sliding_window": 10, "use_sliding_window": False, "max_window_layers": 0}),
+    "qwen2-window": ("qwen2", WINDOW | {"max_window_layers": 1}),
+    "qwen3": ("qwen3", {"tie_word_embeddings": True}),
+    "qwen3-window": ("qwen3", WINDOW | {"layer_types": ["sliding_attention", "full_attention"]}),
+    "gpt2": ("gpt2", {}),
+    "gpt2-untied": ("gpt2", {"tie_word_embeddings": False, "n_inner": 96}),
+}
+WINDOWED = ["mistral", "qwen2-window", "qwen3-window"]
+
+
+def write_variant(scratch, name):
+    architecture, changes = VARIANTS[name]
+    return write_model(scratch / "model", architecture, **changes)
+
+
+def transformers_logits(folder, ids=IDS):
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    torch.set_num_threads(1)
+    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
+    with torch.no_grad():
+        return model(torch.tensor([ids])).logits[0].numpy()
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_logits_match_transformers(tmp_path, name):
+    folder = write_variant(tmp_path, name)
+    assert relative_error(logits(folder, tmp_path, "--quant", "f32"), transformers_logits(folder)) < TOLERANCE
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_a_folder_and_its_gguf_give_the_same_bits(tmp_path, name):
+    folder = write_variant(tmp_path, name)
+    for quant in ("f32", "f16", "bf16", "q8_0", "q4_0"):
+        file = convert(folder, tmp_path / "model.gguf", "--quant", quant)
+        assert logits(file, tmp_path).tobytes() == logits(folder, tmp_path, "--quant", quant).tobytes(), quant
+
+
+@pytest.mark.parametrize("fixture", ["gpt2_model", "chat_model"])
+def test_real_weights_match_transformers(tmp_path, request, fixture):
+    from tokenizers import Tokenizer
+
+    folder = request.getfixturevalue(fixture)
+    text = "The river rose through the night, and by morning the bridge at the old mill was under 3 feet of water."
+    ids = Tokenizer.from_file(str(folder / "tokenizer.json")).encode(text).ids
+    assert relative_error(logits(folder, tmp_path, "--quant", "f32", ids=ids), transformers_logits(folder, ids)) < 1e-2
+
+
+@pytest.mark.parametrize("stored", ["both", "both-different", "head-only"])
+def test_a_tied_model_may_store_its_head(tmp_path, stored):
+    folder = write_variant(tmp_path, "llama-tied")
+    parameters = inspect(folder)["parameters"]
+    weights = tiny_models.make_weights(tiny_models.make_config("llama", tie_word_embeddings=True))
+    table = weights["model.embed_tokens.weight"]
+    weights["lm_head.weight"] = table[::-1].copy() if stored == "both-different" else table
+    if stored == "head-only":
+        del weights["model.embed_tokens.weight"]
+    write_weights(folder, weights)
+    assert relative_error(logits(folder, tmp_path, "--quant", "f32"), transformers_logits(folder)) < TOLERANCE
+    assert inspect(folder)["parameters"] == parameters + (table.size if stored == "both-different" else 0)
+
+
+@pytest.mark.parametrize("architecture", ["llama", "gpt2"])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_what_transformers_saves_is_read(tmp_path, architecture, dtype):
+    from transformers import AutoModelForCausalLM
+
+    changes = {"rope_theta": 500.0, "rope_scaling": YARN} if architecture == "llama" else {}
+    model = AutoModelForCausalLM.from_pretrained(write_model(tmp_path / "first", architecture, **changes), dtype=dtype)
+    folder = tmp_path / "saved"
+    model.save_pretrained(folder, max_shard_size="80KB")
+    tiny_models.write_tokenizer(folder)
+    assert len(list(folder.glob("*.safetensors"))) > 2
+    assert relative_error(logits(folder, tmp_path, "--quant", "f32"), transformers_logits(folder)) < TOLERANCE
+
+
+# ---- llama.cpp ----
+
+TEXT = "the rain in the north ran on, and then there was an otter at the station"
+
+
+def llama_cpp_logits(llama_cpp, file, scratch):
+    """The ids of TEXT and the logits of each."""
+    output = scratch / "results.gguf"
+    run(llama_cpp / "llama-results", "-m", file, "-p", TEXT, "--output", output, "-t", 1, "-c", 256, "-fa", "off")
+    tensors = {tensor.name: np.array(tensor.data) for tensor in gguf.GGUFReader(output).tensors}
+    return tensors["tokens"].tolist(), tensors["logits"].reshape(len(tensors["tokens"]), -1)
+
+
+@pytest.mark.parametrize("name", [name for name in VARIANTS if name not in WINDOWED])
+def test_llama_cpp_agrees_on_a_converted_model(tmp_path, llama_cpp, name):
+    from tokenizers import Tokenizer
+
+    folder = write_variant(tmp_path, name)
+    file = convert(folder, tmp_path / "model.gguf", "--quant", "f32")
+    ids, wanted = llama_cpp_logits(llama_cpp, file, tmp_path)
+    assert ids == Tokenizer.from_file(str(folder / "tokenizer.json")).encode(TEXT).ids
+    assert relative_error(logits(file, tmp_path, ids=ids), wanted) < TOLERANCE
+
+
+@pytest.fixture(scope="module")
+def wide_model(tmp_path_factory):
+    """Rows of 256, which the K types need."""
+    scratch = tmp_path_factory.mktemp("wide")
+    folder = write_model(scratch / "model", "llama", hidden_size=256, intermediate_size=512)
+    return convert(folder, scratch / "f32.gguf", "--quant", "f32")
+
+
+QUANTIZED = ["F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS"]
+
+
+@pytest.mark.parametrize("kind", [*QUANTIZED, "Q4_K_M"])
+def test_files_from_llama_quantize(tmp_path, llama_cpp, wide_model, kind):
+    file = tmp_path / "quantized.gguf"
+    pure = ["--pure", "--token-embedding-type", kind.lower()] if kind in QUANTIZED else []
+    run(llama_cpp / "llama-quantize", *pure, wide_model, file, kind, 1)
+    assert inspect(file)["weight_type"] == kind.lower().removesuffix("_m")
+
+    ids, theirs = llama_cpp_logits(llama_cpp, file, tmp_path)
+    ours = logits(file, tmp_path, ids=ids)
+    # What is left against the gguf package's decoding of the same weights is the rounding of activations to 8 bits.
+    exact = logits(rewrite_gguf(file, tmp_path / "decoded.gguf", dequantize=True), tmp_path, ids=ids)
+    print(kind, relative_error(ours, exact), relative_error(theirs, exact), relative_error(ours, theirs))
+    assert relative_error(ours, exact) < (TOLERANCE if kind in ("F16", "BF16") else 0.04)
+    assert relative_error(ours, theirs) < 0.06
+
+
+@pytest.mark.parametrize("quant", ["q8_0", "q4_0"])
+def test_llama_cpp_agrees_on_what_convert_quantizes(tmp_path, llama_cpp, wide_model, quant):
+    file = convert(wide_model, tmp_path / "model.gguf", "--quant", quant)
+    ids, wanted = llama_cpp_logits(llama_cpp, file, tmp_path)
+    assert relative_error(logits(file, tmp_path, ids=ids), wanted) < 0.06
