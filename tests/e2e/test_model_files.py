@@ -338,7 +338,11 @@ def test_ctrl_c_leaves_nothing(gpt2_model, output):
 
 
 def test_outputs_that_are_refused(tmp_path, file):
-    for path, words in [(file, "the model itself"), (tmp_path, "not a regular file"), (tmp_path / "no" / "x", "No such")]:
+    for path, words in [
+        (file, "the model itself"),
+        (tmp_path, "not a regular file"),
+        (tmp_path / "no" / "x", "No such"),
+    ]:
         assert_one_line(paceline("convert", "-m", file, "-o", path, expect=1).stderr, words)
     assert "-o" in paceline("convert", "-m", file, expect=2).stderr
 

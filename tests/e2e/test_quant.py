@@ -35,7 +35,14 @@ def values_to_encode():
     opposite_extremes = random.integers(-3, 4, (500, 32))
     every_half = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float64)
     between_halves = (every_half + np.append(every_half[1:], every_half[-1])) / 2
-    parts = [scaled, halves, np.nextafter(halves.astype(np.float32), 0), opposite_extremes, between_halves, np.zeros(32)]
+    parts = [
+        scaled,
+        halves,
+        np.nextafter(halves.astype(np.float32), 0),
+        opposite_extremes,
+        between_halves,
+        np.zeros(32),
+    ]
     return np.concatenate([part.ravel() for part in parts]).astype(np.float32)
 
 

@@ -1,0 +1,217 @@
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/host.h"
+#include "base/json.h"
+#include "base/mem.h"
+#include "cli/commands.h"
+#include "cli/model_flags.h"
+#include "loader/source.h"
+#include "model/model.h"
+#include "tokenizer/tokenizer.h"
+
+typedef struct {
+    model_flags model;
+    const char *quant, *kv_type;
+    uint32_t context;
+    bool json;
+} inspect_settings;
+
+static const flag inspect_flags[] = {
+    {"-c --ctx-size", "N", flag_u32, offsetof(inspect_settings, context),
+     .help = "The tokens to count memory for. Default: the model's own context"},
+    {"--quant", "f32|f16|q8_0|q4_0", flag_choice, offsetof(inspect_settings, quant),
+     .help = "How safetensors weights would be held. Default q8_0"},
+    {"--kv-type -ctk -ctv", "f16|q8_0", flag_choice, offsetof(inspect_settings, kv_type),
+     .help = "How keys and values would be held. Default f16"},
+    {"--json", NULL, flag_on, offsetof(inspect_settings, json),
+     .help = "Print one JSON object, with the chat template"},
+    {0},
+};
+
+typedef struct {
+    const model_config *config;
+    const model_info *info;
+    const tokenizer *tokenizer;
+    kv_type kv;
+    uint32_t context, window;
+    uint64_t kv_bytes_per_token, kv_bytes;
+    struct {
+        const char *name;
+        float value;
+    } sampling[5]; /* those that the model sets */
+    size_t sampling_count;
+} report;
+
+static void add_sampling(report *r, const char *name, float value) {
+    if (value == PL_MODEL_DEFAULT) return;
+    r->sampling[r->sampling_count].name = name;
+    r->sampling[r->sampling_count++].value = value;
+}
+
+static report make_report(const model_source *source, uint32_t context, kv_type kv) {
+    report r = {source_config(source), source_info(source), source_tokenizer(source), .kv = kv};
+    r.context = context ? context : r.config->trained_context;
+    r.kv_bytes_per_token = model_kv_bytes_per_token(r.config, kv);
+    r.kv_bytes = r.kv_bytes_per_token * r.context;
+    for (uint32_t layer = 0; layer < r.config->layers; layer++) r.window = MAX(r.window, r.config->window[layer]);
+    const sampling_defaults *sampling = &r.info->sampling;
+    add_sampling(&r, "temperature", sampling->temperature);
+    add_sampling(&r, "top_k", (float)sampling->top_k);
+    add_sampling(&r, "top_p", sampling->top_p);
+    add_sampling(&r, "min_p", sampling->min_p);
+    add_sampling(&r, "repeat_penalty", sampling->repeat_penalty);
+    return r;
+}
+
+/* ---- For people ---- */
+
+typedef struct {
+    char text[24];
+} amount;
+
+static amount bytes_text(uint64_t bytes) {
+    static const char *const units[] = {"KiB", "MiB", "GiB", "TiB"};
+    double value = (double)bytes / 1024;
+    size_t unit = 0;
+    for (; value >= 1024 && unit + 1 < COUNT_OF(units); unit++) value /= 1024;
+    amount out;
+    snprintf(out.text, sizeof out.text, "%.1f %s", value, units[unit]);
+    return out;
+}
+
+static void write_shape(const report *r, buf *out) {
+    const model_config *c = r->config;
+    double millions = (double)r->info->parameters / 1e6;
+    buf_printf(out, "name           %s\narchitecture   %s\n", r->info->name, c->architecture);
+    buf_printf(out, "parameters     %.4g %s\n", millions < 1000 ? millions : millions / 1000,
+               millions < 1000 ? "million" : "billion");
+    buf_printf(out, "layers         %u, width %u, feed-forward %u\n", c->layers, c->width, c->ffn_width);
+    buf_printf(out, "attention      %u heads of %u, %u for keys and values", c->heads, c->head_dim, c->kv_heads);
+    if (r->window) buf_printf(out, ", sliding window %u", r->window);
+    buf_printf(out, "\ncontext        %u tokens\nvocabulary     %u tokens\n", c->trained_context, c->vocab_size);
+}
+
+static void write_usage(const report *r, buf *out) {
+    const model_info *info = r->info;
+    buf_printf(out, "chat template  %s\n", info->chat_template ? "yes" : "none: the model only continues text");
+    buf_printf(out, "end tokens     %s", info->end_token_count ? "" : "none");
+    for (uint32_t i = 0; i < info->end_token_count; i++) {
+        pl_string text = tokenizer_token_bytes(r->tokenizer, info->end_tokens[i]);
+        buf_printf(out, "%s%d ", i ? ", " : "", info->end_tokens[i]);
+        json_write_string(out, text.data, text.length);
+    }
+    buf_printf(out, "\nsampling       %s", r->sampling_count ? "" : "no defaults of its own");
+    for (size_t i = 0; i < r->sampling_count; i++)
+        buf_printf(out, "%s%s %g", i ? ", " : "", r->sampling[i].name, r->sampling[i].value);
+    buf_putc(out, '\n');
+}
+
+static void write_memory(const report *r, buf *out) {
+    buf_puts(out, "\ntype    tensors     parameters       size\n");
+    for (uint32_t type = 0; type < QUANT_TYPE_END; type++) {
+        const type_usage *usage = &r->info->types[type];
+        if (usage->tensors)
+            buf_printf(out, "%-7s %7" PRIu64 " %14" PRIu64 " %10s\n", quant_traits_of(type)->name, usage->tensors,
+                       usage->parameters, bytes_text(usage->bytes).text);
+    }
+    uint64_t total = r->info->weight_bytes + r->kv_bytes, free_bytes = host_free_memory(NULL);
+    buf_printf(out, "\nmemory for %u tokens\n", r->context);
+    buf_printf(out, "  weights      %10s\n", bytes_text(r->info->weight_bytes).text);
+    buf_printf(out, "  KV cache     %10s  (%s, %s a token)\n", bytes_text(r->kv_bytes).text, kv_type_name(r->kv),
+               bytes_text(r->kv_bytes_per_token).text);
+    buf_printf(out, "  total        %10s", bytes_text(total).text);
+    if (free_bytes != UINT64_MAX)
+        buf_printf(out, "  (%s the %s that is free)", total <= free_bytes ? "fits in" : "more than",
+                   bytes_text(free_bytes).text);
+    buf_putc(out, '\n');
+}
+
+/* ---- For scripts ---- */
+
+static void write_text_member(buf *out, const char *key, const char *text) {
+    buf_printf(out, "\"%s\": ", key);
+    if (text)
+        json_write_string(out, text, strlen(text));
+    else
+        buf_puts(out, "null");
+    buf_puts(out, ", ");
+}
+
+static void write_json(const report *r, buf *out) {
+    const model_config *c = r->config;
+    const model_info *info = r->info;
+    buf_putc(out, '{');
+    write_text_member(out, "name", info->name);
+    write_text_member(out, "architecture", c->architecture);
+    write_text_member(out, "weight_type", info->weight_type);
+    write_text_member(out, "chat_template", info->chat_template);
+    write_text_member(out, "tool_chat_template", info->tool_chat_template);
+    buf_printf(out,
+               "\"parameters\": %" PRIu64 ", \"layers\": %u, \"width\": %u, \"ffn_width\": %u, \"heads\": %u, "
+               "\"kv_heads\": %u, \"head_dim\": %u, \"sliding_window\": %u, \"trained_context\": %u, "
+               "\"vocab_size\": %u, \"end_tokens\": [",
+               info->parameters, c->layers, c->width, c->ffn_width, c->heads, c->kv_heads, c->head_dim, r->window,
+               c->trained_context, c->vocab_size);
+    for (uint32_t i = 0; i < info->end_token_count; i++) buf_printf(out, "%s%d", i ? ", " : "", info->end_tokens[i]);
+    buf_puts(out, "], \"sampling\": {");
+    for (size_t i = 0; i < r->sampling_count; i++) {
+        buf_printf(out, "%s\"%s\": ", i ? ", " : "", r->sampling[i].name);
+        json_write_float(out, r->sampling[i].value);
+    }
+    buf_puts(out, "}, \"types\": {");
+    for (uint32_t type = 0, written = 0; type < QUANT_TYPE_END; type++) {
+        const type_usage *usage = &info->types[type];
+        if (usage->tensors)
+            buf_printf(out, "%s\"%s\": {\"tensors\": %" PRIu64 ", \"parameters\": %" PRIu64 ", \"bytes\": %" PRIu64 "}",
+                       written++ ? ", " : "", quant_traits_of(type)->name, usage->tensors, usage->parameters,
+                       usage->bytes);
+    }
+    buf_printf(out,
+               "}, \"memory\": {\"tokens\": %u, \"weight_bytes\": %" PRIu64 ", \"kv_bytes_per_token\": %" PRIu64
+               ", \"kv_bytes\": %" PRIu64 ", \"total_bytes\": %" PRIu64 "}}\n",
+               r->context, info->weight_bytes, r->kv_bytes_per_token, r->kv_bytes, info->weight_bytes + r->kv_bytes);
+}
+
+static pl_status inspect(const inspect_settings *settings, const char *path, pl_error *error) {
+    kv_type kv;
+    model_source *source;
+    TRY(kv_type_parse(settings->kv_type, &kv, error));
+    TRY(source_open(path, &(source_options){.quant = settings->quant, .notices = cli_notices}, &source, error));
+    const report r = make_report(source, settings->context, kv);
+    if (r.context > r.config->trained_context)
+        cli_notice("the model's own context is %u tokens", r.config->trained_context);
+    buf out = {0};
+    if (settings->json) {
+        write_json(&r, &out);
+    } else {
+        write_shape(&r, &out);
+        write_usage(&r, &out);
+        write_memory(&r, &out);
+    }
+    pl_status status = out.failed ? error_no_memory(error) : PL_OK;
+    if (status == PL_OK) fputs(out.data, stdout);
+    buf_free(&out);
+    source_close(source);
+    return status;
+}
+
+int command_inspect(int argc, char **argv) {
+    inspect_settings settings = {0};
+    const flag_syntax syntax = {
+        .usage = "inspect -m MODEL [-c N]",
+        .about = "Shows a model's architecture, its tensor types, and the memory that its weights and KV cache need. "
+                 "Checks the files' structure, and loads no weights.",
+        .groups = (const flag_group[]){model_flag_group(&settings.model), {"Report", inspect_flags, &settings}, {0}},
+    };
+    int exit_code;
+    if (!cli_parse(&syntax, argc, argv, &exit_code)) return exit_code;
+
+    local_model model;
+    pl_error error;
+    pl_status status = model_resolve(&settings.model, &model, &error);
+    if (status == PL_OK) status = inspect(&settings, model.path, &error);
+    local_model_free(&model);
+    return cli_exit_code(status, &error);
+}
