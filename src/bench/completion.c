@@ -11,7 +11,7 @@
 http_call completion_call(json_t *prompt, const completion_options *options) {
     json_t *request = json_pack("{sO si sf sf sb sb sb}", "prompt", prompt, "n_predict", (int)options->tokens,
                                 "temperature", 0.0, "repeat_penalty", 1.0, "ignore_eos", options->exactly,
-                                "cache_prompt", options->cache, "stream", options->stream);
+                                "cache_prompt", options->cache, "stream", true);
     return (http_call){.path = "/completion", .request = request};
 }
 
@@ -41,6 +41,10 @@ pl_status completion_read(const http_call *call, const completion_options *optio
     return check_honoured(call, options, out, error);
 }
 
+int64_t completion_first_token_us(const http_call *call) {
+    return call->arrival_count ? call->arrivals[0].at_us : call->done_us;
+}
+
 bool completion_thinks(const http_call *call) {
     static const char open[] = "<think>", close[] = "</think>";
     const char *text = buf_text(&call->text);
@@ -68,26 +72,28 @@ json_t *completion_record(const http_call *call) {
 
 /* ---- Simultaneous streams ---- */
 
-static int64_t first_token_us(const http_call *call) {
-    return call->arrival_count ? call->arrivals[0].at_us : call->done_us;
-}
-
 /* The clock starts once every stream has its first token, so that no prompt's time counts as decoding. */
-static void total_rate(const http_call *calls, size_t count, uint32_t tokens, stream_figures *out) {
+static void total_rate(const http_call *calls, size_t count, const completion_timings *timings, stream_figures *out) {
     int64_t first_begun = INT64_MAX, all_begun = 0, first_done = INT64_MAX, all_done = 0;
     for (size_t i = 0; i < count; i++) {
-        first_begun = MIN(first_begun, first_token_us(&calls[i]));
-        all_begun = MAX(all_begun, first_token_us(&calls[i]));
+        first_begun = MIN(first_begun, completion_first_token_us(&calls[i]));
+        all_begun = MAX(all_begun, completion_first_token_us(&calls[i]));
         first_done = MIN(first_done, calls[i].done_us);
         all_done = MAX(all_done, calls[i].done_us);
     }
-    double decoded = (double)count * (tokens - 1), left = (double)count * tokens;
-    for (size_t i = 0; i < count; i++)
+    double decoded = 0, left = 0, longest_us = 1;
+    for (size_t i = 0; i < count; i++) {
+        decoded += timings[i].tokens - 1;
+        left += timings[i].tokens;
+        longest_us = MAX(longest_us, timings[i].decode_ms * 1000);
         for (size_t j = 0; j < calls[i].arrival_count && calls[i].arrivals[j].at_us <= all_begun; j++)
             left -= calls[i].arrivals[j].tokens;
+    }
     out->overlapped = all_begun < first_done && left >= decoded / 2;
-    int64_t span_us = all_done - (out->overlapped ? all_begun : first_begun);
-    out->rate = (out->overlapped ? left : decoded) * 1e6 / (double)MAX(span_us, 1);
+    if (out->overlapped)
+        out->rate = left * 1e6 / (double)(all_done - all_begun);
+    else /* events that were held back can make the span look shorter than a stream really took */
+        out->rate = decoded * 1e6 / MAX((double)(all_done - first_begun), longest_us);
 }
 
 static void percentiles(double *microseconds, size_t count, double ms[2]) {
@@ -98,18 +104,19 @@ static void percentiles(double *microseconds, size_t count, double ms[2]) {
     }
 }
 
-bool completion_stream_figures(const http_call *calls, size_t count, uint32_t tokens, stream_figures *out) {
+bool completion_stream_figures(const http_call *calls, size_t count, const completion_timings *timings,
+                               stream_figures *out) {
     size_t events = count, gaps = 0;
     for (size_t i = 0; i < count; i++) events += calls[i].arrival_count;
     double *times = mem_alloc(events, sizeof *times);
     if (!times) return false;
-    for (size_t i = 0; i < count; i++) times[i] = (double)(first_token_us(&calls[i]) - calls[i].sent_us);
+    for (size_t i = 0; i < count; i++) times[i] = (double)(completion_first_token_us(&calls[i]) - calls[i].sent_us);
     percentiles(times, count, out->first_ms);
     for (size_t i = 0; i < count; i++)
         for (size_t j = 1; j < calls[i].arrival_count; j++)
             times[gaps++] = (double)(calls[i].arrivals[j].at_us - calls[i].arrivals[j - 1].at_us);
     percentiles(times, gaps, out->between_ms);
     mem_free(times);
-    total_rate(calls, count, tokens, out);
+    total_rate(calls, count, timings, out);
     return true;
 }

@@ -6,7 +6,7 @@
 typedef struct {
     uint32_t tokens; /* to generate, at most */
     bool exactly;    /* end tokens are banned */
-    bool cache, stream;
+    bool cache;
 } completion_options;
 
 /* What the server says that it did. */
@@ -15,12 +15,16 @@ typedef struct {
     double tokens, decode_ms;        /* from the first token to the last, so tokens - 1 passes */
 } completion_timings;
 
-/* A greedy request. `prompt` is a text or an array of ids. The request is NULL if memory ran out. */
+/* A greedy request. `prompt` is a text or an array of ids. The request is NULL if memory ran out.
+ * It is always streamed: some servers fail a whole reply over bytes that are not UTF-8, but mend them in a stream. */
 http_call completion_call(json_t *prompt, const completion_options *options);
 
 /* Reads a finished call, and fails if the reply shows that an option was not honoured. */
 pl_status completion_read(const http_call *call, const completion_options *options, completion_timings *out,
                           pl_error *error);
+
+/* When the first token reached the client. */
+int64_t completion_first_token_us(const http_call *call);
 
 /* Whether the reply opens a reasoning block and puts something in it. */
 bool completion_thinks(const http_call *call);
@@ -35,5 +39,6 @@ typedef struct {
     double first_ms[2], between_ms[2]; /* p50 and p95 */
 } stream_figures;
 
-/* Each stream generated `tokens`. False if memory ran out. */
-bool completion_stream_figures(const http_call *calls, size_t count, uint32_t tokens, stream_figures *out);
+/* False if memory ran out. */
+bool completion_stream_figures(const http_call *calls, size_t count, const completion_timings *timings,
+                               stream_figures *out);

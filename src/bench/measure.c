@@ -67,8 +67,8 @@ static pl_status keep_record(const server_visit *v, const char *name, uint32_t r
     return json_array_append_new(json_object_get(v->record, "requests"), record) ? error_no_memory(error) : PL_OK;
 }
 
-static double wall_ms(const http_call *call) {
-    return (double)MAX(call->done_us - call->sent_us, 1) / 1000;
+static double first_token_ms(const http_call *call) {
+    return (double)MAX(completion_first_token_us(call) - call->sent_us, 1) / 1000;
 }
 
 /* ---- From replies to figures ---- */
@@ -98,26 +98,26 @@ static void add_rates(const server_visit *v, const repetition *r) {
 
 static pl_status add_stream_figures(const server_visit *v, const repetition *r, pl_error *error) {
     stream_figures f;
-    if (!completion_stream_figures(r->calls, r->count, r->work->decode_tokens, &f)) return error_no_memory(error);
+    if (!completion_stream_figures(r->calls, r->count, r->timings, &f)) return error_no_memory(error);
     const char *name = r->work->name;
     if (!f.overlapped && r->count > 1)
         add_note(v, r->work, "the streams did not decode together, so the rate includes waiting (is -np too low?)");
     add_sample(v, name, "", UNIT_RATE, f.rate, hash_texts(r));
-    add_sample(v, name, ", first token p50", UNIT_MS, f.first_ms[0], 0);
-    add_sample(v, name, ", first token p95", UNIT_MS, f.first_ms[1], 0);
-    add_sample(v, name, ", inter-token p50", UNIT_MS, f.between_ms[0], 0);
-    add_sample(v, name, ", inter-token p95", UNIT_MS, f.between_ms[1], 0);
+    add_sample(v, name, ", first token p50", UNIT_PERCENTILE_MS, f.first_ms[0], 0);
+    add_sample(v, name, ", first token p95", UNIT_PERCENTILE_MS, f.first_ms[1], 0);
+    add_sample(v, name, ", inter-token p50", UNIT_PERCENTILE_MS, f.between_ms[0], 0);
+    add_sample(v, name, ", inter-token p95", UNIT_PERCENTILE_MS, f.between_ms[1], 0);
     return PL_OK;
 }
 
 static void add_turn_times(const server_visit *v, const repetition *r) {
     double warm_ms = 0;
     for (size_t i = 1; i < r->count; i++) {
-        warm_ms += wall_ms(&r->calls[i]) / (double)(r->count - 1);
+        warm_ms += first_token_ms(&r->calls[i]) / (double)(r->count - 1);
         if (r->timings[i].prompt_tokens >= (double)json_array_size(json_object_get(r->calls[i].request, "prompt")))
             add_note(v, r->work, "a later turn reused nothing from the cache");
     }
-    add_sample(v, r->work->name, ", cold", UNIT_MS, wall_ms(&r->calls[0]), 0);
+    add_sample(v, r->work->name, ", cold", UNIT_MS, first_token_ms(&r->calls[0]), 0);
     add_sample(v, r->work->name, ", warm", UNIT_MS, warm_ms, hash_texts(r));
 }
 
@@ -128,9 +128,10 @@ static pl_status make_calls(const server_visit *v, repetition *r, const json_t *
         r->calls[i] = completion_call(json_array_get(prompts, i), &r->options);
         if (!r->calls[i].request) return error_no_memory(error);
     }
-    if (r->options.stream) TRY(client_exchange(&v->client, r->calls, r->count, error));
+    bool together = r->work->kind == WORK_STREAMS;
+    if (together) TRY(client_exchange(&v->client, r->calls, r->count, error));
     for (size_t i = 0; i < r->count; i++) {
-        if (!r->options.stream) TRY(client_exchange(&v->client, &r->calls[i], 1, error));
+        if (!together) TRY(client_exchange(&v->client, &r->calls[i], 1, error));
         TRY(keep_record(v, r->work->name, r->rep, &r->calls[i], error));
         TRY(completion_read(&r->calls[i], &r->options, &r->timings[i], error));
         if (r->work->kind == WORK_CHAT && completion_thinks(&r->calls[i]))
@@ -144,8 +145,7 @@ static pl_status make_calls(const server_visit *v, repetition *r, const json_t *
 static completion_options options_for(const workload *work, bool warm) {
     return (completion_options){.tokens = work->decode_tokens,
                                 .exactly = work->kind != WORK_CHAT,
-                                .cache = work->kind == WORK_TURNS || (work->kind == WORK_CHAT && warm),
-                                .stream = work->kind == WORK_STREAMS};
+                                .cache = work->kind == WORK_TURNS || (work->kind == WORK_CHAT && warm)};
 }
 
 static pl_status repeat(const server_visit *v, const workload *work, uint32_t rep, const json_t *prompts,
@@ -201,7 +201,7 @@ static pl_status run_workloads(server_visit *v, pl_error *error) {
 
 /* ---- Starting ---- */
 
-static pl_status warm_up(const server_visit *v, const char *name, uint32_t tokens, int64_t *done_us, pl_error *error) {
+static pl_status warm_up(const server_visit *v, const char *name, uint32_t tokens, int64_t *first_us, pl_error *error) {
     completion_options options = {.tokens = tokens, .exactly = true};
     json_t *text = json_string(WARM_UP_TEXT);
     http_call call = completion_call(text, &options);
@@ -209,7 +209,7 @@ static pl_status warm_up(const server_visit *v, const char *name, uint32_t token
     pl_status status = call.request ? client_exchange(&v->client, &call, 1, error) : error_no_memory(error);
     if (status == PL_OK) status = keep_record(v, name, 0, &call, error);
     if (status == PL_OK) status = completion_read(&call, &options, &(completion_timings){0}, error);
-    *done_us = call.done_us;
+    *first_us = completion_first_token_us(&call);
     http_call_free(&call);
     return status;
 }

@@ -7,6 +7,8 @@
 #include "base/host.h"
 #include "base/mem.h"
 
+#define WIDE_INTERVAL 1.2 /* its upper end over its lower */
+
 enum { COLUMNS = 8 };
 
 static const struct {
@@ -116,8 +118,10 @@ static void write_overall(const bench_results *results, size_t config, buf *out)
     text_verdict text = results_text(results, config);
     if (text != TEXT_NONE)
         buf_printf(out, " Its text %s the baseline's.", text == TEXT_SAME ? "equals" : "differs from");
-    if (results_is_control(results, config))
+    if (s.verdict == VERDICT_CONTROL)
         buf_puts(out, " It runs the same command, so its changes show this machine's noise.");
+    if (s.verdict == VERDICT_NOISE && s.change.high > WIDE_INTERVAL * s.change.low)
+        buf_puts(out, " More --rounds would narrow the interval.");
     buf_putc(out, '\n');
 }
 

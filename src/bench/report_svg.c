@@ -1,4 +1,4 @@
-/* The chart: for each row, a bar a configuration, each row on its own scale from zero. */
+/* The chart: for each row, a bar a configuration, each row on its own scale from zero. Percentiles are left out. */
 #include <math.h>
 #include <string.h>
 
@@ -81,13 +81,18 @@ static void write_row(const bench_results *results, const bench_row *row, int le
     }
 }
 
+static bool is_drawn(const bench_row *row) {
+    return row->unit != UNIT_PERCENTILE_MS;
+}
+
 void report_svg(const bench_results *results, buf *out) {
     const bench_plan *plan = results->plan;
     size_t longest_name = 0;
     for (size_t c = 0; c < plan->config_count; c++) longest_name = MAX(longest_name, strlen(plan->configs[c].name));
     int left = 2 * MARGIN + (int)longest_name * CHARACTER_WIDTH;
     int row_height = TITLE_HEIGHT + (int)plan->config_count * BAR_PITCH + ROW_GAP;
-    int height = HEADER_HEIGHT + (int)results->row_count * row_height;
+    int height = HEADER_HEIGHT, top = HEADER_HEIGHT - 6;
+    for (size_t i = 0; i < results->row_count; i++) height += is_drawn(&results->rows[i]) ? row_height : 0;
     buf_printf(out,
                "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" viewBox=\"0 0 %d %d\" "
                "font-family=\"sans-serif\" font-size=\"12\" fill=\"#222\">\n"
@@ -99,7 +104,10 @@ void report_svg(const bench_results *results, buf *out) {
     buf_printf(&text, "%sBars are medians, whiskers span all samples, and changes are against %s.",
                results->outcome.status == PL_OK ? "" : "Incomplete run. ", plan->configs[plan->baseline].name);
     write_text(out, MARGIN, 42, " fill=\"#666\"", &text);
-    for (size_t i = 0; i < results->row_count; i++)
-        write_row(results, &results->rows[i], left, HEADER_HEIGHT + (int)i * row_height - 6, out);
+    for (size_t i = 0; i < results->row_count; i++) {
+        if (!is_drawn(&results->rows[i])) continue;
+        write_row(results, &results->rows[i], left, top, out);
+        top += row_height;
+    }
     buf_puts(out, "</svg>\n");
 }

@@ -41,7 +41,7 @@ void results_free(bench_results *results) {
     *results = (bench_results){0};
 }
 
-bool results_is_control(const bench_results *results, size_t config) {
+static bool is_control(const bench_results *results, size_t config) {
     const bench_plan *plan = results->plan;
     return config != plan->baseline &&
            words_equal(&plan->configs[config].command, &plan->configs[plan->baseline].command);
@@ -64,7 +64,7 @@ static cell_summary summarize(const series *baseline, const series *candidate, b
     if (candidate == baseline || !baseline->count) return s;
     s.change = stats_compare(baseline, candidate);
     if (control)
-        s.verdict = VERDICT_NOISE;
+        s.verdict = VERDICT_CONTROL;
     else if (stats_beyond_noise(&s.change))
         s.verdict = (s.change.low > 1) == higher_is_better ? VERDICT_BETTER : VERDICT_WORSE;
     else
@@ -74,7 +74,7 @@ static cell_summary summarize(const series *baseline, const series *candidate, b
 
 cell_summary results_summarize(const bench_results *results, const bench_row *row, size_t config) {
     return summarize(&row->cells[results->plan->baseline].samples, &row->cells[config].samples, row->unit == UNIT_RATE,
-                     results_is_control(results, config));
+                     is_control(results, config));
 }
 
 /* False for a round that lacks one of the rates, as an interrupted one may. */
@@ -105,7 +105,7 @@ cell_summary results_overall(const bench_results *results, size_t config) {
         for (int side = 0; side < 2; side++)
             samples[side][means[side].count++] = (sample){.round = round, .value = mean[side]};
     }
-    return summarize(&means[0], &means[1], true, results_is_control(results, config));
+    return summarize(&means[0], &means[1], true, is_control(results, config));
 }
 
 text_verdict results_text(const bench_results *results, size_t config) {
@@ -118,11 +118,11 @@ text_verdict results_text(const bench_results *results, size_t config) {
 }
 
 const char *unit_name(bench_unit unit) {
-    return (const char *[]){"tok/s", "ms", "MiB"}[unit];
+    return (const char *[]){"tok/s", "ms", "ms", "MiB"}[unit];
 }
 
 const char *verdict_name(bench_verdict verdict) {
-    return (const char *[]){"", "needs 2 rounds", "no different", "better", "worse"}[verdict];
+    return (const char *[]){"", "needs 2 rounds", "within noise", "no different", "better", "worse"}[verdict];
 }
 
 const char *text_verdict_name(text_verdict verdict) {

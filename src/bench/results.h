@@ -7,7 +7,7 @@
 #include "bench/plan.h"
 #include "bench/stats.h"
 
-typedef enum { UNIT_RATE, UNIT_MS, UNIT_MIB } bench_unit;
+typedef enum { UNIT_RATE, UNIT_MS, UNIT_PERCENTILE_MS, UNIT_MIB } bench_unit;
 
 typedef struct {
     series samples;
@@ -37,9 +37,10 @@ void results_add(bench_results *results, const char *row, bench_unit unit, size_
 void results_free(bench_results *results);
 
 typedef enum {
-    VERDICT_NONE, /* the baseline itself, or one of the two has no samples */
-    VERDICT_UNKNOWN,
+    VERDICT_NONE,    /* the baseline itself, or one of the two has no samples */
+    VERDICT_UNKNOWN, /* one round gives no interval */
     VERDICT_NOISE,
+    VERDICT_CONTROL, /* it runs exactly the baseline's command, so any change is noise */
     VERDICT_BETTER,
     VERDICT_WORSE,
 } bench_verdict;
@@ -61,9 +62,6 @@ cell_summary results_overall(const bench_results *results, size_t config);
 
 /* TEXT_SAME when every text that can be compared is the baseline's. */
 text_verdict results_text(const bench_results *results, size_t config);
-
-/* Whether another configuration runs exactly the baseline's command, and so differs from it only by noise. */
-bool results_is_control(const bench_results *results, size_t config);
 
 const char *unit_name(bench_unit unit);
 const char *verdict_name(bench_verdict verdict);

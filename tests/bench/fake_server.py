@@ -69,7 +69,7 @@ def complete(body):
         "predicted_per_second": 12345,  # servers disagree on what this means, so it must not be used
     }
     truncated = measured and fault == "truncate"
-    return {"content": args.text * tokens, "stop": True, "truncated": truncated, "timings": timings}
+    return {"content": "", "stop": True, "truncated": truncated, "timings": timings}
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -96,11 +96,10 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(json.dumps({"prompt": " ".join(f"<{m['role']}> {m['content']}" for m in body["messages"])}))
         elif fault == "refuse":
             self.reply(json.dumps({"error": {"message": "no slot for you"}}), status=500)
-        elif body["stream"]:
-            events = [{"content": args.text, "stop": False}] * body["n_predict"] + [complete(body) | {"content": ""}]
-            self.reply(*(f"data: {json.dumps(event)}\n\n" for event in events))
         else:
-            self.reply(json.dumps(complete(body)))
+            last = complete(body)
+            events = [{"content": args.text, "stop": False}] * last["timings"]["predicted_n"] + [last]
+            self.reply(*(f"data: {json.dumps(event)}\n\n" for event in events))
 
 
 record("start", model=args.model, time=time.time())

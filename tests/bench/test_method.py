@@ -65,9 +65,9 @@ def test_the_usual_workloads_and_their_requests(bench):
     )
 
     requests = bench.measured("base")
-    assert all(body["temperature"] == 0 for body in requests)
-    assert [(body["n_predict"], body["cache_prompt"], body["stream"]) for body in requests] == (
-        [(1, False, False)] * 5 + [(256, False, False)] * 12 + [(1, True, False)] * 5 + [(256, False, True)] * 12
+    assert all(body["temperature"] == 0 and body["stream"] for body in requests)
+    assert [(body["n_predict"], body["cache_prompt"]) for body in requests] == (
+        [(1, False)] * 5 + [(256, False)] * 12 + [(1, True)] * 5 + [(256, False)] * 12
     )
     turns = [body["prompt"] for body in requests if body["cache_prompt"]]
     assert all(later[: len(turn)] == turn != later for turn, later in zip(turns, turns[1:], strict=False))
@@ -90,7 +90,7 @@ def test_noise_a_loss_other_text_and_memory_are_each_named(bench):
     bench(base="--decode 100/130", drifting="--decode 125/120", slow="--decode 50/65 --text other --ballast-mib 64")
     drifting, slow = bench.cells("drifting"), bench.cells("slow")
     assert drifting["code"]["change"] > 0.06
-    assert (drifting["code"]["verdict"], drifting["code"]["text"]) == ("no different", "same")
+    assert (drifting["code"]["verdict"], drifting["code"]["text"]) == ("within noise", "same")
     assert (slow["code"]["verdict"], slow["code"]["text"]) == ("worse", "differs")
     assert slow["peak memory"]["median"] - drifting["peak memory"]["median"] == approx(64, abs=8)
     assert [config.get("text") for config in bench.report()["configs"]] == [None, "same", "differs"]

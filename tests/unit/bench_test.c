@@ -87,9 +87,11 @@ static http_call stream_from(token_arrival room[5], int64_t first_ms, int64_t pa
 static void the_total_rate_leaves_out_prompts_but_not_queueing(void **state) {
     (void)state;
     token_arrival a[5], b[5];
+    const completion_timings timings[2] = {{.tokens = 5, .decode_ms = 40}, {.tokens = 5, .decode_ms = 40}};
     stream_figures f;
     /* The first stream stalls for the second's prompt; then they decode in step. */
-    assert_true(completion_stream_figures((http_call[]){stream_from(a, 100, 90), stream_from(b, 200, 0)}, 2, 5, &f));
+    assert_true(
+        completion_stream_figures((http_call[]){stream_from(a, 100, 90), stream_from(b, 200, 0)}, 2, timings, &f));
     assert_true(f.overlapped);
     assert_float_equal(f.rate, 175, 1e-3); /* 7 tokens in 40 ms */
     assert_float_equal(f.first_ms[0], 150, 1e-3);
@@ -97,9 +99,14 @@ static void the_total_rate_leaves_out_prompts_but_not_queueing(void **state) {
     assert_float_equal(f.between_ms[0], 10, 1e-3);
     assert_float_equal(f.between_ms[1], 68.5, 1e-3);
 
-    assert_true(completion_stream_figures((http_call[]){stream_from(a, 100, 0), stream_from(b, 220, 0)}, 2, 5, &f));
+    assert_true(
+        completion_stream_figures((http_call[]){stream_from(a, 100, 0), stream_from(b, 220, 0)}, 2, timings, &f));
     assert_false(f.overlapped);
     assert_float_equal(f.rate, 50, 1e-3); /* 8 tokens in 160 ms */
+
+    /* Bytes that never form a character are sent only at the end. */
+    assert_true(completion_stream_figures(&(http_call){.done_us = 50000}, 1, timings, &f));
+    assert_float_equal(f.rate, 100, 1e-3);
 }
 
 /* ---- Files ---- */
