@@ -249,6 +249,11 @@ static void write_flag(buf *out, const flag *f) {
     write_wrapped(out, f->help, HELP_COLUMN);
 }
 
+static bool is_overridden(const flag_syntax *syntax, const flag *f) {
+    void *field;
+    return find_flag(syntax, f->names, strcspn(f->names, " "), &field) != f;
+}
+
 void flags_write_help(const flag_syntax *syntax, buf *out) {
     buf_printf(out, "Usage: paceline %s\n", syntax->usage);
     if (syntax->about) {
@@ -258,6 +263,6 @@ void flags_write_help(const flag_syntax *syntax, buf *out) {
     for (const flag_group *group = syntax->groups; group->flags; group++) {
         if (group->title) buf_printf(out, "\n%s:\n", group->title);
         for (const flag *f = group->flags; f->names; f++)
-            if (f->help) write_flag(out, f);
+            if (f->help && !is_overridden(syntax, f)) write_flag(out, f);
     }
 }

@@ -1,0 +1,122 @@
+#include "cli/sampling_flags.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "base/clock.h"
+#include "base/mem.h"
+
+#define FIELD(name) offsetof(sampling_flags, request.name)
+#define KWARGS offsetof(sampling_flags, template_kwargs)
+
+static pl_status set_limit(const flag *f, const char *text, void *field, pl_error *error) {
+    if (strcmp(text, "-1") != 0 && strcmp(text, "-2") != 0) return flag_u32(f, text, field, error);
+    *(uint32_t *)field = PL_NO_LIMIT;
+    return PL_OK;
+}
+
+/* The next three get the whole struct as their field. */
+
+static pl_status set_seed(const flag *f, const char *text, void *field, pl_error *error) {
+    sampling_flags *flags = field;
+    flags->fixed_seed = strcmp(text, "-1") != 0;
+    return flags->fixed_seed ? flag_u64(f, text, &flags->request.seed, error) : PL_OK;
+}
+
+static pl_status add_stop(const flag *f, const char *text, void *field, pl_error *error) {
+    (void)f;
+    sampling_flags *flags = field;
+    if (!*text) return error_set(error, PL_ERR_INVALID, "a stop string cannot be empty");
+    if (!mem_reserve(&flags->stops, &flags->stop_capacity, flags->request.stop_count + 1, sizeof *flags->stops))
+        return error_no_memory(error);
+    flags->stops[flags->request.stop_count++] = (pl_string){text, strlen(text)};
+    flags->request.stop = flags->stops;
+    return PL_OK;
+}
+
+static pl_status add_bias(const flag *f, const char *text, void *field, pl_error *error) {
+    (void)f;
+    sampling_flags *flags = field;
+    char *sign, *end;
+    long token = strtol(text, &sign, 10);
+    float bias = strtof(sign, &end);
+    if (sign == text || token < 0 || token > INT32_MAX || (*sign != '+' && *sign != '-') || end == sign || *end ||
+        !(bias < INFINITY))
+        return error_set(error, PL_ERR_INVALID, "'%s' is not a token id and a bias, such as 42+1.5 or 42-inf", text);
+    if (!mem_reserve(&flags->biases, &flags->bias_capacity, flags->request.logit_bias_count + 1, sizeof *flags->biases))
+        return error_no_memory(error);
+    flags->biases[flags->request.logit_bias_count++] = (pl_logit_bias){(pl_token)token, bias};
+    flags->request.logit_bias = flags->biases;
+    return PL_OK;
+}
+
+static pl_status add_kwargs(const flag *f, const char *text, void *field, pl_error *error) {
+    (void)f;
+    json_t **kwargs = field, *added;
+    TRY(json_read_text(text, strlen(text), JSON_DEFAULT_MAX_DEPTH, &added, error));
+    if (!*kwargs) *kwargs = json_object();
+    bool merged = json_object_update(*kwargs, added) == 0;
+    json_decref(added);
+    return merged ? PL_OK : error_set(error, PL_ERR_INVALID, "'%s' is not a JSON object", text);
+}
+
+static pl_status set_no_think(const flag *f, const char *text, void *field, pl_error *error) {
+    (void)text;
+    return add_kwargs(f, "{\"enable_thinking\": false}", field, error);
+}
+
+/* llama-server's --reasoning and --reasoning-budget, as far as they switch thinking on and off. */
+static pl_status set_reasoning(const flag *f, const char *text, void *field, pl_error *error) {
+    const char *choice;
+    TRY(flag_choice(f, text, &choice, error));
+    if (strcmp(choice, "on") == 0) return add_kwargs(f, "{\"enable_thinking\": true}", field, error);
+    return strcmp(choice, "off") == 0 || strcmp(choice, "0") == 0 ? set_no_think(f, NULL, field, error) : PL_OK;
+}
+
+static const flag table[] = {
+    {"-n --predict --n-predict", "N", set_limit, FIELD(max_tokens),
+     .help = "The most tokens in a reply. Default -1: until the model stops or the context is full"},
+    {"-s --seed", "N", set_seed, .help = "The same seed gives the same reply. Default -1: random"},
+    {"--temp --temperature", "X", flag_float, FIELD(temperature), .help = "0 always takes the likeliest token"},
+    {"--top-k", "N", flag_i32, FIELD(top_k), .help = "Keep the N likeliest tokens; 0 is off"},
+    {"--top-p", "X", flag_float, FIELD(top_p), .max = 1, .help = "Keep this much of the probability; 1 is off"},
+    {"--min-p", "X", flag_float, FIELD(min_p), .max = 1,
+     .help = "Drop tokens below this share of the likeliest one's probability; 0 is off"},
+    {"--repeat-penalty", "X", flag_float, FIELD(repeat_penalty), .min = 0.01,
+     .help = "Scale down tokens seen before; 1 is off"},
+    {"--repeat-last-n", "N", set_limit, FIELD(repeat_last_n), .help = "How far back that looks. Default -1: all"},
+    {"--presence-penalty", "X", flag_float, FIELD(presence_penalty), .min = -2, .max = 2,
+     .help = "Taken once from the logit of each token generated before"},
+    {"--frequency-penalty", "X", flag_float, FIELD(frequency_penalty), .min = -2, .max = 2,
+     .help = "Taken from it for each time it was generated"},
+    {"-l --logit-bias", "ID(+|-)BIAS", add_bias, .help = "Such as 42+1.5, or 42-inf to ban a token. May be repeated"},
+    {"-r --stop --reverse-prompt", "TEXT", add_stop, .help = "End the reply before this text. May be repeated"},
+    {"--ignore-eos", NULL, flag_on, FIELD(ignore_eos), .help = "Ban the end tokens"},
+    {"--no-think", NULL, set_no_think, KWARGS, .help = "Ask a thinking model to answer at once"},
+    {"--chat-template-kwargs", "JSON", add_kwargs, KWARGS, .help = "Variables for the chat template"},
+    {"-rea --reasoning", "on|off|auto", set_reasoning, KWARGS, .help = NULL},
+    {"--reasoning-budget", "-1|0", set_reasoning, KWARGS, .help = NULL},
+    {"--typical --typical-p --top-nsigma --top-n-sigma --xtc-probability --xtc-threshold --dry-multiplier "
+     "--dynatemp-range --samplers --sampling-seq",
+     .set = flag_refused},
+    {0},
+};
+
+flag_group sampling_flag_group(sampling_flags *flags) {
+    return (flag_group){"Sampling (defaults come from the model's generation config)", table, flags};
+}
+
+pl_request_options sampling_request(const sampling_flags *flags) {
+    pl_request_options request = flags->request;
+    if (!flags->fixed_seed && getrandom(&request.seed, sizeof request.seed, 0) != sizeof request.seed)
+        request.seed = (uint64_t)clock_now_ns();
+    return request;
+}
+
+void sampling_flags_free(sampling_flags *flags) {
+    json_decref(flags->template_kwargs);
+    mem_free(flags->stops);
+    mem_free(flags->biases);
+}
