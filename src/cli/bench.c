@@ -198,12 +198,17 @@ static pl_status emit_recipe(const bench_command *b, const bench_results *result
     if (!winner_find(results, &cli_notices, &winner)) return PL_OK;
     recipe_facts facts;
     read_baseline_facts(b, &facts);
-    json_t *recipes;
-    TRY(read_earlier_recipes(b->recipe_file, &recipes, error));
-    buf text = {.failed = !recipes_put(recipes, winner_recipe(results, winner, &facts))};
-    recipes_write(recipes, &text);
+    json_t *recipes = NULL, *recipe = winner_recipe(results, winner, &facts);
+    pl_status status = recipe ? read_earlier_recipes(b->recipe_file, &recipes, error) : error_no_memory(error);
+    if (status == PL_OK && !b->serve_command) status = recipe_check_args(recipe, error);
+    if (status == PL_OK) {
+        buf text = {.failed = !recipes_put(recipes, json_incref(recipe))};
+        recipes_write(recipes, &text);
+        status = save(b->recipe_file, &text, error);
+    }
+    json_decref(recipe);
     json_decref(recipes);
-    TRY(save(b->recipe_file, &text, error));
+    TRY(status);
     cli_notice("wrote a recipe for %s to %s", b->plan.configs[winner].name, b->recipe_file);
     return PL_OK;
 }

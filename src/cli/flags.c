@@ -159,10 +159,14 @@ static pl_status unknown_flag(const flag_syntax *syntax, const char *argument, s
 
 /* ---- Parsing ---- */
 
+bool flag_has_name(const flag *f, const char *name, size_t length) {
+    return list_has(f->names, " ", name, length);
+}
+
 static const flag *find_flag(const flag_syntax *syntax, const char *name, size_t length, void **field) {
     for (const flag_group *group = syntax->groups; group->flags; group++)
         for (const flag *f = group->flags; f->names; f++)
-            if (list_has(f->names, " ", name, length)) {
+            if (flag_has_name(f, name, length)) {
                 *field = group->settings ? (char *)group->settings + f->offset : NULL;
                 return f;
             }

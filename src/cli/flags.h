@@ -55,6 +55,8 @@ pl_status flag_ignored(const flag *f, const char *text, void *field, pl_error *e
 /* Fails with PL_ERR_UNSUPPORTED: a feature that this release does not have. */
 pl_status flag_refused(const flag *f, const char *text, void *field, pl_error *error);
 
+bool flag_has_name(const flag *f, const char *name, size_t length);
+
 typedef struct {
     const char *title; /* in the help; NULL continues the group before */
     const flag *flags; /* ends with {0} */

@@ -3,8 +3,22 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/mem.h"
 #include "bench/data.h"
 #include "cli/text_input.h"
+#include "kernels/kernels.h"
+#include "loader/source.h"
+
+static const flag recipe_table[] = {
+    {"--recipes", "FILE", flag_text, offsetof(recipe_flags, file),
+     .help = "Use these tuned settings, not the built-in ones"},
+    {"--no-recipes", NULL, flag_on, offsetof(recipe_flags, disabled), .help = "Use none"},
+    {0},
+};
+
+flag_group recipe_flag_group(recipe_flags *flags) {
+    return (flag_group){"Recipes", recipe_table, flags};
+}
 
 pl_status recipes_load(const char *path, json_t **recipes, pl_error *error) {
     if (!path) return recipes_parse(bench_recipes_json, strlen(bench_recipes_json), recipes, error);
@@ -26,5 +40,106 @@ pl_status recipe_facts_read(const model_flags *flags, const char *path, recipe_f
     *facts = (recipe_facts){0};
     set_fact(facts, FACT_DEVICE, flags->device ? flags->device : "cpu");
     set_fact(facts, FACT_DRAFTER, "none");
-    return error_set(error, PL_ERR_UNSUPPORTED, "cannot tell the architecture of %s", path);
+    const kernels *table;
+    TRY(kernels_select(flags->engine.cpu_isa, &table, error));
+    set_fact(facts, FACT_ISA, table->name);
+    model_source *source;
+    TRY(source_open(path, &(source_options){.quant = flags->engine.quant}, &source, error));
+    set_fact(facts, FACT_ARCHITECTURE, source_config(source)->architecture);
+    set_fact(facts, FACT_WEIGHT_TYPE, source_info(source)->weight_type);
+    source_close(source);
+    return PL_OK;
+}
+
+/* ---- Applying ---- */
+
+static bool is_named(const flag *f, int argc, char *const *argv) {
+    for (int i = 0; i < argc; i++)
+        if (flag_has_name(f, argv[i], strcspn(argv[i], "="))) return true;
+    return false;
+}
+
+/* A copy of the table in which the fields that `argv` sets, under any of their names, can no longer be set. */
+static flag *without_explicit(const flag *table, int argc, char *const *argv) {
+    size_t count = 0;
+    while (table[count].names) count++;
+    flag *copy = mem_alloc(count + 1, sizeof *copy);
+    if (!copy) return NULL;
+    memcpy(copy, table, (count + 1) * sizeof *copy);
+    for (size_t i = 0; i < count; i++) {
+        if (table[i].set == flag_ignored || !is_named(&table[i], argc, argv)) continue;
+        for (size_t j = 0; j < count; j++)
+            if (copy[j].offset == table[i].offset) copy[j].set = flag_ignored;
+    }
+    return copy;
+}
+
+/* The recipe's words are appended to `kept`. */
+static pl_status parse_args(const json_t *recipe, flag_group group, words *kept, flag_result *result, pl_error *error) {
+    size_t first = kept->count;
+    recipe_args(recipe, kept);
+    if (kept->failed) return error_no_memory(error);
+    const flag_syntax syntax = {.groups = (flag_group[]){group, {0}}};
+    pl_status status = flags_parse(&syntax, (int)(kept->count - first), kept->items + first, result, error);
+    if (status == PL_OK && result->help) status = error_set(error, PL_ERR_INVALID, "unknown flag --help");
+    if (status != PL_OK)
+        error_write(error, status,
+                    "recipe %.80s: %s (\"args\" takes the Engine flags of 'paceline serve --help', a word a string)",
+                    recipe_text(recipe, "id"), error->message);
+    return status;
+}
+
+pl_status recipe_check_args(const json_t *recipe, pl_error *error) {
+    words kept = {0};
+    flag_result result = {0};
+    pl_status status = parse_args(recipe, engine_flag_group(&(model_flags){0}), &kept, &result, error);
+    words_free(&kept);
+    buf_free(&result.ignored);
+    return status;
+}
+
+static pl_status apply(const json_t *recipe, flag_group group, words *kept, pl_error *error) {
+    size_t first = kept->count;
+    flag_result result = {0};
+    pl_status status = parse_args(recipe, group, kept, &result, error);
+    if (status == PL_OK) {
+        buf line = {0};
+        words_join(&(words){.items = kept->items + first, .count = kept->count - first}, &line);
+        if (result.ignored.length)
+            buf_printf(&line, ", except %s (given explicitly, or without effect)", result.ignored.data);
+        notice_send(&cli_notices, "applied recipe %s: %s; %s", recipe_text(recipe, "id"), buf_text(&line),
+                    recipe_text(recipe, "why"));
+        buf_free(&line);
+    }
+    buf_free(&result.ignored);
+    return status;
+}
+
+static void log_no_match(const char *file, const recipe_facts *facts) {
+    buf line = {0};
+    for (int fact = 0; fact < FACT_COUNT; fact++)
+        buf_printf(&line, "%s%s %s", fact ? ", " : "", recipe_fact_names[fact], facts->values[fact]);
+    cli_notice("no recipe in %s matches %s", file, buf_text(&line));
+    buf_free(&line);
+}
+
+pl_status recipe_flags_apply(recipe_flags *flags, int argc, char *const *argv, const char *path, model_flags *model,
+                             pl_error *error) {
+    if (flags->disabled) return PL_OK;
+    json_t *recipes;
+    TRY(recipes_load(flags->file, &recipes, error));
+    size_t count = json_array_size(recipes);
+    recipe_facts facts;
+    flag_group group = engine_flag_group(model);
+    flag *table = without_explicit(group.flags, argc, argv);
+    group.flags = table;
+    pl_status status = table ? PL_OK : error_no_memory(error);
+    if (status == PL_OK && count) status = recipe_facts_read(model, path, &facts, error);
+    for (size_t i = 0; status == PL_OK && i < count; i++)
+        if (recipe_matches(json_array_get(recipes, i), &facts))
+            status = apply(json_array_get(recipes, i), group, &flags->applied, error);
+    if (status == PL_OK && count && flags->file && !flags->applied.count) log_no_match(flags->file, &facts);
+    mem_free(table);
+    json_decref(recipes);
+    return status;
 }

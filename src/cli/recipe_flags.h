@@ -1,8 +1,25 @@
-/* Recipes as the commands meet them: the files, and the facts of a model on this machine. */
+/* Recipes as the commands meet them: the flags, the files, and the facts of a model on this machine. */
 #pragma once
 
 #include "bench/recipes.h"
 #include "cli/model_flags.h"
+
+/* Start from {0}; words_free `applied` once the engine flags, which may point into it, are no longer used. */
+typedef struct {
+    const char *file;
+    bool disabled;
+    words applied;
+} recipe_flags;
+
+flag_group recipe_flag_group(recipe_flags *flags);
+
+/* Sets the engine flags of each recipe that matches the model at `path`, and logs it. Flags that the command's own
+ * arguments name are left as they are. */
+pl_status recipe_flags_apply(recipe_flags *flags, int argc, char *const *argv, const char *path, model_flags *model,
+                             pl_error *error);
+
+/* Fails unless recipe_flags_apply would accept the recipe's flags. */
+pl_status recipe_check_args(const json_t *recipe, pl_error *error);
 
 /* Reads and checks a recipe file, or the built-in one for NULL. The caller json_decref's the array. */
 pl_status recipes_load(const char *path, json_t **recipes, pl_error *error);
