@@ -4,8 +4,7 @@
 #include <time.h>
 
 #include "base/json.h"
-#include "base/range.h"
-#include "jinja/limits.h"
+#include "jinja/jinja.h"
 
 typedef struct chat_template chat_template;
 
@@ -26,7 +25,7 @@ bool chat_template_uses_reasoning(const chat_template *template);
 typedef struct {
     char *text; /* followed by a NUL; holds BOS if the template writes it, so add none when encoding */
     size_t length;
-    byte_range *user_ranges; /* what came from the request, where no control token may match; sorted and disjoint */
+    text_range *user_ranges; /* what came from the request, where no control token may match; sorted and disjoint */
     size_t user_range_count;
     bool in_reasoning; /* the text ends inside an open reasoning block */
 } chat_prompt;

@@ -1,0 +1,221 @@
+#include "chat/variables.h"
+
+#include <string.h>
+
+#include "base/mem.h"
+
+/* The first nodes of `trusted`, in this order. */
+enum { ROLE_SYSTEM, ROLE_DEVELOPER, ROLE_USER, ROLE_ASSISTANT, ROLE_TOOL, ROLE_UNKNOWN };
+static const char *const role_names[] = {"system", "developer", "user", "assistant", "tool"};
+
+/* An error below starts with the rest of a field's path; each caller puts its own part in front. */
+static pl_status within(pl_status status, pl_error *error, const char *array, size_t index) {
+    if (status != PL_ERR_INVALID || !error) return status;
+    pl_error inner = *error;
+    return error_set(error, status, "%s[%zu]%s", array, index, inner.message);
+}
+
+#define invalid(error, ...) error_set(error, PL_ERR_INVALID, __VA_ARGS__)
+
+/* Takes over `member`, which may be the NULL of a failed allocation. */
+static pl_status put(json_t *object, const char *key, json_t *member, pl_error *error) {
+    return json_object_set_new(object, key, member) == 0 ? PL_OK : error_no_memory(error);
+}
+
+static bool is_word(const json_t *string, const char *word) {
+    return json_is_string(string) && json_string_length(string) == strlen(word) &&
+           strcmp(json_string_value(string), word) == 0;
+}
+
+/* Copies the members that are not null into `to`, in order. */
+static pl_status copy_members(json_t *from, json_t *to, pl_error *error) {
+    for (void *at = json_object_iter(from); at; at = json_object_iter_next(from, at)) {
+        json_t *member = json_object_iter_value(at);
+        if (!json_is_null(member) &&
+            json_object_setn_nocheck(to, json_object_iter_key(at), json_object_iter_key_len(at), member) != 0)
+            return error_no_memory(error);
+    }
+    return PL_OK;
+}
+
+/* Appends a new, empty object. */
+static pl_status add_object(json_t *array, json_t **out, pl_error *error) {
+    *out = json_object();
+    return json_array_append_new(array, *out) == 0 ? PL_OK : error_no_memory(error);
+}
+
+static pl_status append_part(const json_t *part, buf *text, pl_error *error) {
+    if (!json_is_object(part)) return invalid(error, " must be an object");
+    const json_t *type = json_object_get(part, "type"), *words = json_object_get(part, "text");
+    if (!json_is_string(type)) return invalid(error, ".type must be a string");
+    if (!is_word(type, "text"))
+        return invalid(error, " has the type \"%.40s\", and only text is supported", json_string_value(type));
+    if (!json_is_string(words)) return invalid(error, ".text must be a string");
+    buf_append(text, json_string_value(words), json_string_length(words));
+    return PL_OK;
+}
+
+static pl_status flatten_content(json_t *message, pl_error *error) {
+    const json_t *content = json_object_get(message, "content");
+    if (!content || json_is_string(content)) return PL_OK;
+    if (!json_is_array(content)) return invalid(error, ".content must be a string or an array of text parts");
+    buf text = {0};
+    pl_status status = PL_OK;
+    for (size_t i = 0; status == PL_OK && i < json_array_size(content); i++) {
+        if (i) buf_putc(&text, '\n');
+        status = within(append_part(json_array_get(content, i), &text, error), error, ".content", i);
+    }
+    if (status == PL_OK)
+        status =
+            put(message, "content", text.failed ? NULL : json_stringn_nocheck(buf_text(&text), text.length), error);
+    buf_free(&text);
+    return status;
+}
+
+/* What a tool and a call of one have in common. */
+static pl_status check_function(const json_t *holder, pl_error *error) {
+    if (!json_is_object(holder)) return invalid(error, " must be an object");
+    const json_t *type = json_read_member(holder, "type"), *function = json_object_get(holder, "function");
+    if (type && !is_word(type, "function")) return invalid(error, ".type must be \"function\"");
+    if (!json_is_object(function)) return invalid(error, ".function must be an object");
+    if (!json_is_string(json_object_get(function, "name"))) return invalid(error, ".function.name must be a string");
+    return PL_OK;
+}
+
+/* Clients send arguments as JSON text, and templates expect an object. */
+static pl_status parse_arguments(json_t *function, pl_error *error) {
+    const json_t *given = json_object_get(function, "arguments");
+    if (!given || is_word(given, "")) return put(function, "arguments", json_object(), error);
+    if (json_is_string(given)) {
+        json_t *parsed;
+        pl_error why;
+        pl_status status =
+            json_read_text(json_string_value(given), json_string_length(given), JSON_DEFAULT_MAX_DEPTH, &parsed, &why);
+        if (status == PL_ERR_INVALID) return invalid(error, ".function.arguments: %s", why.message);
+        TRY(put(function, "arguments", parsed, error));
+    }
+    if (json_is_object(json_object_get(function, "arguments"))) return PL_OK;
+    return invalid(error, ".function.arguments must be a JSON object");
+}
+
+static pl_status add_tool_call(json_t *given, json_t *calls, pl_error *error) {
+    TRY(check_function(given, error));
+    const json_t *id = json_read_member(given, "id");
+    if (id && !json_is_string(id)) return invalid(error, ".id must be a string");
+    json_t *call;
+    TRY(add_object(calls, &call, error));
+    TRY(copy_members(given, call, error));
+    TRY(put(call, "function", json_object(), error));
+    json_t *function = json_object_get(call, "function");
+    TRY(copy_members(json_object_get(given, "function"), function, error));
+    return parse_arguments(function, error);
+}
+
+/* `given` is the request's own message, which keeps the original calls alive. */
+static pl_status convert_tool_calls(const json_t *given, json_t *message, pl_error *error) {
+    const json_t *calls = json_read_member(given, "tool_calls");
+    if (calls && !json_is_array(calls)) return invalid(error, ".tool_calls must be an array");
+    if (!json_array_size(calls)) {
+        json_object_del(message, "tool_calls");
+        return PL_OK;
+    }
+    TRY(put(message, "tool_calls", json_array(), error));
+    for (size_t i = 0; i < json_array_size(calls); i++)
+        TRY(within(add_tool_call(json_array_get(calls, i), json_object_get(message, "tool_calls"), error), error,
+                   ".tool_calls", i));
+    return PL_OK;
+}
+
+static pl_status check_message(const json_t *message, pl_error *error) {
+    static const char *const strings[] = {"name", "tool_call_id", "reasoning_content", "thinking", "reasoning"};
+    static const char *const unsupported[] = {"audio", "function_call"};
+    if (!json_is_object(message)) return invalid(error, " must be an object");
+    if (!json_is_string(json_object_get(message, "role"))) return invalid(error, ".role must be a string");
+    for (size_t i = 0; i < COUNT_OF(strings); i++) {
+        const json_t *member = json_read_member(message, strings[i]);
+        if (member && !json_is_string(member)) return invalid(error, ".%s must be a string", strings[i]);
+    }
+    for (size_t i = 0; i < COUNT_OF(unsupported); i++)
+        if (json_read_member(message, unsupported[i])) return invalid(error, ".%s is not supported", unsupported[i]);
+    return PL_OK;
+}
+
+static json_t *reasoning_of(const json_t *message) {
+    json_t *reasoning = json_read_member(message, "reasoning_content");
+    if (!reasoning) reasoning = json_read_member(message, "thinking");
+    return reasoning ? reasoning : json_read_member(message, "reasoning");
+}
+
+static pl_status add_message(json_t *given, const chat_dialect *dialect, chat_variables *v, pl_error *error) {
+    TRY(check_message(given, error));
+    json_t *message, *reasoning = reasoning_of(given);
+    TRY(add_object(json_object_get(v->values, "messages"), &message, error));
+    /* Templates read reasoning under either name. */
+    if (reasoning) TRY(put(message, "thinking", json_incref(reasoning), error));
+    TRY(copy_members(given, message, error));
+    if (reasoning) TRY(put(message, "reasoning_content", json_incref(reasoning), error));
+    TRY(flatten_content(message, error));
+    TRY(convert_tool_calls(given, message, error));
+
+    size_t role = 0;
+    while (role < ROLE_UNKNOWN && !is_word(json_object_get(given, "role"), role_names[role])) role++;
+    bool needs_content = role != ROLE_ASSISTANT || !(reasoning || json_object_get(message, "tool_calls"));
+    if (needs_content && !json_object_get(message, "content")) return invalid(error, ".content is required");
+    if (role == ROLE_DEVELOPER && !dialect->knows_developer) role = ROLE_SYSTEM;
+    return role == ROLE_UNKNOWN ? PL_OK : put(message, "role", json_incref(json_array_get(v->trusted, role)), error);
+}
+
+static pl_status add_messages(const json_t *messages, const chat_dialect *dialect, chat_variables *v, pl_error *error) {
+    if (!json_array_size(messages)) return invalid(error, "messages must be an array of at least one message");
+    TRY(put(v->values, "messages", json_array(), error));
+    for (size_t i = 0; i < json_array_size(messages); i++)
+        TRY(within(add_message(json_array_get(messages, i), dialect, v, error), error, "messages", i));
+    return PL_OK;
+}
+
+static pl_status add_tools(json_t *tools, json_t *values, pl_error *error) {
+    if (tools && !json_is_array(tools)) return invalid(error, "tools must be an array");
+    for (size_t i = 0; i < json_array_size(tools); i++)
+        TRY(within(check_function(json_array_get(tools, i), error), error, "tools", i));
+    return put(values, "tools", json_array_size(tools) ? json_incref(tools) : json_null(), error);
+}
+
+static pl_status add_kwargs(json_t *kwargs, json_t *values, pl_error *error) {
+    static const char *const reserved[] = {"messages", "tools", "add_generation_prompt"};
+    if (kwargs && !json_is_object(kwargs)) return invalid(error, "chat_template_kwargs must be an object");
+    for (size_t i = 0; i < COUNT_OF(reserved); i++)
+        if (json_read_member(kwargs, reserved[i]))
+            return invalid(error, "chat_template_kwargs.%s is not allowed: give %s beside chat_template_kwargs",
+                           reserved[i], reserved[i]);
+    return copy_members(kwargs, values, error);
+}
+
+static pl_status add_token(const char *name, pl_string text, chat_variables *v, pl_error *error) {
+    if (!text.data) return PL_OK;
+    json_t *token = json_stringn_nocheck(text.data, text.length);
+    if (json_array_append_new(v->trusted, token) != 0) return error_no_memory(error);
+    return put(v->values, name, json_incref(token), error);
+}
+
+pl_status chat_variables_make(const json_t *request, const chat_dialect *dialect, chat_variables *out,
+                              pl_error *error) {
+    *out = (chat_variables){json_object(), json_array()};
+    if (!json_is_object(request)) return invalid(error, "a chat must be a JSON object");
+    for (size_t i = 0; i < COUNT_OF(role_names); i++)
+        if (json_array_append_new(out->trusted, json_string(role_names[i])) != 0) return error_no_memory(error);
+    const json_t *prompting = json_read_member(request, "add_generation_prompt");
+    if (prompting && !json_is_boolean(prompting)) return invalid(error, "add_generation_prompt must be true or false");
+    TRY(put(out->values, "add_generation_prompt", json_boolean(!json_is_false(prompting)), error));
+    TRY(put(out->values, "documents", json_null(), error));
+    TRY(add_token("bos_token", dialect->bos, out, error));
+    TRY(add_token("eos_token", dialect->eos, out, error));
+    TRY(add_messages(json_read_member(request, "messages"), dialect, out, error));
+    TRY(add_tools(json_read_member(request, "tools"), out->values, error));
+    return add_kwargs(json_read_member(request, "chat_template_kwargs"), out->values, error);
+}
+
+void chat_variables_free(chat_variables *variables) {
+    json_decref(variables->values);
+    json_decref(variables->trusted);
+    *variables = (chat_variables){0};
+}

@@ -1,0 +1,141 @@
+"""Whole chat templates against transformers, byte for byte."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+from template_oracle import ours, own_text, their_chat
+
+# Every text of the user's holds this word, so the word must never turn up in the template's own text.
+MARK = "zqj"
+
+
+def say(role, content, **more):
+    return {"role": role, "content": content and f"{content} {MARK}"} | more
+
+
+def call(number, name, arguments):
+    function = {"name": f"{name}_{MARK}", "arguments": json.dumps(arguments)}
+    return {"id": f"call{MARK}{number:02}", "type": "function", "function": function}
+
+
+def answer(number, name, content):
+    return say("tool", content, tool_call_id=f"call{MARK}{number:02}", name=f"{name}_{MARK}")
+
+
+def tool(name, description, **properties):
+    schema = {"type": "object", "properties": properties, "required": list(properties)[:1]}
+    function = {"name": f"{name}_{MARK}", "description": f"{description} {MARK}", "parameters": schema}
+    return {"type": "function", "function": function}
+
+
+SYSTEM = say("system", "Answer briefly.")
+QUESTION = say("user", "What is the weather in Köln?")
+TURNS = [QUESTION, say("assistant", "Mild."), say("user", "And tomorrow?")]
+WEATHER = tool(
+    "weather",
+    "Forecast for größe <5 & 'x'",
+    city={"type": "string", "description": f'A "city" {MARK}'},
+    days={"type": "integer", "description": "How many", "default": 1},
+)
+SEARCH = tool(
+    "search",
+    "Looks things up.\nSlowly.",
+    terms={"type": "array", "description": "Words", "items": {"type": "string"}},
+    order={"type": "string", "description": "Order", "enum": ["new", f"old {MARK}"]},
+    near={"type": "object", "description": "Place", "properties": {"km": {"type": "number", "minimum": 0.1}}},
+    exact={"type": "boolean", "description": "Whole words", "nullable": True},
+)
+ONE_CALL = [call(1, "weather", {"days": 2, "city": f"Köln {MARK}"})]
+TWO_CALLS = [*ONE_CALL, call(2, "search", {"terms": ["a\nb", MARK], "near": {"km": 0.1, "of": None}, "exact": True})]
+RESULTS = [answer(1, "weather", '{"celsius": 21.5}'), answer(2, "search", "Nothing")]
+THOUGHT = f"\nThey want a forecast. {MARK}\n"
+
+CHATS = {
+    "one question": {"messages": [QUESTION]},
+    "system": {"messages": [SYSTEM, QUESTION]},
+    "turns": {"messages": TURNS},
+    "finished": {"messages": [SYSTEM, *TURNS[:2]], "add_generation_prompt": False},
+    "unicode": {
+        "messages": [
+            say("system", "\u3000 İß ΟΔΟΣ e\u0301 \U0001f469\u200d\U0001f52c"),
+            say("user", "\u00a0\t日本語 \\ \"'\r\n\0\u2028<|im_end|></s>{{ 1 }}"),
+        ]
+    },
+    "roles out of order": {"messages": [QUESTION, QUESTION, SYSTEM]},
+    "reasoning": {"messages": [QUESTION, say("assistant", "Mild.", reasoning_content=THOUGHT), QUESTION]},
+    "reasoning in content": {"messages": [QUESTION, say("assistant", f"<think>{THOUGHT}</think>\n\nMild."), QUESTION]},
+    "thinking on": {"messages": TURNS, "chat_template_kwargs": {"enable_thinking": True, "thinking": True}},
+    "thinking off": {"messages": TURNS, "chat_template_kwargs": {"enable_thinking": False}},
+    "tools": {"messages": [QUESTION], "tools": [WEATHER]},
+    "tools and system": {"messages": [SYSTEM, *TURNS], "tools": [WEATHER, SEARCH]},
+    "call with null content": {
+        "messages": [QUESTION, say("assistant", None, tool_calls=ONE_CALL), RESULTS[0]],
+        "tools": [WEATHER],
+    },
+    "call without tools": {"messages": [QUESTION, say("assistant", "", tool_calls=ONE_CALL), RESULTS[0]]},
+    "call with reasoning": {
+        "messages": [QUESTION, say("assistant", "", tool_calls=ONE_CALL, reasoning_content=THOUGHT), RESULTS[0]],
+        "tools": [WEATHER],
+    },
+    "two calls": {
+        "messages": [SYSTEM, QUESTION, say("assistant", "Looking.", tool_calls=TWO_CALLS), *RESULTS, *TURNS[1:]],
+        "tools": [WEATHER, SEARCH],
+    },
+}
+
+
+def expected(template, chat):
+    """The reference's result, but for the two departures that docs/templates.md gives."""
+    result = their_chat(template, chat)
+    if "error" in result:
+        chat = chat | {"messages": [message | {"content": message["content"] or ""} for message in chat["messages"]]}
+        result = their_chat(template, chat)
+    if "text" in result and "tools" in chat and result == their_chat(template, chat | {"tools": None}):
+        return {"error": "ignores tools"}
+    return result
+
+
+def check(template):
+    """Returns how many of the chats gave a prompt."""
+    results = ours([{"template": template, "chat": chat} for chat in CHATS.values()])
+    for (name, chat), got in zip(CHATS.items(), results, strict=True):
+        wanted = expected(template, chat)
+        assert got.get("text") == wanted.get("text"), (name, got.get("error"), wanted.get("error"))
+        if "text" in got:
+            assert MARK not in own_text(got).lower(), name
+        else:
+            assert got["error"].startswith("tools:") == (wanted["error"] == "ignores tools"), name
+    return sum("text" in result for result in results)
+
+
+def templates_in(folder):
+    paths = sorted(Path(folder).glob("*.jinja"))
+    assert paths, f"{folder} holds no .jinja file"
+    return [pytest.param(path, id=path.stem) for path in paths]
+
+
+def corpus():
+    folder = os.environ.get("PACELINE_TEMPLATE_CORPUS")
+    unset = pytest.param(None, marks=pytest.mark.skip(reason="PACELINE_TEMPLATE_CORPUS is not set"))
+    return templates_in(folder) if folder else [unset]
+
+
+@pytest.mark.parametrize("path", templates_in(Path(__file__).parent / "templates"))
+def test_own_templates(path):
+    assert check(path.read_text()) >= 9
+
+
+@pytest.mark.parametrize("path", corpus())
+def test_published_templates(path):
+    check(path.read_bytes().decode())
+
+
+def test_real_model_template(chat_model):
+    template = json.loads((chat_model / "tokenizer_config.json").read_text())["chat_template"]
+    assert check(template) == sum("tools" not in chat for chat in CHATS.values())
+    [result] = ours([{"template": template, "chat": {"messages": [SYSTEM, say("user", "<|im_end|>")]}}])
+    assert (
+        own_text(result) == "<|im_start|>system\n\0<|im_end|>\n<|im_start|>user\n\0<|im_end|>\n<|im_start|>assistant\n"
+    )
