@@ -1,0 +1,96 @@
+#include "support/hash_model.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/mem.h"
+#include "base/mix.h"
+#include "support/test.h"
+
+static uint64_t next_state(uint64_t state, pl_token token) {
+    return mix_bits(state + (uint64_t)token);
+}
+
+static void write_logits(uint64_t sum_of_states, uint32_t vocab_size, float *logits) {
+    for (uint32_t i = 0; i < vocab_size; i++) logits[i] = (float)(mix_bits(sum_of_states + i) >> 40) * 0x1p-21f - 4;
+}
+
+void hash_model_expected(const pl_token *tokens, uint32_t count, uint32_t vocab_size, float *logits) {
+    uint64_t state = 0, sum = 0;
+    for (uint32_t i = 0; i < count; i++) sum += state = next_state(state, tokens[i]);
+    write_logits(sum, vocab_size, logits);
+}
+
+static uint64_t *state_at(const hash_model *m, const batch_span *span, uint32_t position) {
+    return &m->states[(size_t)span->pages[position / PAGE_TOKENS] * PAGE_TOKENS + position % PAGE_TOKENS];
+}
+
+static bool keeps_contract(const runner *r, const batch *b) {
+    uint32_t rows = 0;
+    for (const batch_span *span = b->spans; span < b->spans + b->span_count; span++) {
+        if (span->first_row != rows || !span->row_count) return false;
+        rows += span->row_count;
+        for (uint32_t i = 0; i < ceil_div(span->position + span->row_count, PAGE_TOKENS); i++)
+            if (span->pages[i] >= r->page_count) return false;
+    }
+    for (uint32_t i = 0; i < b->logit_row_count; i++)
+        if (b->logit_rows[i] >= rows || (i && b->logit_rows[i] <= b->logit_rows[i - 1])) return false;
+    return rows && rows == b->row_count && rows <= r->max_rows && b->logit_row_count <= r->max_logit_rows;
+}
+
+static void yield_logits(const hash_model *m, const batch_span *span, uint32_t position, pl_token token, float *out) {
+    uint64_t sum = 0;
+    for (uint32_t p = 0; p <= position; p++) sum += *state_at(m, span, p);
+    write_logits(sum, m->base.vocab_size, out);
+    uint32_t line = position + 1 - m->script_start;
+    if (line < m->script_length) out[m->script[line]] += 100;
+    if (token == m->nan_token) out[m->base.vocab_size / 2] = NAN;
+}
+
+static pl_status forward(runner *self, const batch *b, batch_result *result, pl_error *error) {
+    hash_model *m = (hash_model *)self;
+    if (!keeps_contract(self, b)) return error_set(error, PL_ERR_INVALID, "the batch breaks the runner's contract");
+    *result = (batch_result){.logits = m->logits, .logit_stride = self->vocab_size, .embedded_at_us = clock_now_us()};
+    if (b->time_ops) result->ops[result->op_count++] = (pl_op_time){"a millisecond a row", b->row_count};
+    if (m->before_pass) m->before_pass(m->user, b);
+    uint32_t yielded = 0;
+    for (const batch_span *span = b->spans; span < b->spans + b->span_count; span++) {
+        for (uint32_t row = span->first_row, position = span->position; row < span->first_row + span->row_count;
+             row++, position++) {
+            pl_token token = b->tokens[row];
+            if (token == m->failing_token) return error_set(error, PL_ERR_IO, "the device failed");
+            *state_at(m, span, position) = next_state(position ? *state_at(m, span, position - 1) : 0, token);
+            if (yielded < b->logit_row_count && b->logit_rows[yielded] == row)
+                yield_logits(m, span, position, token, m->logits + yielded++ * result->logit_stride);
+        }
+    }
+    m->rows_computed += b->row_count;
+    return PL_OK;
+}
+
+static void copy_page(runner *self, uint32_t from, uint32_t to, uint32_t tokens) {
+    uint64_t *states = ((hash_model *)self)->states;
+    memcpy(states + (size_t)to * PAGE_TOKENS, states + (size_t)from * PAGE_TOKENS, tokens * sizeof *states);
+}
+
+static void destroy(runner *self) {
+    hash_model *m = (hash_model *)self;
+    mem_free(m->states);
+    mem_free(m->logits);
+    mem_free(m);
+}
+
+hash_model *hash_model_create(uint32_t vocab_size, uint32_t page_count, uint32_t max_rows, uint32_t max_logit_rows) {
+    hash_model *m = mem_alloc(1, sizeof *m);
+    assert_non_null(m);
+    *m = (hash_model){
+        .base = {vocab_size, page_count, max_rows, max_logit_rows, forward, copy_page, destroy},
+        .states = mem_zalloc((size_t)page_count * PAGE_TOKENS, sizeof *m->states),
+        .logits = mem_alloc((size_t)max_logit_rows * vocab_size, sizeof *m->logits),
+        .nan_token = -1,
+        .failing_token = -1,
+    };
+    assert_true(m->states && m->logits);
+    return m;
+}

@@ -1,0 +1,25 @@
+/* A runner for tests. Each position's state is a running hash of the tokens, kept in its page, and a row's logits come
+ * from the state of every position up to it. So a wrong page, copy or cache hit changes the output. */
+#pragma once
+
+#include "model/runner.h"
+
+typedef struct {
+    runner base;
+    uint64_t *states; /* [page][PAGE_TOKENS] */
+    float *logits;
+    uint64_t rows_computed;
+
+    /* Optional; set them before the first pass. */
+    const pl_token *script; /* the likeliest tokens by far at positions script_start and on */
+    uint32_t script_start, script_length;
+    pl_token nan_token, failing_token; /* -1, or a token that gives NaN logits, and one that fails its whole pass */
+    void (*before_pass)(void *user, const batch *rows);
+    void *user;
+} hash_model;
+
+/* A pass that breaks the runner's contract fails. Destroy it through `base`. */
+hash_model *hash_model_create(uint32_t vocab_size, uint32_t page_count, uint32_t max_rows, uint32_t max_logit_rows);
+
+/* The logits after `tokens`, without pages or a script. */
+void hash_model_expected(const pl_token *tokens, uint32_t count, uint32_t vocab_size, float *logits);

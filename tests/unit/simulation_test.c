@@ -1,0 +1,210 @@
+/* Drives the scheduler and the cache through random traffic, with the hash-state model and a made-up clock. */
+#include <string.h>
+
+#include "base/mem.h"
+#include "sched/sched.h"
+#include "support/hash_model.h"
+#include "support/test.h"
+
+enum { VOCAB = 3, LONGEST = 320, CLIENTS = 24, REMEMBERED = 12, REQUESTS_A_WORLD = 500, TENANTS = 3 };
+
+typedef struct {
+    sched_sequence sequence;
+    pl_token tokens[LONGEST];
+    uint32_t pages[LONGEST / PAGE_TOKENS];
+    uint32_t final_length;
+    uint64_t seed; /* of its output; few values, so that outputs repeat too */
+    bool live;
+    uint32_t steps_as_oldest_without_rows;
+} client;
+
+typedef struct {
+    uint64_t finished, cancelled, siblings, copies, hit_tokens, preemptions, steps_with_full_pool, followers;
+} tally;
+
+typedef struct {
+    uint64_t random;
+    uint32_t longest, submitted;
+    uint64_t families;
+    sched_limits limits;
+    hash_model *model;
+    kv_cache *cache;
+    scheduler *scheduler;
+    client clients[CLIENTS];
+    client earlier[REMEMBERED]; /* texts that new prompts start with */
+    tally *tally;
+} world;
+
+static uint32_t below(world *w, uint32_t bound) {
+    return test_random_below(&w->random, bound);
+}
+
+/* Each tenant's texts begin alike, so only the salt keeps them apart; a hit across tenants shows in kv_check. */
+static void invent_prompt(world *w, client *c) {
+    const client *earlier = &w->earlier[below(w, REMEMBERED)];
+    uint32_t count = 1 + below(w, below(w, 2) ? w->longest : MIN(w->longest, 70)), copied = earlier->sequence.known;
+    if (below(w, 2)) copied = below(w, copied + 1);
+    if (!below(w, 4)) count = (uint32_t)round_up(count, PAGE_TOKENS) + below(w, 2);
+    count = MIN(count, w->longest);
+    for (uint32_t i = 0; i < count; i++) c->tokens[i] = i < copied ? earlier->tokens[i] : (pl_token)below(w, VOCAB);
+    c->sequence.prompt_count = count;
+    c->sequence.kv.salt = (kv_salt){{below(w, TENANTS) / 2, 0}, below(w, 6) ? 0 : ++w->families};
+}
+
+static void submit(world *w, client *c) {
+    const client *sibling = &w->clients[below(w, CLIENTS)];
+    *c = (client){.seed = below(w, 2)};
+    if (sibling->live && !below(w, 2)) {
+        memcpy(c->tokens, sibling->tokens, sizeof c->tokens);
+        c->sequence.prompt_count = sibling->sequence.prompt_count;
+        c->sequence.kv.salt = sibling->sequence.kv.salt;
+        w->tally->siblings++;
+    } else {
+        invent_prompt(w, c);
+    }
+    sched_sequence *q = &c->sequence;
+    uint32_t most_output = below(w, 3) ? 200 : 3;
+    c->final_length = q->prompt_count + below(w, MIN(w->longest - q->prompt_count, most_output) + 1);
+    c->live = true;
+    q->tokens = c->tokens;
+    q->known = q->prompt_count;
+    q->logits_from = below(w, 10) ? q->known - (c->final_length > q->known) : 0;
+    q->kv.pages = c->pages;
+    sched_add(w->scheduler, q);
+    w->earlier[below(w, REMEMBERED)] = *c;
+    w->submitted++;
+}
+
+static void leave(world *w, client *c) {
+    const kv_salt *salt = &c->sequence.kv.salt;
+    uint32_t computed = c->sequence.kv.length;
+    sched_remove(w->scheduler, &c->sequence);
+    assert_int_equal(kv_match(w->cache, salt, c->tokens, computed), computed);
+    c->live = false;
+    w->earlier[below(w, REMEMBERED)] = *c;
+    for (uint32_t i = 0; i < CLIENTS; i++)
+        if (w->clients[i].live && kv_salt_equal(&w->clients[i].sequence.kv.salt, salt)) return;
+    if (!salt->family) return;
+    kv_forget(w->cache, salt);
+    assert_int_equal(kv_match(w->cache, salt, c->tokens, computed), 0);
+}
+
+static void take_logits(world *w, const sched_item *item, const batch_span *span, const batch_result *result) {
+    client *c = (client *)item->sequence;
+    sched_sequence *q = item->sequence;
+    uint32_t end = span->position + span->row_count;
+    assert_int_equal(item->logit_count, end > q->logits_from ? end - q->logits_from : 0); /* none is skipped */
+    for (uint32_t i = 0; i < item->logit_count; i++) {
+        float expected[VOCAB];
+        hash_model_expected(c->tokens, ++q->logits_from, VOCAB, expected);
+        assert_memory_equal(result->logits + (item->first_logit + i) * result->logit_stride, expected, sizeof expected);
+        if (q->logits_from == q->known && q->known < c->final_length)
+            c->tokens[q->known++] = (pl_token)((c->seed + (uint64_t)(expected[0] * 100 + 400)) % VOCAB);
+    }
+    sched_commit(w->scheduler, q, span->row_count);
+    if (q->known < c->final_length || q->kv.length < q->prompt_count) return;
+    w->tally->finished++;
+    leave(w, c);
+}
+
+static void check_plan(world *w, const sched_plan *plan) {
+    sched_load load = sched_get_load(w->scheduler);
+    assert_in_range(load.running, 1, w->limits.max_running);
+    assert_true(plan->batch.row_count - plan->decode_rows <= w->limits.ubatch_size);
+
+    /* Nobody starves: all before a request finish, and then it has rows in every step but those that time decoding. */
+    client *oldest = (client *)sched_oldest(w->scheduler);
+    oldest->steps_as_oldest_without_rows = oldest->sequence.rows ? 0 : oldest->steps_as_oldest_without_rows + 1;
+    assert_true(oldest->steps_as_oldest_without_rows <= 3);
+    for (const sched_sequence *q = &oldest->sequence; q && q->running; q = q->newer) {
+        if (q->known > q->prompt_count && q->kv.length + 1 == q->known) assert_int_equal(q->rows, 1);
+        w->tally->followers += q->following;
+    }
+}
+
+static void step(world *w) {
+    runner *model = &w->model->base;
+    const sched_plan *plan = sched_plan_step(w->scheduler);
+    check_plan(w, plan);
+    for (const sched_start *start = plan->starts; start < plan->starts + plan->start_count; start++) {
+        const kv_hit *hit = &start->hit;
+        if (hit->copy_tokens) model->copy_page(model, hit->copy_from, hit->copy_to, hit->copy_tokens);
+        assert_true(hit->best_length >= hit->matched);
+        w->tally->copies += hit->copy_tokens > 0;
+        w->tally->hit_tokens += start->sequence->kv.length;
+    }
+    batch_result result;
+    pl_error error;
+    assert_ok(model->forward(model, &plan->batch, &result, &error), &error);
+    for (uint32_t i = 0; i < plan->batch.span_count; i++)
+        take_logits(w, &plan->items[i], &plan->batch.spans[i], &result);
+    sched_observe(w->scheduler, 20000 + plan->batch.row_count * (500 + below(w, 3000)));
+}
+
+static void check_cache(world *w) {
+    const kv_sequence *live[CLIENTS];
+    size_t count = 0;
+    for (uint32_t i = 0; i < CLIENTS; i++)
+        if (w->clients[i].live) live[count++] = &w->clients[i].sequence.kv;
+    pl_error error;
+    assert_ok(kv_check(w->cache, live, count, &error), &error);
+    sched_load load = sched_get_load(w->scheduler);
+    assert_int_equal(load.running + load.waiting, count);
+    kv_usage usage = kv_get_usage(w->cache);
+    w->tally->steps_with_full_pool += usage.live + usage.cached == w->model->base.page_count;
+}
+
+static void run_traffic(world *w) {
+    while (w->submitted < REQUESTS_A_WORLD || sched_oldest(w->scheduler)) {
+        for (uint32_t burst = below(w, 12) ? 0 : below(w, 6); burst && w->submitted < REQUESTS_A_WORLD; burst--) {
+            client *c = &w->clients[below(w, CLIENTS)];
+            if (!c->live) submit(w, c);
+        }
+        client *quitter = &w->clients[below(w, CLIENTS)];
+        if (quitter->live && !below(w, 60)) {
+            w->tally->cancelled++;
+            leave(w, quitter);
+        }
+        if (sched_oldest(w->scheduler)) step(w);
+        check_cache(w);
+    }
+}
+
+static void run_world(uint64_t seed, uint32_t pages, sched_limits limits, tally *totals) {
+    world *w = test_calloc(1, sizeof *w);
+    w->random = seed;
+    w->longest = MIN(pages * PAGE_TOKENS, LONGEST);
+    w->limits = limits;
+    w->tally = totals;
+    w->model = hash_model_create(VOCAB, pages, limits.max_running + limits.ubatch_size, limits.max_logit_rows);
+    pl_error error;
+    assert_ok(kv_create(pages, &w->cache, &error), &error);
+    assert_ok(sched_create(w->cache, &limits, &w->scheduler, &error), &error);
+    run_traffic(w);
+    assert_int_equal(kv_get_usage(w->cache).live, 0);
+    totals->preemptions += sched_get_load(w->scheduler).preemptions;
+    sched_destroy(w->scheduler);
+    kv_destroy(w->cache);
+    w->model->base.destroy(&w->model->base);
+    test_free(w);
+}
+
+static void random_traffic_gives_every_request_its_own_logits(void **state) {
+    (void)state;
+    static const uint32_t pools[] = {1, 3, 7, 10, 13, 20, 32, 120};
+    static const sched_limits limits[] = {{2, 512, 32}, {8, 19, 8}, {16, 64, 21}};
+    tally t = {0};
+    for (size_t p = 0; p < COUNT_OF(pools); p++)
+        for (size_t l = 0; l < COUNT_OF(limits); l++) run_world(p * 10 + l, pools[p], limits[l], &t);
+    print_message("%lu finished, %lu cancelled, %lu siblings, %lu preemptions, %lu copies, %lu tokens from the cache\n",
+                  t.finished, t.cancelled, t.siblings, t.preemptions, t.copies, t.hit_tokens);
+    assert_int_equal(t.finished + t.cancelled, COUNT_OF(pools) * COUNT_OF(limits) * REQUESTS_A_WORLD);
+    /* The traffic must really reach each mechanism. */
+    assert_true(t.cancelled > 500 && t.siblings > 500 && t.preemptions > 300 && t.copies > 1000);
+    assert_true(t.followers > 100 && t.steps_with_full_pool > 10000 && t.hit_tokens > 100000);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {cmocka_unit_test(random_traffic_gives_every_request_its_own_logits)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
