@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/buf.h"
+#include "base/range.h"
 
 typedef struct tokenizer tokenizer;
 struct gguf_file;
@@ -51,9 +52,7 @@ pl_token tokenizer_find(const tokenizer *t, const char *text, size_t length);
 
 /* ---- Encoding ---- */
 
-typedef struct {
-    size_t start, end; /* bytes; `end` is past the last */
-} text_range;
+typedef byte_range text_range;
 
 typedef struct {
     unsigned flags; /* PL_TOKENIZE_* */

@@ -1,0 +1,36 @@
+/* What the public functions share: the engine handle, and structs that carry their size. */
+#pragma once
+
+#include "backend/backend.h"
+#include "chat/prompt.h"
+#include "engine/engine.h"
+#include "loader/source.h"
+
+/* A template that does not compile fails the requests that need it, not the load. */
+typedef struct {
+    chat_template *compiled; /* or NULL, for the reason in `problem` */
+    pl_error problem;
+} template_slot;
+
+/* Nothing here changes after pl_engine_create. */
+struct pl_engine {
+    pl_engine_info info;
+    model_source *source;
+    const tokenizer *tokenizer;
+    pool *threads;
+    backend *device;
+    runner *model;
+    engine *core;
+
+    char *template_source;
+    template_slot chat, tool_chat;
+    bool has_tool_chat, trust_special_text;
+    unsigned max_json_depth;
+};
+
+/* Copies a caller's struct over `ours`, which holds the defaults for the fields that an older caller lacks. A newer
+ * caller's extra fields must be zero. `init_name` is the macro to recommend. */
+pl_status sized_read(const void *theirs, void *ours, size_t our_size, const char *init_name, pl_error *error);
+
+/* Fills as much as the caller's struct holds, and zeroes what this release does not know. */
+void sized_write(void *theirs, const void *ours, size_t our_size);

@@ -1,0 +1,29 @@
+/* From a request's chat, text or ids to a prompt that fits the context. It runs on the caller's thread. */
+#pragma once
+
+#include "api/handle.h"
+
+/* How to read the reply to a prompt. */
+typedef struct {
+    bool is_chat, has_reasoning, starts_in_reasoning;
+} reply_form;
+
+typedef struct {
+    const pl_token *tokens;
+    size_t count;
+    pl_token *owned; /* `tokens`, for mem_free, unless they are the caller's */
+    reply_form form;
+} prompt;
+
+pl_status prompt_load_templates(pl_engine *e, const pl_engine_options *options, pl_error *error);
+void prompt_free_templates(pl_engine *e);
+
+/* `out->owned` is due a mem_free after a failure too. */
+pl_status prompt_from_chat(const pl_engine *e, pl_string chat, prompt *out, pl_error *error);
+pl_status prompt_from_text(const pl_engine *e, pl_string text, prompt *out, pl_error *error);
+
+/* Whether the model can take the prompt and, if `generates`, add a token to it. */
+pl_status prompt_check(const pl_engine *e, const prompt *p, bool generates, pl_error *error);
+
+/* `name` is for the message. */
+pl_status prompt_check_ids(const pl_engine *e, const char *name, const pl_token *tokens, size_t count, pl_error *error);

@@ -1,0 +1,90 @@
+#include "api/settings.h"
+
+#include "base/host.h"
+#include "base/mem.h"
+#include "base/pool.h"
+#include "model/runner.h"
+
+enum { MOST_RUNNING = 4096, MOST_WAITING = 1 << 20, MOST_UBATCH = 1 << 16, MOST_TOKENS = 1 << 30 };
+enum { MOST_DEFAULT_KV_TOKENS = 1 << 24, MIB = 1 << 20 };
+
+/* Activations, logits and stacks. */
+static const uint64_t WORKING_BYTES = 64 * MIB;
+
+static pl_status choose(const char *name, uint32_t given, uint32_t fallback, uint32_t most, uint32_t *out,
+                        pl_error *error) {
+    if (given > most) return error_set(error, PL_ERR_INVALID, "%s must be at most %u, not %u", name, most, given);
+    *out = given ? given : MIN(fallback, most);
+    return PL_OK;
+}
+
+pl_status settings_choose_limits(const pl_engine_options *options, pl_engine_info *info, pl_error *error) {
+    TRY(choose("threads", options->threads, host_default_threads(NULL), POOL_MAX_THREADS, &info->threads, error));
+    TRY(choose("max_running", options->max_running, 16, MOST_RUNNING, &info->max_running, error));
+    TRY(choose("max_waiting", options->max_waiting, 256, MOST_WAITING, &info->max_waiting, error));
+    return choose("ubatch_size", options->ubatch_size, 512, MOST_UBATCH, &info->ubatch_size, error);
+}
+
+static double in_mib(uint64_t bytes) {
+    return (double)bytes / MIB;
+}
+
+static pl_status choose_context(const pl_engine_options *options, bool fixed_positions, pl_engine_info *info,
+                                pl_error *error) {
+    TRY(choose("context_size", options->context_size, info->trained_context, MOST_TOKENS, &info->context_size, error));
+    if (info->context_size <= info->trained_context) return PL_OK;
+    notice_send(&(notice_sink){options->on_notice, options->user},
+                "a context of %u tokens is more than the %u that the model was trained on; %s", info->context_size,
+                info->trained_context,
+                fixed_positions ? "it has no more positions, so that is the limit" : "quality may fall past that");
+    if (fixed_positions) info->context_size = info->trained_context;
+    return PL_OK;
+}
+
+pl_status settings_choose_memory(const pl_engine_options *options, bool fixed_positions, uint64_t free_bytes,
+                                 pl_engine_info *info, pl_error *error) {
+    TRY(choose_context(options, fixed_positions, info, error));
+    uint64_t model_bytes = info->weight_bytes + WORKING_BYTES;
+    uint64_t room = free_bytes > model_bytes ? free_bytes - model_bytes : 0;
+    uint64_t most_tokens = room / info->kv_bytes_per_token / PAGE_TOKENS * PAGE_TOKENS;
+    if (!most_tokens)
+        return error_set(error, PL_ERR_MEMORY,
+                         "the model needs %.0f MiB of memory and %.0f MiB is free; use a smaller model or quantization",
+                         in_mib(model_bytes + PAGE_TOKENS * info->kv_bytes_per_token), in_mib(free_bytes));
+
+    uint32_t least = options->context_size ? info->context_size : 1;
+    uint32_t half = (uint32_t)MIN(most_tokens / 2, MOST_DEFAULT_KV_TOKENS);
+    TRY(choose("kv_tokens", options->kv_tokens, MAX(half, least), MOST_TOKENS, &info->kv_tokens, error));
+    info->kv_tokens = (uint32_t)round_up(info->kv_tokens, PAGE_TOKENS);
+    if (info->kv_tokens < least)
+        return error_set(error, PL_ERR_INVALID, "context_size (%u) must not be more than kv_tokens (%u)", least,
+                         info->kv_tokens);
+    if (info->kv_tokens > most_tokens)
+        return error_set(error, PL_ERR_MEMORY,
+                         "%s of %u needs %.0f MiB of memory and %.0f MiB is free beside the model; at most %llu fit",
+                         options->kv_tokens ? "kv_tokens" : "context_size", info->kv_tokens,
+                         in_mib(info->kv_bytes_per_token) * info->kv_tokens, in_mib(room),
+                         (unsigned long long)most_tokens);
+    info->context_size = MIN(info->context_size, info->kv_tokens);
+    return PL_OK;
+}
+
+static float given_or(float value, float fallback) {
+    return value != PL_MODEL_DEFAULT ? value : fallback;
+}
+
+/* A model that names any setting was tuned with the others off. One that names none gets llama.cpp's defaults. */
+void settings_choose_sampling(const sampling_defaults *model, pl_engine_info *info) {
+    static const sampling_defaults all_off = {.temperature = 1, .top_p = 1, .repeat_penalty = 1};
+    static const sampling_defaults usual = {
+        .temperature = 0.8f, .top_k = 40, .top_p = 0.95f, .min_p = 0.05f, .repeat_penalty = 1};
+    bool names_any = model->temperature != PL_MODEL_DEFAULT || model->top_k != PL_MODEL_DEFAULT ||
+                     model->top_p != PL_MODEL_DEFAULT || model->min_p != PL_MODEL_DEFAULT ||
+                     model->repeat_penalty != PL_MODEL_DEFAULT;
+    const sampling_defaults *rest = names_any ? &all_off : &usual;
+    info->temperature = given_or(model->temperature, rest->temperature);
+    info->top_k = model->top_k != PL_MODEL_DEFAULT ? model->top_k : rest->top_k;
+    info->top_p = given_or(model->top_p, rest->top_p);
+    info->min_p = given_or(model->min_p, rest->min_p);
+    info->repeat_penalty = given_or(model->repeat_penalty, rest->repeat_penalty);
+}
