@@ -1,0 +1,22 @@
+/* A tiny Llama with random weights, as a Hugging Face folder in a temporary place. Ids 0 to 255 are the bytes. */
+#pragma once
+
+enum {
+    TINY_END = 256, /* <|end|>, the end token */
+    TINY_TURN,      /* <|turn|>, a control token */
+    TINY_THINK,     /* <think> */
+    TINY_END_THINK, /* </think> */
+    TINY_ON_FRI,    /* "on Fri" */
+    TINY_SATURDAY,  /* " Saturday" */
+    TINY_VOCAB,
+    TINY_CONTEXT = 512,
+};
+
+typedef struct {
+    char path[256];
+} tiny_folder;
+
+/* It has no chat template and no generation config. */
+tiny_folder tiny_folder_create(void);
+void tiny_folder_write(const tiny_folder *folder, const char *name, const char *text);
+void tiny_folder_remove(const tiny_folder *folder);
