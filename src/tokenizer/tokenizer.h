@@ -3,7 +3,6 @@
 #pragma once
 
 #include "base/buf.h"
-#include "base/range.h"
 
 typedef struct tokenizer tokenizer;
 struct gguf_file;
@@ -52,7 +51,9 @@ pl_token tokenizer_find(const tokenizer *t, const char *text, size_t length);
 
 /* ---- Encoding ---- */
 
-typedef byte_range text_range;
+typedef struct {
+    size_t start, end; /* bytes; `end` is past the last */
+} text_range;
 
 typedef struct {
     unsigned flags; /* PL_TOKENIZE_* */
