@@ -67,4 +67,7 @@ include(cmake/library.cmake)
 if(PACELINE_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  # Here so that the compiler's warnings and clang-tidy cover it.
+  add_executable(complete_example examples/complete.c)
+  target_link_libraries(complete_example PRIVATE paceline_shared)
 endif()

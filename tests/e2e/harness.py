@@ -29,6 +29,13 @@ def paceline(*args, **options):
     return run(PACELINE, *args, **options)
 
 
+def failure(*args, expect=1, **options):
+    """Runs a command that must print nothing but one line on stderr, and returns that line."""
+    result = paceline(*args, expect=expect, **options)
+    assert result.stdout == "" and len(result.stderr.splitlines()) == 1, result.stderr
+    return result.stderr
+
+
 def probe(name, *args, **options):
     return run(BUILD / "tests" / f"{name}_probe", *args, **options)
 

@@ -1,0 +1,11 @@
+# A project of its own, to copy: cmake -S examples -B out -DCMAKE_PREFIX_PATH=PREFIX
+cmake_minimum_required(VERSION 3.20)
+project(paceline_example LANGUAGES C)
+
+find_package(paceline 0.1 REQUIRED)
+
+add_executable(complete complete.c)
+target_link_libraries(complete PRIVATE paceline::paceline)
+
+add_executable(complete_static complete.c)
+target_link_libraries(complete_static PRIVATE paceline::paceline_static)

@@ -1,0 +1,139 @@
+#include <fcntl.h>
+#include <poll.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/chat_loop.h"
+#include "cli/commands.h"
+#include "cli/model_flags.h"
+#include "cli/text_input.h"
+
+enum { QUIET_STDIN_MS = 2000 };
+
+typedef struct {
+    model_flags model;
+    sampling_flags sampling;
+    flag_list words;
+    const char *file, *system, *system_file;
+    bool raw, json, stats;
+} run_flags;
+
+#define FIELD(name) offsetof(run_flags, name)
+
+static const flag table[] = {
+    {"-p --prompt", "TEXT", flag_append, FIELD(words), .help = "The same as PROMPT"},
+    {"-f --file", "FILE", flag_text, FIELD(file), .help = "Read this in place of standard input"},
+    {"-sys --system --system-prompt", "TEXT", flag_text, FIELD(system), .help = "The system message"},
+    {"-sysf --system-prompt-file", "FILE", flag_text, FIELD(system_file), .help = "The same, from a file"},
+    {"--raw -no-cnv", NULL, flag_on, FIELD(raw), .help = "Continue the text, with no chat template"},
+    {"--json", NULL, flag_on, FIELD(json), .help = "Print {text, tokens, logprobs, stats} when the reply is done"},
+    {"--stats", NULL, flag_on, FIELD(stats), .help = "Show where the time went, on stderr"},
+    {"-st --single-turn --no-display-prompt --simple-io", .set = flag_ignored},
+    {0},
+};
+
+/* The newline that ends a file's last line is not part of its text. */
+static pl_status read_text(const char *path, buf *out, pl_error *error) {
+    TRY(text_input_read(path, out, error));
+    if (out->length && out->data[out->length - 1] == '\n') buf_truncate(out, out->length - 1);
+    return PL_OK;
+}
+
+/* The words on the command line, then a blank line, then the file or piped text. */
+static pl_status read_prompt(const run_flags *flags, buf *prompt, pl_error *error) {
+    for (size_t i = 0; i < flags->words.count; i++) buf_printf(prompt, "%s%s", i ? " " : "", flags->words.items[i]);
+    TRY(text_input_check("the prompt", buf_text(prompt), prompt->length, error));
+    bool piped = !flags->file && !isatty(STDIN_FILENO) && fcntl(STDIN_FILENO, F_GETFD) != -1;
+    if (piped && poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, QUIET_STDIN_MS) == 0)
+        cli_notice("waiting for standard input to end; add </dev/null if there is none");
+    buf text = {0};
+    pl_status status = flags->file || piped ? read_text(piped ? "-" : flags->file, &text, error) : PL_OK;
+    if (prompt->length && text.length) buf_puts(prompt, "\n\n");
+    buf_append(prompt, buf_text(&text), text.length);
+    buf_free(&text);
+    return status == PL_OK && prompt->failed ? error_no_memory(error) : status;
+}
+
+static pl_status read_system_message(const run_flags *flags, buf *system, pl_error *error) {
+    if (flags->system_file) return read_text(flags->system_file, system, error);
+    if (flags->system) buf_puts(system, flags->system);
+    if (system->failed) return error_no_memory(error);
+    return text_input_check("the system message", buf_text(system), system->length, error);
+}
+
+static pl_status answer_once(conversation *c, const buf *prompt, pl_error *error) {
+    TRY(conversation_ask(c, prompt->data, prompt->length, error));
+    if (c->context_full)
+        cli_notice("the context of %u tokens is full, so the reply ends here",
+                   pl_engine_get_info(c->engine)->context_size);
+    return PL_OK;
+}
+
+/* An empty prompt starts a chat. */
+static pl_status converse(conversation *c, const char *name, const buf *prompt, pl_error *error) {
+    if (!c->raw && !pl_engine_get_info(c->engine)->chat_template) {
+        if (c->system)
+            return error_set(error, PL_ERR_INVALID,
+                             "%s has no chat template, so it cannot take a system message; put that in the prompt",
+                             name);
+        cli_notice("%s has no chat template, so it continues the text rather than answering it", name);
+        c->raw = true;
+    }
+    return prompt->length ? answer_once(c, prompt, error) : chat_loop_run(c, name, error);
+}
+
+static pl_status load_and_converse(const run_flags *flags, const buf *prompt, pl_error *error) {
+    buf system = {0};
+    local_model model = {0};
+    conversation c = {.sampling = &flags->sampling,
+                      .raw = flags->raw,
+                      .json = flags->json,
+                      .stats = flags->stats || (flags->model.engine.op_timing && !flags->json)};
+    pl_status status = read_system_message(flags, &system, error);
+    c.system = system.data;
+    if (status == PL_OK) status = model_resolve(&flags->model, &model, error);
+    if (status == PL_OK) status = model_open_engine(&flags->model, model.path, &c.engine, error);
+    if (status == PL_OK) status = converse(&c, model.name, prompt, error);
+    conversation_clear(&c);
+    pl_engine_destroy(c.engine);
+    local_model_free(&model);
+    buf_free(&system);
+    return status;
+}
+
+static int run(const flag_syntax *syntax, const run_flags *flags) {
+    if (flags->raw && (flags->system || flags->system_file))
+        return cli_usage_error(syntax, "--raw skips the chat template, so it cannot take a system message");
+    if (flags->system && flags->system_file) return cli_usage_error(syntax, "give --system or its file, not both");
+    bool chats = !flags->words.count && !flags->file && isatty(STDIN_FILENO);
+    buf prompt = {0};
+    pl_error error;
+    pl_status status = read_prompt(flags, &prompt, &error);
+    bool empty = status == PL_OK && !chats && !prompt.length;
+    if (status == PL_OK && !empty) status = load_and_converse(flags, &prompt, &error);
+    buf_free(&prompt);
+    if (empty) return cli_usage_error(syntax, "the prompt is empty: give one, pipe one in, or chat on a terminal");
+    return cli_exit_code(status, &error);
+}
+
+int command_run(int argc, char **argv) {
+    run_flags flags = {.sampling = SAMPLING_FLAGS_INIT};
+    const flag_group groups[] = {model_flag_group(&flags.model),
+                                 {"Prompt and output", table, &flags},
+                                 sampling_flag_group(&flags.sampling),
+                                 engine_flag_group(&flags.model),
+                                 {0}};
+    const flag_syntax syntax = {
+        .usage = "run [-m MODEL] [FLAGS] [PROMPT]",
+        .about =
+            "Answers PROMPT, followed by any text that is piped in. On a terminal with no prompt, chats. The answer "
+            "goes to stdout and a thinking model's reasoning to stderr. With no -m, takes a small default model.",
+        .groups = groups,
+        .operands = &flags.words,
+    };
+    int exit_code;
+    if (cli_parse(&syntax, argc, argv, &exit_code)) exit_code = run(&syntax, &flags);
+    flag_list_free(&flags.words);
+    sampling_flags_free(&flags.sampling);
+    return exit_code;
+}

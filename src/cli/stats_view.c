@@ -1,0 +1,50 @@
+#include "cli/stats_view.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "api/stats_json.h"
+#include "base/mem.h"
+
+enum { BAR_CELLS = 32, MAX_OPS = 64 };
+
+static void write_bars(buf *out, const pl_op_time *parts, size_t count, double whole_ms) {
+    for (size_t i = 0; i < count; i++) {
+        double share = whole_ms > 0 ? MIN(parts[i].ms / whole_ms, 1) : 0;
+        buf_printf(out, "  %-14s %10.2f ms %5.1f%%  ", parts[i].name, parts[i].ms, share * 100);
+        for (int cell = 0; cell < BAR_CELLS; cell++) buf_putc(out, cell + 0.5 < share * BAR_CELLS ? '#' : '.');
+        buf_putc(out, '\n');
+    }
+}
+
+static int slowest_first(const void *a, const void *b) {
+    double first = ((const pl_op_time *)a)->ms, second = ((const pl_op_time *)b)->ms;
+    return (first < second) - (first > second);
+}
+
+static void write_ops(buf *out, const pl_stats *stats) {
+    pl_op_time ops[MAX_OPS];
+    size_t count = MIN(stats->op_count, MAX_OPS);
+    memcpy(ops, stats->ops, count * sizeof *ops);
+    qsort(ops, count, sizeof *ops, slowest_first);
+    double total = 0;
+    for (size_t i = 0; i < count; i++) total += ops[i].ms;
+    buf_printf(out, "%-16s %10.2f ms\n", "prefill by op", total);
+    write_bars(out, ops, count, total);
+}
+
+void stats_view_write(buf *out, const pl_stats *stats, const pl_engine_info *engine) {
+    buf_printf(out, "\nmodel    %s, %s weights, %s KV, %s, %u thread%s\n", engine->architecture, engine->weight_type,
+               engine->kv_type, engine->cpu_isa, engine->threads, engine->threads == 1 ? "" : "s");
+    buf_printf(out, "prompt   %u tokens (%u cached) in %.1f ms, %.1f tokens/s\n", stats->prompt_tokens,
+               stats->cached_tokens, stats->prefill_ms, stats_prompt_rate(stats));
+    buf_printf(out, "reply    %u tokens in %.1f ms, %.1f tokens/s, ended by %s\n", stats->generated_tokens,
+               stats->decode_ms, stats_decode_rate(stats), stats_finish_name(stats->finish));
+    const pl_op_time phases[] = {
+        {"tokenize", stats->tokenize_ms}, {"queue", stats->queue_ms},          {"kv reset", stats->kv_reset_ms},
+        {"embed", stats->embed_ms},       {"prefill", stats->prefill_wall_ms}, {"sample", stats->sample_ms},
+    };
+    buf_printf(out, "%-16s %10.2f ms\n", stats->first_token ? "first token" : "no first token", stats->ttft_ms);
+    write_bars(out, phases, COUNT_OF(phases), stats->ttft_ms);
+    if (stats->op_count) write_ops(out, stats);
+}
