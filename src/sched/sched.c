@@ -77,7 +77,7 @@ void sched_remove(scheduler *s, sched_sequence *sequence) {
         s->load.running--;
     else
         s->load.waiting--;
-    s->load.short_of_pages &= s->first_waiting != NULL;
+    s->load.short_of_pages = false; /* the next plan may find room */
 }
 
 void sched_commit(scheduler *s, sched_sequence *sequence, uint32_t rows) {
