@@ -1,0 +1,15 @@
+/* Who may call. Each list is the text of a flag: comma-separated, NULL when not given, and "*" allows any origin or
+ * host. Headers are NULL when absent. Any thread may call these. */
+#pragma once
+
+#include <stdbool.h>
+
+/* `authorization` is "Bearer KEY". The time taken says nothing about a key's content. */
+bool access_has_key(const char *keys, const char *authorization, const char *x_api_key);
+
+/* A page may call the server that it came from, and those that list its origin. */
+bool access_allows_origin(const char *origins, const char *origin, const char *host);
+
+/* Keeps out a page whose own name was made to resolve to this machine. A server that listens beyond loopback cannot
+ * know its names, so it checks only once it is given some. */
+bool access_allows_host(const char *hosts, const char *listening_host, bool loopback, const char *host);

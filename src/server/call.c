@@ -1,0 +1,257 @@
+#include "server/call.h"
+
+#include <inttypes.h>
+#include <malloc.h>
+#include <netinet/in.h>
+#include <stdio.h>
+
+#include "api/stats_json.h"
+#include "base/clock.h"
+#include "base/mem.h"
+
+enum {
+    CLIENT_LEFT = 499,
+    MAX_BACKLOG = 256 << 10, /* past this, a stream's events wait in the engine, where they are small */
+};
+
+struct call {
+    call_set *set;
+    LIST_ENTRY(call) link;
+    const char *path;
+    call_handler handler;
+    char peer[INET6_ADDRSTRLEN];
+    int64_t t_entry_us;
+
+    http_exchange *exchange;       /* NULL once the reply has ended or the client has left */
+    refusal outcome;               /* why it ended early */
+    bool streaming, paused, spoke; /* spoke: since the keep-alive timer last fired */
+    struct event *keep_alive;
+
+    /* The worker's while `working`. */
+    bool working;
+    worker_job job;
+    struct evbuffer *body;
+    refusal refused;
+    reply *reply;
+    buf out;
+};
+
+void calls_record(call_set *calls, const char *peer, const char *method, const char *path, int status,
+                  const char *detail) {
+    calls->metrics->replies[status]++;
+    notice_send(&calls->service->config->log, "%s %s %.100s %d%s%s", peer, method, path, status, *detail ? " " : "",
+                detail);
+}
+
+static void describe_reply(const reply *r, buf *out) {
+    token_totals totals = reply_totals(r);
+    const pl_stats *first = r->choices[0].done->stats;
+    buf_printf(out, "id=%s prompt=%" PRIu64 " cached=%" PRIu64 " generated=%" PRIu64, r->id, totals.prompt,
+               totals.cached, totals.generated);
+    if (r->choice_count > 1) buf_printf(out, " choices=%zu", r->choice_count);
+    buf_printf(out, " finish=%s ttft_ms=%.1f queue_ms=%.1f tokens_per_s=%.1f", stats_finish_name(first->finish),
+               first->ttft_ms, first->queue_ms, stats_decode_rate(first));
+}
+
+static void record(const call *c) {
+    buf detail = {0};
+    if (c->reply && !c->reply->running) describe_reply(c->reply, &detail);
+    if (c->outcome.status) buf_printf(&detail, "%s%s", detail.length ? ": " : "", c->outcome.why.message);
+    calls_record(c->set, c->peer, "POST", c->path, c->outcome.status ? c->outcome.status : 200, buf_text(&detail));
+    buf_free(&detail);
+}
+
+static void finish(call *c) {
+    record(c);
+    LIST_REMOVE(c, link);
+    if (c->keep_alive) event_free(c->keep_alive);
+    if (c->body) evbuffer_free(c->body);
+    reply_destroy(c->reply);
+    buf_free(&c->out);
+    mem_free(c);
+}
+
+/* Ending a reply can close its connection there and then, so the call lets go of it first. */
+static http_exchange *take_exchange(call *c) {
+    http_exchange *exchange = c->exchange;
+    c->exchange = NULL;
+    return exchange;
+}
+
+/* Tells the client, if it is still there, of the refusal in `outcome`, and stops the work. */
+static void end_early(call *c) {
+    http_exchange *exchange = take_exchange(c);
+    if (exchange && c->streaming) {
+        buf event = {0};
+        buf_puts(&event, "data: ");
+        refusal_write(&c->outcome, &event);
+        buf_puts(&event, "\n\n");
+        if (!event.failed) http_stream_write(exchange, event.data, event.length);
+        buf_free(&event);
+        http_stream_end(exchange);
+    } else if (exchange) {
+        http_send_refusal(exchange, &c->outcome);
+    }
+    if (c->working && workers_withdraw(c->set->workers, &c->job)) c->working = false;
+    if (c->working) return;
+    if (c->reply) {
+        /* Its last events give the log line. A paused stream's may be here already. */
+        reply_cancel(c->reply);
+        reply_advance(c->reply, c->set->metrics, NULL, 0, NULL);
+    }
+    if (!c->reply || !c->reply->running) finish(c);
+}
+
+static void send_whole(call *c) {
+    if (!refuse_unless_allocated(&c->outcome, !c->out.failed)) {
+        end_early(c);
+        return;
+    }
+    http_send(take_exchange(c), 200, HTTP_JSON, &c->out);
+    finish(c);
+}
+
+static void flush_stream(call *c) {
+    if (!c->out.length && !c->out.failed) return;
+    refuse_unless_allocated(&c->outcome, !c->out.failed && http_stream_write(c->exchange, c->out.data, c->out.length));
+    buf_truncate(&c->out, 0);
+    c->spoke = true;
+}
+
+static void advance(call *c) {
+    reply *r = c->reply;
+    if (!c->exchange) {
+        reply_advance(r, c->set->metrics, NULL, 0, NULL);
+        if (!r->running) finish(c);
+        return;
+    }
+    if (c->paused) return;
+    size_t backlog = http_stream_backlog(c->exchange), room = MAX_BACKLOG - MIN(backlog, MAX_BACKLOG - 1);
+    reply_advance(r, c->set->metrics, &c->out, room, &c->outcome);
+    c->paused = c->out.length >= room;
+    if (c->streaming) flush_stream(c);
+
+    if (c->outcome.status) {
+        end_early(c);
+    } else if (!r->running && c->streaming) {
+        http_stream_end(take_exchange(c));
+        finish(c);
+    } else if (!r->running) {
+        r->dialect->write_whole(r, &c->out);
+        send_whole(c);
+    }
+}
+
+static void on_drained(void *user) {
+    call *c = user;
+    if (!c->paused) return;
+    c->paused = false;
+    advance(c);
+}
+
+static void on_gone(void *user) {
+    call *c = user;
+    c->exchange = NULL;
+    refuse(&c->outcome, CLIENT_LEFT, NULL, "the client left, or stopped reading");
+    end_early(c);
+}
+
+/* Proxies and clients give up on a silent stream, and a queue or a long prompt can be silent for minutes. */
+static void on_keep_alive(evutil_socket_t fd, short what, void *user) {
+    (void)fd, (void)what;
+    static const char comment[] = ": keep-alive\n\n";
+    call *c = user;
+    if (c->exchange && !c->spoke && !http_stream_backlog(c->exchange))
+        http_stream_write(c->exchange, comment, sizeof comment - 1);
+    c->spoke = false;
+}
+
+static void start_stream(call *c) {
+    c->keep_alive = event_new(c->set->base, -1, EV_PERSIST, on_keep_alive, c);
+    if (!refuse_unless_allocated(&c->outcome, c->keep_alive)) return;
+    struct timeval period = timeval_of(c->set->service->config->keep_alive_s);
+    event_add(c->keep_alive, &period);
+    http_stream_start(c->exchange);
+    c->streaming = true;
+}
+
+static json_t *parse_body(call *c) {
+    const service *s = c->set->service;
+    size_t length = evbuffer_get_length(c->body);
+    const char *text = length ? (const char *)evbuffer_pullup(c->body, -1) : "";
+    if (c->job.large) malloc_trim(0);
+    json_t *root = NULL;
+    if (refuse_unless_allocated(&c->refused, text))
+        root = fields_parse(text, length, s->config->max_json_depth, s->max_json_values, &c->refused);
+    evbuffer_drain(c->body, length);
+    return root;
+}
+
+static void work(void *user) {
+    call *c = user;
+    json_t *root = parse_body(c);
+    if (root && c->handler.dialect) {
+        c->reply = reply_create(c->handler.dialect, root, c->t_entry_us, c->set->service, &c->refused);
+    } else if (root) {
+        c->handler.answer(&(fields){.object = root, .refusal = &c->refused}, c->set->service, &c->out);
+        json_decref(root);
+    }
+    if (c->job.large) malloc_trim(0); /* or the allocator keeps what one huge body took */
+}
+
+static void on_worked(void *user) {
+    call *c = user;
+    c->working = false;
+    if (!c->outcome.status) c->outcome = c->refused;
+    if (!c->outcome.status && c->reply && c->reply->query.stream) start_stream(c);
+    if (c->outcome.status)
+        end_early(c);
+    else if (c->reply)
+        advance(c);
+    else
+        send_whole(c);
+}
+
+void call_start(call_set *calls, http_exchange *exchange, const char *path, call_handler handler) {
+    call *c = mem_zalloc(1, sizeof *c);
+    if (!c) {
+        http_send(exchange, 503, NULL, &(buf){0});
+        return;
+    }
+    *c = (call){.set = calls, .path = path, .handler = handler, .exchange = exchange, .t_entry_us = clock_now_us()};
+    snprintf(c->peer, sizeof c->peer, "%s", http_peer(exchange));
+    LIST_INSERT_HEAD(&calls->list, c, link);
+    c->body = http_take_body(exchange);
+    if (!refuse_unless_allocated(&c->outcome, c->body)) {
+        end_early(c);
+        return;
+    }
+    http_watch(exchange, (http_watcher){on_gone, on_drained, c});
+    bool large = evbuffer_get_length(c->body) > HTTP_LARGE_BODY;
+    c->job = (worker_job){.run = work, .done = on_worked, .user = c, .large = large};
+    c->working = true;
+    workers_submit(calls->workers, &c->job);
+}
+
+void calls_advance(call_set *calls) {
+    for (call *c = LIST_FIRST(&calls->list), *next; c; c = next) {
+        next = LIST_NEXT(c, link);
+        if (!c->working) advance(c);
+    }
+}
+
+void calls_abort(call_set *calls, const refusal *why) {
+    for (call *c = LIST_FIRST(&calls->list), *next; c; c = next) {
+        next = LIST_NEXT(c, link);
+        if (!c->exchange) continue;
+        c->outcome = *why;
+        end_early(c);
+    }
+}
+
+void calls_free(call_set *calls) {
+    for (call *c = LIST_FIRST(&calls->list), *next; c; c = next) {
+        next = LIST_NEXT(c, link);
+        finish(c);
+    }
+}

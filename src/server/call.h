@@ -1,0 +1,40 @@
+/* A POST, from its body to its log line: parsed on a worker, then answered from the event loop's thread, which alone
+ * calls these. A call outlives its client if the engine or a worker still holds it. */
+#pragma once
+
+#include "server/http.h"
+#include "server/reply.h"
+#include "server/workers.h"
+
+typedef struct call call;
+
+/* The calls in progress, and what they work with. Start with `list` zeroed. */
+typedef struct {
+    const service *service;
+    struct event_base *base;
+    workers *workers;
+    metrics *metrics;
+    LIST_HEAD(, call) list;
+} call_set;
+
+/* What a route does with a body: one of the two. */
+typedef struct {
+    const dialect *dialect;
+    void (*answer)(const fields *f, const service *s, buf *out);
+} call_handler;
+
+/* `path` is a literal, for the log. */
+void call_start(call_set *calls, http_exchange *exchange, const char *path, call_handler handler);
+
+/* Passes on the engine's new events. */
+void calls_advance(call_set *calls);
+
+/* Ends every reply with this refusal, as an event if it is a stream. */
+void calls_abort(call_set *calls, const refusal *why);
+
+/* Frees what is left, once no worker runs and no client is connected. */
+void calls_free(call_set *calls);
+
+/* Counts a reply and logs its one line. */
+void calls_record(call_set *calls, const char *peer, const char *method, const char *path, int status,
+                  const char *detail);

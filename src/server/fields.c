@@ -1,0 +1,106 @@
+#include "server/fields.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "base/mem.h"
+
+static void check_size(const char *text, size_t length, unsigned max_depth, size_t max_values, refusal *r) {
+    size_t values = 0;
+    long depth = 0;
+    for (size_t at = 0; at < length && values <= max_values && depth <= (long)max_depth; at++) {
+        char c = text[at];
+        bool opens = c == '[' || c == '{';
+        values += opens || c == ',';
+        depth += opens - (c == ']' || c == '}');
+        if (c != '"') continue;
+        for (at++; at < length && text[at] != '"'; at++) at += text[at] == '\\';
+    }
+    if (depth > (long)max_depth)
+        refuse(r, 400, NULL, "the JSON is nested deeper than the limit of %u (--max-json-depth)", max_depth);
+    if (values > max_values)
+        refuse(r, 400, NULL, "the JSON holds more than the limit of %zu values (--max-json-values)", max_values);
+}
+
+json_t *fields_parse(const char *text, size_t length, unsigned max_depth, size_t max_values, refusal *r) {
+    check_size(text, length, max_depth, max_values, r);
+    json_t *root = NULL;
+    pl_error error;
+    if (r->status || !refuse_unless_ok(r, json_read_text(text, length, max_depth, &root, &error), &error)) return NULL;
+    if (json_is_object(root)) return root;
+    json_decref(root);
+    refuse(r, 400, NULL, "the request body must be a JSON object");
+    return NULL;
+}
+
+static void refuse_value(const fields *f, const char *name, const char *wanted) {
+    char path[sizeof f->refusal->param];
+    snprintf(path, sizeof path, "%s%s%s", f->parent ? f->parent : "", f->parent ? "." : "", name);
+    refuse_field(f->refusal, path, "must be %s", wanted);
+}
+
+static unsigned kind_of(const json_t *value) {
+    if (json_is_boolean(value)) return FIELD_BOOL;
+    if (json_is_number(value)) return FIELD_NUMBER;
+    if (json_is_string(value)) return FIELD_STRING;
+    return json_is_array(value) ? FIELD_ARRAY : FIELD_OBJECT;
+}
+
+json_t *fields_get(const fields *f, const char *name, unsigned kinds) {
+    static const char *const names[] = {"a boolean", "a number", "a string", "an array", "an object"};
+    json_t *value = json_read_member(f->object, name);
+    if (!value || kind_of(value) & kinds) return value;
+    char wanted[80] = "";
+    for (int i = 0, at = 0; i < (int)COUNT_OF(names); i++)
+        if (kinds >> i & 1) at += snprintf(wanted + at, sizeof wanted - at, "%s%s", at ? " or " : "", names[i]);
+    refuse_value(f, name, wanted);
+    return NULL;
+}
+
+bool fields_bool(const fields *f, const char *name, bool absent) {
+    const json_t *value = fields_get(f, name, FIELD_BOOL);
+    return value ? json_is_true(value) : absent;
+}
+
+bool fields_is_integer(const json_t *value, int64_t low, int64_t high, int64_t *out) {
+    double real = json_real_value(value);
+    if (json_is_integer(value))
+        *out = json_integer_value(value);
+    else if (json_is_real(value) && real == floor(real) && fabs(real) <= 0x1p53)
+        *out = (int64_t)real;
+    else
+        return false;
+    return *out >= low && *out <= high;
+}
+
+int64_t fields_integer(const fields *f, const char *name, int64_t low, int64_t high, int64_t absent) {
+    const json_t *value = json_read_member(f->object, name);
+    int64_t number;
+    if (!value) return absent;
+    if (fields_is_integer(value, low, high, &number)) return number;
+    char wanted[80];
+    snprintf(wanted, sizeof wanted, "an integer from %" PRId64 " to %" PRId64, low, high);
+    refuse_value(f, name, wanted);
+    return absent;
+}
+
+double fields_number(const fields *f, const char *name, double low, double high, double absent) {
+    const json_t *value = fields_get(f, name, FIELD_NUMBER);
+    if (!value) return absent;
+    double number = json_number_value(value);
+    if (number >= low && number <= high) return number;
+    char wanted[80];
+    snprintf(wanted, sizeof wanted, "a number from %g to %g", low, high);
+    refuse_value(f, name, wanted);
+    return absent;
+}
+
+const char *fields_string(const fields *f, const char *name, const char *absent) {
+    const json_t *value = fields_get(f, name, FIELD_STRING);
+    return value ? json_string_value(value) : absent;
+}
+
+fields fields_object(const fields *f, const char *name) {
+    return (fields){fields_get(f, name, FIELD_OBJECT), name, f->refusal};
+}

@@ -1,0 +1,34 @@
+/* Reads a request's JSON. null is absent. A wrong type or value is recorded in the refusal, which names the field, and
+ * reads as absent, so a reader runs straight through and its caller checks once. */
+#pragma once
+
+#include "base/json.h"
+#include "server/refusal.h"
+
+typedef struct {
+    json_t *object;     /* may be NULL: then everything is absent */
+    const char *parent; /* the field that holds `object`, or NULL at the top */
+    refusal *refusal;
+} fields;
+
+enum { FIELD_BOOL = 1, FIELD_NUMBER = 2, FIELD_STRING = 4, FIELD_ARRAY = 8, FIELD_OBJECT = 16 };
+
+/* Parses a body that must be one object. The tree takes many times the space of the text, so values are counted first.
+ * The result is the caller's; NULL with a refusal. */
+json_t *fields_parse(const char *text, size_t length, unsigned max_depth, size_t max_values, refusal *r);
+
+/* The value, if it is of one of the `kinds`; otherwise NULL. */
+json_t *fields_get(const fields *f, const char *name, unsigned kinds);
+
+bool fields_bool(const fields *f, const char *name, bool absent);
+int64_t fields_integer(const fields *f, const char *name, int64_t low, int64_t high, int64_t absent);
+double fields_number(const fields *f, const char *name, double low, double high, double absent);
+const char *fields_string(const fields *f, const char *name, const char *absent);
+fields fields_object(const fields *f, const char *name);
+
+/* Whether the value is a whole number in the range; 2.0 counts. */
+bool fields_is_integer(const json_t *value, int64_t low, int64_t high, int64_t *out);
+
+static inline pl_string fields_text(const json_t *string) {
+    return (pl_string){json_string_value(string), json_string_length(string)};
+}

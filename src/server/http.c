@@ -1,0 +1,440 @@
+#include "server/http.h"
+
+#include <errno.h>
+#include <event2/bufferevent.h>
+#include <event2/http.h>
+#include <event2/listener.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/queue.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/mem.h"
+
+enum {
+    MAX_HEADER_BYTES = 64 << 10,
+    MAX_PIPELINED_BYTES = 64 << 10, /* read ahead while a reply is in progress */
+    BODY_BUDGET = 4,                /* all bodies in memory together, in multiples of the largest allowed */
+    SPARE_CONNECTIONS = 64,         /* accepted past the limit only to be told so */
+    LINGER_S = 5,
+};
+
+/* A connection carries one exchange at a time, so one struct is both. */
+typedef struct http_exchange connection;
+
+struct http_exchange {
+    http_server *server;
+    LIST_ENTRY(http_exchange) link;
+    struct bufferevent *channel;
+    struct evhttp_connection *evcon; /* NULL before it is adopted and while it lingers */
+    struct event *attention;         /* does, from the loop, what cannot be done inside evhttp's own calls */
+    size_t received;                 /* bytes of the current request */
+
+    bool busy;                      /* from on_request until the reply has been written */
+    struct evhttp_request *request; /* from on_request until the reply has been ended */
+    http_watcher watcher;
+
+    struct event *lingering;
+    int64_t linger_until_us;
+};
+
+struct http_server {
+    http_options options;
+    struct event_base *base;
+    struct evhttp *evhttp;
+    struct evconnlistener *listener;
+    struct evbuffer *scratch;
+    LIST_HEAD(, http_exchange) connections;
+    unsigned connection_count; /* those that linger or are not yet adopted included */
+    unsigned adopted_count, busy_count;
+    size_t received;
+};
+
+/* ---- Connections ---- */
+
+static void update_accepting(http_server *server) {
+    if (!server->listener) return;
+    if (server->connection_count < server->options.max_connections + SPARE_CONNECTIONS)
+        evconnlistener_enable(server->listener);
+    else
+        evconnlistener_disable(server->listener);
+}
+
+static void forget_received(connection *c) {
+    c->server->received -= c->received;
+    c->received = 0;
+}
+
+static void end_busy(connection *c) {
+    http_server *server = c->server;
+    if (!c->busy) return;
+    c->busy = false;
+    if (--server->busy_count == 0) server->options.on_quiet(server->options.user);
+}
+
+static void connection_destroy(connection *c) {
+    http_server *server = c->server;
+    if (c->lingering) {
+        int fd = event_get_fd(c->lingering);
+        event_free(c->lingering);
+        close(fd);
+    }
+    event_free(c->attention);
+    LIST_REMOVE(c, link);
+    mem_free(c);
+    server->connection_count--;
+    update_accepting(server);
+}
+
+/* Closing a socket with unread input resets it, and the client would lose the refusal. So read on for a while. */
+static void on_linger(evutil_socket_t fd, short what, void *user) {
+    connection *c = user;
+    char discarded[64 << 10];
+    ssize_t got = what & EV_READ ? read(fd, discarded, sizeof discarded) : 0;
+    bool open = got > 0 || (got < 0 && (errno == EAGAIN || errno == EINTR));
+    if (!open || clock_now_us() > c->linger_until_us) connection_destroy(c);
+}
+
+static void start_lingering(connection *c, int fd) {
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    if (copy < 0) return;
+    c->lingering = event_new(c->server->base, copy, EV_READ | EV_PERSIST, on_linger, c);
+    if (!c->lingering) {
+        close(copy);
+        return;
+    }
+    c->linger_until_us = clock_now_us() + (int64_t)LINGER_S * 1000000;
+    event_add(c->lingering, &(struct timeval){.tv_sec = LINGER_S});
+}
+
+/* evhttp has no request to answer yet, so this writes the reply itself and closes. */
+static void turn_away(connection *c, const refusal *why) {
+    buf body = {0}, reply = {0};
+    refusal_write(why, &body);
+    buf_printf(&reply,
+               "HTTP/1.1 %d Refused\r\nContent-Type: " HTTP_JSON "\r\nContent-Length: %zu\r\n%s"
+               "Connection: close\r\n\r\n%s",
+               why->status, body.length, refusal_is_temporary(why) ? "Retry-After: 1\r\n" : "", buf_text(&body));
+    c->server->options.on_turned_away(c->server->options.user, http_peer(c), why);
+
+    int fd = bufferevent_getfd(c->channel);
+    bufferevent_disable(c->channel, EV_READ | EV_WRITE); /* or epoll would go on watching it through the copy */
+    if (!body.failed && !reply.failed && send(fd, reply.data, reply.length, MSG_NOSIGNAL) > 0) start_lingering(c, fd);
+    buf_free(&body);
+    buf_free(&reply);
+    evhttp_connection_free(c->evcon);
+}
+
+static bool is_over_budget(const connection *c) {
+    return c->received > HTTP_LARGE_BODY && c->server->received > BODY_BUDGET * c->server->options.max_body;
+}
+
+static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *user) {
+    (void)input;
+    connection *c = user;
+    c->received += change->n_added;
+    c->server->received += change->n_added;
+    if (!c->busy && is_over_budget(c)) event_active(c->attention, 0, 0);
+}
+
+/* Output outside an exchange is evhttp's own: "100 Continue", or an error page in HTML. */
+static void on_output(struct evbuffer *output, const struct evbuffer_cb_info *change, void *user) {
+    (void)output;
+    connection *c = user;
+    if (!c->busy && change->n_added) event_active(c->attention, 0, 0);
+}
+
+static void on_close(struct evhttp_connection *evcon, void *user) {
+    (void)evcon;
+    connection *c = user;
+    evbuffer_remove_cb(bufferevent_get_input(c->channel), on_input, c);
+    evbuffer_remove_cb(bufferevent_get_output(c->channel), on_output, c);
+    if (c->request) {
+        if (c->watcher.on_gone) c->watcher.on_gone(c->watcher.user);
+        /* evhttp detaches an unanswered request from a failed connection, and leaves it to us. */
+        if (!evhttp_request_get_connection(c->request)) evhttp_request_free(c->request);
+    }
+    c->request = NULL;
+    c->evcon = NULL;
+    c->server->adopted_count--;
+    forget_received(c);
+    end_busy(c);
+    event_del(c->attention);
+    if (!c->lingering) connection_destroy(c);
+}
+
+/* evhttp does not announce a connection, but by now it has made one the argument of the channel's callbacks. */
+static void adopt(connection *c) {
+    http_server *server = c->server;
+    void *evcon = NULL;
+    bufferevent_getcb(c->channel, NULL, NULL, NULL, &evcon);
+    bufferevent_decref(c->channel);
+    if (!evcon) {
+        connection_destroy(c);
+        return;
+    }
+    c->evcon = evcon;
+    server->adopted_count++;
+    evhttp_connection_set_closecb(c->evcon, on_close, c);
+
+    refusal why = {0};
+    refuse_unless_allocated(&why, evbuffer_add_cb(bufferevent_get_input(c->channel), on_input, c) &&
+                                      evbuffer_add_cb(bufferevent_get_output(c->channel), on_output, c));
+    if (server->adopted_count > server->options.max_connections)
+        refuse(&why, 503, "too_many_connections", "the server is at its limit of %u connections (--max-connections)",
+               server->options.max_connections);
+    if (why.status) turn_away(c, &why);
+}
+
+/* The status of the reply that evhttp has queued, or 0. */
+static int queued_status(const connection *c) {
+    char line[sizeof "HTTP/1.1 200"] = {0};
+    const unsigned char *start = evbuffer_pullup(bufferevent_get_output(c->channel), sizeof line - 1);
+    if (start) snprintf(line, sizeof line, "%.*s", (int)sizeof line - 1, (const char *)start);
+    return (int)strtol(line + sizeof "HTTP/1.1", NULL, 10);
+}
+
+static void on_attention(evutil_socket_t fd, short what, void *user) {
+    (void)fd, (void)what;
+    connection *c = user;
+    if (!c->evcon) {
+        adopt(c);
+        return;
+    }
+    if (c->busy) return;
+    size_t max_body = c->server->options.max_body;
+    int status = queued_status(c);
+    refusal why = {0};
+    if (status == 413)
+        refuse(&why, 413, "request_too_large", "the request body is over the limit of %zu MiB (--max-body-mb)",
+               max_body >> 20);
+    if (status >= 400)
+        refuse(&why, 400, NULL, "the request is not valid HTTP, or its headers are over the limit of %d KiB",
+               MAX_HEADER_BYTES >> 10);
+    if (is_over_budget(c))
+        refuse(&why, 503, NULL, "request bodies in memory are over the limit of %zu MiB (%d times --max-body-mb)",
+               BODY_BUDGET * max_body >> 20, BODY_BUDGET);
+    if (why.status) turn_away(c, &why);
+}
+
+static struct bufferevent *on_accept(struct event_base *base, void *user) {
+    http_server *server = user;
+    connection *c = mem_zalloc(1, sizeof *c);
+    if (c) c->attention = event_new(base, -1, 0, on_attention, c);
+    if (c && c->attention) c->channel = bufferevent_socket_new(base, -1, 0);
+    if (!c || !c->channel) {
+        if (c && c->attention) event_free(c->attention);
+        mem_free(c);
+        return NULL; /* evhttp makes its own, and on_request will not know it */
+    }
+    c->server = server;
+    bufferevent_incref(c->channel);
+    LIST_INSERT_HEAD(&server->connections, c, link);
+    server->connection_count++;
+    update_accepting(server);
+    event_active(c->attention, 0, 0);
+    return c->channel;
+}
+
+/* With no descriptor to accept into, the listener stays readable and the loop would spin. A connection that closes
+ * frees one, and resumes accepting. */
+static void on_accept_error(struct evconnlistener *listener, void *user) {
+    (void)user;
+    if (errno == EMFILE) evconnlistener_disable(listener);
+}
+
+/* ---- Exchanges ---- */
+
+static void set_timeouts(connection *c) {
+    struct timeval timeout = {.tv_sec = c->server->options.timeout_s};
+    /* A client that waits for its reply sends nothing, and is not idle. */
+    bufferevent_set_timeouts(c->channel, c->busy ? NULL : &timeout, &timeout);
+    bufferevent_setwatermark(c->channel, EV_READ, 0, c->busy ? MAX_PIPELINED_BYTES : 0);
+}
+
+static void on_written(struct evhttp_request *request, void *user) {
+    (void)request;
+    connection *c = user;
+    forget_received(c);
+    end_busy(c);
+    set_timeouts(c);
+}
+
+/* evhttp stops reading until the reply starts, and so would miss the client leaving. Read on, without parsing. */
+static void keep_reading(connection *c) {
+    bufferevent_data_cb on_write;
+    bufferevent_event_cb on_event;
+    bufferevent_getcb(c->channel, NULL, &on_write, &on_event, NULL);
+    bufferevent_setcb(c->channel, NULL, on_write, on_event, c->evcon);
+    bufferevent_enable(c->channel, EV_READ);
+}
+
+static void on_request(struct evhttp_request *request, void *user) {
+    http_server *server = user;
+    struct evhttp_connection *evcon = evhttp_request_get_connection(request);
+    connection *c = LIST_FIRST(&server->connections);
+    while (c && c->evcon != evcon) c = LIST_NEXT(c, link);
+    if (!c) {
+        evhttp_send_error(request, HTTP_SERVUNAVAIL, NULL);
+        return;
+    }
+    c->request = request;
+    c->watcher = (http_watcher){0};
+    c->busy = true;
+    server->busy_count++;
+    evhttp_request_set_on_complete_cb(request, on_written, c);
+    set_timeouts(c);
+    keep_reading(c);
+    server->options.on_request(server->options.user, c);
+}
+
+const char *http_method(const http_exchange *x) {
+    static const struct {
+        enum evhttp_cmd_type type;
+        const char *name;
+    } methods[] = {{EVHTTP_REQ_GET, "GET"},         {EVHTTP_REQ_POST, "POST"}, {EVHTTP_REQ_HEAD, "HEAD"},
+                   {EVHTTP_REQ_OPTIONS, "OPTIONS"}, {EVHTTP_REQ_PUT, "PUT"},   {EVHTTP_REQ_DELETE, "DELETE"}};
+    for (size_t i = 0; i < COUNT_OF(methods); i++)
+        if (methods[i].type == evhttp_request_get_command(x->request)) return methods[i].name;
+    return "PATCH";
+}
+
+const char *http_path(const http_exchange *x) {
+    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(x->request));
+    return path ? path : "";
+}
+
+const char *http_peer(const http_exchange *x) {
+    char *address;
+    ev_uint16_t port;
+    evhttp_connection_get_peer(x->evcon, &address, &port);
+    return address;
+}
+
+const char *http_header(const http_exchange *x, const char *name) {
+    return evhttp_find_header(evhttp_request_get_input_headers(x->request), name);
+}
+
+struct evbuffer *http_take_body(http_exchange *x) {
+    struct evbuffer *body = evbuffer_new();
+    if (body) evbuffer_add_buffer(body, evhttp_request_get_input_buffer(x->request));
+    return body;
+}
+
+void http_watch(http_exchange *x, http_watcher watcher) {
+    x->watcher = watcher;
+}
+
+void http_add_header(http_exchange *x, const char *name, const char *value) {
+    evhttp_add_header(evhttp_request_get_output_headers(x->request), name, value);
+}
+
+static struct evhttp_request *take_request(http_exchange *x) {
+    struct evhttp_request *request = x->request;
+    x->request = NULL;
+    return request;
+}
+
+void http_send(http_exchange *x, int status, const char *content_type, const buf *body) {
+    if (content_type) http_add_header(x, "Content-Type", content_type);
+    struct evhttp_request *request = take_request(x);
+    bool has_body = body->length && evhttp_request_get_command(request) != EVHTTP_REQ_HEAD;
+    if (body->failed || (has_body && evbuffer_add(evhttp_request_get_output_buffer(request), body->data, body->length)))
+        status = HTTP_SERVUNAVAIL;
+    evhttp_send_reply(request, status, status == 429 ? "Too Many Requests" : NULL, NULL);
+}
+
+void http_send_refusal(http_exchange *x, const refusal *why) {
+    buf body = {0};
+    refusal_write(why, &body);
+    if (refusal_is_temporary(why)) http_add_header(x, "Retry-After", "1");
+    http_send(x, why->status, HTTP_JSON, &body);
+    buf_free(&body);
+}
+
+void http_stream_start(http_exchange *x) {
+    /* To an HTTP/1.0 client that asks for keep-alive, evhttp would promise a length of 0. */
+    const char *wish = http_header(x, "Connection");
+    if (wish && evutil_ascii_strcasecmp(wish, "close") != 0)
+        evhttp_remove_header(evhttp_request_get_input_headers(x->request), "Connection");
+    http_add_header(x, "Content-Type", "text/event-stream");
+    http_add_header(x, "Cache-Control", "no-cache");
+    http_add_header(x, "X-Accel-Buffering", "no");
+    evhttp_send_reply_start(x->request, HTTP_OK, NULL);
+}
+
+static void on_drained(struct evhttp_connection *evcon, void *user) {
+    (void)evcon;
+    connection *c = user;
+    if (c->request && c->watcher.on_drained) c->watcher.on_drained(c->watcher.user);
+}
+
+bool http_stream_write(http_exchange *x, const char *data, size_t length) {
+    if (evbuffer_add(x->server->scratch, data, length)) return false;
+    evhttp_send_reply_chunk_with_cb(x->request, x->server->scratch, on_drained, x);
+    return true;
+}
+
+size_t http_stream_backlog(const http_exchange *x) {
+    return evbuffer_get_length(bufferevent_get_output(x->channel));
+}
+
+void http_stream_end(http_exchange *x) {
+    evhttp_send_reply_end(take_request(x));
+}
+
+/* ---- The server ---- */
+
+pl_status http_server_create(struct event_base *base, int socket, const http_options *options, http_server **out,
+                             pl_error *error) {
+    struct evconnlistener *listener =
+        evconnlistener_new(base, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, socket);
+    http_server *server = listener ? mem_zalloc(1, sizeof *server) : NULL;
+    if (server)
+        *server =
+            (http_server){.options = *options, .base = base, .evhttp = evhttp_new(base), .scratch = evbuffer_new()};
+    if (!server || !server->evhttp || !server->scratch || !evhttp_bind_listener(server->evhttp, listener)) {
+        if (listener)
+            evconnlistener_free(listener);
+        else
+            close(socket);
+        http_server_destroy(server);
+        return error_no_memory(error);
+    }
+    server->listener = listener;
+    evconnlistener_set_error_cb(listener, on_accept_error);
+    evhttp_set_bevcb(server->evhttp, on_accept, server);
+    evhttp_set_gencb(server->evhttp, on_request, server);
+    evhttp_set_allowed_methods(server->evhttp, EVHTTP_REQ_GET | EVHTTP_REQ_POST | EVHTTP_REQ_HEAD | EVHTTP_REQ_OPTIONS |
+                                                   EVHTTP_REQ_PUT | EVHTTP_REQ_DELETE | EVHTTP_REQ_PATCH);
+    evhttp_set_default_content_type(server->evhttp, NULL);
+    evhttp_set_max_headers_size(server->evhttp, MAX_HEADER_BYTES);
+    evhttp_set_max_body_size(server->evhttp, (ev_ssize_t)options->max_body);
+    evhttp_set_timeout(server->evhttp, (int)options->timeout_s);
+    *out = server;
+    return PL_OK;
+}
+
+void http_server_destroy(http_server *server) {
+    if (!server) return;
+    server->listener = NULL;
+    if (server->evhttp) evhttp_free(server->evhttp);
+    for (connection *c = LIST_FIRST(&server->connections), *next; c; c = next) {
+        next = LIST_NEXT(c, link);
+        if (!c->lingering) bufferevent_decref(c->channel); /* it was never adopted */
+        connection_destroy(c);
+    }
+    if (server->scratch) evbuffer_free(server->scratch);
+    mem_free(server);
+}
+
+unsigned http_server_connections(const http_server *server) {
+    return server->adopted_count;
+}
+
+bool http_server_is_quiet(const http_server *server) {
+    return server->busy_count == 0;
+}

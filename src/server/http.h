@@ -1,0 +1,70 @@
+/* evhttp, with what a public server needs on top: limits on connections and memory, refusals in JSON, notice of a
+ * client that leaves, and streams that feel back-pressure. Only the event loop's thread calls it. */
+#pragma once
+
+#include <event2/buffer.h>
+#include <event2/event.h>
+
+#include "server/refusal.h"
+
+#define HTTP_JSON "application/json; charset=utf-8"
+
+/* Bodies above this size share a memory budget, and take turns at being parsed. */
+enum { HTTP_LARGE_BODY = 1 << 20 };
+
+static inline struct timeval timeval_of(double seconds) {
+    int64_t us = (int64_t)(seconds * 1e6);
+    return (struct timeval){.tv_sec = us / 1000000, .tv_usec = us % 1000000};
+}
+
+typedef struct http_server http_server;
+
+/* One request and its reply. Valid from on_request until the reply is ended or on_gone is called. */
+typedef struct http_exchange http_exchange;
+
+typedef struct {
+    size_t max_body;
+    unsigned max_connections, timeout_s;
+    void (*on_request)(void *user, http_exchange *exchange);
+    /* A client was refused before a whole request had come. */
+    void (*on_turned_away)(void *user, const char *peer, const refusal *why);
+    /* The last reply in progress has been written out or dropped. */
+    void (*on_quiet)(void *user);
+    void *user;
+} http_options;
+
+/* Takes over the listening socket, also on failure. */
+pl_status http_server_create(struct event_base *base, int socket, const http_options *options, http_server **out,
+                             pl_error *error);
+void http_server_destroy(http_server *server);
+unsigned http_server_connections(const http_server *server);
+bool http_server_is_quiet(const http_server *server);
+
+const char *http_method(const http_exchange *x);
+const char *http_path(const http_exchange *x);
+const char *http_peer(const http_exchange *x);
+const char *http_header(const http_exchange *x, const char *name); /* NULL when absent */
+
+/* Moves the body into a buffer that is the caller's, without copying. NULL when out of memory. */
+struct evbuffer *http_take_body(http_exchange *x);
+
+/* For a reply that comes later. Neither is called once the reply has been ended. */
+typedef struct {
+    void (*on_gone)(void *user);    /* the client left, or read nothing for the timeout */
+    void (*on_drained)(void *user); /* all that was streamed has been written */
+    void *user;
+} http_watcher;
+
+void http_watch(http_exchange *x, http_watcher watcher);
+
+void http_add_header(http_exchange *x, const char *name, const char *value);
+
+/* Either ends the reply. */
+void http_send(http_exchange *x, int status, const char *content_type, const buf *body);
+void http_send_refusal(http_exchange *x, const refusal *why);
+
+/* A reply of server-sent events. A write that fails for lack of memory returns false. */
+void http_stream_start(http_exchange *x);
+bool http_stream_write(http_exchange *x, const char *data, size_t length);
+size_t http_stream_backlog(const http_exchange *x);
+void http_stream_end(http_exchange *x);

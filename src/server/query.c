@@ -1,0 +1,291 @@
+#include "server/query.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/mem.h"
+#include "server/random.h"
+
+enum { MAX_MIXED_TEXT_BYTES = 4 << 20 };
+
+static pl_string keep_text(query *q, json_t *string, refusal *r) {
+    if (!q->kept) q->kept = json_array();
+    return refuse_unless_allocated(r, json_array_append(q->kept, string) == 0) ? fields_text(string) : (pl_string){0};
+}
+
+/* ---- Sampling ---- */
+
+/* llama-server's samplers and options that have no counterpart here, with the range in which they do nothing. */
+static void refuse_foreign_samplers(const fields *f) {
+    static const struct {
+        const char *name;
+        double off_from, off_to;
+    } numbers[] = {
+        {"mirostat", 0, 0},           {"typical_p", 1, DBL_MAX},
+        {"tfs_z", 1, DBL_MAX},        {"dynatemp_range", -DBL_MAX, 0},
+        {"dry_multiplier", 0, 0},     {"xtc_probability", -DBL_MAX, 0},
+        {"top_n_sigma", -DBL_MAX, 0}, {"adaptive_target", -DBL_MAX, -DBL_MIN},
+        {"min_keep", 0, 1},           {"min_tokens", 0, 0},
+        {"n_indent", 0, 0},           {"t_max_predict_ms", -DBL_MAX, 0},
+    };
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        double value = fields_number(f, numbers[i].name, -DBL_MAX, DBL_MAX, numbers[i].off_from);
+        if (value < numbers[i].off_from || value > numbers[i].off_to)
+            refuse_field(f->refusal, numbers[i].name, "is not supported; leave it out");
+    }
+    static const char *const lists[] = {"grammar", "samplers", "lora", "image_data", "multimodal_data"};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        const json_t *value = fields_get(f, lists[i], FIELD_STRING | FIELD_ARRAY);
+        if (json_string_length(value) || json_array_size(value))
+            refuse_field(f->refusal, lists[i], "is not supported; leave it out");
+    }
+    if (fields_bool(f, "post_sampling_probs", false))
+        refuse_field(f->refusal, "post_sampling_probs", "is not supported; logprobs are those of the raw logits");
+}
+
+static void refuse_constraints(const fields *f) {
+    fields format = fields_object(f, "response_format");
+    if (strcmp(fields_string(&format, "type", "text"), "text") != 0)
+        refuse_field(f->refusal, "response_format", "must have the type \"text\": constrained output is not supported");
+    if (json_read_member(f->object, "json_schema"))
+        refuse_field(f->refusal, "json_schema", "cannot be honoured: constrained output is not supported");
+}
+
+static void read_sampling(pl_request_options *o, const fields *f, const server_config *config) {
+    o->temperature = (float)fields_number(f, "temperature", 0, 1000, o->temperature);
+    o->top_p = (float)fields_number(f, "top_p", 0, 1, o->top_p);
+    o->min_p = (float)fields_number(f, "min_p", 0, 1, o->min_p);
+    o->presence_penalty = (float)fields_number(f, "presence_penalty", -2, 2, o->presence_penalty);
+    o->frequency_penalty = (float)fields_number(f, "frequency_penalty", -2, 2, o->frequency_penalty);
+    double repetition_penalty = fields_number(f, "repetition_penalty", 0.001, 1000, o->repeat_penalty);
+    o->repeat_penalty = (float)fields_number(f, "repeat_penalty", 0.001, 1000, repetition_penalty);
+    o->repeat_last_n = (uint32_t)fields_integer(f, "repeat_last_n", -1, INT32_MAX, o->repeat_last_n);
+    o->ignore_eos = fields_bool(f, "ignore_eos", o->ignore_eos);
+    /* To other servers -1 is "off"; to the library it is the model's default. */
+    if (json_read_member(f->object, "top_k")) {
+        int64_t top_k = fields_integer(f, "top_k", -1, INT32_MAX, 0);
+        o->top_k = (int32_t)MAX(top_k, 0);
+    }
+    int64_t seed = fields_integer(f, "seed", INT64_MIN, INT64_MAX, config->fixed_seed ? (int64_t)o->seed : -1);
+    o->seed = seed == -1 ? random_bits() >> SEED_SPARE_BITS : (uint64_t)seed;
+}
+
+static uint32_t read_max_tokens(const fields *f, const server_config *config) {
+    static const char *const names[] = {"max_tokens", "max_completion_tokens", "n_predict"}; /* the last one wins */
+    int64_t limit = config->sampling.max_tokens;
+    for (size_t i = 0; i < COUNT_OF(names); i++) limit = fields_integer(f, names[i], -1, INT64_MAX, limit);
+    return limit < 0 ? PL_NO_LIMIT : (uint32_t)MIN(limit, PL_NO_LIMIT);
+}
+
+static void read_stops(query *q, const fields *f) {
+    json_t *stop = fields_get(f, "stop", FIELD_STRING | FIELD_ARRAY);
+    size_t count = json_is_string(stop) ? 1 : json_array_size(stop);
+    if (count > PL_MAX_STOPS) refuse_field(f->refusal, "stop", "holds more than the limit of %d strings", PL_MAX_STOPS);
+    if (!stop || f->refusal->status) return;
+    q->options.stop_count = 0;
+    q->options.stop = q->stops = mem_alloc(count, sizeof *q->stops);
+    if (!refuse_unless_allocated(f->refusal, q->stops)) return;
+    for (size_t i = 0; i < count; i++) {
+        json_t *item = json_is_string(stop) ? stop : json_array_get(stop, i);
+        if (!json_is_string(item) || json_string_length(item) > PL_MAX_STOP_BYTES)
+            refuse_field(f->refusal, "stop", "must hold strings of at most %d bytes", PL_MAX_STOP_BYTES);
+        else if (json_string_length(item))
+            q->stops[q->options.stop_count++] = keep_text(q, item, f->refusal);
+    }
+}
+
+static void add_bias(query *q, int64_t token, const json_t *bias, const service *s, refusal *r) {
+    if (token < 0 || token >= s->info->vocab_size)
+        refuse_field(r, "logit_bias", "must name tokens by id, from 0 to %u", s->info->vocab_size - 1);
+    else if (!json_is_false(bias) && !(json_is_number(bias) && fabs(json_number_value(bias)) <= FLT_MAX))
+        refuse_field(r, "logit_bias", "must give each token a number, or false to ban it");
+    else
+        q->biases[q->options.logit_bias_count++] =
+            (pl_logit_bias){(pl_token)token, json_is_false(bias) ? -INFINITY : (float)json_number_value(bias)};
+}
+
+/* OpenAI's {"id": bias}, or llama-server's [[id, bias]]. */
+static void read_logit_bias(query *q, const fields *f, const service *s) {
+    json_t *biases = fields_get(f, "logit_bias", FIELD_OBJECT | FIELD_ARRAY), *item;
+    size_t count = json_object_size(biases) + json_array_size(biases), index;
+    if (!biases) return;
+    q->options.logit_bias_count = 0;
+    q->options.logit_bias = q->biases = mem_alloc(count, sizeof *q->biases);
+    if (!refuse_unless_allocated(f->refusal, q->biases)) return;
+    const char *key;
+    json_object_foreach(biases, key, item) {
+        char *end;
+        int64_t token = strtoll(key, &end, 10);
+        add_bias(q, end > key && !*end ? token : -1, item, s, f->refusal);
+    }
+    json_array_foreach(biases, index, item) {
+        int64_t token;
+        bool paired = json_array_size(item) == 2 && fields_is_integer(json_array_get(item, 0), 0, INT32_MAX, &token);
+        add_bias(q, paired ? token : -1, json_array_get(item, 1), s, f->refusal);
+    }
+}
+
+void query_read_common(query *q, const fields *f, const service *s) {
+    q->options = s->config->sampling;
+    refuse_foreign_samplers(f);
+    refuse_constraints(f);
+    read_sampling(&q->options, f, s->config);
+    read_stops(q, f);
+    read_logit_bias(q, f, s);
+    q->options.max_tokens = read_max_tokens(f, s->config);
+    q->options.cache_prompt = fields_bool(f, "cache_prompt", true);
+    json_t *salt = fields_get(f, "cache_salt", FIELD_STRING);
+    if (salt) q->options.cache_salt = keep_text(q, salt, f->refusal);
+
+    fields_get(f, "model", FIELD_STRING);
+    q->n = (uint32_t)fields_integer(f, "n", 1, INT32_MAX, fields_integer(f, "n_cmpl", 1, INT32_MAX, 1));
+    q->stream = fields_bool(f, "stream", false);
+    fields stream_options = fields_object(f, "stream_options");
+    q->include_usage = fields_bool(&stream_options, "include_usage", false);
+}
+
+/* ---- Prompts ---- */
+
+/* More than the queue holds would be told to try again, and could never succeed. */
+static bool make_prompts(query *q, size_t count, const service *s, refusal *r) {
+    if (count * q->n > s->info->max_waiting + s->info->max_running)
+        refuse_field(r, q->n > 1 ? "n" : "prompt",
+                     "asks for %zu choices; the limit is %u (--parallel plus --max-queue)", count * q->n,
+                     s->info->max_waiting + s->info->max_running);
+    if (r->status) return false;
+    q->prompts = mem_zalloc(count, sizeof *q->prompts);
+    if (q->prompts) q->prompt_count = count;
+    return refuse_unless_allocated(r, q->prompts);
+}
+
+static void append_tokens(query_prompt *prompt, size_t *capacity, const pl_token *tokens, size_t count, refusal *r) {
+    size_t total = prompt->token_count + count;
+    if (!count || !refuse_unless_allocated(r, mem_reserve(&prompt->tokens, capacity, total, sizeof *tokens))) return;
+    memcpy(prompt->tokens + prompt->token_count, tokens, count * sizeof *tokens);
+    prompt->token_count = total;
+}
+
+static void append_text(query_prompt *prompt, size_t *capacity, pl_string text, const service *s, refusal *r) {
+    unsigned flags = PL_TOKENIZE_PARSE_SPECIAL | (prompt->token_count ? 0 : PL_TOKENIZE_ADD_SPECIAL);
+    pl_token *tokens = NULL;
+    size_t count;
+    pl_error error;
+    if (refuse_unless_ok(r, pl_tokenize(s->engine, text.data, text.length, flags, &tokens, &count, &error), &error))
+        append_tokens(prompt, capacity, tokens, count, r);
+    pl_free(tokens);
+}
+
+void query_prompt_add_tokens(query_prompt *prompt, const json_t *array, const char *field, const service *s,
+                             refusal *r) {
+    size_t capacity = prompt->token_count, text_bytes = 0;
+    for (size_t i = 0; i < json_array_size(array) && !r->status; i++) {
+        const json_t *item = json_array_get(array, i);
+        int64_t id;
+        text_bytes += json_string_length(item);
+        if (text_bytes > MAX_MIXED_TEXT_BYTES)
+            refuse_field(r, field, "mixes ids with more than the limit of %d MiB of text", MAX_MIXED_TEXT_BYTES >> 20);
+        else if (json_is_string(item))
+            append_text(prompt, &capacity, fields_text(item), s, r);
+        else if (fields_is_integer(item, 0, (int64_t)s->info->vocab_size - 1, &id))
+            append_tokens(prompt, &capacity, &(pl_token){(pl_token)id}, 1, r);
+        else
+            refuse_field(r, field, "must hold token ids from 0 to %u; item %zu is not one", s->info->vocab_size - 1, i);
+    }
+}
+
+static bool holds_number(const json_t *array) {
+    for (size_t i = 0; i < json_array_size(array); i++)
+        if (json_is_number(json_array_get(array, i))) return true;
+    return false;
+}
+
+void query_read_prompts(query *q, const fields *f, const service *s) {
+    refusal *r = f->refusal;
+    json_t *value = fields_get(f, "prompt", FIELD_STRING | FIELD_ARRAY);
+    if (!value) refuse_field(r, "prompt", "is required");
+    bool is_list = json_array_size(value) && !holds_number(value);
+    if (!make_prompts(q, is_list ? json_array_size(value) : 1, s, r)) return;
+    for (size_t i = 0; i < q->prompt_count && !r->status; i++) {
+        json_t *item = is_list ? json_array_get(value, i) : value;
+        if (json_is_string(item))
+            q->prompts[i].text = keep_text(q, item, r);
+        else if (json_array_size(item))
+            query_prompt_add_tokens(&q->prompts[i], item, "prompt", s, r);
+        else
+            refuse_field(r, "prompt", "must be text, a non-empty array of token ids, or a list of those");
+    }
+}
+
+static int append_dump(const char *text, size_t length, void *out) {
+    buf_append(out, text, length);
+    return 0;
+}
+
+static void write_member(buf *out, const char *name, const json_t *value) {
+    if (!value) return;
+    buf_printf(out, "%s\"%s\":", out->length > 1 ? "," : "", name);
+    if (json_dump_callback(value, append_dump, out, JSON_COMPACT | JSON_ENCODE_ANY) != 0) out->failed = true;
+}
+
+/* The server's, then reasoning_effort, then the request's own. The result is the caller's. */
+static json_t *template_variables(const fields *f, const service *s) {
+    json_t *given = fields_get(f, "chat_template_kwargs", FIELD_OBJECT);
+    const char *effort = fields_string(f, "reasoning_effort", NULL);
+    json_t *variables = s->config->template_kwargs ? json_deep_copy(s->config->template_kwargs) : json_object();
+    int failed = !variables;
+    if (effort && strcmp(effort, "none") == 0)
+        failed |= json_object_set_new(variables, "enable_thinking", json_false());
+    else if (effort)
+        failed |= json_object_set_new(variables, "reasoning_effort", json_string(effort));
+    if (given) failed |= json_object_update(variables, given);
+    refuse_unless_allocated(f->refusal, !failed);
+    return variables;
+}
+
+void query_write_chat(const fields *f, const json_t *tools, const service *s, buf *out) {
+    const json_t *messages = fields_get(f, "messages", FIELD_ARRAY);
+    if (!json_array_size(messages)) refuse_field(f->refusal, "messages", "is required, with at least one message");
+    if (fields_bool(f, "continue_final_message", false))
+        refuse_field(f->refusal, "continue_final_message", "is not supported; leave it out");
+    const json_t *add_generation_prompt = fields_get(f, "add_generation_prompt", FIELD_BOOL);
+    json_t *variables = template_variables(f, s);
+    if (!f->refusal->status) {
+        buf_putc(out, '{');
+        write_member(out, "messages", messages);
+        write_member(out, "tools", tools);
+        write_member(out, "chat_template_kwargs", json_object_size(variables) ? variables : NULL);
+        write_member(out, "add_generation_prompt", add_generation_prompt);
+        buf_putc(out, '}');
+        refuse_unless_allocated(f->refusal, !out->failed);
+    }
+    json_decref(variables);
+}
+
+void query_read_chat(query *q, const fields *f, const service *s) {
+    if (make_prompts(q, 1, s, f->refusal)) query_write_chat(f, NULL, s, &q->prompts[0].chat);
+}
+
+void query_prompt_decode(query_prompt *prompt, const service *s, refusal *r) {
+    if (prompt->text.data) return;
+    size_t length;
+    pl_error error;
+    pl_status status = pl_detokenize(s->engine, prompt->tokens, prompt->token_count, &prompt->decoded, &length, &error);
+    if (refuse_unless_ok(r, status, &error)) prompt->text = (pl_string){prompt->decoded, length};
+}
+
+void query_prompt_free(query_prompt *prompt) {
+    buf_free(&prompt->chat);
+    mem_free(prompt->tokens);
+    pl_free(prompt->decoded);
+}
+
+void query_free(query *q) {
+    for (size_t i = 0; i < q->prompt_count; i++) query_prompt_free(&q->prompts[i]);
+    mem_free(q->prompts);
+    mem_free(q->stops);
+    mem_free(q->biases);
+    json_decref(q->kept);
+    *q = (query){0};
+}

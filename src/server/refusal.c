@@ -1,0 +1,92 @@
+#include "server/refusal.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/json.h"
+
+void refuse(refusal *r, int status, const char *code, const char *format, ...) {
+    if (r->status) return;
+    char message[sizeof r->why.message];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(message, sizeof message, format, args);
+    va_end(args);
+    r->status = status;
+    r->code = code;
+    error_write(&r->why, PL_ERR_INVALID, "%s", message);
+}
+
+void refuse_field(refusal *r, const char *field, const char *format, ...) {
+    if (r->status) return;
+    char rest[sizeof r->why.message];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(rest, sizeof rest, format, args);
+    va_end(args);
+    snprintf(r->param, sizeof r->param, "%s", field);
+    refuse(r, 400, NULL, "'%s' %s", field, rest);
+}
+
+bool refuse_unless_ok(refusal *r, pl_status status, const pl_error *error) {
+    switch (status) {
+    case PL_OK:
+        return true;
+    case PL_ERR_INVALID:
+    case PL_ERR_UNSUPPORTED:
+        refuse(r, 400, NULL, "%s", error->message);
+        break;
+    case PL_ERR_CONTEXT_LENGTH:
+        refuse(r, 400, "context_length_exceeded", "%s (--ctx-size)", error->message);
+        break;
+    case PL_ERR_BUSY:
+        refuse(r, 429, "queue_full", "%s (--max-queue)", error->message);
+        break;
+    default:
+        refuse(r, status == PL_ERR_MEMORY ? 503 : 500, NULL, "%s", error->message);
+    }
+    return false;
+}
+
+bool refuse_unless_allocated(refusal *r, bool allocated) {
+    if (!allocated) refuse(r, 503, NULL, "out of memory");
+    return allocated;
+}
+
+bool refusal_is_temporary(const refusal *r) {
+    return r->status == 429 || r->status == 503;
+}
+
+static const char *type_of(int status) {
+    switch (status) {
+    case 401:
+        return "authentication_error";
+    case 403:
+        return "permission_error";
+    case 404:
+        return "not_found_error";
+    case 429:
+        return "rate_limit_error";
+    case 503:
+        return "unavailable_error";
+    default:
+        return status < 500 ? "invalid_request_error" : "server_error";
+    }
+}
+
+static void write_optional(buf *out, const char *key, const char *text) {
+    buf_printf(out, ",\"%s\":", key);
+    if (text && *text)
+        json_write_string(out, text, strlen(text));
+    else
+        buf_puts(out, "null");
+}
+
+void refusal_write(const refusal *r, buf *out) {
+    buf_puts(out, "{\"error\":{\"message\":");
+    json_write_string(out, r->why.message, strlen(r->why.message));
+    write_optional(out, "type", type_of(r->status));
+    write_optional(out, "param", r->param);
+    write_optional(out, "code", r->code);
+    buf_puts(out, "}}");
+}

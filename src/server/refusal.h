@@ -1,0 +1,28 @@
+/* Why a request is not answered. Start from {0}. The first cause given stays, so a reader checks once, at the end. */
+#pragma once
+
+#include "base/buf.h"
+
+typedef struct {
+    int status;       /* HTTP's; 0 while nothing is wrong */
+    const char *code; /* a literal, or NULL */
+    char param[64];   /* the field at fault, or empty */
+    pl_error why;
+} refusal;
+
+void refuse(refusal *r, int status, const char *code, const char *format, ...) PRINTF_LIKE(4);
+
+/* A 400 whose message is the field's name followed by the rest. */
+void refuse_field(refusal *r, const char *field, const char *format, ...) PRINTF_LIKE(3);
+
+/* Takes the outcome of a library call, and returns whether it was PL_OK. */
+bool refuse_unless_ok(refusal *r, pl_status status, const pl_error *error);
+
+/* Returns whether there was memory. */
+bool refuse_unless_allocated(refusal *r, bool allocated);
+
+/* Whether the same request may succeed later, and so is told Retry-After. */
+bool refusal_is_temporary(const refusal *r);
+
+/* Appends OpenAI's envelope. */
+void refusal_write(const refusal *r, buf *out);

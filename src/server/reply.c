@@ -1,0 +1,142 @@
+#include "server/reply.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/mem.h"
+#include "server/random.h"
+
+/* The first choice uses the seed itself, so that it equals the same request with n = 1. The others scramble it, so
+ * that they do not repeat the first choice of a neighbouring seed. */
+static uint64_t seed_of_choice(uint64_t seed, size_t sibling) {
+    if (sibling == 0) return seed;
+    uint64_t mixed = (seed + sibling * 0x9E3779B97F4A7C15u) * 0xD6E8FEB86659FD93u;
+    return (mixed ^ mixed >> 32) >> SEED_SPARE_BITS;
+}
+
+static void submit_choice(reply *r, size_t index, refusal *why) {
+    const query *q = &r->query;
+    size_t sibling = index % q->n;
+    query_prompt *prompt = &q->prompts[index / q->n];
+    reply_choice *c = &r->choices[index];
+    *c = (reply_choice){.index = index, .prompt = prompt, .seed = seed_of_choice(q->options.seed, sibling)};
+
+    pl_request_options options = q->options;
+    options.seed = c->seed;
+    if (sibling) {
+        options.sibling = r->choices[index - sibling].request;
+    } else if (prompt->tokens) {
+        options.tokens = prompt->tokens;
+        options.token_count = prompt->token_count;
+    } else {
+        options.chat = (pl_string){prompt->chat.data, prompt->chat.length};
+        options.text = prompt->text;
+    }
+    pl_error error;
+    pl_status status = pl_request_submit(r->service->engine, &options, &c->request, &error);
+    buf_free(&prompt->chat);
+    if (refuse_unless_ok(why, status, &error) && q->echo) buf_append(&c->text, prompt->text.data, prompt->text.length);
+}
+
+static void submit_choices(reply *r, refusal *why) {
+    size_t count = r->query.prompt_count * r->query.n;
+    r->choices = mem_zalloc(count, sizeof *r->choices);
+    if (!refuse_unless_allocated(why, r->choices)) return;
+    r->choice_count = r->running = count;
+    for (size_t i = 0; i < count && !why->status; i++) submit_choice(r, i, why);
+}
+
+reply *reply_create(const dialect *d, json_t *body, int64_t t_entry_us, const service *s, refusal *why) {
+    reply *r = mem_zalloc(1, sizeof *r);
+    if (refuse_unless_allocated(why, r)) {
+        *r = (reply){.dialect = d, .service = s, .created = time(NULL)};
+        snprintf(r->id, sizeof r->id, "%s%016" PRIx64, d->id_prefix, random_bits());
+        const fields f = {.object = body, .refusal = why};
+        query_read_common(&r->query, &f, s);
+        d->read(&r->query, &f, s);
+        r->query.options.t_entry_us = t_entry_us;
+    }
+    json_decref(body);
+    if (r && !why->status) submit_choices(r, why);
+    if (!why->status) return r;
+    reply_destroy(r);
+    return NULL;
+}
+
+void reply_destroy(reply *r) {
+    if (!r) return;
+    for (size_t i = 0; i < r->choice_count; i++) {
+        reply_choice *c = &r->choices[i];
+        pl_request_release(c->request);
+        buf_free(&c->text);
+        buf_free(&c->reasoning);
+        for (size_t k = 0; k < CHOICE_COLUMNS; k++) buf_free(&c->columns[k]);
+    }
+    mem_free(r->choices);
+    query_free(&r->query);
+    mem_free(r);
+}
+
+void reply_cancel(reply *r) {
+    for (size_t i = 0; i < r->choice_count; i++) pl_request_cancel(r->choices[i].request);
+}
+
+static void count_event(reply *r, reply_choice *c, const pl_event *event, metrics *m) {
+    if (event->kind == PL_EVENT_TOKEN) {
+        if (c->generated++) metrics_observe(&m->inter_token, (double)(event->t_us - c->last_token_us) / 1e6);
+        c->last_token_us = event->t_us;
+    } else if (event->kind == PL_EVENT_DONE) {
+        c->done = event;
+        r->running--;
+        metrics_count_finish(m, event->stats);
+    }
+}
+
+static void take_event(const reply *r, reply_choice *c, const pl_event *event, refusal *why) {
+    if (event->kind != PL_EVENT_DONE) r->dialect->note_token(r, c, event);
+    if (event->kind == PL_EVENT_PROMPT_TOKEN) return;
+    buf_append(&c->text, event->text.data, event->text.length);
+    buf_append(&c->reasoning, event->reasoning.data, event->reasoning.length);
+    if (event->error) refuse(why, 500, NULL, "%s", event->error->message);
+
+    bool failed = c->text.failed || c->reasoning.failed;
+    for (size_t k = 0; k < CHOICE_COLUMNS; k++) failed |= c->columns[k].failed;
+    refuse_unless_allocated(why, !failed);
+}
+
+static void stream_choice(const reply *r, reply_choice *c, buf *out) {
+    if (reply_choice_has_news(c) || !c->opened) r->dialect->write_delta(r, c, out);
+    c->opened = true;
+    buf_truncate(&c->text, 0);
+    buf_truncate(&c->reasoning, 0);
+    for (size_t k = 0; k < CHOICE_COLUMNS; k++) buf_truncate(&c->columns[k], 0);
+    if (c->done) r->dialect->write_finish(r, c, out);
+}
+
+void reply_advance(reply *r, metrics *m, buf *out, size_t room, refusal *why) {
+    for (size_t i = 0; i < r->choice_count; i++) {
+        reply_choice *c = &r->choices[(r->turn + i) % r->choice_count];
+        for (const pl_event *event; !c->done && (event = pl_request_next(c->request, 0));) {
+            count_event(r, c, event, m);
+            if (!out) continue;
+            take_event(r, c, event, why);
+            if (why->status) return;
+            if (!r->query.stream || event->kind == PL_EVENT_PROMPT_TOKEN) continue;
+            stream_choice(r, c, out);
+            if (out->length < room) continue;
+            r->turn = c->index + 1;
+            return;
+        }
+    }
+}
+
+token_totals reply_totals(const reply *r) {
+    token_totals totals = {0};
+    for (size_t i = 0; i < r->choice_count; i++) {
+        const pl_stats *stats = r->choices[i].done->stats;
+        totals.prompt += stats->prompt_tokens;
+        totals.cached += stats->cached_tokens;
+        totals.generated += stats->generated_tokens;
+    }
+    return totals;
+}

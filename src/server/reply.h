@@ -1,0 +1,75 @@
+/* A query being answered: one engine request for each choice, and a dialect that puts their events into words.
+ * A worker creates it; after that only the event loop's thread touches it. */
+#pragma once
+
+#include "server/metrics.h"
+#include "server/query.h"
+
+typedef struct reply reply;
+
+enum { CHOICE_COLUMNS = 4 };
+
+typedef struct {
+    pl_request *request;
+    size_t index;
+    const query_prompt *prompt;
+    uint64_t seed;
+
+    /* What has not been sent. Columns are comma-separated JSON lists that the dialect adds to token by token, so that
+     * a long reply is never formatted all at once. */
+    buf text, reasoning, columns[CHOICE_COLUMNS];
+
+    uint32_t generated;
+    int64_t last_token_us;
+    bool opened;          /* a chunk of it has been streamed */
+    const pl_event *done; /* NULL while it runs */
+
+    struct {
+        size_t prompt_bytes, characters;
+    } position; /* of the next token, for a dialect that reports offsets */
+} reply_choice;
+
+static inline bool reply_choice_has_news(const reply_choice *c) {
+    return c->text.length || c->reasoning.length || c->columns[0].length;
+}
+
+/* A route's way of speaking. Each write_ function that streams appends whole events. */
+typedef struct {
+    const char *id_prefix;
+    void (*read)(query *q, const fields *f, const service *s);
+    void (*note_token)(const reply *r, reply_choice *c, const pl_event *event);
+    void (*write_delta)(const reply *r, const reply_choice *c, buf *out);
+    void (*write_finish)(const reply *r, const reply_choice *c, buf *out); /* r->running is 0 for the last choice */
+    void (*write_whole)(const reply *r, buf *out);
+} dialect;
+
+struct reply {
+    const dialect *dialect;
+    const service *service;
+    query query;
+    char id[48];
+    int64_t created; /* Unix time */
+    reply_choice *choices;
+    size_t choice_count, running;
+    size_t turn; /* the choice to read first, so that a slow reader starves none */
+};
+
+/* Reads the request and submits it. Takes over `body`, and frees it first. NULL with a refusal. */
+reply *reply_create(const dialect *d, json_t *body, int64_t t_entry_us, const service *s, refusal *why);
+
+/* Cancels what still runs. NULL is allowed. */
+void reply_destroy(reply *r);
+
+/* The choices still end with their statistics. */
+void reply_cancel(reply *r);
+
+/* Takes the engine's new events. For a stream it appends chunks to `out`, and stops early once that holds `room` bytes;
+ * with a NULL `out` the events are only counted. A choice that fails is put in `why`. */
+void reply_advance(reply *r, metrics *m, buf *out, size_t room, refusal *why);
+
+typedef struct {
+    uint64_t prompt, cached, generated;
+} token_totals;
+
+/* Over all choices, once none runs. */
+token_totals reply_totals(const reply *r);

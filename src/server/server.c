@@ -1,0 +1,216 @@
+#include "server/server.h"
+
+#include <signal.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+#include "base/mem.h"
+#include "server/listen.h"
+#include "server/routes.h"
+
+enum { JSON_VALUES_BESIDE_PROMPT = 250000 };
+
+/* After the replies have been ended, how long their last bytes may take to reach slow readers. */
+static const double FLUSH_S = 1;
+
+typedef struct {
+    const server_config *config;
+    struct event_base *base;
+    struct event *terminate, *interrupt, *deadline, *engine_news;
+    service service;
+    metrics metrics;
+    router router;
+    bool aborted;
+
+    /* The loader's until on_loaded. */
+    worker_job load_job;
+    server_loader load;
+    void *load_user;
+    pl_engine *engine;
+    pl_status status;
+    pl_error *error;
+    atomic_bool stopping;
+} server;
+
+server_config server_config_defaults(void) {
+    return (server_config){
+        .host = "127.0.0.1",
+        .port = 8080,
+        .max_body_mb = 32,
+        .max_json_depth = JSON_DEFAULT_MAX_DEPTH,
+        .max_connections = 1024,
+        .workers = 4,
+        .timeout_s = 120,
+        .keep_alive_s = 5,
+        .drain_s = 8, /* `docker stop` kills after 10 */
+        .sampling = PL_REQUEST_OPTIONS_INIT,
+    };
+}
+
+/* ---- Stopping ---- */
+
+static void stop_if_drained(void *user) {
+    server *s = user;
+    if (s->router.phase == SERVER_DRAINING && http_server_is_quiet(s->router.http)) event_base_loopbreak(s->base);
+}
+
+static void set_deadline(server *s, double seconds) {
+    struct timeval wait = timeval_of(seconds);
+    event_add(s->deadline, &wait);
+}
+
+static void on_deadline(evutil_socket_t fd, short what, void *user) {
+    (void)fd, (void)what;
+    server *s = user;
+    if (s->aborted) {
+        event_base_loopbreak(s->base);
+        return;
+    }
+    s->aborted = true;
+    refusal why = {0};
+    refuse(&why, 503, "shutting_down", "the server shut down before the reply was complete (--drain-timeout)");
+    calls_abort(&s->router.calls, &why);
+    set_deadline(s, FLUSH_S);
+}
+
+static void on_signal(evutil_socket_t number, short what, void *user) {
+    (void)number, (void)what;
+    server *s = user;
+    if (s->router.phase == SERVER_DRAINING) {
+        set_deadline(s, 0);
+        return;
+    }
+    s->router.phase = SERVER_DRAINING;
+    s->stopping = true;
+    if (!http_server_is_quiet(s->router.http))
+        notice_send(&s->config->log, "draining for up to %g s; signal again to stop now", s->config->drain_s);
+    set_deadline(s, s->config->drain_s);
+    stop_if_drained(s);
+}
+
+/* ---- The model ---- */
+
+static bool keep_loading(void *user, double share) {
+    (void)share;
+    return !((server *)user)->stopping;
+}
+
+static void load_model(void *user) {
+    server *s = user;
+    s->status = s->load(s->load_user, keep_loading, s, &s->engine, s->error);
+}
+
+static void on_engine_news(evutil_socket_t fd, short what, void *user) {
+    (void)what;
+    server *s = user;
+    eventfd_t count;
+    eventfd_read(fd, &count);
+    calls_advance(&s->router.calls);
+}
+
+static void become_ready(server *s) {
+    const pl_engine_info *info = pl_engine_get_info(s->engine);
+    size_t max_values = s->config->max_json_values;
+    s->service.engine = s->engine;
+    s->service.info = info;
+    s->service.max_json_values = max_values ? max_values : (size_t)info->context_size + JSON_VALUES_BESIDE_PROMPT;
+    s->router.phase = SERVER_READY;
+    notice_send(&s->config->log, "ready: %s (%s, %s), %u threads of %s, context %u, pool of %u tokens, %u at once",
+                s->config->model_name, info->architecture, info->weight_type, info->threads, info->cpu_isa,
+                info->context_size, info->kv_tokens, info->max_running);
+}
+
+static void on_loaded(void *user) {
+    server *s = user;
+    if (s->stopping) {
+        if (s->status == PL_ERR_CANCELLED) s->status = PL_OK;
+        return;
+    }
+    if (s->status == PL_OK) {
+        s->engine_news = event_new(s->base, pl_engine_event_fd(s->engine), EV_READ | EV_PERSIST, on_engine_news, s);
+        if (!s->engine_news || event_add(s->engine_news, NULL) != 0) s->status = error_no_memory(s->error);
+    }
+    if (s->status == PL_OK)
+        become_ready(s);
+    else
+        event_base_loopbreak(s->base);
+}
+
+/* ---- Starting ---- */
+
+static void on_request(void *user, http_exchange *exchange) {
+    routes_dispatch(&((server *)user)->router, exchange);
+}
+
+static void on_turned_away(void *user, const char *peer, const refusal *why) {
+    calls_record(&((server *)user)->router.calls, peer, "-", "-", why->status, why->why.message);
+}
+
+static pl_status start_listening(server *s, pl_error *error) {
+    const server_config *config = s->config;
+    const http_options options = {
+        .max_body = (size_t)config->max_body_mb << 20,
+        .max_connections = listen_reserve_descriptors(config->max_connections),
+        .timeout_s = config->timeout_s,
+        .on_request = on_request,
+        .on_turned_away = on_turned_away,
+        .on_quiet = stop_if_drained,
+        .user = s,
+    };
+    if (options.max_connections < config->max_connections)
+        notice_send(&config->log, "the limit on open files leaves room for %u connections, not %u (see ulimit -n)",
+                    options.max_connections, config->max_connections);
+    listening_socket socket;
+    TRY(listen_open(config->host, config->port, &socket, error));
+    TRY(http_server_create(s->base, socket.fd, &options, &s->router.http, error));
+    s->router.loopback = socket.loopback;
+    bool v6 = strchr(config->host, ':');
+    notice_send(&config->log, "listening on http://%s%s%s:%u", v6 ? "[" : "", config->host, v6 ? "]" : "", socket.port);
+    if (!socket.loopback && !config->api_keys)
+        notice_send(&config->log, "whoever can reach this port can use the model; --api-key restricts that");
+    return PL_OK;
+}
+
+static pl_status start(server *s, pl_error *error) {
+    s->base = event_base_new();
+    if (!s->base) return error_no_memory(error);
+    s->terminate = evsignal_new(s->base, SIGTERM, on_signal, s);
+    s->interrupt = evsignal_new(s->base, SIGINT, on_signal, s);
+    s->deadline = evtimer_new(s->base, on_deadline, s);
+    if (!s->terminate || !s->interrupt || !s->deadline || event_add(s->terminate, NULL) != 0 ||
+        event_add(s->interrupt, NULL) != 0)
+        return error_no_memory(error);
+    signal(SIGPIPE, SIG_IGN);
+
+    s->service = (service){.config = s->config, .created = time(NULL)};
+    s->router.calls = (call_set){.service = &s->service, .base = s->base, .metrics = &s->metrics};
+    TRY(workers_create(s->base, s->config->workers, &s->router.calls.workers, error));
+    return start_listening(s, error);
+}
+
+/* Clients go first, which withdraws their jobs; then the workers; then what those had handed to the engine. */
+static void shut_down(server *s) {
+    s->stopping = true;
+    http_server_destroy(s->router.http);
+    workers_destroy(s->router.calls.workers);
+    calls_free(&s->router.calls);
+    if (s->engine_news) event_free(s->engine_news);
+    pl_engine_destroy(s->engine);
+    struct event *events[] = {s->terminate, s->interrupt, s->deadline};
+    for (size_t i = 0; i < COUNT_OF(events); i++)
+        if (events[i]) event_free(events[i]);
+    if (s->base) event_base_free(s->base);
+}
+
+pl_status server_run(const server_config *config, server_loader load, void *user, pl_error *error) {
+    server s = {.config = config, .load = load, .load_user = user, .error = error};
+    s.status = start(&s, error);
+    if (s.status == PL_OK) {
+        s.load_job = (worker_job){.run = load_model, .done = on_loaded, .user = &s};
+        workers_submit(s.router.calls.workers, &s.load_job);
+        event_base_dispatch(s.base);
+    }
+    shut_down(&s);
+    return s.status;
+}
