@@ -51,7 +51,8 @@ static pl_status read_name(const json_t *entry, size_t number, char name[BENCH_N
     for (size_t i = 0; i < json_string_length(label); i++) usable &= (unsigned char)json_string_value(label)[i] >= ' ';
     if (usable && snprintf(name, BENCH_NAME_SIZE, NAME_PREFIX "%s", json_string_value(label)) < BENCH_NAME_SIZE)
         return PL_OK;
-    return error_set(error, PL_ERR_INVALID, "a \"name\" or \"category\" must be one line of 1 to %zu bytes",
+    return error_set(error, PL_ERR_INVALID,
+                     "a \"name\" or \"category\" must be text of 1 to %zu bytes with no control characters",
                      BENCH_NAME_SIZE - sizeof NAME_PREFIX);
 }
 

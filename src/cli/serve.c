@@ -3,12 +3,14 @@
 
 #include "cli/commands.h"
 #include "cli/model_flags.h"
+#include "cli/recipe_flags.h"
 #include "cli/sampling_flags.h"
 #include "cli/text_input.h"
 #include "server/server.h"
 
 typedef struct {
     model_flags model;
+    recipe_flags recipes;
     sampling_flags sampling;
     server_config server;
     buf api_keys, origins, hosts; /* comma-separated */
@@ -122,8 +124,13 @@ static pl_status serve(serve_settings *settings, const local_model *model, pl_er
 int command_serve(int argc, char **argv) {
     serve_settings settings = {.sampling = SAMPLING_FLAGS_INIT, .server = server_config_defaults()};
     const flag_group groups[] = {
-        model_flag_group(&settings.model),  {"Server", server_table, &settings},     {"Limits", limit_table, &settings},
-        engine_flag_group(&settings.model), sampling_flag_group(&settings.sampling), {0},
+        model_flag_group(&settings.model),
+        {"Server", server_table, &settings},
+        {"Limits", limit_table, &settings},
+        engine_flag_group(&settings.model),
+        recipe_flag_group(&settings.recipes),
+        sampling_flag_group(&settings.sampling),
+        {0},
     };
     const flag_syntax syntax = {
         .usage = "serve [-m MODEL] [FLAGS]",
@@ -135,10 +142,13 @@ int command_serve(int argc, char **argv) {
         local_model model = {0};
         pl_error error;
         pl_status status = model_resolve(&settings.model, &model, &error);
+        if (status == PL_OK)
+            status = recipe_flags_apply(&settings.recipes, argc, argv, model.path, &settings.model, &error);
         if (status == PL_OK) status = serve(&settings, &model, &error);
         local_model_free(&model);
         exit_code = cli_exit_code(status, &error);
     }
+    words_free(&settings.recipes.applied);
     sampling_flags_free(&settings.sampling);
     buf_free(&settings.api_keys);
     buf_free(&settings.origins);

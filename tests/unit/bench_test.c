@@ -119,7 +119,7 @@ static void a_bad_prompt_is_named_by_its_line(void **state) {
         {"{\"prompt\": \"a\", \"turns\": [\"b\"]}", "one of"},
         {"{\"prompt\": 3}", "\"prompt\" must be a string"},
         {"{\"messages\": [{\"role\": \"user\"}]}", "message 1 needs"},
-        {"{\"prompt\": \"a\", \"name\": \"x\\ny\"}", "one line"},
+        {"{\"prompt\": \"a\", \"name\": \"x\\ny\"}", "no control characters"},
         {" \n", "no prompts"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

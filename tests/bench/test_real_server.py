@@ -1,0 +1,77 @@
+"""The benchmark and recipes against `paceline serve` on a tiny model."""
+
+import json
+
+import pytest
+from harness import paceline
+from tiny_models import write_model
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return write_model(tmp_path_factory.mktemp("tiny"), "qwen3")
+
+
+def write_recipes(path, *recipes):
+    path.write_text(json.dumps({"version": 1, "recipes": [{"why": "w", "measured": "m"} | r for r in recipes]}))
+    return path
+
+
+def run_bench(bench, model, *flags):
+    outputs = "--json", bench.folder / "out.json", "--log-dir", bench.folder
+    return paceline("bench", "-m", model, "--prompt-reps", 1, "--decode-reps", 1, *outputs, *flags)
+
+
+def test_two_identical_configurations_are_no_different(bench, model):
+    workloads = "--workloads", "prompt,code,turns,pp64,tg8@64", "--concurrency", 3, "--decode-tokens", 16
+    run_bench(bench, model, "--config", "a=-t 1", "--config", "b=-t 1", "--rounds", 2, *workloads)
+    cells = bench.cells("b")
+    assert "needs a context" in cells.pop("prompt")["skipped"]
+    assert {"code", "turns, warm", "pp64", "tg8@64", "tg16x3", "start to first token", "peak memory"} <= set(cells)
+    assert all(len(cell["samples"]) == 2 and cell["verdict"] == "no different" for cell in cells.values())
+    report = bench.report()
+    assert report["configs"][1]["text"] == "same"
+    requests = report["runs"][0]["requests"]
+    cached = [request["stats"]["cached_tokens"] > 0 for request in requests if request["workload"] == "turns"]
+    assert cached == [False, True, True, True, True]
+
+
+def test_serve_applies_the_recipes_that_match_and_explicit_flags_win(bench, model):
+    path = write_recipes(
+        bench.folder / "recipes.json",
+        {
+            "id": "ours",
+            "match": {"architecture": ["qwen3"], "weight_type": ["q8_0"]},
+            "args": ["-c", "300", "-np", "3"],
+        },
+        {"id": "plain", "match": {"isa": ["scalar"], "device": ["cpu"], "drafter": ["none"]}, "args": ["-np=5"]},
+    )
+    extra = {"both": "--cpu-isa scalar", "explicit": "--cpu-isa scalar --ctx-size=200", "off": "--no-recipes"}
+    extra["other"] = "--cpu-isa scalar --quant f32"
+    configs = [f"--config={name}=-t 1 --recipes {path} {flags}" for name, flags in extra.items()]
+    run_bench(bench, model, "--rounds", 1, "--workloads", "none", *configs)
+    settings = {run["config"]: (run["server"]["n_ctx"], run["server"]["total_slots"]) for run in bench.report()["runs"]}
+    assert settings == {"both": (300, 5), "explicit": (200, 5), "off": (4096, 16), "other": (4096, 5)}
+    assert "applied recipe ours: -c 300 -np 3, except -c" in (bench.folder / "explicit-round1.log").read_text()
+    assert "applied recipe" not in (bench.folder / "off-round1.log").read_text()
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"measured": None}, '"measured" must give the measurement'),
+        ({"flags": []}, 'unknown key "flags"'),
+        ({"args": ["--alias", "x"]}, "recipe r: unknown flag --alias"),
+    ],
+)
+def test_a_bad_recipe_stops_start_up(tmp_path, model, change, words):
+    path = write_recipes(tmp_path / "recipes.json", {"id": "r", "match": {}, "args": ["-t", "1"]} | change)
+    assert words in paceline("serve", "-m", model, "--port", 0, "--recipes", path, expect=1, timeout=60).stderr
+
+
+def test_an_emitted_recipe_names_the_model_and_the_machine(bench, model):
+    bench.model, path = model, bench.folder / "recipes.json"
+    bench("--emit-recipe", path, base="", fast="--decode 200")
+    match = json.loads(path.read_text())["recipes"][0]["match"]
+    assert match.pop("isa")[0] in ("scalar", "avx2", "avxvnni", "avx512", "neon")
+    assert match == {"architecture": ["qwen3"], "weight_type": ["q8_0"], "device": ["cpu"], "drafter": ["none"]}
