@@ -123,6 +123,7 @@ static const architecture architectures[] = {
         .roles = ROLES_COMMON | ROLE(POSITION_EMBEDDING),
         .biases = ROLES_NORMS | ROLES_ATTENTION | ROLE(UP) | ROLE(DOWN),
         .fused_qkv = true,
+        .head_has_outliers = true,
         .defaults = {.context = 1024, .norm_epsilon = 1e-5f, .tied = true},
     },
 };

@@ -60,6 +60,7 @@ typedef struct {
     role_set roles;
     role_set biases, optional_biases;
     bool fused_qkv;         /* one stored tensor holds the rows of Q, K and V */
+    bool head_has_outliers; /* a few of its inputs dwarf the rest, which 8-bit blocks would round away */
     bool gguf_interleaves;  /* GGUF puts each row of Q and K beside the one that it rotates with */
     bool gguf_has_divisors; /* llama.cpp reads rope_freqs.weight */
     /* For members that config.json leaves out. Zero means that the value follows from others. */

@@ -70,6 +70,7 @@ static const quant_traits *held_type(binder *b, const tensor_view *view) {
         return quant_traits_of(QUANT_F16);
     }
     bool is_head = role == ROLE_OUTPUT || (role == ROLE_TOKEN_EMBEDDING && b->tied);
+    if (is_head && b->spec->arch->head_has_outliers && quant->block_values > 1) return quant_traits_of(QUANT_F16);
     return is_head && quant->type == QUANT_Q4_0 ? quant_traits_of(QUANT_Q8_0) : quant;
 }
 
