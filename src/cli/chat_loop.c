@@ -6,7 +6,7 @@
 #include "cli/cli.h"
 #include "cli/line_editor.h"
 
-static const char help[] = "Ctrl-C stops a reply, /clear starts afresh, and /exit or Ctrl-D leaves. "
+static const char help[] = "Ctrl-C stops a reply, /clear starts afresh, and /exit or Ctrl-D leaves.\n"
                            "End a line with \\ to add another.\n";
 
 static volatile sig_atomic_t interrupted;

@@ -59,6 +59,18 @@ pl_status text_input_check(const char *name, const char *text, size_t length, pl
         name, (unsigned char)text[valid], line);
 }
 
+/* A lone CR ends a line only in a text with no LF; elsewhere it is content, as in a log with a progress bar. */
+static void unify_line_ends(buf *text) {
+    bool has_lf = strchr(buf_text(text), '\n') != NULL;
+    size_t kept = 0;
+    for (size_t at = 0; at < text->length; at++) {
+        char c = text->data[at];
+        if (c == '\r' && text->data[at + 1] == '\n') continue;
+        text->data[kept++] = c == '\r' && !has_lf ? '\n' : c;
+    }
+    buf_truncate(text, kept);
+}
+
 static pl_status decode(const char *name, buf *text, pl_error *error) {
     for (size_t i = 0; i < COUNT_OF(byte_order_marks); i++) {
         size_t length = byte_order_marks[i].length;
@@ -68,10 +80,7 @@ static pl_status decode(const char *name, buf *text, pl_error *error) {
     }
     if (strncmp(buf_text(text), "\xEF\xBB\xBF", 3) == 0) buf_drop_front(text, 3);
     TRY(text_input_check(name, buf_text(text), text->length, error));
-    size_t kept = 0;
-    for (size_t at = 0; at < text->length; at++)
-        if (text->data[at] != '\r' || text->data[at + 1] != '\n') text->data[kept++] = text->data[at];
-    buf_truncate(text, kept);
+    unify_line_ends(text);
     return PL_OK;
 }
 
