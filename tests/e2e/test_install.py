@@ -1,0 +1,71 @@
+"""Installs the build, and builds the example against that from outside the tree."""
+
+import json
+import re
+import shlex
+import shutil
+import sys
+
+import pytest
+from harness import BUILD, ROOT, run
+from tiny_models import write_model
+
+PROMPT = "Once upon a time"
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    if "PACELINE_SANITIZE:STRING=\n" not in (BUILD / "CMakeCache.txt").read_text():
+        pytest.skip("a library built with sanitizers does not link into a plain program")
+    folder = tmp_path_factory.mktemp("install")
+    run("cmake", "--install", BUILD, "--prefix", folder / "staged")
+    return (folder / "staged").rename(folder / "moved")
+
+
+@pytest.fixture(scope="module")
+def libdir(prefix):
+    return next(prefix.rglob("libpaceline.a")).parent
+
+
+@pytest.fixture(scope="module")
+def check_example(prefix, tmp_path_factory):
+    """Checks that a build of the example prints what the installed command does."""
+    model = write_model(tmp_path_factory.mktemp("model"))
+    wanted = run(prefix / "bin/paceline", "run", "-m", model, "--raw", "--temp", 0, "-n", 32, "--json", PROMPT).stdout
+
+    def check(program, shared, **options):
+        assert run(program, model, PROMPT, **options).stdout == json.loads(wanted)["text"] != ""
+        assert ("libpaceline.so.0" in run("readelf", "-d", program).stdout) == shared
+
+    return check
+
+
+def test_both_libraries_define_the_header_s_functions_and_nothing_else(prefix, libdir):
+    declared = set(re.findall(r"PL_API[^(\n]*\b(pl_\w+)\(", (prefix / "include/paceline/paceline.h").read_text()))
+    for args in (["-D", libdir / "libpaceline.so"], [libdir / "libpaceline.a"]):
+        assert set(re.findall(r"^\w+ \w (\S+)$", run("nm", "-g", "--defined-only", *args).stdout, re.M)) == declared
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_the_example_builds_with_pkg_config(libdir, check_example, tmp_path, shared):
+    query = ["--cflags", "--libs", "paceline", *([] if shared else ["--static"])]
+    flags = run("pkg-config", *query, env={"PKG_CONFIG_PATH": libdir / "pkgconfig"}).stdout
+    flags = flags if shared else flags.replace("-lpaceline", "-l:libpaceline.a")
+    source = shutil.copy(ROOT / "examples/complete.c", tmp_path)
+    run("cc", "-std=c99", "-Wall", "-pedantic", "-Werror", source, *shlex.split(flags), "-o", tmp_path / "complete")
+    check_example(tmp_path / "complete", shared, env={"LD_LIBRARY_PATH": libdir})
+
+
+def test_the_example_builds_with_cmake(prefix, check_example, tmp_path):
+    source = shutil.copytree(ROOT / "examples", tmp_path / "source")
+    run("cmake", "-S", source, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", tmp_path)
+    check_example(tmp_path / "complete", shared=True)
+    check_example(tmp_path / "complete_static", shared=False)
+
+
+def test_the_include_check_catches_an_upward_include(tmp_path):
+    (tmp_path / "kv").mkdir()
+    (tmp_path / "kv/a.c").write_text('#include "base/mem.h"\n#include "kv/a.h"\n#include "engine/engine.h"\n')
+    result = run(sys.executable, ROOT / "scripts/check_includes.py", tmp_path, expect=1)
+    assert result.stderr == f"{tmp_path}/kv/a.c:3: kv may not include engine/\n"
