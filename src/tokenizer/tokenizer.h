@@ -16,8 +16,8 @@ pl_status tokenizer_open(const char *path, tokenizer **out, pl_error *error);
 /* Reads tokenizer.json, and tokenizer_config.json and special_tokens_map.json where they exist. */
 pl_status tokenizer_from_folder(const char *folder, tokenizer **out, pl_error *error);
 
-/* Keeps no pointer into `file`. */
-pl_status tokenizer_from_gguf(const struct gguf_file *file, tokenizer **out, pl_error *error);
+/* Keeps no pointer into `gguf`. */
+pl_status tokenizer_from_gguf(const struct gguf_file *gguf, tokenizer **out, pl_error *error);
 
 /* NULL is allowed. */
 void tokenizer_destroy(tokenizer *t);

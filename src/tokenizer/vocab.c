@@ -83,13 +83,22 @@ pl_status vocab_add(vocab *v, int64_t id, pl_string spelling, token_kind kind, p
     return PL_OK;
 }
 
+/* Most files number tokens in the order of their merges, which spares a search. */
+static pl_token find_result(const vocab *v, pl_string spelling) {
+    pl_token next = v->merge_count ? v->merges[v->merge_count - 1].result + 1 : 0;
+    if ((size_t)next < v->size && v->entries[next].kind == KIND_NORMAL &&
+        text_equals(vocab_spelling(v, next), spelling))
+        return next;
+    return vocab_find(v, spelling.data, spelling.length);
+}
+
 pl_status vocab_add_merge(vocab *v, pl_string left, pl_string right, pl_error *error) {
     buf_truncate(&v->joined, 0);
     buf_append(&v->joined, left.data, left.length);
     buf_append(&v->joined, right.data, right.length);
     if (v->joined.failed) return error_no_memory(error);
     vocab_merge merge = {vocab_find(v, left.data, left.length), vocab_find(v, right.data, right.length),
-                         vocab_find(v, v->joined.data, v->joined.length)};
+                         find_result(v, text_of(&v->joined))};
     if (merge.left == TOKEN_NONE || merge.right == TOKEN_NONE || merge.result == TOKEN_NONE)
         return error_set(error, PL_ERR_FORMAT, "merge %zu needs a token that the vocabulary lacks", v->merge_count);
     /* Otherwise a user's text could reach a control token by merging. */

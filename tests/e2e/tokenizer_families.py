@@ -7,11 +7,13 @@ from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalize
 from tokenizers import pre_tokenizers as pre
 
 CONTROL = ["<unk>", "<s>", "</s>", "<|im_end|>"]
-WORDS = """the The THE then there hello world HelloWorld camelCaseID it's I'LL we've 'Re don't 'ſ 1 22 333 4444 3.14
+WORD_LIST = """
+    the The THE then there hello world HelloWorld camelCaseID it's I'LL we've 'Re don't 'ſ 1 22 333 4444 3.14
     résumé re\u0301sume\u0301 größe İstanbul ǅ нещо Български 你好 世界 こんにちは 한국어 \u1112\u1161\u11ab مرحبا
     नमस्ते កាន់តែ ภาษา ½ ²³ ٣٤ Ⅷ ﬁ Ｆｕｌｌ \u212b a\u0323\u0307\u0301 q\u0307\u0323 \u0344 🦙 👩\u200d👩\u200d👧 ✅ ▁ ▁▁
     ... !? -> // /* {} _ <s> </s> <|im_end|> <|im_ <|endoftext|> <think> </think> [left] [right] [word] [é] <0x41>
-    """.split()
+    """
+WORDS = WORD_LIST.split()
 GAPS = [" "] * 8 + ["", "", "", "  ", "    ", "\n", "\n\n", "\r\n", " \n ", "\t", "\xa0", "\x85", "\u180e", "\u3000"]
 GAPS += ["\u2028", "\x00", "\x04", "\x0b", "\x1c", "\ufeff"]
 # Blocks whose properties are the same in every Unicode version that the libraries on either side carry.
