@@ -69,14 +69,18 @@ static bool normal_form(const normalize_step *step, normalizer_scratch *s, segme
     return true;
 }
 
-/* ASCII is normal already and never combines with what precedes it, so each run of other characters is normalized
- * on its own, with the one character before it. */
+/* ASCII never combines with what precedes it. Nor does U+11A7, which utf8proc 2.8 drops after a Hangul syllable. */
+static bool starts_run(segment text, size_t at) {
+    return !(text.data[at] & 0x80) || (text.length - at >= 3 && memcmp(text.data + at, "\xE1\x86\xA7", 3) == 0);
+}
+
+/* Each run is normalized on its own. One of a single byte is ASCII, and normal already. */
 static pl_status normalize_unicode(const normalize_step *step, normalizer_scratch *s, editor *e, pl_error *error) {
     segment text = e->source;
-    for (size_t end = 0; end < text.length; end++) {
-        if (!(text.data[end] & 0x80)) continue;
-        size_t start = end ? end - 1 : 0;
-        while (end < text.length && text.data[end] & 0x80) end++;
+    for (size_t start = 0, end; start < text.length; start = end) {
+        end = start + 1;
+        while (end < text.length && !starts_run(text, end)) end++;
+        if (end == start + 1) continue;
         pl_string normal;
         if (!normal_form(step, s, segment_slice(text, start, end), &normal)) return error_no_memory(error);
         size_t same = 0;

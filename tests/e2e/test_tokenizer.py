@@ -15,7 +15,16 @@ from tokenizers import pre_tokenizers as pre
 ADD_SPECIAL, PARSE_SPECIAL = 1, 2
 SHOW_CONTROL, TEXT_START = 1, 2
 CONTEXT_LENGTH = 6
-TEXTS = ["re\u0301sume\u0301", "r\u00e9sum\u00e9", "</s>pear", "</s> pear", " ", "a\x04b", *varied_texts(2, 1000)]
+TEXTS = [
+    "re\u0301sume\u0301",
+    "r\u00e9sum\u00e9",
+    "</s>pear",
+    "</s> pear",
+    " ",
+    "a\x04b",
+    "가\u11a7",
+    *varied_texts(2, 1000),
+]
 REAL = {"real-gpt2": "gpt2_model", "real-smollm2": "chat_model"}
 
 
@@ -204,10 +213,10 @@ def test_a_budget_refuses_only_what_does_not_fit(subjects, name):
 
 @pytest.mark.parametrize("name", ["real-gpt2", "real-smollm2", "llama2"])
 def test_one_huge_word_is_refused_without_being_merged(subjects, name):
-    # Merging it would count all of its tokens, of which there are over 30,000.
+    # Merging it would count all of its tokens, which are 40,000 at the least.
     for answer in ask(subjects(name).folder, [{"text": c * 3_000_000, "max_tokens": 4096} for c in "a -"]):
         assert answer["status"] == CONTEXT_LENGTH
-        assert 4096 < answer["at_least"] < 30_000 + 8192
+        assert 4096 < answer["at_least"] < 40_000
 
 
 @pytest.mark.parametrize(
