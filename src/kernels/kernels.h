@@ -10,8 +10,8 @@ enum { ARITHMETIC_VERSION = 1 };
 
 /* Some groups of a packed matrix times one tile of input rows. */
 typedef struct {
-    const uint8_t *weights;
-    size_t groups, blocks;
+    const packed_matrix *matrix;
+    size_t first_group, groups;
     const void *inputs; /* block b of row r is entry b * tile_rows + r; all tile_rows of them are readable */
     uint32_t rows;      /* 1 to tile_rows */
     const float *bias;  /* or NULL */
@@ -50,7 +50,7 @@ typedef struct {
     /* `count` is a multiple of the kind's block. Block b goes to entry b * tile_rows of `out`. */
     void (*prepare_input[INPUT_KINDS])(const float *values, size_t count, void *out);
     void (*matmul[QUANT_TYPE_END])(const matmul_tile *tile);
-    void (*decode_row)(quant_type type, const uint8_t *group, uint32_t lane, size_t cols, float *out);
+    void (*decode_row)(const packed_matrix *matrix, uint32_t row, float *out);
     void (*multiply_panel)(const panel_product *product);
 
     /* Any `count`; `out` may be `in`; `bias` may be NULL. */

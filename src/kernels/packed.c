@@ -6,7 +6,6 @@
 #include "base/mem.h"
 
 #define INLINE static inline __attribute__((always_inline))
-#define BYTES(value) (0x01010101u * (value))
 #define EACH_QUAD(q)                                                                                                   \
     _Pragma("GCC unroll 8") for (int q = 0; (q) < RUN_QUADS; (q)++) /* NOLINT(bugprone-macro-parentheses) */
 
@@ -77,47 +76,57 @@ INLINE void write_run(uint32_t bits, const uint32_t quads[RUN_QUADS], uint8_t *p
     if (bits == 5) put_word(planes + 4 * plane, fifths);
 }
 
-INLINE void write_block(quant_type type, const uint8_t *from, uint8_t *block, size_t lane, size_t lanes) {
+INLINE void write_block(quant_type type, const packed_matrix matrix, size_t block, size_t lane, const uint8_t *from) {
     const packed_format format = packed_format_of(type);
     const file_layout layout = file_layout_of(type);
-    const size_t plane = 4 * lanes;
+    const size_t plane = 4 * matrix.lanes, runs = input_values(format.input) / RUN;
 #pragma GCC unroll 8
-    for (int run = 0; run < (int)input_values(format.input) / RUN; run++) {
+    for (size_t run = 0; run < runs; run++) {
         uint32_t quads[RUN_QUADS];
-        EACH_QUAD(q) quads[q] = file_quad(type, from, run, q);
-        write_run(format.bits, quads, block + run * format.bits * plane + 4 * lane, plane);
+        EACH_QUAD(q) quads[q] = file_quad(type, from, (int)run, q);
+        write_run(format.bits, quads, packed_run(&matrix, block * runs + run, format.bits * plane) + 4 * lane, plane);
     }
-    uint8_t *scales = block + packed_scales_offset(format) * lanes, *halves = block + packed_d_offset(format) * lanes;
+    uint8_t *scales = packed_headers(&matrix) + block * packed_header_bytes(format) * matrix.lanes;
+    uint8_t *halves = scales + packed_d_offset(format) * matrix.lanes;
     for (size_t i = 0; i < (type == QUANT_IQ4_XS ? 1 : format.scale_planes); i++)
         memcpy(scales + i * plane + 4 * lane, from + layout.scales + 4 * i, 4);
     if (type == QUANT_IQ4_XS) memcpy(scales + plane + 2 * lane, from + offsetof(block_iq4_xs, scales_high), 2);
     memcpy(halves + 2 * lane, from + layout.d, 2);
-    if (format.has_min) memcpy(halves + 2 * (lanes + lane), from + layout.d + 2, 2);
+    if (format.has_min) memcpy(halves + 2 * (matrix.lanes + lane), from + layout.d + 2, 2);
 }
 
-INLINE void write_group(quant_type type, const uint8_t *rows, uint32_t count, size_t cols, uint32_t lanes,
-                        uint8_t *group) {
+INLINE void write_floats(size_t size, const packed_matrix matrix, size_t run, size_t lane, const uint8_t *from, size_t count) {
+    uint8_t *planes = packed_run(&matrix, run, RUN * size * matrix.lanes);
+    for (size_t i = 0; i < count; i++) memcpy(planes + (i * matrix.lanes + lane) * size, from + i * size, size);
+}
+
+INLINE void write_group(quant_type type, const packed_matrix matrix, size_t group, const uint8_t *rows) {
     const packed_format format = packed_format_of(type);
-    if (format.input == INPUT_FLOAT) {
-        const size_t size = format.bits / 8;
-        for (size_t col = 0; col < cols; col++)
-            for (size_t lane = 0; lane < count; lane++)
-                memcpy(group + (col * lanes + lane) * size, rows + (lane * cols + col) * size, size);
-        return;
+    const size_t lanes = MIN(matrix.lanes, matrix.rows - group * matrix.lanes);
+    const size_t row_bytes = quant_row_bytes(quant_traits_of(type), matrix.cols);
+    const size_t block_bytes = input_values(format.input) * format.bits / 8 + packed_header_bytes(format);
+    for (size_t b = 0; b < matrix.blocks; b++) {
+        for (size_t lane = 0; lane < lanes; lane++) {
+            const uint8_t *from = rows + lane * row_bytes + b * block_bytes;
+            if (format.input == INPUT_FLOAT)
+                write_floats(format.bits / 8, matrix, group * matrix.blocks + b, lane, from, MIN(RUN, matrix.cols - b * RUN));
+            else
+                write_block(type, matrix, group * matrix.blocks + b, lane, from);
+        }
     }
-    const size_t blocks = cols / input_values(format.input), bytes = packed_block_bytes(format);
-    for (size_t b = 0; b < blocks; b++)
-        for (size_t lane = 0; lane < count; lane++)
-            write_block(type, rows + (lane * blocks + b) * bytes, group + b * bytes * lanes, lane, lanes);
 }
 
-void packed_write_group(quant_type type, const void *rows, uint32_t count, size_t cols, uint32_t lanes, void *group) {
-#define WRITE_AS(name)                                                                                                 \
-    if (type == QUANT_##name) write_group(QUANT_##name, rows, count, cols, lanes, group);
+void packed_write_group(const packed_matrix *matrix, size_t group, const void *rows) {
+#define WRITE_AS(name) if (matrix->type == QUANT_##name) write_group(QUANT_##name, *matrix, group, rows);
     EACH_WEIGHT_TYPE(WRITE_AS)
 }
 
-size_t packed_group_bytes(quant_type type, size_t cols, uint32_t lanes) {
-    packed_format format = packed_format_of(type);
-    return ceil_div(cols, input_values(format.input)) * packed_block_bytes(format) * lanes;
+packed_matrix packed_matrix_plan(quant_type type, uint32_t rows, uint32_t cols, uint32_t lanes) {
+    const packed_format format = packed_format_of(type);
+    packed_matrix matrix = {type, lanes, rows, cols, ceil_div(rows, lanes), .blocks = ceil_div(cols, input_values(format.input))};
+    size_t blocks = matrix.groups * matrix.blocks, runs = blocks * input_values(format.input) / RUN;
+    /* Streams start an eighth of a page apart, so that they use different cache sets and cross pages in turn. */
+    matrix.stream_bytes = round_up(ceil_div(runs, STREAMS) * format.bits * 4 * lanes, 4096) + 4096 / STREAMS;
+    matrix.bytes = STREAMS * matrix.stream_bytes + blocks * packed_header_bytes(format) * lanes;
+    return matrix;
 }

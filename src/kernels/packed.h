@@ -1,17 +1,18 @@
 /* How weights and their inputs lie in memory for the matrix kernels.
  *
- * A matrix is cut into groups of `lanes` outputs, one for each SIMD lane. A group is a row of blocks, and a block is
- * the planes below, in this order. A plane holds one word for each lane.
+ * A matrix is cut into groups of `lanes` outputs, one for each SIMD lane, and a group into runs of 32 inputs. All is
+ * stored in planes, which hold one word for each lane. A run is `bits` planes of 32-bit words, and a word holds a quad:
+ * 4 inputs, a byte each.
  *
- *   codes   for each run of 32 inputs, `bits` planes of 32-bit words. A word holds a quad: 4 inputs, a byte each.
- *             4 bits: plane j has quad 2j in its low nibbles and quad 2j + 1 in its high ones
- *             5 bits: the same, then a plane whose bit q is the fifth bit of quad q
- *             6 bits: twice 3 planes; their low 6 bits are 3 quads, and their top bit pairs make the fourth
- *             8 bits: a plane a quad
- *   scales  in a super block, `scale_planes` planes of 32-bit words
- *   d, m    a plane of halves, and another if the type has an offset
+ *   4 bits  plane j has quad 2j in its low nibbles and quad 2j + 1 in its high ones
+ *   5 bits  the same, then a plane whose bit q is the fifth bit of quad q
+ *   6 bits  twice 3 planes; their low 6 bits are 3 quads, and their top bit pairs make the fourth
+ *   8 bits  a plane a quad
+ *   floats  a plane of weights for each input
  *
- * So a packed matrix is as large as it was in its file. Float types are one plane of weights for each input. */
+ * Successive runs are dealt out to STREAMS regions, because a core reads several sequential streams faster than one.
+ * One more region holds a header for each block: a super block's scales, then a plane of halves for d, and one for m if
+ * the type has it. A packed matrix is as large as it was in its file. */
 #pragma once
 
 #include "quant/blocks.h"
@@ -20,7 +21,9 @@
 #define EACH_WEIGHT_TYPE(X)                                                                                            \
     X(F32) X(F16) X(BF16) X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(Q8_0) X(IQ4_NL) X(Q4_K) X(Q5_K) X(Q6_K) X(IQ4_XS)
 
-enum { RUN = 32, RUN_QUADS = 8, MAX_LANES = 16 };
+#define BYTES(value) (0x01010101u * (value)) /* in each byte of a word */
+
+enum { RUN = 32, RUN_QUADS = 8, MAX_LANES = 16, STREAMS = 8 };
 
 typedef enum { INPUT_FLOAT, INPUT_BLOCK, INPUT_SUPER, INPUT_KINDS } input_kind;
 
@@ -89,20 +92,33 @@ static inline size_t input_bytes(input_kind kind) {
     return kind == INPUT_SUPER ? sizeof(super_input) : kind == INPUT_BLOCK ? sizeof(block_input) : sizeof(float_input);
 }
 
-/* One lane's share of a block: where its scales start, where its d starts, and all of it. */
-static inline size_t packed_scales_offset(packed_format format) {
-    return input_values(format.input) * format.bits / 8;
-}
-
+/* One lane's share of a header: where its d starts, and all of it. */
 static inline size_t packed_d_offset(packed_format format) {
-    return packed_scales_offset(format) + (format.scale_planes == 2 ? 6 : 4 * format.scale_planes);
+    return format.scale_planes == 2 ? 6 : 4 * format.scale_planes;
 }
 
-static inline size_t packed_block_bytes(packed_format format) {
+static inline size_t packed_header_bytes(packed_format format) {
     return packed_d_offset(format) + (format.input == INPUT_FLOAT ? 0 : format.has_min ? 4 : 2);
 }
 
-size_t packed_group_bytes(quant_type type, size_t cols, uint32_t lanes);
+typedef struct {
+    quant_type type;
+    uint32_t lanes, rows, cols;
+    size_t groups, blocks; /* blocks in a group */
+    size_t stream_bytes, bytes;
+    uint8_t *data; /* the caller's: zeroed and aligned to a cache line */
+} packed_matrix;
 
-/* Packs `count` <= lanes rows, as a file holds them, into a zeroed group. */
-void packed_write_group(quant_type type, const void *rows, uint32_t count, size_t cols, uint32_t lanes, void *group);
+packed_matrix packed_matrix_plan(quant_type type, uint32_t rows, uint32_t cols, uint32_t lanes);
+
+/* Runs are counted from the start of the matrix. */
+static inline uint8_t *packed_run(const packed_matrix *matrix, size_t run, size_t run_bytes) {
+    return matrix->data + run % STREAMS * matrix->stream_bytes + run / STREAMS * run_bytes;
+}
+
+static inline uint8_t *packed_headers(const packed_matrix *matrix) {
+    return matrix->data + STREAMS * matrix->stream_bytes;
+}
+
+/* Packs a group from its rows as a file holds them. Threads may write different groups at once. */
+void packed_write_group(const packed_matrix *matrix, size_t group, const void *rows);

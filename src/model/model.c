@@ -39,7 +39,6 @@ static backend_buffer *bind_buffer(binder *b, uint32_t rows, uint32_t cols) {
     return buffer;
 }
 
-/* In the order of use, which a backend may keep in memory. */
 static void bind_layer(binder *b, const layer_tensors *tensors, transformer_layer *layer) {
     layer->attention_norm = bind_norm(b, tensors->attention_norm);
     layer->q = bind_linear(b, tensors->q);

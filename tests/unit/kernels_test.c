@@ -19,7 +19,8 @@ static const quant_type types[] = {EACH_WEIGHT_TYPE(TYPE_ENTRY)};
 
 static struct {
     quant_type type;
-    ALIGNED uint8_t stored[OUTPUTS * COLS * 4], packed[OUTPUTS * COLS * 4];
+    ALIGNED uint8_t stored[OUTPUTS * COLS * 4], space[OUTPUTS * COLS * 5];
+    packed_matrix packed;
     ALIGNED uint8_t inputs[(MAX_ROWS + MAX_TILE) * COLS * 4];
     float x[MAX_ROWS][COLS], bias[OUTPUTS];
 } matrix;
@@ -54,11 +55,10 @@ static size_t tile_bytes(const kernels *k) {
 
 static void lay_out_matrix(const kernels *k) {
     input_kind kind = packed_format_of(matrix.type).input;
-    size_t group_bytes = packed_group_bytes(matrix.type, COLS, k->lanes);
+    matrix.packed = packed_matrix_plan(matrix.type, OUTPUTS, COLS, k->lanes);
+    matrix.packed.data = matrix.space;
     memset(matrix.inputs, 0, sizeof matrix.inputs);
-    for (size_t row = 0; row < OUTPUTS; row += k->lanes)
-        packed_write_group(matrix.type, stored_row(row), k->lanes, COLS, k->lanes,
-                           matrix.packed + row / k->lanes * group_bytes);
+    for (size_t group = 0; group < matrix.packed.groups; group++) packed_write_group(&matrix.packed, group, stored_row(group * k->lanes));
     for (size_t r = 0; r < MAX_ROWS; r++)
         k->prepare_input[kind](matrix.x[r], COLS,
                                matrix.inputs + r / k->tile_rows * tile_bytes(k) + r % k->tile_rows * input_bytes(kind));
@@ -67,7 +67,7 @@ static void lay_out_matrix(const kernels *k) {
 static void multiply(const kernels *k, uint32_t rows, bool add_with_bias, float out[][OUTPUTS]) {
     for (uint32_t r = 0; r < rows; r += k->tile_rows)
         k->matmul[matrix.type](
-            &(matmul_tile){matrix.packed, OUTPUTS / k->lanes, COLS / input_values(packed_format_of(matrix.type).input),
+            &(matmul_tile){&matrix.packed, 0, matrix.packed.groups,
                            matrix.inputs + r / k->tile_rows * tile_bytes(k), MIN(k->tile_rows, rows - r),
                            add_with_bias ? matrix.bias : NULL, out[r], OUTPUTS, add_with_bias});
 }
@@ -134,8 +134,7 @@ static void packed_rows_decode_to_the_stored_weights(void **state) {
             for (uint32_t row = 0; row < OUTPUTS; row++) {
                 float got[COLS], wanted[COLS];
                 quant_traits_of(types[t])->decode(stored_row(row), wanted, COLS);
-                k->decode_row(types[t], matrix.packed + row / k->lanes * packed_group_bytes(types[t], COLS, k->lanes),
-                              row % k->lanes, COLS, got);
+                k->decode_row(&matrix.packed, row, got);
                 for (size_t col = 0; col < COLS; col++) assert_true(got[col] == wanted[col]);
             }
         }

@@ -18,20 +18,16 @@ static uint32_t position_of(const batch *rows, uint32_t row) {
     return span->position + row - span->first_row;
 }
 
-static void read_matrix_row(const kernels *k, const backend_matrix *matrix, uint32_t row, float *out) {
-    k->decode_row(matrix->type, matrix->data + row / k->lanes * matrix->group_bytes, row % k->lanes, matrix->cols, out);
-}
-
 static void embed_row(void *context, uint32_t row, uint32_t thread) {
     const row_job *job = context;
     const backend_op *op = job->op;
     const kernels *k = job->cpu->kernels;
     float *out = buffer_row(op->outs[0], row), *positional = cpu_thread_space(job->cpu, thread);
     size_t cols = op->outs[0]->cols;
-    read_matrix_row(k, op->linears[0].matrix, (uint32_t)op->batch->tokens[row], out);
+    k->decode_row(&op->linears[0].matrix->packed, (uint32_t)op->batch->tokens[row], out);
     memset(out + cols, 0, (round_up(cols, RUN) - cols) * sizeof *out); /* sums into the padding may have left a NaN */
     if (!op->linears[1].matrix) return;
-    read_matrix_row(k, op->linears[1].matrix, position_of(op->batch, row), positional);
+    k->decode_row(&op->linears[1].matrix->packed, position_of(op->batch, row), positional);
     k->blend(out, 1, positional, 1, cols);
 }
 

@@ -55,11 +55,11 @@ static void prepare_tile(void *context, uint32_t tile, uint32_t thread) {
 static void multiply(const project_job *job, const backend_linear *linear, size_t first_group, uint32_t tile,
                      matmul_tile product) {
     const backend_matrix *matrix = linear->matrix;
-    product.weights = matrix->data + first_group * matrix->group_bytes;
-    product.blocks = input_blocks(job, matrix->input);
+    product.matrix = &matrix->packed;
+    product.first_group = first_group;
     product.inputs = job->cpu->inputs[matrix->input].data + tile * tile_bytes(job, matrix->input);
     product.bias = linear->bias ? linear->bias->values + first_group * job->cpu->kernels->lanes : NULL;
-    job->cpu->kernels->matmul[matrix->type](&product);
+    job->cpu->kernels->matmul[matrix->packed.type](&product);
 }
 
 static void activate(const project_job *job, size_t first_group, uint32_t tile, const matmul_tile *up,
@@ -86,7 +86,7 @@ static void multiply_panel(void *context, uint32_t task, uint32_t thread) {
 
     for (uint32_t tile = first_tile; tile < MIN(job->tiles, first_tile + job->tiles_per_task); tile++) {
         matmul_tile product = {
-            .groups = MIN(job->panel_groups[which], op->linears[which].matrix->groups - first_group),
+            .groups = MIN(job->panel_groups[which], op->linears[which].matrix->packed.groups - first_group),
             .rows = rows_in_tile(job, tile),
             .out = buffer_row(op->outs[which], tile * k->tile_rows) + first_group * k->lanes,
             .out_stride = op->outs[which]->stride,
@@ -103,12 +103,12 @@ static uint32_t plan_tasks(project_job *job) {
     size_t wanted = (size_t)pool_threads(job->cpu->pool) * TASKS_PER_THREAD, groups = 0, panels = 0;
     size_t panel_bytes = job->tiles == 1 ? STREAM_PANEL_BYTES : REUSE_PANEL_BYTES;
     if (op->kind == OP_ACTIVATE && op->linears[1].matrix) panel_bytes /= 2;
-    for (uint32_t i = 0; i < job->outputs; i++) groups += op->linears[i].matrix->groups;
+    for (uint32_t i = 0; i < job->outputs; i++) groups += op->linears[i].matrix->packed.groups;
     for (uint32_t i = 0; i < job->outputs; i++) {
         const backend_matrix *matrix = op->linears[i].matrix;
         size_t fitting = panel_bytes / matrix->group_bytes;
         job->panel_groups[i] = (uint32_t)MAX(1, MIN(fitting, groups / wanted));
-        job->panels[i] = (uint32_t)ceil_div(matrix->groups, job->panel_groups[i]);
+        job->panels[i] = (uint32_t)ceil_div(matrix->packed.groups, job->panel_groups[i]);
         panels += job->panels[i];
     }
     job->tiles_per_task = (uint32_t)ceil_div(job->tiles, ceil_div(wanted * 4, MAX(panels, 1)));

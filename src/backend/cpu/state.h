@@ -3,13 +3,10 @@
 
 #include "backend/cpu/cpu.h"
 
-/* Packed as kernels/packed.h describes. */
 struct backend_matrix {
-    quant_type type;
+    packed_matrix packed;
     input_kind input;
-    uint32_t rows, cols, groups;
     size_t group_bytes;
-    uint8_t *data;
 };
 
 /* Vectors and buffer rows are followed by zeros up to a whole run, so kernels need no tails. */
@@ -52,8 +49,7 @@ typedef struct {
     bool out_of_memory;
 } cpu_backend;
 
-/* Zeroed memory, aligned to a cache line, until the backend is destroyed. Successive requests lie side by side, so a
- * prefetch that runs off one matrix lands in the next. */
+/* Zeroed memory, aligned to a cache line, until the backend is destroyed. Requests share huge pages. */
 void *cpu_allocate(cpu_backend *cpu, size_t bytes);
 
 /* A mapping of its own, until the backend is destroyed. */

@@ -9,7 +9,7 @@ enum { READ_BYTES = 128 << 10 };
 typedef struct {
     const cpu_backend *cpu;
     const weight_tensor *tensor;
-    const backend_matrix *matrix;
+    const packed_matrix *matrix;
     uint32_t groups_per_task;
     atomic_bool failed;
     pl_error error; /* written by whoever sets `failed` */
@@ -18,7 +18,7 @@ typedef struct {
 static void load_groups(void *context, uint32_t task, uint32_t thread) {
     load_job *job = context;
     if (atomic_load(&job->failed)) return;
-    const backend_matrix *matrix = job->matrix;
+    const packed_matrix *matrix = job->matrix;
     uint32_t lanes = job->cpu->kernels->lanes, first = task * job->groups_per_task * lanes;
     uint32_t count = MIN(job->groups_per_task * lanes, matrix->rows - first);
     uint8_t *rows = cpu_thread_space(job->cpu, thread);
@@ -28,31 +28,22 @@ static void load_groups(void *context, uint32_t task, uint32_t thread) {
         return;
     }
     size_t row_bytes = quant_row_bytes(job->tensor->traits, matrix->cols);
-    for (uint32_t row = 0; row < count; row += lanes)
-        packed_write_group(matrix->type, rows + row * row_bytes, MIN(lanes, count - row), matrix->cols, lanes,
-                           matrix->data + (first + row) / lanes * matrix->group_bytes);
+    for (uint32_t row = 0; row < count; row += lanes) packed_write_group(matrix, (first + row) / lanes, rows + row * row_bytes);
 }
 
 pl_status cpu_load_matrix(backend *self, const weight_tensor *tensor, const backend_matrix **out, pl_error *error) {
     cpu_backend *cpu = (cpu_backend *)self;
     backend_matrix *matrix = cpu_allocate(cpu, sizeof *matrix);
     if (!matrix) return error_no_memory(error);
-    quant_type type = tensor->traits->type;
-    *matrix = (backend_matrix){
-        .type = type,
-        .input = packed_format_of(type).input,
-        .rows = tensor->rows,
-        .cols = tensor->cols,
-        .groups = (uint32_t)ceil_div(tensor->rows, cpu->kernels->lanes),
-        .group_bytes = packed_group_bytes(type, tensor->cols, cpu->kernels->lanes),
-    };
-    load_job job = {.cpu = cpu, .tensor = tensor, .matrix = matrix};
-    job.groups_per_task = (uint32_t)ceil_div(READ_BYTES, matrix->group_bytes);
-    matrix->data = cpu_allocate(cpu, matrix->groups * matrix->group_bytes);
-    if (!matrix->data || !cpu_reserve_per_thread(cpu, job.groups_per_task * matrix->group_bytes))
-        return error_no_memory(error);
+    packed_matrix *packed = &matrix->packed;
+    *packed = packed_matrix_plan(tensor->traits->type, tensor->rows, tensor->cols, cpu->kernels->lanes);
+    packed->data = cpu_allocate(cpu, packed->bytes);
+    matrix->input = packed_format_of(packed->type).input;
+    matrix->group_bytes = quant_row_bytes(tensor->traits, tensor->cols) * packed->lanes;
 
-    pool_for(cpu->pool, (uint32_t)ceil_div(matrix->groups, job.groups_per_task), load_groups, &job);
+    load_job job = {cpu, tensor, packed, .groups_per_task = (uint32_t)ceil_div(READ_BYTES, matrix->group_bytes)};
+    if (!packed->data || !cpu_reserve_per_thread(cpu, job.groups_per_task * matrix->group_bytes)) return error_no_memory(error);
+    pool_for(cpu->pool, (uint32_t)ceil_div(packed->groups, job.groups_per_task), load_groups, &job);
     if (job.failed) return error_set(error, job.error.status, "%s", job.error.message);
     *out = matrix;
     return PL_OK;
