@@ -21,7 +21,7 @@ typedef struct {
 } matmul_tile;
 
 /* Attention works on panels of 32 x 32 values: keys as [dimension][position], values as [position][dimension]. */
-enum { PANEL = 32 };
+enum { PANEL = 32, PANEL_PREFETCHES = 4 };
 
 typedef struct {
     int8_t q[PANEL][PANEL];
@@ -34,7 +34,7 @@ typedef enum { PANEL_F16, PANEL_Q8_KEYS, PANEL_Q8_VALUES } panel_kind;
 typedef struct {
     panel_kind kind;
     const void *panel;
-    const void *upcoming; /* a panel to prefetch */
+    const void *upcoming[PANEL_PREFETCHES]; /* that share of a panel is prefetched at each */
     uint32_t first, end;
     const float *a;
     float *out;

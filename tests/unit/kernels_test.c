@@ -296,7 +296,7 @@ static void special_values_are_handled(void **state) {
 static void run_panel(const kernels *k, panel_kind kind, uint32_t rows, uint32_t first, uint32_t end, float *out) {
     const void *panel = kind == PANEL_F16 ? (void *)halves : (void *)&q8;
     k->multiply_panel(
-        &(panel_product){kind, panel, panel, first, end, b, out, PANEL + 3, PANEL, rows, .fresh = first == 0});
+        &(panel_product){kind, panel, {panel, panel, panel, panel}, first, end, b, out, PANEL + 3, PANEL, rows, .fresh = first == 0});
 }
 
 static void panel_products_equal_a_chain_of_fused_adds(void **state) {

@@ -12,7 +12,7 @@ enum {
     SEGMENT = 256,
     SCORE_STRIDE = SEGMENT + 16, /* keeps the rows of scores out of each other's cache sets */
     BLOCK_QUERIES = 48,          /* that share one reading of the panels */
-    PREFETCH_PANELS = 2,
+    PREFETCH_BATCH = 2 * PANEL_PREFETCHES,
     MAX_SEGMENT_PANELS = 2 * (SEGMENT / PAGE_TOKENS) * (CONFIG_MAX_HEAD_DIM / PANEL),
     SPLIT_MAX_ROWS = 8,
     SPLIT_TASKS_PER_THREAD = 4,
@@ -72,21 +72,49 @@ static float *query_in(const attend_job *job, const backend_buffer *buffer, cons
     return buffer_row(buffer, item->first_row + query / job->sharing) + query_head * job->kv->shape.head_dim;
 }
 
-/* Lists a segment's panels in the order they are read, keys then values, and then a few that come after. */
-static void list_panels(const attend_job *job, const attention_item *item, uint32_t head, range seen,
-                        const uint8_t **list) {
+/* A segment's panels in the order they are read, keys then values, followed by those likely to be read next. */
+typedef struct {
+    const uint8_t *panels[MAX_SEGMENT_PANELS + 2 * PREFETCH_BATCH];
+    size_t count, next;
+} panel_list;
+
+static void list_panels(const attend_job *job, const attention_item *item, uint32_t head, range seen, size_t limit,
+                        panel_list *list) {
     const backend_kv *kv = job->kv;
-    uint32_t last_page = (seen.end - 1) / PAGE_TOKENS, layer = job->op->layer;
     for (size_t half = 0; half < 2; half++) {
-        for (uint32_t page = seen.first / PAGE_TOKENS; page <= last_page; page++) {
-            const uint8_t *panels = kv_head_panels(kv, item->pages[page], layer, head);
-            for (size_t i = 0; i < kv->panels; i++) *list++ = panels + (half * kv->panels + i) * kv->panel_bytes;
+        for (uint32_t page = seen.first / PAGE_TOKENS; page * PAGE_TOKENS < seen.end && list->count < limit; page++) {
+            const uint8_t *panels = kv_head_panels(kv, item->pages[page], job->op->layer, head);
+            for (size_t i = 0; i < kv->panels && list->count < limit; i++)
+                list->panels[list->count++] = panels + (half * kv->panels + i) * kv->panel_bytes;
         }
     }
-    bool more = seen.end < item->position + item->rows;
-    const uint8_t *next = more ? kv_head_panels(kv, item->pages[last_page + 1], layer, head)
-                               : kv_head_panels(kv, item->pages[0], layer, MIN(head + 1, kv->shape.kv_heads - 1));
-    for (size_t i = 0; i < PREFETCH_PANELS; i++) *list++ = next + i * kv->panel_bytes;
+}
+
+static range seen_in_segment(const attend_job *job, const attention_item *item, uint32_t segment) {
+    return overlap((range){segment * SEGMENT, (segment + 1) * SEGMENT}, visible(job, item->position, item->rows));
+}
+
+static void list_segment(const attend_job *job, const attention_item *item, uint32_t head, uint32_t segment,
+                         panel_list *list) {
+    list->count = list->next = 0;
+    list_panels(job, item, head, seen_in_segment(job, item, segment), MAX_SEGMENT_PANELS, list);
+    for (size_t limit = list->count + 2 * PREFETCH_BATCH; list->count < limit;) {
+        if (++segment == item->end_segment) {
+            if (++item == job->items + job->item_count) item = job->items, head = (head + 1) % job->kv->shape.kv_heads;
+            segment = item->first_segment;
+        }
+        list_panels(job, item, head, seen_in_segment(job, item, segment), limit, list);
+    }
+}
+
+/* While one batch of panels is multiplied the next is prefetched, in several streams, which is faster than in one. */
+static void multiply_next_panel(const attend_job *job, panel_list *list, panel_product *product) {
+    const uint8_t *const *upcoming = list->panels + (list->next / PREFETCH_BATCH + 1) * PREFETCH_BATCH;
+    size_t turn = list->next % PREFETCH_BATCH, share = job->kv->panel_bytes / PANEL_PREFETCHES;
+    for (size_t i = 0; i < PANEL_PREFETCHES; i++)
+        product->upcoming[i] = upcoming[2 * i + turn / PANEL_PREFETCHES] + turn % PANEL_PREFETCHES * share;
+    product->panel = list->panels[list->next++];
+    job->cpu->kernels->multiply_panel(product);
 }
 
 /* Turns a query's scores into weights, which are zero at positions that only its neighbours see. */
@@ -108,12 +136,10 @@ static void weigh(const attend_job *job, range own, range seen, float *scores, s
 static void attend_segment(const attend_job *job, const attention_item *item, uint32_t head, uint32_t segment,
                            const float *queries, float *scores, softmax_part *parts) {
     const backend_kv *kv = job->kv;
-    const kernels *k = job->cpu->kernels;
-    range all = {segment * SEGMENT, (segment + 1) * SEGMENT};
-    range seen = overlap(all, visible(job, item->position, item->rows));
+    range all = {segment * SEGMENT, (segment + 1) * SEGMENT}, seen = seen_in_segment(job, item, segment);
     uint32_t first_start = seen.first / PAGE_TOKENS * PAGE_TOKENS;
-    const uint8_t *list[MAX_SEGMENT_PANELS + PREFETCH_PANELS], **panel = list;
-    list_panels(job, item, head, seen, list);
+    panel_list list;
+    list_segment(job, item, head, segment, &list);
 
     panel_product product = {.kind = kv->shape.type == KV_F16 ? PANEL_F16 : PANEL_Q8_KEYS,
                              .rows = item->rows * job->sharing,
@@ -121,12 +147,11 @@ static void attend_segment(const attend_job *job, const attention_item *item, ui
                              .out_stride = SCORE_STRIDE};
     for (uint32_t start = first_start; start < seen.end; start += PAGE_TOKENS) {
         product.out = scores + (start - all.first);
-        for (uint32_t dim = 0; dim < kv->shape.head_dim; dim += PANEL, panel++) {
-            product.panel = panel[0], product.upcoming = panel[PREFETCH_PANELS];
+        for (uint32_t dim = 0; dim < kv->shape.head_dim; dim += PANEL) {
             product.a = queries + dim;
             product.end = MIN(PANEL, kv->shape.head_dim - dim);
             product.fresh = dim == 0;
-            k->multiply_panel(&product);
+            multiply_next_panel(job, &list, &product);
         }
     }
 
@@ -142,10 +167,9 @@ static void attend_segment(const attend_job *job, const attention_item *item, ui
         product.first = MAX(start, seen.first) - start;
         product.end = MIN(PAGE_TOKENS, seen.end - start);
         product.fresh = start == first_start;
-        for (uint32_t dim = 0; dim < kv->shape.head_dim; dim += PANEL, panel++) {
-            product.panel = panel[0], product.upcoming = panel[PREFETCH_PANELS];
+        for (uint32_t dim = 0; dim < kv->shape.head_dim; dim += PANEL) {
             product.out = parts->values + dim;
-            k->multiply_panel(&product);
+            multiply_next_panel(job, &list, &product);
         }
     }
 }

@@ -9,19 +9,19 @@ INLINE vi dot_pair(vi total, vs halves, const int16_t pair[2]) {
     return total + (vi)_mm256_madd_epi16((__m256i)halves, splat_word(pair));
 }
 
-INLINE vi dot_quad(vi partial, vu codes, const int8_t *inputs, int quad) {
-    __m256i sum =
-        _mm256_add_epi16((__m256i)partial, _mm256_maddubs_epi16((__m256i)codes, splat_word(inputs + 4 * quad)));
-    __asm__("" : "+x"(sum)); /* or gcc regroups the additions and runs out of registers */
-    return (vi)sum;
+INLINE vi dot_first_quad(vu codes, const int8_t *inputs, int quad) {
+    return (vi)_mm256_maddubs_epi16((__m256i)codes, splat_word(inputs + 4 * quad));
 }
 
-INLINE vi dot_add(vi total, vi partial) {
-    return total + (vi)_mm256_madd_epi16((__m256i)partial, _mm256_set1_epi16(1));
+INLINE vi dot_quad(vi partial, vu codes, const int8_t *inputs, int quad) {
+    vi products = dot_first_quad(codes, inputs, quad);
+    __asm__("vpaddw %1, %0, %0" : "+x"(partial) : "x"(products)); /* or gcc regroups the additions, and spills */
+    return partial;
 }
 
 INLINE vi dot_add_scaled(vi total, vi partial, vi scale, bool small) {
     (void)small;
+    if (__builtin_constant_p(scale[0])) return total + (vi)_mm256_madd_epi16((__m256i)partial, _mm256_set1_epi16((int16_t)scale[0]));
     const vu low_half_twice = (vu){0, 4, 8, 12, 0, 4, 8, 12} * 0x01010101u + 0x01000100u;
     return total +
            (vi)_mm256_madd_epi16((__m256i)partial, _mm256_shuffle_epi8((__m256i)scale, (__m256i)low_half_twice));

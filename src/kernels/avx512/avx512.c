@@ -57,14 +57,16 @@ INLINE vi dot_pair(vi total, vs halves, const int16_t pair[2]) {
     return (vi)_mm512_dpwssd_epi32((__m512i)total, (__m512i)halves, _mm512_set1_epi32(word_at(pair)));
 }
 
+INLINE vi dot_first_quad(vu codes, const int8_t *inputs, int quad) {
+    vi zero;
+    __asm__ volatile("vpxord %x0, %x0, %x0" : "=v"(zero)); /* free, unlike the copies of one zero that gcc would make */
+    return dot_quad(zero, codes, inputs, quad);
+}
+
 INLINE vi dot_quad(vi partial, vu codes, const int8_t *inputs, int quad) {
     /* gcc does not fold the broadcast into the instruction, and copies the sum around it. */
     __asm__("vpdpbusd %2%{1to16%}, %1, %0" : "+v"(partial) : "v"(codes), "m"(*(const int8_t(*)[4])(inputs + 4 * quad)));
     return partial;
-}
-
-INLINE vi dot_add(vi total, vi partial) {
-    return total + partial;
 }
 
 /* A small partial sum fits its lane's low half, and the scale's high half is zero. */

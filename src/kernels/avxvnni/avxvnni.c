@@ -9,12 +9,12 @@ INLINE vi dot_pair(vi total, vs halves, const int16_t pair[2]) {
     return (vi)_mm256_dpwssd_avx_epi32((__m256i)total, (__m256i)halves, splat_word(pair));
 }
 
-INLINE vi dot_quad(vi partial, vu codes, const int8_t *inputs, int quad) {
-    return (vi)_mm256_dpbusd_avx_epi32((__m256i)partial, (__m256i)codes, splat_word(inputs + 4 * quad));
+INLINE vi dot_first_quad(vu codes, const int8_t *inputs, int quad) {
+    return dot_quad((vi){0}, codes, inputs, quad);
 }
 
-INLINE vi dot_add(vi total, vi partial) {
-    return total + partial;
+INLINE vi dot_quad(vi partial, vu codes, const int8_t *inputs, int quad) {
+    return (vi)_mm256_dpbusd_avx_epi32((__m256i)partial, (__m256i)codes, splat_word(inputs + 4 * quad));
 }
 
 /* A small partial sum fits its lane's low half, and the scale's high half is zero. */

@@ -33,24 +33,33 @@ INLINE vu quad_digit(packed_format format, const uint8_t *run, int quad, int dig
     return vu_lookup(codes, table);
 }
 
+INLINE void dot_into(packed_format format, const uint8_t *run, int first, int count, int digit, const int8_t *inputs,
+                     const int rows, bool fresh, vi *partials) {
+    UNROLLED for (int quad = first; quad < first + count; quad++) {
+        vu codes = quad_digit(format, run, quad, digit);
+        EACH_ROW(r) {
+            const int8_t *row = inputs + r * input_bytes(format.input);
+            partials[r] = fresh && quad == first ? dot_first_quad(codes, row, quad) : dot_quad(partials[r], codes, row, quad);
+        }
+    }
+}
+
 /* totals[r] += scale * (quads `first` to first + count - 1 of a run, times row r's inputs). No scale means 1. */
 INLINE void dot_quads(packed_format format, const uint8_t *run, int first, int count, const vi *scale,
                       const int8_t *inputs, const int rows, vi *totals) {
+    if (!scale && CODE_BITS == 8) {
+        dot_into(format, run, first, count, 0, inputs, rows, false, totals);
+        return;
+    }
     bool small = format.bits == 4 && format.has_min && scale;
     int step = MIN(count, small ? SMALL_QUADS : DOT_QUADS(digit_bits(format)));
     UNROLLED for (int digit = 0; digit <= (int)needs_two_digits(format); digit++) {
+        if (digit) __asm__("" : "+r"(inputs), "+r"(run)); /* reading them again beats spilling them */
         UNROLLED for (int start = first; start < first + count; start += step) {
             vi partials[TILE_ROWS];
-            EACH_ROW(r) partials[r] = (vi){0};
-            UNROLLED for (int quad = start; quad < start + step; quad++) {
-                vu codes = quad_digit(format, run, quad, digit);
-                EACH_ROW(r) partials[r] = dot_quad(partials[r], codes, inputs + r * input_bytes(format.input), quad);
-            }
+            dot_into(format, run, start, step, digit, inputs, rows, true, partials);
             vi factor = (scale ? *scale : vi_splat(1)) * (digit ? 16 : 1);
-            EACH_ROW(r) {
-                totals[r] = scale || digit ? dot_add_scaled(totals[r], partials[r], factor, small)
-                                           : dot_add(totals[r], partials[r]);
-            }
+            EACH_ROW(r) totals[r] = dot_add_scaled(totals[r], partials[r], factor, small);
         }
     }
 }

@@ -10,13 +10,16 @@ enum {
     PANEL_ROWS = PANEL_SUMS / NARROW,
 };
 
+INLINE void prefetch_upcoming(const panel_product *p, size_t k, size_t row_bytes) {
+    __builtin_prefetch((const char *)p->upcoming[k % PANEL_PREFETCHES] + k / PANEL_PREFETCHES * row_bytes);
+}
+
 /* `rows` rows from `row`, by `width` vectors from `column`, of a panel of halves or of floats. */
 INLINE void panel_tile(const panel_product *p, const void *panel, bool halves, size_t row, const int rows, int column,
                        const int width) {
     const float *a = p->a + row * p->a_stride;
     float *out = p->out + row * p->out_stride + column;
     const size_t a_stride = p->a_stride, out_stride = p->out_stride;
-    const char *upcoming = p->upcoming;
     vf sums[PANEL_ROWS][WIDE];
     UNROLLED for (int r = 0; r < rows; r++) {
         UNROLLED for (int v = 0; v < width; v++) sums[r][v] =
@@ -25,7 +28,7 @@ INLINE void panel_tile(const panel_product *p, const void *panel, bool halves, s
     for (size_t k = p->first, end = p->end; k < end; k++) {
         vf b[WIDE];
         size_t at = k * PANEL + column;
-        if (halves) __builtin_prefetch(upcoming + 2 * at, 0, 2);
+        if (halves) prefetch_upcoming(p, k, 2 * PANEL);
         UNROLLED for (int v = 0; v < width; v++, at += LANES) b[v] =
             halves ? vf_load_half((const uint16_t *)panel + at) : vf_load((const float *)panel + at);
         UNROLLED for (int r = 0; r < rows; r++) {
@@ -62,7 +65,7 @@ INLINE void widen_panel(const panel_product *p, panel_kind kind, float *out) {
     if (kind != PANEL_F16)
         for (int i = 0; i < PANEL; i += LANES) vf_store(scales + i, vf_load_half(q8->scales + i));
     for (size_t k = p->first; k < p->end; k++) {
-        __builtin_prefetch((const char *)p->upcoming + k * (kind == PANEL_F16 ? 2 * PANEL : PANEL + 2), 0, 2);
+        prefetch_upcoming(p, k, kind == PANEL_F16 ? 2 * PANEL : PANEL + 2);
         UNROLLED for (size_t j = 0; j < PANEL; j += LANES) {
             vf values = kind == PANEL_F16 ? vf_load_half((const uint16_t *)p->panel + k * PANEL + j)
                                           : vf_from_int(vi_load_i8(&q8->q[k][j])) *

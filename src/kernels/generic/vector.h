@@ -51,13 +51,13 @@ INLINE vu vu_lookup(vu indices, const uint8_t table[16]);
 /* total + the products of each lane's two 16-bit halves with `pair`. */
 INLINE vi dot_pair(vi total, vs halves, const int16_t pair[2]);
 
-/* Adds each lane's 4 codes times quad number `quad` of `inputs` to a partial sum, which starts from zero and whose form
- * is the instruction set's own. */
+/* Each lane's 4 codes times quad number `quad` of `inputs`, as a partial sum or added to one. Where CODE_BITS is 8 a
+ * partial sum is a plain word; elsewhere its form is the instruction set's own. */
+INLINE vi dot_first_quad(vu codes, const int8_t *inputs, int quad);
 INLINE vi dot_quad(vi partial, vu codes, const int8_t *inputs, int quad);
 
-/* total + partial, and total + partial * scale. `small` says that the partial sum is of SMALL_QUADS of nibbles at most,
- * and that the scale is not negative. */
-INLINE vi dot_add(vi total, vi partial);
+/* total + partial * scale. `small` says that the partial sum is of SMALL_QUADS of nibbles at most, and that the scale is
+ * not negative. */
 INLINE vi dot_add_scaled(vi total, vi partial, vi scale, bool small);
 
 /* ---- Built on them ---- */

@@ -59,13 +59,13 @@ INLINE vi dot_pair(vi total, vs halves, const int16_t pair[2]) {
     return total + (halves[0] * pair[0] + halves[1] * pair[1]);
 }
 
+INLINE vi dot_first_quad(vu codes, const int8_t *inputs, int quad) {
+    return dot_quad((vi){0}, codes, inputs, quad);
+}
+
 INLINE vi dot_quad(vi partial, vu codes, const int8_t *inputs, int quad) {
     UNROLLED for (int i = 0; i < 4; i++) partial += (int32_t)(codes[0] >> 8 * i & 255) * inputs[4 * quad + i];
     return partial;
-}
-
-INLINE vi dot_add(vi total, vi partial) {
-    return total + partial;
 }
 
 INLINE vi dot_add_scaled(vi total, vi partial, vi scale, bool small) {
