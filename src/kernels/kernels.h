@@ -45,7 +45,7 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    uint32_t lanes, tile_rows;
+    uint32_t lanes, tile_rows; /* lanes: outputs in a packed group; it divides RUN */
 
     /* `count` is a multiple of the kind's block. Block b goes to entry b * tile_rows of `out`. */
     void (*prepare_input[INPUT_KINDS])(const float *values, size_t count, void *out);

@@ -23,7 +23,7 @@
 
 #define BYTES(value) (0x01010101u * (value)) /* in each byte of a word */
 
-enum { RUN = 32, RUN_QUADS = 8, MAX_LANES = 16, STREAMS = 8 };
+enum { RUN = 32, RUN_QUADS = 8, STREAMS = 8 };
 
 typedef enum { INPUT_FLOAT, INPUT_BLOCK, INPUT_SUPER, INPUT_KINDS } input_kind;
 

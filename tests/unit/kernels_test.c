@@ -10,7 +10,7 @@
 #include "support/random_weights.h"
 #include "support/test.h"
 
-enum { OUTPUTS = 48, COLS = 1024, MAX_ROWS = 25, MAX_TILE = 12, VALUES = 4096, TIMED_NS = 20000000 };
+enum { OUTPUTS = 64, COLS = 1024, MAX_ROWS = 25, MAX_TILE = 8, VALUES = 4096, TIMED_NS = 20000000 };
 #define ALIGNED _Alignas(64)
 #define TYPE_ENTRY(name) QUANT_##name,
 static const quant_type types[] = {EACH_WEIGHT_TYPE(TYPE_ENTRY)};

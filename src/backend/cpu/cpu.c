@@ -98,7 +98,7 @@ static void copy_page(backend *self, backend_kv *kv, uint32_t from, uint32_t to)
 
 static pl_status create_buffer(backend *self, uint32_t rows, uint32_t cols, backend_buffer **out, pl_error *error) {
     cpu_backend *cpu = (cpu_backend *)self;
-    size_t stride = round_up(cols, RUN) + MAX_LANES; /* the extra line keeps rows out of each other's cache sets */
+    size_t stride = round_up(cols, RUN) + 16; /* the extra line keeps rows out of each other's cache sets */
     backend_buffer *buffer = cpu_allocate(cpu, sizeof *buffer);
     float *values = cpu_allocate(cpu, rows * stride * sizeof *values);
     if (!buffer || !values) return error_no_memory(error);

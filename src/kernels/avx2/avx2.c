@@ -1,4 +1,5 @@
 /* AVX2 with FMA and F16C. A partial sum is two 16-bit halves a lane, so it must be widened before they overflow. */
+#define COLUMNS 1
 #define TILE_ROWS 8
 #define CODE_BITS 6
 #define SMALL_QUADS 8

@@ -2,7 +2,8 @@
 #include <immintrin.h>
 
 #define LANES 16
-#define TILE_ROWS 12
+#define COLUMNS 2 /* a core can start two products a cycle, but only one broadcast */
+#define TILE_ROWS 6
 #define PANEL_SUMS 16
 #define CODE_BITS 8
 #define SMALL_QUADS 4
@@ -64,8 +65,8 @@ INLINE vi dot_first_quad(vu codes, const int8_t *inputs, int quad) {
 }
 
 INLINE vi dot_quad(vi partial, vu codes, const int8_t *inputs, int quad) {
-    /* gcc does not fold the broadcast into the instruction, and copies the sum around it. */
-    __asm__("vpdpbusd %2%{1to16%}, %1, %0" : "+v"(partial) : "v"(codes), "m"(*(const int8_t(*)[4])(inputs + 4 * quad)));
+    /* With the intrinsic, gcc copies the sum back and forth around each product. */
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(partial) : "v"(codes), "v"(vi_splat(word_at(inputs + 4 * quad))));
     return partial;
 }
 

@@ -1,4 +1,5 @@
 /* AVX2 with AVX-VNNI's dot products. */
+#define COLUMNS 1
 #define TILE_ROWS 6
 #define CODE_BITS 8
 #define SMALL_QUADS 4

@@ -4,13 +4,18 @@
 
 #include "kernels/generic/unpack.h"
 
-enum { CACHE_LINE = 64, PREFETCH_AHEAD = 512 };
+enum { CACHE_LINE = 64, PREFETCH_AHEAD = 512 /* in each stream */ };
 
-#define EACH_ROW(r) UNROLLED for (int r = 0; (r) < rows; (r)++) /* NOLINT(bugprone-macro-parentheses) */
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define EACH_COLUMN(c) UNROLLED for (int c = 0; c < COLUMNS; c++)
+#define EACH_CELL(r, c) UNROLLED for (int r = 0; r < rows; r++) EACH_COLUMN(c)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+typedef vi int_tile[TILE_ROWS][COLUMNS];
+typedef vf float_tile[TILE_ROWS][COLUMNS];
 
 INLINE void prefetch_weights(const uint8_t *at, size_t bytes) {
-    UNROLLED for (size_t line = 0; line < bytes; line += CACHE_LINE)
-        __builtin_prefetch(at + PREFETCH_AHEAD + line);
+    UNROLLED for (size_t line = 0; line < bytes; line += CACHE_LINE) __builtin_prefetch(at + PREFETCH_AHEAD + line);
 }
 
 INLINE bool needs_two_digits(packed_format format) {
@@ -22,8 +27,8 @@ INLINE int digit_bits(packed_format format) {
 }
 
 /* A quad's codes: whole, or their low or high nibbles if they need two digits. */
-INLINE vu quad_digit(packed_format format, const uint8_t *run, int quad, int digit) {
-    vu codes = stored_quad(format, run, quad);
+INLINE vu quad_digit(packed_format format, const uint8_t *run, int quad, int column, int digit) {
+    vu codes = stored_quad(format, run, quad, column);
     if (!format.lookup) return needs_two_digits(format) ? codes >> (4 * digit) & BYTES(15) : codes;
     uint8_t table[16];
     UNROLLED for (int i = 0; i < 16; i++) {
@@ -34,59 +39,64 @@ INLINE vu quad_digit(packed_format format, const uint8_t *run, int quad, int dig
 }
 
 INLINE void dot_into(packed_format format, const uint8_t *run, int first, int count, int digit, const int8_t *inputs,
-                     const int rows, bool fresh, vi *partials) {
+                     const int rows, bool fresh, int_tile partials) {
     UNROLLED for (int quad = first; quad < first + count; quad++) {
-        vu codes = quad_digit(format, run, quad, digit);
-        EACH_ROW(r) {
+        vu codes[COLUMNS];
+        EACH_COLUMN(c) codes[c] = quad_digit(format, run, quad, c, digit);
+        EACH_CELL(r, c) {
             const int8_t *row = inputs + r * input_bytes(format.input);
-            partials[r] = fresh && quad == first ? dot_first_quad(codes, row, quad) : dot_quad(partials[r], codes, row, quad);
+            partials[r][c] = fresh && quad == first ? dot_first_quad(codes[c], row, quad)
+                                                    : dot_quad(partials[r][c], codes[c], row, quad);
         }
     }
 }
 
-/* totals[r] += scale * (quads `first` to first + count - 1 of a run, times row r's inputs). No scale means 1. */
-INLINE void dot_quads(packed_format format, const uint8_t *run, int first, int count, const vi *scale,
-                      const int8_t *inputs, const int rows, vi *totals) {
-    if (!scale && CODE_BITS == 8) {
+/* totals += scales * (quads `first` to first + count - 1 of a run, times each row's inputs). No scales means 1. */
+INLINE void dot_quads(packed_format format, const uint8_t *run, int first, int count, const vi *scales,
+                      const int8_t *inputs, const int rows, int_tile totals) {
+    if (!scales && CODE_BITS == 8) {
         dot_into(format, run, first, count, 0, inputs, rows, false, totals);
         return;
     }
-    bool small = format.bits == 4 && format.has_min && scale;
+    bool small = format.bits == 4 && format.has_min && scales;
     int step = MIN(count, small ? SMALL_QUADS : DOT_QUADS(digit_bits(format)));
     UNROLLED for (int digit = 0; digit <= (int)needs_two_digits(format); digit++) {
         if (digit) __asm__("" : "+r"(inputs), "+r"(run)); /* reading them again beats spilling them */
         UNROLLED for (int start = first; start < first + count; start += step) {
-            vi partials[TILE_ROWS];
+            int_tile partials;
             dot_into(format, run, start, step, digit, inputs, rows, true, partials);
-            vi factor = (scale ? *scale : vi_splat(1)) * (digit ? 16 : 1);
-            EACH_ROW(r) totals[r] = dot_add_scaled(totals[r], partials[r], factor, small);
+            EACH_CELL(r, c) {
+                vi factor = (scales ? scales[c] : vi_splat(1)) * (digit ? 16 : 1);
+                totals[r][c] = dot_add_scaled(totals[r][c], partials[r][c], factor, small);
+            }
         }
     }
 }
 
-INLINE void add_float_block(quant_type type, const uint8_t *run, const float_input *in, const int rows, vf *sums) {
-    vf partials[TILE_ROWS];
-    EACH_ROW(r) partials[r] = (vf){0};
-    prefetch_weights(run, packed_format_of(type).bits * PLANE);
-#pragma GCC unroll 4
-    for (int k = 0; k < RUN; k++) {
-        vf weights = float_weights(type, run, k);
-        EACH_ROW(r) partials[r] = vf_fma(weights, vf_splat(in[r].values[k]), partials[r]);
+INLINE void add_float_block(quant_type type, const uint8_t *run, const float_input *in, const int rows, float_tile sums) {
+    float_tile partials;
+    EACH_CELL(r, c) partials[r][c] = (vf){0};
+    for (size_t k = 0; k < RUN; k += 4) {
+        prefetch_weights(run + k * packed_format_of(type).bits / 8 * GROUP, packed_format_of(type).bits / 2 * GROUP);
+        UNROLLED for (size_t i = 0; i < 4; i++) {
+            vf weights[COLUMNS];
+            EACH_COLUMN(c) weights[c] = float_weights(type, run, k + i, c);
+            EACH_CELL(r, c) partials[r][c] = vf_fma(weights[c], vf_splat(in[r].values[k + i]), partials[r][c]);
+        }
     }
-    EACH_ROW(r) sums[r] += partials[r];
+    EACH_CELL(r, c) sums[r][c] += partials[r][c];
 }
 
-INLINE void add_block(packed_format format, const uint8_t *run, const uint8_t *halves, const block_input *in, const int rows, vf *sums) {
+INLINE void add_block(packed_format format, const uint8_t *run, const uint8_t *header, const block_input *in,
+                      const int rows, float_tile sums) {
     prefetch_weights(run, format.bits * PLANE);
-    vi totals[TILE_ROWS];
-    EACH_ROW(r) totals[r] = vi_splat(format.zero ? in[r].minus_sum[(format.zero > 8) + (format.zero > 16)] : 0);
+    int_tile totals;
+    EACH_CELL(r, c) totals[r][c] = vi_splat(format.zero ? in[r].minus_sum[(format.zero > 8) + (format.zero > 16)] : 0);
     dot_quads(format, run, 0, RUN_QUADS, NULL, in->q, rows, totals);
-
-    vf d = vf_load_half(halves);
-    EACH_ROW(r) sums[r] = vf_fma(vf_from_int(totals[r]), d * in[r].scale, sums[r]);
-    if (!format.has_min) return;
-    vf m = vf_load_half(halves + 2 * LANES);
-    EACH_ROW(r) sums[r] = vf_fma(m, vf_splat(in[r].sum), sums[r]);
+    EACH_CELL(r, c) {
+        sums[r][c] = vf_fma(vf_from_int(totals[r][c]), header_d(format, header, c) * in[r].scale, sums[r][c]);
+        if (format.has_min) sums[r][c] = vf_fma(header_m(format, header, c), vf_splat(in[r].sum), sums[r][c]);
+    }
 }
 
 /* The sum of each signed byte of `words` times the sum of its inputs. */
@@ -102,50 +112,52 @@ INLINE vi dot_sums(const vu *words, int count, const int16_t *sums) {
 _Static_assert(SUPER_BLOCK_VALUES / RUN == STREAMS, "a super block has one run in each stream");
 
 INLINE void add_super_block(packed_format format, const uint8_t *planes, size_t stream_bytes, const uint8_t *header,
-                            const super_input *in, const int rows, vf *sums) {
+                            const super_input *in, const int rows, float_tile sums) {
     const int per_run = format.scale_planes == 4 ? 2 : 1, quads = RUN_QUADS / per_run;
-    vu scales[4], mins[2];
-    unpack_scales(format, header, scales, mins);
-    vi totals[TILE_ROWS];
-    EACH_ROW(r) {
-        totals[r] = (vi){0};
-        if (format.zero)
-            totals[r] -= dot_sums(scales, 2 * per_run, per_run == 2 ? in[r].sums16 : in[r].sums32) * (int)format.zero;
+    vu scales[COLUMNS][4], mins[COLUMNS][2];
+    vi run_scales[16][COLUMNS];
+    EACH_COLUMN(c) {
+        unpack_scales(format, header, c, scales[c], mins[c]);
+        UNROLLED for (int i = 0; i < 8 * per_run; i++) run_scales[i][c] = scale_at(scales[c], i);
     }
-    vi run_scales[16];
-    UNROLLED for (int i = 0; i < 8 * per_run; i++) run_scales[i] = scale_at(scales, i);
+    int_tile totals;
+    EACH_CELL(r, c) {
+        const int16_t *input_sums = per_run == 2 ? in[r].sums16 : in[r].sums32;
+        totals[r][c] = format.zero ? -(dot_sums(scales[c], 2 * per_run, input_sums) * (int)format.zero) : (vi){0};
+    }
 #pragma GCC unroll 1
     for (int run = 0; run < 8; run++, planes += stream_bytes) {
         prefetch_weights(planes, format.bits * PLANE);
         UNROLLED for (int part = 0; part < per_run; part++)
-            dot_quads(format, planes, part * quads, quads, &run_scales[run * per_run + part],
-                      in->q + run * RUN, rows, totals);
+            dot_quads(format, planes, part * quads, quads, run_scales[run * per_run + part], in->q + run * RUN, rows, totals);
     }
-
-    const uint8_t *halves = header + packed_d_offset(format) * LANES;
-    vf d = vf_load_half(halves);
-    EACH_ROW(r) sums[r] = vf_fma(vf_from_int(totals[r]), d * in[r].scale, sums[r]);
-    if (!format.has_min) return;
-    vf m = -vf_load_half(halves + 2 * LANES);
-    EACH_ROW(r) sums[r] = vf_fma(vf_from_int(dot_sums(mins, 2, in[r].sums32)), m * in[r].scale, sums[r]);
-}
-
-static void store_outputs(const matmul_tile *tile, size_t group, const vf *sums) {
-    float *out = tile->out + group * LANES;
-    for (uint32_t r = 0; r < tile->rows; r++, out += tile->out_stride) {
-        vf result = tile->bias ? sums[r] + vf_load(tile->bias + group * LANES) : sums[r];
-        vf_store(out, tile->add ? vf_load(out) + result : result);
+    EACH_CELL(r, c) {
+        sums[r][c] = vf_fma(vf_from_int(totals[r][c]), header_d(format, header, c) * in[r].scale, sums[r][c]);
+        if (format.has_min)
+            sums[r][c] = vf_fma(vf_from_int(dot_sums(mins[c], 2, in[r].sums32)), header_m(format, header, c) * in[r].scale, sums[r][c]);
     }
 }
 
-INLINE void multiply_rows(quant_type type, const matmul_tile *tile, const int rows) {
+static void store_outputs(const matmul_tile *tile, size_t group, float_tile sums) {
+    for (uint32_t r = 0; r < tile->rows; r++) {
+        EACH_COLUMN(c) {
+            size_t output = group * GROUP + c * LANES;
+            float *out = tile->out + r * tile->out_stride + output;
+            vf result = tile->bias ? sums[r][c] + vf_load(tile->bias + output) : sums[r][c];
+            vf_store(out, tile->add ? vf_load(out) + result : result);
+        }
+    }
+}
+
+INLINE bool multiply_if_fits(quant_type type, const matmul_tile *tile, const int rows) {
+    if (rows > TILE_ROWS || tile->rows > (uint32_t)rows) return false;
     const packed_format format = packed_format_of(type);
     const packed_matrix matrix = *tile->matrix;
-    const size_t header_bytes = packed_header_bytes(format) * LANES, runs = input_values(format.input) / RUN;
+    const size_t header_bytes = packed_header_bytes(format) * GROUP, runs = input_values(format.input) / RUN;
     size_t block = tile->first_group * matrix.blocks;
     for (size_t group = 0; group < tile->groups; group++) {
-        vf sums[TILE_ROWS], results[TILE_ROWS];
-        EACH_ROW(r) sums[r] = (vf){0};
+        float_tile sums, results;
+        EACH_CELL(r, c) sums[r][c] = (vf){0};
         const void *in = tile->inputs;
         for (size_t end = block + matrix.blocks; block < end; block++) {
             const uint8_t *run = packed_run(&matrix, block * runs, format.bits * PLANE);
@@ -156,22 +168,16 @@ INLINE void multiply_rows(quant_type type, const matmul_tile *tile, const int ro
             if (format.input == INPUT_SUPER) add_super_block(format, run, matrix.stream_bytes, header, in, rows, sums);
             in = (const char *)in + TILE_ROWS * input_bytes(format.input);
         }
-        EACH_ROW(r) results[r] = sums[r]; /* a copy, so that the sums can stay in registers */
+        EACH_CELL(r, c) results[r][c] = sums[r][c]; /* a copy, so that the sums can stay in registers */
         store_outputs(tile, group, results);
     }
-}
-
-INLINE bool multiply_if_fits(quant_type type, const matmul_tile *tile, const int rows) {
-    if (rows > TILE_ROWS || tile->rows > (uint32_t)rows) return false;
-    multiply_rows(type, tile, rows);
     return true;
 }
 
-/* Row counts between these sizes compute a few rows that are not stored. */
+/* Row counts between these sizes compute a row that is not stored. */
 INLINE void multiply(quant_type type, const matmul_tile *tile) {
     (void)(multiply_if_fits(type, tile, 1) || multiply_if_fits(type, tile, 2) || multiply_if_fits(type, tile, 3) ||
-           multiply_if_fits(type, tile, 4) || multiply_if_fits(type, tile, 6) || multiply_if_fits(type, tile, 8) ||
-           multiply_if_fits(type, tile, 12));
+           multiply_if_fits(type, tile, 4) || multiply_if_fits(type, tile, 6) || multiply_if_fits(type, tile, 8));
 }
 
 #define DEFINE_MATMUL(name)                                                                                            \

@@ -10,7 +10,7 @@
 
 #define KERNEL_TABLE(table_name)                                                                                       \
     {                                                                                                                  \
-        .name = (table_name), .lanes = LANES, .tile_rows = TILE_ROWS,                                                  \
+        .name = (table_name), .lanes = GROUP, .tile_rows = TILE_ROWS,                                                  \
         .prepare_input = {prepare_floats, prepare_blocks, prepare_super_blocks},                                       \
         .matmul = {EACH_WEIGHT_TYPE(MATMUL_ENTRY)}, .decode_row = decode_row, .multiply_panel = multiply_panel,        \
         .rms_norm = rms_norm, .layer_norm = layer_norm, .rotate = rotate, .to_half = to_half, .blend = blend,          \

@@ -3,44 +3,59 @@
 
 #include "kernels/generic/vector.h"
 
-enum { PLANE = 4 * LANES };
+/* A group is COLUMNS vectors wide. Functions here read the vector that `column` names. */
+enum { GROUP = COLUMNS * LANES, PLANE = 4 * GROUP };
 
-INLINE vu plane_at(const uint8_t *planes, int index) {
-    return vu_load(planes + index * PLANE);
+INLINE const uint8_t *half_plane_at(const uint8_t *planes, size_t index, int column) {
+    return planes + 2 * (index * GROUP + column * LANES);
 }
 
-INLINE vu stored_quad(packed_format format, const uint8_t *run, int quad) {
-    if (format.bits == 8) return plane_at(run, quad);
+INLINE vu plane_at(const uint8_t *planes, size_t index, int column) {
+    return vu_load(planes + 4 * (index * GROUP + column * LANES));
+}
+
+INLINE vu stored_quad(packed_format format, const uint8_t *run, int quad, int column) {
+    if (format.bits == 8) return plane_at(run, quad, column);
     if (format.bits == 6) {
         const uint8_t *three = run + quad / 4 * 3 * PLANE;
-        if (quad % 4 < 3) return plane_at(three, quad % 4) & BYTES(63);
-        return (plane_at(three, 0) >> 6 & BYTES(3)) | (plane_at(three, 1) >> 4 & BYTES(12)) |
-               (plane_at(three, 2) >> 2 & BYTES(48));
+        if (quad % 4 < 3) return plane_at(three, quad % 4, column) & BYTES(63);
+        return (plane_at(three, 0, column) >> 6 & BYTES(3)) | (plane_at(three, 1, column) >> 4 & BYTES(12)) |
+               (plane_at(three, 2, column) >> 2 & BYTES(48));
     }
-    vu low = plane_at(run, quad / 2) >> (quad % 2 * 4) & BYTES(15);
+    vu low = plane_at(run, quad / 2, column) >> (quad % 2 * 4) & BYTES(15);
     if (format.bits == 4) return low;
-    vu fifth = quad < 4 ? plane_at(run, 4) << (4 - quad) : plane_at(run, 4) >> (quad - 4);
+    vu fifth = quad < 4 ? plane_at(run, 4, column) << (4 - quad) : plane_at(run, 4, column) >> (quad - 4);
     return low | (fifth & BYTES(16));
 }
 
-INLINE vf float_weights(quant_type type, const uint8_t *planes, size_t col) {
-    if (type == QUANT_F32) return vf_load(planes + col * PLANE);
-    planes += col * PLANE / 2;
-    return type == QUANT_F16 ? vf_load_half(planes) : (vf)((vu)vi_load_u16(planes) << 16);
+INLINE vf float_weights(quant_type type, const uint8_t *run, size_t input, int column) {
+    if (type == QUANT_F32) return (vf)plane_at(run, input, column);
+    const uint8_t *halves = half_plane_at(run, input, column);
+    return type == QUANT_F16 ? vf_load_half(halves) : (vf)((vu)vi_load_u16(halves) << 16);
+}
+
+INLINE vf header_d(packed_format format, const uint8_t *header, int column) {
+    return vf_load_half(half_plane_at(header, packed_d_offset(format) / 2, column));
+}
+
+/* Super blocks store m with the opposite sign. */
+INLINE vf header_m(packed_format format, const uint8_t *header, int column) {
+    vf m = vf_load_half(half_plane_at(header, packed_d_offset(format) / 2 + 1, column));
+    return format.scale_planes ? -m : m;
 }
 
 /* Widens a super block's scales and mins to signed bytes, four in a word. */
-INLINE void unpack_scales(packed_format format, const uint8_t *planes, vu scales[4], vu mins[2]) {
+INLINE void unpack_scales(packed_format format, const uint8_t *planes, int column, vu scales[4], vu mins[2]) {
     if (format.scale_planes == 4) {
-        UNROLLED for (int i = 0; i < 4; i++) scales[i] = plane_at(planes, i);
+        UNROLLED for (int i = 0; i < 4; i++) scales[i] = plane_at(planes, i, column);
     } else if (format.scale_planes == 3) {
-        vu a = plane_at(planes, 0), b = plane_at(planes, 1), c = plane_at(planes, 2);
+        vu a = plane_at(planes, 0, column), b = plane_at(planes, 1, column), c = plane_at(planes, 2, column);
         scales[0] = a & BYTES(63);
         scales[1] = (c & BYTES(15)) | (a >> 2 & BYTES(48));
         mins[0] = b & BYTES(63);
         mins[1] = (c >> 4 & BYTES(15)) | (b >> 2 & BYTES(48));
     } else {
-        vu low = plane_at(planes, 0), high = (vu)vi_load_u16(planes + PLANE);
+        vu low = plane_at(planes, 0, column), high = (vu)vi_load_u16(half_plane_at(planes, 2, column));
         UNROLLED for (int i = 0; i < 2; i++, low >>= 16, high >>= 8) {
             vu nibbles = (low & 15) | (low << 4 & 0xF00) | (low << 8 & 0xF0000) | (low << 12 & 0xF000000);
             vu pairs = (high << 4 & 0x30) | (high << 10 & 0x3000) | (high << 16 & 0x300000) | (high << 22 & 0x30000000);
@@ -53,21 +68,20 @@ INLINE vi scale_at(const vu *scales, int index) {
     return (vi)(scales[index / 4] << (24 - index % 4 * 8)) >> 24;
 }
 
-static void decode_block(const packed_matrix *matrix, size_t block, uint32_t lane, float *out) {
+static void decode_block(const packed_matrix *matrix, size_t block, int column, uint32_t lane, float *out) {
     const packed_format format = packed_format_of(matrix->type);
     const int runs = (int)input_values(format.input) / RUN;
-    const uint8_t *header = packed_headers(matrix) + block * packed_header_bytes(format) * LANES;
-    const uint8_t *halves = header + packed_d_offset(format) * LANES;
-    float d = vf_load_half(halves)[lane], m = format.has_min ? vf_load_half(halves + 2 * LANES)[lane] : 0;
+    const uint8_t *header = packed_headers(matrix) + block * packed_header_bytes(format) * GROUP;
+    float d = header_d(format, header, column)[lane], m = format.has_min ? header_m(format, header, column)[lane] : 0;
     vu scales[4] = {0}, mins[2] = {0};
-    if (format.scale_planes) unpack_scales(format, header, scales, mins);
+    if (format.scale_planes) unpack_scales(format, header, column, scales, mins);
 
     for (int quad = 0; quad < runs * RUN_QUADS; quad++) {
         int run = quad / RUN_QUADS, scale = format.scale_planes == 4 ? quad / 4 : run;
         float step = format.scale_planes ? d * (float)scale_at(scales, scale)[lane] : d;
-        float offset = format.scale_planes && format.has_min ? -m * (float)scale_at(mins, run)[lane] : m;
+        float offset = format.scale_planes && format.has_min ? m * (float)scale_at(mins, run)[lane] : m;
         const uint8_t *planes = packed_run(matrix, block * runs + run, format.bits * PLANE);
-        uint32_t codes = stored_quad(format, planes, quad % RUN_QUADS)[lane];
+        uint32_t codes = stored_quad(format, planes, quad % RUN_QUADS, column)[lane];
         for (int i = 0; i < 4; i++, codes >>= 8)
             *out++ = step * (float)(format.lookup ? iq4_values[codes & 15] : (int)(codes & 255) - (int)format.zero) + offset;
     }
@@ -75,14 +89,15 @@ static void decode_block(const packed_matrix *matrix, size_t block, uint32_t lan
 
 static void decode_row(const packed_matrix *matrix, uint32_t row, float *out) {
     const packed_format format = packed_format_of(matrix->type);
-    size_t first_block = row / LANES * matrix->blocks;
+    size_t first_block = row / GROUP * matrix->blocks;
+    int column = row % GROUP / LANES;
     if (format.input != INPUT_FLOAT) {
         for (size_t b = 0; b < matrix->blocks; b++)
-            decode_block(matrix, first_block + b, row % LANES, out + b * input_values(format.input));
+            decode_block(matrix, first_block + b, column, row % LANES, out + b * input_values(format.input));
         return;
     }
     for (size_t col = 0; col < matrix->cols; col++) {
         const uint8_t *run = packed_run(matrix, first_block + col / RUN, format.bits * PLANE);
-        out[col] = float_weights(matrix->type, run, col % RUN)[row % LANES];
+        out[col] = float_weights(matrix->type, run, col % RUN, column)[row % LANES];
     }
 }

@@ -2,7 +2,8 @@
  * sizes, includes this header, defines the primitives declared here, and includes table.h.
  *
  *   LANES        outputs in a vector: 1, 4, 8 or 16
- *   TILE_ROWS    input rows that share one reading of the weights: 2, 4, 6, 8 or 12
+ *   COLUMNS      vectors of outputs that share one reading of the inputs
+ *   TILE_ROWS    input rows that share one reading of the weights: 2, 4, 6 or 8
  *   PANEL_SUMS   vectors that a panel product may keep in registers
  *   CODE_BITS    the widest unsigned codes that dot_quad takes; wider ones go in as two nibbles
  *   DOT_QUADS(b) how many quads of b-bit codes a partial sum can hold

@@ -1,5 +1,6 @@
 /* One lane, in portable C: the definition that the other instruction sets must equal. */
 #define LANES 1
+#define COLUMNS 1
 #define TILE_ROWS 2
 #define PANEL_SUMS 8
 #define CODE_BITS 8
