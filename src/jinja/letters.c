@@ -38,7 +38,8 @@ bool char_is(uint32_t code, char_class wanted) {
     case CLASS_LOWER:
         return category_of(code) == UTF8PROC_CATEGORY_LL || (utf8proc_toupper(c) != c && utf8proc_tolower(c) == c);
     case CLASS_UPPER:
-        return category_of(code) == UTF8PROC_CATEGORY_LU || (utf8proc_tolower(c) != c && utf8proc_toupper(c) == c);
+        return category_of(code) == UTF8PROC_CATEGORY_LU ||
+               (category_of(code) != UTF8PROC_CATEGORY_LT && utf8proc_tolower(c) != c);
     }
     return false;
 }
@@ -89,7 +90,10 @@ static void put_cased(vm *m, str *out, uint32_t code, letter_case wanted, bool u
     utf8proc_ssize_t count =
         utf8proc_decompose_char((utf8proc_int32_t)code, letters, COUNT_OF(letters), UTF8PROC_CASEFOLD, NULL);
     bool usable = count >= 1 && (size_t)count <= COUNT_OF(letters);
-    if (!usable || (wanted != CASE_FOLD && (count == 1 || char_is(code, CLASS_UPPER)))) {
+    bool has_own_form = count == 1 || category_of(code) == UTF8PROC_CATEGORY_LU ||
+                        (wanted == CASE_TITLE &&
+                         category_of((uint32_t)utf8proc_totitle((utf8proc_int32_t)code)) == UTF8PROC_CATEGORY_LT);
+    if (!usable || (wanted != CASE_FOLD && has_own_form)) {
         letters[0] = (utf8proc_int32_t)code;
         count = 1;
     }

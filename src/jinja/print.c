@@ -4,6 +4,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+/* Doubles are sparser above a power of two, so there the second nearest decimal may read back when the nearest does
+ * not. */
+static bool reads_back_rounded_up(char *text, double real) {
+    int exponent;
+    char *last = strchr(text, 'e') - 1;
+    if (fabs(frexp(real, &exponent)) != 0.5 || *last == '9') return false;
+    ++*last;
+    return strtod(text, NULL) == real;
+}
+
 /* The fewest digits that read back the same, with an exponent outside 1e-4 to 1e16. */
 static void print_float(vm *m, str *out, double real) {
     if (!isfinite(real)) {
@@ -15,7 +25,7 @@ static void print_float(vm *m, str *out, double real) {
     for (;; decimals++) {
         vm_spend(m, 16);
         snprintf(text, sizeof text, "%.*e", decimals, real);
-        if (decimals == 16 || strtod(text, NULL) == real) break;
+        if (decimals == 16 || strtod(text, NULL) == real || reads_back_rounded_up(text, real)) break;
     }
     int exponent = (int)strtol(strchr(text, 'e') + 1, NULL, 10);
     if (exponent < -4 || exponent >= 16)

@@ -2,6 +2,7 @@
 
 import json
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -110,16 +111,19 @@ def check(template):
     return sum("text" in result for result in results)
 
 
-def templates_in(folder):
+def templates_in(folder, leave_out=()):
     paths = sorted(Path(folder).glob("*.jinja"))
     assert paths, f"{folder} holds no .jinja file"
-    return [pytest.param(path, id=path.stem) for path in paths]
+    return [pytest.param(path, id=path.stem) for path in paths if not path.stem.endswith(leave_out)]
 
 
 def corpus():
-    folder = os.environ.get("PACELINE_TEMPLATE_CORPUS")
-    unset = pytest.param(None, marks=pytest.mark.skip(reason="PACELINE_TEMPLATE_CORPUS is not set"))
-    return templates_in(folder) if folder else [unset]
+    if folder := os.environ.get("PACELINE_TEMPLATE_CORPUS"):
+        return templates_in(folder)
+    if trl := find_spec("trl"):
+        # It ships the templates of many models, and its own variant of each for training.
+        return templates_in(Path(trl.origin).parent / "chat_templates", leave_out="_training")
+    return [pytest.param(None, marks=pytest.mark.skip(reason="set PACELINE_TEMPLATE_CORPUS or install trl"))]
 
 
 @pytest.mark.parametrize("path", templates_in(Path(__file__).parent / "templates"))
