@@ -188,13 +188,18 @@ rank *scan_top(scan *s, uint32_t count) {
 /* ---- Probability mass ---- */
 
 static float block_mass(const scan *s, uint32_t block) {
-    if (s->cutoff == rank_floor(-INFINITY))
-        return s->kernels->exp_sum(s->logits + block * BLOCK, block_size(s, block), s->max, 1, NULL);
-    rank ranks[BLOCK];
-    float logits[BLOCK];
-    uint32_t count = list_block(s, block, s->cutoff, ranks);
-    for (uint32_t i = 0; i < count; i++) logits[i] = s->logits[rank_token(ranks[i])];
-    return count ? s->kernels->exp_sum(logits, count, s->max, 1, NULL) : 0;
+    const float *logits = s->logits + block * BLOCK;
+    uint32_t size = block_size(s, block);
+    if (s->cutoff == rank_floor(-INFINITY)) return s->kernels->exp_sum(logits, size, s->max, 1, NULL);
+    float floor = rank_logit(s->cutoff), kept[BLOCK];
+    if (s->blocks[block].max < floor) return 0;
+    uint32_t offsets[BLOCK];
+    size_t selected = s->kernels->select(logits, size, floor, offsets), count = 0;
+    for (size_t i = 0; i < selected; i++) {
+        float logit = logits[offsets[i]];
+        if (logit > floor || rank_of(logit, block * BLOCK + offsets[i]) >= s->cutoff) kept[count++] = logit;
+    }
+    return count ? s->kernels->exp_sum(kept, count, s->max, 1, NULL) : 0;
 }
 
 static void sum_mass(void *context, uint32_t chunk, uint32_t thread) {
