@@ -5,18 +5,23 @@
 /* A stream waits the longer of GAP_US and GAP_DECODE_STEPS plain steps. A few rows are nearly free on any machine. */
 enum { GAP_US = 100000, GAP_DECODE_STEPS = 3, LEAST_ROWS = 4 };
 
+static double gap_us(const pace *p) {
+    return MAX(GAP_US, GAP_DECODE_STEPS * p->decode_us);
+}
+
 uint32_t pace_budget(const pace *p, uint32_t decode_rows, uint32_t ubatch_size) {
     if (!decode_rows) return ubatch_size;
     if (decode_rows > 2 * p->decode_rows) return 0; /* time a plain step for this many streams first */
-    double gap_us = MAX(GAP_US, GAP_DECODE_STEPS * p->decode_us);
     /* Charging a step's fixed cost to its rows makes the budget approach the gap from below, within a few steps. */
-    double rows = gap_us / MAX(p->row_us, 1) - decode_rows;
+    double rows = gap_us(p) / MAX(p->row_us, 1) - decode_rows;
     return (uint32_t)MIN(MAX(rows, LEAST_ROWS), ubatch_size);
 }
 
 void pace_observe(pace *p, uint32_t decode_rows, uint32_t prompt_rows, int64_t elapsed_us) {
     if (prompt_rows) {
-        p->row_us = (double)elapsed_us / (decode_rows + prompt_rows);
+        /* A small step has dear rows, but while it keeps within the gap it is no reason to take fewer. */
+        double row_us = (double)elapsed_us / (decode_rows + prompt_rows);
+        if (p->row_us == 0 || row_us < p->row_us || (double)elapsed_us > gap_us(p)) p->row_us = row_us;
         return;
     }
     /* One slow step is more likely a busy machine than a new cost, and must not widen the gap. */

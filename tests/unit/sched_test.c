@@ -97,6 +97,20 @@ static void a_slow_model_keeps_gaps_near_three_steps(void **state) {
     check_gaps(*state, 390000, 10000, 1200000);
 }
 
+static void the_budget_survives_a_small_step_and_follows_a_slowdown(void **state) {
+    bench *b = *state;
+    check_gaps(b, 10000, 1000, 100000);
+    add(b, 1, 0);
+    step(b);
+    add(b, 2000, 0);
+    step(b); /* times a plain step of three streams */
+    step(b);
+    assert_in_range(b->prompt_rows, 80, 90);
+    b->row_us *= 4;
+    for (int i = 0; i < 3; i++) step(b);
+    assert_in_range(b->elapsed_us, 90000, 105000);
+}
+
 static void a_short_prompt_passes_a_long_one(void **state) {
     bench *b = *state;
     const sched_sequence *first = add(b, 4000, 0), *second = add(b, 3000, 0);
@@ -141,13 +155,10 @@ static void a_follower_takes_over_from_a_leader_that_leaves(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(with_no_stream_a_prompt_takes_full_batches),
-        TEST(a_fast_model_keeps_gaps_near_100_ms),
-        TEST(a_slow_model_keeps_gaps_near_three_steps),
-        TEST(a_short_prompt_passes_a_long_one),
-        TEST(a_common_prefix_is_computed_once),
-        TEST(a_few_common_tokens_are_not_waited_for),
-        TEST(a_follower_takes_over_from_a_leader_that_leaves),
+        TEST(with_no_stream_a_prompt_takes_full_batches), TEST(a_fast_model_keeps_gaps_near_100_ms),
+        TEST(a_slow_model_keeps_gaps_near_three_steps),   TEST(the_budget_survives_a_small_step_and_follows_a_slowdown),
+        TEST(a_short_prompt_passes_a_long_one),           TEST(a_common_prefix_is_computed_once),
+        TEST(a_few_common_tokens_are_not_waited_for),     TEST(a_follower_takes_over_from_a_leader_that_leaves),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
