@@ -12,13 +12,13 @@
 /* Rows of logits beyond one for each running request, so that prompt logprobs advance beside a full batch. */
 enum { SPARE_LOGIT_ROWS = 16, LEAST_LOGIT_ROWS = 32 };
 
-static pl_status open_source(pl_engine *e, const pl_engine_options *options, kv_type kv, pl_error *error) {
+static pl_status open_source(pl_engine *engine, const pl_engine_options *options, kv_type kv, pl_error *error) {
     source_options how = {.quant = options->quant, .notices = {options->on_notice, options->user}};
-    TRY(source_open(options->model, &how, &e->source, error));
-    e->tokenizer = source_tokenizer(e->source);
-    const model_config *config = source_config(e->source);
-    const model_info *model = source_info(e->source);
-    pl_engine_info *info = &e->info;
+    TRY(source_open(options->model, &how, &engine->source, error));
+    engine->tokenizer = source_tokenizer(engine->source);
+    const model_config *config = source_config(engine->source);
+    const model_info *model = source_info(engine->source);
+    pl_engine_info *info = &engine->info;
     info->name = model->name;
     info->architecture = config->architecture;
     info->weight_type = model->weight_type;
@@ -34,11 +34,11 @@ static pl_status open_source(pl_engine *e, const pl_engine_options *options, kv_
     return settings_choose_memory(options, config->rope_dim == 0, host_free_memory(NULL), info, error);
 }
 
-static pl_status load_weights(pl_engine *e, const pl_engine_options *options, const kernels *table, kv_type kv,
+static pl_status load_weights(pl_engine *engine, const pl_engine_options *options, const kernels *table, kv_type kv,
                               pl_error *error) {
-    const pl_engine_info *info = &e->info;
-    TRY(pool_create(info->threads, &e->threads, error));
-    TRY(cpu_backend_create(table, e->threads, &e->device, error));
+    const pl_engine_info *info = &engine->info;
+    TRY(pool_create(info->threads, &engine->threads, error));
+    TRY(cpu_backend_create(table, engine->threads, &engine->device, error));
     model_options how = {
         .kv = kv,
         .page_count = info->kv_tokens / PAGE_TOKENS,
@@ -48,72 +48,73 @@ static pl_status load_weights(pl_engine *e, const pl_engine_options *options, co
         .user = options->user,
     };
     how.max_logit_rows = MIN(how.max_logit_rows, how.max_rows);
-    TRY(model_create(e->device, source_config(e->source), source_tensors(e->source), &how, &e->model, error));
-    source_release_files(e->source);
+    TRY(model_create(engine->device, source_config(engine->source), source_tensors(engine->source), &how,
+                     &engine->model, error));
+    source_release_files(engine->source);
     return PL_OK;
 }
 
-static pl_status assemble(pl_engine *e, const pl_engine_options *options, pl_error *error) {
+static pl_status assemble(pl_engine *engine, const pl_engine_options *options, pl_error *error) {
     const kernels *table;
     kv_type kv;
-    TRY(settings_choose_limits(options, &e->info, error));
+    TRY(settings_choose_limits(options, &engine->info, error));
     TRY(kernels_select(options->cpu_isa, &table, error));
     TRY(kv_type_parse(options->kv_type, &kv, error));
-    e->info.size = sizeof e->info;
-    e->info.cpu_isa = table->name;
-    TRY(open_source(e, options, kv, error));
-    TRY(prompt_load_templates(e, options, error));
-    TRY(load_weights(e, options, table, kv, error));
+    engine->info.size = sizeof engine->info;
+    engine->info.cpu_isa = table->name;
+    TRY(open_source(engine, options, kv, error));
+    TRY(prompt_load_templates(engine, options, error));
+    TRY(load_weights(engine, options, table, kv, error));
     engine_config config = {
-        .runner = e->model,
+        .runner = engine->model,
         .vocab = &table->vocab,
-        .threads = e->threads,
-        .tokenizer = e->tokenizer,
-        .end_tokens = source_info(e->source)->end_tokens,
-        .end_token_count = source_info(e->source)->end_token_count,
-        .max_running = e->info.max_running,
-        .max_waiting = e->info.max_waiting,
-        .ubatch_size = e->info.ubatch_size,
+        .threads = engine->threads,
+        .tokenizer = engine->tokenizer,
+        .end_tokens = source_info(engine->source)->end_tokens,
+        .end_token_count = source_info(engine->source)->end_token_count,
+        .max_running = engine->info.max_running,
+        .max_waiting = engine->info.max_waiting,
+        .ubatch_size = engine->info.ubatch_size,
         .op_timing = options->op_timing,
     };
-    return engine_create(&config, &e->core, error);
+    return engine_create(&config, &engine->core, error);
 }
 
-pl_status pl_engine_create(const pl_engine_options *options, pl_engine **out, pl_error *error) {
-    *out = NULL;
+pl_status pl_engine_create(const pl_engine_options *options, pl_engine **engine, pl_error *error) {
+    *engine = NULL;
     pl_engine_options known = PL_ENGINE_OPTIONS_INIT;
     TRY(sized_read(options, &known, sizeof known, "PL_ENGINE_OPTIONS_INIT", error));
     if (!known.model) return error_set(error, PL_ERR_INVALID, "model is not set: name a GGUF file or a folder");
-    pl_engine *e = mem_zalloc(1, sizeof *e);
-    if (!e) return error_no_memory(error);
-    pl_status status = assemble(e, &known, error);
+    pl_engine *made = mem_zalloc(1, sizeof *made);
+    if (!made) return error_no_memory(error);
+    pl_status status = assemble(made, &known, error);
     if (status == PL_OK)
-        *out = e;
+        *engine = made;
     else
-        pl_engine_destroy(e);
+        pl_engine_destroy(made);
     return status;
 }
 
-void pl_engine_destroy(pl_engine *e) {
-    if (!e) return;
-    engine_destroy(e->core);
-    if (e->model) e->model->destroy(e->model);
-    if (e->device) e->device->destroy(e->device);
-    pool_destroy(e->threads);
-    prompt_free_templates(e);
-    if (e->source) source_close(e->source);
-    mem_free(e);
+void pl_engine_destroy(pl_engine *engine) {
+    if (!engine) return;
+    engine_destroy(engine->core);
+    if (engine->model) engine->model->destroy(engine->model);
+    if (engine->device) engine->device->destroy(engine->device);
+    pool_destroy(engine->threads);
+    prompt_free_templates(engine);
+    if (engine->source) source_close(engine->source);
+    mem_free(engine);
 }
 
-const pl_engine_info *pl_engine_get_info(const pl_engine *e) {
-    return &e->info;
+const pl_engine_info *pl_engine_get_info(const pl_engine *engine) {
+    return &engine->info;
 }
 
-void pl_engine_get_load(pl_engine *e, pl_engine_load *load) {
-    pl_engine_load now = engine_get_load(e->core);
+void pl_engine_get_load(pl_engine *engine, pl_engine_load *load) {
+    pl_engine_load now = engine_get_load(engine->core);
     sized_write(load, &now, sizeof now);
 }
 
-int pl_engine_event_fd(const pl_engine *e) {
-    return engine_event_fd(e->core);
+int pl_engine_event_fd(const pl_engine *engine) {
+    return engine_event_fd(engine->core);
 }

@@ -20,7 +20,7 @@ struct pl_engine {
     pool *threads;
     backend *device;
     runner *model;
-    engine *core;
+    engine_core *core;
 
     char *template_source;
     template_slot chat, tool_chat;

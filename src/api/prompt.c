@@ -9,16 +9,16 @@ enum { COUNTED_EXCESS = 1 << 16 };
 
 /* ---- Templates ---- */
 
-static pl_string token_text(const pl_engine *e, pl_token token) {
-    return token == TOKEN_NONE ? (pl_string){0} : tokenizer_token_bytes(e->tokenizer, token);
+static pl_string token_text(const pl_engine *engine, pl_token token) {
+    return token == TOKEN_NONE ? (pl_string){0} : tokenizer_token_bytes(engine->tokenizer, token);
 }
 
-static pl_status compile(const pl_engine *e, const pl_engine_options *options, const char *source, template_slot *slot,
-                         pl_error *error) {
+static pl_status compile(const pl_engine *engine, const pl_engine_options *options, const char *source,
+                         template_slot *slot, pl_error *error) {
     chat_template_options how = {
         .source = {source, strlen(source)},
-        .bos = token_text(e, e->info.bos_token),
-        .eos = token_text(e, e->info.eos_token),
+        .bos = token_text(engine, engine->info.bos_token),
+        .eos = token_text(engine, engine->info.eos_token),
         .limits = {.steps = options->max_template_steps,
                    .depth = options->max_template_depth,
                    .output_bytes = options->max_template_bytes},
@@ -31,38 +31,39 @@ static pl_status compile(const pl_engine *e, const pl_engine_options *options, c
     return PL_OK;
 }
 
-pl_status prompt_load_templates(pl_engine *e, const pl_engine_options *options, pl_error *error) {
-    const model_info *model = source_info(e->source);
-    e->trust_special_text = options->trust_special_text;
-    e->max_json_depth = options->max_json_depth ? options->max_json_depth : JSON_DEFAULT_MAX_DEPTH;
+pl_status prompt_load_templates(pl_engine *engine, const pl_engine_options *options, pl_error *error) {
+    const model_info *model = source_info(engine->source);
+    engine->trust_special_text = options->trust_special_text;
+    engine->max_json_depth = options->max_json_depth ? options->max_json_depth : JSON_DEFAULT_MAX_DEPTH;
     const char *source = options->chat_template ? options->chat_template : model->chat_template;
     if (!source) {
-        error_write(&e->chat.problem, PL_ERR_UNSUPPORTED,
+        error_write(&engine->chat.problem, PL_ERR_UNSUPPORTED,
                     "this model has no chat template and only continues text: send it text, or give it a template");
         return PL_OK;
     }
-    e->info.chat_template = e->template_source = mem_strdup(source);
-    if (!e->template_source) return error_no_memory(error);
-    TRY(compile(e, options, source, &e->chat, error));
-    e->has_tool_chat = !options->chat_template && model->tool_chat_template;
-    return e->has_tool_chat ? compile(e, options, model->tool_chat_template, &e->tool_chat, error) : PL_OK;
+    engine->info.chat_template = engine->template_source = mem_strdup(source);
+    if (!engine->template_source) return error_no_memory(error);
+    TRY(compile(engine, options, source, &engine->chat, error));
+    engine->has_tool_chat = !options->chat_template && model->tool_chat_template;
+    return engine->has_tool_chat ? compile(engine, options, model->tool_chat_template, &engine->tool_chat, error)
+                                 : PL_OK;
 }
 
-void prompt_free_templates(pl_engine *e) {
-    if (e->chat.compiled) chat_template_destroy(e->chat.compiled);
-    if (e->tool_chat.compiled) chat_template_destroy(e->tool_chat.compiled);
-    mem_free(e->template_source);
+void prompt_free_templates(pl_engine *engine) {
+    if (engine->chat.compiled) chat_template_destroy(engine->chat.compiled);
+    if (engine->tool_chat.compiled) chat_template_destroy(engine->tool_chat.compiled);
+    mem_free(engine->template_source);
 }
 
-static pl_status render(const pl_engine *e, pl_string chat, chat_prompt *out, reply_form *form, pl_error *error) {
+static pl_status render(const pl_engine *engine, pl_string chat, chat_prompt *out, reply_form *form, pl_error *error) {
     json_t *parsed;
-    pl_status status = json_read_text(chat.data, chat.length, e->max_json_depth, &parsed, error);
+    pl_status status = json_read_text(chat.data, chat.length, engine->max_json_depth, &parsed, error);
     if (status != PL_OK) {
         error_prefix(error, "chat");
         return status;
     }
     bool has_tools = json_array_size(json_read_member(parsed, "tools")) > 0;
-    const template_slot *slot = has_tools && e->has_tool_chat ? &e->tool_chat : &e->chat;
+    const template_slot *slot = has_tools && engine->has_tool_chat ? &engine->tool_chat : &engine->chat;
     status = slot->compiled ? chat_prompt_render(slot->compiled, parsed, time(NULL), out, error)
                             : error_set(error, PL_ERR_UNSUPPORTED, "%s", slot->problem.message);
     json_decref(parsed);
@@ -70,10 +71,10 @@ static pl_status render(const pl_engine *e, pl_string chat, chat_prompt *out, re
     return status;
 }
 
-pl_status pl_chat_render(const pl_engine *e, const char *chat, size_t chat_length, char **text, size_t *length,
+pl_status pl_chat_render(const pl_engine *engine, const char *chat, size_t chat_length, char **text, size_t *length,
                          pl_error *error) {
     chat_prompt rendered;
-    TRY(render(e, (pl_string){chat, chat_length}, &rendered, &(reply_form){0}, error));
+    TRY(render(engine, (pl_string){chat, chat_length}, &rendered, &(reply_form){0}, error));
     *text = rendered.text;
     if (length) *length = rendered.length;
     rendered.text = NULL;
@@ -83,47 +84,49 @@ pl_status pl_chat_render(const pl_engine *e, const char *chat, size_t chat_lengt
 
 /* ---- Tokens ---- */
 
-static pl_status too_long(const pl_engine *e, const char *qualifier, size_t count, pl_error *error) {
+static pl_status too_long(const pl_engine *engine, const char *qualifier, size_t count, pl_error *error) {
     return error_set(error, PL_ERR_CONTEXT_LENGTH,
                      "the prompt has %s%zu tokens, but the context holds %u, prompt and output together", qualifier,
-                     count, e->info.context_size);
+                     count, engine->info.context_size);
 }
 
-static pl_status encode(const pl_engine *e, pl_string text, encode_options *how, prompt *out, pl_error *error) {
-    how->max_tokens = (size_t)e->info.context_size + COUNTED_EXCESS;
-    pl_status status = tokenizer_encode(e->tokenizer, text.data, text.length, how, &out->owned, &out->count, error);
+static pl_status encode(const pl_engine *engine, pl_string text, encode_options *how, prompt *out, pl_error *error) {
+    how->max_tokens = (size_t)engine->info.context_size + COUNTED_EXCESS;
+    pl_status status =
+        tokenizer_encode(engine->tokenizer, text.data, text.length, how, &out->owned, &out->count, error);
     out->tokens = out->owned;
-    return status == PL_ERR_CONTEXT_LENGTH ? too_long(e, "at least ", out->count, error) : status;
+    return status == PL_ERR_CONTEXT_LENGTH ? too_long(engine, "at least ", out->count, error) : status;
 }
 
-pl_status prompt_from_text(const pl_engine *e, pl_string text, prompt *out, pl_error *error) {
-    return encode(e, text, &(encode_options){.flags = PL_TOKENIZE_ADD_SPECIAL | PL_TOKENIZE_PARSE_SPECIAL}, out, error);
+pl_status prompt_from_text(const pl_engine *engine, pl_string text, prompt *out, pl_error *error) {
+    return encode(engine, text, &(encode_options){.flags = PL_TOKENIZE_ADD_SPECIAL | PL_TOKENIZE_PARSE_SPECIAL}, out,
+                  error);
 }
 
-pl_status prompt_from_chat(const pl_engine *e, pl_string chat, prompt *out, pl_error *error) {
+pl_status prompt_from_chat(const pl_engine *engine, pl_string chat, prompt *out, pl_error *error) {
     chat_prompt rendered;
-    TRY(render(e, chat, &rendered, &out->form, error));
+    TRY(render(engine, chat, &rendered, &out->form, error));
     encode_options how = {
         .flags = PL_TOKENIZE_PARSE_SPECIAL,
         .user_ranges = rendered.user_ranges,
-        .user_range_count = e->trust_special_text ? 0 : rendered.user_range_count,
+        .user_range_count = engine->trust_special_text ? 0 : rendered.user_range_count,
     };
-    pl_status status = encode(e, (pl_string){rendered.text, rendered.length}, &how, out, error);
+    pl_status status = encode(engine, (pl_string){rendered.text, rendered.length}, &how, out, error);
     chat_prompt_free(&rendered);
     return status;
 }
 
-pl_status prompt_check_ids(const pl_engine *e, const char *name, const pl_token *tokens, size_t count,
+pl_status prompt_check_ids(const pl_engine *engine, const char *name, const pl_token *tokens, size_t count,
                            pl_error *error) {
     for (size_t i = 0; i < count; i++)
-        if ((uint32_t)tokens[i] >= e->info.vocab_size)
+        if ((uint32_t)tokens[i] >= engine->info.vocab_size)
             return error_set(error, PL_ERR_INVALID, "%s holds token %d, but the model's ids run from 0 to %u", name,
-                             tokens[i], e->info.vocab_size - 1);
+                             tokens[i], engine->info.vocab_size - 1);
     return PL_OK;
 }
 
-pl_status prompt_check(const pl_engine *e, const prompt *p, bool generates, pl_error *error) {
+pl_status prompt_check(const pl_engine *engine, const prompt *p, bool generates, pl_error *error) {
     if (!p->count) return error_set(error, PL_ERR_INVALID, "the prompt is empty");
-    if (p->count > e->info.context_size - generates) return too_long(e, "", p->count, error);
-    return prompt_check_ids(e, "the prompt", p->tokens, p->count, error);
+    if (p->count > engine->info.context_size - generates) return too_long(engine, "", p->count, error);
+    return prompt_check_ids(engine, "the prompt", p->tokens, p->count, error);
 }

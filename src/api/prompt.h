@@ -15,15 +15,16 @@ typedef struct {
     reply_form form;
 } prompt;
 
-pl_status prompt_load_templates(pl_engine *e, const pl_engine_options *options, pl_error *error);
-void prompt_free_templates(pl_engine *e);
+pl_status prompt_load_templates(pl_engine *engine, const pl_engine_options *options, pl_error *error);
+void prompt_free_templates(pl_engine *engine);
 
 /* `out->owned` is due a mem_free after a failure too. */
-pl_status prompt_from_chat(const pl_engine *e, pl_string chat, prompt *out, pl_error *error);
-pl_status prompt_from_text(const pl_engine *e, pl_string text, prompt *out, pl_error *error);
+pl_status prompt_from_chat(const pl_engine *engine, pl_string chat, prompt *out, pl_error *error);
+pl_status prompt_from_text(const pl_engine *engine, pl_string text, prompt *out, pl_error *error);
 
 /* Whether the model can take the prompt and, if `generates`, add a token to it. */
-pl_status prompt_check(const pl_engine *e, const prompt *p, bool generates, pl_error *error);
+pl_status prompt_check(const pl_engine *engine, const prompt *p, bool generates, pl_error *error);
 
 /* `name` is for the message. */
-pl_status prompt_check_ids(const pl_engine *e, const char *name, const pl_token *tokens, size_t count, pl_error *error);
+pl_status prompt_check_ids(const pl_engine *engine, const char *name, const pl_token *tokens, size_t count,
+                           pl_error *error);

@@ -11,12 +11,12 @@
 
 /* What other threads have asked for since the last step. */
 typedef struct {
-    request *arrivals, *last_arrival;
-    request *departures;
+    engine_request *arrivals, *last_arrival;
+    engine_request *departures;
     bool cancellations, stop;
 } inbox;
 
-struct engine {
+struct engine_core {
     stepper stepper;
     pthread_t thread;
     bool started;
@@ -33,7 +33,7 @@ struct engine {
 
 /* ---- The engine thread ---- */
 
-static inbox take_inbox(engine *e) {
+static inbox take_inbox(engine_core *e) {
     pthread_mutex_lock(&e->lock);
     const inbox *in = &e->inbox;
     while (stepper_is_idle(&e->stepper) && !in->arrivals && !in->departures && !in->stop)
@@ -45,10 +45,10 @@ static inbox take_inbox(engine *e) {
 }
 
 /* The load goes out first, so that whoever has read PL_EVENT_DONE finds that request's place free. */
-static void publish(engine *e) {
+static void publish(engine_core *e) {
     stepper *s = &e->stepper;
     pthread_mutex_lock(&e->lock);
-    for (const request *r = s->finished; r; r = r->next_finished) e->unfinished--;
+    for (const engine_request *r = s->finished; r; r = r->next_finished) e->unfinished--;
     e->load = sched_get_load(s->scheduler);
     e->usage = kv_get_usage(s->cache);
     e->steps = s->steps;
@@ -58,12 +58,12 @@ static void publish(engine *e) {
     s->has_news = false;
 }
 
-static void handle_inbox(engine *e, const inbox *in) {
-    for (request *r = in->arrivals; r; r = r->next_arrival) stepper_add(&e->stepper, r);
+static void handle_inbox(engine_core *e, const inbox *in) {
+    for (engine_request *r = in->arrivals; r; r = r->next_arrival) stepper_add(&e->stepper, r);
     if (!in->cancellations) return;
     stepper_finish_cancelled(&e->stepper);
     publish(e);
-    for (request *r = in->departures, *next; r; r = next) {
+    for (engine_request *r = in->departures, *next; r; r = next) {
         next = r->next_departure;
         request_destroy(r, e->stepper.cache);
     }
@@ -71,7 +71,7 @@ static void handle_inbox(engine *e, const inbox *in) {
 }
 
 static void *engine_main(void *argument) {
-    engine *e = argument;
+    engine_core *e = argument;
     for (;;) {
         inbox in = take_inbox(e);
         handle_inbox(e, &in);
@@ -86,7 +86,7 @@ static void *engine_main(void *argument) {
 
 /* ---- Other threads ---- */
 
-static pl_status start(engine *e, const engine_config *config, pl_error *error) {
+static pl_status start(engine_core *e, const engine_config *config, pl_error *error) {
     TRY(stepper_init(&e->stepper, config, error));
     e->event_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     if (e->event_fd < 0) return error_set(error, PL_ERR_IO, "cannot create an eventfd: %s", strerror(errno));
@@ -96,8 +96,8 @@ static pl_status start(engine *e, const engine_config *config, pl_error *error) 
     return PL_OK;
 }
 
-pl_status engine_create(const engine_config *config, engine **out, pl_error *error) {
-    engine *e = mem_zalloc(1, sizeof *e);
+pl_status engine_create(const engine_config *config, engine_core **out, pl_error *error) {
+    engine_core *e = mem_zalloc(1, sizeof *e);
     if (!e) return error_no_memory(error);
     e->event_fd = -1;
     pthread_mutex_init(&e->lock, NULL);
@@ -110,12 +110,12 @@ pl_status engine_create(const engine_config *config, engine **out, pl_error *err
     return status;
 }
 
-static void unlock_and_wake(engine *e) {
+static void unlock_and_wake(engine_core *e) {
     pthread_cond_signal(&e->wake);
     pthread_mutex_unlock(&e->lock);
 }
 
-void engine_destroy(engine *e) {
+void engine_destroy(engine_core *e) {
     if (!e) return;
     if (e->started) {
         pthread_mutex_lock(&e->lock);
@@ -131,7 +131,7 @@ void engine_destroy(engine *e) {
 }
 
 /* Under the lock. A request that the next step will admit does not count as waiting. */
-static pl_status check_room(const engine *e, pl_error *error) {
+static pl_status check_room(const engine_core *e, pl_error *error) {
     const engine_config *config = &e->stepper.config;
     uint64_t places = e->load.short_of_pages ? e->load.running : config->max_running;
     if (e->unfinished < places + config->max_waiting) return PL_OK;
@@ -139,15 +139,15 @@ static pl_status check_room(const engine *e, pl_error *error) {
                      config->max_waiting);
 }
 
-pl_status engine_check_room(engine *e, pl_error *error) {
+pl_status engine_check_room(engine_core *e, pl_error *error) {
     pthread_mutex_lock(&e->lock);
     pl_status status = check_room(e, error);
     pthread_mutex_unlock(&e->lock);
     return status;
 }
 
-pl_status engine_submit(engine *e, const request_spec *spec, request **out, pl_error *error) {
-    request *r = request_create(&e->stepper.config, spec);
+pl_status engine_submit(engine_core *e, const request_spec *spec, engine_request **out, pl_error *error) {
+    engine_request *r = request_create(&e->stepper.config, spec);
     if (!r) return error_no_memory(error);
     timeline_end_phase(&r->timeline, PHASE_TOKENIZE, clock_now_us());
     pthread_mutex_lock(&e->lock);
@@ -164,18 +164,18 @@ pl_status engine_submit(engine *e, const request_spec *spec, request **out, pl_e
 }
 
 /* Under the lock. */
-static void mark_cancelled(engine *e, request *r) {
+static void mark_cancelled(engine_core *e, engine_request *r) {
     atomic_store(&r->cancelled, true);
     e->inbox.cancellations = true;
 }
 
-void engine_cancel(engine *e, request *r) {
+void engine_cancel(engine_core *e, engine_request *r) {
     pthread_mutex_lock(&e->lock);
     mark_cancelled(e, r);
     unlock_and_wake(e);
 }
 
-void engine_release(engine *e, request *r) {
+void engine_release(engine_core *e, engine_request *r) {
     pthread_mutex_lock(&e->lock);
     mark_cancelled(e, r);
     r->next_departure = e->inbox.departures;
@@ -183,7 +183,7 @@ void engine_release(engine *e, request *r) {
     unlock_and_wake(e);
 }
 
-pl_engine_load engine_get_load(engine *e) {
+pl_engine_load engine_get_load(engine_core *e) {
     pthread_mutex_lock(&e->lock);
     pl_engine_load load = {
         .size = sizeof load,
@@ -198,6 +198,6 @@ pl_engine_load engine_get_load(engine *e) {
     return load;
 }
 
-int engine_event_fd(const engine *e) {
+int engine_event_fd(const engine_core *e) {
     return e->event_fd;
 }

@@ -6,8 +6,8 @@
 #include "sample/sampler.h"
 #include "tokenizer/tokenizer.h"
 
-typedef struct engine engine;
-typedef struct request request;
+typedef struct engine_core engine_core;
+typedef struct engine_request engine_request;
 
 /* All that it points to must outlive the engine. */
 typedef struct {
@@ -34,27 +34,27 @@ typedef struct {
     uint32_t top_logprobs;
     bool cache_prompt;
     pl_string cache_salt;
-    const request *sibling; /* unreleased, or NULL; its cache_prompt and cache_salt apply instead */
+    const engine_request *sibling; /* unreleased, or NULL; its cache_prompt and cache_salt apply instead */
     int64_t t_entry_us;
 } request_spec;
 
-pl_status engine_create(const engine_config *config, engine **out, pl_error *error);
+pl_status engine_create(const engine_config *config, engine_core **out, pl_error *error);
 
 /* Every request must have been released. */
-void engine_destroy(engine *e);
+void engine_destroy(engine_core *e);
 
 /* PL_ERR_BUSY if a submit would be refused now. */
-pl_status engine_check_room(engine *e, pl_error *error);
+pl_status engine_check_room(engine_core *e, pl_error *error);
 
-pl_status engine_submit(engine *e, const request_spec *spec, request **out, pl_error *error);
-void engine_cancel(engine *e, request *r);
+pl_status engine_submit(engine_core *e, const request_spec *spec, engine_request **out, pl_error *error);
+void engine_cancel(engine_core *e, engine_request *r);
 
 /* Cancels the request and leaves it to the engine thread to free. */
-void engine_release(engine *e, request *r);
+void engine_release(engine_core *e, engine_request *r);
 
-pl_engine_load engine_get_load(engine *e);
-int engine_event_fd(const engine *e);
+pl_engine_load engine_get_load(engine_core *e);
+int engine_event_fd(const engine_core *e);
 
 /* As pl_request_next, with all text in `text`. */
-const pl_event *request_next(request *r, int timeout_ms);
-const pl_token *request_prompt(const request *r, size_t *count);
+const pl_event *request_next(engine_request *r, int timeout_ms);
+const pl_token *request_prompt(const engine_request *r, size_t *count);

@@ -23,7 +23,7 @@ static family *join_family(const request_spec *spec) {
     return f;
 }
 
-static bool copy_prompt(request *r, const request_spec *spec) {
+static bool copy_prompt(engine_request *r, const request_spec *spec) {
     size_t longest = (size_t)spec->prompt_count + spec->max_tokens;
     r->tokens = mem_alloc(longest, sizeof *r->tokens);
     r->sequence = (sched_sequence){
@@ -38,7 +38,7 @@ static bool copy_prompt(request *r, const request_spec *spec) {
     return true;
 }
 
-static bool copy_sampling(request *r, const engine_config *config, const request_spec *spec) {
+static bool copy_sampling(engine_request *r, const engine_config *config, const request_spec *spec) {
     size_t count = spec->sampling.bias_count;
     r->bias = mem_alloc(count + config->end_token_count, sizeof *r->bias);
     r->top = mem_alloc(spec->top_logprobs, sizeof *r->top);
@@ -52,7 +52,7 @@ static bool copy_sampling(request *r, const engine_config *config, const request
     return true;
 }
 
-static bool copy_stops(request *r, const request_spec *spec) {
+static bool copy_stops(engine_request *r, const request_spec *spec) {
     r->stops = mem_alloc(spec->stop_count, sizeof *r->stops);
     for (uint32_t i = 0; i < spec->stop_count; i++)
         buf_append(&r->stop_text, spec->stops[i].data, spec->stops[i].length);
@@ -64,8 +64,8 @@ static bool copy_stops(request *r, const request_spec *spec) {
     return true;
 }
 
-request *request_create(const engine_config *config, const request_spec *spec) {
-    request *r = mem_zalloc(1, sizeof *r);
+engine_request *request_create(const engine_config *config, const request_spec *spec) {
+    engine_request *r = mem_zalloc(1, sizeof *r);
     if (!r) return NULL;
     r->max_tokens = spec->max_tokens;
     r->top_logprobs = spec->top_logprobs;
@@ -82,7 +82,7 @@ request *request_create(const engine_config *config, const request_spec *spec) {
     return NULL;
 }
 
-void request_destroy(request *r, kv_cache *cache) {
+void request_destroy(engine_request *r, kv_cache *cache) {
     if (r->family && atomic_fetch_sub(&r->family->members, 1) == 1) {
         if (cache && r->family->salt.family) kv_forget(cache, &r->family->salt);
         mem_free(r->family);
@@ -98,11 +98,11 @@ void request_destroy(request *r, kv_cache *cache) {
     mem_free(r);
 }
 
-const pl_event *request_next(request *r, int timeout_ms) {
+const pl_event *request_next(engine_request *r, int timeout_ms) {
     return mailbox_next(&r->mailbox, timeout_ms);
 }
 
-const pl_token *request_prompt(const request *r, size_t *count) {
+const pl_token *request_prompt(const engine_request *r, size_t *count) {
     *count = r->sequence.prompt_count;
     return r->tokens;
 }
@@ -110,7 +110,7 @@ const pl_token *request_prompt(const request *r, size_t *count) {
 /* ---- Events ---- */
 
 /* Sends the first `length` bytes of the unsent text with the event. */
-static pl_status post(request *r, pl_event *event, size_t length) {
+static pl_status post(engine_request *r, pl_event *event, size_t length) {
     event->t_us = clock_now_us();
     event->text = (pl_string){r->unsent.data, length};
     event->top = r->top;
@@ -120,7 +120,7 @@ static pl_status post(request *r, pl_event *event, size_t length) {
     return PL_OK;
 }
 
-pl_status request_emit_prompt_token(request *r, uint32_t position, float logprob) {
+pl_status request_emit_prompt_token(engine_request *r, uint32_t position, float logprob) {
     const tokenizer *t = r->prompt_decoder.tokenizer;
     pl_token token = r->tokens[position];
     bool added_bos = position == 0 && tokenizer_adds_bos(t) && token == tokenizer_bos(t);
@@ -129,7 +129,7 @@ pl_status request_emit_prompt_token(request *r, uint32_t position, float logprob
     return post(r, &(pl_event){.kind = PL_EVENT_PROMPT_TOKEN, .token = token, .logprob = logprob}, r->unsent.length);
 }
 
-pl_status request_emit_token(request *r, pl_token token, float logprob, bool is_end) {
+pl_status request_emit_token(engine_request *r, pl_token token, float logprob, bool is_end) {
     r->tokens[r->sequence.known++] = token;
     if (!is_end) token_decoder_push(&r->decoder, token, &r->unsent);
     stop_verdict verdict = stops_scan(r->stops, r->stop_count, r->unsent.data, r->unsent.length);
@@ -140,7 +140,7 @@ pl_status request_emit_token(request *r, pl_token token, float logprob, bool is_
     return PL_OK;
 }
 
-void request_emit_done(request *r) {
+void request_emit_done(engine_request *r) {
     pl_stats *stats = &r->timeline.stats;
     if (r->stop_index >= 0)
         buf_truncate(&r->unsent, 0);

@@ -15,7 +15,7 @@ typedef struct {
     kv_salt salt;
 } family;
 
-struct request {
+struct engine_request {
     sched_sequence sequence; /* first, so that a pointer to it is a pointer to the request */
     pl_token *tokens;        /* room for the prompt, which any thread may read, and the longest output */
     family *family;
@@ -36,27 +36,27 @@ struct request {
     timeline timeline;
     int64_t finished_us;
 
-    mailbox mailbox;                        /* shared with the reader */
-    _Atomic bool cancelled;                 /* any thread sets it */
-    request *next_arrival, *next_departure; /* under the engine's lock */
-    request *next_finished;
+    mailbox mailbox;                               /* shared with the reader */
+    _Atomic bool cancelled;                        /* any thread sets it */
+    engine_request *next_arrival, *next_departure; /* under the engine's lock */
+    engine_request *next_finished;
 };
 
-static inline request *request_of(sched_sequence *sequence) {
-    return (request *)sequence;
+static inline engine_request *request_of(sched_sequence *sequence) {
+    return (engine_request *)sequence;
 }
 
 /* NULL when out of memory. */
-request *request_create(const engine_config *config, const request_spec *spec);
+engine_request *request_create(const engine_config *config, const request_spec *spec);
 
 /* The last of a private family takes its pages out of `cache`, which may be NULL if it never ran. */
-void request_destroy(request *r, kv_cache *cache);
+void request_destroy(engine_request *r, kv_cache *cache);
 
 /* These report failure in r->error. An event's alternatives are in r->top. */
-pl_status request_emit_prompt_token(request *r, uint32_t position, float logprob);
+pl_status request_emit_prompt_token(engine_request *r, uint32_t position, float logprob);
 
 /* Appends the token to the sequence. Sets stop_index if it completes a stop string. An end token gives no text. */
-pl_status request_emit_token(request *r, pl_token token, float logprob, bool is_end);
+pl_status request_emit_token(engine_request *r, pl_token token, float logprob, bool is_end);
 
 /* Sends PL_EVENT_DONE, once the timeline is finished. */
-void request_emit_done(request *r);
+void request_emit_done(engine_request *r);

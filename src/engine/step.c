@@ -23,11 +23,11 @@ bool stepper_is_idle(const stepper *s) {
     return !sched_oldest(s->scheduler);
 }
 
-void stepper_add(stepper *s, request *r) {
+void stepper_add(stepper *s, engine_request *r) {
     sched_add(s->scheduler, &r->sequence);
 }
 
-static void finish(stepper *s, request *r, pl_finish reason, int64_t now_us) {
+static void finish(stepper *s, engine_request *r, pl_finish reason, int64_t now_us) {
     r->finished_us = now_us;
     timeline_finish(&r->timeline, reason, now_us);
     sched_remove(s->scheduler, &r->sequence);
@@ -67,7 +67,7 @@ static bool is_end_token(const stepper *s, pl_token token) {
 }
 
 /* Takes the logits of prompt position `position`, which score the token after it. */
-static pl_status score_prompt(stepper *s, request *r, uint32_t position, const float *logits) {
+static pl_status score_prompt(stepper *s, engine_request *r, uint32_t position, const float *logits) {
     if (position == 0) TRY(request_emit_prompt_token(r, 0, NAN));
     if (position + 1 == r->sequence.prompt_count) return PL_OK;
     float logprob;
@@ -75,7 +75,7 @@ static pl_status score_prompt(stepper *s, request *r, uint32_t position, const f
     return request_emit_prompt_token(r, position + 1, logprob);
 }
 
-static pl_status generate(stepper *s, request *r, float *logits, bool *stopped) {
+static pl_status generate(stepper *s, engine_request *r, float *logits, bool *stopped) {
     if (!r->timeline.stats.first_token) timeline_end_phase(&r->timeline, PHASE_PREFILL, clock_now_us());
     sample_history history = {r->tokens, r->sequence.prompt_count, r->sequence.known};
     pl_token token;
@@ -89,7 +89,7 @@ static pl_status generate(stepper *s, request *r, float *logits, bool *stopped) 
 }
 
 static pl_status use_logits(stepper *s, const sched_item *item, const batch_result *result, bool *stopped) {
-    request *r = request_of(item->sequence);
+    engine_request *r = request_of(item->sequence);
     for (uint32_t i = 0; i < item->logit_count; i++) {
         float *logits = result->logits + (item->first_logit + i) * result->logit_stride;
         uint32_t position = r->sequence.logits_from++;
@@ -102,7 +102,7 @@ static pl_status use_logits(stepper *s, const sched_item *item, const batch_resu
 
 /* The token that ends a request is never computed, so it is never cached. */
 static void advance(stepper *s, const sched_item *item, uint32_t rows, const batch_result *result) {
-    request *r = request_of(item->sequence);
+    engine_request *r = request_of(item->sequence);
     const sched_sequence *q = item->sequence;
     bool stopped = false;
     pl_status status = use_logits(s, item, result, &stopped);
@@ -117,7 +117,7 @@ static void advance(stepper *s, const sched_item *item, uint32_t rows, const bat
 
 static void fail_batch(stepper *s, const pl_error *error) {
     for (uint32_t i = 0; i < s->plan->batch.span_count; i++) {
-        request *r = request_of(s->plan->items[i].sequence);
+        engine_request *r = request_of(s->plan->items[i].sequence);
         r->error = *error;
         finish(s, r, PL_FINISH_ERROR, clock_now_us());
     }
@@ -141,7 +141,7 @@ void stepper_run(stepper *s) {
     }
     int64_t ended_us = clock_now_us();
     for (uint32_t i = 0; i < rows.span_count; i++) {
-        request *r = request_of(items[i].sequence);
+        engine_request *r = request_of(items[i].sequence);
         if (!r->finished_us) timeline_end_phase(&r->timeline, PHASE_PREFILL, ended_us);
     }
     sched_observe(s->scheduler, ended_us - s->began_us);

@@ -13,7 +13,7 @@ typedef struct {
     int64_t began_us, planned_us;
 
     /* For the caller to take. Finished requests have left the scheduler, but have not been sent PL_EVENT_DONE. */
-    request *finished;
+    engine_request *finished;
     bool has_news; /* an event was sent */
     uint64_t steps;
 } stepper;
@@ -23,7 +23,7 @@ pl_status stepper_init(stepper *s, const engine_config *config, pl_error *error)
 void stepper_free(stepper *s);
 
 bool stepper_is_idle(const stepper *s);
-void stepper_add(stepper *s, request *r);
+void stepper_add(stepper *s, engine_request *r);
 void stepper_finish_cancelled(stepper *s);
 
 /* The two halves of a step, when not idle. */

@@ -94,14 +94,14 @@ request_spec rig_spec(const pl_token *prompt, uint32_t prompt_count, uint32_t ma
     };
 }
 
-request *rig_submit(engine_rig *rig, const request_spec *spec) {
-    request *r;
+engine_request *rig_submit(engine_rig *rig, const request_spec *spec) {
+    engine_request *r;
     pl_error error;
     assert_ok(engine_submit(rig->engine, spec, &r, &error), &error);
     return r;
 }
 
-void rig_finish(engine_rig *rig, request *r, reply *out) {
+void rig_finish(engine_rig *rig, engine_request *r, reply *out) {
     memset(out, 0, sizeof *out);
     while (reply_add(out, request_next(r, -1))) continue;
     assert_null(request_next(r, -1));

@@ -13,7 +13,7 @@ typedef struct {
 } rig_options;
 
 typedef struct {
-    engine *engine;
+    engine_core *engine;
     hash_model *model;
     tokenizer *tokenizer;
     pool *threads;
@@ -36,10 +36,10 @@ void rig_resume(engine_rig *rig);
 /* Greedy, with logprobs and three alternatives, and with the end token banned. */
 request_spec rig_spec(const pl_token *prompt, uint32_t prompt_count, uint32_t max_tokens);
 
-request *rig_submit(engine_rig *rig, const request_spec *spec);
+engine_request *rig_submit(engine_rig *rig, const request_spec *spec);
 
 /* Reads every event into `out`, and releases the request. */
-void rig_finish(engine_rig *rig, request *r, reply *out);
+void rig_finish(engine_rig *rig, engine_request *r, reply *out);
 void rig_run(engine_rig *rig, const request_spec *spec, reply *out);
 
 /* Printable ASCII, the same for every `branch` up to `shared`. */

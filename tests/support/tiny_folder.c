@@ -34,7 +34,7 @@ static void write_tokenizer(const tiny_folder *folder) {
           out);
     for (size_t i = 0; i < COUNT_OF(added); i++)
         fprintf(out, "%s{\"id\": %zu, \"content\": \"%s\", \"special\": %s, \"normalized\": false}", i ? "," : "",
-                256 + i, added[i], added[i][1] == '|' ? "true" : "false");
+                256 + i, added[i], 256 + i <= TINY_THINK ? "true" : "false");
     fputs("], \"model\": {\"type\": \"BPE\", \"merges\": [], \"vocab\": {", out);
     for (unsigned byte = 0, stand_in = 256; byte < 256; byte++) {
         bool printable = (byte > 32 && byte < 127) || (byte > 160 && byte != 173);

@@ -4,7 +4,7 @@
 enum {
     TINY_END = 256, /* <|end|>, the end token */
     TINY_TURN,      /* <|turn|>, a control token */
-    TINY_THINK,     /* <think> */
+    TINY_THINK,     /* <think>, a control token too */
     TINY_END_THINK, /* </think> */
     TINY_ON_FRI,    /* "on Fri" */
     TINY_SATURDAY,  /* " Saturday" */

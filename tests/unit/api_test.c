@@ -161,16 +161,26 @@ static void reasoning_is_split_from_a_chat_reply_only(void **state) {
     settings.chat_template = "{{ messages[0].content }}{# </think> #}<think>";
     restart(&settings);
     /* Each token is said once, in this order. */
-    static const pl_logit_bias script[] = {{'a', 4000}, {TINY_END_THINK, 3000}, {'b', 2000}, {TINY_END, 1000}};
+    static const pl_logit_bias script[] = {
+        {TINY_THINK, 5000}, {'a', 4000}, {TINY_END_THINK, 3000}, {'b', 2000}, {TINY_END, 1000}};
     pl_request_options options = chat_request(CHAT("Hi"), 10);
-    options.logit_bias = script;
-    options.logit_bias_count = COUNT_OF(script);
+    options.logit_bias = script + 1;
+    options.logit_bias_count = COUNT_OF(script) - 1;
     options.presence_penalty = 9000;
     options.ignore_eos = false;
     finish(submit(&options), &got);
     assert_string_equal(got.reasoning, "a");
     assert_string_equal(got.output.text, "b");
     assert_int_equal(got.stats.finish, PL_FINISH_STOP);
+
+    settings.chat_template = "{{ messages[0].content }}{# <think></think> #}";
+    restart(&settings);
+    options.logit_bias = script; /* now the model opens the block itself, with a control token */
+    options.logit_bias_count++;
+    finish(submit(&options), &other);
+    assert_string_equal(other.reasoning, "a");
+    assert_string_equal(other.output.text, "b");
+
     options.chat = (pl_string){0};
     options.text = TEXT("<think>");
     finish(submit(&options), &got);

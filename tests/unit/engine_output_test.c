@@ -160,9 +160,9 @@ static void nan_logits_end_that_request_alone(void **state) {
     rig->model->nan_token = TINY_END;
     request_spec sound = rig_spec(PROMPT, 2, 30), poisoned = rig_spec(&(pl_token){TINY_END}, 1, 30);
     rig_hold(rig);
-    request *first = rig_submit(rig, &sound);
+    engine_request *first = rig_submit(rig, &sound);
     rig_advance(rig, 1);
-    request *second = rig_submit(rig, &poisoned);
+    engine_request *second = rig_submit(rig, &poisoned);
     rig_resume(rig);
     rig_finish(rig, second, &got);
     assert_reply("", 0, PL_FINISH_ERROR, -1);

@@ -27,7 +27,7 @@ static void run_alone(const request_spec *specs, uint32_t count) {
 /* Queues them all during one pass, and compares each reply with the one that it gets alone. Returns the tokens that
  * they took from the cache. */
 static uint32_t run_together(engine_rig *rig, const request_spec *specs, uint32_t count) {
-    request *requests[CROWD];
+    engine_request *requests[CROWD];
     rig_hold(rig);
     for (uint32_t i = 0; i < count; i++) requests[i] = rig_submit(rig, &specs[i]);
     rig_resume(rig);
@@ -105,7 +105,7 @@ static void private_siblings_share_one_prefill_and_leave_nothing(void **state) {
     rig_prompt(prompts[0], 200, 0, 0);
     request_spec spec = rig_spec(prompts[0], 200, 1);
     spec.cache_prompt = false;
-    request *first = rig_submit(rig, &spec), *siblings[4];
+    engine_request *first = rig_submit(rig, &spec), *siblings[4];
     spec.sibling = first;
     for (int i = 0; i < 4; i++) {
         if (i == 2) /* the later two come when it is over */
@@ -167,9 +167,9 @@ static void waits_are_charged_to_the_right_phase(void **state) {
     request_spec spec = rig_spec(&(pl_token){'a'}, 1, 2);
     spec.t_entry_us -= 5000000;
     rig_hold(rig);
-    request *first = rig_submit(rig, &spec);
+    engine_request *first = rig_submit(rig, &spec);
     rig_advance(rig, 0);
-    request *second = rig_submit(rig, &spec);
+    engine_request *second = rig_submit(rig, &spec);
     poll(NULL, 0, PAUSE_MS);
     rig_advance(rig, 1);
     poll(NULL, 0, PAUSE_MS);
@@ -191,7 +191,8 @@ static void a_cancel_stops_work_within_a_step_and_keeps_the_prefill(void **state
     rig_prompt(prompts[0], 500, 0, 0);
     request_spec spec = rig_spec(prompts[0], 500, 100);
     rig_hold(rig);
-    request *in_prefill = rig_submit(rig, &spec), *queued = rig_submit(rig, &spec), *in_decode = rig_submit(rig, &spec);
+    engine_request *in_prefill = rig_submit(rig, &spec), *queued = rig_submit(rig, &spec),
+                   *in_decode = rig_submit(rig, &spec);
     rig_advance(rig, 2);
     engine_cancel(rig->engine, queued);
     engine_cancel(rig->engine, in_prefill);
@@ -218,9 +219,9 @@ static void a_stream_gets_a_token_in_every_step_of_a_long_prompt(void **state) {
     rig_prompt(prompts[0], 1100, 0, 0);
     request_spec talker = rig_spec(&(pl_token){'!'}, 1, 100), reader = rig_spec(prompts[0], 1100, 1);
     rig_hold(rig);
-    request *stream = rig_submit(rig, &talker);
+    engine_request *stream = rig_submit(rig, &talker);
     rig_advance(rig, 0);
-    request *prompt = rig_submit(rig, &reader);
+    engine_request *prompt = rig_submit(rig, &reader);
     for (int step = 0; step < 15; step++) {
         rig_advance(rig, 1);
         assert_non_null(request_next(stream, 0));
@@ -241,7 +242,7 @@ static void a_full_queue_is_busy_until_a_request_ends(void **state) {
     for (size_t c = 0; c < COUNT_OF(cases); c++) {
         engine_rig *rig = rig_create(cases[c]);
         request_spec spec = rig_spec(&(pl_token){'a'}, 1, 20);
-        request *requests[3], *refused;
+        engine_request *requests[3], *refused;
         rig_hold(rig);
         for (int i = 0; i < 3; i++) requests[i] = rig_submit(rig, &spec);
         rig_advance(rig, 1);
@@ -263,7 +264,7 @@ static void the_event_fd_wakes_a_loop_for_every_event(void **state) {
     struct pollfd news = {engine_event_fd(rig->engine), POLLIN, 0};
     assert_int_equal(poll(&news, 1, 0), 0);
     request_spec spec = rig_spec(&(pl_token){'a'}, 1, 300);
-    request *r = rig_submit(rig, &spec);
+    engine_request *r = rig_submit(rig, &spec);
     for (memset(&got, 0, sizeof got); !got.done;) {
         assert_int_equal(poll(&news, 1, 60000), 1);
         eventfd_read(news.fd, &(eventfd_t){0});

@@ -11,10 +11,10 @@ static request_spec specs[JOBS];
 static reply expected[JOBS];
 
 typedef struct {
-    engine *engine;
+    engine_core *engine;
     uint64_t random;
     pthread_t thread;
-    request *victim;
+    engine_request *victim;
     reply got;
     uint32_t whole, cancelled, refused, wrong;
 } client;
@@ -26,7 +26,7 @@ static void *cancel_victim(void *argument) {
 }
 
 /* A cancelled reply must be the start of the whole one. */
-static void read_and_check(client *c, request *r, const reply *whole) {
+static void read_and_check(client *c, engine_request *r, const reply *whole) {
     memset(&c->got, 0, sizeof c->got);
     while (!c->got.done) reply_add(&c->got, request_next(r, (int)test_random_below(&c->random, 3) - 1));
     const reply_part *got = &c->got.output;
@@ -38,15 +38,15 @@ static void read_and_check(client *c, request *r, const reply *whole) {
     *(cancelled ? &c->cancelled : &c->whole) += 1;
 }
 
-static request *submit(client *c, const request_spec *spec) {
-    request *r = NULL;
+static engine_request *submit(client *c, const request_spec *spec) {
+    engine_request *r = NULL;
     pl_status status = engine_submit(c->engine, spec, &r, NULL);
     c->refused += status == PL_ERR_BUSY;
     c->wrong += status != PL_OK && status != PL_ERR_BUSY;
     return r;
 }
 
-static void act(client *c, request *r, request_spec *spec, const reply *whole) {
+static void act(client *c, engine_request *r, request_spec *spec, const reply *whole) {
     pthread_t canceller;
     switch (test_random_below(&c->random, 5)) {
     case 0: /* leaves in mid-reply */
@@ -60,7 +60,7 @@ static void act(client *c, request *r, request_spec *spec, const reply *whole) {
         break;
     case 2: /* a sibling outlives the request that it came from */
         spec->sibling = r;
-        request *sibling = submit(c, spec);
+        engine_request *sibling = submit(c, spec);
         if (!sibling) break;
         engine_release(c->engine, r);
         r = sibling;
@@ -79,7 +79,7 @@ static void *client_main(void *argument) {
         request_spec spec = specs[job];
         spec.cache_prompt = test_random_below(&c->random, 4);
         spec.cache_salt = (pl_string){"ab", test_random_below(&c->random, 3)};
-        request *r = submit(c, &spec);
+        engine_request *r = submit(c, &spec);
         if (r) act(c, r, &spec, &expected[job]);
         c->wrong += engine_get_load(c->engine).running > 4;
     }
