@@ -34,6 +34,9 @@ static pl_status describe_folder(const exporter *e) {
     if (spec->rope.has_divisors && !spec->arch->gguf_has_divisors)
         return error_set(e->error, PL_ERR_UNSUPPORTED,
                          "a %s GGUF cannot hold this model's rope scaling; run the folder", spec->arch->name);
+    if (tokenizer_size(source->tokenizer) > spec->config.vocab_size)
+        return error_set(e->error, PL_ERR_UNSUPPORTED,
+                         "a GGUF cannot hold more tokens than the model has; run the folder");
     for (uint32_t layer = 0; layer < spec->config.layers; layer++) {
         uint32_t window = spec->config.window[layer];
         if (!window || window >= spec->config.trained_context) continue;

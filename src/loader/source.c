@@ -16,11 +16,13 @@ static pl_status bind_tensors(model_source *source, const char *path, pl_error *
     return binding_make(&source->spec, &input, &source->binding, error);
 }
 
-static pl_status start_info(model_source *source, const char *path, info_reader *reader, pl_error *error) {
+static pl_status start_info(model_source *source, info_reader *reader, pl_error *error) {
     uint32_t vocab_size = source->spec.config.vocab_size, tokens = tokenizer_size(source->tokenizer);
     if (tokens > vocab_size)
-        return error_set(error, PL_ERR_FORMAT, "%s: the tokenizer has %" PRIu32 " tokens, but the model only %" PRIu32,
-                         path, tokens, vocab_size);
+        notice_send(&source->notices,
+                    "the tokenizer has %" PRIu32 " tokens but the model only %" PRIu32
+                    ", so a prompt with one of the others will be refused",
+                    tokens, vocab_size);
     *reader = (info_reader){&source->info, source->tokenizer, vocab_size, &source->notices, error};
     return info_start(reader);
 }
@@ -31,15 +33,8 @@ static pl_status open_gguf(model_source *source, const char *path, pl_error *err
     TRY(spec_from_gguf(source->gguf, &source->spec, error));
     TRY(bind_tensors(source, path, error));
     TRY(tokenizer_from_gguf(source->gguf, &source->tokenizer, error));
-    TRY(start_info(source, path, &reader, error));
+    TRY(start_info(source, &reader, error));
     return info_from_gguf(&reader, source->gguf);
-}
-
-static pl_status read_folder_tokenizer(const char *folder, tokenizer **out, pl_error *error) {
-    char path[PATH_MAX];
-    TRY(file_join(folder, "tokenizer.json", path, error));
-    if (file_exists(path)) TRY(refuse_lfs_pointer_at(path, error));
-    return tokenizer_from_folder(folder, out, error);
 }
 
 static pl_status read_folder(model_source *source, const char *folder, const json_t *config, pl_error *error) {
@@ -51,8 +46,8 @@ static pl_status read_folder(model_source *source, const char *folder, const jso
     info_reader reader;
     TRY(safetensors_open(folder, &source->safetensors, error));
     TRY(bind_tensors(source, folder, error));
-    TRY(read_folder_tokenizer(folder, &source->tokenizer, error));
-    TRY(start_info(source, folder, &reader, error));
+    TRY(tokenizer_from_folder(folder, &source->tokenizer, error));
+    TRY(start_info(source, &reader, error));
     return info_from_folder(&reader, folder, config);
 }
 

@@ -8,6 +8,7 @@ enum {
     PIECE_BYTES = 64 << 10,           /* stays in the cache between reading and encoding */
     TRANSPOSED_PIECE_BYTES = 2 << 20, /* each piece costs a read for every input */
     CONVERT_VALUES = 2048,
+    STRIP_VALUES = 16,
 };
 
 static size_t line_values(const tensor_view *view) {
@@ -26,18 +27,25 @@ static pl_status read_stored(const tensor_view *view, uint64_t offset, void *out
     return file_read_at(view->stored->file, view->stored->offset + offset, out, bytes, error);
 }
 
-/* `piece` has room for one more value a line. */
+/* `in` has `inputs` runs of `lines` values. Narrow strips keep both sides in the cache. */
+static inline void transpose(const char *in, char *out, size_t inputs, size_t lines, size_t width) {
+    for (size_t strip = 0; strip < inputs; strip += STRIP_VALUES)
+        for (size_t line = 0; line < lines; line++)
+            for (size_t input = strip; input < MIN(strip + STRIP_VALUES, inputs); input++)
+                memcpy(out + (line * inputs + input) * width, in + (input * lines + line) * width, width);
+}
+
+/* `piece` has room for twice `count`. */
 static pl_status fetch_columns(const tensor_view *view, uint32_t first, uint32_t count, char *piece, pl_error *error) {
-    size_t width = view->stored->traits->block_bytes, line_bytes = stored_line_bytes(view);
-    char *run = piece + count * line_bytes;
-    for (size_t input = 0; input < view->shape.inputs; input++) {
-        TRY(read_stored(view, (input * view->stored->shape[1] + first) * width, run, count * width, error));
-        char *column = piece + input * width;
-        if (width == 4)
-            for (size_t line = 0; line < count; line++) memcpy(column + line * line_bytes, run + line * 4, 4);
-        else
-            for (size_t line = 0; line < count; line++) memcpy(column + line * line_bytes, run + line * 2, 2);
-    }
+    size_t width = view->stored->traits->block_bytes, inputs = view->shape.inputs, run_bytes = count * width;
+    char *runs = piece + inputs * run_bytes;
+    for (size_t input = 0; input < inputs; input++)
+        TRY(read_stored(view, (input * view->stored->shape[1] + first) * width, runs + input * run_bytes, run_bytes,
+                        error));
+    if (width == sizeof(float))
+        transpose(runs, piece, inputs, count, sizeof(float));
+    else
+        transpose(runs, piece, inputs, count, sizeof(uint16_t));
     return PL_OK;
 }
 

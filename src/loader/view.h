@@ -24,6 +24,6 @@ pl_status view_read_lines(const tensor_view *view, uint32_t first, uint32_t coun
 
 /* Where GGUF's Llama layout keeps a line. */
 static inline uint32_t interleaved_line(uint32_t line, uint32_t head) {
-    uint32_t within = line % head, half = head / 2;
-    return line - within + within % half * 2 + within / half;
+    uint32_t within = line % head;
+    return line - within + (2 * within < head ? 2 * within : 2 * within - head + 1);
 }

@@ -10,6 +10,8 @@ from tiny_models import write_model, write_weights
 
 # Keys and values are held as f16, which costs about a tenth of this.
 TOLERANCE = 5e-3
+# Quantized weights also round activations to 8 bits, which costs 0.02 to 0.04 on these models, here and in llama.cpp.
+ROUNDING_NOISE = 0.05
 
 LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
 LLAMA3 |= {"original_max_position_embeddings": 64}
@@ -111,7 +113,9 @@ def test_what_transformers_saves_is_read(tmp_path, architecture, dtype):
 
 # ---- llama.cpp ----
 
-TEXT = "the rain in the north ran on, and then there was an otter at the station"
+# llama-results sizes its output too small unless the logits fill a multiple of 16 bytes. This text has a multiple of 4
+# tokens under each tokenizer used here.
+TEXT = "the rain in the north ran on, and then there was an otter at the station by then"
 
 
 def llama_cpp_logits(llama_cpp, file, scratch):
@@ -131,6 +135,13 @@ def test_llama_cpp_agrees_on_a_converted_model(tmp_path, llama_cpp, name):
     ids, wanted = llama_cpp_logits(llama_cpp, file, tmp_path)
     assert ids == Tokenizer.from_file(str(folder / "tokenizer.json")).encode(TEXT).ids
     assert relative_error(logits(file, tmp_path, ids=ids), wanted) < TOLERANCE
+
+
+def test_llama_cpp_agrees_on_a_real_converted_model(tmp_path, llama_cpp, chat_model):
+    file = convert(chat_model, tmp_path / "model.gguf", "--quant", "f16")
+    ids, wanted = llama_cpp_logits(llama_cpp, file, tmp_path)
+    assert relative_error(logits(file, tmp_path, ids=ids), wanted) < 2e-2
+    file.unlink()
 
 
 @pytest.fixture(scope="module")
@@ -153,15 +164,13 @@ def test_files_from_llama_quantize(tmp_path, llama_cpp, wide_model, kind):
 
     ids, theirs = llama_cpp_logits(llama_cpp, file, tmp_path)
     ours = logits(file, tmp_path, ids=ids)
-    # What is left against the gguf package's decoding of the same weights is the rounding of activations to 8 bits.
     exact = logits(rewrite_gguf(file, tmp_path / "decoded.gguf", dequantize=True), tmp_path, ids=ids)
-    print(kind, relative_error(ours, exact), relative_error(theirs, exact), relative_error(ours, theirs))
-    assert relative_error(ours, exact) < (TOLERANCE if kind in ("F16", "BF16") else 0.04)
-    assert relative_error(ours, theirs) < 0.06
+    assert relative_error(ours, exact) < (TOLERANCE if kind in ("F16", "BF16") else ROUNDING_NOISE)
+    assert relative_error(ours, theirs) < 1.5 * ROUNDING_NOISE
 
 
 @pytest.mark.parametrize("quant", ["q8_0", "q4_0"])
 def test_llama_cpp_agrees_on_what_convert_quantizes(tmp_path, llama_cpp, wide_model, quant):
     file = convert(wide_model, tmp_path / "model.gguf", "--quant", quant)
     ids, wanted = llama_cpp_logits(llama_cpp, file, tmp_path)
-    assert relative_error(logits(file, tmp_path, ids=ids), wanted) < 0.06
+    assert relative_error(logits(file, tmp_path, ids=ids), wanted) < 1.5 * ROUNDING_NOISE

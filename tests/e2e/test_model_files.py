@@ -113,10 +113,12 @@ def test_quant_does_not_apply_to_a_gguf_and_says_so(file):
     assert json.loads(result.stdout)["weight_type"] == "q8_0"
 
 
-def test_inspect_counts_memory(folder, file):
+def test_inspect_counts_memory(tmp_path):
+    folder = write_model(tmp_path / "modèle à moi", "qwen3")
+    file = convert(folder, tmp_path / "model.gguf")
     tensors = gguf.GGUFReader(file).tensors
     weight_bytes = sum(int(tensor.n_bytes) for tensor in tensors)
-    per_token = 2 * 2 * 2 * 16 * 2  # layers, K and V, heads, head size, f16
+    per_token = 2 * 2 * 2 * 32 * 2  # layers, K and V, heads, head size, f16
     report = inspect(folder, "-c", 1000)
     assert report["parameters"] == sum(int(tensor.n_elements) for tensor in tensors)
     assert report["memory"] == {
@@ -128,7 +130,7 @@ def test_inspect_counts_memory(folder, file):
     }
     assert inspect(folder, "--kv-type", "q8_0")["memory"]["kv_bytes_per_token"] < per_token
     text = paceline("inspect", "-m", file, "-c", 4096).stdout
-    for words in ("modèle à moi", "llama", "q8_0", "<|im_end|>", "4096 tokens", "1.0 MiB"):
+    for words in ("modèle à moi", "qwen3", "q8_0", "<|im_end|>", "4096 tokens", "2.0 MiB"):
         assert words in text
 
 
@@ -200,6 +202,7 @@ def test_another_writers_gguf_also_ends_on_well_known_tokens(tmp_path, file):
         ({"intermediate_size": 128}, "has the shape [96, 64], but the config calls for [128, 64]"),
         ({"num_hidden_layers": 3}, "model.layers.2.input_layernorm.weight is missing"),
         ({"num_hidden_layers": 1}, "model.layers.1.input_layernorm.weight has no place"),
+        ({"eos_token_id": "</s>"}, "config.json: eos_token_id"),
         ({"attention_bias": True}, "q_proj.bias is missing"),
     ],
 )
@@ -350,3 +353,9 @@ def test_outputs_that_are_refused(tmp_path, file):
 def test_rope_scaling_that_a_gguf_cannot_hold(tmp_path, output):
     folder = write_model(tmp_path / "model", "qwen2", rope_scaling={"rope_type": "llama3", "factor": 8})
     assert_one_line(paceline("convert", "-m", folder, "-o", output, expect=1).stderr, "rope scaling")
+
+
+def test_a_tokenizer_with_more_tokens_than_the_model(tmp_path, output):
+    folder = write_model(tmp_path / "model", vocab_size=THINK)
+    assert_one_line(paceline("inspect", "-m", folder).stderr, f"the model only {THINK}")
+    assert "more tokens than the model" in paceline("convert", "-m", folder, "-o", output, expect=1).stderr

@@ -214,11 +214,11 @@ static pl_status open_and_read(const char *path) {
 static void damage(char *bytes, size_t length, uint64_t *seed) {
     static const uint64_t edges[] = {0,          1,          9,          255,       INT32_MAX,
                                      UINT32_MAX, 1ull << 32, 1ull << 61, INT64_MAX, UINT64_MAX};
-    size_t at = test_random_below(seed, (uint32_t)length), width = MIN(4u << test_random_below(seed, 2), length - at);
+    size_t at = test_random_below(seed, (uint32_t)length), width = 4u << test_random_below(seed, 2);
     uint32_t kind = test_random_below(seed, 3);
     if (kind == 0) bytes[at] = (char)(bytes[at] ^ 1 << test_random_below(seed, 8));
     if (kind == 1) bytes[at] = (char)('0' + test_random_below(seed, 10));
-    if (kind == 2) memcpy(bytes + at, &edges[test_random_below(seed, COUNT_OF(edges))], width);
+    if (kind == 2) memcpy(bytes + at, &edges[test_random_below(seed, COUNT_OF(edges))], MIN(width, length - at));
 }
 
 /* Damages the first `length` bytes of `path` in many ways, and opens `model` after each. */
