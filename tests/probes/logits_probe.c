@@ -30,7 +30,7 @@ static pl_status write_logits(char **argv, const model_source *source, const pl_
     float *logits = mem_alloc((size_t)count * config->vocab_size, sizeof *logits);
     if (!logits) return error_no_memory(error);
     pl_status status = rig_open(config, source_tensors(source), &options, &rig, error);
-    if (status == PL_OK) status = rig_run(&rig, tokens, count, options.max_rows, logits, error);
+    if (status == PL_OK) status = rig_logits(&rig, tokens, count, options.max_rows, logits, error);
     if (status == PL_OK) {
         FILE *out = fopen(argv[2], "wb");
         bool written = out && fwrite(logits, config->vocab_size * sizeof *logits, count, out) == count;

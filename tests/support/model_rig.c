@@ -20,8 +20,8 @@ void rig_close(model_rig *rig) {
     pool_destroy(rig->threads);
 }
 
-pl_status rig_run(model_rig *rig, const pl_token *tokens, uint32_t count, uint32_t chunk, float *logits,
-                  pl_error *error) {
+pl_status rig_logits(model_rig *rig, const pl_token *tokens, uint32_t count, uint32_t chunk, float *logits,
+                     pl_error *error) {
     uint32_t *rising = mem_alloc(count, sizeof *rising); /* serves as the page table and as the list of logit rows */
     if (!rising) return error_no_memory(error);
     for (uint32_t i = 0; i < count; i++) rising[i] = i;

@@ -23,5 +23,5 @@ pl_status rig_open(const model_config *config, const model_tensors *tensors, con
 void rig_close(model_rig *rig);
 
 /* Runs one sequence, `chunk` rows at a time, and stores the logits of every position. */
-pl_status rig_run(model_rig *rig, const pl_token *tokens, uint32_t count, uint32_t chunk, float *logits,
-                  pl_error *error);
+pl_status rig_logits(model_rig *rig, const pl_token *tokens, uint32_t count, uint32_t chunk, float *logits,
+                     pl_error *error);

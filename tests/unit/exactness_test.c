@@ -100,7 +100,7 @@ static void run_alone(const subject *s, rig_options options, const pl_token *tok
     pl_error error;
     model_rig rig;
     open_rig(s, options, &rig);
-    assert_ok(rig_run(&rig, tokens, s->spec->length, chunk, logits, &error), &error);
+    assert_ok(rig_logits(&rig, tokens, s->spec->length, chunk, logits, &error), &error);
     rig_close(&rig);
 }
 
