@@ -102,15 +102,15 @@ pl_status recipes_parse(const char *text, size_t length, json_t **recipes, pl_er
     return status;
 }
 
-bool recipe_matches(const json_t *recipe, const recipe_facts *facts) {
+recipe_fact recipe_mismatch(const json_t *recipe, const recipe_facts *facts) {
     for (int fact = 0; fact < FACT_COUNT; fact++) {
         const json_t *list = json_read_member(json_object_get(recipe, "match"), recipe_fact_names[fact]);
         bool found = !list;
         for (size_t i = 0; i < json_array_size(list); i++)
             found |= strcasecmp(json_string_value(json_array_get(list, i)), facts->values[fact]) == 0;
-        if (!found) return false;
+        if (!found) return (recipe_fact)fact;
     }
-    return true;
+    return FACT_COUNT;
 }
 
 const char *recipe_text(const json_t *recipe, const char *key) {

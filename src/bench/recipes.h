@@ -19,8 +19,9 @@ extern const char *const recipe_fact_names[FACT_COUNT];
 /* Checks a whole file and gives its array of recipes, which the caller json_decref's. */
 pl_status recipes_parse(const char *text, size_t length, json_t **recipes, pl_error *error);
 
-/* These take an entry of that array. */
-bool recipe_matches(const json_t *recipe, const recipe_facts *facts);
+/* These take an entry of that array. The first gives a fact that the recipe does not list, or FACT_COUNT if it matches.
+ */
+recipe_fact recipe_mismatch(const json_t *recipe, const recipe_facts *facts);
 const char *recipe_text(const json_t *recipe, const char *key); /* id, why or measured */
 void recipe_args(const json_t *recipe, words *out);
 

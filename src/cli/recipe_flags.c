@@ -115,14 +115,6 @@ static pl_status apply(const json_t *recipe, flag_group group, words *kept, pl_e
     return status;
 }
 
-static void log_no_match(const char *file, const recipe_facts *facts) {
-    buf line = {0};
-    for (int fact = 0; fact < FACT_COUNT; fact++)
-        buf_printf(&line, "%s%s %s", fact ? ", " : "", recipe_fact_names[fact], facts->values[fact]);
-    cli_notice("no recipe in %s matches %s", file, buf_text(&line));
-    buf_free(&line);
-}
-
 pl_status recipe_flags_apply(recipe_flags *flags, int argc, char *const *argv, const char *path, model_flags *model,
                              pl_error *error) {
     if (flags->disabled) return PL_OK;
@@ -135,10 +127,15 @@ pl_status recipe_flags_apply(recipe_flags *flags, int argc, char *const *argv, c
     group.flags = table;
     pl_status status = table ? PL_OK : error_no_memory(error);
     if (status == PL_OK && count) status = recipe_facts_read(model, path, &facts, error);
-    for (size_t i = 0; status == PL_OK && i < count; i++)
-        if (recipe_matches(json_array_get(recipes, i), &facts))
-            status = apply(json_array_get(recipes, i), group, &flags->applied, error);
-    if (status == PL_OK && count && flags->file && !flags->applied.count) log_no_match(flags->file, &facts);
+    for (size_t i = 0; status == PL_OK && i < count; i++) {
+        const json_t *recipe = json_array_get(recipes, i);
+        recipe_fact other = recipe_mismatch(recipe, &facts);
+        if (other == FACT_COUNT)
+            status = apply(recipe, group, &flags->applied, error);
+        else if (flags->file) /* it may be a misspelling */
+            notice_send(&cli_notices, "recipe %s does not match: %s is \"%s\" here", recipe_text(recipe, "id"),
+                        recipe_fact_names[other], facts.values[other]);
+    }
     mem_free(table);
     json_decref(recipes);
     return status;

@@ -53,6 +53,7 @@ def test_serve_applies_the_recipes_that_match_and_explicit_flags_win(bench, mode
     settings = {run["config"]: (run["server"]["n_ctx"], run["server"]["total_slots"]) for run in bench.report()["runs"]}
     assert settings == {"both": (300, 5), "explicit": (200, 5), "off": (4096, 16), "other": (4096, 5)}
     assert "applied recipe ours: -c 300 -np 3, except -c" in (bench.folder / "explicit-round1.log").read_text()
+    assert 'recipe ours does not match: weight_type is "f32"' in (bench.folder / "other-round1.log").read_text()
     assert "applied recipe" not in (bench.folder / "off-round1.log").read_text()
 
 

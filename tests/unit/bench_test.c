@@ -152,10 +152,11 @@ static void a_recipe_matches_when_every_list_does(void **state) {
         parse_recipes("{" EARNED "'match': {'isa': ['neon', 'avx2'], 'weight_type': ['Q4_K']}}", &recipes, &error),
         &error);
     const json_t *recipe = json_array_get(recipes, 0);
-    assert_true(recipe_matches(recipe, &(recipe_facts){{"llama", "q4_k", "avx2", "cpu", "none"}}));
-    assert_false(recipe_matches(recipe, &(recipe_facts){{"llama", "q8_0", "avx2", "cpu", "none"}}));
-    assert_false(recipe_matches(recipe, &(recipe_facts){{"llama", "q4_k", "scalar", "cpu", "none"}}));
-    assert_false(recipe_matches(recipe, &(recipe_facts){0}));
+    assert_int_equal(recipe_mismatch(recipe, (&(recipe_facts){{"llama", "q4_k", "avx2", "cpu", "none"}})), FACT_COUNT);
+    assert_int_equal(recipe_mismatch(recipe, (&(recipe_facts){{"llama", "q8_0", "avx2", "cpu", "none"}})),
+                     FACT_WEIGHT_TYPE);
+    assert_int_equal(recipe_mismatch(recipe, (&(recipe_facts){{"llama", "q4_k", "scalar", "cpu", "none"}})), FACT_ISA);
+    assert_int_equal(recipe_mismatch(recipe, (&(recipe_facts){0})), FACT_WEIGHT_TYPE);
     json_decref(recipes);
     assert_ok(recipes_parse(bench_recipes_json, strlen(bench_recipes_json), &recipes, &error), &error);
     json_decref(recipes);
