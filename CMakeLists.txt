@@ -41,7 +41,8 @@ function(sources_in out)
 endfunction()
 
 # What libpaceline holds.
-sources_in(library_sources base quant format tokenizer jinja loader kernels backend model kv sched sample engine chat api)
+sources_in(library_sources base quant format tokenizer jinja loader kernels backend model kv sched sample draft engine chat
+           api)
 include(cmake/kernels.cmake)
 add_library(paceline_objects OBJECT ${library_sources})
 target_include_directories(paceline_objects PUBLIC include src)
