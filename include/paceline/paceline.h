@@ -68,7 +68,7 @@ typedef struct pl_engine_options {
     bool trust_special_text;   /* control tokens spelled out in a chat message act as control tokens */
     /* What one chat may cost. Past a limit it is refused with PL_ERR_INVALID. */
     uint32_t max_json_depth;     /* [128] */
-    uint32_t max_template_depth; /* [512] */
+    uint32_t max_template_depth; /* [1024] */
     uint64_t max_template_steps; /* [200 million] */
     uint64_t max_template_bytes; /* of output [256 MiB] */
     /* Called only inside pl_engine_create, on the calling thread. Either may be NULL. */

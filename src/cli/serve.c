@@ -78,7 +78,7 @@ static const flag limit_table[] = {
     {"--max-template-steps", "N", flag_u64, FIELD(model.engine.max_template_steps), .min = 1,
      .help = "The most work that the chat template may do for a request. Default 200 million"},
     {"--max-template-depth", "N", flag_u32, FIELD(model.engine.max_template_depth), .min = 1, .max = 2048,
-     .help = "The deepest that it may nest. Default 512"},
+     .help = "The deepest that it may nest. Default 1024"},
     {"--max-template-mb", "N", set_mebibytes, FIELD(model.engine.max_template_bytes), .min = 1,
      .help = "The most text that it may produce, in MiB. Default 256"},
     {"--max-connections", "N", flag_u32, FIELD(server.max_connections), .min = 1, .max = 1000000,

@@ -8,6 +8,7 @@
 #include "api/stats_json.h"
 #include "base/clock.h"
 #include "base/mem.h"
+#include "server/body.h"
 
 enum {
     CLIENT_LEFT = 499,
@@ -175,21 +176,9 @@ static void start_stream(call *c) {
     c->streaming = true;
 }
 
-static json_t *parse_body(call *c) {
-    const service *s = c->set->service;
-    size_t length = evbuffer_get_length(c->body);
-    const char *text = length ? (const char *)evbuffer_pullup(c->body, -1) : "";
-    if (c->job.large) malloc_trim(0);
-    json_t *root = NULL;
-    if (refuse_unless_allocated(&c->refused, text))
-        root = fields_parse(text, length, s->config->max_json_depth, s->max_json_values, &c->refused);
-    evbuffer_drain(c->body, length);
-    return root;
-}
-
 static void work(void *user) {
     call *c = user;
-    json_t *root = parse_body(c);
+    json_t *root = body_parse(c->body, c->set->service, c->handler.dialect != NULL, &c->refused);
     if (root && c->handler.dialect) {
         c->reply = reply_create(c->handler.dialect, root, c->t_entry_us, c->set->service, &c->refused);
     } else if (root) {

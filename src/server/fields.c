@@ -6,34 +6,6 @@
 
 #include "base/mem.h"
 
-static void check_size(const char *text, size_t length, unsigned max_depth, size_t max_values, refusal *r) {
-    size_t values = 0;
-    long depth = 0;
-    for (size_t at = 0; at < length && values <= max_values && depth <= (long)max_depth; at++) {
-        char c = text[at];
-        bool opens = c == '[' || c == '{';
-        values += opens || c == ',';
-        depth += opens - (c == ']' || c == '}');
-        if (c != '"') continue;
-        for (at++; at < length && text[at] != '"'; at++) at += text[at] == '\\';
-    }
-    if (depth > (long)max_depth)
-        refuse(r, 400, NULL, "the JSON is nested deeper than the limit of %u (--max-json-depth)", max_depth);
-    if (values > max_values)
-        refuse(r, 400, NULL, "the JSON holds more than the limit of %zu values (--max-json-values)", max_values);
-}
-
-json_t *fields_parse(const char *text, size_t length, unsigned max_depth, size_t max_values, refusal *r) {
-    check_size(text, length, max_depth, max_values, r);
-    json_t *root = NULL;
-    pl_error error;
-    if (r->status || !refuse_unless_ok(r, json_read_text(text, length, max_depth, &root, &error), &error)) return NULL;
-    if (json_is_object(root)) return root;
-    json_decref(root);
-    refuse(r, 400, NULL, "the request body must be a JSON object");
-    return NULL;
-}
-
 static void refuse_value(const fields *f, const char *name, const char *wanted) {
     char path[sizeof f->refusal->param];
     snprintf(path, sizeof path, "%s%s%s", f->parent ? f->parent : "", f->parent ? "." : "", name);

@@ -13,10 +13,6 @@ typedef struct {
 
 enum { FIELD_BOOL = 1, FIELD_NUMBER = 2, FIELD_STRING = 4, FIELD_ARRAY = 8, FIELD_OBJECT = 16 };
 
-/* Parses a body that must be one object. The tree takes many times the space of the text, so values are counted first.
- * The result is the caller's; NULL with a refusal. */
-json_t *fields_parse(const char *text, size_t length, unsigned max_depth, size_t max_values, refusal *r);
-
 /* The value, if it is of one of the `kinds`; otherwise NULL. */
 json_t *fields_get(const fields *f, const char *name, unsigned kinds);
 

@@ -19,6 +19,7 @@ enum {
     MAX_PIPELINED_BYTES = 64 << 10, /* read ahead while a reply is in progress */
     BODY_BUDGET = 4,                /* all bodies in memory together, in multiples of the largest allowed */
     SPARE_CONNECTIONS = 64,         /* accepted past the limit only to be told so */
+    MAX_DIRECT_WRITE = 4 << 10,
     LINGER_S = 5,
 };
 
@@ -36,6 +37,7 @@ struct http_exchange {
     bool busy;                      /* from on_request until the reply has been written */
     struct evhttp_request *request; /* from on_request until the reply has been ended */
     http_watcher watcher;
+    bool chunked; /* a stream is, unless the client speaks HTTP/1.0 */
 
     struct event *lingering;
     int64_t linger_until_us;
@@ -364,6 +366,7 @@ void http_stream_start(http_exchange *x) {
     http_add_header(x, "Cache-Control", "no-cache");
     http_add_header(x, "X-Accel-Buffering", "no");
     evhttp_send_reply_start(x->request, HTTP_OK, NULL);
+    x->chunked = evhttp_find_header(evhttp_request_get_output_headers(x->request), "Transfer-Encoding") != NULL;
 }
 
 static void on_drained(struct evhttp_connection *evcon, void *user) {
@@ -372,8 +375,19 @@ static void on_drained(struct evhttp_connection *evcon, void *user) {
     if (c->request && c->watcher.on_drained) c->watcher.on_drained(c->watcher.user);
 }
 
-bool http_stream_write(http_exchange *x, const char *data, size_t length) {
-    if (evbuffer_add(x->server->scratch, data, length)) return false;
+/* The usual token: one system call, where going through the event loop takes four. What the socket does not take is
+ * queued, and there evhttp also meets any error. */
+static bool write_at_once(connection *c, const char *text, size_t length) {
+    char chunk[MAX_DIRECT_WRITE + sizeof "ffffffff\r\n\r\n"];
+    size_t total = (size_t)snprintf(chunk, sizeof chunk, "%zx\r\n%.*s\r\n", length, (int)length, text);
+    ssize_t result = send(bufferevent_getfd(c->channel), chunk, total, MSG_NOSIGNAL);
+    size_t sent = (size_t)MAX(result, 0);
+    return sent == total || bufferevent_write(c->channel, chunk + sent, total - sent) == 0;
+}
+
+bool http_stream_write(http_exchange *x, const char *text, size_t length) {
+    if (x->chunked && length <= MAX_DIRECT_WRITE && !http_stream_backlog(x)) return write_at_once(x, text, length);
+    if (evbuffer_add(x->server->scratch, text, length)) return false;
     evhttp_send_reply_chunk_with_cb(x->request, x->server->scratch, on_drained, x);
     return true;
 }

@@ -51,7 +51,7 @@ struct evbuffer *http_take_body(http_exchange *x);
 /* For a reply that comes later. Neither is called once the reply has been ended. */
 typedef struct {
     void (*on_gone)(void *user);    /* the client left, or read nothing for the timeout */
-    void (*on_drained)(void *user); /* all that was streamed has been written */
+    void (*on_drained)(void *user); /* a backlog of more than a few kilobytes has been written */
     void *user;
 } http_watcher;
 
@@ -63,8 +63,8 @@ void http_add_header(http_exchange *x, const char *name, const char *value);
 void http_send(http_exchange *x, int status, const char *content_type, const buf *body);
 void http_send_refusal(http_exchange *x, const refusal *why);
 
-/* A reply of server-sent events. A write that fails for lack of memory returns false. */
+/* A reply of server-sent events. A write is not empty and holds no NUL; it returns false if memory ran out. */
 void http_stream_start(http_exchange *x);
-bool http_stream_write(http_exchange *x, const char *data, size_t length);
+bool http_stream_write(http_exchange *x, const char *text, size_t length);
 size_t http_stream_backlog(const http_exchange *x);
 void http_stream_end(http_exchange *x);

@@ -1,5 +1,6 @@
 #include "server/server.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -109,12 +110,19 @@ static void on_engine_news(evutil_socket_t fd, short what, void *user) {
     calls_advance(&s->router.calls);
 }
 
+static size_t longest_token(const pl_engine *engine) {
+    size_t longest = 1, length;
+    for (pl_token token = 0; pl_token_bytes(engine, token, &length); token++) longest = MAX(longest, length);
+    return longest;
+}
+
 static void become_ready(server *s) {
     const pl_engine_info *info = pl_engine_get_info(s->engine);
     size_t max_values = s->config->max_json_values;
     s->service.engine = s->engine;
     s->service.info = info;
     s->service.max_json_values = max_values ? max_values : (size_t)info->context_size + JSON_VALUES_BESIDE_PROMPT;
+    s->service.longest_token = longest_token(s->engine);
     s->router.phase = SERVER_READY;
     notice_send(&s->config->log, "ready: %s (%s, %s), %u threads of %s, context %u, pool of %u tokens, %u at once",
                 s->config->model_name, info->architecture, info->weight_type, info->threads, info->cpu_isa,
@@ -182,6 +190,9 @@ static pl_status start(server *s, pl_error *error) {
         event_add(s->interrupt, NULL) != 0)
         return error_no_memory(error);
     signal(SIGPIPE, SIG_IGN);
+    /* Left to adjust these itself, glibc keeps for each thread the largest block that it ever freed. */
+    mallopt(M_MMAP_THRESHOLD, HTTP_LARGE_BODY);
+    mallopt(M_TRIM_THRESHOLD, 4 * HTTP_LARGE_BODY);
 
     s->service = (service){.config = s->config, .created = time(NULL)};
     s->router.calls = (call_set){.service = &s->service, .base = s->base, .metrics = &s->metrics};

@@ -8,5 +8,6 @@ typedef struct {
     pl_engine *engine;
     const pl_engine_info *info;
     size_t max_json_values;
-    int64_t created; /* Unix time */
+    size_t longest_token; /* in bytes */
+    int64_t created;      /* Unix time */
 } service;
