@@ -69,7 +69,7 @@ typedef struct pl_engine_options {
     /* What one chat may cost. Past a limit it is refused with PL_ERR_INVALID. */
     uint32_t max_json_depth;     /* [128] */
     uint32_t max_template_depth; /* [1024] */
-    uint64_t max_template_steps; /* [200 million] */
+    uint64_t max_template_steps; /* [100 million, plus 32 for each byte of the chat] */
     uint64_t max_template_bytes; /* of output [256 MiB] */
     /* Called only inside pl_engine_create, on the calling thread. Either may be NULL. */
     void (*on_notice)(void *user, const char *message);

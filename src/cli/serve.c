@@ -76,7 +76,7 @@ static const flag limit_table[] = {
     {"--max-json-values", "N", flag_u32, FIELD(server.max_json_values), .min = 1,
      .help = "The most values in a body. Default: the context plus 250000"},
     {"--max-template-steps", "N", flag_u64, FIELD(model.engine.max_template_steps), .min = 1,
-     .help = "The most work that the chat template may do for a request. Default 200 million"},
+     .help = "The most work that the chat template may do for a request. Default 100 million plus 32 a byte"},
     {"--max-template-depth", "N", flag_u32, FIELD(model.engine.max_template_depth), .min = 1, .max = 2048,
      .help = "The deepest that it may nest. Default 1024"},
     {"--max-template-mb", "N", set_mebibytes, FIELD(model.engine.max_template_bytes), .min = 1,

@@ -79,7 +79,7 @@ static bool more_items(parser *p, bool first, const char *closer) {
 
 static node *parse_collection(parser *p, node_kind kind, const char *closer) {
     node *n = parser_node(p, kind, NULL), **end = &n->items;
-    while (more_items(p, !n->items, closer)) {
+    for (bool first = true; more_items(p, first, closer); first = false) {
         end = node_append(end, parse_expression(p));
         if (kind != NODE_DICT) continue;
         parser_require(p, ":");
@@ -138,7 +138,8 @@ static node *parse_argument(parser *p) {
 /* After the '('. */
 static node *parse_arguments(parser *p, node *n) {
     bool named = false;
-    for (node **end = &n->items; more_items(p, !n->items, ")");) {
+    node **end = &n->items;
+    for (bool first = true; more_items(p, first, ")"); first = false) {
         node *argument = parse_argument(p);
         if (named && argument->kind < NODE_KEYWORD) vm_fail(p->m, "a positional argument follows a named one");
         named |= argument->kind >= NODE_KEYWORD;
