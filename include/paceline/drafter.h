@@ -67,7 +67,7 @@ typedef struct pl_draft_round {
     const pl_token *pending; /* by row; negative for a row that sits this round out */
     const uint32_t *depth;   /* by row: the most proposals wanted, which may be 0 */
     const uint32_t *steps;   /* by row: the output index of the first proposal, for pl_draft_noise */
-    float floor;             /* a hint: no proposal is verified once the product of confidences is below this */
+    float floor;             /* a hint: stop once the product of a row's confidences is below this */
 
     /* For the drafter to fill. They start as 0 proposals, confidence 0.5 and source 0. */
     uint32_t *lengths; /* by row */
@@ -101,6 +101,7 @@ typedef struct pl_draft_update {
      * rejected ones and other drafters' too. The engine gives fewer, or none, when they cost more than they win. */
     const uint32_t *verified_counts;
     const pl_draft_verified *const *verified;
+    size_t context_stride; /* floats from one token's context to the next */
 } pl_draft_update;
 
 /* Fill one in and list it in pl_engine_options.drafters. It, and all that it points to, must outlive the engine.
@@ -136,7 +137,7 @@ typedef struct pl_drafter {
     void (*filter_rows)(void *group, const uint32_t *keep, uint32_t count);
 
     /* Proposes tokens to follow each pending one. A row with no proposals still takes its pending token in. If this,
-     * `commit` or `consume` fails, the next call filters out the rows that took part. */
+     * the pass, `commit` or `consume` fails, the next call filters out the rows that took part. */
     pl_status (*draft)(void *group, const pl_draft_round *round, pl_error *error);
     /* Ends the round. Each row in it keeps `lengths` tokens: the pending one and the proposals accepted. */
     pl_status (*commit)(void *group, const pl_draft_update *kept, pl_error *error);

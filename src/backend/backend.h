@@ -47,6 +47,7 @@ typedef enum {
     OP_STORE_KV,    /* normalises and turns each head of q and k by `in`, if any, and writes k and v to the pages */
     OP_ATTEND,      /* out = attention of the queries `in` over the pages */
     OP_GATHER,      /* out = the batch's logit rows of `in` */
+    OP_TAP,         /* out, from column `layer` times the width of `in`, = in */
 } backend_op_kind;
 
 enum { OP_MAX_LINEARS = 3 };
@@ -82,6 +83,10 @@ struct backend {
 
     /* A buffer's first rows in host memory, until the next submission. */
     float *(*read)(backend *self, backend_buffer *buffer, uint32_t rows, size_t *stride);
+
+    /* A page's state as bytes in host memory, kv_shape_bytes_per_token for each position. Call these after `wait`. */
+    void (*read_page)(backend *self, const backend_kv *kv, uint32_t page, void *out);
+    void (*write_page)(backend *self, backend_kv *kv, uint32_t page, const void *bytes);
 
     void (*destroy)(backend *self);
 };

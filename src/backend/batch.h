@@ -20,4 +20,6 @@ typedef struct {
     const uint32_t *logit_rows; /* rising; may be empty */
     uint32_t logit_row_count;
     bool time_ops;
+    const uint32_t *tap_layers; /* layers whose outputs are wanted for every row, side by side in this order */
+    uint32_t tap_count;
 } batch;

@@ -61,14 +61,33 @@ static void update_residual(pass *p, uint32_t index, const backend_buffer *mixed
     run(p, FFN_DOWN, (backend_op){OP_PROJECT_ADD, .in = m->hidden, .linears = {l->down}, .outs = {x}});
 }
 
-/* After the last layer's attention, only the rows that need logits matter. */
+static bool is_tapped(const batch *rows, uint32_t layer) {
+    for (uint32_t i = 0; i < rows->tap_count; i++)
+        if (rows->tap_layers[i] == layer) return true;
+    return false;
+}
+
+static void finish_layer(pass *p, uint32_t index) {
+    const transformer *m = p->model;
+    attend(p, index);
+    update_residual(p, index, m->mixed, m->x);
+    for (uint32_t i = 0; i < p->batch->tap_count; i++)
+        if (p->batch->tap_layers[i] == index)
+            run(p, FFN_DOWN, (backend_op){OP_TAP, .in = m->x, .outs = {m->context}, .layer = i});
+}
+
+/* After the last layer's attention, only the rows that need logits matter, unless a tap has finished them all. */
 static void compute_logits(pass *p) {
     const transformer *m = p->model;
-    attend(p, m->config.layers - 1);
+    uint32_t last = m->config.layers - 1;
+    bool finished = is_tapped(p->batch, last);
+    if (!finished) attend(p, last);
     p->rows = p->batch->logit_row_count;
-    run(p, ATTENTION_OUT, (backend_op){OP_GATHER, .in = m->mixed, .outs = {m->kept_mixed}});
     run(p, ATTENTION_OUT, (backend_op){OP_GATHER, .in = m->x, .outs = {m->kept_x}});
-    update_residual(p, m->config.layers - 1, m->kept_mixed, m->kept_x);
+    if (!finished) {
+        run(p, ATTENTION_OUT, (backend_op){OP_GATHER, .in = m->mixed, .outs = {m->kept_mixed}});
+        update_residual(p, last, m->kept_mixed, m->kept_x);
+    }
     run(p, OUTPUT_HEAD,
         (backend_op){OP_PROJECT, .in = m->kept_x, .norm = m->output_norm, .linears = {m->output}, .outs = {m->logits}});
 }
@@ -85,16 +104,16 @@ pl_status transformer_forward(runner *self, const batch *rows, batch_result *res
         run(&p, ROPE_STORE,
             (backend_op){OP_ROTARY, .frequencies = m->rope_frequencies, .gain = m->config.rope_gain,
                          .outs = {m->turns}});
-    for (uint32_t layer = 0; layer + 1 < m->config.layers; layer++) {
+    for (uint32_t layer = 0; layer < m->config.layers; layer++) {
         store_keys_and_values(&p, layer);
-        attend(&p, layer);
-        update_residual(&p, layer, m->mixed, m->x);
+        if (layer + 1 < m->config.layers || is_tapped(rows, layer)) finish_layer(&p, layer);
     }
-    store_keys_and_values(&p, m->config.layers - 1);
     if (rows->logit_row_count) compute_logits(&p);
 
     await(&p);
-    if (p.status == PL_OK)
-        result->logits = m->device->read(m->device, m->logits, rows->logit_row_count, &result->logit_stride);
-    return p.status;
+    TRY(p.status);
+    result->logits = m->device->read(m->device, m->logits, rows->logit_row_count, &result->logit_stride);
+    if (rows->tap_count)
+        result->context = m->device->read(m->device, m->context, rows->row_count, &result->context_stride);
+    return PL_OK;
 }

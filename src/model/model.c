@@ -83,7 +83,7 @@ static void bind_weights(binder *b, const model_tensors *tensors, const model_op
     report_progress(b, options, m->config.layers + 1);
 }
 
-static void bind_buffers(binder *b) {
+static void bind_buffers(binder *b, uint32_t max_taps) {
     transformer *m = b->model;
     const model_config *c = &m->config;
     uint32_t rows = m->base.max_rows, kept = m->base.max_logit_rows;
@@ -97,6 +97,7 @@ static void bind_buffers(binder *b) {
     m->kept_x = bind_buffer(b, kept, c->width);
     m->kept_mixed = bind_buffer(b, kept, c->heads * c->head_dim);
     m->logits = bind_buffer(b, kept, c->vocab_size);
+    m->context = bind_buffer(b, rows, max_taps * c->width);
 }
 
 static kv_shape shape_of(const model_config *config, kv_type kv, uint32_t page_count) {
@@ -115,6 +116,16 @@ static void copy_page(runner *self, uint32_t from, uint32_t to, uint32_t tokens)
     m->device->copy_page(m->device, m->kv, from, to);
 }
 
+static void read_page(runner *self, uint32_t page, void *out) {
+    transformer *m = (transformer *)self;
+    m->device->read_page(m->device, m->kv, page, out);
+}
+
+static void write_page(runner *self, uint32_t page, const void *bytes) {
+    transformer *m = (transformer *)self;
+    m->device->write_page(m->device, m->kv, page, bytes);
+}
+
 static void destroy(runner *self) {
     mem_free(((transformer *)self)->layers);
     mem_free(self);
@@ -129,8 +140,13 @@ pl_status model_create(backend *device, const model_config *config, const model_
         .page_count = options->page_count,
         .max_rows = options->max_rows,
         .max_logit_rows = options->max_logit_rows,
+        .layers = config->layers,
+        .width = config->width,
+        .page_bytes = model_kv_bytes_per_token(config, options->kv) * PAGE_TOKENS,
         .forward = transformer_forward,
         .copy_page = copy_page,
+        .read_page = read_page,
+        .write_page = write_page,
         .destroy = destroy,
     };
     m->device = device;
@@ -140,7 +156,7 @@ pl_status model_create(backend *device, const model_config *config, const model_
     kv_shape shape = shape_of(config, options->kv, options->page_count);
     binder b = {m, m->layers ? device->create_kv(device, &shape, &m->kv, error) : error_no_memory(error), error};
     if (b.status == PL_OK) bind_weights(&b, tensors, options);
-    bind_buffers(&b);
+    bind_buffers(&b, options->max_taps);
     if (b.status == PL_OK)
         *out = &m->base;
     else

@@ -11,6 +11,7 @@ typedef struct {
     uint32_t page_count, max_rows, max_logit_rows;
     bool (*on_progress)(void *user, double share_loaded); /* may be NULL; false cancels */
     void *user;
+    uint32_t max_taps; /* in one batch */
 } model_options;
 
 uint64_t model_kv_bytes_per_token(const model_config *config, kv_type kv);

@@ -13,6 +13,8 @@ enum { RUNNER_MAX_OPS = 16 };
 typedef struct {
     float *logits; /* row i belongs to logit_rows[i]; the caller may write to them */
     size_t logit_stride;
+    const float *context; /* with tap_layers: `width` floats of each, for every row */
+    size_t context_stride;
     int64_t embedded_at_us;         /* the clock when the embedding lookup was over */
     pl_op_time ops[RUNNER_MAX_OPS]; /* with time_ops: the same static names in the same order on every pass */
     uint32_t op_count;
@@ -24,12 +26,18 @@ struct runner {
     uint32_t vocab_size;
     uint32_t page_count;               /* low ids are the first to take memory, so prefer them */
     uint32_t max_rows, max_logit_rows; /* in one batch */
+    uint32_t layers, width;
+    size_t page_bytes;
 
     /* Writes the rows' state to their pages, over whatever those positions held, and waits for the logits. */
     pl_status (*forward)(runner *self, const batch *rows, batch_result *result, pl_error *error);
 
     /* Gives page `to` the state of the first `tokens` positions of page `from`. */
     void (*copy_page)(runner *self, uint32_t from, uint32_t to, uint32_t tokens);
+
+    /* A page's state as page_bytes of host memory. Call these only when no copy is waiting for a pass. */
+    void (*read_page)(runner *self, uint32_t page, void *out);
+    void (*write_page)(runner *self, uint32_t page, const void *bytes);
 
     void (*destroy)(runner *self);
 };

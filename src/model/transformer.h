@@ -25,6 +25,7 @@ typedef struct {
     backend_buffer *k, *v;                  /* [rows, kv_heads * head_dim] */
     backend_buffer *hidden;                 /* [rows, ffn_width] */
     backend_buffer *logits;                 /* [logit rows, vocab_size] */
+    backend_buffer *context;                /* [rows, max_taps * width] */
 } transformer;
 
 pl_status transformer_forward(runner *self, const batch *rows, batch_result *result, pl_error *error);

@@ -80,6 +80,16 @@ static float *read_rows(backend *self, backend_buffer *buffer, uint32_t rows, si
     return inner_of(self)->read(inner_of(self), disguise(buffer), rows, stride);
 }
 
+static void read_page(backend *self, const backend_kv *kv, uint32_t page, void *out) {
+    assert_int_equal(((deferred *)self)->queued, 0);
+    inner_of(self)->read_page(inner_of(self), kv, page, out);
+}
+
+static void write_page(backend *self, backend_kv *kv, uint32_t page, const void *bytes) {
+    assert_int_equal(((deferred *)self)->queued, 0);
+    inner_of(self)->write_page(inner_of(self), kv, page, bytes);
+}
+
 static void destroy(backend *self) {
     inner_of(self)->destroy(inner_of(self));
     mem_free(self);
@@ -88,8 +98,8 @@ static void destroy(backend *self) {
 backend *deferred_backend_wrap(backend *inner) {
     deferred *d = mem_zalloc(1, sizeof *d);
     if (!d) return inner;
-    d->base =
-        (backend){load_matrix, load_vector, create_buffer, create_kv, submit, copy_page, run_queue, read_rows, destroy};
+    d->base = (backend){load_matrix, load_vector, create_buffer, create_kv,  submit, copy_page,
+                        run_queue,   read_rows,   read_page,     write_page, destroy};
     d->inner = inner;
     return &d->base;
 }

@@ -8,6 +8,8 @@
 #include "base/mix.h"
 #include "support/test.h"
 
+enum { CONTEXT_STRIDE = HASH_LAYERS * HASH_WIDTH };
+
 static uint64_t next_state(uint64_t state, pl_token token) {
     return mix_bits(state + (uint64_t)token);
 }
@@ -48,10 +50,19 @@ static void yield_logits(const hash_model *m, const batch_span *span, uint32_t p
     if (token == m->nan_token) out[m->base.vocab_size / 2] = NAN;
 }
 
+static void yield_context(const batch *b, uint32_t row, float *out) {
+    for (uint32_t i = 0; i < b->tap_count; i++) {
+        *out++ = (float)b->tap_layers[i];
+        *out++ = (float)b->tokens[row];
+    }
+}
+
 static pl_status forward(runner *self, const batch *b, batch_result *result, pl_error *error) {
     hash_model *m = (hash_model *)self;
     if (!keeps_contract(self, b)) return error_set(error, PL_ERR_INVALID, "the batch breaks the runner's contract");
     *result = (batch_result){.logits = m->logits, .logit_stride = self->vocab_size, .embedded_at_us = clock_now_us()};
+    result->context = m->context;
+    result->context_stride = CONTEXT_STRIDE;
     if (b->time_ops) result->ops[result->op_count++] = (pl_op_time){"a millisecond a row", b->row_count};
     if (m->before_pass) m->before_pass(m->user, b);
     uint32_t yielded = 0;
@@ -61,6 +72,7 @@ static pl_status forward(runner *self, const batch *b, batch_result *result, pl_
             pl_token token = b->tokens[row];
             if (token == m->failing_token) return error_set(error, PL_ERR_IO, "the device failed");
             *state_at(m, span, position) = next_state(position ? *state_at(m, span, position - 1) : 0, token);
+            yield_context(b, row, m->context + row * result->context_stride);
             if (yielded < b->logit_row_count && b->logit_rows[yielded] == row)
                 yield_logits(m, span, position, token, m->logits + yielded++ * result->logit_stride);
         }
@@ -74,10 +86,19 @@ static void copy_page(runner *self, uint32_t from, uint32_t to, uint32_t tokens)
     memcpy(states + (size_t)to * PAGE_TOKENS, states + (size_t)from * PAGE_TOKENS, tokens * sizeof *states);
 }
 
+static void read_page(runner *self, uint32_t page, void *out) {
+    memcpy(out, ((hash_model *)self)->states + (size_t)page * PAGE_TOKENS, self->page_bytes);
+}
+
+static void write_page(runner *self, uint32_t page, const void *bytes) {
+    memcpy(((hash_model *)self)->states + (size_t)page * PAGE_TOKENS, bytes, self->page_bytes);
+}
+
 static void destroy(runner *self) {
     hash_model *m = (hash_model *)self;
     mem_free(m->states);
     mem_free(m->logits);
+    mem_free(m->context);
     mem_free(m);
 }
 
@@ -85,12 +106,14 @@ hash_model *hash_model_create(uint32_t vocab_size, uint32_t page_count, uint32_t
     hash_model *m = mem_alloc(1, sizeof *m);
     assert_non_null(m);
     *m = (hash_model){
-        .base = {vocab_size, page_count, max_rows, max_logit_rows, forward, copy_page, destroy},
+        .base = {vocab_size, page_count, max_rows, max_logit_rows, HASH_LAYERS, HASH_WIDTH,
+                 sizeof(uint64_t[PAGE_TOKENS]), forward, copy_page, read_page, write_page, destroy},
         .states = mem_zalloc((size_t)page_count * PAGE_TOKENS, sizeof *m->states),
         .logits = mem_alloc((size_t)max_logit_rows * vocab_size, sizeof *m->logits),
+        .context = mem_alloc((size_t)max_rows * CONTEXT_STRIDE, sizeof *m->context),
         .nan_token = -1,
         .failing_token = -1,
     };
-    assert_true(m->states && m->logits);
+    assert_true(m->states && m->logits && m->context);
     return m;
 }

@@ -4,10 +4,12 @@
 
 #include "model/runner.h"
 
+enum { HASH_LAYERS = 4, HASH_WIDTH = 2 }; /* a tap yields its layer and the row's token */
+
 typedef struct {
     runner base;
     uint64_t *states; /* [page][PAGE_TOKENS] */
-    float *logits;
+    float *logits, *context;
     uint64_t rows_computed;
 
     /* Optional; set them before the first pass. */

@@ -10,7 +10,8 @@ pl_status rig_open(const model_config *config, const model_tensors *tensors, con
     TRY(pool_create(options->threads, &rig->threads, error));
     TRY(cpu_backend_create(options->kernels, rig->threads, &rig->device, error));
     if (options->wrap) rig->device = options->wrap(rig->device);
-    model_options sizes = {options->kv, options->page_count, options->max_rows, .max_logit_rows = options->max_rows};
+    model_options sizes = {options->kv, options->page_count, options->max_rows, .max_logit_rows = options->max_rows,
+                           .max_taps = options->max_taps};
     return model_create(rig->device, config, tensors, &sizes, &rig->model, error);
 }
 
@@ -29,7 +30,7 @@ pl_status rig_logits(model_rig *rig, const pl_token *tokens, uint32_t count, uin
     pl_status status = PL_OK;
     for (uint32_t at = 0; at < count && status == PL_OK; at += chunk) {
         batch_span span = {0, MIN(chunk, count - at), at, rising};
-        batch rows = {tokens + at, span.row_count, &span, 1, rising, span.row_count, false};
+        batch rows = {tokens + at, span.row_count, &span, 1, rising, .logit_row_count = span.row_count};
         batch_result result;
         status = rig->model->forward(rig->model, &rows, &result, error);
         for (size_t row = 0; status == PL_OK && row < span.row_count; row++)

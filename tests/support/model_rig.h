@@ -9,6 +9,7 @@ typedef struct {
     uint32_t threads, max_rows, page_count;
     kv_type kv;
     backend *(*wrap)(backend *inner); /* or NULL; the result owns `inner` */
+    uint32_t max_taps;
 } rig_options;
 
 typedef struct {

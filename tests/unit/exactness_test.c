@@ -203,8 +203,43 @@ static void neighbours_pages_and_deferred_work_do_not_matter(void **state) {
     }
 }
 
+enum { TAPPED_ROWS = 9, WIDEST = 256 };
+
+/* Runs the first rows with the given taps, and keeps the one at `slot`. Taps must leave the logits alone. */
+static void run_tapped(const subject *s, const uint32_t *layers, uint32_t count, uint32_t slot, float *out) {
+    model_rig rig;
+    open_rig(s, (rig_options){.threads = 1, .wrap = deferred_backend_wrap, .max_taps = count}, &rig);
+    uint32_t page = 0, logit_row = TAPPED_ROWS - 1;
+    batch_span span = {0, TAPPED_ROWS, 0, &page};
+    batch rows = {s->tokens, TAPPED_ROWS, &span, 1, &logit_row, 1, .tap_layers = layers, .tap_count = count};
+    batch_result result;
+    pl_error error;
+    assert_ok(rig.model->forward(rig.model, &rows, &result, &error), &error);
+    if (s->weights.config.layers == s->spec->config.layers)
+        assert_memory_equal(result.logits, s->wanted + logit_row * VOCAB, sizeof(float[VOCAB]));
+    size_t width = rig.model->width;
+    for (size_t row = 0; row < TAPPED_ROWS; row++)
+        memcpy(out + row * WIDEST, result.context + row * result.context_stride + slot * width, width * sizeof *out);
+    rig_close(&rig);
+}
+
+static void a_tap_is_the_output_of_the_model_cut_at_that_layer(void **state) {
+    (void)state;
+    static float first[TAPPED_ROWS * WIDEST], last[TAPPED_ROWS * WIDEST], cut[TAPPED_ROWS * WIDEST];
+    EACH_SUBJECT(s) {
+        run_tapped(s, (uint32_t[]){1, 0}, 2, 1, first);
+        run_tapped(s, (uint32_t[]){1, 0}, 2, 0, last);
+        s->weights.config.layers = 1;
+        run_tapped(s, (uint32_t[]){0}, 1, 0, cut);
+        s->weights.config.layers = 2;
+        assert_memory_equal(first, cut, sizeof cut);
+        assert_memory_not_equal(last, cut, sizeof cut);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_tap_is_the_output_of_the_model_cut_at_that_layer),
         cmocka_unit_test(the_arithmetic_is_pinned),
         cmocka_unit_test(instruction_set_does_not_matter),
         cmocka_unit_test(chunks_and_threads_do_not_matter),

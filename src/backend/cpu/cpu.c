@@ -49,6 +49,12 @@ static void gather(const backend_op *op) {
         memcpy(buffer_row(op->outs[0], i), buffer_row(op->in, op->batch->logit_rows[i]), op->in->cols * sizeof(float));
 }
 
+static void tap(const backend_op *op) {
+    size_t cols = op->in->cols;
+    for (uint32_t i = 0; i < op->rows; i++)
+        memcpy(buffer_row(op->outs[0], i) + op->layer * cols, buffer_row(op->in, i), cols * sizeof(float));
+}
+
 static void submit(backend *self, const backend_op *op) {
     cpu_backend *cpu = (cpu_backend *)self;
     row_job job = {cpu, op};
@@ -75,6 +81,9 @@ static void submit(backend *self, const backend_op *op) {
     case OP_GATHER:
         gather(op);
         break;
+    case OP_TAP:
+        tap(op);
+        break;
     }
 }
 
@@ -94,6 +103,16 @@ static void copy_part(void *context, uint32_t task, uint32_t thread) {
 static void copy_page(backend *self, backend_kv *kv, uint32_t from, uint32_t to) {
     copy_job job = {kv->pages + from * kv->page_bytes, kv->pages + to * kv->page_bytes, kv->page_bytes};
     pool_for(((cpu_backend *)self)->pool, (uint32_t)ceil_div(job.bytes, COPY_TASK_BYTES), copy_part, &job);
+}
+
+static void read_page(backend *self, const backend_kv *kv, uint32_t page, void *out) {
+    (void)self;
+    memcpy(out, kv->pages + page * kv->page_bytes, kv->page_bytes);
+}
+
+static void write_page(backend *self, backend_kv *kv, uint32_t page, const void *bytes) {
+    (void)self;
+    memcpy(kv->pages + page * kv->page_bytes, bytes, kv->page_bytes);
 }
 
 static pl_status create_buffer(backend *self, uint32_t rows, uint32_t cols, backend_buffer **out, pl_error *error) {
@@ -149,7 +168,7 @@ pl_status cpu_backend_create(const kernels *table, pool *threads, backend **out,
     if (!cpu) return error_no_memory(error);
     *cpu = (cpu_backend){
         .base = {cpu_load_matrix, cpu_load_vector, create_buffer, create_kv, submit, copy_page, wait_for_ops, read_rows,
-                 destroy},
+                 read_page, write_page, destroy},
         .kernels = table,
         .pool = threads,
     };
