@@ -155,7 +155,7 @@ pl_status download_file(const revision *r, const char *name, const json_t *entry
     const char *hash = json_string_value(sha256 ? sha256 : json_object_get(entry, "blob_id"));
     if (hash && hash[0] == '*')
         return error_set(error, PL_ERR_IO, "%s is gated: accept its terms on the hub, and set HF_TOKEN", name);
-    if (!cache_is_hash(hash, sha256 ? SHA256_DIGITS : SHA1_DIGITS) || !json_is_integer(size) ||
+    if (!hash || !cache_is_hash(hash, sha256 ? SHA256_DIGITS : SHA1_DIGITS) || !json_is_integer(size) ||
         json_integer_value(size) < 0)
         return error_set(error, PL_ERR_FORMAT, "the hub gave no valid size and checksum for %s", name);
 
