@@ -1,6 +1,6 @@
 #!/bin/bash
 # Usage: packages.sh check|install GROUP...
-# Finds the system packages that the groups (build, test, lint) lack. `install` gets them with apt; `check` names them.
+# Finds the system packages that the groups (build, test, lint, neon, emulated) lack. `install` gets them with apt; `check` names them.
 set -euo pipefail
 
 # Group, Debian package, and a command that succeeds wherever the thing is present, however it got there.
@@ -23,6 +23,11 @@ test  libcmocka-dev        pkg-config cmocka
 test  python3-venv         has_python
 lint  clang-format         command -v clang-format
 lint  clang-tidy           command -v clang-tidy
+neon  gcc-aarch64-linux-gnu command -v aarch64-linux-gnu-gcc
+neon  libc6-dev-arm64-cross false
+neon  libcmocka-dev:arm64  false
+neon  qemu-user            command -v qemu-aarch64
+emulated libsimde-dev      has_header simde/x86/avx512.h
 '
 
 has_header() { echo "#include <$1>" | cc -E -; }
@@ -55,6 +60,7 @@ fi
 
 echo "Installing the missing packages: ${missing[*]}" >&2
 apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120 -o Dpkg::Use-Pty=0)
+[[ ${missing[*]} != *:arm64* ]] || "${as_root[@]}" dpkg --add-architecture arm64
 "${apt[@]}" update >&2 || echo "Some package lists could not be updated; going on with the others." >&2
 "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null </dev/null ||
     fail "apt-get could not install: ${missing[*]}"

@@ -5,7 +5,6 @@
 
 #include "base/mem.h"
 #include "support/deferred_backend.h"
-#include "support/kernel_tables.h"
 #include "support/model_rig.h"
 #include "support/random_weights.h"
 #include "support/test.h"
@@ -138,8 +137,8 @@ static void the_arithmetic_is_pinned(void **state) {
 static void instruction_set_does_not_matter(void **state) {
     (void)state;
     EACH_SUBJECT(s) {
-        for (size_t i = 0; kernel_table(i); i++)
-            assert_same_logits(s, (rig_options){kernel_table(i), .threads = 1}, 29);
+        for (size_t i = 0; kernels_available(i); i++)
+            assert_same_logits(s, (rig_options){kernels_available(i), .threads = 1}, 29);
     }
 }
 

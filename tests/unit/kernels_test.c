@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/half.h"
 #include "base/mem.h"
-#include "support/kernel_tables.h"
+#include "kernels/kernels.h"
 #include "support/random_weights.h"
 #include "support/test.h"
 
@@ -89,9 +89,9 @@ static void scalar_products_match_decoded_weights(void **state) {
         float out[4][OUTPUTS] = {0}, weights[COLS];
         double x[COLS];
         make_matrix(types[t]);
-        lay_out_matrix(kernel_table(0));
-        multiply(kernel_table(0), 4, false, out);
-        multiply(kernel_table(0), 4, true, out);
+        lay_out_matrix(kernels_available(0));
+        multiply(kernels_available(0), 4, false, out);
+        multiply(kernels_available(0), 4, true, out);
         for (size_t r = 0; r < 4; r++) {
             round_inputs(matrix.x[r], x);
             for (size_t row = 0; row < OUTPUTS; row++) {
@@ -109,10 +109,10 @@ static void products_equal_scalar_for_any_row_count(void **state) {
     for (size_t t = 0; t < COUNT_OF(types); t++) {
         float wanted[MAX_ROWS][OUTPUTS] = {0};
         make_matrix(types[t]);
-        lay_out_matrix(kernel_table(0));
-        multiply(kernel_table(0), MAX_ROWS, true, wanted);
+        lay_out_matrix(kernels_available(0));
+        multiply(kernels_available(0), MAX_ROWS, true, wanted);
         const kernels *k;
-        for (size_t i = 0; (k = kernel_table(i)); i++) {
+        for (size_t i = 0; (k = kernels_available(i)); i++) {
             lay_out_matrix(k);
             for (uint32_t rows = 1; rows <= MAX_ROWS; rows += rows <= k->tile_rows ? 1 : 6) {
                 float got[MAX_ROWS + 1][OUTPUTS] = {0};
@@ -129,7 +129,7 @@ static void packed_rows_decode_to_the_stored_weights(void **state) {
     const kernels *k;
     for (size_t t = 0; t < COUNT_OF(types); t++) {
         make_matrix(types[t]);
-        for (size_t i = 0; (k = kernel_table(i)); i++) {
+        for (size_t i = 0; (k = kernels_available(i)); i++) {
             lay_out_matrix(k);
             for (uint32_t row = 0; row < OUTPUTS; row++) {
                 float got[COLS], wanted[COLS];
@@ -258,14 +258,14 @@ static void row_kernels_are_accurate_and_equal(void **state) {
     static float wanted[VALUES], got[VALUES];
     for (row_kernel which = 0; which < ROW_KERNELS; which++) {
         for (const size_t *n = lengths; n < lengths + COUNT_OF(lengths); n++) {
-            size_t count = run_row_kernel(kernel_table(0), which, *n, memcpy(wanted, a, sizeof a));
+            size_t count = run_row_kernel(kernels_available(0), which, *n, memcpy(wanted, a, sizeof a));
             for (size_t i = 0; i < count; i++) {
                 double expected = expected_entry(which, *n, i), slack = which == EXP_SUM ? 1e-30 : 2e-6;
                 if (!(fabs(wanted[i] - expected) <= 1e-5 * fabs(expected) + slack))
                     fail_msg("%s of %zu: entry %zu is %g, not %g", row_kernel_names[which], *n, i, wanted[i], expected);
             }
             const kernels *k;
-            for (size_t i = 1; (k = kernel_table(i)); i++) {
+            for (size_t i = 1; (k = kernels_available(i)); i++) {
                 run_row_kernel(k, which, *n, memcpy(got, a, sizeof a));
                 if (memcmp((void *)got, (void *)wanted, sizeof got) != 0)
                     fail_msg("%s, %s of %zu", k->name, row_kernel_names[which], *n);
@@ -277,7 +277,7 @@ static void row_kernels_are_accurate_and_equal(void **state) {
 static void special_values_are_handled(void **state) {
     (void)state;
     const kernels *k;
-    for (size_t i = 0; (k = kernel_table(i)); i++) {
+    for (size_t i = 0; (k = kernels_available(i)); i++) {
         float values[RUN] = {-INFINITY, -2, 1e9f, -1e9f};
         uint16_t stored[4];
         assert_true(k->vocab.max(values, 1) == -INFINITY && k->vocab.max(values, 2) == -2);
@@ -302,7 +302,7 @@ static void run_panel(const kernels *k, panel_kind kind, uint32_t rows, uint32_t
 static void panel_products_equal_a_chain_of_fused_adds(void **state) {
     (void)state;
     const kernels *k;
-    for (size_t i = 0; (k = kernel_table(i)); i++) {
+    for (size_t i = 0; (k = kernels_available(i)); i++) {
         for (panel_kind kind = PANEL_F16; kind <= PANEL_Q8_VALUES; kind++) {
             for (uint32_t rows = 1; rows <= MAX_ROWS; rows++) {
                 float out[MAX_ROWS * PANEL];
@@ -369,7 +369,7 @@ int main(int argc, char **argv) {
             if (argc == 2 || strcmp(argv[2], kernels_available(i)->name) == 0) time_kernels(kernels_available(i));
         return 0;
     }
-    for (size_t i = 0; kernel_table(i); i++) printf("checking %s\n", kernel_table(i)->name);
+    for (size_t i = 0; kernels_available(i); i++) printf("checking %s\n", kernels_available(i)->name);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(scalar_products_match_decoded_weights),
         cmocka_unit_test(products_equal_scalar_for_any_row_count),

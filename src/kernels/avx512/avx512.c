@@ -54,27 +54,52 @@ INLINE vu vu_lookup(vu indices, const uint8_t table[16]) {
     return (vu)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128((const void *)table)), (__m512i)indices);
 }
 
+/* Around these intrinsics gcc copies each sum back and forth, so it gets the instructions spelled out. */
+#if defined(__AVX512VNNI__) && !defined(__clang__)
+INLINE vi add_byte_products(vi sum, vu a, vi b) {
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+}
+
+INLINE vi add_half_products(vi sum, vi a, vi b) {
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+}
+
+INLINE vi fresh_zero(void) {
+    vi zero;
+    __asm__ volatile("vpxord %x0, %x0, %x0" : "=v"(zero)); /* free, unlike a copy of one shared zero */
+    return zero;
+}
+#else
+INLINE vi add_byte_products(vi sum, vu a, vi b) {
+    return (vi)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
+}
+
+INLINE vi add_half_products(vi sum, vi a, vi b) {
+    return (vi)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
+}
+
+INLINE vi fresh_zero(void) {
+    return (vi){0};
+}
+#endif
+
 INLINE vi dot_pair(vi total, vs halves, const int16_t pair[2]) {
-    return (vi)_mm512_dpwssd_epi32((__m512i)total, (__m512i)halves, _mm512_set1_epi32(word_at(pair)));
+    return add_half_products(total, (vi)halves, vi_splat(word_at(pair)));
 }
 
 INLINE vi dot_first_quad(vu codes, const int8_t *inputs, int quad) {
-    vi zero;
-    __asm__ volatile("vpxord %x0, %x0, %x0" : "=v"(zero)); /* free, unlike the copies of one zero that gcc would make */
-    return dot_quad(zero, codes, inputs, quad);
+    return dot_quad(fresh_zero(), codes, inputs, quad);
 }
 
 INLINE vi dot_quad(vi partial, vu codes, const int8_t *inputs, int quad) {
-    /* With the intrinsic, gcc copies the sum back and forth around each product. */
-    __asm__("vpdpbusd %2, %1, %0" : "+v"(partial) : "v"(codes), "v"(vi_splat(word_at(inputs + 4 * quad))));
-    return partial;
+    return add_byte_products(partial, codes, vi_splat(word_at(inputs + 4 * quad)));
 }
 
 /* A small partial sum fits its lane's low half, and the scale's high half is zero. */
 INLINE vi dot_add_scaled(vi total, vi partial, vi scale, bool small) {
-    if (!small) return total + partial * scale;
-    __asm__("vpdpwssd %2, %1, %0" : "+v"(total) : "v"(partial), "v"(scale));
-    return total;
+    return small ? add_half_products(total, partial, scale) : total + partial * scale;
 }
 
 #include "kernels/generic/table.h"

@@ -22,6 +22,11 @@ INLINE bool needs_two_digits(packed_format format) {
     return (format.bits == 8 || format.lookup) && CODE_BITS < 8;
 }
 
+/* What is left to subtract from a code after dot_quad has read it. */
+INLINE int code_zero(packed_format format) {
+    return SIGNED_CODES && format.zero == 128 ? 0 : (int)format.zero;
+}
+
 INLINE int digit_bits(packed_format format) {
     return needs_two_digits(format) ? 4 : format.lookup ? 8 : (int)format.bits;
 }
@@ -29,10 +34,11 @@ INLINE int digit_bits(packed_format format) {
 /* A quad's codes: whole, or their low or high nibbles if they need two digits. */
 INLINE vu quad_digit(packed_format format, const uint8_t *run, int quad, int column, int digit) {
     vu codes = stored_quad(format, run, quad, column);
+    if (format.bits == 8 && SIGNED_CODES) return codes ^ BYTES(128);
     if (!format.lookup) return needs_two_digits(format) ? codes >> (4 * digit) & BYTES(15) : codes;
     uint8_t table[16];
     UNROLLED for (int i = 0; i < 16; i++) {
-        int code = iq4_values[i] + 128;
+        int code = iq4_values[i] + code_zero(format);
         table[i] = (uint8_t)(needs_two_digits(format) ? code >> (4 * digit) & 15 : code);
     }
     return vu_lookup(codes, table);
@@ -63,7 +69,7 @@ INLINE void dot_quads(packed_format format, const uint8_t *run, int first, int c
     UNROLLED for (int digit = 0; digit <= (int)needs_two_digits(format); digit++) {
         if (digit) __asm__("" : "+r"(inputs), "+r"(run)); /* reading them again beats spilling them */
         UNROLLED for (int start = first; start < first + count; start += step) {
-            int_tile partials;
+            int_tile partials = {0};
             dot_into(format, run, start, step, digit, inputs, rows, true, partials);
             EACH_CELL(r, c) {
                 vi factor = (scales ? scales[c] : vi_splat(1)) * (digit ? 16 : 1);
@@ -91,7 +97,7 @@ INLINE void add_block(packed_format format, const uint8_t *run, const uint8_t *h
                       const int rows, float_tile sums) {
     prefetch_weights(run, format.bits * PLANE);
     int_tile totals;
-    EACH_CELL(r, c) totals[r][c] = vi_splat(format.zero ? in[r].minus_sum[(format.zero > 8) + (format.zero > 16)] : 0);
+    EACH_CELL(r, c) totals[r][c] = vi_splat(code_zero(format) ? in[r].minus_sum[(format.zero > 8) + (format.zero > 16)] : 0);
     dot_quads(format, run, 0, RUN_QUADS, NULL, in->q, rows, totals);
     EACH_CELL(r, c) {
         sums[r][c] = vf_fma(vf_from_int(totals[r][c]), header_d(format, header, c) * in[r].scale, sums[r][c]);
@@ -123,7 +129,7 @@ INLINE void add_super_block(packed_format format, const uint8_t *planes, size_t 
     int_tile totals;
     EACH_CELL(r, c) {
         const int16_t *input_sums = per_run == 2 ? in[r].sums16 : in[r].sums32;
-        totals[r][c] = format.zero ? -(dot_sums(scales[c], 2 * per_run, input_sums) * (int)format.zero) : (vi){0};
+        totals[r][c] = code_zero(format) ? -(dot_sums(scales[c], 2 * per_run, input_sums) * code_zero(format)) : (vi){0};
     }
 #pragma GCC unroll 1
     for (int run = 0; run < 8; run++, planes += stream_bytes) {

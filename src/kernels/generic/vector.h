@@ -6,6 +6,7 @@
  *   TILE_ROWS    input rows that share one reading of the weights: 2, 4, 6 or 8
  *   PANEL_SUMS   vectors that a panel product may keep in registers
  *   CODE_BITS    the widest unsigned codes that dot_quad takes; wider ones go in as two nibbles
+ *   SIGNED_CODES 1 if it takes signed codes instead
  *   DOT_QUADS(b) how many quads of b-bit codes a partial sum can hold
  *   SMALL_QUADS  the same, for a partial sum of nibbles that dot_add_scaled is told is `small` */
 #pragma once
@@ -19,13 +20,20 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
-/* Loops over registers must vanish. Unoptimised and sanitized builds keep them, to compile in reasonable time. */
-#if defined(__OPTIMIZE__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) && !defined(__clang__)
-#define UNROLLED _Pragma("GCC unroll 16")
-#elif defined(__OPTIMIZE__) && defined(__clang__)
-#define UNROLLED _Pragma("unroll")
-#else
+#ifndef SIGNED_CODES
+#define SIGNED_CODES 0
+#endif
+
+/* Loops over registers must vanish. Sanitized builds keep them, to compile in reasonable time. */
+#ifndef UNROLLED
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define UNROLLED
+#elif defined(__clang__)
+#pragma clang diagnostic ignored "-Wpass-failed"
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
+#define UNROLLED _Pragma("GCC unroll 16")
+#endif
 #endif
 
 typedef float vf __attribute__((vector_size(4 * LANES)));
