@@ -27,6 +27,8 @@ update() {
     cmp -s "$requirements" "$stamp" && return
     "$folder/bin/python" -c 'import torch' 2>/dev/null || create
     PIP_ROOT_USER_ACTION=ignore "$folder/bin/python" -m pip install -q --disable-pip-version-check -r "$requirements"
+    # Only for the published chat templates that it ships, so without its dependencies.
+    PIP_ROOT_USER_ACTION=ignore "$folder/bin/python" -m pip install -q --disable-pip-version-check --no-deps trl==1.20.0
     cp "$requirements" "$stamp"
 }
 

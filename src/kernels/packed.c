@@ -95,7 +95,8 @@ INLINE void write_block(quant_type type, const packed_matrix matrix, size_t bloc
     if (format.has_min) memcpy(halves + 2 * (matrix.lanes + lane), from + layout.d + 2, 2);
 }
 
-INLINE void write_floats(size_t size, const packed_matrix matrix, size_t run, size_t lane, const uint8_t *from, size_t count) {
+INLINE void write_floats(size_t size, const packed_matrix matrix, size_t run, size_t lane, const uint8_t *from,
+                         size_t count) {
     uint8_t *planes = packed_run(&matrix, run, RUN * size * matrix.lanes);
     for (size_t i = 0; i < count; i++) memcpy(planes + (i * matrix.lanes + lane) * size, from + i * size, size);
 }
@@ -109,7 +110,8 @@ INLINE void write_group(quant_type type, const packed_matrix matrix, size_t grou
         for (size_t lane = 0; lane < lanes; lane++) {
             const uint8_t *from = rows + lane * row_bytes + b * block_bytes;
             if (format.input == INPUT_FLOAT)
-                write_floats(format.bits / 8, matrix, group * matrix.blocks + b, lane, from, MIN(RUN, matrix.cols - b * RUN));
+                write_floats(format.bits / 8, matrix, group * matrix.blocks + b, lane, from,
+                             MIN(RUN, matrix.cols - b * RUN));
             else
                 write_block(type, matrix, group * matrix.blocks + b, lane, from);
         }
@@ -117,13 +119,15 @@ INLINE void write_group(quant_type type, const packed_matrix matrix, size_t grou
 }
 
 void packed_write_group(const packed_matrix *matrix, size_t group, const void *rows) {
-#define WRITE_AS(name) if (matrix->type == QUANT_##name) write_group(QUANT_##name, *matrix, group, rows);
+#define WRITE_AS(name)                                                                                                 \
+    if (matrix->type == QUANT_##name) write_group(QUANT_##name, *matrix, group, rows);
     EACH_WEIGHT_TYPE(WRITE_AS)
 }
 
 packed_matrix packed_matrix_plan(quant_type type, uint32_t rows, uint32_t cols, uint32_t lanes) {
     const packed_format format = packed_format_of(type);
-    packed_matrix matrix = {type, lanes, rows, cols, ceil_div(rows, lanes), .blocks = ceil_div(cols, input_values(format.input))};
+    packed_matrix matrix = {
+        type, lanes, rows, cols, ceil_div(rows, lanes), .blocks = ceil_div(cols, input_values(format.input))};
     size_t blocks = matrix.groups * matrix.blocks, runs = blocks * input_values(format.input) / RUN;
     /* Streams start an eighth of a page apart, so that they use different cache sets and cross pages in turn. */
     matrix.stream_bytes = round_up(ceil_div(runs, STREAMS) * format.bits * 4 * lanes, 4096) + 4096 / STREAMS;

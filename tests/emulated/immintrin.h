@@ -1,5 +1,5 @@
-/* Stands in for the compiler's header, so that the AVX-512 and AVX-VNNI kernels run on any CPU with AVX2. SIMDe supplies
- * the arithmetic; the conversions that its 0.7 releases lack are made of two AVX2 halves. */
+/* Stands in for the compiler's header, so that the AVX-512 and AVX-VNNI kernels run on any CPU with AVX2. SIMDe
+ * supplies the arithmetic; the conversions that its 0.7 releases lack are made of two AVX2 halves. */
 #ifndef EMULATED_IMMINTRIN_H
 #define EMULATED_IMMINTRIN_H
 
@@ -29,9 +29,13 @@ typedef union {
 } emulated_vector;
 
 #define _mm512_cvtph_ps(h)                                                                                             \
-    (emulated_vector){.float_halves = {_mm256_cvtph_ps(_mm256_castsi256_si128(h)), _mm256_cvtph_ps(_mm256_extracti128_si256(h, 1))}}.floats
+    (emulated_vector){                                                                                                 \
+        .float_halves = {_mm256_cvtph_ps(_mm256_castsi256_si128(h)), _mm256_cvtph_ps(_mm256_extracti128_si256(h, 1))}} \
+        .floats
 #define _mm512_cvtepu16_epi32(h)                                                                                       \
-    (emulated_vector){.int_halves = {_mm256_cvtepu16_epi32(_mm256_castsi256_si128(h)), _mm256_cvtepu16_epi32(_mm256_extracti128_si256(h, 1))}}.ints
+    (emulated_vector){.int_halves = {_mm256_cvtepu16_epi32(_mm256_castsi256_si128(h)),                                 \
+                                     _mm256_cvtepu16_epi32(_mm256_extracti128_si256(h, 1))}}                           \
+        .ints
 #define _mm512_cvtepi8_epi32(b)                                                                                        \
     (emulated_vector){.int_halves = {_mm256_cvtepi8_epi32(b), _mm256_cvtepi8_epi32(_mm_srli_si128(b, 8))}}.ints
 

@@ -58,7 +58,8 @@ static void lay_out_matrix(const kernels *k) {
     matrix.packed = packed_matrix_plan(matrix.type, OUTPUTS, COLS, k->lanes);
     matrix.packed.data = matrix.space;
     memset(matrix.inputs, 0, sizeof matrix.inputs);
-    for (size_t group = 0; group < matrix.packed.groups; group++) packed_write_group(&matrix.packed, group, stored_row(group * k->lanes));
+    for (size_t group = 0; group < matrix.packed.groups; group++)
+        packed_write_group(&matrix.packed, group, stored_row(group * k->lanes));
     for (size_t r = 0; r < MAX_ROWS; r++)
         k->prepare_input[kind](matrix.x[r], COLS,
                                matrix.inputs + r / k->tile_rows * tile_bytes(k) + r % k->tile_rows * input_bytes(kind));
@@ -66,10 +67,9 @@ static void lay_out_matrix(const kernels *k) {
 
 static void multiply(const kernels *k, uint32_t rows, bool add_with_bias, float out[][OUTPUTS]) {
     for (uint32_t r = 0; r < rows; r += k->tile_rows)
-        k->matmul[matrix.type](
-            &(matmul_tile){&matrix.packed, 0, matrix.packed.groups,
-                           matrix.inputs + r / k->tile_rows * tile_bytes(k), MIN(k->tile_rows, rows - r),
-                           add_with_bias ? matrix.bias : NULL, out[r], OUTPUTS, add_with_bias});
+        k->matmul[matrix.type](&(matmul_tile){
+            &matrix.packed, 0, matrix.packed.groups, matrix.inputs + r / k->tile_rows * tile_bytes(k),
+            MIN(k->tile_rows, rows - r), add_with_bias ? matrix.bias : NULL, out[r], OUTPUTS, add_with_bias});
 }
 
 /* Rounding to 8 bits, written out again. */
@@ -295,8 +295,8 @@ static void special_values_are_handled(void **state) {
 
 static void run_panel(const kernels *k, panel_kind kind, uint32_t rows, uint32_t first, uint32_t end, float *out) {
     const void *panel = kind == PANEL_F16 ? (void *)halves : (void *)&q8;
-    k->multiply_panel(
-        &(panel_product){kind, panel, {panel, panel, panel, panel}, first, end, b, out, PANEL + 3, PANEL, rows, .fresh = first == 0});
+    k->multiply_panel(&(panel_product){
+        kind, panel, {panel, panel, panel, panel}, first, end, b, out, PANEL + 3, PANEL, rows, .fresh = first == 0});
 }
 
 static void panel_products_equal_a_chain_of_fused_adds(void **state) {

@@ -28,7 +28,8 @@ static void load_groups(void *context, uint32_t task, uint32_t thread) {
         return;
     }
     size_t row_bytes = quant_row_bytes(job->tensor->traits, matrix->cols);
-    for (uint32_t row = 0; row < count; row += lanes) packed_write_group(matrix, (first + row) / lanes, rows + row * row_bytes);
+    for (uint32_t row = 0; row < count; row += lanes)
+        packed_write_group(matrix, (first + row) / lanes, rows + row * row_bytes);
 }
 
 pl_status cpu_load_matrix(backend *self, const weight_tensor *tensor, const backend_matrix **out, pl_error *error) {
@@ -42,7 +43,8 @@ pl_status cpu_load_matrix(backend *self, const weight_tensor *tensor, const back
     matrix->group_bytes = quant_row_bytes(tensor->traits, tensor->cols) * packed->lanes;
 
     load_job job = {cpu, tensor, packed, .groups_per_task = (uint32_t)ceil_div(READ_BYTES, matrix->group_bytes)};
-    if (!packed->data || !cpu_reserve_per_thread(cpu, job.groups_per_task * matrix->group_bytes)) return error_no_memory(error);
+    if (!packed->data || !cpu_reserve_per_thread(cpu, job.groups_per_task * matrix->group_bytes))
+        return error_no_memory(error);
     pool_for(cpu->pool, (uint32_t)ceil_div(packed->groups, job.groups_per_task), load_groups, &job);
     if (job.failed) return error_set(error, job.error.status, "%s", job.error.message);
     *out = matrix;

@@ -22,7 +22,8 @@ INLINE vi dot_quad(vi partial, vu codes, const int8_t *inputs, int quad) {
 
 INLINE vi dot_add_scaled(vi total, vi partial, vi scale, bool small) {
     (void)small;
-    if (__builtin_constant_p(scale[0])) return total + (vi)_mm256_madd_epi16((__m256i)partial, _mm256_set1_epi16((int16_t)scale[0]));
+    if (__builtin_constant_p(scale[0]))
+        return total + (vi)_mm256_madd_epi16((__m256i)partial, _mm256_set1_epi16((int16_t)scale[0]));
     const vu low_half_twice = (vu){0, 4, 8, 12, 0, 4, 8, 12} * 0x01010101u + 0x01000100u;
     return total +
            (vi)_mm256_madd_epi16((__m256i)partial, _mm256_shuffle_epi8((__m256i)scale, (__m256i)low_half_twice));

@@ -79,7 +79,8 @@ INLINE void dot_quads(packed_format format, const uint8_t *run, int first, int c
     }
 }
 
-INLINE void add_float_block(quant_type type, const uint8_t *run, const float_input *in, const int rows, float_tile sums) {
+INLINE void add_float_block(quant_type type, const uint8_t *run, const float_input *in, const int rows,
+                            float_tile sums) {
     float_tile partials;
     EACH_CELL(r, c) partials[r][c] = (vf){0};
     for (size_t k = 0; k < RUN; k += 4) {
@@ -97,7 +98,8 @@ INLINE void add_block(packed_format format, const uint8_t *run, const uint8_t *h
                       const int rows, float_tile sums) {
     prefetch_weights(run, format.bits * PLANE);
     int_tile totals;
-    EACH_CELL(r, c) totals[r][c] = vi_splat(code_zero(format) ? in[r].minus_sum[(format.zero > 8) + (format.zero > 16)] : 0);
+    EACH_CELL(r, c)
+    totals[r][c] = vi_splat(code_zero(format) ? in[r].minus_sum[(format.zero > 8) + (format.zero > 16)] : 0);
     dot_quads(format, run, 0, RUN_QUADS, NULL, in->q, rows, totals);
     EACH_CELL(r, c) {
         sums[r][c] = vf_fma(vf_from_int(totals[r][c]), header_d(format, header, c) * in[r].scale, sums[r][c]);
@@ -129,18 +131,20 @@ INLINE void add_super_block(packed_format format, const uint8_t *planes, size_t 
     int_tile totals;
     EACH_CELL(r, c) {
         const int16_t *input_sums = per_run == 2 ? in[r].sums16 : in[r].sums32;
-        totals[r][c] = code_zero(format) ? -(dot_sums(scales[c], 2 * per_run, input_sums) * code_zero(format)) : (vi){0};
+        totals[r][c] =
+            code_zero(format) ? -(dot_sums(scales[c], 2 * per_run, input_sums) * code_zero(format)) : (vi){0};
     }
 #pragma GCC unroll 1
     for (int run = 0; run < 8; run++, planes += stream_bytes) {
         prefetch_weights(planes, format.bits * PLANE);
-        UNROLLED for (int part = 0; part < per_run; part++)
-            dot_quads(format, planes, part * quads, quads, run_scales[run * per_run + part], in->q + run * RUN, rows, totals);
+        UNROLLED for (int part = 0; part < per_run; part++) dot_quads(
+            format, planes, part * quads, quads, run_scales[run * per_run + part], in->q + run * RUN, rows, totals);
     }
     EACH_CELL(r, c) {
         sums[r][c] = vf_fma(vf_from_int(totals[r][c]), header_d(format, header, c) * in[r].scale, sums[r][c]);
         if (format.has_min)
-            sums[r][c] = vf_fma(vf_from_int(dot_sums(mins[c], 2, in[r].sums32)), header_m(format, header, c) * in[r].scale, sums[r][c]);
+            sums[r][c] = vf_fma(vf_from_int(dot_sums(mins[c], 2, in[r].sums32)),
+                                header_m(format, header, c) * in[r].scale, sums[r][c]);
     }
 }
 

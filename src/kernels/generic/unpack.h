@@ -83,7 +83,8 @@ static void decode_block(const packed_matrix *matrix, size_t block, int column, 
         const uint8_t *planes = packed_run(matrix, block * runs + run, format.bits * PLANE);
         uint32_t codes = stored_quad(format, planes, quad % RUN_QUADS, column)[lane];
         for (int i = 0; i < 4; i++, codes >>= 8)
-            *out++ = step * (float)(format.lookup ? iq4_values[codes & 15] : (int)(codes & 255) - (int)format.zero) + offset;
+            *out++ =
+                step * (float)(format.lookup ? iq4_values[codes & 15] : (int)(codes & 255) - (int)format.zero) + offset;
     }
 }
 

@@ -65,8 +65,8 @@ INLINE vi dot_pair(vi total, vs halves, const int16_t pair[2]);
 INLINE vi dot_first_quad(vu codes, const int8_t *inputs, int quad);
 INLINE vi dot_quad(vi partial, vu codes, const int8_t *inputs, int quad);
 
-/* total + partial * scale. `small` says that the partial sum is of SMALL_QUADS of nibbles at most, and that the scale is
- * not negative. */
+/* total + partial * scale. `small` says that the partial sum is of SMALL_QUADS of nibbles at most, and that the scale
+ * is not negative. */
 INLINE vi dot_add_scaled(vi total, vi partial, vi scale, bool small);
 
 /* ---- Built on them ---- */
