@@ -47,7 +47,10 @@ INLINE int32_t vi_sum_of_lanes(vi values) {
 }
 
 INLINE uint32_t vi_sign_bits(vi values) {
-    return _mm512_cmpgt_epi32_mask(_mm512_setzero_si512(), (__m512i)values);
+    uint16_t mask = _mm512_cmpgt_epi32_mask(_mm512_setzero_si512(), (__m512i)values);
+    /* Without this, GCC 12 may spill the mask as 16 bits and reload it as 32, with stray upper bits. */
+    __asm__("" : "+r"(mask));
+    return mask;
 }
 
 INLINE vu vu_lookup(vu indices, const uint8_t table[16]) {
