@@ -15,6 +15,7 @@ typedef struct {
     uint32_t final_length;
     uint64_t seed; /* of its output; few values, so that outputs repeat too */
     bool live;
+    bool must_miss; /* is the first of its family, and has not started */
     uint32_t steps_as_oldest_without_rows;
 } client;
 
@@ -39,7 +40,7 @@ static uint32_t below(world *w, uint32_t bound) {
     return test_random_below(&w->random, bound);
 }
 
-/* Each tenant's texts begin alike, so only the salt keeps them apart; a hit across tenants shows in kv_check. */
+/* Texts begin alike whatever their salt, so only the salt keeps them apart. */
 static void invent_prompt(world *w, client *c) {
     const client *earlier = &w->earlier[below(w, REMEMBERED)];
     uint32_t count = 1 + below(w, below(w, 2) ? w->longest : MIN(w->longest, 70)), copied = earlier->sequence.known;
@@ -49,6 +50,7 @@ static void invent_prompt(world *w, client *c) {
     for (uint32_t i = 0; i < count; i++) c->tokens[i] = i < copied ? earlier->tokens[i] : (pl_token)below(w, VOCAB);
     c->sequence.prompt_count = count;
     c->sequence.kv.salt = (kv_salt){{below(w, TENANTS) / 2, 0}, below(w, 6) ? 0 : ++w->families};
+    c->must_miss = c->sequence.kv.salt.family != 0;
 }
 
 static void submit(world *w, client *c) {
@@ -129,7 +131,9 @@ static void step(world *w) {
     for (const sched_start *start = plan->starts; start < plan->starts + plan->start_count; start++) {
         const kv_hit *hit = &start->hit;
         if (hit->copy_tokens) model->copy_page(model, hit->copy_from, hit->copy_to, hit->copy_tokens);
-        assert_true(hit->best_length >= hit->matched);
+        client *c = (client *)start->sequence;
+        assert_true(hit->best_length >= hit->matched && !(c->must_miss && hit->matched));
+        c->must_miss = false;
         w->tally->copies += hit->copy_tokens > 0;
         w->tally->hit_tokens += start->sequence->kv.length;
     }
