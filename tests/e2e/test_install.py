@@ -40,8 +40,9 @@ def check_example(prefix, tmp_path_factory):
     return check
 
 
-def test_both_libraries_define_the_header_s_functions_and_nothing_else(prefix, libdir):
-    declared = set(re.findall(r"PL_API[^(\n]*\b(pl_\w+)\(", (prefix / "include/paceline/paceline.h").read_text()))
+def test_both_libraries_define_the_public_functions_and_nothing_else(prefix, libdir):
+    headers = "".join(path.read_text() for path in prefix.glob("include/paceline/*.h"))
+    declared = set(re.findall(r"PL_API[^(\n]*\b(pl_\w+)\(", headers))
     for args in (["-D", libdir / "libpaceline.so"], [libdir / "libpaceline.a"]):
         assert set(re.findall(r"^\w+ \w (\S+)$", run("nm", "-g", "--defined-only", *args).stdout, re.M)) == declared
 
