@@ -24,7 +24,7 @@ import torch
 Transcript = dict[str, Any]
 
 HIDDEN = 16
-STEPS = 1500
+STEPS = 2500
 BATCH = 512
 MAX_CANDIDATES = 24
 HEAT, LUCK = -2, -1  # the last two features
@@ -76,10 +76,22 @@ def sampled_example(candidates: Any, top: list[tuple[int, float]], rng: Any) -> 
     return example
 
 
+def with_candidates(transcript: Transcript, share: float, rng: Any) -> Transcript:
+    reply = [step if rng.random() < share else step | {"top": []} for step in transcript["reply"]]
+    return transcript | {"reply": reply}
+
+
 def collect(probe: Path, transcripts: list[Transcript]) -> Iterator[tuple[Transcript, Example]]:
     rng = np.random.default_rng(0)
-    for memory, order in ("cold", transcripts), ("warm", transcripts), ("warm", transcripts[::-1]):
-        for transcript, positions in run_probe(probe, "evidence", memory, order):
+    # In service some prompts come again, and the engine may hold the target's candidates back.
+    for memory, order, share in (
+        ("cold", transcripts, 1.0),
+        ("warm", transcripts + transcripts[::16], 1.0),
+        ("warm", transcripts[::-1], 1.0),
+        ("warm", transcripts[1::2] + transcripts[::2] + transcripts[1::16], 0.2),
+    ):
+        shown = [with_candidates(transcript, share, rng) for transcript in order]
+        for transcript, (_, positions) in zip(order, run_probe(probe, "evidence", memory, shown), strict=True):
             for step, found in zip(transcript["reply"][1:], positions, strict=True):
                 if not found:
                     continue

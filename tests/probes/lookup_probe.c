@@ -103,7 +103,8 @@ static bool read_transcript(transcript *t) {
         pl_draft_verified *verified = &t->verified[i - 1];
         *verified = (pl_draft_verified){.previous = t->tokens[i - 2], .token = t->tokens[i - 1]};
         for (size_t k = 0; k < PL_DRAFT_CANDIDATES; k++) {
-            verified->ids[k] = json_integer_value(json_array_get(json_array_get(top, k), 0));
+            verified->ids[k] =
+                k < json_array_size(top) ? json_integer_value(json_array_get(json_array_get(top, k), 0)) : -1;
             verified->logits[k] = json_number_value(json_array_get(json_array_get(top, k), 1));
         }
     }
