@@ -24,8 +24,8 @@ static backend *inner_of(backend *self) {
 
 /* Its own inverse. The result is in no address space. */
 static backend_buffer *disguise(const backend_buffer *buffer) {
-    return buffer ? (backend_buffer *)((uintptr_t)buffer ^ (uintptr_t)0xF5 << 48)
-                  : NULL; /* NOLINT(performance-no-int-to-ptr) */
+    if (!buffer) return NULL;
+    return (backend_buffer *)((uintptr_t)buffer ^ (uintptr_t)0xF5 << 48); // NOLINT(performance-no-int-to-ptr)
 }
 
 static pl_status load_matrix(backend *self, const weight_tensor *tensor, const backend_matrix **out, pl_error *error) {

@@ -329,7 +329,7 @@ static void panel_products_equal_a_chain_of_fused_adds(void **state) {
     do {                                                                                                               \
         int64_t best = INT64_MAX;                                                                                      \
         for (int64_t end = clock_now_ns() + TIMED_NS, start; (start = clock_now_ns()) < end;) {                        \
-            for (int repeat = 0; repeat < 8; repeat++) statement;                                                      \
+            for (int repeat = 0; repeat < 8; repeat++) (statement);                                                    \
             int64_t took = clock_now_ns() - start;                                                                     \
             best = MIN(best, took);                                                                                    \
         }                                                                                                              \
