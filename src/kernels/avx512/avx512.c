@@ -3,7 +3,7 @@
 
 #define LANES 16
 #define COLUMNS 2 /* a core can start two products a cycle, but only one broadcast */
-#define TILE_ROWS 6
+#define TILE_ROWS 8
 #define PANEL_SUMS 16
 #define CODE_BITS 8
 #define SMALL_QUADS 4
