@@ -12,8 +12,11 @@ _Static_assert(COUNT_OF(input_weights) == FEATURE_COUNT, "the features have chan
 static float score(const float *features) {
     float hidden[COUNT_OF(hidden_bias)], total = output_bias;
     memcpy(hidden, hidden_bias, sizeof hidden);
-    for (size_t f = 0; f < FEATURE_COUNT; f++)
+    for (size_t f = 0; f < FEATURE_COUNT; f++) {
+        /* Unrolled, the sums stay in registers. */
+#pragma GCC unroll 16
         for (size_t h = 0; h < COUNT_OF(hidden); h++) hidden[h] += features[f] * input_weights[f][h];
+    }
     for (size_t h = 0; h < COUNT_OF(hidden); h++) total += MAX(hidden[h], 0.0f) * output_weights[h];
     return total;
 }
