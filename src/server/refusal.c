@@ -5,27 +5,28 @@
 
 #include "base/json.h"
 
-void refuse(refusal *r, int status, const char *code, const char *format, ...) {
+static void record(refusal *r, int status, const char *code, const char *field, const char *format, va_list args) {
     if (r->status) return;
     char message[sizeof r->why.message];
-    va_list args;
-    va_start(args, format);
     vsnprintf(message, sizeof message, format, args);
-    va_end(args);
     r->status = status;
     r->code = code;
-    error_write(&r->why, PL_ERR_INVALID, "%s", message);
+    snprintf(r->param, sizeof r->param, "%s", field);
+    error_write(&r->why, PL_ERR_INVALID, "%s%s%s%s", *field ? "'" : "", field, *field ? "' " : "", message);
+}
+
+void refuse(refusal *r, int status, const char *code, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    record(r, status, code, "", format, args);
+    va_end(args);
 }
 
 void refuse_field(refusal *r, const char *field, const char *format, ...) {
-    if (r->status) return;
-    char rest[sizeof r->why.message];
     va_list args;
     va_start(args, format);
-    vsnprintf(rest, sizeof rest, format, args);
+    record(r, 400, NULL, field, format, args);
     va_end(args);
-    snprintf(r->param, sizeof r->param, "%s", field);
-    refuse(r, 400, NULL, "'%s' %s", field, rest);
 }
 
 bool refuse_unless_ok(refusal *r, pl_status status, const pl_error *error) {
