@@ -7,10 +7,14 @@ import shutil
 import sys
 
 import pytest
-from harness import BUILD, ROOT, run
+from harness import BUILD, PACELINE, ROOT, run
 from tiny_models import write_model
 
 PROMPT = "Once upon a time"
+
+
+def defined_symbols(*args):
+    return set(re.findall(r"^\w+ \w ([^@\s]+)", run("nm", "-g", "--defined-only", *args).stdout, re.M))
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +48,7 @@ def test_both_libraries_define_the_public_functions_and_nothing_else(prefix, lib
     headers = "".join(path.read_text() for path in prefix.glob("include/paceline/*.h"))
     declared = set(re.findall(r"PL_API[^(\n]*\b(pl_\w+)\(", headers))
     for args in (["-D", libdir / "libpaceline.so"], [libdir / "libpaceline.a"]):
-        assert set(re.findall(r"^\w+ \w (\S+)$", run("nm", "-g", "--defined-only", *args).stdout, re.M)) == declared
+        assert defined_symbols(*args) == declared
 
 
 @pytest.mark.parametrize("shared", [True, False])
@@ -70,3 +74,11 @@ def test_the_include_check_catches_an_upward_include(tmp_path):
     (tmp_path / "kv/a.c").write_text('#include "base/mem.h"\n#include "kv/a.h"\n#include "engine/engine.h"\n')
     result = run(sys.executable, ROOT / "scripts/check_includes.py", tmp_path, expect=1)
     assert result.stderr == f"{tmp_path}/kv/a.c:3: kv may not include engine/\n"
+
+
+def test_no_internal_function_takes_the_name_of_a_dependency_s():
+    """The linker would pick ours without a word."""
+    libraries = re.findall(r"=> (/\S+)", run("ldd", PACELINE).stdout)
+    ours, theirs = defined_symbols(BUILD / "libpaceline_internal.a"), defined_symbols("-D", *libraries)
+    assert "pl_version" in ours and "curl_easy_init" in theirs
+    assert not ours & theirs

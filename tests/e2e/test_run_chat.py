@@ -30,7 +30,10 @@ class Chat:
         """Gives what was shown up to the text."""
         while text.encode() not in self.unread:
             assert select.select([self.terminal], [], [], 60)[0], f"no {text!r} in {self.unread[-500:]}"
-            self.unread += os.read(self.terminal, 65536)
+            try:
+                self.unread += os.read(self.terminal, 65536)
+            except OSError:
+                pytest.fail(f"exited with {self.process.wait()} before {text!r}: {self.unread[-2000:]}")
         before, _, self.unread = self.unread.partition(text.encode())
         return before.decode()
 

@@ -127,9 +127,9 @@ static json_t *evidence_json(const evidence_sources *sources) {
 static void replay_evidence(transcript *t, bool warm) {
     history text, replies;
     recycler recycled;
-    require(history_init(&replies, MAX_TOKENS, true) && recycler_init(&recycled, MAX_TOKENS));
+    require(history_alloc(&replies, MAX_TOKENS, true) && recycler_init(&recycled, MAX_TOKENS));
     for (uint64_t owner = 0; read_transcript(t); owner += !warm) {
-        require(history_init(&text, t->count, false));
+        require(history_alloc(&text, t->count, false));
         evidence_sources sources = {&text, &replies, &recycled, owner, .prompt_count = t->prompt_count};
         json_t *positions = json_array();
         for (uint32_t i = 0; i + 1 < t->count; i++) {

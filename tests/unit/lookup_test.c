@@ -61,7 +61,7 @@ static void matches_equal_brute_force(void **state) {
         fill_random(v, vocabs[v], tokens, COUNT);
         for (uint32_t at = 300; at + 40 < COUNT; at += 100) memcpy(tokens + at, tokens + at - 170, 40 * sizeof *tokens);
         history h;
-        assert_true(history_init(&h, 1500, false));
+        assert_true(history_alloc(&h, 1500, false));
         uint32_t required = 0;
         for (uint32_t count = 1; count <= COUNT; count++) {
             history_push(&h, 0, tokens[count - 1]);
@@ -80,7 +80,7 @@ static void positions_wrap(void **state) {
     pl_token tokens[40];
     fill_random(1, VOCAB, tokens, COUNT_OF(tokens));
     history h;
-    assert_true(history_init(&h, 100, false));
+    assert_true(history_alloc(&h, 100, false));
     for (uint32_t i = 0; i < h.capacity; i++) history_push(&h, 0, VOCAB);
     h.count = UINT32_MAX - 49;
     for (uint32_t i = 0; i < 60; i++) history_push(&h, 0, tokens[i % 40]);

@@ -5,7 +5,7 @@
 
 enum { TOKENS_PER_BUCKET = 2 };
 
-bool history_init(history *h, uint32_t tokens, bool has_owners) {
+bool history_alloc(history *h, uint32_t tokens, bool has_owners) {
     uint32_t capacity = 256;
     while (capacity < tokens + HISTORY_UNDO) capacity *= 2;
     *h = (history){.capacity = capacity, .buckets = capacity / TOKENS_PER_BUCKET};

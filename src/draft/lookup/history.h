@@ -35,7 +35,7 @@ typedef struct {
 } history_match;
 
 /* Holds at least the newest `tokens`. history_free also accepts a zeroed struct. */
-bool history_init(history *h, uint32_t tokens, bool has_owners);
+bool history_alloc(history *h, uint32_t tokens, bool has_owners);
 void history_free(history *h);
 
 /* Put a HISTORY_BREAK between the texts of two owners. */

@@ -76,7 +76,7 @@ static pl_status group_prepare_append(void *self, const pl_draft_row *joining, v
     if (group->count == group->capacity)
         return error_set(error, PL_ERR_INVALID, "the lookup drafter was opened for %u rows", group->capacity);
     lookup_row *row = mem_zalloc(1, sizeof *row);
-    if (!row || !history_init(&row->text, MIN(joining->max_count, ROW_TOKENS), false) ||
+    if (!row || !history_alloc(&row->text, MIN(joining->max_count, ROW_TOKENS), false) ||
         (!joining->cache_prompt && !recycler_init(&row->private_recycled, PRIVATE_CONTEXTS))) {
         row_destroy(row);
         return error_no_memory(error);
@@ -209,7 +209,7 @@ pl_status lookup_drafter_create(pl_drafter *drafter, pl_error *error) {
         .preview = group_draft_into,
         .finish = group_finish,
     };
-    if (shared && history_init(&shared->replies, STORED_TOKENS, true) &&
+    if (shared && history_alloc(&shared->replies, STORED_TOKENS, true) &&
         recycler_init(&shared->recycled, SHARED_CONTEXTS))
         return PL_OK;
     lookup_drafter_destroy(drafter);
