@@ -8,10 +8,15 @@
 
 #define BLANKS " \t\r\n"
 
+enum { LOOP_RUN_BYTES = 48, LOOP_PROBES = 256 };
+
 http_call completion_call(json_t *prompt, const completion_options *options) {
     json_t *request = json_pack("{sO si sf sf sb sb sb}", "prompt", prompt, "n_predict", (int)options->tokens,
                                 "temperature", 0.0, "repeat_penalty", 1.0, "ignore_eos", options->exactly,
                                 "cache_prompt", options->cache, "stream", true);
+    if (options->seed)
+        request = json_build_members(request, json_pack("{si sf si sf sf}", "seed", (int)options->seed, "temperature",
+                                                        1.0, "top_k", 0, "top_p", 1.0, "min_p", 0.0));
     return (http_call){.path = "/completion", .request = request};
 }
 
@@ -38,6 +43,9 @@ pl_status completion_read(const http_call *call, const completion_options *optio
                                &out->prompt_ms, "predicted_n", &out->tokens, "predicted_ms", &out->decode_ms) != 0;
     if (missing || (!options->cache && out->prompt_ms <= 0) || (out->tokens > 1 && out->decode_ms <= 0))
         return error_set(error, PL_ERR_INVALID, "/completion's reply has no usable \"timings\"");
+    json_t *timings = json_object_get(call->reply, "timings");
+    out->drafted = json_number_value(json_object_get(timings, "draft_n"));
+    out->accepted = json_number_value(json_object_get(timings, "draft_n_accepted"));
     return check_honoured(call, options, out, error);
 }
 
@@ -53,6 +61,13 @@ bool completion_thinks(const http_call *call) {
     text += strlen(open);
     text += strspn(text, BLANKS);
     return *text && strncmp(text, close, strlen(close)) != 0;
+}
+
+bool completion_loops(const buf *text) {
+    size_t runs = 0, repeats = 0;
+    for (size_t at = 0; at + LOOP_RUN_BYTES <= text->length; at += 1 + text->length / LOOP_PROBES, runs++)
+        repeats += memmem(text->data, at + LOOP_RUN_BYTES - 1, text->data + at, LOOP_RUN_BYTES) != NULL;
+    return 3 * repeats > runs;
 }
 
 static double ms_since_sent(const http_call *call, int64_t at_us) {

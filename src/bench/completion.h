@@ -7,15 +7,17 @@ typedef struct {
     uint32_t tokens; /* to generate, at most */
     bool exactly;    /* end tokens are banned */
     bool cache;
+    uint32_t seed; /* 0 is greedy; any other samples from the whole distribution at temperature 1 */
 } completion_options;
 
 /* What the server says that it did. */
 typedef struct {
     double prompt_tokens, prompt_ms; /* cached tokens left out */
     double tokens, decode_ms;        /* from the first token to the last, so tokens - 1 passes */
+    double drafted, accepted;
 } completion_timings;
 
-/* A greedy request. `prompt` is a text or an array of ids. The request is NULL if memory ran out.
+/* `prompt` is a text or an array of ids. The request is NULL if memory ran out.
  * It is always streamed: some servers fail a whole reply over bytes that are not UTF-8, but mend them in a stream. */
 http_call completion_call(json_t *prompt, const completion_options *options);
 
@@ -28,6 +30,9 @@ int64_t completion_first_token_us(const http_call *call);
 
 /* Whether the reply opens a reasoning block and puts something in it. */
 bool completion_thinks(const http_call *call);
+
+/* Whether over a third of the text repeats earlier parts of itself, as a model that is stuck does. */
+bool completion_loops(const buf *text);
 
 /* The raw record of a finished call; NULL if memory ran out. */
 json_t *completion_record(const http_call *call);

@@ -80,18 +80,42 @@ static uint64_t hash_texts(const repetition *r) {
     return hash | 1;
 }
 
-static void add_rates(const server_visit *v, const repetition *r) {
+/* Of replies that were decoded one after another; 0 if none had a second token. */
+static double decode_rate(const repetition *r, bool with_loops) {
     double decoded = 0, decode_ms = 0;
     for (size_t i = 0; i < r->count; i++) {
-        if (r->timings[i].tokens < 2) continue;
+        if (r->timings[i].tokens < 2 || (!with_loops && completion_loops(&r->calls[i].text))) continue;
         decoded += r->timings[i].tokens - 1;
         decode_ms += r->timings[i].decode_ms;
     }
+    return decoded > 0 ? decoded * 1000 / decode_ms : 0;
+}
+
+/* With it goes what explains a drafter's gain: its acceptance, and the loops that flatter it. */
+static void add_decode_rate(const server_visit *v, const repetition *r, double rate) {
+    add_sample(v, r->work->name, "", UNIT_RATE, rate, hash_texts(r));
+    bench_cell *cell = results_cell(v->results, r->work->name, UNIT_RATE, v->config);
+    if (!cell) return;
+    uint32_t looped = 0;
+    for (size_t i = 0; i < r->count; i++) {
+        cell->drafted += r->timings[i].drafted;
+        cell->accepted += r->timings[i].accepted;
+        looped += completion_loops(&r->calls[i].text);
+    }
+    cell->replies = (uint32_t)r->count;
+    cell->looped = MAX(cell->looped, looped);
+    /* Simultaneous streams share their passes, so one cannot be taken out. */
+    if (looped) rate = r->work->kind == WORK_STREAMS ? 0 : decode_rate(r, false);
+    if (rate > 0) results_append(v->results, &cell->without_loops, (sample){.round = v->round, .value = rate});
+}
+
+static void add_rates(const server_visit *v, const repetition *r) {
+    double rate = decode_rate(r, true);
     if (*r->work->prompt_row)
         add_sample(v, r->work->prompt_row, "", UNIT_RATE, r->timings->prompt_tokens * 1000 / r->timings->prompt_ms,
                    r->work->decode_tokens == 1 ? hash_texts(r) : 0);
-    if (decoded > 0)
-        add_sample(v, r->work->name, "", UNIT_RATE, decoded * 1000 / decode_ms, hash_texts(r));
+    if (rate > 0)
+        add_decode_rate(v, r, rate);
     else if (r->work->kind == WORK_CHAT)
         mark_skipped(v, r->work, "the reply ended at its first token");
 }
@@ -102,7 +126,7 @@ static pl_status add_stream_figures(const server_visit *v, const repetition *r, 
     const char *name = r->work->name;
     if (!f.overlapped && r->count > 1)
         add_note(v, r->work, "the streams did not decode together, so the rate includes waiting (is -np too low?)");
-    add_sample(v, name, "", UNIT_RATE, f.rate, hash_texts(r));
+    add_decode_rate(v, r, f.rate);
     add_sample(v, name, ", first token p50", UNIT_PERCENTILE_MS, f.first_ms[0], 0);
     add_sample(v, name, ", first token p95", UNIT_PERCENTILE_MS, f.first_ms[1], 0);
     add_sample(v, name, ", inter-token p50", UNIT_PERCENTILE_MS, f.between_ms[0], 0);
@@ -125,6 +149,7 @@ static void add_turn_times(const server_visit *v, const repetition *r) {
 
 static pl_status make_calls(const server_visit *v, repetition *r, const json_t *prompts, pl_error *error) {
     for (size_t i = 0; i < r->count; i++) {
+        if (r->work->hot) r->options.seed = (uint32_t)i + 1;
         r->calls[i] = completion_call(json_array_get(prompts, i), &r->options);
         if (!r->calls[i].request) return error_no_memory(error);
     }

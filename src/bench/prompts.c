@@ -63,9 +63,10 @@ static pl_status add_slices(const http_client *client, const bench_plan *plan, c
     json_t *text;
     TRY(tokenize(client, json_string(plan->text), true, &text, error));
     size_t count = work->kind == WORK_TEXT ? json_array_size(text) : work->prompt_tokens;
+    size_t first = work->hot ? json_array_size(text) : 0;
     bool failed = false;
     for (size_t stream = 0; stream < work->streams; stream++)
-        failed |= json_array_append_new(prompts, slice(text, stream * count, count)) != 0;
+        failed |= json_array_append_new(prompts, slice(text, first + stream * count, count)) != 0;
     json_decref(text);
     return failed ? error_no_memory(error) : PL_OK;
 }

@@ -9,13 +9,14 @@
 
 #define WIDE_INTERVAL 1.2 /* its upper end over its lower */
 
-enum { COLUMNS = 8 };
+enum { COLUMNS = 9 }; /* the last is shown only if some server drafted */
 
 static const struct {
     const char *title;
     bool numeric;
-} columns[COLUMNS] = {{"Workload", false}, {"Configuration", false}, {"Best", true},     {"Median", true},
-                      {"Change", true},    {"95% interval", true},   {"Verdict", false}, {"Text", false}};
+} columns[COLUMNS] = {{"Workload", false}, {"Configuration", false}, {"Best", true},
+                      {"Median", true},    {"Change", true},         {"95% interval", true},
+                      {"Verdict", false},  {"Text", false},          {"Accepted", true}};
 
 void report_number(buf *out, double value) {
     buf_printf(out, "%.*f", value >= 1000 ? 0 : value >= 10 ? 1 : 2, value);
@@ -62,6 +63,9 @@ static void fill_line(const bench_results *results, const bench_row *row, size_t
     report_interval(&fields[5], &s.change);
     buf_puts(&fields[6], config == results->plan->baseline ? "baseline" : verdict_name(s.verdict));
     buf_puts(&fields[7], text_verdict_name(s.text));
+    const bench_cell *cell = &row->cells[config];
+    if (cell->drafted > 0)
+        buf_printf(&fields[8], "%.0f%% of %.0f", 100 * cell->accepted / cell->drafted, cell->drafted);
 }
 
 static size_t width_of(const buf *field) {
@@ -70,8 +74,8 @@ static size_t width_of(const buf *field) {
     return width;
 }
 
-static void write_rule(const size_t widths[COLUMNS], buf *out) {
-    for (size_t c = 0; c < COLUMNS; c++) {
+static void write_rule(const size_t *widths, size_t shown, buf *out) {
+    for (size_t c = 0; c < shown; c++) {
         buf_puts(out, "| ");
         for (size_t i = 1; i <= widths[c]; i++) buf_putc(out, i == widths[c] && columns[c].numeric ? ':' : '-');
         buf_putc(out, ' ');
@@ -90,16 +94,51 @@ static void write_table(const bench_results *results, buf *out) {
     for (size_t line = 0; line < results->row_count * configs; line++)
         fill_line(results, &results->rows[line / configs], line % configs, &fields[(1 + line) * COLUMNS]);
     for (size_t i = 0; i < count; i++) widths[i % COLUMNS] = MAX(widths[i % COLUMNS], width_of(&fields[i]));
+    size_t shown = COLUMNS - 1;
+    for (size_t i = 2 * COLUMNS - 1; i < count; i += COLUMNS)
+        if (fields[i].length) shown = COLUMNS;
     for (size_t i = 0; i < count; i++) {
         size_t c = i % COLUMNS;
         int padding = (int)(widths[c] - width_of(&fields[i])), before = columns[c].numeric ? padding : 0;
-        buf_printf(out, "| %*s%s%*s %s", before, "", buf_text(&fields[i]), padding - before, "",
-                   c == COLUMNS - 1 ? "|\n" : "");
-        if (i == COLUMNS - 1) write_rule(widths, out);
+        if (c < shown)
+            buf_printf(out, "| %*s%s%*s %s", before, "", buf_text(&fields[i]), padding - before, "",
+                       c == shown - 1 ? "|\n" : "");
+        if (i == COLUMNS - 1) write_rule(widths, shown, out);
         out->failed |= fields[i].failed;
         buf_free(&fields[i]);
     }
     mem_free(fields);
+}
+
+static void write_comparison(const cell_summary *s, buf *out) {
+    report_change(out, s->change.ratio);
+    if (s->change.rounds >= 2) {
+        buf_puts(out, " (");
+        report_interval(out, &s->change);
+        buf_puts(out, ")");
+    }
+    buf_printf(out, ", %s.", verdict_name(s->verdict));
+}
+
+static bool any_looped(const bench_results *results, size_t config) {
+    for (const bench_row *row = results->rows; row < results->rows + results->row_count; row++)
+        if (row->cells[config].looped || row->cells[results->plan->baseline].looped) return true;
+    return false;
+}
+
+static void write_loops(const bench_results *results, const bench_row *row, size_t config, buf *out) {
+    const bench_cell *cell = &row->cells[config];
+    if (!cell->looped) return;
+    buf_printf(out, "- %s, %s: %u of %u replies looped.", results->plan->configs[config].name, row->name, cell->looped,
+               cell->replies);
+    cell_summary s = results_summarize_without_loops(results, row, config);
+    if (s.measured) {
+        buf_puts(out, " Without them: ");
+        report_number(out, s.median);
+        buf_printf(out, " %s%s", unit_name(row->unit), s.verdict == VERDICT_NONE ? "." : ", ");
+        if (s.verdict != VERDICT_NONE) write_comparison(&s, out);
+    }
+    buf_putc(out, '\n');
 }
 
 static void write_overall(const bench_results *results, size_t config, buf *out) {
@@ -108,13 +147,12 @@ static void write_overall(const bench_results *results, size_t config, buf *out)
     if (s.verdict == VERDICT_NONE) return;
     buf_printf(out, "- %s against %s, over all rates: ", plan->configs[config].name,
                plan->configs[plan->baseline].name);
-    report_change(out, s.change.ratio);
-    if (s.change.rounds >= 2) {
-        buf_puts(out, " (");
-        report_interval(out, &s.change);
-        buf_puts(out, ")");
+    write_comparison(&s, out);
+    cell_summary unlooped = results_overall_without_loops(results, config);
+    if (unlooped.verdict != VERDICT_NONE && any_looped(results, config)) {
+        buf_puts(out, " Without the replies that looped: ");
+        write_comparison(&unlooped, out);
     }
-    buf_printf(out, ", %s.", verdict_name(s.verdict));
     text_verdict text = results_text(results, config);
     if (text != TEXT_NONE)
         buf_printf(out, " Its text %s the baseline's.", text == TEXT_SAME ? "equals" : "differs from");
@@ -128,6 +166,8 @@ static void write_overall(const bench_results *results, size_t config, buf *out)
 static void write_remarks(const bench_results *results, buf *out) {
     const bench_plan *plan = results->plan;
     for (size_t c = 0; c < plan->config_count; c++) write_overall(results, c, out);
+    for (size_t i = 0; i < results->row_count; i++)
+        for (size_t c = 0; c < plan->config_count; c++) write_loops(results, &results->rows[i], c, out);
     for (size_t i = 0; i < results->row_count; i++)
         for (size_t c = 0; c < plan->config_count; c++)
             if (*results->rows[i].cells[c].skipped)

@@ -19,6 +19,17 @@ static json_t *change_json(const cell_summary *s) {
                      verdict_name(s->verdict));
 }
 
+static json_t *drafting_json(const bench_results *results, const bench_row *row, size_t config) {
+    const bench_cell *cell = &row->cells[config];
+    if (!cell->replies) return json_object();
+    json_t *object = json_pack("{sI sI si si}", "drafted", (json_int_t)cell->drafted, "accepted",
+                               (json_int_t)cell->accepted, "replies", (int)cell->replies, "looped", (int)cell->looped);
+    cell_summary s = results_summarize_without_loops(results, row, config);
+    if (!s.measured) return object;
+    json_t *figures = json_build_members(json_pack("{sf}", "median", s.median), change_json(&s));
+    return json_build_members(object, json_pack("{so}", "without_loops", figures));
+}
+
 static json_t *cell_json(const bench_results *results, const bench_row *row, size_t config) {
     const bench_cell *cell = &row->cells[config];
     json_t *samples = json_array();
@@ -30,6 +41,7 @@ static json_t *cell_json(const bench_results *results, const bench_row *row, siz
     json_t *object = json_pack("{so ss* ss*}", "samples", samples, "skipped", or_null(cell->skipped), "text",
                                or_null(text_verdict_name(s.text)));
     if (s.measured) object = json_build_members(object, json_pack("{sf sf}", "best", s.best, "median", s.median));
+    object = json_build_members(object, drafting_json(results, row, config));
     return json_build_members(object, change_json(&s));
 }
 

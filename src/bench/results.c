@@ -21,18 +21,24 @@ bench_cell *results_cell(bench_results *results, const char *row, bench_unit uni
     return &added.cells[config];
 }
 
-void results_add(bench_results *results, const char *row, bench_unit unit, size_t config, sample measured) {
-    bench_cell *cell = results_cell(results, row, unit, config);
-    series *s = cell ? &cell->samples : NULL;
-    if (s && mem_reserve(&s->items, &s->capacity, s->count + 1, sizeof measured))
-        s->items[s->count++] = measured;
+void results_append(bench_results *results, series *samples, sample measured) {
+    if (mem_reserve(&samples->items, &samples->capacity, samples->count + 1, sizeof measured))
+        samples->items[samples->count++] = measured;
     else
         results->failed = true;
 }
 
+void results_add(bench_results *results, const char *row, bench_unit unit, size_t config, sample measured) {
+    bench_cell *cell = results_cell(results, row, unit, config);
+    if (cell) results_append(results, &cell->samples, measured);
+}
+
 void results_free(bench_results *results) {
     for (size_t i = 0; i < results->row_count; i++) {
-        for (size_t c = 0; c < results->plan->config_count; c++) mem_free(results->rows[i].cells[c].samples.items);
+        for (size_t c = 0; c < results->plan->config_count; c++) {
+            mem_free(results->rows[i].cells[c].samples.items);
+            mem_free(results->rows[i].cells[c].without_loops.items);
+        }
         mem_free(results->rows[i].cells);
     }
     mem_free(results->rows);
@@ -77,16 +83,29 @@ cell_summary results_summarize(const bench_results *results, const bench_row *ro
                      is_control(results, config));
 }
 
+static const series *samples_of(const bench_cell *cell, bool with_loops) {
+    return with_loops || !cell->looped ? &cell->samples : &cell->without_loops;
+}
+
+cell_summary results_summarize_without_loops(const bench_results *results, const bench_row *row, size_t config) {
+    cell_summary s = summarize(samples_of(&row->cells[results->plan->baseline], false),
+                               samples_of(&row->cells[config], false), true, is_control(results, config));
+    s.text = TEXT_NONE;
+    return s;
+}
+
 /* False for a round that lacks one of the rates, as an interrupted one may. */
-static bool mean_rates(const bench_results *results, const size_t sides[2], uint32_t round, double means[2]) {
+static bool mean_rates(const bench_results *results, const size_t sides[2], bool with_loops, uint32_t round,
+                       double means[2]) {
     double logs[2] = {0}, count = 0;
     for (size_t i = 0; i < results->row_count; i++) {
         const bench_row *row = &results->rows[i];
-        if (row->unit != UNIT_RATE || !row->cells[sides[0]].samples.count || !row->cells[sides[1]].samples.count)
-            continue;
+        const series *rates[2] = {samples_of(&row->cells[sides[0]], with_loops),
+                                  samples_of(&row->cells[sides[1]], with_loops)};
+        if (row->unit != UNIT_RATE || !rates[0]->count || !rates[1]->count) continue;
         for (int side = 0; side < 2; side++) {
             double rate;
-            if (!stats_round_median(&row->cells[sides[side]].samples, round, &rate)) return false;
+            if (!stats_round_median(rates[side], round, &rate)) return false;
             logs[side] += log(rate);
         }
         count++;
@@ -95,17 +114,25 @@ static bool mean_rates(const bench_results *results, const size_t sides[2], uint
     return count > 0;
 }
 
-cell_summary results_overall(const bench_results *results, size_t config) {
+static cell_summary overall(const bench_results *results, size_t config, bool with_loops) {
     const size_t sides[2] = {results->plan->baseline, config};
     sample samples[2][BENCH_MAX_ROUNDS];
     series means[2] = {{.items = samples[0]}, {.items = samples[1]}};
     for (uint32_t round = 0; config != sides[0] && round < results->plan->rounds; round++) {
         double mean[2] = {0};
-        if (!mean_rates(results, sides, round, mean)) continue;
+        if (!mean_rates(results, sides, with_loops, round, mean)) continue;
         for (int side = 0; side < 2; side++)
             samples[side][means[side].count++] = (sample){.round = round, .value = mean[side]};
     }
     return summarize(&means[0], &means[1], true, is_control(results, config));
+}
+
+cell_summary results_overall(const bench_results *results, size_t config) {
+    return overall(results, config, true);
+}
+
+cell_summary results_overall_without_loops(const bench_results *results, size_t config) {
+    return overall(results, config, false);
 }
 
 text_verdict results_text(const bench_results *results, size_t config) {

@@ -12,6 +12,10 @@ typedef enum { UNIT_RATE, UNIT_MS, UNIT_PERCENTILE_MS, UNIT_MIB } bench_unit;
 typedef struct {
     series samples;
     char skipped[128]; /* why there are none, if that is known */
+    /* Of a decode rate. */
+    double drafted, accepted; /* over all samples */
+    uint32_t replies, looped; /* in the repetition where most looped */
+    series without_loops;     /* the rate of the replies that did not loop, where it can be told */
 } bench_cell;
 
 typedef struct {
@@ -34,6 +38,7 @@ typedef struct {
 /* Makes the row if it is new. NULL when memory ran out. */
 bench_cell *results_cell(bench_results *results, const char *row, bench_unit unit, size_t config);
 void results_add(bench_results *results, const char *row, bench_unit unit, size_t config, sample measured);
+void results_append(bench_results *results, series *samples, sample measured);
 void results_free(bench_results *results);
 
 typedef enum {
@@ -57,8 +62,12 @@ typedef struct {
 
 cell_summary results_summarize(const bench_results *results, const bench_row *row, size_t config);
 
+/* The same, leaving out the replies that looped. Texts are not compared. */
+cell_summary results_summarize_without_loops(const bench_results *results, const bench_row *row, size_t config);
+
 /* Compares the geometric mean of the rates that both sides have, round by round: one test, however many rows. */
 cell_summary results_overall(const bench_results *results, size_t config);
+cell_summary results_overall_without_loops(const bench_results *results, size_t config);
 
 /* TEXT_SAME when every text that can be compared is the baseline's. */
 text_verdict results_text(const bench_results *results, size_t config);

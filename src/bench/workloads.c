@@ -11,7 +11,9 @@
 
 #define USUAL_WORKLOADS "prompt,code,prose,short,edit,turns"
 
-enum { TURNS_BACKGROUND_BYTES = 2000 };
+#define COPY_REQUEST "Repeat the following text exactly, word for word.\n\n"
+
+enum { TURNS_BACKGROUND_BYTES = 2000, COPY_BYTES = 1000 };
 
 static const struct {
     const char *name, *request, *attachment;
@@ -52,12 +54,21 @@ static json_t *chat_conversations(const char *request, const char *attachment) {
     return json_pack("[[o]]", message("user", request, strlen(request), attachment));
 }
 
+/* The length of the passage's first paragraphs, which hold at least this much. */
+static size_t opening_length(size_t bytes) {
+    return (size_t)(strstr(bench_passage_txt + bytes, "\n\n") + 2 - bench_passage_txt);
+}
+
+static json_t *copy_conversations(void) {
+    return json_pack("[[{ss ss+%}]]", "role", "user", "content", COPY_REQUEST, bench_passage_txt,
+                     opening_length(COPY_BYTES));
+}
+
 /* One conversation a turn, each holding the one before. */
 static json_t *turn_conversations(void) {
-    const char *background_end = strstr(bench_passage_txt + TURNS_BACKGROUND_BYTES, "\n\n") + 2;
     json_t *conversations = json_array(), *messages = json_array();
     for (size_t i = 0; i < COUNT_OF(dialogue); i++) {
-        size_t background = i == 0 ? (size_t)(background_end - bench_passage_txt) : 0;
+        size_t background = i == 0 ? opening_length(TURNS_BACKGROUND_BYTES) : 0;
         const char *role = i % 2 ? "assistant" : "user";
         messages = json_build_item(messages, message(role, bench_passage_txt, background, dialogue[i]));
         if (i % 2 == 0) conversations = json_build_item(conversations, json_copy(messages));
@@ -87,7 +98,9 @@ static bool parse_synthetic(const bench_plan *plan, workload *work) {
         work->reps = plan->prompt_reps;
         return !*text;
     }
-    if (!read_count(&text, "tg", BENCH_MAX_TOKENS, &work->decode_tokens) || work->decode_tokens < 2) return false;
+    work->hot = read_count(&text, "hot", BENCH_MAX_TOKENS, &work->decode_tokens);
+    if (!work->hot && !read_count(&text, "tg", BENCH_MAX_TOKENS, &work->decode_tokens)) return false;
+    if (work->decode_tokens < 2) return false;
     if (!read_count(&text, "@", BENCH_MAX_TOKENS, &work->prompt_tokens)) work->prompt_tokens = SHORT_PROMPT_TOKENS;
     if (read_count(&text, "x", BENCH_MAX_STREAMS, &work->streams)) work->kind = WORK_STREAMS;
     return !*text;
@@ -99,7 +112,7 @@ static bool merge_synthetic(bench_plan *plan, const workload *work) {
         workload *other = &plan->workloads[i];
         if (other->kind != WORK_SYNTHETIC || other->prompt_tokens != work->prompt_tokens) continue;
         const workload *prompt = work->decode_tokens == 1 ? work : other, *decode = prompt == work ? other : work;
-        if (prompt->decode_tokens != 1 || decode->prompt_row[0]) continue;
+        if (prompt->decode_tokens != 1 || decode->prompt_row[0] || decode->hot) continue;
         workload both = *decode;
         memcpy(both.prompt_row, prompt->name, sizeof both.prompt_row);
         both.reps = plan->warm ? 1 : MAX(prompt->reps, decode->reps);
@@ -121,6 +134,7 @@ static pl_status add_named(bench_plan *plan, const char *name, pl_error *error) 
     for (size_t i = 0; i < COUNT_OF(chats); i++)
         if (strcmp(name, chats[i].name) == 0)
             return add_conversations(plan, work, chat_conversations(chats[i].request, chats[i].attachment), error);
+    if (strcmp(name, "copy") == 0) return add_conversations(plan, work, copy_conversations(), error);
     if (strcmp(name, "turns") == 0) {
         work = (workload){.kind = WORK_TURNS, .name = "turns", .decode_tokens = 1, .streams = 1, .reps = 1};
         return add_conversations(plan, work, turn_conversations(), error);
@@ -131,8 +145,8 @@ static pl_status add_named(bench_plan *plan, const char *name, pl_error *error) 
     }
     if (!parse_synthetic(plan, &work))
         return error_set(error, PL_ERR_INVALID,
-                         "--workloads: '%s' is not one of " USUAL_WORKLOADS ",none, nor like pp512, tg128, tg64@2048 "
-                         "or tg64x4 (at least 2 tokens to decode, at most %d streams)",
+                         "--workloads: '%s' is not one of " USUAL_WORKLOADS ",copy,none, nor like pp512, tg128, "
+                         "tg64@2048, tg64x4 or hot64x4 (at least 2 tokens to decode, at most %d streams)",
                          name, BENCH_MAX_STREAMS);
     return merge_synthetic(plan, &work) ? PL_OK : plan_add(plan, work, error);
 }

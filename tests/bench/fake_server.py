@@ -20,6 +20,8 @@ parser.add_argument("--tag", default="", help="names this configuration in the j
 parser.add_argument("--decode", default="100", help="tokens a second, by repetition and round, as in 10,12/11,13")
 parser.add_argument("--prefill", type=float, default=1000)
 parser.add_argument("--text", default="word ")
+parser.add_argument("--accept", type=float, help="the share of drafted tokens accepted")
+parser.add_argument("--loop-after", type=int, help="only prompts of this many tokens get --text, at 4 times the speed")
 parser.add_argument("--ctx", type=int, default=8192)
 parser.add_argument("--no-template", action="store_true")
 parser.add_argument("--ballast-mib", type=int, default=0)
@@ -44,6 +46,10 @@ remembered = []
 decodes = 0
 
 
+def loops(body):
+    return args.loop_after is None or len(body["prompt"]) == args.loop_after
+
+
 def complete(body):
     global decodes, remembered
     measured = isinstance(body["prompt"], list)  # the warm-up sends text
@@ -60,6 +66,7 @@ def complete(body):
         cached = min(len(os.path.commonprefix([remembered, prompt])), len(prompt) - 1)
         remembered = prompt
     rate = decode_rates[decodes % len(decode_rates)]
+    rate *= 4 if args.loop_after and loops(body) else 1
     decodes += measured and tokens > 1
     timings = {
         "prompt_n": len(prompt) - cached,
@@ -68,6 +75,8 @@ def complete(body):
         "predicted_ms": (tokens - 1) * 1000 / rate,
         "predicted_per_second": 12345,  # servers disagree on what this means, so it must not be used
     }
+    if args.accept:
+        timings |= {"draft_n": tokens, "draft_n_accepted": round(tokens * args.accept)}
     truncated = measured and fault == "truncate"
     return {"content": "", "stop": True, "truncated": truncated, "timings": timings}
 
@@ -98,7 +107,8 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(json.dumps({"error": {"message": "no slot for you"}}), status=500)
         else:
             last = complete(body)
-            events = [{"content": args.text, "stop": False}] * last["timings"]["predicted_n"] + [last]
+            texts = [args.text if loops(body) else f"{i} " for i in range(last["timings"]["predicted_n"])]
+            events = [{"content": text, "stop": False} for text in texts] + [last]
             self.reply(*(f"data: {json.dumps(event)}\n\n" for event in events))
 
 

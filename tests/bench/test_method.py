@@ -118,6 +118,39 @@ def test_warm_sends_each_prompt_once_with_the_cache_on(bench):
     assert len({tuple(body["prompt"]) for body in requests}) == 3
 
 
+def test_copying_and_unpredictable_workloads(bench):
+    bench("--prompt-reps", 1, "--decode-reps", 1, workloads="copy,tg8,hot8,hot8x3", rounds=1, base="")
+    request, passage = (entry["body"]["content"] for entry in bench.journal("/tokenize")[:2])
+    assert request.startswith("<user> Repeat") and passage[:1000] in request
+    _, plain, alone, *streams = bench.measured("base")
+    assert plain["temperature"] == 0 and plain["prompt"] != alone["prompt"]
+    for body in alone, *streams:
+        assert [body[key] for key in ("temperature", "top_k", "top_p", "min_p", "ignore_eos")] == [1, 0, 1, 0, True]
+    assert sorted(body["seed"] for body in streams) == [1, 2, 3]
+    assert len({tuple(body["prompt"]) for body in streams}) == 3
+
+
+def test_acceptance_is_shown_and_loops_are_taken_out(bench):
+    prompts = bench.folder / "p.jsonl"
+    entries = [("qa", "why"), ("qa", "and why not"), ("math", "add")]
+    prompts.write_text("\n".join(json.dumps({"category": name, "turns": [text]}) for name, text in entries))
+    configs = {"off": "--loop-after 4", "on": "--loop-after 4 --decode 150 --accept 0.25"}
+    result = bench("--prompts", prompts, "--warm", workloads="none", **configs)
+    qa, math = (bench.cells("on")[f"user:{name}"] for name in ("qa", "math"))
+    assert [qa[key] for key in ("drafted", "accepted", "replies", "looped")] == [1024, 256, 2, 1]
+    assert (qa["median"], qa["without_loops"]["median"], qa["without_loops"]["change"]) == approx((240, 150, 0.5))
+    assert (math["looped"], math["without_loops"]["median"]) == (0, math["median"])
+    assert [line[-1] for line in table(result.stdout)[:4:3]] == ["Accepted", "25% of 1024"]
+    assert "on, user:qa: 1 of 2 replies looped. Without them: 150.0 tok/s, +50.0%" in result.stdout
+    assert "user:math: " not in result.stdout
+
+
+def test_a_gain_from_loops_alone_vanishes_without_them(bench):
+    result = bench("--decode-reps", 1, workloads="tg64,tg64@20", off="--loop-after 0", on="--loop-after 20")
+    assert "without_loops" not in bench.cells("on")["tg64@20"]
+    assert re.search(r"over all rates: \+100.0% .* Without the replies that looped: \+0.0%", result.stdout)
+
+
 def test_own_prompts_go_raw_to_a_model_without_a_template(bench):
     entries = [
         {"name": "a<b|c", "prompt": "größe"},
