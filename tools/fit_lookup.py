@@ -143,7 +143,7 @@ def fit(probe: Path, transcripts: list[Transcript], held_out: int) -> None:
         if len(chosen):
             print(f"{name}: {len(chosen)} examples, loss {examples.loss(network, chosen).item():.4f}", file=sys.stderr)
 
-    print("/* Written by tools/fit_lookup.py; docs/speculation.md says from what. Only ranker.c includes it. */")
+    print("/* Written by tools/fit_lookup.py; docs/lookup.md says from what. Only ranker.c includes it. */")
     print("#pragma once\n")
     print(f"static const float input_weights[][{HIDDEN}] = {{")
     print("".join(f"    {c_floats(row)},\n" for row in first.weight.T) + "};")

@@ -1,4 +1,4 @@
-/* The drafter that needs no weights: it proposes what followed the same tokens before. docs/speculation.md says how.
+/* The drafter that needs no weights: it proposes what followed the same tokens before. docs/lookup.md says how.
  *
  * Its groups share what it remembers across requests, so one thread at a time calls all of them. */
 #pragma once

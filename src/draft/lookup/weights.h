@@ -1,4 +1,4 @@
-/* Written by tools/fit_lookup.py; docs/speculation.md says from what. Only ranker.c includes it. */
+/* Written by tools/fit_lookup.py; docs/lookup.md says from what. Only ranker.c includes it. */
 #pragma once
 
 static const float input_weights[][16] = {
