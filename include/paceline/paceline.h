@@ -75,6 +75,13 @@ typedef struct pl_engine_options {
     void (*on_notice)(void *user, const char *message);
     bool (*on_progress)(void *user, double share_loaded); /* false cancels the load */
     void *user;
+    /* Speculative decoding, which never changes an answer. */
+    const char *draft;       /* off; lookup; model, for the drafters given below; auto, for both [auto] */
+    const char *draft_model; /* a small model with the same vocabulary, given as `model` is */
+    const struct pl_drafter *const *drafters; /* up to two of your own: see drafter.h */
+    size_t drafter_count;
+    uint32_t draft_depth; /* proposals a round, at most 32 [what measurement shows to be fastest] */
+    bool phase_timing;    /* fills pl_spec_stats.phases */
 } pl_engine_options;
 
 #define PL_ENGINE_OPTIONS_INIT                                                                                         \
@@ -215,6 +222,25 @@ typedef struct pl_op_time {
     double ms;
 } pl_op_time;
 
+typedef struct pl_drafter_stats {
+    const char *name;
+    uint32_t drafted, accepted;
+} pl_drafter_stats;
+
+/* What speculation did for a request. A round is a decode pass. */
+typedef struct pl_spec_stats {
+    size_t size;
+    uint32_t rounds, drafted, accepted, rejected, target_calls, forwards_saved;
+    double tokens_per_forward;
+    const pl_drafter_stats *by_drafter;
+    size_t drafter_count;
+    const uint8_t *acceptance_lengths;                /* one for each round */
+    const uint32_t *drafted_by_pos, *accepted_by_pos; /* entry p counts the rounds with more than p */
+    uint32_t position_count;
+    const pl_op_time *phases; /* with phase_timing */
+    size_t phase_count;
+} pl_spec_stats;
+
 /* Where a request's time went. docs/statistics.md defines each field. */
 typedef struct pl_stats {
     size_t size;
@@ -233,6 +259,7 @@ typedef struct pl_stats {
     double spec_draft_ms;
     const pl_op_time *ops; /* with op_timing */
     size_t op_count;
+    const pl_spec_stats *spec; /* NULL unless a drafter was armed */
 } pl_stats;
 
 typedef enum pl_event_kind {

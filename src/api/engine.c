@@ -31,7 +31,17 @@ static pl_status open_source(pl_engine *engine, const pl_engine_options *options
     info->bos_token = model->bos_token;
     info->eos_token = model->eos_token;
     settings_choose_sampling(&model->sampling, info);
-    return settings_choose_memory(options, config->rope_dim == 0, host_free_memory(NULL), info, error);
+    return PL_OK;
+}
+
+static pl_status choose_memory(pl_engine *engine, const pl_engine_options *options, kv_type kv, pl_error *error) {
+    pl_engine_info both = engine->info;
+    drafters_count_memory(&engine->drafters, kv, &both);
+    bool fixed_positions = source_config(engine->source)->rope_dim == 0;
+    TRY(settings_choose_memory(options, fixed_positions, host_free_memory(NULL), &both, error));
+    engine->info.kv_tokens = both.kv_tokens;
+    engine->info.context_size = both.context_size;
+    return PL_OK;
 }
 
 static pl_status load_weights(pl_engine *engine, const pl_engine_options *options, const kernels *table, kv_type kv,
@@ -46,8 +56,14 @@ static pl_status load_weights(pl_engine *engine, const pl_engine_options *option
         .max_logit_rows = MAX(info->max_running + SPARE_LOGIT_ROWS, LEAST_LOGIT_ROWS),
         .on_progress = options->on_progress,
         .user = options->user,
+        .max_taps = engine->drafters.tap_count,
     };
     how.max_logit_rows = MIN(how.max_logit_rows, how.max_rows);
+    TRY(drafters_load(&engine->drafters, engine->device, &table->vocab, engine->threads, info, how, error));
+    if (engine->drafters.config.drafter_count) {
+        how.max_rows += SPECULATOR_ROWS;
+        how.max_logit_rows += SPECULATOR_ROWS;
+    }
     TRY(model_create(engine->device, source_config(engine->source), source_tensors(engine->source), &how,
                      &engine->model, error));
     source_release_files(engine->source);
@@ -63,6 +79,8 @@ static pl_status assemble(pl_engine *engine, const pl_engine_options *options, p
     engine->info.size = sizeof engine->info;
     engine->info.cpu_isa = table->name;
     TRY(open_source(engine, options, kv, error));
+    TRY(drafters_choose(&engine->drafters, options, engine->source, error));
+    TRY(choose_memory(engine, options, kv, error));
     TRY(prompt_load_templates(engine, options, error));
     TRY(load_weights(engine, options, table, kv, error));
     engine_config config = {
@@ -76,6 +94,7 @@ static pl_status assemble(pl_engine *engine, const pl_engine_options *options, p
         .max_waiting = engine->info.max_waiting,
         .ubatch_size = engine->info.ubatch_size,
         .op_timing = options->op_timing,
+        .speculation = engine->drafters.config,
     };
     return engine_create(&config, &engine->core, error);
 }
@@ -98,6 +117,7 @@ pl_status pl_engine_create(const pl_engine_options *options, pl_engine **engine,
 void pl_engine_destroy(pl_engine *engine) {
     if (!engine) return;
     engine_destroy(engine->core);
+    drafters_free(&engine->drafters);
     if (engine->model) engine->model->destroy(engine->model);
     if (engine->device) engine->device->destroy(engine->device);
     pool_destroy(engine->threads);

@@ -1,6 +1,7 @@
 /* What the public functions share: the engine handle, and structs that carry their size. */
 #pragma once
 
+#include "api/drafters.h"
 #include "backend/backend.h"
 #include "chat/prompt.h"
 #include "engine/engine.h"
@@ -20,6 +21,7 @@ struct pl_engine {
     pool *threads;
     backend *device;
     runner *model;
+    drafter_set drafters;
     engine_core *core;
 
     char *template_source;

@@ -51,14 +51,39 @@ static void write_speculation(buf *out, const pl_stats *s) {
     buf_printf(out, "\"spec_draft_calls\":%u,\"spec_draft_ms\":%.3f", s->spec_draft_calls, s->spec_draft_ms);
 }
 
-static void write_ops(buf *out, const pl_stats *s) {
-    if (!s->op_count) return;
-    buf_puts(out, ",\"op_ms\":{");
-    for (size_t i = 0; i < s->op_count; i++) {
+static void write_times(buf *out, const char *key, const pl_op_time *times, size_t count) {
+    if (!count) return;
+    buf_printf(out, ",\"%s\":{", key);
+    for (size_t i = 0; i < count; i++) {
         if (i) buf_putc(out, ',');
-        json_write_string(out, s->ops[i].name, strlen(s->ops[i].name));
-        buf_printf(out, ":%.3f", s->ops[i].ms);
+        json_write_string(out, times[i].name, strlen(times[i].name));
+        buf_printf(out, ":%.3f", times[i].ms);
     }
+    buf_putc(out, '}');
+}
+
+static void write_counts(buf *out, const char *key, const uint32_t *counts, size_t length) {
+    buf_printf(out, ",\"%s\":[", key);
+    for (size_t i = 0; i < length; i++) buf_printf(out, i ? ",%u" : "%u", counts[i]);
+    buf_putc(out, ']');
+}
+
+static void write_spec(buf *out, const pl_spec_stats *s) {
+    buf_printf(out, ",\"spec\":{\"rounds\":%u,\"drafted\":%u,\"accepted\":%u,\"rejected\":%u,\"by_drafter\":{",
+               s->rounds, s->drafted, s->accepted, s->rejected);
+    for (const pl_drafter_stats *d = s->by_drafter; d < s->by_drafter + s->drafter_count; d++) {
+        if (d != s->by_drafter) buf_putc(out, ',');
+        json_write_string(out, d->name, strlen(d->name));
+        buf_printf(out, ":{\"drafted\":%u,\"accepted\":%u}", d->drafted, d->accepted);
+    }
+    buf_puts(out, "},\"acceptance_lengths\":[");
+    for (uint32_t i = 0; i < s->rounds; i++) buf_printf(out, i ? ",%u" : "%u", s->acceptance_lengths[i]);
+    buf_putc(out, ']');
+    write_counts(out, "drafted_by_pos", s->drafted_by_pos, s->position_count);
+    write_counts(out, "accepted_by_pos", s->accepted_by_pos, s->position_count);
+    buf_printf(out, ",\"target_calls\":%u,\"forwards_saved\":%u,\"tokens_per_forward\":%.9f", s->target_calls,
+               s->forwards_saved, s->tokens_per_forward);
+    write_times(out, "phase_ms", s->phases, s->phase_count);
     buf_putc(out, '}');
 }
 
@@ -69,8 +94,10 @@ void stats_json_write(buf *out, const pl_stats *stats) {
     write_phases(out, stats);
     write_prefix(out, stats);
     write_speculation(out, stats);
-    write_ops(out, stats);
-    buf_puts(out, "}}");
+    write_times(out, "op_ms", stats->ops, stats->op_count);
+    buf_putc(out, '}');
+    if (stats->spec) write_spec(out, stats->spec);
+    buf_putc(out, '}');
 }
 
 void stats_json_write_timings(buf *out, const pl_stats *stats) {

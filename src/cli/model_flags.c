@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "base/pool.h"
+#include "paceline/drafter.h"
 
 #define FIELD(name) offsetof(model_flags, name)
 
@@ -18,10 +19,11 @@ static pl_status set_device(const flag *f, const char *text, void *field, pl_err
     return flag_choice(f, strcmp(text, "none") == 0 ? "cpu" : text, field, error);
 }
 
-static pl_status set_draft(const flag *f, const char *text, void *field, pl_error *error) {
-    if (strcmp(text, "lookup") == 0 || strcmp(text, "model") == 0)
-        return error_set(error, PL_ERR_UNSUPPORTED, "drafters are not in this release of Paceline; use auto or off");
-    return flag_choice(f, text, field, error);
+static pl_status set_depth(const flag *f, const char *text, void *field, pl_error *error) {
+    bool is_auto = strcmp(text, "auto") == 0;
+    TRY(flag_u32(f, is_auto ? "0" : text, field, error));
+    if (!is_auto && !*(uint32_t *)field) *(uint32_t *)field = NO_DRAFTS;
+    return PL_OK;
 }
 
 static const flag model_table[] = {
@@ -53,15 +55,20 @@ static const flag engine_table[] = {
     {"--cpu-isa", "auto|scalar|avx2|avxvnni|avx512|neon", flag_choice, FIELD(engine.cpu_isa),
      .help = "The kernels to use; all give the same bits. Default auto"},
     {"-dev --device", "cpu", set_device, FIELD(device), .help = "This release runs on the CPU"},
-    {"--draft", "auto|off", set_draft, FIELD(draft), .help = "This release has no drafter, so both decode plainly"},
+    {"--draft", "auto|off|lookup|model", flag_choice, FIELD(engine.draft),
+     .help = "Speculative decoding, which never changes the answer. Default auto: lookup, with the draft model if any"},
+    {"-md --model-draft", "MODEL", flag_text, FIELD(draft_name),
+     .help = "A small model with the same vocabulary, to draft with"},
+    {"--spec-draft-model -hfd -hfrd --hf-repo-draft", "MODEL", flag_text, FIELD(draft_name), .help = NULL},
+    {"--draft-depth", "auto|N", set_depth, FIELD(engine.draft_depth), .max = PL_DRAFT_MAX_DEPTH,
+     .help = "Proposals a round. Default auto: as many as measurement shows to pay"},
     {"--chat-template-file", "FILE", flag_text, FIELD(chat_template_file), .help = "Replaces the model's template"},
     {"--trust-special-text", NULL, flag_on, FIELD(engine.trust_special_text),
      .help = "Let control tokens spelled out in a message act as control tokens, as transformers does"},
     {"--op-timing", NULL, flag_on, FIELD(engine.op_timing), .help = "Time the prefill by operation, at some cost"},
+    {"--phase-timing", NULL, flag_on, FIELD(engine.phase_timing), .help = "Time the phases of speculation's rounds"},
 
-    {"-md --model-draft --spec-draft-model -hfd -hfrd --hf-repo-draft --spec-type --dflash --mtp --draft-depth "
-     "--draft-max --draft-n --draft-min --draft-p-min --fill --phase-timing --cache-dir --cache-disk-mb",
-     .set = flag_refused},
+    {"--spec-type --dflash --mtp --fill --cache-dir --cache-disk-mb", .set = flag_refused},
     /* llama-server's, and they would change the answer. */
     {"--lora --lora-scaled --control-vector --control-vector-scaled -mm --mmproj --override-kv --rope-scaling "
      "--rope-scale --rope-freq-base --rope-freq-scale --yarn-orig-ctx --grammar --grammar-file --json-schema "
@@ -76,7 +83,7 @@ static const flag engine_table[] = {
     {"-ngl --gpu-layers --n-gpu-layers -b --batch-size -tb --threads-batch --threads-http -sm --split-mode -ts "
      "--tensor-split -mg --main-gpu -ot --override-tensor -ncmoe --n-cpu-moe --numa --prio --poll -dt --defrag-thold "
      "--keep --cache-reuse -cram --cache-ram -ctxcp --ctx-checkpoints -sps --slot-prompt-similarity -fitt "
-     "--fit-target -fitc --fit-ctx",
+     "--fit-target -fitc --fit-ctx --draft-max --draft-n --draft-min --draft-p-min -ngld --gpu-layers-draft",
      "VALUE", .set = flag_ignored},
     {"-fa --flash-attn -fit --fit --log-colors", "[on|off|auto|0|1]", .set = flag_ignored},
     {0},
@@ -88,4 +95,10 @@ flag_group model_flag_group(model_flags *flags) {
 
 flag_group engine_flag_group(model_flags *flags) {
     return (flag_group){"Engine", engine_table, flags};
+}
+
+bool model_flags_use_draft_model(const model_flags *flags) {
+    const char *mode = flags->engine.draft ? flags->engine.draft : "auto";
+    bool allowed = strcmp(mode, "auto") == 0 || strcmp(mode, "model") == 0;
+    return flags->draft_name && allowed && flags->engine.draft_depth != NO_DRAFTS;
 }

@@ -11,10 +11,17 @@ typedef struct {
     bool offline;
     bool refresh; /* ask the hub even for a cached model */
 
-    pl_engine_options engine; /* its size, model, chat_template and callbacks are set by model_open_engine */
+    pl_engine_options engine; /* its size, models, chat_template and callbacks are set by model_open_engine */
     const char *chat_template_file;
-    const char *device, *draft; /* NULL or "cpu"; NULL, "auto" or "off" */
+    const char *device;     /* NULL or "cpu" */
+    const char *draft_name; /* -md as typed */
 } model_flags;
+
+/* In engine.draft_depth, where 0 means auto: a depth of 0. */
+#define NO_DRAFTS UINT32_MAX
+
+/* Whether a draft model is named and will be used. */
+bool model_flags_use_draft_model(const model_flags *flags);
 
 /* -m and the hub's flags. */
 flag_group model_flag_group(model_flags *flags);

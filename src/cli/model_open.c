@@ -13,6 +13,24 @@ static bool on_progress(void *user, double share) {
     return !callers->on_progress || callers->on_progress(callers->user, share);
 }
 
+/* A draft model that will not be used is not fetched; the engine only says so. */
+static pl_status set_drafting(const model_flags *flags, local_model *found, pl_engine_options *options,
+                              pl_error *error) {
+    options->draft_model = flags->draft_name;
+    if (options->draft_depth == NO_DRAFTS) {
+        options->draft = "off";
+        options->draft_depth = 0;
+    }
+    if (!model_flags_use_draft_model(flags)) return PL_OK;
+    model_flags draft = *flags;
+    draft.name = flags->draft_name;
+    draft.hf_file = NULL;
+    pl_status status = model_resolve(&draft, found, error);
+    if (status != PL_OK) error_prefix(error, "the draft model");
+    options->draft_model = found->path;
+    return status;
+}
+
 pl_status model_open_engine(const model_flags *flags, const char *path, pl_engine **engine, pl_error *error) {
     pl_engine_options callers = flags->engine, options = flags->engine;
     options.size = sizeof options;
@@ -23,13 +41,15 @@ pl_status model_open_engine(const model_flags *flags, const char *path, pl_engin
 
     *engine = NULL;
     buf template = {0};
-    pl_status status = PL_OK;
-    if (flags->chat_template_file) {
+    local_model draft = {0};
+    pl_status status = set_drafting(flags, &draft, &options, error);
+    if (status == PL_OK && flags->chat_template_file) {
         status = text_input_read(flags->chat_template_file, &template, error);
         options.chat_template = buf_text(&template);
     }
     if (status == PL_OK) status = pl_engine_create(&options, engine, error);
     cli_progress_end();
+    local_model_free(&draft);
     buf_free(&template);
     return status;
 }

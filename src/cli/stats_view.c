@@ -8,12 +8,17 @@
 
 enum { BAR_CELLS = 32, MAX_OPS = 64 };
 
+static void write_share(buf *out, double share) {
+    buf_printf(out, " %5.1f%%  ", share * 100);
+    for (int cell = 0; cell < BAR_CELLS; cell++) buf_putc(out, cell + 0.5 < share * BAR_CELLS ? '#' : '.');
+    buf_putc(out, '\n');
+}
+
 static void write_bars(buf *out, const pl_op_time *parts, size_t count, double whole_ms) {
     for (size_t i = 0; i < count; i++) {
         double share = whole_ms > 0 ? MIN(parts[i].ms / whole_ms, 1) : 0;
-        buf_printf(out, "  %-14s %10.2f ms %5.1f%%  ", parts[i].name, parts[i].ms, share * 100);
-        for (int cell = 0; cell < BAR_CELLS; cell++) buf_putc(out, cell + 0.5 < share * BAR_CELLS ? '#' : '.');
-        buf_putc(out, '\n');
+        buf_printf(out, "  %-14s %10.2f ms", parts[i].name, parts[i].ms);
+        write_share(out, share);
     }
 }
 
@@ -33,6 +38,25 @@ static void write_ops(buf *out, const pl_stats *stats) {
     write_bars(out, ops, count, total);
 }
 
+static void write_spec(buf *out, const pl_spec_stats *spec) {
+    buf_printf(out, "drafts   %u of %u accepted in %u rounds, %.2f tokens a pass\n", spec->accepted, spec->drafted,
+               spec->rounds, spec->tokens_per_forward);
+    for (const pl_drafter_stats *d = spec->by_drafter; d < spec->by_drafter + spec->drafter_count; d++) {
+        if (!d->drafted) continue;
+        buf_printf(out, "  %-14s %5u of %4u", d->name, d->accepted, d->drafted);
+        write_share(out, (double)d->accepted / d->drafted);
+    }
+    for (uint32_t p = 0; p < spec->position_count; p++) {
+        buf_printf(out, "  position %-5u %5u of %4u", p + 1, spec->accepted_by_pos[p], spec->drafted_by_pos[p]);
+        write_share(out, (double)spec->accepted_by_pos[p] / spec->drafted_by_pos[p]);
+    }
+    if (!spec->phase_count) return;
+    double total = 0;
+    for (size_t i = 0; i < spec->phase_count; i++) total += spec->phases[i].ms;
+    buf_printf(out, "%-16s %10.2f ms\n", "rounds by phase", total);
+    write_bars(out, spec->phases, spec->phase_count, total);
+}
+
 void stats_view_write(buf *out, const pl_stats *stats, const pl_engine_info *engine) {
     buf_printf(out, "\nmodel    %s, %s weights, %s KV, %s, %u thread%s\n", engine->architecture, engine->weight_type,
                engine->kv_type, engine->cpu_isa, engine->threads, engine->threads == 1 ? "" : "s");
@@ -47,4 +71,5 @@ void stats_view_write(buf *out, const pl_stats *stats, const pl_engine_info *eng
     buf_printf(out, "%-16s %10.2f ms\n", stats->first_token ? "first token" : "no first token", stats->ttft_ms);
     write_bars(out, phases, COUNT_OF(phases), stats->ttft_ms);
     if (stats->op_count) write_ops(out, stats);
+    if (stats->spec) write_spec(out, stats->spec);
 }

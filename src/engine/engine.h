@@ -2,6 +2,7 @@
  * any other may call the functions here. It sleeps while there is nothing to do. */
 #pragma once
 
+#include "draft/speculator.h"
 #include "model/runner.h"
 #include "sample/sampler.h"
 #include "tokenizer/tokenizer.h"
@@ -11,7 +12,9 @@ typedef struct engine_request engine_request;
 
 /* All that it points to must outlive the engine. */
 typedef struct {
-    runner *runner; /* takes max_running + ubatch_size rows, and at least max_running logit rows */
+    /* Takes max_running + ubatch_size rows and at least max_running logit rows, and with a drafter SPECULATOR_ROWS more
+     * of each. */
+    runner *runner;
     const vocab_kernels *vocab;
     pool *threads;
     const tokenizer *tokenizer;
@@ -19,6 +22,7 @@ typedef struct {
     uint32_t end_token_count;
     uint32_t max_running, max_waiting, ubatch_size;
     bool op_timing;
+    speculation_config speculation;
 } engine_config;
 
 /* Already validated: ids are in the vocabulary, and the prompt and max_tokens together fit the pool. All is copied. */

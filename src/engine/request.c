@@ -64,6 +64,13 @@ static bool copy_stops(engine_request *r, const request_spec *spec) {
     return true;
 }
 
+static bool arm_drafters(engine_request *r, const speculation_config *config) {
+    if (!config->drafter_count || !r->max_tokens) return true;
+    r->draft = (draft_request){&r->sequence, &r->sampling, .max_count = r->sequence.prompt_count + r->max_tokens};
+    r->sequence.draft = &r->draft;
+    return tally_init(&r->draft.tally, config->drafters, config->drafter_count, r->max_tokens, config->phase_timing);
+}
+
 engine_request *request_create(const engine_config *config, const request_spec *spec) {
     engine_request *r = mem_zalloc(1, sizeof *r);
     if (!r) return NULL;
@@ -77,7 +84,9 @@ engine_request *request_create(const engine_config *config, const request_spec *
     timeline_init(&r->timeline, spec->t_entry_us, spec->prompt_count);
     mailbox_init(&r->mailbox);
     r->family = join_family(spec);
-    if (r->family && copy_prompt(r, spec) && copy_sampling(r, config, spec) && copy_stops(r, spec)) return r;
+    if (r->family && copy_prompt(r, spec) && copy_sampling(r, config, spec) && copy_stops(r, spec) &&
+        arm_drafters(r, &config->speculation))
+        return r;
     request_destroy(r, NULL);
     return NULL;
 }
@@ -92,6 +101,7 @@ void request_destroy(engine_request *r, kv_cache *cache) {
     mem_free(r->bias);
     mem_free(r->top);
     mem_free(r->stops);
+    tally_free(&r->draft.tally);
     buf_free(&r->stop_text);
     buf_free(&r->unsent);
     mailbox_free(&r->mailbox);
@@ -142,6 +152,7 @@ pl_status request_emit_token(engine_request *r, pl_token token, float logprob, b
 
 void request_emit_done(engine_request *r) {
     pl_stats *stats = &r->timeline.stats;
+    if (r->sequence.draft) tally_finish(&r->draft.tally, stats);
     if (r->stop_index >= 0)
         buf_truncate(&r->unsent, 0);
     else

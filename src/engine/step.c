@@ -3,17 +3,23 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "base/mem.h"
 
 pl_status stepper_init(stepper *s, const engine_config *config, pl_error *error) {
     const runner *model = config->runner;
     *s = (stepper){.config = *config};
-    sched_limits limits = {config->max_running, config->ubatch_size, model->max_logit_rows};
+    uint32_t proposal_rows = config->speculation.drafter_count ? SPECULATOR_ROWS : 0;
+    sched_limits limits = {config->max_running, config->ubatch_size, model->max_logit_rows - proposal_rows};
     TRY(kv_create(model->page_count, &s->cache, error));
+    kv_set_page_bytes(s->cache, model->page_bytes);
     TRY(sched_create(s->cache, &limits, &s->scheduler, error));
-    return sampler_create(config->vocab, config->threads, model->vocab_size, &s->sampler, error);
+    TRY(sampler_create(config->vocab, config->threads, model->vocab_size, &s->sampler, error));
+    speculator_parts parts = {model, s->cache, s->scheduler, s->sampler, config->max_running};
+    return speculator_create(&config->speculation, &parts, &s->speculator, error);
 }
 
 void stepper_free(stepper *s) {
+    speculator_destroy(s->speculator);
     sampler_destroy(s->sampler);
     sched_destroy(s->scheduler);
     kv_destroy(s->cache);
@@ -30,6 +36,7 @@ void stepper_add(stepper *s, engine_request *r) {
 static void finish(stepper *s, engine_request *r, pl_finish reason, int64_t now_us) {
     r->finished_us = now_us;
     timeline_finish(&r->timeline, reason, now_us);
+    if (r->sequence.draft) speculator_finish(s->speculator, &r->draft);
     sched_remove(s->scheduler, &r->sequence);
     r->next_finished = s->finished;
     s->finished = r;
@@ -52,10 +59,10 @@ void stepper_plan(stepper *s) {
         if (hit->copy_tokens)
             s->config.runner->copy_page(s->config.runner, hit->copy_from, hit->copy_to, hit->copy_tokens);
     }
-    s->planned_us = clock_now_us();
+    int64_t planned_us = clock_now_us();
     for (const sched_start *start = starts; start < end; start++)
         timeline_note_start(&request_of(start->sequence)->timeline, &start->hit, start->sequence->kv.length,
-                            s->began_us, s->planned_us);
+                            s->began_us, planned_us);
 }
 
 /* ---- After the pass ---- */
@@ -75,7 +82,7 @@ static pl_status score_prompt(stepper *s, engine_request *r, uint32_t position, 
     return request_emit_prompt_token(r, position + 1, logprob);
 }
 
-static pl_status generate(stepper *s, engine_request *r, float *logits, bool *stopped) {
+static pl_status generate(stepper *s, engine_request *r, float *logits) {
     if (!r->timeline.stats.first_token) timeline_end_phase(&r->timeline, PHASE_PREFILL, clock_now_us());
     sample_history history = {r->tokens, r->sequence.prompt_count, r->sequence.known};
     pl_token token;
@@ -84,38 +91,64 @@ static pl_status generate(stepper *s, engine_request *r, float *logits, bool *st
     if (r->logprobs) TRY(sampler_score(s->sampler, logits, token, &logprob, r->top, r->top_logprobs, &r->error));
     bool is_end = is_end_token(s, token);
     TRY(request_emit_token(r, token, logprob, is_end));
-    *stopped = is_end || r->stop_index >= 0;
+    r->stopped = is_end || r->stop_index >= 0;
     return PL_OK;
 }
 
-static pl_status use_logits(stepper *s, const sched_item *item, const batch_result *result, bool *stopped) {
+/* A proposal's logits are used only if the proposal is the token just sampled, and the request goes on. */
+static pl_status use_logits(stepper *s, const sched_item *item, const batch_result *result) {
     engine_request *r = request_of(item->sequence);
+    sched_sequence *q = item->sequence;
     for (uint32_t i = 0; i < item->logit_count; i++) {
+        if (q->decoding && i && (r->stopped || q->proposals[i - 1] != r->tokens[q->known - 1])) break;
         float *logits = result->logits + (item->first_logit + i) * result->logit_stride;
-        uint32_t position = r->sequence.logits_from++;
+        uint32_t position = q->logits_from++;
         s->has_news = true;
-        if (r->prompt_logprobs && position < r->sequence.prompt_count) TRY(score_prompt(s, r, position, logits));
-        if (position + 1 == r->sequence.known && r->max_tokens) TRY(generate(s, r, logits, stopped));
+        if (r->prompt_logprobs && position < q->prompt_count) TRY(score_prompt(s, r, position, logits));
+        if (position + 1 == q->known && r->max_tokens) TRY(generate(s, r, logits));
     }
     return PL_OK;
 }
 
-/* The token that ends a request is never computed, so it is never cached. */
-static void advance(stepper *s, const sched_item *item, uint32_t rows, const batch_result *result) {
+/* Returns how many tokens it emitted. */
+static uint32_t sample(stepper *s, const sched_item *item, const batch_result *result) {
     engine_request *r = request_of(item->sequence);
-    const sched_sequence *q = item->sequence;
-    bool stopped = false;
-    pl_status status = use_logits(s, item, result, &stopped);
-    sched_commit(s->scheduler, item->sequence, rows);
-    bool at_limit = q->known - q->prompt_count == r->max_tokens && q->kv.length >= q->prompt_count;
-    if (status == PL_OK && !stopped && !at_limit) return;
+    uint32_t before = r->timeline.stats.generated_tokens;
+    r->status = use_logits(s, item, result);
+    uint32_t emitted = r->timeline.stats.generated_tokens - before;
+    if (r->sequence.draft && before && emitted)
+        tally_round(&r->draft.tally, r->draft.chosen, r->sequence.proposal_count, emitted - 1);
+    return emitted;
+}
 
+static void finish_if_over(stepper *s, engine_request *r) {
+    const sched_sequence *q = &r->sequence;
+    bool at_limit = q->known - q->prompt_count == r->max_tokens && q->kv.length >= q->prompt_count;
+    if (r->status == PL_OK && !r->stopped && !at_limit) return;
     int64_t now_us = clock_now_us();
     timeline_end_phase(&r->timeline, PHASE_PREFILL, now_us);
-    finish(s, r, status != PL_OK ? PL_FINISH_ERROR : stopped ? PL_FINISH_STOP : PL_FINISH_LENGTH, now_us);
+    finish(s, r, r->status != PL_OK ? PL_FINISH_ERROR : r->stopped ? PL_FINISH_STOP : PL_FINISH_LENGTH, now_us);
+}
+
+/* Streams sample first and keep a row for each token that they emit, so the token that ends a request is never cached.
+ * Prompts keep all their rows, and sample once the drafters have taken those in. */
+static void advance(stepper *s, const batch_result *result) {
+    const sched_item *items = s->plan->items, *end = items + s->plan->batch.span_count;
+    for (const sched_item *item = items; item < end; item++) {
+        sched_sequence *q = item->sequence;
+        timeline_note_pass(&request_of(q)->timeline, q->rows, s->began_us, s->drafted_us, result);
+        uint32_t emitted = q->decoding ? sample(s, item, result) : 0;
+        sched_commit(s->scheduler, q, MAX(emitted, q->rows));
+    }
+    speculator_commit(s->speculator, result);
+    for (const sched_item *item = items; item < end; item++) {
+        if (!item->sequence->decoding) sample(s, item, result);
+        finish_if_over(s, request_of(item->sequence));
+    }
 }
 
 static void fail_batch(stepper *s, const pl_error *error) {
+    speculator_abandon(s->speculator);
     for (uint32_t i = 0; i < s->plan->batch.span_count; i++) {
         engine_request *r = request_of(s->plan->items[i].sequence);
         r->error = *error;
@@ -123,26 +156,31 @@ static void fail_batch(stepper *s, const pl_error *error) {
     }
 }
 
-void stepper_run(stepper *s) {
+static pl_status run_pass(stepper *s, batch_result *result, pl_error *error) {
     batch rows = s->plan->batch;
-    const sched_item *items = s->plan->items;
-    rows.time_ops = s->config.op_timing && rows.row_count > s->plan->decode_rows;
+    rows.time_ops = s->config.op_timing && rows.row_count > s->plan->decode_rows + s->plan->proposal_rows;
+    speculator_add_taps(s->speculator, &rows);
+    s->steps++;
+    return s->config.runner->forward(s->config.runner, &rows, result, error);
+}
+
+void stepper_run(stepper *s) {
+    speculator_propose(s->speculator, s->plan);
+    s->drafted_us = clock_now_us();
     batch_result result = {0};
     pl_error error;
-    s->steps++;
-    if (s->config.runner->forward(s->config.runner, &rows, &result, &error) != PL_OK) {
+    pl_status status = run_pass(s, &result, &error);
+    if (status != PL_OK && speculator_withdraw(s->speculator)) status = run_pass(s, &result, &error);
+    if (status != PL_OK) {
         fail_batch(s, &error);
         return;
     }
-    for (uint32_t i = 0; i < rows.span_count; i++) {
-        timeline_note_pass(&request_of(items[i].sequence)->timeline, rows.spans[i].row_count, s->began_us,
-                           s->planned_us, &result);
-        advance(s, &items[i], rows.spans[i].row_count, &result);
-    }
+    speculator_note_pass(s->speculator);
+    advance(s, &result);
     int64_t ended_us = clock_now_us();
-    for (uint32_t i = 0; i < rows.span_count; i++) {
-        engine_request *r = request_of(items[i].sequence);
+    for (uint32_t i = 0; i < s->plan->batch.span_count; i++) {
+        engine_request *r = request_of(s->plan->items[i].sequence);
         if (!r->finished_us) timeline_end_phase(&r->timeline, PHASE_PREFILL, ended_us);
     }
-    sched_observe(s->scheduler, ended_us - s->began_us);
+    sched_observe(s->scheduler, (int64_t)((double)(ended_us - s->began_us) * speculator_plain_share(s->speculator)));
 }

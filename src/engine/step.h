@@ -1,4 +1,5 @@
-/* The step: plan, one forward pass, then sample, cut and commit for each request. Only the engine thread is here. */
+/* The step: plan, draft, one forward pass, then sample, cut and commit for each request. Only the engine thread is
+ * here. */
 #pragma once
 
 #include "engine/request.h"
@@ -8,9 +9,10 @@ typedef struct {
     kv_cache *cache;
     scheduler *scheduler;
     sampler *sampler;
+    speculator *speculator;
 
     const sched_plan *plan;
-    int64_t began_us, planned_us;
+    int64_t began_us, drafted_us;
 
     /* For the caller to take. Finished requests have left the scheduler, but have not been sent PL_EVENT_DONE. */
     engine_request *finished;

@@ -20,6 +20,7 @@ pl_status kv_create(uint32_t page_count, kv_cache **out, pl_error *error) {
 
 void kv_destroy(kv_cache *cache) {
     if (!cache) return;
+    while (cache->oldest_checkpoint) checkpoint_drop(cache, cache->oldest_checkpoint);
     mem_unmap(cache->pages, cache->page_count * sizeof *cache->pages);
     mem_free(cache);
 }
@@ -46,6 +47,7 @@ static void leave_eviction_order(kv_cache *cache, uint32_t id) {
 }
 
 static void push_free(kv_cache *cache, uint32_t id) {
+    while (cache->pages[id].checkpoints) checkpoint_drop(cache, cache->pages[id].checkpoints);
     cache->pages[id].count = cache->pages[id].pins = 0;
     cache->pages[id].older = cache->free_top;
     cache->free_top = id;
@@ -67,14 +69,20 @@ static uint32_t pages_available(const kv_cache *cache) {
     return cache->page_count - cache->usage.live;
 }
 
+void cache_make_room(kv_cache *cache, uint32_t pages) {
+    const kv_usage *usage = &cache->usage;
+    while (usage->live + usage->cached + usage->checkpoints + pages > cache->page_count) {
+        if (usage->cached)
+            evict(cache, cache->oldest);
+        else
+            checkpoint_drop(cache, cache->oldest_checkpoint);
+    }
+}
+
 /* There must be one available. */
 static uint32_t take_page(kv_cache *cache) {
-    if (cache->free_top == NO_PAGE) {
-        if (cache->touched < cache->page_count)
-            push_free(cache, cache->touched++);
-        else
-            evict(cache, cache->oldest);
-    }
+    cache_make_room(cache, 1);
+    if (cache->free_top == NO_PAGE) push_free(cache, cache->touched++);
     uint32_t id = cache->free_top;
     kv_page *page = &cache->pages[id];
     cache->free_top = page->older;
@@ -173,6 +181,10 @@ bool kv_reserve(kv_cache *cache, kv_sequence *sequence, uint32_t count) {
     if (wanted > (size_t)sequence->page_count + pages_available(cache)) return false;
     while (sequence->page_count < wanted) sequence->pages[sequence->page_count++] = take_page(cache);
     return true;
+}
+
+void kv_unreserve(kv_cache *cache, kv_sequence *sequence, uint32_t count) {
+    while (sequence->page_count > ceil_div(count, PAGE_TOKENS)) discard(cache, sequence->pages[--sequence->page_count]);
 }
 
 /* Another page that holds all that this unlinked one does, or NO_PAGE. */

@@ -2,7 +2,8 @@
  *
  * The cache is a radix tree whose nodes are pages. Live sequences pin their path; the rest is evicted least recently
  * used. A sequence's verbs are acquire, reserve, commit and release. It never shrinks, and only committed tokens enter
- * the tree, so rows past the committed length are scratch. One thread owns a cache, and only kv_check allocates. */
+ * the tree, so rows past the committed length are scratch. One thread owns a cache, and only checkpoints and kv_check
+ * allocate. */
 #pragma once
 
 #include "model/runner.h"
@@ -32,7 +33,26 @@ typedef struct {
 
 typedef struct {
     uint32_t live, cached; /* pages that sequences hold, and pages that only the tree holds */
+    uint32_t checkpoints;  /* pages that stay unused in return for the checkpoints' memory */
 } kv_usage;
+
+typedef struct {
+    uint64_t hash[2];
+} kv_name_space;
+
+/* A drafter's state for the first `tokens` positions of a page. It goes when the page does, or sooner: when
+ * checkpoints have too much of the pool, or a sequence needs the room. */
+typedef struct kv_checkpoint {
+    kv_name_space name_space;
+    uint32_t tokens;
+
+    /* The cache's own. */
+    uint32_t page;
+    size_t bytes;
+    struct kv_checkpoint *next_on_page, *older, *newer;
+
+    _Alignas(max_align_t) unsigned char state[];
+} kv_checkpoint;
 
 pl_status kv_create(uint32_t page_count, kv_cache **out, pl_error *error);
 void kv_destroy(kv_cache *cache);
@@ -54,6 +74,9 @@ bool kv_reserve(kv_cache *cache, kv_sequence *sequence, uint32_t count);
 /* Publishes the state of tokens[0, length), which has been computed. May swap a page for an equal one. */
 void kv_commit(kv_cache *cache, kv_sequence *sequence, const pl_token *tokens, uint32_t length);
 
+/* Gives back the pages that only positions from `count` on would use. None of them may be committed. */
+void kv_unreserve(kv_cache *cache, kv_sequence *sequence, uint32_t count);
+
 /* Empties the sequence. What it committed stays cached. */
 void kv_release(kv_cache *cache, kv_sequence *sequence);
 
@@ -61,6 +84,18 @@ void kv_release(kv_cache *cache, kv_sequence *sequence);
 void kv_forget(kv_cache *cache, const kv_salt *salt);
 
 kv_usage kv_get_usage(const kv_cache *cache);
+
+/* The memory of one page, by which checkpoints count against the pool. Set it before the first is attached. */
+void kv_set_page_bytes(kv_cache *cache, size_t bytes);
+
+/* For mem_free or kv_attach_checkpoint. NULL when out of memory. */
+kv_checkpoint *kv_checkpoint_create(kv_name_space name_space, size_t state_bytes);
+
+/* Takes the checkpoint over, in place of any of its name. The page is live and has committed its tokens. */
+void kv_attach_checkpoint(kv_cache *cache, uint32_t page, kv_checkpoint *checkpoint);
+
+/* NULL if there is none. Counts as a use. Valid until the cache next changes. */
+const kv_checkpoint *kv_find_checkpoint(kv_cache *cache, uint32_t page, kv_name_space name_space);
 
 /* Verifies every invariant, given all the live sequences. It visits every page, so it is for tests. */
 pl_status kv_check(const kv_cache *cache, const kv_sequence *const *sequences, size_t count, pl_error *error);

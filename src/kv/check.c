@@ -87,10 +87,26 @@ static pl_status check_page(const audit *a, uint32_t id) {
     return PL_OK;
 }
 
+static pl_status check_checkpoints(const audit *a) {
+    const kv_cache *cache = a->cache;
+    size_t ordered_bytes = 0, attached_bytes = 0;
+    for (const kv_checkpoint *c = cache->oldest_checkpoint; c; c = c->newer) ordered_bytes += c->bytes;
+    for (uint32_t id = 0; id < cache->touched; id++) {
+        for (const kv_checkpoint *c = cache->pages[id].checkpoints; c; c = c->next_on_page) {
+            REQUIRE(a, id, c->page == id && c->tokens && c->tokens <= cache->pages[id].count);
+            attached_bytes += c->bytes;
+        }
+    }
+    REQUIRE(a, NO_PAGE, ordered_bytes == cache->checkpoint_bytes && attached_bytes == ordered_bytes);
+    REQUIRE(a, NO_PAGE, cache->usage.live + cache->usage.cached + cache->usage.checkpoints <= cache->page_count);
+    return PL_OK;
+}
+
 static pl_status check_all(const audit *a, const kv_sequence *const *sequences, size_t count) {
     for (size_t i = 0; i < count; i++) TRY(check_sequence(a, sequences[i]));
     TRY(check_tree(a));
     TRY(check_lists(a));
+    TRY(check_checkpoints(a));
     uint32_t live = 0;
     for (uint32_t id = 0; id < a->cache->touched; id++) {
         TRY(check_page(a, id));

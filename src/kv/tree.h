@@ -15,6 +15,7 @@ typedef struct {
     uint32_t older, newer; /* in the eviction order; `older` also chains the free pages */
     uint32_t pins;         /* live sequences that hold it; at most one unless it is full */
     uint32_t count;
+    kv_checkpoint *checkpoints;
     kv_salt salt;
     pl_token tokens[PAGE_TOKENS];
 } kv_page;
@@ -27,7 +28,14 @@ struct kv_cache {
     uint32_t first_pages;    /* the treap of pages with no parent */
     uint32_t oldest, newest; /* unpinned pages in the tree; each comes before its parent */
     kv_usage usage;
+    kv_checkpoint *oldest_checkpoint, *newest_checkpoint;
+    size_t checkpoint_bytes, page_bytes;
 };
+
+void checkpoint_drop(kv_cache *cache, kv_checkpoint *checkpoint);
+
+/* Evicts until the pool has room for `pages` more beside the checkpoints: cached pages first, then checkpoints. */
+void cache_make_room(kv_cache *cache, uint32_t pages);
 
 typedef struct {
     uint32_t page, common; /* NO_PAGE and 0 when no child has the salt */

@@ -128,6 +128,12 @@ static int best_first(const void *a, const void *b) {
     return (first < second) - (first > second);
 }
 
+static const rank *ranked_top(sampler *s, uint32_t count) {
+    rank *ranks = scan_top(s->scan, count);
+    qsort(ranks, count, sizeof *ranks, best_first);
+    return ranks;
+}
+
 pl_status sampler_score(sampler *s, const float *logits, pl_token token, float *logprob, pl_candidate *top,
                         uint32_t top_count, pl_error *error) {
     float max;
@@ -135,9 +141,19 @@ pl_status sampler_score(sampler *s, const float *logits, pl_token token, float *
     double log_total = max + exact_log(scan_mass(s->scan, rank_floor(-INFINITY)));
     *logprob = (float)(logits[token] - log_total);
     if (!top_count) return PL_OK;
-    rank *ranks = scan_top(s->scan, top_count);
-    qsort(ranks, top_count, sizeof *ranks, best_first);
+    const rank *ranks = ranked_top(s, top_count);
     for (uint32_t i = 0; i < top_count; i++)
         top[i] = (pl_candidate){(pl_token)rank_token(ranks[i]), (float)(rank_logit(ranks[i]) - log_total)};
     return PL_OK;
+}
+
+bool sampler_top(sampler *s, const float *logits, uint32_t count, pl_token *tokens, float *top_logits) {
+    if (!isfinite(scan_start(s->scan, logits))) return false;
+    uint32_t found = MIN(count, s->vocab_size);
+    const rank *ranks = ranked_top(s, found);
+    for (uint32_t i = 0; i < count; i++) {
+        tokens[i] = i < found ? (pl_token)rank_token(ranks[i]) : -1;
+        top_logits[i] = i < found ? rank_logit(ranks[i]) : -INFINITY;
+    }
+    return true;
 }

@@ -38,3 +38,6 @@ pl_status sampler_choose(sampler *s, float *logits, const sample_params *params,
 /* The log-probability of `token`, and the `top_count` likeliest tokens, best first. */
 pl_status sampler_score(sampler *s, const float *logits, pl_token token, float *logprob, pl_candidate *top,
                         uint32_t top_count, pl_error *error);
+
+/* The `count` largest logits and their tokens, best first; -1 past the vocabulary. False if they are not finite. */
+bool sampler_top(sampler *s, const float *logits, uint32_t count, pl_token *tokens, float *top_logits);

@@ -31,8 +31,8 @@ pl_status sched_create(kv_cache *cache, const sched_limits *limits, scheduler **
         .starts = mem_alloc(limits->max_running, sizeof *s->starts),
         .items = mem_alloc(limits->max_running, sizeof *s->items),
         .spans = mem_alloc(limits->max_running, sizeof *s->spans),
-        .tokens = mem_alloc((size_t)limits->max_running + limits->ubatch_size, sizeof *s->tokens),
-        .logit_rows = mem_alloc(limits->max_logit_rows, sizeof *s->logit_rows),
+        .tokens = mem_alloc((size_t)limits->max_running + limits->ubatch_size + SCHED_MAX_PROPOSALS, sizeof *s->tokens),
+        .logit_rows = mem_alloc((size_t)limits->max_logit_rows + SCHED_MAX_PROPOSALS, sizeof *s->logit_rows),
     };
     if (!s->starts || !s->items || !s->spans || !s->tokens || !s->logit_rows) {
         sched_destroy(s);
@@ -82,10 +82,12 @@ void sched_remove(scheduler *s, sched_sequence *sequence) {
 
 void sched_commit(scheduler *s, sched_sequence *sequence, uint32_t rows) {
     kv_commit(s->cache, &sequence->kv, sequence->tokens, sequence->kv.length + rows);
+    kv_unreserve(s->cache, &sequence->kv, sequence->known);
 }
 
 void sched_observe(scheduler *s, int64_t elapsed_us) {
-    pace_observe(&s->pace, s->plan.decode_rows, s->plan.batch.row_count - s->plan.decode_rows, elapsed_us);
+    uint32_t other_rows = s->plan.batch.row_count - s->plan.decode_rows;
+    pace_observe(&s->pace, s->plan.decode_rows, other_rows > s->plan.proposal_rows ? other_rows : 0, elapsed_us);
 }
 
 /* ---- Who holds pages ---- */
@@ -192,8 +194,9 @@ static sched_sequence *shortest_prompt(const scheduler *s, const allowance *left
 static void assign_rows(scheduler *s) {
     sched_sequence *oldest_prompt = NULL;
     for (sched_sequence *q = s->oldest; q != s->first_waiting; q = q->newer) {
-        q->rows = 0;
-        if (q->known > q->prompt_count && rows_wanted(q) == 1) q->rows = 1;
+        q->rows = q->proposal_count = 0;
+        q->decoding = q->known > q->prompt_count && rows_wanted(q) == 1;
+        q->rows = q->decoding;
         s->plan.decode_rows += q->rows;
         if (!oldest_prompt && rows_wanted(q)) oldest_prompt = q;
     }
@@ -206,24 +209,38 @@ static void assign_rows(scheduler *s) {
 
 static void add_to_batch(scheduler *s, sched_sequence *q) {
     batch *b = &s->plan.batch;
-    s->items[b->span_count] = (sched_item){q, b->logit_row_count, logit_rows_in_step(q)};
-    s->spans[b->span_count++] = (batch_span){b->row_count, q->rows, q->kv.length, q->kv.pages};
+    s->items[b->span_count] = (sched_item){q, b->logit_row_count, logit_rows_in_step(q) + q->proposal_count};
+    s->spans[b->span_count++] = (batch_span){b->row_count, q->rows + q->proposal_count, q->kv.length, q->kv.pages};
     for (uint32_t position = q->kv.length; position < q->kv.length + q->rows; position++) {
         if (position >= q->logits_from) s->logit_rows[b->logit_row_count++] = b->row_count;
         s->tokens[b->row_count++] = q->tokens[position];
     }
+    for (uint32_t i = 0; i < q->proposal_count; i++) {
+        s->logit_rows[b->logit_row_count++] = b->row_count;
+        s->tokens[b->row_count++] = q->proposals[i];
+    }
+    s->plan.proposal_rows += q->proposal_count;
+}
+
+void sched_lay_out(scheduler *s) {
+    s->plan.batch = (batch){.tokens = s->tokens, .spans = s->spans, .logit_rows = s->logit_rows};
+    s->plan.proposal_rows = 0;
+    for (sched_sequence *q = s->oldest; q != s->first_waiting; q = q->newer)
+        if (q->rows) add_to_batch(s, q);
+}
+
+void sched_propose(scheduler *s, sched_sequence *sequence, const pl_token *tokens, uint32_t count) {
+    if (!kv_reserve(s->cache, &sequence->kv, sequence->known + count))
+        count = sequence->kv.page_count * PAGE_TOKENS - sequence->known;
+    sequence->proposals = tokens;
+    sequence->proposal_count = count;
 }
 
 const sched_plan *sched_plan_step(scheduler *s) {
-    s->plan = (sched_plan){
-        .starts = s->starts,
-        .items = s->items,
-        .batch = {.tokens = s->tokens, .spans = s->spans, .logit_rows = s->logit_rows},
-    };
+    s->plan = (sched_plan){.starts = s->starts, .items = s->items};
     provide_for_running(s);
     admit(s);
     assign_rows(s);
-    for (sched_sequence *q = s->oldest; q != s->first_waiting; q = q->newer)
-        if (q->rows) add_to_batch(s, q);
+    sched_lay_out(s);
     return &s->plan;
 }

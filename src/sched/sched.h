@@ -9,19 +9,27 @@
 
 typedef struct scheduler scheduler;
 
+enum { SCHED_MAX_PROPOSALS = 64 }; /* in one step, beyond the limits on rows and logit rows */
+
 /* The caller owns it. No sequence may outgrow the whole pool. */
 typedef struct sched_sequence {
     /* Set before sched_add. Between steps the caller appends tokens and raises `known` and `logits_from`. */
     const pl_token *tokens;
     uint32_t prompt_count, known;
-    uint32_t logits_from; /* rows from this position on yield logits, so no cache hit may pass it */
-    kv_sequence kv;       /* kv.length is the computed count */
+    uint32_t logits_from;        /* rows from this position on yield logits, so no cache hit may pass it */
+    kv_sequence kv;              /* kv.length is the computed count */
+    struct draft_request *draft; /* the caller's; may be NULL */
 
     /* The scheduler's own; zero at first. */
     struct sched_sequence *older, *newer;
     bool running;
     bool following; /* is waiting for another sequence to compute the prefix that they share */
-    uint32_t rows;  /* in the step being planned */
+
+    /* In the step being planned. */
+    uint32_t rows;
+    bool decoding;             /* its one row is the newest token of its output */
+    const pl_token *proposals; /* further rows, which yield logits and may not be kept */
+    uint32_t proposal_count;
 } sched_sequence;
 
 /* A sequence that was given pages in this step: for the first time, or after a preemption. */
@@ -42,7 +50,7 @@ typedef struct {
     uint32_t start_count;
     batch batch;
     const sched_item *items; /* one for each of the batch's spans */
-    uint32_t decode_rows;
+    uint32_t decode_rows, proposal_rows;
 } sched_plan;
 
 typedef struct {
@@ -56,7 +64,7 @@ typedef struct {
     uint64_t preemptions;
 } sched_load;
 
-/* Borrows the cache. A batch has at most max_running + ubatch_size rows. */
+/* Borrows the cache. A batch has at most max_running + ubatch_size rows, and the caller's proposals. */
 pl_status sched_create(kv_cache *cache, const sched_limits *limits, scheduler **out, pl_error *error);
 void sched_destroy(scheduler *s);
 
@@ -68,7 +76,12 @@ void sched_remove(scheduler *s, sched_sequence *sequence);
 /* The next step, valid until the next call. It has rows unless there are no sequences. */
 const sched_plan *sched_plan_step(scheduler *s);
 
-/* Keeps the first `rows` of the sequence's rows in this step. */
+/* Sets the proposals of a sequence that decodes in this step: as many as there are pages for without preempting. The
+ * sequence must have room for them, and they are borrowed. sched_lay_out then puts them into the plan. */
+void sched_propose(scheduler *s, sched_sequence *sequence, const pl_token *tokens, uint32_t count);
+void sched_lay_out(scheduler *s);
+
+/* Keeps the first `rows` of the sequence's rows in this step, and frees the pages of the proposals past them. */
 void sched_commit(scheduler *s, sched_sequence *sequence, uint32_t rows);
 
 /* How long the planned step took. */

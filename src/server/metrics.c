@@ -24,6 +24,11 @@ void metrics_count_finish(metrics *m, const pl_stats *stats) {
     m->cache_hits += stats->cached_tokens > 0;
     m->prefill_s += stats->prefill_ms / 1000;
     m->decode_s += stats->decode_ms / 1000;
+    m->spec_rounds += stats->spec ? stats->spec->rounds : 0;
+    m->spec_passes += stats->spec_passes;
+    m->spec_drafted += stats->spec_drafted;
+    m->spec_accepted += stats->spec_accepted;
+    m->draft_s += stats->spec_draft_ms / 1000;
     if (!stats->first_token) return;
     metrics_observe(&m->first_token, stats->ttft_ms / 1000);
     metrics_observe(&m->queue, stats->queue_ms / 1000);
@@ -81,6 +86,11 @@ void metrics_write(const metrics *m, pl_engine *engine, unsigned connections, bu
     write_value(out, "counter", "generated_tokens_total", m->generated_tokens, "Generated tokens.");
     write_value(out, "counter", "prefill_seconds_total", m->prefill_s, "Sum of prefill_ms.");
     write_value(out, "counter", "decode_seconds_total", m->decode_s, "Sum of decode_ms.");
+    write_value(out, "counter", "spec_rounds_total", m->spec_rounds, "Decode passes of requests with a drafter.");
+    write_value(out, "counter", "spec_passes_total", m->spec_passes, "Those that verified a proposal.");
+    write_value(out, "counter", "spec_drafted_total", m->spec_drafted, "Proposals verified.");
+    write_value(out, "counter", "spec_accepted_total", m->spec_accepted, "Proposals accepted.");
+    write_value(out, "counter", "spec_draft_seconds_total", m->draft_s, "Sum of spec_draft_ms.");
     write_histogram(out, "time_to_first_token_seconds", &m->first_token, "From the whole body to the first token.");
     write_histogram(out, "inter_token_seconds", &m->inter_token, "From one token of a request to its next.");
     write_histogram(out, "queue_seconds", &m->queue, "The part of the first-token time spent waiting.");

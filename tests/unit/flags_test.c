@@ -116,8 +116,8 @@ static void mistakes_are_named(void **state) {
         {{"-l", "7"}, PL_ERR_INVALID, "such as 42+1.5"},
         {{"--stop", ""}, PL_ERR_INVALID, "cannot be empty"},
         {{"--device", "cuda"}, PL_ERR_UNSUPPORTED, "CUDA is not in this release"},
-        {{"--draft", "lookup"}, PL_ERR_UNSUPPORTED, "not in this release"},
-        {{"-md", "small.gguf"}, PL_ERR_UNSUPPORTED, "-md: not in this release"},
+        {{"--draft-depth", "33"}, PL_ERR_INVALID, "32"},
+        {{"--dflash", "head.gguf"}, PL_ERR_UNSUPPORTED, "--dflash: not in this release"},
         {{"--lora=x"}, PL_ERR_UNSUPPORTED, "--lora: not in this release"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)

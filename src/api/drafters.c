@@ -1,0 +1,149 @@
+#include "api/drafters.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "api/handle.h"
+#include "base/mem.h"
+#include "draft/lookup/lookup.h"
+#include "draft/model_drafter.h"
+
+enum { MOST_OWN_DRAFTERS = MAX_DRAFTERS - 2, MOST_TAPS = 64 };
+
+static pl_status check_members(const pl_drafter *d, pl_error *error) {
+    const struct {
+        const char *name;
+        bool present;
+    } needed[] = {
+        {"name", d->name},
+        {"open", d->open},
+        {"dispose", d->dispose},
+        {"row_count", d->row_count},
+        {"prepare_append", d->prepare_append},
+        {"append", d->append},
+        {"dispose_prepared", d->dispose_prepared},
+        {"filter_rows", d->filter_rows},
+        {"draft", d->draft},
+        {"commit", d->commit},
+        {"name_space, which capture needs", !d->capture || d->name_space},
+        {"checkpoint_bytes, which capture needs", !d->capture || d->checkpoint_bytes},
+        {"tap_layers, which tap_count needs", !d->tap_count || d->tap_layers},
+    };
+    for (size_t i = 0; i < COUNT_OF(needed); i++)
+        if (!needed[i].present) return error_set(error, PL_ERR_INVALID, "a drafter lacks %s", needed[i].name);
+    if (d->tap_count <= MOST_TAPS) return PL_OK;
+    return error_set(error, PL_ERR_INVALID, "drafter %s has %u taps; the limit is %d", d->name, d->tap_count,
+                     MOST_TAPS);
+}
+
+static pl_status add(drafter_set *set, const pl_drafter *given, pl_error *error) {
+    pl_drafter d = PL_DRAFTER_INIT;
+    TRY(sized_read(given, &d, sizeof d, "PL_DRAFTER_INIT", error));
+    TRY(check_members(&d, error));
+    for (uint32_t i = 0; i < set->config.drafter_count; i++)
+        if (strcmp(set->list[i].name, d.name) == 0)
+            return error_set(error, PL_ERR_INVALID, "two drafters are named %s", d.name);
+    set->list[set->config.drafter_count++] = d;
+    set->tap_count += d.tap_count;
+    return PL_OK;
+}
+
+/* A model may pad its vocabulary past its tokenizer's, or have more added tokens at the end, as sizes of one family do.
+ */
+static pl_status check_vocabulary(const model_source *target, const model_source *draft, pl_error *error) {
+    enum { MOST_DIFFERENCE = 512 };
+    const tokenizer *ours = source_tokenizer(target), *theirs = source_tokenizer(draft);
+    uint32_t our_size = tokenizer_size(ours), their_size = tokenizer_size(theirs), shared = MIN(our_size, their_size);
+    if (MAX(our_size, their_size) - shared > MIN(MOST_DIFFERENCE, shared / 8))
+        return error_set(error, PL_ERR_INVALID,
+                         "its vocabulary has %u tokens and the model's has %u; use one with the same tokenizer",
+                         their_size, our_size);
+    for (pl_token token = 0; token < (pl_token)shared; token++) {
+        pl_string a = tokenizer_token_bytes(ours, token), b = tokenizer_token_bytes(theirs, token);
+        if (!a.length || !b.length || (tokenizer_is_control(ours, token) && tokenizer_is_control(theirs, token)))
+            continue;
+        if (a.length != b.length || memcmp(a.data, b.data, a.length) != 0)
+            return error_set(error, PL_ERR_INVALID,
+                             "its vocabulary differs from the model's at token %d; use one with the same tokenizer",
+                             token);
+    }
+    return PL_OK;
+}
+
+static pl_status open_model(drafter_set *set, const pl_engine_options *options, const model_source *target,
+                            pl_error *error) {
+    source_options how = {.quant = options->quant, .notices = {options->on_notice, options->user}};
+    pl_status status = source_open(options->draft_model, &how, &set->model_source, error);
+    if (status == PL_OK) status = check_vocabulary(target, set->model_source, error);
+    if (status != PL_OK) error_prefix(error, "the draft model");
+    return status;
+}
+
+static pl_status check_options(const pl_engine_options *options, pl_error *error) {
+    if (options->draft_depth > PL_DRAFT_MAX_DEPTH)
+        return error_set(error, PL_ERR_INVALID, "draft_depth must be at most %d, not %u", PL_DRAFT_MAX_DEPTH,
+                         options->draft_depth);
+    if (options->drafter_count > MOST_OWN_DRAFTERS)
+        return error_set(error, PL_ERR_INVALID, "drafter_count must be at most %d, not %zu", MOST_OWN_DRAFTERS,
+                         options->drafter_count);
+    for (size_t i = 0; i < options->drafter_count; i++)
+        if (!options->drafters || !options->drafters[i]) return error_set(error, PL_ERR_INVALID, "a drafter is NULL");
+    return PL_OK;
+}
+
+pl_status drafters_choose(drafter_set *set, const pl_engine_options *options, const model_source *target,
+                          pl_error *error) {
+    TRY(check_options(options, error));
+    const char *mode = options->draft ? options->draft : "auto";
+    bool is_auto = strcmp(mode, "auto") == 0, has_given = options->draft_model || options->drafter_count;
+    bool uses_lookup = is_auto || strcmp(mode, "lookup") == 0, uses_given = is_auto || strcmp(mode, "model") == 0;
+    if (!uses_lookup && !uses_given && strcmp(mode, "off") != 0)
+        return error_set(error, PL_ERR_INVALID, "draft must be auto, off, lookup or model, not %.40s", mode);
+    if (uses_given && !is_auto && !has_given)
+        return error_set(error, PL_ERR_INVALID, "drafting with a model needs one: set draft_model (-md)");
+    if (has_given && !uses_given)
+        notice_send(&(notice_sink){options->on_notice, options->user}, "draft is %s, so the drafter given is not used",
+                    mode);
+
+    set->config = (speculation_config){set->list, .depth = options->draft_depth, .phase_timing = options->phase_timing};
+    if (uses_lookup) {
+        TRY(lookup_drafter_create(&set->lookup, error));
+        TRY(add(set, &set->lookup, error));
+    }
+    for (size_t i = 0; uses_given && i < options->drafter_count; i++) TRY(add(set, options->drafters[i], error));
+    return uses_given && options->draft_model ? open_model(set, options, target, error) : PL_OK;
+}
+
+void drafters_count_memory(const drafter_set *set, kv_type kv, pl_engine_info *info) {
+    if (!set->model_source) return;
+    info->weight_bytes += source_info(set->model_source)->weight_bytes;
+    info->kv_bytes_per_token += model_kv_bytes_per_token(source_config(set->model_source), kv);
+}
+
+pl_status drafters_load(drafter_set *set, backend *device, const vocab_kernels *vocab, pool *threads,
+                        const pl_engine_info *info, model_options how, pl_error *error) {
+    if (!set->model_source) return PL_OK;
+    const model_config *config = source_config(set->model_source);
+    const model_info *draft = source_info(set->model_source);
+    how.max_logit_rows = info->max_running;
+    how.page_count += info->max_running; /* drafts run ahead of the target's pages */
+    how.max_taps = 0;
+    TRY(model_create(device, config, source_tensors(set->model_source), &how, &set->model_runner, error));
+
+    char name_space[256];
+    snprintf(name_space, sizeof name_space, "model/%s/%s/%llu/%.128s", kv_type_name(how.kv), draft->weight_type,
+             (unsigned long long)draft->parameters, draft->name);
+    model_drafter_options options = {set->model_runner, vocab, threads, name_space,
+                                     config->rope_dim ? 0 : config->trained_context};
+    source_close(set->model_source);
+    set->model_source = NULL;
+    TRY(model_drafter_create(&options, &set->model, error));
+    return add(set, &set->model, error);
+}
+
+void drafters_free(drafter_set *set) {
+    lookup_drafter_destroy(&set->lookup);
+    model_drafter_destroy(&set->model);
+    if (set->model_runner) set->model_runner->destroy(set->model_runner);
+    if (set->model_source) source_close(set->model_source);
+}

@@ -1,0 +1,30 @@
+/* Which drafters an engine has: the built-in ones, and those that the program brings. */
+#pragma once
+
+#include "draft/speculator.h"
+#include "loader/source.h"
+#include "model/model.h"
+
+/* Start from {0}. */
+typedef struct {
+    pl_drafter list[MAX_DRAFTERS];
+    speculation_config config;
+    uint32_t tap_count; /* of them all */
+
+    pl_drafter lookup, model;
+    model_source *model_source; /* until its weights are loaded */
+    runner *model_runner;
+} drafter_set;
+
+/* Checks the options, and opens the draft model's files. */
+pl_status drafters_choose(drafter_set *set, const pl_engine_options *options, const model_source *target,
+                          pl_error *error);
+
+/* Adds what the draft model takes to weight_bytes and kv_bytes_per_token. */
+void drafters_count_memory(const drafter_set *set, kv_type kv, pl_engine_info *info);
+
+/* Loads the draft model, if there is one, beside a target that was made with `how`. */
+pl_status drafters_load(drafter_set *set, backend *device, const vocab_kernels *vocab, pool *threads,
+                        const pl_engine_info *info, model_options how, pl_error *error);
+
+void drafters_free(drafter_set *set);

@@ -1,0 +1,95 @@
+#include "draft/depth.h"
+
+#include <math.h>
+
+#include "base/mem.h"
+
+/* The batch's proposals, likeliest first. A stream's come in their own order, since survival never rises. */
+typedef struct {
+    uint32_t count;
+    uint32_t streams[COST_MAX_EXTRA];
+    float survival[COST_MAX_EXTRA];
+} ranking;
+
+typedef struct {
+    uint32_t rows;
+    float speed; /* tokens a stream, for each plain pass of time */
+} choice;
+
+float depth_expected_tokens(const float *survival, uint32_t length) {
+    float sum = 0;
+    for (uint32_t i = 0; i < length; i++) sum += survival[i];
+    return sum;
+}
+
+/* Of the stream's first proposal that has no row yet; negative if there is none. */
+static float next_survival(const depth_stream *s, uint32_t draft_depth) {
+    if (!s->redrafted) return s->depth < s->length ? s->survival[s->depth] : -1;
+    return s->depth < MIN(draft_depth, s->room) ? powf(s->acceptance, (float)s->depth + 1) : -1;
+}
+
+/* Ranks as if the drafter had given `draft_depth` proposals to the streams where that beats those in hand. */
+static ranking rank_proposals(depth_stream *streams, uint32_t count, uint32_t most_rows, uint32_t draft_depth) {
+    for (depth_stream *s = streams; s < streams + count; s++) {
+        float drafted = 0;
+        for (uint32_t i = 0; i < MIN(draft_depth, s->room); i++) drafted = s->acceptance * (1 + drafted);
+        s->redrafted = drafted > depth_expected_tokens(s->survival, s->length);
+        s->depth = 0;
+    }
+    ranking ranked = {0};
+    for (; ranked.count < most_rows; ranked.count++) {
+        float best = -1;
+        for (uint32_t i = 0; i < count; i++) {
+            float survival = next_survival(&streams[i], draft_depth);
+            if (survival <= best) continue;
+            best = ranked.survival[ranked.count] = survival;
+            ranked.streams[ranked.count] = i;
+        }
+        if (best < 0) break;
+        streams[ranked.streams[ranked.count]].depth++;
+    }
+    return ranked;
+}
+
+/* Cost is a staircase, so every count is tried. */
+static choice best_choice(const ranking *ranked, uint32_t streams, const depth_terms *terms, float call_cost) {
+    choice best = {0, 1 / (terms->pass[0] + terms->spent + call_cost)};
+    float tokens = 1, bar = best.speed * (1 + DEPTH_LEAST_GAIN);
+    for (uint32_t rows = 1; rows <= ranked->count; rows++) {
+        tokens += ranked->survival[rows - 1] / (float)streams;
+        float speed = tokens / (terms->pass[rows] + terms->spent + call_cost);
+        if (speed > MAX(best.speed, bar)) best = (choice){rows, speed};
+    }
+    return best;
+}
+
+static void keep_first(depth_stream *streams, const ranking *ranked, uint32_t rows) {
+    for (uint32_t i = rows; i < ranked->count; i++) streams[ranked->streams[i]].depth--;
+}
+
+void depth_allocate(depth_stream *streams, uint32_t count, const depth_terms *terms) {
+    ranking ranked = rank_proposals(streams, count, terms->most_rows, 0);
+    keep_first(streams, &ranked, best_choice(&ranked, count, terms, 0).rows);
+}
+
+void depth_allocate_all(depth_stream *streams, uint32_t count, uint32_t most_rows) {
+    rank_proposals(streams, count, most_rows, 0);
+}
+
+void depth_plan_draft(depth_stream *streams, uint32_t count, const depth_terms *terms, const float *call_cost,
+                      uint32_t deepest, float least_gain) {
+    ranking ranked = rank_proposals(streams, count, terms->most_rows, 0);
+    choice best = {0, best_choice(&ranked, count, terms, 0).speed * (1 + least_gain)};
+    uint32_t best_depth = 0;
+    for (uint32_t depth = 1; depth <= deepest; depth++) {
+        ranked = rank_proposals(streams, count, terms->most_rows, depth);
+        choice drafted = best_choice(&ranked, count, terms, call_cost[depth]);
+        if (drafted.speed <= best.speed) continue;
+        best = drafted;
+        best_depth = depth;
+    }
+    ranked = rank_proposals(streams, count, terms->most_rows, best_depth);
+    keep_first(streams, &ranked, best.rows);
+    for (depth_stream *s = streams; s < streams + count; s++)
+        if (!s->redrafted) s->depth = 0;
+}

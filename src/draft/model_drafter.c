@@ -1,0 +1,344 @@
+#include "draft/model_drafter.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/mem.h"
+
+/* Output that it was not asked to draft is run this many tokens at a time, which costs far less than one by one. */
+enum { MOST_BACKLOG = PAGE_TOKENS };
+
+typedef struct {
+    runner *model;
+    sampler *sampler;
+    char *name_space;
+    uint32_t max_positions;
+    uint32_t *free_pages, free_count;
+    uint32_t touched; /* pages from here on have never been used */
+} provider;
+
+typedef struct {
+    pl_token *tokens; /* the processed ones, then the last draft */
+    uint32_t processed, prompt_count, max_count;
+    uint32_t computed; /* positions of `tokens` whose state is in the pages */
+    uint32_t *pages, page_count;
+    sample_params sampling;
+    pl_logit_bias *bias;
+    const void *const *borrowed; /* the state of the first `computed`, if it is not in the pages yet */
+
+    /* Within a call. */
+    uint32_t goal; /* compute up to here */
+    float survival;
+    bool drafting;
+} model_row;
+
+typedef struct {
+    provider *shared;
+    uint32_t target_vocab, max_rows;
+    model_row **rows, **spare_rows;
+    uint32_t count;
+
+    /* One pass. */
+    pl_token *tokens;
+    batch_span *spans;
+    uint32_t *logit_rows, *logit_owners;
+} model_group;
+
+/* ---- Rows ---- */
+
+static pl_status reserve_pages(provider *p, model_row *row, uint32_t positions, pl_error *error) {
+    while (row->page_count * PAGE_TOKENS < positions) {
+        if (!p->free_count && p->touched == p->model->page_count)
+            return error_set(error, PL_ERR_MEMORY, "the draft model's pool is full");
+        row->pages[row->page_count++] = p->free_count ? p->free_pages[--p->free_count] : p->touched++;
+    }
+    return PL_OK;
+}
+
+static void destroy_row(void *group, void *prepared) {
+    provider *p = ((model_group *)group)->shared;
+    model_row *row = prepared;
+    while (row->page_count) p->free_pages[p->free_count++] = row->pages[--row->page_count];
+    mem_free(row->tokens);
+    mem_free(row->pages);
+    mem_free(row->bias);
+    mem_free(row);
+}
+
+/* Writes a token at a position, and drops the state that it makes stale. The target may pad its vocabulary further. */
+static void put_token(const provider *p, model_row *row, uint32_t position, pl_token token) {
+    if ((uint32_t)token >= p->model->vocab_size) token = 0;
+    if (position < row->computed && row->tokens[position] != token) row->computed = position;
+    row->tokens[position] = token;
+}
+
+static void copy_sampling(const provider *p, model_row *row, const pl_draft_row *from) {
+    size_t count = 0;
+    for (size_t i = 0; i < from->logit_bias_count; i++)
+        if ((uint32_t)from->logit_bias[i].token < p->model->vocab_size) row->bias[count++] = from->logit_bias[i];
+    row->sampling = (sample_params){from->seed,
+                                    from->temperature,
+                                    from->top_k,
+                                    from->top_p,
+                                    from->min_p,
+                                    from->repeat_penalty,
+                                    from->repeat_last_n,
+                                    from->presence_penalty,
+                                    from->frequency_penalty,
+                                    row->bias,
+                                    count};
+}
+
+static pl_status prepare_append(void *group, const pl_draft_row *from, void **prepared, pl_error *error) {
+    model_group *g = group;
+    if (g->count == g->max_rows) return error_set(error, PL_ERR_INVALID, "the group is full");
+    model_row *row = mem_zalloc(1, sizeof *row);
+    if (!row) return error_no_memory(error);
+    row->tokens = mem_alloc(from->max_count, sizeof *row->tokens);
+    row->pages = mem_alloc(ceil_div(from->max_count, PAGE_TOKENS), sizeof *row->pages);
+    row->bias = mem_alloc(from->logit_bias_count, sizeof *row->bias);
+    if (!row->tokens || !row->pages || !row->bias) {
+        destroy_row(g, row);
+        return error_no_memory(error);
+    }
+    for (; row->processed < from->processed; row->processed++)
+        put_token(g->shared, row, row->processed, from->tokens[row->processed]);
+    row->prompt_count = from->prompt_count;
+    row->max_count = MIN(from->max_count, g->shared->max_positions);
+    row->computed = from->checkpoint_tokens;
+    row->borrowed = row->computed ? from->checkpoint : NULL;
+    copy_sampling(g->shared, row, from);
+    *prepared = row;
+    return PL_OK;
+}
+
+static void append(void *group, void *prepared) {
+    model_group *g = group;
+    g->rows[g->count++] = prepared;
+}
+
+static pl_status materialize(void *group, pl_error *error) {
+    model_group *g = group;
+    runner *model = g->shared->model;
+    for (model_row **row = g->rows; row < g->rows + g->count; row++) {
+        if (!(*row)->borrowed) continue;
+        TRY(reserve_pages(g->shared, *row, (*row)->computed, error));
+        for (uint32_t i = 0; i < (*row)->page_count; i++)
+            model->write_page(model, (*row)->pages[i], (*row)->borrowed[i]);
+        (*row)->borrowed = NULL;
+    }
+    return PL_OK;
+}
+
+static void filter_rows(void *group, const uint32_t *keep, uint32_t count) {
+    model_group *g = group;
+    model_row **old = g->rows;
+    g->rows = g->spare_rows;
+    g->spare_rows = old;
+    for (uint32_t i = 0; i < count; i++) {
+        g->rows[i] = old[keep[i]];
+        old[keep[i]] = NULL;
+    }
+    for (uint32_t i = 0; i < g->count; i++)
+        if (old[i]) destroy_row(g, old[i]);
+    g->count = count;
+}
+
+static uint32_t row_count(const void *group) {
+    return ((const model_group *)group)->count;
+}
+
+static uint32_t capture(void *group, uint32_t row_index, uint32_t index, void *page) {
+    const model_group *g = group;
+    const model_row *row = g->rows[row_index];
+    uint32_t end = MIN(row->computed, row->processed), start = index * PAGE_TOKENS;
+    if (end <= start || row->borrowed) return 0;
+    g->shared->model->read_page(g->shared->model, row->pages[index], page);
+    return MIN(end - start, PAGE_TOKENS);
+}
+
+/* ---- Passes ---- */
+
+/* As much as fits of what the rows have yet to compute, with logits where a drafting row reaches its goal. */
+static pl_status fill_batch(model_group *g, batch *b, pl_error *error) {
+    *b = (batch){.tokens = g->tokens, .spans = g->spans, .logit_rows = g->logit_rows};
+    for (uint32_t i = 0; i < g->count; i++) {
+        model_row *row = g->rows[i];
+        uint32_t behind = row->goal > row->computed ? row->goal - row->computed : 0;
+        uint32_t rows = MIN(behind, g->shared->model->max_rows - b->row_count);
+        if (!rows) continue;
+        TRY(reserve_pages(g->shared, row, row->computed + rows, error));
+        memcpy(g->tokens + b->row_count, row->tokens + row->computed, rows * sizeof *g->tokens);
+        g->spans[b->span_count++] = (batch_span){b->row_count, rows, row->computed, row->pages};
+        b->row_count += rows;
+        row->computed += rows;
+        if (!row->drafting || rows < behind) continue;
+        g->logit_owners[b->logit_row_count] = i;
+        g->logit_rows[b->logit_row_count++] = b->row_count - 1;
+    }
+    return PL_OK;
+}
+
+/* Samples a row's next proposal, and moves its goal on if it is to make another. */
+static pl_status propose(model_group *g, const pl_draft_round *round, uint32_t index, float *logits, pl_error *error) {
+    model_row *row = g->rows[index];
+    sampler *s = g->shared->sampler;
+    size_t at = (size_t)index * PL_DRAFT_MAX_DEPTH + round->lengths[index];
+    sample_history history = {row->tokens, row->prompt_count, row->goal};
+    pl_token token;
+    float logprob;
+    TRY(sampler_choose(s, logits, &row->sampling, &history, &token, error));
+    TRY(sampler_score(s, logits, token, &logprob, NULL, 0, error));
+    if ((uint32_t)token >= g->target_vocab) return PL_OK;
+    float confidence = MIN(expf(logprob), 1);
+    round->tokens[at] = token;
+    if (round->confidence) round->confidence[at] = confidence;
+    row->survival *= confidence;
+    if (++round->lengths[index] < round->depth[index] && row->survival >= round->floor && row->goal < row->max_count)
+        put_token(g->shared, row, row->goal++, token);
+    return PL_OK;
+}
+
+/* Runs passes until every row is at its goal. `round` is NULL if no row is drafting. */
+static pl_status run_to_goals(model_group *g, const pl_draft_round *round, pl_error *error) {
+    runner *model = g->shared->model;
+    for (;;) {
+        batch b;
+        batch_result result;
+        TRY(fill_batch(g, &b, error));
+        if (!b.row_count) return PL_OK;
+        TRY(model->forward(model, &b, &result, error));
+        for (uint32_t i = 0; round && i < b.logit_row_count; i++)
+            TRY(propose(g, round, g->logit_owners[i], result.logits + i * result.logit_stride, error));
+    }
+}
+
+/* ---- Rounds ---- */
+
+/* Leaves `processed` alone, so a preview is the same call: the state past it is only ever a saving. */
+static pl_status draft(void *group, const pl_draft_round *round, pl_error *error) {
+    model_group *g = group;
+    TRY(materialize(g, error));
+    for (uint32_t i = 0; i < g->count; i++) {
+        model_row *row = g->rows[i];
+        row->drafting = round->pending[i] >= 0 && round->depth[i] && row->processed < row->max_count;
+        row->goal = row->drafting ? row->processed + 1 : 0;
+        if (!row->drafting) continue;
+        row->computed = MIN(row->computed, row->processed); /* the pending token's logits are needed */
+        row->survival = 1;
+        put_token(g->shared, row, row->processed, round->pending[i]);
+    }
+    return run_to_goals(g, round, error);
+}
+
+static pl_status draft_device(void *group, const pl_draft_round *round, const pl_draft_buffer *buffer,
+                              pl_error *error) {
+    if (strcmp(buffer->device, "cpu") != 0)
+        return error_set(error, PL_ERR_UNSUPPORTED, "the draft model samples on the CPU, not on %s", buffer->device);
+    pl_draft_round into_buffer = *round;
+    into_buffer.tokens = buffer->memory;
+    into_buffer.confidence = NULL;
+    return draft(group, &into_buffer, error);
+}
+
+static pl_status take_tokens(void *group, const pl_draft_update *update, pl_error *error) {
+    model_group *g = group;
+    TRY(materialize(g, error));
+    for (uint32_t i = 0; i < g->count; i++) {
+        model_row *row = g->rows[i];
+        bool is_prompt = row->processed < row->prompt_count;
+        for (uint32_t t = 0; t < update->lengths[i]; t++)
+            put_token(g->shared, row, row->processed++, update->tokens[i][t]);
+        bool is_due = update->lengths[i] && (is_prompt || row->processed >= row->computed + MOST_BACKLOG);
+        row->drafting = false;
+        row->goal = is_due && row->processed < row->max_count ? row->processed : 0;
+    }
+    return run_to_goals(g, NULL, error);
+}
+
+/* ---- Groups and the provider ---- */
+
+static void dispose(void *group) {
+    model_group *g = group;
+    filter_rows(g, NULL, 0);
+    mem_free(g->rows);
+    mem_free(g->spare_rows);
+    mem_free(g->tokens);
+    mem_free(g->spans);
+    mem_free(g->logit_rows);
+    mem_free(g->logit_owners);
+    mem_free(g);
+}
+
+static pl_status open_group(void *self, const pl_draft_setup *setup, void **group, pl_error *error) {
+    provider *p = self;
+    if (setup->max_rows > p->model->max_logit_rows)
+        return error_set(error, PL_ERR_INVALID, "the draft model takes %u rows, not %u", p->model->max_logit_rows,
+                         setup->max_rows);
+    model_group *g = mem_alloc(1, sizeof *g);
+    if (!g) return error_no_memory(error);
+    *g = (model_group){
+        .shared = p,
+        .target_vocab = setup->vocab_size,
+        .max_rows = setup->max_rows,
+        .rows = mem_alloc(setup->max_rows, sizeof(model_row *)),
+        .spare_rows = mem_alloc(setup->max_rows, sizeof(model_row *)),
+        .tokens = mem_alloc(p->model->max_rows, sizeof *g->tokens),
+        .spans = mem_alloc(setup->max_rows, sizeof *g->spans),
+        .logit_rows = mem_alloc(setup->max_rows, sizeof *g->logit_rows),
+        .logit_owners = mem_alloc(setup->max_rows, sizeof *g->logit_owners),
+    };
+    if (!g->rows || !g->spare_rows || !g->tokens || !g->spans || !g->logit_rows || !g->logit_owners) {
+        dispose(g);
+        return error_no_memory(error);
+    }
+    *group = g;
+    return PL_OK;
+}
+
+pl_status model_drafter_create(const model_drafter_options *options, pl_drafter *drafter, pl_error *error) {
+    provider *p = mem_alloc(1, sizeof *p);
+    if (!p) return error_no_memory(error);
+    *p = (provider){
+        .model = options->model,
+        .name_space = mem_strdup(options->name_space),
+        .max_positions = options->max_positions ? options->max_positions : UINT32_MAX,
+        .free_pages = mem_alloc(options->model->page_count, sizeof *p->free_pages),
+    };
+    *drafter = (pl_drafter){
+        .size = sizeof *drafter,
+        .self = p,
+        .name = "model",
+        .name_space = p->name_space,
+        .checkpoint_bytes = p->model->page_bytes,
+        .open = open_group,
+        .dispose = dispose,
+        .row_count = row_count,
+        .prepare_append = prepare_append,
+        .append = append,
+        .dispose_prepared = destroy_row,
+        .materialize = materialize,
+        .filter_rows = filter_rows,
+        .draft = draft,
+        .commit = take_tokens,
+        .consume = take_tokens,
+        .draft_device = draft_device,
+        .preview = draft_device,
+        .capture = capture,
+    };
+    pl_status status = p->name_space && p->free_pages
+                           ? sampler_create(options->vocab, options->threads, p->model->vocab_size, &p->sampler, error)
+                           : error_no_memory(error);
+    if (status != PL_OK) model_drafter_destroy(drafter);
+    return status;
+}
+
+void model_drafter_destroy(pl_drafter *drafter) {
+    provider *p = drafter->self;
+    if (!p) return;
+    sampler_destroy(p->sampler);
+    mem_free(p->name_space);
+    mem_free(p->free_pages);
+    mem_free(p);
+    *drafter = (pl_drafter){0};
+}

@@ -1,0 +1,21 @@
+/* A small model as a drafter. It samples with the request's own settings and noise, so where its logits are near the
+ * target's it makes the same choice at any temperature. Its checkpoints are its pages of keys and values. */
+#pragma once
+
+#include "model/runner.h"
+#include "paceline/drafter.h"
+#include "sample/sampler.h"
+
+typedef struct {
+    runner *model; /* borrowed; needs a logit row for each row of a group, and more rows than that */
+    const vocab_kernels *vocab;
+    pool *threads;
+    const char *name_space; /* copied */
+    uint32_t max_positions; /* it proposes nothing past these; 0 is no limit */
+} model_drafter_options;
+
+/* Fills in `drafter`. Its groups share the model's pages, so one thread at a time calls all of them. */
+pl_status model_drafter_create(const model_drafter_options *options, pl_drafter *drafter, pl_error *error);
+
+/* Dispose of its groups first. Also accepts a zeroed struct. */
+void model_drafter_destroy(pl_drafter *drafter);

@@ -1,0 +1,203 @@
+/* The first half of a round: seat the rows, ask the drafters, and choose what to verify. */
+#include <string.h>
+
+#include "base/mem.h"
+#include "draft/state.h"
+
+/* Beside a prompt, rows are not free: a proposal needs an even chance, and proposals may lengthen the step only so
+ * much. */
+static const float CHANCE_BESIDE_A_PROMPT = 0.5f;
+enum { PROMPT_ROWS_A_PROPOSAL = 4, LEAST_PROPOSALS_BESIDE_A_PROMPT = 3 };
+
+static const float LEAST_USEFUL_CHANCE = 0.04f;
+
+/* ---- Membership ---- */
+
+static void seat(const speculator *s, draft_unit *u, draft_request *r, const kv_hit *hit) {
+    if (!r || group_seat(&u->group, r)->state != SEAT_OUT) return;
+    if (!s->config.depth && ledger_is_shunned(&u->ledger))
+        group_seat(&u->group, r)->state = SEAT_DETACHED;
+    else
+        group_join(&u->group, r, hit);
+}
+
+static void update_members(const speculator *s, draft_unit *u) {
+    draft_group *g = &u->group;
+    for (uint32_t row = 0; row < g->count; row++) {
+        const sched_sequence *q = g->members[row]->sequence;
+        draft_seat *held = group_seat(g, g->members[row]);
+        if (!q->kv.page_count || q->kv.length != held->processed) held->state = SEAT_OUT; /* it was preempted */
+    }
+    group_sweep(g);
+    for (uint32_t i = 0; g->drafter->consume && i < s->plan->start_count; i++)
+        seat(s, u, s->plan->starts[i].sequence->draft, &s->plan->starts[i].hit);
+    for (uint32_t i = 0; i < s->stream_count; i++) seat(s, u, s->requests[i], NULL);
+}
+
+/* ---- The round's terms ---- */
+
+static void list_streams(speculator *s) {
+    s->stream_count = 0;
+    for (const sched_item *item = s->plan->items; item < s->plan->items + s->plan->batch.span_count; item++) {
+        draft_request *r = item->sequence->draft;
+        if (!item->sequence->decoding || !r) continue;
+        for (draft_seat *each = r->seats; each < r->seats + MAX_DRAFTERS; each++) {
+            each->previewed = false;
+            each->asked = each->offered = 0;
+        }
+        r->chosen = 0;
+        s->streams[s->stream_count].length = 0;
+        s->requests[s->stream_count++] = r;
+    }
+}
+
+static void set_terms(speculator *s) {
+    uint32_t prompt_rows = s->plan->batch.row_count - s->plan->decode_rows;
+    s->has_prompt_rows = prompt_rows > 0;
+    s->terms = (depth_terms){.most_rows = SPECULATOR_ROWS};
+    if (s->has_prompt_rows) {
+        uint32_t most = MAX(prompt_rows / PROMPT_ROWS_A_PROPOSAL, LEAST_PROPOSALS_BESIDE_A_PROMPT);
+        s->terms.most_rows = MIN(most, SPECULATOR_ROWS);
+        for (uint32_t rows = 0; rows <= SPECULATOR_ROWS; rows++)
+            s->terms.pass[rows] = 1 + CHANCE_BESIDE_A_PROMPT * (float)rows / (float)s->stream_count;
+        return;
+    }
+    uint64_t context = 0;
+    for (uint32_t i = 0; i < s->stream_count; i++) context += s->requests[i]->sequence->known;
+    cost_select(&s->cost, s->stream_count, (uint32_t)(context / s->stream_count));
+    cost_table(&s->cost, s->terms.pass);
+}
+
+/* ---- Asking ---- */
+
+/* The round's last token is sampled, so proposals stop one short of the limit. */
+static uint32_t room_for_proposals(const draft_request *r) {
+    return MIN(r->max_count - r->sequence->known - 1, PL_DRAFT_MAX_DEPTH);
+}
+
+/* Sets each stream's `depth` to what the drafter is asked for, and returns the floor to hint at. */
+static float plan_call(speculator *s, const draft_unit *u) {
+    for (uint32_t i = 0; i < s->stream_count; i++) {
+        const draft_seat *held = group_seat(&u->group, s->requests[i]);
+        depth_stream *stream = &s->streams[i];
+        stream->room = held->state == SEAT_HELD ? room_for_proposals(s->requests[i]) : 0;
+        stream->depth = s->config.depth ? MIN(stream->room, s->config.depth) : stream->room;
+        stream->acceptance = odds_acceptance(&u->odds, &held->record);
+    }
+    if (s->config.depth) return 0;
+    if (ledger_is_cheap(&u->ledger)) return LEAST_USEFUL_CHANCE;
+    float costs[PL_DRAFT_MAX_DEPTH + 1];
+    uint32_t deepest = ledger_call_costs(&u->ledger, costs);
+    depth_plan_draft(s->streams, s->stream_count, &s->terms, costs, deepest, ledger_least_gain(&u->ledger));
+    return MIN(LEAST_USEFUL_CHANCE + costs[deepest] / (float)deepest / 2, 0.5f);
+}
+
+static void call(speculator *s, draft_unit *u, draft_call kind, float floor) {
+    int64_t began_ns = s->config.now_ns();
+    group_draft(&u->group, kind, floor);
+    int64_t ns = s->config.now_ns() - began_ns;
+    bool counts = kind == CALL_PREVIEW || u->was_asked;
+    *(counts ? &u->call_ns : &u->follow_ns) += ns;
+    s->terms.spent += in_plain_passes(s, ns);
+    for (uint32_t i = 0; counts && i < s->stream_count; i++) {
+        draft_request *r = s->requests[i];
+        const draft_seat *held = group_seat(&u->group, r);
+        if (!held->asked) continue;
+        u->longest_offer = MAX(u->longest_offer, held->offered);
+        r->tally.draft_calls++;
+        r->tally.draft_ms += (double)ns / 1e6;
+    }
+}
+
+/* Tests an idle drafter with one token, which the round's sample will confirm or not. */
+static void preview(speculator *s, draft_unit *u) {
+    bool has_preview = u->group.drafter->preview && u->group.drafter->consume;
+    for (uint32_t i = 0; i < s->stream_count; i++) {
+        draft_seat *held = group_seat(&u->group, s->requests[i]);
+        s->streams[i].depth = !has_preview && s->streams[i].room;
+        if (!s->streams[i].room) continue;
+        held->asked = 1;
+        held->previewed = has_preview;
+        u->was_previewed = true;
+    }
+    if (!has_preview || !u->was_previewed) return;
+    call(s, u, CALL_PREVIEW, 0);
+}
+
+static bool asks_for_any(const speculator *s) {
+    for (uint32_t i = 0; i < s->stream_count; i++)
+        if (s->streams[i].depth) return true;
+    return false;
+}
+
+static void draft(speculator *s, draft_unit *u) {
+    const pl_drafter *d = u->group.drafter;
+    float floor = plan_call(s, u);
+    if (!asks_for_any(s) && !s->config.depth && !s->has_prompt_rows && ledger_may_preview(&u->ledger)) preview(s, u);
+    u->was_asked = asks_for_any(s);
+    bool has_round = false;
+    for (uint32_t i = 0; i < s->stream_count; i++) {
+        draft_seat *held = group_seat(&u->group, s->requests[i]);
+        if (held->state != SEAT_HELD || held->previewed) continue;
+        held->asked = s->streams[i].depth;
+        held->in_round = held->asked || !d->consume || d->wants_candidates;
+        has_round |= held->in_round;
+    }
+    /* At a fixed depth nothing waits for the confidences, so the proposals need not come to the host first. */
+    if (has_round) call(s, u, s->config.depth ? CALL_DRAFT_DEVICE : CALL_DRAFT, floor);
+}
+
+/* Each stream keeps the draft that promises most. */
+static void weigh_offers(speculator *s, const draft_unit *u) {
+    for (uint32_t i = 0; i < s->stream_count; i++) {
+        draft_request *r = s->requests[i];
+        const draft_seat *held = group_seat(&u->group, r);
+        depth_stream *stream = &s->streams[i];
+        float survival[PL_DRAFT_MAX_DEPTH], chance = 1;
+        uint32_t length = held->previewed ? 0 : held->offered;
+        for (uint32_t p = 0; p < length; p++)
+            survival[p] = chance *= odds_chance(&u->odds, &held->record, claim_of(r, held, p));
+        if (depth_expected_tokens(survival, length) <= depth_expected_tokens(stream->survival, stream->length))
+            continue;
+        memcpy(stream->survival, survival, length * sizeof *survival);
+        stream->length = length;
+        r->chosen = u->group.index;
+    }
+}
+
+static void add_proposals(speculator *s) {
+    if (s->config.depth)
+        depth_allocate_all(s->streams, s->stream_count, SPECULATOR_ROWS);
+    else
+        depth_allocate(s->streams, s->stream_count, &s->terms);
+    if (!asks_for_any(s)) return;
+    for (uint32_t i = 0; i < s->stream_count; i++) {
+        draft_request *r = s->requests[i];
+        sched_propose(s->parts.scheduler, r->sequence, r->seats[r->chosen].tokens, s->streams[i].depth);
+    }
+    sched_lay_out(s->parts.scheduler);
+}
+
+void speculator_propose(speculator *s, const sched_plan *plan) {
+    s->plan = plan;
+    s->mark_ns = s->config.now_ns();
+    list_streams(s);
+    if (s->stream_count) set_terms(s);
+    EACH_UNIT(s, u) {
+        u->call_ns = u->follow_ns = u->longest_offer = 0;
+        u->was_asked = u->was_previewed = false;
+        update_members(s, u);
+        if (!s->stream_count || !u->group.count) continue;
+        draft(s, u);
+        weigh_offers(s, u);
+    }
+    add_proposals(s);
+    end_phase(s, ROUND_DRAFT);
+}
+
+bool speculator_withdraw(speculator *s) {
+    if (!s->plan->proposal_rows) return false;
+    for (uint32_t i = 0; i < s->stream_count; i++) sched_propose(s->parts.scheduler, s->requests[i]->sequence, NULL, 0);
+    sched_lay_out(s->parts.scheduler);
+    return true;
+}

@@ -1,0 +1,51 @@
+/* Speculation's part of a step: it keeps the drafters' rows in step with the scheduler, adds the proposals that are
+ * worth verifying to the plan, and learns from what became of them. Only the engine thread calls it. */
+#pragma once
+
+#include "draft/cost.h"
+#include "draft/request.h"
+
+typedef struct speculator speculator;
+
+/* What a runner needs beyond the scheduler's rows and logit rows. */
+enum { SPECULATOR_ROWS = SCHED_MAX_PROPOSALS };
+_Static_assert((int)SPECULATOR_ROWS <= COST_MAX_EXTRA, "every count of proposals needs a cost");
+
+typedef struct {
+    const pl_drafter *drafters; /* borrowed; the cheapest first */
+    uint32_t drafter_count;     /* at most MAX_DRAFTERS; 0 turns speculation off */
+    uint32_t depth;             /* 0 leaves it to depth control */
+    bool phase_timing;
+    int64_t (*now_ns)(void); /* steers depth; NULL is the real clock */
+} speculation_config;
+
+/* Borrowed. */
+typedef struct {
+    const runner *model;
+    kv_cache *cache;
+    scheduler *scheduler;
+    sampler *sampler;
+    uint32_t max_running;
+} speculator_parts;
+
+pl_status speculator_create(const speculation_config *config, const speculator_parts *parts, speculator **out,
+                            pl_error *error);
+void speculator_destroy(speculator *s);
+
+/* A step is these five, in order. The first comes after the plan's page copies, and changes the plan. */
+void speculator_propose(speculator *s, const sched_plan *plan);
+void speculator_add_taps(const speculator *s, batch *rows);
+void speculator_note_pass(speculator *s);
+/* Every item has committed its rows, and those that decode have their new tokens. */
+void speculator_commit(speculator *s, const batch_result *result);
+/* What the step's time would have been without its proposals, as a share. */
+double speculator_plain_share(const speculator *s);
+
+/* Takes the proposals back out of the plan, after a pass that failed. False if it had none. */
+bool speculator_withdraw(speculator *s);
+
+/* The request has ended, and is about to leave the scheduler. */
+void speculator_finish(speculator *s, draft_request *r);
+
+/* A pass failed, so these requests' rounds cannot end. Each is finished next. */
+void speculator_abandon(speculator *s);
