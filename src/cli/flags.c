@@ -9,7 +9,7 @@
 
 #include "base/mem.h"
 
-enum { HELP_COLUMN = 32, HELP_WIDTH = 100 };
+enum { HELP_COLUMN = 32, HELP_WIDTH = 100, MAX_NAME = 80 };
 
 /* Whether `word` is one of the items of `list`. */
 static bool list_has(const char *list, const char *separators, const char *word, size_t length) {
@@ -146,7 +146,7 @@ void flag_guess_offer(flag_guess *guess, const char *candidate, size_t length) {
 }
 
 static pl_status unknown_flag(const flag_syntax *syntax, const char *argument, size_t length, pl_error *error) {
-    char word[80];
+    char word[MAX_NAME];
     snprintf(word, sizeof word, "%.*s", (int)MIN(length, sizeof word), argument);
     flag_guess guess = {.word = word};
     for (const flag_group *group = syntax->groups; group->flags; group++)
@@ -159,8 +159,12 @@ static pl_status unknown_flag(const flag_syntax *syntax, const char *argument, s
 
 /* ---- Parsing ---- */
 
+/* As in llama.cpp, --min_p is --min-p. */
 bool flag_has_name(const flag *f, const char *name, size_t length) {
-    return list_has(f->names, " ", name, length);
+    char dashed[MAX_NAME];
+    if (length > sizeof dashed) return false;
+    for (size_t i = 0; i < length; i++) dashed[i] = name[i] == '_' ? '-' : name[i];
+    return list_has(f->names, " ", dashed, length);
 }
 
 static const flag *find_flag(const flag_syntax *syntax, const char *name, size_t length, void **field) {

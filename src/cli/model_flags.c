@@ -78,12 +78,17 @@ static const flag engine_table[] = {
     {"--jinja --metrics --mlock --mmap --no-mmap -cb --cont-batching -nocb --no-cont-batching -kvu --kv-unified "
      "-no-kvu --no-kv-unified -kvo --kv-offload -nkvo --no-kv-offload --warmup --no-warmup --no-context-shift "
      "--swa-full --slots --no-slots --props --no-webui --no-ui --no-mmproj -cmoe --cpu-moe --repack -nr --no-repack "
-     "--perf --no-perf --no-op-offload --no-host --log-prefix --log-timestamps -dio --direct-io -ndio --no-direct-io",
+     "--perf --no-perf --no-op-offload --no-host --log-prefix --log-timestamps -dio --direct-io -ndio --no-direct-io "
+     "--no-log-prefix --no-log-timestamps --log-disable -v --verbose --log-verbose --webui --ui --op-offload "
+     "--no-mmproj-auto --no-mmproj-offload --check-tensors --cache-prompt --cache-idle-slots --no-cache-idle-slots "
+     "-bs --backend-sampling --no-prefill-assistant",
      .set = flag_ignored},
     {"-ngl --gpu-layers --n-gpu-layers -b --batch-size -tb --threads-batch --threads-http -sm --split-mode -ts "
      "--tensor-split -mg --main-gpu -ot --override-tensor -ncmoe --n-cpu-moe --numa --prio --poll -dt --defrag-thold "
      "--keep --cache-reuse -cram --cache-ram -ctxcp --ctx-checkpoints -sps --slot-prompt-similarity -fitt "
-     "--fit-target -fitc --fit-ctx --draft-max --draft-n --draft-min --draft-p-min -ngld --gpu-layers-draft",
+     "--fit-target -fitc --fit-ctx --draft-max --draft-n --draft-min --draft-p-min -ngld --gpu-layers-draft -lv "
+     "--verbosity --log-verbosity --log-file --slot-save-path --swa-checkpoints -cpent --checkpoint-every-n-tokens "
+     "--sleep-idle-seconds -C --cpu-mask -Cr --cpu-range --cpu-strict --prio-batch --poll-batch",
      "VALUE", .set = flag_ignored},
     {"-fa --flash-attn -fit --fit --log-colors", "[on|off|auto|0|1]", .set = flag_ignored},
     {0},

@@ -67,12 +67,17 @@ static pl_status set_no_think(const flag *f, const char *text, void *field, pl_e
     return add_kwargs(f, "{\"enable_thinking\": false}", field, error);
 }
 
+/* For a flag whose every allowed value describes what Paceline does anyway. */
+static pl_status check_choice(const flag *f, const char *text, void *field, pl_error *error) {
+    (void)field;
+    return flag_choice(f, text, &(const char *){NULL}, error);
+}
+
 /* llama-server's --reasoning and --reasoning-budget, as far as they switch thinking on and off. */
 static pl_status set_reasoning(const flag *f, const char *text, void *field, pl_error *error) {
-    const char *choice;
-    TRY(flag_choice(f, text, &choice, error));
-    if (strcmp(choice, "on") == 0) return add_kwargs(f, "{\"enable_thinking\": true}", field, error);
-    return strcmp(choice, "off") == 0 || strcmp(choice, "0") == 0 ? set_no_think(f, NULL, field, error) : PL_OK;
+    TRY(check_choice(f, text, NULL, error));
+    if (strcmp(text, "on") == 0) return add_kwargs(f, "{\"enable_thinking\": true}", field, error);
+    return strcmp(text, "off") == 0 || strcmp(text, "0") == 0 ? set_no_think(f, NULL, field, error) : PL_OK;
 }
 
 static const flag table[] = {
@@ -98,6 +103,7 @@ static const flag table[] = {
     {"--chat-template-kwargs", "JSON", add_kwargs, KWARGS, .help = "Variables for the chat template"},
     {"-rea --reasoning", "on|off|auto", set_reasoning, KWARGS, .help = NULL},
     {"--reasoning-budget", "-1|0", set_reasoning, KWARGS, .help = NULL},
+    {"--reasoning-format", "auto|deepseek", check_choice, .help = NULL},
     {"--typical --typical-p --top-nsigma --top-n-sigma --xtc-probability --xtc-threshold --dry-multiplier "
      "--dynatemp-range --samplers --sampling-seq",
      .set = flag_refused},

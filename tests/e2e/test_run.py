@@ -186,6 +186,7 @@ def test_failures_get_one_line_and_exit_1(tiny, tmp_path):
         (["run", "--raw", "--system", "x", "hi"], "cannot take a system message"),
         (["run", "--device", "cuda", "hi"], "not in this release"),
         (["run", "--chat-template-kwargs", "[]", "hi"], "not a JSON object"),
+        (["run", "--reasoning-format", "none", "hi"], "not one of auto|deepseek"),
         (["pull", "a/b", "c/d"], "one model at a time"),
         (["perplexity"], "-f FILE"),
     ],
@@ -197,6 +198,12 @@ def test_usage_errors_get_one_line_and_exit_2(args, words):
 def test_llama_server_s_idle_flags_get_one_notice(tiny):
     result = ask(tiny, "--jinja", "-ngl", 99, "-fa", "on", "--draft", "off", "-n", 1, "hi")
     assert result.stderr == "paceline: these flags have no effect here: --jinja, -ngl, -fa\n"
+
+
+def test_command_lines_from_model_cards_are_taken(tiny):
+    qwen = "--jinja --reasoning-format deepseek -ngl 99 -fa -sm row --no-context-shift -v --log-file x --seed 1 -n 8"
+    dashes = ask(tiny, *qwen.split(), "--top-k", 1, "hi").stdout
+    assert ask(tiny, *qwen.split(), "--top_k", 1, "hi").stdout == dashes != ask(tiny, *qwen.split(), "hi").stdout
 
 
 def test_every_command_has_help():
