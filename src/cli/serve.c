@@ -1,5 +1,6 @@
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli/commands.h"
 #include "cli/model_flags.h"
@@ -96,6 +97,17 @@ static pl_status read_key_from_environment(serve_settings *settings, pl_error *e
     return status;
 }
 
+/* A container set up for llama-server would otherwise serve the default model without a word. */
+static void mention_unread_variables(void) {
+    static const char prefix[] = "LLAMA_ARG_";
+    buf names = {0};
+    for (char **entry = environ; *entry; entry++)
+        if (strncmp(*entry, prefix, strlen(prefix)) == 0)
+            buf_printf(&names, "%s%.*s", names.length ? ", " : "", (int)strcspn(*entry, "="), *entry);
+    if (names.length) cli_notice("these variables are not read, so give them as flags: %s", names.data);
+    buf_free(&names);
+}
+
 static pl_status load_engine(void *user, bool (*keep_going)(void *server, double share), void *server,
                              pl_engine **engine, pl_error *error) {
     const serve_settings *settings = user;
@@ -139,6 +151,7 @@ int command_serve(int argc, char **argv) {
     };
     int exit_code;
     if (cli_parse(&syntax, argc, argv, &exit_code)) {
+        mention_unread_variables();
         local_model model = {0};
         pl_error error;
         pl_status status = model_resolve(&settings.model, &model, &error);

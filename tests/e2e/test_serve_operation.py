@@ -417,3 +417,8 @@ def test_flags_set_the_defaults_of_requests(model, server):
     with Server(model, "-n", 9, "--temp", 1.5, "--seed", 4, "--jinja", "-ngl", 99) as other:
         by_flags = other.ask(COMPLETIONS, prompt="Hi")["choices"]
     assert by_flags == server.ask(COMPLETIONS, prompt="Hi", max_tokens=9, temperature=1.5, seed=4)["choices"]
+
+
+def test_llama_servers_variables_are_not_passed_over_in_silence(model):
+    with Server(model, env={"LLAMA_ARG_CTX_SIZE": "64"}) as other:
+        assert "not read, so give them as flags: LLAMA_ARG_CTX_SIZE\n" in other.log
