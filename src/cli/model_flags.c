@@ -26,6 +26,16 @@ static pl_status set_depth(const flag *f, const char *text, void *field, pl_erro
     return PL_OK;
 }
 
+/* llama-server takes Jinja or one of its own names; of those, chatml is what GGUFs with no template mostly need. */
+static pl_status set_template(const flag *f, const char *text, void *field, pl_error *error) {
+    static const char chatml[] = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n"
+                                 "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}";
+    if (strcmp(text, "chatml") == 0) return flag_text(f, chatml, field, error);
+    if (strstr(text, "{{") || strstr(text, "{%")) return flag_text(f, text, field, error);
+    return error_set(error, PL_ERR_INVALID,
+                     "'%s' is neither chatml nor Jinja; leave the flag out to use the model's own template", text);
+}
+
 static const flag model_table[] = {
     {"-m --model", "MODEL", flag_text, FIELD(name),
      .help = "A GGUF file, a folder with config.json and safetensors, or a Hugging Face name, owner/repo[:QUANT]"},
@@ -63,6 +73,8 @@ static const flag engine_table[] = {
     {"--draft-depth", "auto|N", set_depth, FIELD(engine.draft_depth), .max = PL_DRAFT_MAX_DEPTH,
      .help = "Proposals a round. Default auto: as many as measurement shows to pay"},
     {"--chat-template-file", "FILE", flag_text, FIELD(chat_template_file), .help = "Replaces the model's template"},
+    {"--chat-template", "JINJA", set_template, FIELD(engine.chat_template),
+     .help = "The same, as text or the name chatml"},
     {"--trust-special-text", NULL, flag_on, FIELD(engine.trust_special_text),
      .help = "Let control tokens spelled out in a message act as control tokens, as transformers does"},
     {"--op-timing", NULL, flag_on, FIELD(engine.op_timing), .help = "Time the prefill by operation, at some cost"},

@@ -11,10 +11,10 @@ typedef struct {
     bool offline;
     bool refresh; /* ask the hub even for a cached model */
 
-    pl_engine_options engine; /* its size, models, chat_template and callbacks are set by model_open_engine */
-    const char *chat_template_file;
-    const char *device;     /* NULL or "cpu" */
-    const char *draft_name; /* -md as typed */
+    pl_engine_options engine;       /* its size, models and callbacks are set by model_open_engine */
+    const char *chat_template_file; /* wins over engine.chat_template */
+    const char *device;             /* NULL or "cpu" */
+    const char *draft_name;         /* -md as typed */
 } model_flags;
 
 /* In engine.draft_depth, where 0 means auto: a depth of 0. */

@@ -65,7 +65,7 @@ static const flag server_table[] = {
      .help = "How often a silent stream gets a comment. Default 5"},
     {"--drain-timeout", "SECONDS", flag_double, FIELD(server.drain_s), .max = 86400,
      .help = "How long replies may run on after SIGTERM. Default 8"},
-    {"--ssl-key-file --ssl-cert-file --api-prefix --path --chat-template", .set = flag_refused},
+    {"--ssl-key-file --ssl-cert-file --api-prefix --path", .set = flag_refused},
     {0},
 };
 

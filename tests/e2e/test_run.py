@@ -206,6 +206,15 @@ def test_command_lines_from_model_cards_are_taken(tiny):
     assert ask(tiny, *qwen.split(), "--top_k", 1, "hi").stdout == dashes != ask(tiny, *qwen.split(), "hi").stdout
 
 
+def test_a_model_without_a_template_can_be_given_chatml_or_jinja(tiny, tmp_path):
+    bare = write_model(tmp_path, chat_template=None)
+    expected = ask(tiny, *GREEDY, "--json", "hi")
+    for template in ("chatml", CHAT_TEMPLATE):
+        result = ask(bare, *GREEDY, "--json", "--chat-template", template, "hi")
+        assert json.loads(result.stdout)["logprobs"] == json.loads(expected.stdout)["logprobs"]
+    assert "neither chatml nor Jinja" in failure("run", "--chat-template", "llama3", "hi", expect=2)
+
+
 def test_every_command_has_help():
     commands = re.findall(r"^  (\w+) ", paceline("--help").stdout, re.M)
     assert {"run", "pull", "perplexity"} <= set(commands)
