@@ -141,6 +141,11 @@ json_t *json_read_member(const json_t *object, const char *key) {
     return json_is_null(value) ? NULL : value;
 }
 
+bool json_read_equals(const json_t *value, const char *word) {
+    return json_is_string(value) && json_string_length(value) == strlen(word) &&
+           strcmp(json_string_value(value), word) == 0;
+}
+
 void json_write_string(buf *out, const char *text, size_t length) {
     static const char special[] = "\"\\\b\f\n\r\t", letters[] = "\"\\bfnrt";
     buf_putc(out, '"');

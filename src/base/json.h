@@ -17,6 +17,9 @@ pl_status json_read_file(const char *path, json_t **out, pl_error *error);
 /* An object's member, or NULL when it is absent or null. */
 json_t *json_read_member(const json_t *object, const char *key);
 
+/* Whether the value is the string `word`. */
+bool json_read_equals(const json_t *value, const char *word);
+
 /* Appends a quoted string; bytes that are not UTF-8 become U+FFFD. */
 void json_write_string(buf *out, const char *text, size_t length);
 

@@ -145,17 +145,12 @@ pl_status client_exchange(const http_client *client, http_call *calls, size_t co
     return status;
 }
 
-static bool member_is(const json_t *object, const char *key, const char *text) {
-    const char *value = json_string_value(json_object_get(object, key));
-    return value && strcmp(value, text) == 0;
-}
-
 pl_status http_call_check(const http_call *call, pl_error *error) {
     json_t *problem = json_read_member(call->reply, "error");
     if (call->http_status == 200 && json_is_object(call->reply) && !problem) return PL_OK;
     const char *message = json_string_value(json_is_object(problem) ? json_object_get(problem, "message") : problem);
-    if (member_is(problem, "code", "context_length_exceeded") ||
-        member_is(problem, "type", "exceed_context_size_error"))
+    if (json_read_equals(json_object_get(problem, "code"), "context_length_exceeded") ||
+        json_read_equals(json_object_get(problem, "type"), "exceed_context_size_error"))
         return error_set(error, PL_ERR_CONTEXT_LENGTH, "does not fit the context");
     return error_set(error, PL_ERR_INVALID, "%s answered %ld: %s", call->path, call->http_status,
                      message ? message : "not the JSON that llama-server gives");

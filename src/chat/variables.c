@@ -1,7 +1,5 @@
 #include "chat/variables.h"
 
-#include <string.h>
-
 #include "base/mem.h"
 
 /* The first nodes of `trusted`, in this order. */
@@ -20,11 +18,6 @@ static pl_status within(pl_status status, pl_error *error, const char *array, si
 /* Takes over `member`, which may be the NULL of a failed allocation. */
 static pl_status put(json_t *object, const char *key, json_t *member, pl_error *error) {
     return json_object_set_new(object, key, member) == 0 ? PL_OK : error_no_memory(error);
-}
-
-static bool is_word(const json_t *string, const char *word) {
-    return json_is_string(string) && json_string_length(string) == strlen(word) &&
-           strcmp(json_string_value(string), word) == 0;
 }
 
 /* Copies the members that are not null into `to`, in order. */
@@ -48,7 +41,7 @@ static pl_status append_part(const json_t *part, buf *text, pl_error *error) {
     if (!json_is_object(part)) return invalid(error, " must be an object");
     const json_t *type = json_object_get(part, "type"), *words = json_object_get(part, "text");
     if (!json_is_string(type)) return invalid(error, ".type must be a string");
-    if (!is_word(type, "text"))
+    if (!json_read_equals(type, "text"))
         return invalid(error, " has the type \"%.40s\", and only text is supported", json_string_value(type));
     if (!json_is_string(words)) return invalid(error, ".text must be a string");
     buf_append(text, json_string_value(words), json_string_length(words));
@@ -76,7 +69,7 @@ static pl_status flatten_content(json_t *message, pl_error *error) {
 static pl_status check_function(const json_t *holder, pl_error *error) {
     if (!json_is_object(holder)) return invalid(error, " must be an object");
     const json_t *type = json_read_member(holder, "type"), *function = json_object_get(holder, "function");
-    if (type && !is_word(type, "function")) return invalid(error, ".type must be \"function\"");
+    if (type && !json_read_equals(type, "function")) return invalid(error, ".type must be \"function\"");
     if (!json_is_object(function)) return invalid(error, ".function must be an object");
     if (!json_is_string(json_object_get(function, "name"))) return invalid(error, ".function.name must be a string");
     return PL_OK;
@@ -85,7 +78,7 @@ static pl_status check_function(const json_t *holder, pl_error *error) {
 /* Clients send arguments as JSON text, and templates expect an object. */
 static pl_status parse_arguments(json_t *function, pl_error *error) {
     const json_t *given = json_object_get(function, "arguments");
-    if (!given || is_word(given, "")) return put(function, "arguments", json_object(), error);
+    if (!given || json_read_equals(given, "")) return put(function, "arguments", json_object(), error);
     if (json_is_string(given)) {
         json_t *parsed;
         pl_error why;
@@ -158,7 +151,7 @@ static pl_status add_message(json_t *given, const chat_dialect *dialect, chat_va
     TRY(convert_tool_calls(given, message, error));
 
     size_t role = 0;
-    while (role < ROLE_UNKNOWN && !is_word(json_object_get(given, "role"), role_names[role])) role++;
+    while (role < ROLE_UNKNOWN && !json_read_equals(json_object_get(given, "role"), role_names[role])) role++;
     bool needs_content = role != ROLE_ASSISTANT || !(reasoning || json_object_get(message, "tool_calls"));
     if (needs_content && !json_object_get(message, "content")) return invalid(error, ".content is required");
     if (role == ROLE_DEVELOPER && !dialect->knows_developer) role = ROLE_SYSTEM;

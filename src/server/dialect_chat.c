@@ -1,12 +1,6 @@
-#include <string.h>
-
 #include "server/dialects.h"
 
 enum { LOGPROBS };
-
-static bool is_text(const json_t *value, const char *text) {
-    return json_is_string(value) && strcmp(json_string_value(value), text) == 0;
-}
 
 static void leave_out_hosted_tool(const service *s, const char *type) {
     notice_send(&s->config->log, "left out the tool '%.60s', which only its provider can run", type);
@@ -19,7 +13,7 @@ static void read_tools(const fields *f, const service *s) {
         const json_t *type = json_object_get(json_array_get(tools, i), "type");
         if (!json_is_string(type))
             refuse_field(f->refusal, "tools", "must hold objects that each have a type");
-        else if (is_text(type, "function") || is_text(type, "custom"))
+        else if (json_read_equals(type, "function") || json_read_equals(type, "custom"))
             refuse_field(f->refusal, "tools", "cannot be honoured: tool calls are not supported");
         else
             hosted = json_string_value(type);
@@ -32,7 +26,7 @@ static void read_tools(const fields *f, const service *s) {
     static const char *const choices[] = {"tool_choice", "function_call"};
     for (size_t i = 0; i < 2; i++) {
         const json_t *choice = fields_get(f, choices[i], FIELD_STRING | FIELD_OBJECT);
-        if (choice && !is_text(choice, "none") && !is_text(choice, "auto"))
+        if (choice && !json_read_equals(choice, "none") && !json_read_equals(choice, "auto"))
             refuse_field(f->refusal, choices[i], "must be \"none\" or \"auto\": tool calls are not supported");
     }
     fields_get(f, "parallel_tool_calls", FIELD_BOOL);
@@ -41,14 +35,22 @@ static void read_tools(const fields *f, const service *s) {
 static void refuse_other_media(const fields *f) {
     const json_t *modalities = fields_get(f, "modalities", FIELD_ARRAY);
     for (size_t i = 0; i < json_array_size(modalities); i++)
-        if (!is_text(json_array_get(modalities, i), "text"))
+        if (!json_read_equals(json_array_get(modalities, i), "text"))
             refuse_field(f->refusal, "modalities", "may hold only \"text\"");
     if (json_read_member(f->object, "audio")) refuse_field(f->refusal, "audio", "is not supported; leave it out");
+}
+
+static void check_reasoning_format(const fields *f) {
+    const json_t *format = fields_get(f, "reasoning_format", FIELD_STRING);
+    if (format && !json_read_equals(format, "auto") && !json_read_equals(format, "deepseek"))
+        refuse_field(f->refusal, "reasoning_format",
+                     "must be \"auto\" or \"deepseek\": reasoning comes as reasoning_content");
 }
 
 static void read_request(query *q, const fields *f, const service *s) {
     read_tools(f, s);
     refuse_other_media(f);
+    check_reasoning_format(f);
     q->options.logprobs = fields_bool(f, "logprobs", false);
     q->options.top_logprobs = (uint32_t)fields_integer(f, "top_logprobs", 0, QUERY_MAX_TOP_LOGPROBS, 0);
     if (q->options.top_logprobs && !q->options.logprobs)

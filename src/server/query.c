@@ -35,7 +35,7 @@ static void refuse_foreign_samplers(const fields *f) {
         if (value < numbers[i].off_from || value > numbers[i].off_to)
             refuse_field(f->refusal, numbers[i].name, "is not supported; leave it out");
     }
-    static const char *const lists[] = {"grammar", "samplers", "lora", "image_data", "multimodal_data"};
+    static const char *const lists[] = {"grammar", "lora", "image_data", "multimodal_data"};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         const json_t *value = fields_get(f, lists[i], FIELD_STRING | FIELD_ARRAY);
         if (json_string_length(value) || json_array_size(value))
@@ -43,6 +43,19 @@ static void refuse_foreign_samplers(const fields *f) {
     }
     if (fields_bool(f, "post_sampling_probs", false))
         refuse_field(f->refusal, "post_sampling_probs", "is not supported; logprobs are those of the raw logits");
+}
+
+/* llama-server's clients send the order with every request. The samplers not named here are off, or refused above. */
+static void check_sampler_order(const fields *f) {
+    static const char *const ours[] = {"penalties", "top_k", "top_p", "min_p", "temperature"};
+    const json_t *order = fields_get(f, "samplers", FIELD_ARRAY);
+    size_t next = 0;
+    bool in_order = true;
+    for (size_t i = 0; i < json_array_size(order); i++)
+        for (size_t k = 0; k < COUNT_OF(ours); k++)
+            if (json_read_equals(json_array_get(order, i), ours[k])) in_order &= k == next++;
+    if (json_array_size(order) && !(in_order && next == COUNT_OF(ours)))
+        refuse_field(f->refusal, "samplers", "must list penalties, top_k, top_p, min_p and temperature, in that order");
 }
 
 static void refuse_constraints(const fields *f) {
@@ -130,6 +143,7 @@ static void read_logit_bias(query *q, const fields *f, const service *s) {
 void query_read_common(query *q, const fields *f, const service *s) {
     q->options = s->config->sampling;
     refuse_foreign_samplers(f);
+    check_sampler_order(f);
     refuse_constraints(f);
     read_sampling(&q->options, f, s->config);
     read_stops(q, f);

@@ -226,6 +226,8 @@ def test_null_is_absent_and_fields_that_do_not_shape_the_answer_are_ignored(serv
         cache_salt chat_template_kwargs grammar mirostat audio modalities reasoning_effort"""
     idle = {"user": "u", "metadata": {"a": 1}, "store": True, "unheard_of": [1], "model": "any", "mirostat": 0}
     idle |= {"grammar": "", "response_format": {"type": "text"}, "tools": [{"type": "web_search"}], "top_k": -1}
+    order = ["penalties", "dry", "top_n_sigma", "top_k", "typ_p", "top_p", "min_p", "xtc", "temperature"]
+    idle |= {"samplers": order, "reasoning_format": "auto"}
     expected = server.ask(CHAT, messages=HELLO, **SHORT)["choices"]
     assert server.ask(CHAT, messages=HELLO, **SHORT, **dict.fromkeys(names.split()))["choices"] == expected
     assert server.ask(CHAT, messages=HELLO, **SHORT, **idle)["choices"] == expected
@@ -254,6 +256,9 @@ BAD_FIELDS = [
     (CHAT, "stream_options", {"include_usage": 1}),
     (CHAT, "grammar", 'root ::= "a"'),
     (CHAT, "mirostat", 2),
+    (CHAT, "samplers", ["top_k", "temperature"]),
+    (CHAT, "samplers", ["penalties", "temperature", "top_k", "top_p", "min_p"]),
+    (CHAT, "reasoning_format", "none"),
     (CHAT, "response_format", {"type": "json_object"}),
     (CHAT, "tools", [{"type": "function", "function": {"name": "f"}}]),
     (CHAT, "tool_choice", "required"),
