@@ -181,8 +181,15 @@ static void append_tokens(query_prompt *prompt, size_t *capacity, const pl_token
     prompt->token_count = total;
 }
 
+static bool starts_with_bos(pl_string text, const service *s) {
+    size_t length;
+    const char *bos = pl_token_bytes(s->engine, s->info->bos_token, &length);
+    return length && length <= text.length && memcmp(text.data, bos, length) == 0;
+}
+
 static void append_text(query_prompt *prompt, size_t *capacity, pl_string text, const service *s, refusal *r) {
-    unsigned flags = PL_TOKENIZE_PARSE_SPECIAL | (prompt->token_count ? 0 : PL_TOKENIZE_ADD_SPECIAL);
+    bool opened = prompt->token_count || starts_with_bos(text, s);
+    unsigned flags = PL_TOKENIZE_PARSE_SPECIAL | (opened ? 0 : PL_TOKENIZE_ADD_SPECIAL);
     pl_token *tokens = NULL;
     size_t count;
     pl_error error;
@@ -209,6 +216,13 @@ void query_prompt_add_tokens(query_prompt *prompt, const json_t *array, const ch
     }
 }
 
+/* What /apply-template returns may begin with BOS, and the library would put a second one before it. */
+static void take_text(query *q, query_prompt *prompt, json_t *string, const service *s, refusal *r) {
+    prompt->text = keep_text(q, string, r);
+    if (prompt->text.length <= MAX_MIXED_TEXT_BYTES && starts_with_bos(prompt->text, s))
+        append_text(prompt, &(size_t){0}, prompt->text, s, r);
+}
+
 static bool holds_number(const json_t *array) {
     for (size_t i = 0; i < json_array_size(array); i++)
         if (json_is_number(json_array_get(array, i))) return true;
@@ -224,7 +238,7 @@ void query_read_prompts(query *q, const fields *f, const service *s) {
     for (size_t i = 0; i < q->prompt_count && !r->status; i++) {
         json_t *item = is_list ? json_array_get(value, i) : value;
         if (json_is_string(item))
-            q->prompts[i].text = keep_text(q, item, r);
+            take_text(q, &q->prompts[i], item, s, r);
         else if (json_array_size(item))
             query_prompt_add_tokens(&q->prompts[i], item, "prompt", s, r);
         else

@@ -149,6 +149,18 @@ def test_completion_has_llama_servers_shape(server):
     assert events[-1]["stats"]["generated_tokens"] == 6
 
 
+def test_a_rendered_chat_sent_as_text_gets_no_second_bos(tmp_path):
+    model = tiny_models.write_model(tmp_path, chat_template="{{ bos_token }}" + tiny_models.CHAT_TEMPLATE)
+    tiny_models.edit_json(model / "tokenizer_config.json", bos_token="<|endoftext|>", add_bos_token=True)
+    with Server(model) as server:
+        text = server.ask("/apply-template", messages=HELLO)["prompt"]
+        chat = server.ask(CHAT, messages=HELLO, **SHORT)
+        for prompt in (text, text.removeprefix("<|endoftext|>"), [text[:-1], 10]):
+            result = server.ask("/completion", prompt=prompt, **SHORT)
+            assert result["tokens_evaluated"] == chat["usage"]["prompt_tokens"]
+            assert result["content"] == chat["choices"][0]["message"]["content"]
+
+
 def test_tokenize_and_detokenize(server):
     assert server.ask("/tokenize", content="a<|im_end|>")["tokens"] == [97, IM_END]
     assert IM_END not in server.ask("/tokenize", content="<|im_end|>", parse_special=False)["tokens"]
