@@ -34,6 +34,8 @@ static pl_status find_free_port(uint16_t *port, pl_error *error) {
 static _Noreturn void become_server(char **argv, pid_t parent, int log, int report) {
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    unsetenv("PACELINE_API_KEY"); /* the benchmark sends no key */
+    unsetenv("LLAMA_API_KEY");
     int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
     if (getppid() == parent && dup2(nothing, STDIN_FILENO) >= 0 && dup2(log, STDOUT_FILENO) >= 0 &&
         dup2(log, STDERR_FILENO) >= 0)

@@ -19,7 +19,8 @@ def write_recipes(path, *recipes):
 
 def run_bench(bench, model, *flags):
     outputs = "--json", bench.folder / "out.json", "--log-dir", bench.folder
-    return paceline("bench", "-m", model, "--prompt-reps", 1, "--decode-reps", 1, *outputs, *flags)
+    keys = {"PACELINE_API_KEY": "for the user's own server", "LLAMA_API_KEY": "likewise"}
+    return paceline("bench", "-m", model, "--prompt-reps", 1, "--decode-reps", 1, *outputs, *flags, env=keys)
 
 
 def test_two_identical_configurations_are_no_different(bench, model):
