@@ -72,6 +72,17 @@ pl_status file_join(const char *folder, const char *name, char out[PATH_MAX], pl
     return error_set(error, PL_ERR_IO, "the path of %s is too long", name);
 }
 
+pl_status file_make_folders(const char *path, pl_error *error) {
+    char part[PATH_MAX];
+    for (size_t end = 1; end <= strlen(path) && end < sizeof part; end++) {
+        if (path[end] && path[end] != '/') continue;
+        snprintf(part, sizeof part, "%.*s", (int)end, path);
+        if (!file_is_folder(part) && mkdir(part, 0777) != 0 && errno != EEXIST)
+            return error_set(error, PL_ERR_IO, "cannot make the folder %s: %s", part, strerror(errno));
+    }
+    return file_is_folder(path) ? PL_OK : error_set(error, PL_ERR_IO, "'%s' is not a folder", path);
+}
+
 bool file_exists(const char *path) {
     return access(path, F_OK) == 0;
 }

@@ -1,4 +1,4 @@
-/* Reading files. Every error names the path. */
+/* Files and folders. Every error names the path. */
 #pragma once
 
 #include <limits.h>
@@ -25,6 +25,9 @@ pl_status file_read_all(const char *path, size_t limit, buf *out, pl_error *erro
 
 /* Writes FOLDER/NAME. */
 pl_status file_join(const char *folder, const char *name, char out[PATH_MAX], pl_error *error);
+
+/* Makes a folder and those above it, where they are missing. */
+pl_status file_make_folders(const char *path, pl_error *error);
 
 bool file_exists(const char *path);
 bool file_is_folder(const char *path);

@@ -18,7 +18,7 @@ enum { MAX_FILE_BYTES = 16 << 20 };
 static const char *read_text(buf *text, const char *folder, const char *name) {
     char path[PATH_MAX];
     buf_truncate(text, 0);
-    if (snprintf(path, sizeof path, "%s/%s", folder ? folder : "", name) >= (int)sizeof path ||
+    if (file_join(folder ? folder : "", name, path, NULL) != PL_OK ||
         file_read_all(path, MAX_FILE_BYTES, text, NULL) != PL_OK)
         buf_truncate(text, 0);
     return buf_text(text);

@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -26,17 +25,6 @@ static pl_status take_lock(const char *path, const notice_sink *notices, int *fd
         TRY(interrupt_check(error));
     }
     return PL_OK;
-}
-
-static pl_status make_folders(const char *path, pl_error *error) {
-    char part[PATH_MAX];
-    for (size_t end = 1; end <= strlen(path) && end < sizeof part; end++) {
-        if (path[end] && path[end] != '/') continue;
-        snprintf(part, sizeof part, "%.*s", (int)end, path);
-        if (mkdir(part, 0777) != 0 && errno != EEXIST)
-            return error_set(error, PL_ERR_IO, "cannot make the folder %s: %s", part, strerror(errno));
-    }
-    return file_is_folder(path) ? PL_OK : error_set(error, PL_ERR_IO, "--log-dir '%s' is not a folder", path);
 }
 
 static void read_through(const char *path) {
@@ -105,7 +93,7 @@ pl_status bench_run(bench_results *results, const bench_observer *observer, pl_e
     const bench_plan *plan = results->plan;
     int lock = -1;
     results->runs = json_array();
-    pl_status status = make_folders(plan->log_dir, &results->outcome);
+    pl_status status = file_make_folders(plan->log_dir, &results->outcome);
     if (status == PL_OK && plan->lock_path)
         status = take_lock(plan->lock_path, &observer->notices, &lock, &results->outcome);
     results->started = time(NULL);

@@ -151,11 +151,7 @@ static pl_status check_outputs(const bench_command *b, pl_error *error) {
 
 /* Frees `text`. */
 static pl_status save(const char *path, buf *text, pl_error *error) {
-    whole_file out = {0};
-    pl_status status = text->failed ? error_no_memory(error) : whole_file_create(&out, path, text->length, error);
-    if (status == PL_OK) status = whole_file_write(&out, text->data, text->length, error);
-    if (status == PL_OK) status = whole_file_commit(&out, error);
-    whole_file_close(&out);
+    pl_status status = text->failed ? error_no_memory(error) : whole_file_save(path, text->data, text->length, error);
     buf_free(text);
     return status;
 }

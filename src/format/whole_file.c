@@ -73,3 +73,12 @@ void whole_file_close(whole_file *f) {
     mem_free(f->partial_path);
     *f = (whole_file){0};
 }
+
+pl_status whole_file_save(const char *path, const void *data, size_t length, pl_error *error) {
+    whole_file f = {0};
+    pl_status status = whole_file_create(&f, path, length, error);
+    if (status == PL_OK) status = whole_file_write(&f, data, length, error);
+    if (status == PL_OK) status = whole_file_commit(&f, error);
+    whole_file_close(&f);
+    return status;
+}

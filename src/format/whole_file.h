@@ -19,3 +19,6 @@ pl_status whole_file_commit(whole_file *f, pl_error *error);
 
 /* Discards what was not committed. */
 void whole_file_close(whole_file *f);
+
+/* All four steps, for a file that is in memory. */
+pl_status whole_file_save(const char *path, const void *data, size_t length, pl_error *error);

@@ -3,10 +3,9 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/file.h"
+#include "format/whole_file.h"
 
 static cache_path repo_folder(const revision *r, const char *under) {
     cache_path path;
@@ -65,27 +64,18 @@ pl_status cache_cannot_write(const char *path, pl_error *error) {
     return error_set(error, PL_ERR_IO, "%s (HF_HOME moves the cache): cannot write %s", strerror(errno), path);
 }
 
+static pl_status with_remedy(pl_status status, pl_error *error) {
+    if (status == PL_ERR_IO) error_prefix(error, "HF_HOME moves the cache");
+    return status;
+}
+
 pl_status cache_make_parents(const char *path, pl_error *error) {
     cache_path folder;
-    snprintf(folder.text, sizeof folder.text, "%s", path);
-    for (char *slash = folder.text; (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        if (!file_is_folder(folder.text) && mkdir(folder.text, 0777) != 0 && errno != EEXIST)
-            return cache_cannot_write(folder.text, error);
-        *slash = '/';
-    }
-    return PL_OK;
+    snprintf(folder.text, sizeof folder.text, "%.*s", (int)(strrchr(path, '/') - path), path);
+    return with_remedy(file_make_folders(folder.text, error), error);
 }
 
 pl_status cache_write_file(const char *path, const char *text, pl_error *error) {
     TRY(cache_make_parents(path, error));
-    char temporary[PATH_MAX + 32];
-    snprintf(temporary, sizeof temporary, "%s.%ld.tmp", path, (long)getpid());
-    FILE *out = fopen(temporary, "we");
-    if (!out) return cache_cannot_write(path, error);
-    bool written = fputs(text, out) >= 0;
-    if (fclose(out) == 0 && written && rename(temporary, path) == 0) return PL_OK;
-    pl_status status = cache_cannot_write(path, error);
-    unlink(temporary);
-    return status;
+    return with_remedy(whole_file_save(path, text, strlen(text), error), error);
 }
