@@ -5,24 +5,7 @@
 #include <string.h>
 
 #include "base/mem.h"
-
-static pl_status refuse_lfs_pointer(const file *f, pl_error *error) {
-    static const char signature[] = "version https://git-lfs";
-    char start[sizeof signature - 1];
-    if (f->size < sizeof start || f->size > 1024) return PL_OK;
-    TRY(file_read_at(f, 0, start, sizeof start, error));
-    if (memcmp(start, signature, sizeof start) != 0) return PL_OK;
-    return error_set(error, PL_ERR_FORMAT, "%s is a Git LFS pointer, not the file itself; run `git lfs pull` beside it",
-                     f->path);
-}
-
-pl_status refuse_lfs_pointer_at(const char *path, pl_error *error) {
-    file f;
-    TRY(file_open(path, &f, error));
-    pl_status status = refuse_lfs_pointer(&f, error);
-    file_close(&f);
-    return status;
-}
+#include "format/folder.h"
 
 pl_status tensor_table_open_file(tensor_table *table, const char *path, const file **out, pl_error *error) {
     if (!mem_reserve(&table->files, &table->file_capacity, table->file_count + 1, sizeof *table->files))

@@ -41,6 +41,3 @@ bool stored_tensor_measure(stored_tensor *tensor);
 
 /* An error unless `bytes` from `offset` lie within the file. */
 pl_status stored_tensor_check_extent(const stored_tensor *tensor, pl_error *error);
-
-/* An error that names the remedy if the file is a Git LFS pointer. */
-pl_status refuse_lfs_pointer_at(const char *path, pl_error *error);

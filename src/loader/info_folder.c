@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "format/folder.h"
 #include "loader/info.h"
 #include "loader/members.h"
 

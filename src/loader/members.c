@@ -4,8 +4,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "format/stored_tensor.h"
-
 pl_status member_count(const json_t *object, const char *key, uint32_t max, uint32_t *out, pl_error *error) {
     const json_t *member = json_read_member(object, key);
     if (!member) return PL_OK;
@@ -45,17 +43,4 @@ pl_status member_text(const json_t *object, const char *key, const char **out, p
     if (!json_is_string(member)) return error_set(error, PL_ERR_FORMAT, "%s must be a string", key);
     *out = json_string_value(member);
     return PL_OK;
-}
-
-pl_status folder_read_json(const char *folder, const char *name, json_t **out, pl_error *error) {
-    char path[PATH_MAX];
-    *out = NULL;
-    TRY(file_join(folder, name, path, error));
-    if (!file_exists(path)) return PL_OK;
-    TRY(refuse_lfs_pointer_at(path, error));
-    TRY(json_read_file(path, out, error));
-    if (json_is_object(*out)) return PL_OK;
-    json_decref(*out);
-    *out = NULL;
-    return error_set(error, PL_ERR_FORMAT, "%s does not hold a JSON object", path);
 }

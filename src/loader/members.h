@@ -9,6 +9,3 @@ pl_status member_float(const json_t *object, const char *key, float *out, pl_err
 pl_status member_positive(const json_t *object, const char *key, float *out, pl_error *error);
 pl_status member_bool(const json_t *object, const char *key, bool *out, pl_error *error);
 pl_status member_text(const json_t *object, const char *key, const char **out, pl_error *error);
-
-/* Reads an object from a file in a folder. *out is NULL if there is no such file. */
-pl_status folder_read_json(const char *folder, const char *name, json_t **out, pl_error *error);

@@ -1,8 +1,8 @@
 #include <inttypes.h>
 
 #include "base/mem.h"
+#include "format/folder.h"
 #include "format/safetensors.h"
-#include "loader/members.h"
 #include "loader/source_parts.h"
 
 static pl_status bind_tensors(model_source *source, const char *path, pl_error *error) {

@@ -3,30 +3,21 @@
 
 #include "base/file.h"
 #include "base/mem.h"
+#include "format/folder.h"
 #include "tokenizer/internal.h"
 #include "tokenizer/json_tables.h"
 
 #define MAX_FILE_BYTES ((size_t)512 << 20)
-#define LFS_POINTER "version https://git-lfs"
 
 /* The files around tokenizer.json; NULL for one that is absent. */
 typedef struct {
     json_t *tokenizer_config, *special_tokens, *model_config;
 } side_files;
 
-static pl_status read_side_file(const char *folder, const char *name, json_t **out, pl_error *error) {
-    buf path = {0};
-    buf_printf(&path, "%s/%s", folder, name);
-    pl_status status = path.failed ? error_no_memory(error) : PL_OK;
-    if (status == PL_OK && file_exists(path.data)) status = json_read_file(path.data, out, error);
-    buf_free(&path);
-    return status;
-}
-
 static pl_status read_side_files(const char *folder, side_files *side, pl_error *error) {
-    TRY(read_side_file(folder, "tokenizer_config.json", &side->tokenizer_config, error));
-    TRY(read_side_file(folder, "special_tokens_map.json", &side->special_tokens, error));
-    return read_side_file(folder, "config.json", &side->model_config, error);
+    TRY(folder_read_json(folder, "tokenizer_config.json", &side->tokenizer_config, error));
+    TRY(folder_read_json(folder, "special_tokens_map.json", &side->special_tokens, error));
+    return folder_read_json(folder, "config.json", &side->model_config, error);
 }
 
 /* The token that the tokenizer's files call `name`, or else the one whose id config.json gives as `id_name`. */
@@ -85,8 +76,6 @@ static pl_status build(tokenizer *t, json_t *root, const json_tables *tables, co
 }
 
 static pl_status parse(tokenizer *t, const buf *text, const side_files *side, pl_error *error) {
-    if (strncmp(buf_text(text), LFS_POINTER, strlen(LFS_POINTER)) == 0)
-        return error_set(error, PL_ERR_FORMAT, "this is a Git LFS pointer; run `git lfs pull` to fetch the file");
     json_tables tables;
     buf rest = {0};
     json_t *root = NULL;
@@ -101,10 +90,13 @@ static pl_status parse(tokenizer *t, const buf *text, const side_files *side, pl
     return status;
 }
 
-static pl_status load(tokenizer *t, const char *path, const side_files *side, pl_error *error) {
+static pl_status load(tokenizer *t, const char *folder, const side_files *side, pl_error *error) {
+    char path[PATH_MAX];
+    TRY(file_join(folder, "tokenizer.json", path, error));
     if (!file_exists(path))
         return error_set(error, PL_ERR_IO, "%s is missing; transformers writes it with the tokenizer's save_pretrained",
                          path);
+    TRY(refuse_lfs_pointer_at(path, error));
     buf text = {0};
     pl_status status = file_read_all(path, MAX_FILE_BYTES, &text, error);
     if (status == PL_OK) {
@@ -118,11 +110,8 @@ static pl_status load(tokenizer *t, const char *path, const side_files *side, pl
 pl_status tokenizer_from_folder(const char *folder, tokenizer **out, pl_error *error) {
     TRY(tokenizer_create(out, error));
     side_files side = {0};
-    buf path = {0};
-    buf_printf(&path, "%s/tokenizer.json", folder);
-    pl_status status = path.failed ? error_no_memory(error) : read_side_files(folder, &side, error);
-    if (status == PL_OK) status = load(*out, path.data, &side, error);
-    buf_free(&path);
+    pl_status status = read_side_files(folder, &side, error);
+    if (status == PL_OK) status = load(*out, folder, &side, error);
     json_decref(side.tokenizer_config);
     json_decref(side.special_tokens);
     json_decref(side.model_config);

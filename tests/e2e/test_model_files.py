@@ -236,6 +236,12 @@ def test_a_pointer_or_a_cut_file_in_a_folder(folder, name):
     assert_refused(folder, name)
 
 
+@pytest.mark.parametrize("name", ["tokenizer_config.json", "special_tokens_map.json"])
+def test_a_pointer_beside_the_tokenizer_is_named(tmp_path, name):
+    (write_model(tmp_path) / name).write_text(LFS_POINTER)
+    assert_refused(tmp_path, name, "git lfs pull")
+
+
 def test_pickled_weights_say_what_to_do(folder):
     (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
     assert_refused(folder, "pytorch_model.bin", "save_pretrained")

@@ -1,0 +1,34 @@
+#include "format/folder.h"
+
+#include <string.h>
+
+pl_status refuse_lfs_pointer(const file *f, pl_error *error) {
+    static const char signature[] = "version https://git-lfs";
+    char start[sizeof signature - 1];
+    if (f->size < sizeof start || f->size > 1024) return PL_OK;
+    TRY(file_read_at(f, 0, start, sizeof start, error));
+    if (memcmp(start, signature, sizeof start) != 0) return PL_OK;
+    return error_set(error, PL_ERR_FORMAT, "%s is a Git LFS pointer, not the file itself; run `git lfs pull` beside it",
+                     f->path);
+}
+
+pl_status refuse_lfs_pointer_at(const char *path, pl_error *error) {
+    file f;
+    TRY(file_open(path, &f, error));
+    pl_status status = refuse_lfs_pointer(&f, error);
+    file_close(&f);
+    return status;
+}
+
+pl_status folder_read_json(const char *folder, const char *name, json_t **out, pl_error *error) {
+    char path[PATH_MAX];
+    *out = NULL;
+    TRY(file_join(folder, name, path, error));
+    if (!file_exists(path)) return PL_OK;
+    TRY(refuse_lfs_pointer_at(path, error));
+    TRY(json_read_file(path, out, error));
+    if (json_is_object(*out)) return PL_OK;
+    json_decref(*out);
+    *out = NULL;
+    return error_set(error, PL_ERR_FORMAT, "%s does not hold a JSON object", path);
+}

@@ -1,0 +1,12 @@
+/* The files of a model's folder, any of which a clone may have left as a Git LFS pointer. */
+#pragma once
+
+#include "base/file.h"
+#include "base/json.h"
+
+/* An error that names the remedy if the file is such a pointer. */
+pl_status refuse_lfs_pointer(const file *f, pl_error *error);
+pl_status refuse_lfs_pointer_at(const char *path, pl_error *error);
+
+/* Reads an object from a file in a folder. *out is NULL if there is no such file. */
+pl_status folder_read_json(const char *folder, const char *name, json_t **out, pl_error *error);
