@@ -173,3 +173,12 @@ void json_write_float(buf *out, float value) {
     }
     buf_puts(out, digits);
 }
+
+static int append_dumped(const char *text, size_t length, void *out) {
+    buf_append(out, text, length);
+    return 0;
+}
+
+void json_write_value(buf *out, const json_t *value) {
+    if (json_dump_callback(value, append_dumped, out, JSON_COMPACT | JSON_ENCODE_ANY) != 0) out->failed = true;
+}

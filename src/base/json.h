@@ -25,3 +25,6 @@ void json_write_string(buf *out, const char *text, size_t length);
 
 /* Appends the shortest number that reads back as the same float, or null if it is not finite. */
 void json_write_float(buf *out, float value);
+
+/* Appends any value, with no whitespace. */
+void json_write_value(buf *out, const json_t *value);

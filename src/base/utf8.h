@@ -19,3 +19,13 @@ size_t utf8_valid_prefix(const char *text, size_t length);
 static inline bool utf8_is_valid(const char *text, size_t length) {
     return utf8_valid_prefix(text, length) == length;
 }
+
+static inline bool utf8_is_continuation(char byte) {
+    return (byte & 0xC0) == 0x80;
+}
+
+static inline size_t utf8_count_characters(const char *text, size_t length) {
+    size_t count = 0;
+    for (size_t at = 0; at < length; at++) count += !utf8_is_continuation(text[at]);
+    return count;
+}

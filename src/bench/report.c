@@ -6,6 +6,7 @@
 
 #include "base/host.h"
 #include "base/mem.h"
+#include "base/utf8.h"
 
 #define WIDE_INTERVAL 1.2 /* its upper end over its lower */
 
@@ -69,9 +70,7 @@ static void fill_line(const bench_results *results, const bench_row *row, size_t
 }
 
 static size_t width_of(const buf *field) {
-    size_t width = 0;
-    for (size_t i = 0; i < field->length; i++) width += (field->data[i] & 0xC0) != 0x80;
-    return width;
+    return utf8_count_characters(field->data, field->length);
 }
 
 static void write_rule(const size_t *widths, size_t shown, buf *out) {

@@ -88,11 +88,6 @@ static void write_message(buf *out, const char *role, const char *text, size_t l
     buf_puts(out, "},");
 }
 
-static int append_json(const char *text, size_t length, void *out) {
-    buf_append(out, text, length);
-    return 0;
-}
-
 static void write_chat(buf *out, const conversation *c, const char *text, size_t length) {
     buf_puts(out, "{\"messages\":[");
     if (c->system) write_message(out, "system", c->system, strlen(c->system));
@@ -102,7 +97,7 @@ static void write_chat(buf *out, const conversation *c, const char *text, size_t
     buf_putc(out, ']');
     if (c->sampling->template_kwargs) {
         buf_puts(out, ",\"chat_template_kwargs\":");
-        if (json_dump_callback(c->sampling->template_kwargs, append_json, out, 0) != 0) out->failed = true;
+        json_write_value(out, c->sampling->template_kwargs);
     }
     buf_putc(out, '}');
 }

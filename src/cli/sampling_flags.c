@@ -3,10 +3,9 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 
-#include "base/clock.h"
 #include "base/mem.h"
+#include "base/random.h"
 
 #define FIELD(name) offsetof(sampling_flags, request.name)
 #define KWARGS offsetof(sampling_flags, template_kwargs)
@@ -116,8 +115,7 @@ flag_group sampling_flag_group(sampling_flags *flags) {
 
 pl_request_options sampling_request(const sampling_flags *flags) {
     pl_request_options request = flags->request;
-    if (!flags->fixed_seed && getrandom(&request.seed, sizeof request.seed, 0) != sizeof request.seed)
-        request.seed = (uint64_t)clock_now_ns();
+    if (!flags->fixed_seed) request.seed = random_bits();
     return request;
 }
 

@@ -85,7 +85,7 @@ void gguf_put_u32(gguf_writer *writer, const char *key, uint32_t value);
 void gguf_put_i32(gguf_writer *writer, const char *key, int32_t value);
 void gguf_put_float(gguf_writer *writer, const char *key, float value);
 void gguf_put_bool(gguf_writer *writer, const char *key, bool value);
-void gguf_put_string(gguf_writer *writer, const char *key, const char *text, size_t length);
+void gguf_put_text(gguf_writer *writer, const char *key, const char *text); /* NULL puts nothing */
 void gguf_put_strings(gguf_writer *writer, const char *key, const pl_string *strings, size_t count);
 void gguf_put_array(gguf_writer *writer, const char *key, gguf_type type, const void *numbers, size_t count);
 void gguf_put_value(gguf_writer *writer, const gguf_value *value);

@@ -102,8 +102,8 @@ void gguf_put_bool(gguf_writer *writer, const char *key, bool value) {
     put_scalar(writer, key, GGUF_BOOL, &(uint8_t){value});
 }
 
-void gguf_put_string(gguf_writer *writer, const char *key, const char *text, size_t length) {
-    append_string(start_entry(writer, text_of(key), GGUF_STRING, false, 1), (pl_string){text, length});
+void gguf_put_text(gguf_writer *writer, const char *key, const char *text) {
+    if (text) append_string(start_entry(writer, text_of(key), GGUF_STRING, false, 1), text_of(text));
 }
 
 void gguf_put_strings(gguf_writer *writer, const char *key, const pl_string *strings, size_t count) {

@@ -5,10 +5,6 @@
 
 #include "base/utf8.h"
 
-static bool continues_char(char byte) {
-    return (byte & 0xC0) == 0x80;
-}
-
 uint32_t span_next(span s, size_t *at) {
     uint32_t code = (unsigned char)s.data[*at];
     int width = code < 0x80 ? 1 : utf8_decode(s.data + *at, s.length - *at, &code);
@@ -18,21 +14,19 @@ uint32_t span_next(span s, size_t *at) {
 
 uint32_t span_previous(span s, size_t *at) {
     --*at;
-    while (*at && continues_char(s.data[*at])) --*at;
+    while (*at && utf8_is_continuation(s.data[*at])) --*at;
     size_t start = *at;
     return span_next(s, &start);
 }
 
 size_t span_count_chars(vm *m, span s) {
     vm_spend(m, 1 + s.length / 16);
-    size_t count = 0;
-    for (size_t at = 0; at < s.length; at++) count += !continues_char(s.data[at]);
-    return count;
+    return utf8_count_characters(s.data, s.length);
 }
 
 size_t span_char_offset(vm *m, span s, size_t index) {
     size_t at = 0;
-    while (at < s.length && (continues_char(s.data[at]) || index--)) at++;
+    while (at < s.length && (utf8_is_continuation(s.data[at]) || index--)) at++;
     vm_spend(m, 1 + at / 16);
     return at;
 }

@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "base/mem.h"
+#include "base/text.h"
 
 static const char *const gguf_names[ROLE_COUNT] = {
     [ROLE_TOKEN_EMBEDDING] = "token_embd",
@@ -133,7 +133,7 @@ static pl_status find(pl_string wanted, bool by_model_type, const architecture *
     for (size_t i = 0, used = 0; i < COUNT_OF(architectures) && used < sizeof known; i++) {
         *out = &architectures[i];
         const char *name = by_model_type ? (*out)->model_type : (*out)->name;
-        if (strlen(name) == wanted.length && memcmp(name, wanted.data, wanted.length) == 0) return PL_OK;
+        if (text_is(wanted, name)) return PL_OK;
         used += (size_t)snprintf(known + used, sizeof known - used, "%s%s", i ? ", " : "", (*out)->model_type);
     }
     return error_set(error, PL_ERR_UNSUPPORTED, "the architecture %.*s is not supported; these are: %s",

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/text.h"
 #include "loader/source_parts.h"
 
 enum { CHUNK_BYTES = 2 << 20 };
@@ -17,7 +18,7 @@ typedef struct {
 } exporter;
 
 static bool key_starts_with(const gguf_value *value, const char *prefix) {
-    return value->key.length >= strlen(prefix) && memcmp(value->key.data, prefix, strlen(prefix)) == 0;
+    return text_starts_with(value->key, (pl_string){prefix, strlen(prefix)});
 }
 
 static void copy_metadata(const exporter *e) {

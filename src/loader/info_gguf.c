@@ -78,14 +78,10 @@ pl_status info_from_gguf(const info_reader *r, const gguf_file *gguf) {
     return read_sampling(r, gguf);
 }
 
-static void put_text(gguf_writer *writer, const char *key, const char *text) {
-    if (text) gguf_put_string(writer, key, text, strlen(text));
-}
-
 void info_to_gguf(const model_info *info, gguf_writer *writer) {
-    put_text(writer, "general.name", info->name);
-    put_text(writer, TEMPLATE_KEY, info->chat_template);
-    put_text(writer, TOOL_TEMPLATE_KEY, info->tool_chat_template);
+    gguf_put_text(writer, "general.name", info->name);
+    gguf_put_text(writer, TEMPLATE_KEY, info->chat_template);
+    gguf_put_text(writer, TOOL_TEMPLATE_KEY, info->tool_chat_template);
     if (info->tool_chat_template)
         gguf_put_strings(writer, "tokenizer.chat_templates", &(pl_string){"tool_use", strlen("tool_use")}, 1);
 

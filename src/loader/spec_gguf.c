@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/text.h"
 #include "loader/spec.h"
 
 typedef struct {
@@ -110,8 +111,7 @@ static pl_status read_rope_kind(const reader *r) {
     TRY(gguf_get_string(r->gguf, key_of(r->spec, "rope.scaling.type").text, &name, r->error));
     for (size_t kind = 0; kind < COUNT_OF(rope_kinds); kind++) {
         r->spec->rope.kind = (rope_kind)kind;
-        if (strlen(rope_kinds[kind]) == name.length && memcmp(rope_kinds[kind], name.data, name.length) == 0)
-            return PL_OK;
+        if (text_is(name, rope_kinds[kind])) return PL_OK;
     }
     return in_file(r, error_set(r->error, PL_ERR_UNSUPPORTED, "the rope type %.*s is not supported",
                                 (int)MIN(name.length, 64), name.data));
@@ -204,8 +204,7 @@ static void write_rope(const model_spec *spec, gguf_writer *writer) {
     gguf_put_float(writer, key_of(spec, "rope.freq_base").text, rope->base);
     if (rope->gain != 1) gguf_put_float(writer, key_of(spec, "rope.scaling.attn_factor").text, rope->gain);
     if (rope->kind == ROPE_PLAIN) return;
-    const char *kind = rope_kinds[rope->kind];
-    gguf_put_string(writer, key_of(spec, "rope.scaling.type").text, kind, strlen(kind));
+    gguf_put_text(writer, key_of(spec, "rope.scaling.type").text, rope_kinds[rope->kind]);
     gguf_put_float(writer, key_of(spec, "rope.scaling.factor").text, rope->factor);
     if (rope->kind == ROPE_YARN)
         gguf_put_u32(writer, key_of(spec, "rope.scaling.original_context_length").text, rope->original_context);
@@ -213,7 +212,7 @@ static void write_rope(const model_spec *spec, gguf_writer *writer) {
 
 void spec_to_gguf(const model_spec *spec, gguf_writer *writer) {
     const model_config *config = &spec->config;
-    gguf_put_string(writer, "general.architecture", spec->arch->name, strlen(spec->arch->name));
+    gguf_put_text(writer, "general.architecture", spec->arch->name);
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
         gguf_put_u32(writer, key_of(spec, sizes[i].name).text,
                      *(const uint32_t *)((const char *)config + sizes[i].offset));

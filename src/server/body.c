@@ -1,9 +1,9 @@
 #include "server/body.h"
 
 #include <malloc.h>
-#include <string.h>
 
 #include "base/mem.h"
+#include "base/text.h"
 
 enum {
     COPY_STEP = 4 << 20,
@@ -15,10 +15,6 @@ typedef struct {
     long depth;
     size_t prompt_bytes; /* at least this many in the messages, or in the longest prompt */
 } body_size;
-
-static bool is(pl_string text, const char *word) {
-    return text.length == strlen(word) && memcmp(text.data, word, text.length) == 0;
-}
 
 /* Moves `*at` from the opening quote to the closing one. Returns the fewest bytes that the string can stand for. */
 static size_t skip_string(const char *text, size_t length, size_t *at) {
@@ -40,9 +36,9 @@ static body_size measure(const char *text, size_t length, const service *s) {
         if (c == '"') {
             size_t start = at + 1, bytes = skip_string(text, length, &at);
             string = (pl_string){text + start, at - start};
-            if (is(top_key, "prompt") && (size.depth > 1 || before == ':'))
+            if (text_is(top_key, "prompt") && (size.depth > 1 || before == ':'))
                 size.prompt_bytes = MAX(size.prompt_bytes, bytes);
-            if (is(top_key, "messages") && before == ':' && (is(key, "content") || is(key, "text")))
+            if (text_is(top_key, "messages") && before == ':' && (text_is(key, "content") || text_is(key, "text")))
                 size.prompt_bytes += bytes;
         } else if (c == ':') {
             key = string;

@@ -58,14 +58,8 @@ static void write_top(buf *out, const pl_engine *engine, const pl_event *event) 
     buf_putc(out, '}');
 }
 
-static size_t count_characters(const char *text, size_t length) {
-    size_t count = 0;
-    for (size_t i = 0; i < length; i++) count += (text[i] & 0xC0) != 0x80;
-    return count;
-}
-
 static void skip_prompt(reply_choice *c, size_t bytes) {
-    c->position.characters += count_characters(c->prompt->text.data + c->position.prompt_bytes, bytes);
+    c->position.characters += utf8_count_characters(c->prompt->text.data + c->position.prompt_bytes, bytes);
     c->position.prompt_bytes += bytes;
 }
 
@@ -88,7 +82,7 @@ static size_t next_offset(reply_choice *c, const pl_event *event, pl_string toke
     if (in_prompt)
         skip_prompt(c, width_in_prompt(c, token));
     else
-        c->position.characters += count_characters(token.data, token.length);
+        c->position.characters += utf8_count_characters(token.data, token.length);
     return offset;
 }
 

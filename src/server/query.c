@@ -6,7 +6,8 @@
 #include <string.h>
 
 #include "base/mem.h"
-#include "server/random.h"
+#include "base/random.h"
+#include "base/text.h"
 
 enum { MAX_MIXED_TEXT_BYTES = 4 << 20 };
 
@@ -182,9 +183,9 @@ static void append_tokens(query_prompt *prompt, size_t *capacity, const pl_token
 }
 
 static bool starts_with_bos(pl_string text, const service *s) {
-    size_t length;
-    const char *bos = pl_token_bytes(s->engine, s->info->bos_token, &length);
-    return length && length <= text.length && memcmp(text.data, bos, length) == 0;
+    pl_string bos;
+    bos.data = pl_token_bytes(s->engine, s->info->bos_token, &bos.length);
+    return bos.length && text_starts_with(text, bos);
 }
 
 static void append_text(query_prompt *prompt, size_t *capacity, pl_string text, const service *s, refusal *r) {
@@ -246,15 +247,10 @@ void query_read_prompts(query *q, const fields *f, const service *s) {
     }
 }
 
-static int append_dump(const char *text, size_t length, void *out) {
-    buf_append(out, text, length);
-    return 0;
-}
-
 static void write_member(buf *out, const char *name, const json_t *value) {
     if (!value) return;
     buf_printf(out, "%s\"%s\":", out->length > 1 ? "," : "", name);
-    if (json_dump_callback(value, append_dump, out, JSON_COMPACT | JSON_ENCODE_ANY) != 0) out->failed = true;
+    json_write_value(out, value);
 }
 
 /* The server's, then reasoning_effort, then the request's own. The result is the caller's. */

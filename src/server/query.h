@@ -26,6 +26,9 @@ typedef struct {
     json_t *kept; /* the strings in use, so that the rest of the body can be freed */
 } query;
 
+/* The seeds that the server picks fit a double, so that a JavaScript client can send one back. */
+enum { SEED_SPARE_BITS = 64 - 53 };
+
 enum { QUERY_MAX_TOP_LOGPROBS = 100 };
 
 /* Starts a zeroed query with the fields that every dialect shares: sampling, stops, limits and the cache's. */

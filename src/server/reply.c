@@ -4,14 +4,13 @@
 #include <stdio.h>
 
 #include "base/mem.h"
-#include "server/random.h"
+#include "base/mix.h"
+#include "base/random.h"
 
 /* The first choice uses the seed itself, so that it equals the same request with n = 1. The others scramble it, so
  * that they do not repeat the first choice of a neighbouring seed. */
 static uint64_t seed_of_choice(uint64_t seed, size_t sibling) {
-    if (sibling == 0) return seed;
-    uint64_t mixed = (seed + sibling * 0x9E3779B97F4A7C15u) * 0xD6E8FEB86659FD93u;
-    return (mixed ^ mixed >> 32) >> SEED_SPARE_BITS;
+    return sibling ? mix_bits(mix_bits(seed) + sibling) >> SEED_SPARE_BITS : seed;
 }
 
 static void submit_choice(reply *r, size_t index, refusal *why) {

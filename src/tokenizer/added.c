@@ -58,7 +58,7 @@ static const added_token *longest_at(const added_search *search, size_t start, s
 
 static size_t previous_char(segment text, size_t at) {
     do at--;
-    while (text_is_continuation(text.data[at]));
+    while (utf8_is_continuation(text.data[at]));
     return at;
 }
 

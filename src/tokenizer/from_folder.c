@@ -55,9 +55,9 @@ static pl_status append_late_tokens(json_t *root, const vocab *v, const json_t *
 }
 
 static pl_status keep_description(tokenizer *t, const json_t *root, pl_error *error) {
-    char *text = json_dumps(root, JSON_COMPACT);
-    t->description = text ? mem_strdup(text) : NULL;
-    free(text);
+    buf text = {0};
+    json_write_value(&text, root);
+    t->description = buf_take(&text);
     return t->description ? PL_OK : error_no_memory(error);
 }
 

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "base/buf.h"
+#include "base/text.h"
+#include "base/utf8.h"
 
 /* U+2581, which SentencePiece writes for a space. */
 #define SPACE_MARK "\xE2\x96\x81"
@@ -29,26 +31,14 @@ static inline pl_string text_of(const buf *b) {
     return (pl_string){buf_text(b), b->length};
 }
 
-static inline bool text_equals(pl_string a, pl_string b) {
-    return a.length == b.length && (!a.length || memcmp(a.data, b.data, a.length) == 0);
-}
-
-static inline bool text_is(pl_string text, const char *word) {
-    return text_equals(text, (pl_string){word, strlen(word)});
-}
-
 static inline bool text_starts_with_mark(const char *text, size_t length) {
     return length >= SPACE_MARK_LENGTH && memcmp(text, SPACE_MARK, SPACE_MARK_LENGTH) == 0;
-}
-
-static inline bool text_is_continuation(char byte) {
-    return (byte & 0xC0) == 0x80;
 }
 
 /* Where the character that starts at `at` ends. */
 static inline size_t text_next_char(const char *text, size_t length, size_t at) {
     do at++;
-    while (at < length && text_is_continuation(text[at]));
+    while (at < length && utf8_is_continuation(text[at]));
     return at;
 }
 

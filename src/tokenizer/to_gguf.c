@@ -86,10 +86,6 @@ static bool adds_space_prefix(const tokenizer *t) {
     return false;
 }
 
-static void put_text(gguf_writer *writer, const char *key, const char *text) {
-    if (text) gguf_put_string(writer, key, text, strlen(text));
-}
-
 static void put_id(gguf_writer *writer, const char *key, pl_token id) {
     if (id != TOKEN_NONE) gguf_put_u32(writer, key, (uint32_t)id);
 }
@@ -98,8 +94,8 @@ pl_status tokenizer_write_gguf(const tokenizer *t, uint32_t vocab_size, gguf_wri
     size_t count = MAX(vocab_size, t->vocab.size);
     const char *pre = "default";
     if (t->byte_level) TRY(preset_name_of(t, &pre, error));
-    put_text(writer, "tokenizer.ggml.model", t->byte_level ? "gpt2" : "llama");
-    put_text(writer, "tokenizer.ggml.pre", pre ? pre : UNNAMED_PRE);
+    gguf_put_text(writer, "tokenizer.ggml.model", t->byte_level ? "gpt2" : "llama");
+    gguf_put_text(writer, "tokenizer.ggml.pre", pre ? pre : UNNAMED_PRE);
     TRY(put_strings(&t->vocab, count, spell_token, "tokenizer.ggml.tokens", writer, error));
     TRY(put_kinds(t, count, writer, error));
     if (!t->scores) TRY(put_merges(&t->vocab, writer, error));
@@ -112,6 +108,6 @@ pl_status tokenizer_write_gguf(const tokenizer *t, uint32_t vocab_size, gguf_wri
     put_id(writer, "tokenizer.ggml.unknown_token_id", t->unknown);
     gguf_put_bool(writer, "tokenizer.ggml.add_bos_token", t->opening != TOKEN_NONE);
     gguf_put_bool(writer, "tokenizer.ggml.add_eos_token", t->closing != TOKEN_NONE && t->closing == t->eos);
-    put_text(writer, GGUF_DESCRIPTION_KEY, t->description);
+    gguf_put_text(writer, GGUF_DESCRIPTION_KEY, t->description);
     return PL_OK;
 }

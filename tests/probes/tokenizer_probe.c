@@ -71,7 +71,7 @@ static pl_status answer(const tokenizer *t, pl_error *error) {
 static pl_status write_gguf(const tokenizer *t, const char *path, uint32_t size, pl_error *error) {
     gguf_writer *writer;
     TRY(gguf_writer_create(&writer, error));
-    gguf_put_string(writer, "general.architecture", "llama", 5);
+    gguf_put_text(writer, "general.architecture", "llama");
     pl_status status = tokenizer_write_gguf(t, size, writer, error);
     if (status == PL_OK) status = gguf_writer_begin(writer, path, error);
     if (status == PL_OK) status = gguf_writer_finish(writer, error);

@@ -248,7 +248,7 @@ static void write_gguf(const tokenizer *t, bool with_description) {
     gguf_writer *writer;
     assert_ok(gguf_writer_create(&writer, &error), &error);
     assert_ok(tokenizer_write_gguf(t, SIZE + 2, writer, &error), &error);
-    if (!with_description) gguf_put_string(writer, "paceline.tokenizer.json", "", 0);
+    if (!with_description) gguf_put_text(writer, "paceline.tokenizer.json", "");
     assert_ok(gguf_writer_begin(writer, path_of("vocab.gguf"), &error), &error);
     assert_ok(gguf_writer_finish(writer, &error), &error);
     gguf_writer_destroy(writer);
