@@ -92,7 +92,7 @@ static const flag engine_table[] = {
      "--swa-full --slots --no-slots --props --no-webui --no-ui --no-mmproj -cmoe --cpu-moe --repack -nr --no-repack "
      "--perf --no-perf --no-op-offload --no-host --log-prefix --log-timestamps -dio --direct-io -ndio --no-direct-io "
      "--no-log-prefix --no-log-timestamps --log-disable -v --verbose --log-verbose --webui --ui --op-offload "
-     "--no-mmproj-auto --no-mmproj-offload --check-tensors --cache-prompt --cache-idle-slots --no-cache-idle-slots "
+     "--no-mmproj-auto --no-mmproj-offload --check-tensors --cache-idle-slots --no-cache-idle-slots "
      "-bs --backend-sampling --no-prefill-assistant",
      .set = flag_ignored},
     {"-ngl --gpu-layers --n-gpu-layers -b --batch-size -tb --threads-batch --threads-http -sm --split-mode -ts "

@@ -150,7 +150,7 @@ void query_read_common(query *q, const fields *f, const service *s) {
     read_stops(q, f);
     read_logit_bias(q, f, s);
     q->options.max_tokens = read_max_tokens(f, s->config);
-    q->options.cache_prompt = fields_bool(f, "cache_prompt", true);
+    q->options.cache_prompt = fields_bool(f, "cache_prompt", q->options.cache_prompt);
     json_t *salt = fields_get(f, "cache_salt", FIELD_STRING);
     if (salt) q->options.cache_salt = keep_text(q, salt, f->refusal);
 

@@ -422,3 +422,10 @@ def test_flags_set_the_defaults_of_requests(model, server):
 def test_llama_servers_variables_are_not_passed_over_in_silence(model):
     with Server(model, env={"LLAMA_ARG_CTX_SIZE": "64"}) as other:
         assert "not read, so give them as flags: LLAMA_ARG_CTX_SIZE\n" in other.log
+
+
+def test_no_cache_prompt_is_a_default_that_a_request_may_change(model):
+    with Server(model, "--no-cache-prompt") as other:
+        fields = [{}, {}, {"cache_prompt": True}, {"cache_prompt": True}]
+        replies = [other.ask(COMPLETIONS, prompt=[7] * 40, max_tokens=1, **field) for field in fields]
+    assert [reply["stats"]["cached_tokens"] for reply in replies] == [0, 0, 0, 39]
