@@ -4,6 +4,7 @@ import re
 
 import pytest
 import tiny_models
+from model_tools import convert
 from serving import CHAT, COMPLETIONS, HELLO, Server, at_once, write_scripted_model
 from tiny_models import END_THINK, IM_END, THINK, VOCAB_SIZE
 
@@ -159,6 +160,18 @@ def test_a_rendered_chat_sent_as_text_gets_no_second_bos(tmp_path):
             result = server.ask("/completion", prompt=prompt, **SHORT)
             assert result["tokens_evaluated"] == chat["usage"]["prompt_tokens"]
             assert result["content"] == chat["choices"][0]["message"]["content"]
+
+
+def test_the_rows_that_pad_a_vocabulary_have_no_text(tmp_path):
+    folder = tiny_models.write_model(tmp_path, "qwen3", vocab_size=VOCAB_SIZE + 15, tie_word_embeddings=True)
+    padding = VOCAB_SIZE + 14
+    for model in (folder, convert(folder, tmp_path / "model.gguf")):
+        with Server(model) as server:
+            result = server.ask("/completion", prompt="Hi", n_predict=2, n_probs=1, logit_bias=[[padding, 100]])
+            assert [(entry["id"], entry["token"]) for entry in result["completion_probabilities"]] == [
+                (padding, "")
+            ] * 2
+            assert result["content"] == server.ask("/detokenize", tokens=[padding])["content"] == ""
 
 
 def test_tokenize_and_detokenize(server):
