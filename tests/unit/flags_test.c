@@ -101,7 +101,7 @@ static void mistakes_are_named(void **state) {
         {{"--thraeds", "2"}, PL_ERR_INVALID, "unknown flag --thraeds; did you mean --threads?"},
         {{"--ctx=9"}, PL_ERR_INVALID, "did you mean --ctx-size?"},
         {{"-temp"}, PL_ERR_INVALID, "did you mean --temp?"},
-        {{"--top_k"}, PL_ERR_INVALID, "did you mean --top-k?"},
+        {{"--topk"}, PL_ERR_INVALID, "did you mean --top-k?"},
         {{"-m"}, PL_ERR_INVALID, "-m needs a value"},
         {{"--offline=no"}, PL_ERR_INVALID, "--offline takes no value"},
         {{"-c", "4k"}, PL_ERR_INVALID, "-c: '4k' is not a whole number"},
