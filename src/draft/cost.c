@@ -12,10 +12,13 @@ static const uint32_t segment_starts[COST_SEGMENTS + 1] = {0, 1, 2, 3, 4, 5, 6, 
 
 /* Spreads of a pass's log time: from pass to pass, and the drift that stays. Past OUTLIER spreads, a pass counts less.
  */
-static const double NOISE = 0.08, DRIFT = 0.03, OUTLIER = 2;
+static const double NOISE = 0.1, DRIFT = 0.03, OUTLIER = 2;
 
 /* Each pass moves the curve this far back to the typical one, so that no row stays priced out by a mistake. */
-static const double FORGETTING = 0.0005;
+static const double FORGETTING = 0.0002;
+
+/* And its uncertainty this far, so that it goes on learning. */
+static const double UNSETTLING = 0.00003;
 
 static const double LEAST_SHARE_OF_TYPICAL = 0.1;
 
@@ -32,14 +35,16 @@ static uint32_t segment_rows(uint32_t segment) {
     return segment_starts[segment + 1] - segment_starts[segment];
 }
 
-/* A machine is faster or slower in every segment at once, and has steps of its own in the short ones. */
+/* A machine differs in every segment at once, by a factor or by having no free rows at all, and has steps of its own in
+ * the short segments. */
 static double typical_covariance(const cost_curve *curve, uint32_t a, uint32_t b) {
-    double shared = square(0.4) * curve->typical[a] * curve->typical[b];
+    double shared = square(0.4) * curve->typical[a] * curve->typical[b] + square(0.12 * curve->dearest_row);
     return a == b ? shared + square(curve->typical[a] * (segment_rows(a) == 1 ? 0.7 : 0.25)) : shared;
 }
 
 static void start_curve(cost_curve *curve, uint32_t streams) {
     curve->started = true;
+    curve->dearest_row = 1 / typical_cost(streams);
     for (uint32_t i = 0; i < COST_SEGMENTS; i++) {
         double rise = typical_cost(streams + segment_starts[i + 1]) - typical_cost(streams + segment_starts[i]);
         curve->state[i] = curve->typical[i] = rise / segment_rows(i) / typical_cost(streams);
@@ -82,7 +87,7 @@ static void let_time_pass(cost_curve *curve) {
     for (uint32_t a = 0; a < COST_SEGMENTS; a++) {
         curve->state[a] += FORGETTING * (curve->typical[a] - curve->state[a]);
         for (uint32_t b = 0; b < COST_SEGMENTS; b++)
-            curve->covariance[a][b] += FORGETTING * (typical_covariance(curve, a, b) - curve->covariance[a][b]);
+            curve->covariance[a][b] += UNSETTLING * (typical_covariance(curve, a, b) - curve->covariance[a][b]);
     }
     curve->covariance[LEVEL][LEVEL] += square(DRIFT);
 }
@@ -101,7 +106,7 @@ static bool correct(cost_curve *curve, const double gradient[STATES], double sur
         variance += gradient[a] * pull[a];
     }
     double excess = fabs(surprise) / sqrt(variance) / OUTLIER;
-    if (excess > 1) variance *= square(excess);
+    if (excess > 1) variance *= excess;
     for (uint32_t a = 0; a < STATES; a++) {
         curve->state[a] += pull[a] * surprise / variance;
         if (a != LEVEL) curve->state[a] = MAX(curve->state[a], LEAST_SHARE_OF_TYPICAL * curve->typical[a]);

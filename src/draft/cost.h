@@ -12,7 +12,7 @@ enum { COST_MAX_EXTRA = 64, COST_SEGMENTS = 12, COST_STREAM_CLASSES = 10, COST_C
 
 typedef struct {
     bool started;
-    double typical[COST_SEGMENTS];
+    double typical[COST_SEGMENTS], dearest_row;
     double state[COST_SEGMENTS + 1]; /* each segment's cost a row, then the log of the plain time */
     double covariance[COST_SEGMENTS + 1][COST_SEGMENTS + 1];
 } cost_curve;
