@@ -68,7 +68,9 @@ include(cmake/library.cmake)
 if(PACELINE_TESTS)
   enable_testing()
   add_subdirectory(tests)
-  # Here so that the compiler's warnings and clang-tidy cover it.
-  add_executable(complete_example examples/complete.c)
-  target_link_libraries(complete_example PRIVATE paceline_shared)
+  # Here so that the compiler's warnings and clang-tidy cover them.
+  foreach(example complete own_drafter)
+    add_executable(${example}_example examples/${example}.c)
+    target_link_libraries(${example}_example PRIVATE paceline_shared)
+  endforeach()
 endif()

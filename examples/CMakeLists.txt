@@ -9,3 +9,6 @@ target_link_libraries(complete PRIVATE paceline::paceline)
 
 add_executable(complete_static complete.c)
 target_link_libraries(complete_static PRIVATE paceline::paceline_static)
+
+add_executable(own_drafter own_drafter.c)
+target_link_libraries(own_drafter PRIVATE paceline::paceline)

@@ -72,21 +72,29 @@ static void put_token(const provider *p, model_row *row, uint32_t position, pl_t
     row->tokens[position] = token;
 }
 
+sample_params sample_params_of_row(const pl_draft_row *row) {
+    return (sample_params){
+        .seed = row->seed,
+        .temperature = row->temperature,
+        .top_k = row->top_k,
+        .top_p = row->top_p,
+        .min_p = row->min_p,
+        .repeat_penalty = row->repeat_penalty,
+        .repeat_last_n = row->repeat_last_n,
+        .presence_penalty = row->presence_penalty,
+        .frequency_penalty = row->frequency_penalty,
+        .bias = row->logit_bias,
+        .bias_count = row->logit_bias_count,
+    };
+}
+
 static void copy_sampling(const provider *p, model_row *row, const pl_draft_row *from) {
     size_t count = 0;
     for (size_t i = 0; i < from->logit_bias_count; i++)
         if ((uint32_t)from->logit_bias[i].token < p->model->vocab_size) row->bias[count++] = from->logit_bias[i];
-    row->sampling = (sample_params){from->seed,
-                                    from->temperature,
-                                    from->top_k,
-                                    from->top_p,
-                                    from->min_p,
-                                    from->repeat_penalty,
-                                    from->repeat_last_n,
-                                    from->presence_penalty,
-                                    from->frequency_penalty,
-                                    row->bias,
-                                    count};
+    row->sampling = sample_params_of_row(from);
+    row->sampling.bias = row->bias;
+    row->sampling.bias_count = count;
 }
 
 static pl_status prepare_append(void *group, const pl_draft_row *from, void **prepared, pl_error *error) {

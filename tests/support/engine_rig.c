@@ -62,13 +62,16 @@ engine_rig *rig_create(rig_options options) {
         .max_waiting = given_or(options.max_waiting, 64),
         .ubatch_size = given_or(options.ubatch_size, 64),
         .op_timing = options.op_timing,
+        .speculation = options.speculation,
     };
-    rig->model = hash_model_create(TINY_VOCAB, given_or(options.pages, 200), config.max_running + config.ubatch_size,
-                                   config.max_running + 5);
+    rig->model = hash_model_create(TINY_VOCAB, given_or(options.pages, 200),
+                                   config.max_running + config.ubatch_size + options.proposal_rows,
+                                   config.max_running + 5 + options.proposal_rows);
     rig->model->before_pass = wait_at_gate;
     rig->model->user = rig;
     config.runner = &rig->model->base;
-    assert_ok(engine_create(&config, &rig->engine, &error), &error);
+    rig->config = config;
+    if (!options.without_thread) assert_ok(engine_create(&config, &rig->engine, &error), &error);
     return rig;
 }
 

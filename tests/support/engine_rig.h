@@ -10,10 +10,14 @@
 typedef struct {
     uint32_t pages, max_running, max_waiting, ubatch_size, threads;
     bool op_timing;
+    bool without_thread; /* leaves `engine` NULL, for a test that steps by itself */
+    uint32_t proposal_rows;
+    speculation_config speculation;
 } rig_options;
 
 typedef struct {
     engine_core *engine;
+    engine_config config;
     hash_model *model;
     tokenizer *tokenizer;
     pool *threads;

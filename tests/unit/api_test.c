@@ -5,6 +5,7 @@
 
 #include "base/buf.h"
 #include "base/mem.h"
+#include "draft/lookup/lookup.h"
 #include "support/reply.h"
 #include "support/test.h"
 #include "support/tiny_folder.h"
@@ -341,6 +342,68 @@ static void a_load_that_cannot_work_says_why(void **state) {
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
+static void drafting_options_are_checked(void **state) {
+    (void)state;
+    pl_engine *refused;
+    pl_drafter own, hollow = PL_DRAFTER_INIT;
+    const pl_drafter *list[] = {&hollow, &own, &own};
+    pl_engine_options options = usual_options();
+    options.draft = "sometimes";
+    assert_fails(pl_engine_create(&options, &refused, &error), &error, PL_ERR_INVALID, "auto, off, lookup or model");
+    options.draft = "model";
+    assert_fails(pl_engine_create(&options, &refused, &error), &error, PL_ERR_INVALID, "set draft_model");
+    options.drafters = list;
+    options.drafter_count = 3;
+    assert_fails(pl_engine_create(&options, &refused, &error), &error, PL_ERR_INVALID, "at most 2");
+    options.drafter_count = 1;
+    assert_fails(pl_engine_create(&options, &refused, &error), &error, PL_ERR_INVALID, "lacks name");
+    assert_ok(lookup_drafter_create(&own, &error), &error);
+    options.drafters = list + 1;
+    own.tap_layers = &(uint32_t){99};
+    own.tap_count = 1;
+    assert_fails(pl_engine_create(&options, &refused, &error), &error, PL_ERR_INVALID, "taps layer 99");
+    options.draft = NULL;
+    assert_fails(pl_engine_create(&options, &refused, &error), &error, PL_ERR_INVALID, "two drafters are named lookup");
+    lookup_drafter_destroy(&own);
+}
+
+static pl_status (*lookup_consume)(void *group, const pl_draft_update *tokens, pl_error *problem);
+static float last_context[2];
+
+static pl_status keep_context(void *group, const pl_draft_update *tokens, pl_error *problem) {
+    memcpy(last_context, tokens->context[0] + (tokens->lengths[0] - 1) * tokens->context_stride, sizeof last_context);
+    return lookup_consume(group, tokens, problem);
+}
+
+static void a_drafter_with_a_tap_gets_the_same_context_however_the_prompt_is_cut(void **state) {
+    (void)state;
+    pl_drafter own;
+    assert_ok(lookup_drafter_create(&own, &error), &error);
+    lookup_consume = own.consume;
+    own.consume = keep_context;
+    own.name = "tapping";
+    own.tap_layers = &(uint32_t){0};
+    own.tap_count = 1;
+    pl_engine_options options = usual_options();
+    options.drafters = (const pl_drafter *[]){&own};
+    options.drafter_count = 1;
+    float contexts[2][2];
+    for (size_t i = 0; i < 2; i++) {
+        options.ubatch_size = i ? 3 : 64;
+        restart(&options);
+        pl_request_options request = text_request(TEXT("a few tokens"), 1);
+        pl_request *r = submit(&request);
+        while (pl_request_next(r, -1)) continue;
+        pl_request_release(r);
+        memcpy(contexts[i], last_context, sizeof last_context);
+    }
+    assert_true(contexts[0][0] != 0 && contexts[0][0] != contexts[0][1]);
+    assert_memory_equal(contexts[0], contexts[1], sizeof contexts[0]);
+    options = usual_options();
+    restart(&options);
+    lookup_drafter_destroy(&own);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(text_ids_and_a_sibling_give_one_reply_on_any_settings),
@@ -354,6 +417,8 @@ int main(void) {
         TEST(older_and_newer_callers_work),
         TEST(sampling_defaults_are_the_models),
         TEST(a_load_that_cannot_work_says_why),
+        TEST(drafting_options_are_checked),
+        TEST(a_drafter_with_a_tap_gets_the_same_context_however_the_prompt_is_cut),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

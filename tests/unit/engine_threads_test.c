@@ -1,6 +1,7 @@
 /* Several threads submit, read, cancel and release at once in a small pool. Run it under ThreadSanitizer too. */
 #include <string.h>
 
+#include "draft/lookup/lookup.h"
 #include "support/engine_rig.h"
 #include "support/test.h"
 
@@ -86,9 +87,13 @@ static void *client_main(void *argument) {
     return NULL;
 }
 
-static void concurrent_clients_get_the_replies_that_they_get_alone(void **state) {
-    (void)state;
-    engine_rig *rig = rig_create((rig_options){.pages = 9, .max_running = 4, .max_waiting = 7, .threads = 2});
+static void run_clients(speculation_config speculation) {
+    engine_rig *rig = rig_create((rig_options){.pages = 9,
+                                               .max_running = 4,
+                                               .max_waiting = 7,
+                                               .threads = 2,
+                                               .proposal_rows = speculation.drafter_count ? SPECULATOR_ROWS : 0,
+                                               .speculation = speculation});
     for (uint32_t i = 0; i < JOBS; i++) {
         rig_prompt(prompts[i], LONGEST_PROMPT, 7 * i, i);
         specs[i] = rig_spec(prompts[i], 1 + 10 * i, 130 - 11 * i);
@@ -97,6 +102,7 @@ static void concurrent_clients_get_the_replies_that_they_get_alone(void **state)
         rig_run(rig, &specs[i], &expected[i]);
     }
     static client clients[CLIENTS];
+    memset(clients, 0, sizeof clients);
     for (uint32_t i = 0; i < CLIENTS; i++) {
         clients[i].engine = rig->engine;
         clients[i].random = i;
@@ -119,7 +125,22 @@ static void concurrent_clients_get_the_replies_that_they_get_alone(void **state)
     rig_destroy(rig);
 }
 
+static void concurrent_clients_get_the_replies_that_they_get_alone(void **state) {
+    (void)state;
+    run_clients((speculation_config){0});
+}
+
+static void so_they_do_with_a_drafter(void **state) {
+    (void)state;
+    pl_drafter lookup;
+    pl_error error;
+    assert_ok(lookup_drafter_create(&lookup, &error), &error);
+    run_clients((speculation_config){&lookup, 1, .depth = 4});
+    lookup_drafter_destroy(&lookup);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(concurrent_clients_get_the_replies_that_they_get_alone)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(concurrent_clients_get_the_replies_that_they_get_alone),
+                                       cmocka_unit_test(so_they_do_with_a_drafter)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
