@@ -190,6 +190,50 @@ static void the_check_finds_a_leaked_page(void **state) {
     kv_destroy(cache);
 }
 
+static void attach(kv_cache *cache, uint32_t page, uint64_t name, size_t bytes) {
+    kv_checkpoint *made = kv_checkpoint_create((kv_name_space){{name, 0}}, bytes);
+    assert_non_null(made);
+    made->tokens = PAGE_TOKENS;
+    kv_attach_checkpoint(cache, page, made);
+}
+
+static bool has_checkpoint(kv_cache *cache, uint32_t page, uint64_t name) {
+    return kv_find_checkpoint(cache, page, (kv_name_space){{name, 0}});
+}
+
+static void checkpoints_count_against_the_pool_and_can_go_alone(void **state) {
+    (void)state;
+    kv_cache *cache = make_cache(8);
+    kv_set_page_bytes(cache, 100);
+    text old, live;
+    spell(&old, 0, 7);
+    spell(&live, LONGEST, 0);
+    store(cache, &old, 4 * PAGE_TOKENS);
+    acquire(cache, &live, 2 * PAGE_TOKENS);
+    kv_commit(cache, &live.kv, live.tokens, 2 * PAGE_TOKENS);
+
+    attach(cache, live.pages[0], 1, 150);
+    attach(cache, live.pages[0], 2, 150);
+    assert_true(has_checkpoint(cache, live.pages[0], 1) && !has_checkpoint(cache, live.pages[0], 3));
+    assert_int_equal(cached(cache, &old), 3 * PAGE_TOKENS);
+
+    attach(cache, live.pages[1], 1, 150); /* past half the pool: the least recently used goes */
+    assert_true(has_checkpoint(cache, live.pages[0], 1) && !has_checkpoint(cache, live.pages[0], 2));
+
+    assert_true(kv_reserve(cache, &live.kv, LONGEST));
+    assert_int_equal(kv_get_usage(cache).checkpoints, 0);
+    assert_int_equal(cached(cache, &live), 2 * PAGE_TOKENS);
+    kv_unreserve(cache, &live.kv, 2 * PAGE_TOKENS + 1);
+    assert_int_equal(kv_get_usage(cache).live, 3);
+
+    attach(cache, live.pages[1], 1, 150);
+    kv_release(cache, &live.kv);
+    assert_int_equal(kv_get_usage(cache).checkpoints, 2);
+    kv_forget(cache, &live.kv.salt);
+    assert_int_equal(kv_get_usage(cache).checkpoints, 0);
+    check_and_destroy(cache);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_hit_is_exact_to_the_token),
@@ -200,6 +244,7 @@ int main(void) {
         cmocka_unit_test(freed_pages_are_used_before_untouched_ones),
         cmocka_unit_test(a_search_among_100000_siblings_is_short),
         cmocka_unit_test(the_check_finds_a_leaked_page),
+        cmocka_unit_test(checkpoints_count_against_the_pool_and_can_go_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
