@@ -173,7 +173,7 @@ typedef struct pl_request_options {
 
     /* The prompt: set exactly one of these four. */
     pl_string chat; /* JSON: {"messages": [...]}, optionally with "tools" and "chat_template_kwargs" */
-    pl_string text; /* continued as it is, after BOS if the model uses one */
+    pl_string text; /* continued as it is, after BOS if the model uses one and the text lacks it */
     const pl_token *tokens;
     const pl_request *sibling; /* an unreleased request: shares its prompt, cache settings and prefill */
     size_t token_count;

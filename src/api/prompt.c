@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/text.h"
 
 /* A prompt this far past the context is still counted, so that the refusal says by how much to shorten it. */
 enum { COUNTED_EXCESS = 1 << 16 };
@@ -98,9 +99,12 @@ static pl_status encode(const pl_engine *engine, pl_string text, encode_options 
     return status == PL_ERR_CONTEXT_LENGTH ? too_long(engine, "at least ", out->count, error) : status;
 }
 
+/* A rendered chat may begin with BOS already. */
 pl_status prompt_from_text(const pl_engine *engine, pl_string text, prompt *out, pl_error *error) {
-    return encode(engine, text, &(encode_options){.flags = PL_TOKENIZE_ADD_SPECIAL | PL_TOKENIZE_PARSE_SPECIAL}, out,
-                  error);
+    pl_string bos = token_text(engine, engine->info.bos_token);
+    bool opened = bos.length && text_starts_with(text, bos);
+    encode_options how = {.flags = PL_TOKENIZE_PARSE_SPECIAL | (opened ? 0 : PL_TOKENIZE_ADD_SPECIAL)};
+    return encode(engine, text, &how, out, error);
 }
 
 pl_status prompt_from_chat(const pl_engine *engine, pl_string chat, prompt *out, pl_error *error) {

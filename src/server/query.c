@@ -217,13 +217,6 @@ void query_prompt_add_tokens(query_prompt *prompt, const json_t *array, const ch
     }
 }
 
-/* What /apply-template returns may begin with BOS, and the library would put a second one before it. */
-static void take_text(query *q, query_prompt *prompt, json_t *string, const service *s, refusal *r) {
-    prompt->text = keep_text(q, string, r);
-    if (prompt->text.length <= MAX_MIXED_TEXT_BYTES && starts_with_bos(prompt->text, s))
-        append_text(prompt, &(size_t){0}, prompt->text, s, r);
-}
-
 static bool holds_number(const json_t *array) {
     for (size_t i = 0; i < json_array_size(array); i++)
         if (json_is_number(json_array_get(array, i))) return true;
@@ -239,7 +232,7 @@ void query_read_prompts(query *q, const fields *f, const service *s) {
     for (size_t i = 0; i < q->prompt_count && !r->status; i++) {
         json_t *item = is_list ? json_array_get(value, i) : value;
         if (json_is_string(item))
-            take_text(q, &q->prompts[i], item, s, r);
+            q->prompts[i].text = keep_text(q, item, r);
         else if (json_array_size(item))
             query_prompt_add_tokens(&q->prompts[i], item, "prompt", s, r);
         else

@@ -91,6 +91,13 @@ static void llama_server_s_idle_flags_are_listed_once(void **state) {
     assert_int_equal(p->operands.count, 1);
 }
 
+static void keys_and_values_share_a_type(void **state) {
+    parser *p = *state;
+    parse(p, "-ctk", "q8_0", "-ctv", "q8_0");
+    assert_string_equal(p->model.engine.kv_type, "q8_0");
+    assert_fails(parse_vector(p, (char *[]){"-ctv", "f16", NULL}), &p->error, PL_ERR_INVALID, "share one type");
+}
+
 static void mistakes_are_named(void **state) {
     parser *p = *state;
     static const struct {
@@ -147,6 +154,7 @@ int main(void) {
         with_parser(a_later_vector_overrides_only_what_it_names),
         with_parser(operands_may_start_with_a_dash),
         with_parser(llama_server_s_idle_flags_are_listed_once),
+        with_parser(keys_and_values_share_a_type),
         with_parser(mistakes_are_named),
         with_parser(the_help_comes_from_the_tables),
     };
