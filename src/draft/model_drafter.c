@@ -100,8 +100,9 @@ static void copy_sampling(const provider *p, model_row *row, const pl_draft_row 
 static pl_status prepare_append(void *group, const pl_draft_row *from, void **prepared, pl_error *error) {
     model_group *g = group;
     if (g->count == g->max_rows) return error_set(error, PL_ERR_INVALID, "the group is full");
-    model_row *row = mem_zalloc(1, sizeof *row);
+    model_row *row = mem_alloc(1, sizeof *row);
     if (!row) return error_no_memory(error);
+    *row = (model_row){.prompt_count = from->prompt_count};
     row->tokens = mem_alloc(from->max_count, sizeof *row->tokens);
     row->pages = mem_alloc(ceil_div(from->max_count, PAGE_TOKENS), sizeof *row->pages);
     row->bias = mem_alloc(from->logit_bias_count, sizeof *row->bias);
@@ -111,7 +112,6 @@ static pl_status prepare_append(void *group, const pl_draft_row *from, void **pr
     }
     for (; row->processed < from->processed; row->processed++)
         put_token(g->shared, row, row->processed, from->tokens[row->processed]);
-    row->prompt_count = from->prompt_count;
     row->max_count = MIN(from->max_count, g->shared->max_positions);
     row->computed = from->checkpoint_tokens;
     row->borrowed = row->computed ? from->checkpoint : NULL;

@@ -62,6 +62,7 @@ void kv_attach_checkpoint(kv_cache *cache, uint32_t page, kv_checkpoint *c) {
     *find_link(cache, page, c->name_space) = c;
     enter_order(cache, c);
     set_bytes(cache, cache->checkpoint_bytes + c->bytes);
-    while (cache->usage.checkpoints > cache->page_count / MOST_SHARE) checkpoint_drop(cache, cache->oldest_checkpoint);
+    while (cache->oldest_checkpoint && cache->usage.checkpoints > cache->page_count / MOST_SHARE)
+        checkpoint_drop(cache, cache->oldest_checkpoint);
     cache_make_room(cache, 0);
 }
