@@ -43,10 +43,11 @@ endfunction()
 # What libpaceline holds.
 sources_in(library_sources base quant format tokenizer jinja loader kernels backend model kv sched sample draft engine chat
            api)
+list(FILTER library_sources EXCLUDE REGEX "/src/backend/cuda/")
 include(cmake/kernels.cmake)
 add_library(paceline_objects OBJECT ${library_sources})
 target_include_directories(paceline_objects PUBLIC include src)
-target_link_libraries(paceline_objects PUBLIC PkgConfig::LIBRARY_DEPS Threads::Threads m)
+target_link_libraries(paceline_objects PUBLIC PkgConfig::LIBRARY_DEPS Threads::Threads m ${CMAKE_DL_LIBS})
 
 # What only the command holds. Tests link this archive to reach every internal function.
 sources_in(command_sources hub server bench cli)
@@ -64,6 +65,7 @@ set_target_properties(paceline_command PROPERTIES OUTPUT_NAME paceline)
 target_link_libraries(paceline_command PRIVATE paceline_internal)
 
 include(cmake/library.cmake)
+include(cmake/cuda.cmake)
 
 if(PACELINE_TESTS)
   enable_testing()

@@ -21,7 +21,7 @@ add_custom_command(
   COMMAND_EXPAND_LISTS VERBATIM)
 add_library(paceline_static STATIC ${whole_object})
 set_target_properties(paceline_static PROPERTIES OUTPUT_NAME paceline LINKER_LANGUAGE C)
-target_link_libraries(paceline_static INTERFACE ${LIBRARY_DEPS_LINK_LIBRARIES} Threads::Threads m)
+target_link_libraries(paceline_static INTERFACE ${LIBRARY_DEPS_LINK_LIBRARIES} Threads::Threads m ${CMAKE_DL_LIBS})
 
 foreach(library paceline_shared paceline_static)
   target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

@@ -44,17 +44,19 @@ typedef enum {
     OP_PROJECT,     /* outs[i] = linears[i](norm(in)), for each linear that is set */
     OP_PROJECT_ADD, /* out += linears[0](in) */
     OP_ACTIVATE,    /* out = linears[0](norm(in)) through `ffn`, with linears[1] as the gate */
-    OP_STORE_KV,    /* normalises and turns each head of q and k by `in`, if any, and writes k and v to the pages */
+    OP_STORE_KV,    /* normalises and turns each head of q and k by `in`, if any, and writes k and v to the pages.
+                       Afterwards q is only for an OP_ATTEND, and k and v for nothing */
     OP_ATTEND,      /* out = attention of the queries `in` over the pages */
     OP_GATHER,      /* out = the batch's logit rows of `in` */
     OP_TAP,         /* out, from column `layer` times the width of `in`, = in */
+    OP_PICK,        /* makes the batch's picks from the logits `in`, and leaves those as they were */
 } backend_op_kind;
 
 enum { OP_MAX_LINEARS = 3 };
 
 typedef struct {
     backend_op_kind kind;
-    const batch *batch; /* stays valid until `wait` */
+    const batch *batch; /* valid, with all that it points to, until `flush` or `wait`; one between two of those */
     uint32_t rows;
     const backend_buffer *in;
     backend_buffer *outs[OP_MAX_LINEARS]; /* q, k and v for OP_STORE_KV */
@@ -66,6 +68,11 @@ typedef struct {
     backend_kv *kv;
     uint32_t layer, window;
 } backend_op;
+
+/* On a device's own clock. */
+typedef struct {
+    double began_ms, ended_ms;
+} device_span;
 
 typedef struct backend backend;
 
@@ -81,12 +88,33 @@ struct backend {
     /* Finishes what was submitted, and reports the first failure in it. */
     pl_status (*wait)(backend *self, pl_error *error);
 
-    /* A buffer's first rows in host memory, until the next submission. */
-    float *(*read)(backend *self, backend_buffer *buffer, uint32_t rows, size_t *stride);
+    /* Some rows of a buffer in host memory, after `wait`, and until that buffer's next read or the next submission.
+     * NULL if they could not be fetched. */
+    float *(*read)(backend *self, backend_buffer *buffer, uint32_t first_row, uint32_t rows, size_t *stride);
 
-    /* A page's state as bytes in host memory, kv_shape_bytes_per_token for each position. Call these after `wait`. */
+    /* A page's state as bytes in host memory, kv_shape_bytes_per_token for each position. Call these after `wait`; the
+     * next one reports their failure. */
     void (*read_page)(backend *self, const backend_kv *kv, uint32_t page, void *out);
     void (*write_page)(backend *self, backend_kv *kv, uint32_t page, const void *bytes);
 
     void (*destroy)(backend *self);
+
+    const char *name;  /* "cpu" or "cuda": backends differ in their arithmetic and in the bytes of a page */
+    const char *model; /* of the device, for people; NULL on the CPU */
+
+    /* The rest is for a device with memory of its own, and NULL on the CPU. Such a backend picks: it has OP_PICK. */
+
+    /* Starts what was submitted and does not wait, so that another batch may follow. */
+    void (*flush)(backend *self);
+
+    /* Makes slots 0 to count - 1, once. `memory` is their place on the device, and `queue` the stream that orders all
+     * work on them. */
+    pl_status (*create_slots)(backend *self, uint32_t count, void **memory, void **queue, pl_error *error);
+
+    /* These three tell of the work that the last `wait` finished, cost no further transfer, and hold until the next. */
+    const pl_token *(*slots)(backend *self);     /* every slot, if that work named any */
+    const pick_result *(*picked)(backend *self); /* by logit row, of its last OP_PICK */
+    device_span (*span)(backend *self);          /* from its first to its last operation whose batch has time_span */
+
+    uint64_t (*free_memory)(backend *self);
 };

@@ -1,7 +1,7 @@
 /* The rows of one pass: a flat, ragged batch over paged state. */
 #pragma once
 
-#include "paceline/paceline.h"
+#include "backend/pick.h"
 
 enum { PAGE_TOKENS = 32 };
 
@@ -13,7 +13,7 @@ typedef struct {
 } batch_span;
 
 typedef struct {
-    const pl_token *tokens; /* one a row, each below vocab_size */
+    const pl_token *tokens; /* one a row, each below vocab_size; or a slot, whose bad ids count as 0 */
     uint32_t row_count;
     const batch_span *spans; /* in row order, covering every row; at most one a sequence */
     uint32_t span_count;
@@ -22,4 +22,6 @@ typedef struct {
     bool time_ops;
     const uint32_t *tap_layers; /* layers whose outputs are wanted for every row, side by side in this order */
     uint32_t tap_count;
+    const pick *picks; /* NULL, or one for each logit row. Only for a backend that picks */
+    bool time_span;    /* asks a backend with a clock of its own for the pass's span */
 } batch;

@@ -4,13 +4,15 @@
 #include <stdint.h>
 #include <string.h>
 
-static inline uint32_t float_bits(float value) {
+#include "base/portable.h"
+
+PORTABLE uint32_t float_bits(float value) {
     uint32_t bits;
     memcpy(&bits, &value, sizeof bits);
     return bits;
 }
 
-static inline float float_from_bits(uint32_t bits) {
+PORTABLE float float_from_bits(uint32_t bits) {
     float value;
     memcpy(&value, &bits, sizeof value);
     return value;

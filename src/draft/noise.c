@@ -1,4 +1,4 @@
-#include "sample/noise.h"
+#include "kernels/noise.h"
 
 #include "paceline/drafter.h"
 

@@ -112,8 +112,8 @@ pl_status transformer_forward(runner *self, const batch *rows, batch_result *res
 
     await(&p);
     TRY(p.status);
-    result->logits = m->device->read(m->device, m->logits, rows->logit_row_count, &result->logit_stride);
+    result->logits = m->device->read(m->device, m->logits, 0, rows->logit_row_count, &result->logit_stride);
     if (rows->tap_count)
-        result->context = m->device->read(m->device, m->context, rows->row_count, &result->context_stride);
+        result->context = m->device->read(m->device, m->context, 0, rows->row_count, &result->context_stride);
     return PL_OK;
 }

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/mem.h"
-#include "sample/noise.h"
+#include "kernels/noise.h"
 #include "sample/scan.h"
 
 /* A token whose logit is being changed. */

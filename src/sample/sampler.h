@@ -4,28 +4,11 @@
  * The order is llama.cpp's: bias, penalties, top-k, top-p, min-p, and temperature last. */
 #pragma once
 
+#include "backend/pick.h"
 #include "base/pool.h"
 #include "kernels/vocab.h"
 
 typedef struct sampler sampler;
-
-typedef struct {
-    uint64_t seed;
-    float temperature; /* 0 is greedy */
-    uint32_t top_k;    /* 0 is off */
-    float top_p, min_p;
-    float repeat_penalty; /* over the last repeat_last_n tokens, prompt included */
-    uint32_t repeat_last_n;
-    float presence_penalty, frequency_penalty; /* over the output alone */
-    const pl_logit_bias *bias;                 /* entries for one token add up */
-    size_t bias_count;
-} sample_params;
-
-/* The prompt, then the output so far, whose length is the counter of the noise. */
-typedef struct {
-    const pl_token *tokens;
-    uint32_t prompt_count, count;
-} sample_history;
 
 pl_status sampler_create(const vocab_kernels *kernels, pool *threads, uint32_t vocab_size, sampler **out,
                          pl_error *error);

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "base/mem.h"
-#include "sample/noise.h"
+#include "kernels/noise.h"
 
 enum { BLOCK = NOISE_BLOCK, CHUNK_BLOCKS = 16, CHUNK = CHUNK_BLOCKS * BLOCK };
 

@@ -2,32 +2,9 @@
  * number of threads changes nothing. */
 #pragma once
 
-#include "base/half.h"
 #include "base/pool.h"
+#include "kernels/rank.h"
 #include "kernels/vocab.h"
-
-/* A logit and its token as one number: greater is likelier, and of equal logits the lower id is greater. Every way of
- * truncating a distribution keeps the tokens at or above some rank. */
-typedef uint64_t rank;
-
-static inline rank rank_of(float logit, uint32_t token) {
-    uint32_t bits = float_bits(logit + 0.0f); /* the addition turns -0 into 0 */
-    return (uint64_t)(bits >> 31 ? ~bits : bits | 1u << 31) << 32 | ~token;
-}
-
-static inline float rank_logit(rank r) {
-    uint32_t bits = (uint32_t)(r >> 32);
-    return float_from_bits(bits >> 31 ? bits ^ 1u << 31 : ~bits);
-}
-
-static inline uint32_t rank_token(rank r) {
-    return ~(uint32_t)r;
-}
-
-/* The rank that every token with at least this logit reaches. */
-static inline rank rank_floor(float logit) {
-    return rank_of(logit, UINT32_MAX);
-}
 
 typedef struct scan scan;
 

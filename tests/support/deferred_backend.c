@@ -75,9 +75,9 @@ static pl_status run_queue(backend *self, pl_error *error) {
     return d->inner->wait(d->inner, error);
 }
 
-static float *read_rows(backend *self, backend_buffer *buffer, uint32_t rows, size_t *stride) {
+static float *read_rows(backend *self, backend_buffer *buffer, uint32_t first_row, uint32_t rows, size_t *stride) {
     assert_int_equal(((deferred *)self)->queued, 0);
-    return inner_of(self)->read(inner_of(self), disguise(buffer), rows, stride);
+    return inner_of(self)->read(inner_of(self), disguise(buffer), first_row, rows, stride);
 }
 
 static void read_page(backend *self, const backend_kv *kv, uint32_t page, void *out) {
@@ -98,8 +98,8 @@ static void destroy(backend *self) {
 backend *deferred_backend_wrap(backend *inner) {
     deferred *d = mem_zalloc(1, sizeof *d);
     if (!d) return inner;
-    d->base = (backend){load_matrix, load_vector, create_buffer, create_kv,  submit, copy_page,
-                        run_queue,   read_rows,   read_page,     write_page, destroy};
+    d->base = (backend){load_matrix, load_vector, create_buffer, create_kv,  submit,  copy_page,
+                        run_queue,   read_rows,   read_page,     write_page, destroy, .name = inner->name};
     d->inner = inner;
     return &d->base;
 }

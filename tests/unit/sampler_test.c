@@ -4,7 +4,7 @@
 
 #include "base/mem.h"
 #include "kernels/kernels.h"
-#include "sample/noise.h"
+#include "kernels/noise.h"
 #include "sample/sampler.h"
 #include "support/test.h"
 

@@ -84,6 +84,8 @@ static void submit(backend *self, const backend_op *op) {
     case OP_TAP:
         tap(op);
         break;
+    case OP_PICK: /* the sampler reads these logits where they are */
+        break;
     }
 }
 
@@ -152,10 +154,10 @@ static pl_status wait_for_ops(backend *self, pl_error *error) {
     return failed ? error_no_memory(error) : PL_OK;
 }
 
-static float *read_rows(backend *self, backend_buffer *buffer, uint32_t rows, size_t *stride) {
+static float *read_rows(backend *self, backend_buffer *buffer, uint32_t first_row, uint32_t rows, size_t *stride) {
     (void)self, (void)rows;
     *stride = buffer->stride;
-    return buffer->values;
+    return buffer_row(buffer, first_row);
 }
 
 static void destroy(backend *self) {
@@ -168,7 +170,7 @@ pl_status cpu_backend_create(const kernels *table, pool *threads, backend **out,
     if (!cpu) return error_no_memory(error);
     *cpu = (cpu_backend){
         .base = {cpu_load_matrix, cpu_load_vector, create_buffer, create_kv, submit, copy_page, wait_for_ops, read_rows,
-                 read_page, write_page, destroy},
+                 read_page, write_page, destroy, .name = "cpu"},
         .kernels = table,
         .pool = threads,
     };

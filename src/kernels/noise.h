@@ -16,22 +16,22 @@ typedef struct {
     uint32_t luckiest; /* the token with the most noise */
 } block_noise;
 
-static inline uint64_t noise_key(uint64_t seed, uint32_t output_index) {
+PORTABLE uint64_t noise_key(uint64_t seed, uint32_t output_index) {
     return mix_bits(mix_bits(seed) + output_index);
 }
 
 /* Uses the top 52 bits, for a uniform strictly between 0 and 1. */
-static inline double noise_exponential(uint64_t bits) {
+PORTABLE double noise_exponential(uint64_t bits) {
     return -exact_log(((double)(bits >> 12) + 0.5) * 0x1p-52);
 }
 
-static inline block_noise noise_of_block(uint64_t key, uint32_t block) {
+PORTABLE block_noise noise_of_block(uint64_t key, uint32_t block) {
     uint64_t bits = mix_bits(key ^ mix_bits(block));
     return (block_noise){bits, noise_exponential(bits) / NOISE_BLOCK,
                          block * NOISE_BLOCK + (uint32_t)(bits % NOISE_BLOCK)};
 }
 
-static inline double noise_of_token(const block_noise *block, uint32_t token) {
+PORTABLE double noise_of_token(const block_noise *block, uint32_t token) {
     if (token == block->luckiest) return -exact_log(block->least);
     return -exact_log(block->least + noise_exponential(mix_bits(block->key + token)));
 }

@@ -1,0 +1,16 @@
+/* For functions in headers that CUDA kernels call too. */
+#pragma once
+
+#ifdef __CUDACC__
+#define PORTABLE static inline __host__ __device__
+#else
+#define PORTABLE static inline
+#endif
+
+#if defined(__CUDA_ARCH__)
+#define UNROLL_FULLY _Pragma("unroll")
+#elif defined(__CUDACC__)
+#define UNROLL_FULLY
+#else
+#define UNROLL_FULLY _Pragma("GCC unroll 16")
+#endif
