@@ -150,12 +150,9 @@ static void the_help_comes_from_the_tables(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        with_parser(values_land_in_their_fields),
-        with_parser(a_later_vector_overrides_only_what_it_names),
-        with_parser(operands_may_start_with_a_dash),
-        with_parser(llama_server_s_idle_flags_are_listed_once),
-        with_parser(keys_and_values_share_a_type),
-        with_parser(mistakes_are_named),
+        with_parser(values_land_in_their_fields),    with_parser(a_later_vector_overrides_only_what_it_names),
+        with_parser(operands_may_start_with_a_dash), with_parser(llama_server_s_idle_flags_are_listed_once),
+        with_parser(keys_and_values_share_a_type),   with_parser(mistakes_are_named),
         with_parser(the_help_comes_from_the_tables),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
