@@ -82,6 +82,7 @@ typedef struct pl_engine_options {
     size_t drafter_count;
     uint32_t draft_depth; /* proposals a round, at most 32 [what measurement shows to be fastest] */
     bool phase_timing;    /* fills pl_spec_stats.phases */
+    const char *fill;     /* on, off: whether text that a grammar forces skips sampling; never changes an answer [on] */
 } pl_engine_options;
 
 #define PL_ENGINE_OPTIONS_INIT                                                                                         \
@@ -171,11 +172,12 @@ enum { PL_MAX_STOPS = 256, PL_MAX_STOP_BYTES = 1024, PL_MAX_TOP_LOGPROBS = 1024 
 typedef struct pl_request_options {
     size_t size;
 
-    /* The prompt: set exactly one of these four. */
-    pl_string chat; /* JSON: {"messages": [...]}, optionally with "tools" and "chat_template_kwargs" */
+    /* The prompt: set exactly one of these four. A chat is JSON in OpenAI's form: {"messages": [...]}, optionally with
+     * "tools", "tool_choice", "parallel_tool_calls" and "chat_template_kwargs". */
+    pl_string chat;
     pl_string text; /* continued as it is, after BOS if the model uses one and the text lacks it */
     const pl_token *tokens;
-    const pl_request *sibling; /* an unreleased request: shares its prompt, cache settings and prefill */
+    const pl_request *sibling; /* an unreleased request: shares its prompt, grammar, cache settings, prefill */
     size_t token_count;
 
     uint32_t max_tokens; /* clamped to the context; 0 only computes the prompt */
@@ -199,13 +201,18 @@ typedef struct pl_request_options {
     bool cache_prompt;    /* false: neither reads nor feeds anything remembered across requests */
     pl_string cache_salt; /* requests share cached state only under the same salt */
     int64_t t_entry_us;   /* CLOCK_MONOTONIC when the request reached you; 0 means now */
+
+    uint32_t reasoning_budget; /* a chat's reasoning is closed after this many tokens */
+    pl_string json_schema;     /* the content must satisfy it (docs/schemas.md); {"type": "object"} is any object */
+    pl_string prediction;      /* text that the reply is likely to repeat; it changes only the speed */
 } pl_request_options;
 
 #define PL_REQUEST_OPTIONS_INIT                                                                                        \
     {                                                                                                                  \
         .size = sizeof(pl_request_options), .max_tokens = PL_NO_LIMIT, .temperature = PL_MODEL_DEFAULT,                \
         .top_k = PL_MODEL_DEFAULT, .top_p = PL_MODEL_DEFAULT, .min_p = PL_MODEL_DEFAULT,                               \
-        .repeat_penalty = PL_MODEL_DEFAULT, .repeat_last_n = PL_NO_LIMIT, .cache_prompt = true                         \
+        .repeat_penalty = PL_MODEL_DEFAULT, .repeat_last_n = PL_NO_LIMIT, .cache_prompt = true,                        \
+        .reasoning_budget = PL_NO_LIMIT                                                                                \
     }
 
 typedef enum pl_finish {
@@ -241,6 +248,14 @@ typedef struct pl_spec_stats {
     size_t phase_count;
 } pl_spec_stats;
 
+/* Tokens that needed no pass of their own: forced by a grammar (strict), or predicted and confirmed (echo). */
+typedef struct pl_fill_stats {
+    size_t size;
+    uint32_t strict, echo, injected, events, decode_steps;
+    const uint32_t *span_lens; /* one for each event */
+    uint32_t verify_events, verify_accepted, verify_rejected;
+} pl_fill_stats;
+
 /* Where a request's time went. docs/statistics.md defines each field. */
 typedef struct pl_stats {
     size_t size;
@@ -260,6 +275,7 @@ typedef struct pl_stats {
     const pl_op_time *ops; /* with op_timing */
     size_t op_count;
     const pl_spec_stats *spec; /* NULL unless a drafter was armed */
+    const pl_fill_stats *fill; /* NULL unless fill was armed */
 } pl_stats;
 
 typedef enum pl_event_kind {

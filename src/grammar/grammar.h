@@ -1,0 +1,78 @@
+/* Describes what a reply may be, and compiles that against a vocabulary. The caller's thread does both.
+ *
+ * Parts are combined bottom up, and one part may be used many times. The first failure stays in the builder: later
+ * calls do nothing, and grammar_compile reports it, so check only there. Texts and schemas are not kept.
+ *
+ * Control tokens: where a literal, a trigger or a terminator spells one, the token itself is meant. A trigger or a
+ * terminator also fires when ordinary tokens spell it. Other control tokens may come only in free text and thoughts. */
+#pragma once
+
+#include "base/json.h"
+#include "tokenizer/tokenizer.h"
+
+typedef struct grammar_vocab grammar_vocab;
+typedef struct grammar_builder grammar_builder;
+typedef struct grammar grammar;
+typedef uint32_t grammar_part;
+
+/* Once for a model; any thread may then use it. `size` is the number of logits, and `ends` are the tokens that end a
+ * reply. The tokenizer must outlive it. */
+pl_status grammar_vocab_create(const tokenizer *t, uint32_t size, const pl_token *ends, size_t end_count,
+                               grammar_vocab **out, pl_error *error);
+void grammar_vocab_destroy(grammar_vocab *vocab);
+
+/* NULL when out of memory. */
+grammar_builder *grammar_builder_create(grammar_vocab *vocab);
+void grammar_builder_destroy(grammar_builder *b);
+
+/* Exactly this text, which may be empty. */
+grammar_part grammar_literal(grammar_builder *b, const char *text);
+
+typedef struct {
+    const json_t *schema; /* NULL is any value */
+    const json_t *root;   /* what "$ref" is relative to; NULL means `schema` */
+    const char *path;     /* starts the path in an error, as in "tools[2].function.parameters" */
+    /* Never fails: a keyword that cannot be enforced is left out, and a schema that nothing satisfies is any value. */
+    bool lenient;
+    bool object_only; /* as if the schema also said "type": "object" */
+} grammar_schema;
+
+/* A JSON value in the one layout (docs/schemas.md). What cannot be enforced is PL_ERR_INVALID and names its path. */
+grammar_part grammar_json(grammar_builder *b, const grammar_schema *schema);
+
+/* A value and then `terminator`. A string is written raw, with no quotes or escapes, and never holds the terminator;
+ * any other value is JSON. Where the schema allows several types, a text may be readable as more than one. */
+grammar_part grammar_bare_value(grammar_builder *b, const grammar_schema *schema, const char *terminator);
+
+grammar_part grammar_sequence(grammar_builder *b, const grammar_part *parts, size_t count);
+grammar_part grammar_choice(grammar_builder *b, const grammar_part *parts, size_t count);
+grammar_part grammar_optional(grammar_builder *b, grammar_part part);
+grammar_part grammar_repeat(grammar_builder *b, grammar_part part); /* zero or more times */
+
+#define GRAMMAR_PARTS(...)                                                                                             \
+    (const grammar_part[]){__VA_ARGS__}, sizeof((grammar_part[]){__VA_ARGS__}) / sizeof(grammar_part)
+#define GRAMMAR_SEQUENCE(b, ...) grammar_sequence(b, GRAMMAR_PARTS(__VA_ARGS__))
+#define GRAMMAR_CHOICE(b, ...) grammar_choice(b, GRAMMAR_PARTS(__VA_ARGS__))
+
+typedef struct {
+    const char *text;
+    grammar_part then; /* what must follow the trigger's text; the free text is over after it */
+    bool banned;       /* instead, the text never appears */
+    bool at_start;     /* it counts only where nothing but whitespace comes before it in the free text */
+} grammar_trigger;
+
+/* Any tokens, up to the first trigger and through its `then`. With `may_end` the reply may also end before one. */
+grammar_part grammar_free_text(grammar_builder *b, const grammar_trigger *triggers, size_t count, bool may_end);
+
+/* Any tokens through the first `terminator`; the reply cannot end in it. Once the reply has `budget` tokens (or never,
+ * with PL_NO_LIMIT), `closing` is forced in place of the rest. A grammar has one budget: the least that was given. */
+grammar_part grammar_thought(grammar_builder *b, const char *terminator, uint32_t budget, const char *closing);
+
+/* The reply is `root` and then an end token. Destroy the builder afterwards. The grammar is counted: any thread may
+ * retain and release it, and the vocabulary must outlive it. */
+pl_status grammar_compile(grammar_builder *b, grammar_part root, grammar **out, pl_error *error);
+grammar *grammar_retain(grammar *g);
+void grammar_release(grammar *g); /* NULL is allowed */
+
+/* For tests: whether `text`, encoded with its control tokens, is a whole reply. */
+bool grammar_accepts(grammar *g, const char *text, size_t length);
