@@ -1,4 +1,4 @@
-/* libpaceline: exact LLM inference on the CPU.
+/* libpaceline: exact LLM inference.
  *
  * An engine holds one model and runs any number of requests in one step loop, on threads of its own. Submit a request,
  * read its events until PL_EVENT_DONE, then release it.
@@ -83,6 +83,7 @@ typedef struct pl_engine_options {
     uint32_t draft_depth; /* proposals a round, at most 32 [what measurement shows to be fastest] */
     bool phase_timing;    /* fills pl_spec_stats.phases */
     const char *fill;     /* on, off: whether text that a grammar forces skips sampling; never changes an answer [on] */
+    const char *device;   /* cpu; cuda, the first GPU, which never falls back to the CPU [cpu] */
 } pl_engine_options;
 
 #define PL_ENGINE_OPTIONS_INIT                                                                                         \
@@ -102,6 +103,8 @@ typedef struct pl_engine_info {
     /* What PL_MODEL_DEFAULT stands for. */
     float temperature, top_p, min_p, repeat_penalty;
     int32_t top_k;
+    const char *device;       /* cpu or cuda */
+    const char *device_model; /* which GPU; NULL on the CPU */
 } pl_engine_info;
 
 /* A snapshot of the load. Set `size` before the call. */

@@ -131,8 +131,8 @@ pl_status drafters_load(drafter_set *set, backend *device, const vocab_kernels *
     TRY(model_create(device, config, source_tensors(set->model_source), &how, &set->model_runner, error));
 
     char name_space[256];
-    snprintf(name_space, sizeof name_space, "model/%s/%s/%llu/%.128s", kv_type_name(how.kv), draft->weight_type,
-             (unsigned long long)draft->parameters, draft->name);
+    snprintf(name_space, sizeof name_space, "model/%s/%s/%s/%llu/%.128s", device->name, kv_type_name(how.kv),
+             draft->weight_type, (unsigned long long)draft->parameters, draft->name);
     model_drafter_options options = {set->model_runner, vocab, threads, name_space,
                                      config->rope_dim ? 0 : config->trained_context};
     source_close(set->model_source);

@@ -5,12 +5,20 @@
 #include "api/prompt.h"
 #include "api/settings.h"
 #include "backend/cpu/cpu.h"
+#include "backend/cuda_loader.h"
 #include "base/host.h"
 #include "base/mem.h"
 #include "model/model.h"
 
 /* Rows of logits beyond one for each running request, so that prompt logprobs advance beside a full batch. */
 enum { SPARE_LOGIT_ROWS = 16, LEAST_LOGIT_ROWS = 32 };
+
+static pl_status open_named_device(const char *name, const kernels *table, pool *threads, backend **out,
+                                   pl_error *error) {
+    if (!name || strcmp(name, "cpu") == 0) return cpu_backend_create(table, threads, out, error);
+    if (strcmp(name, "cuda") == 0) return cuda_backend_open(threads, out, error);
+    return error_set(error, PL_ERR_INVALID, "device must be cpu or cuda, not %.40s", name);
+}
 
 static pl_status open_source(pl_engine *engine, const pl_engine_options *options, kv_type kv, pl_error *error) {
     source_options how = {.quant = options->quant, .notices = {options->on_notice, options->user}};
@@ -38,7 +46,11 @@ static pl_status choose_memory(pl_engine *engine, const pl_engine_options *optio
     pl_engine_info both = engine->info;
     drafters_count_memory(&engine->drafters, kv, &both);
     bool fixed_positions = source_config(engine->source)->rope_dim == 0;
-    TRY(settings_choose_memory(options, fixed_positions, host_free_memory(NULL), &both, error));
+    backend *device = engine->device;
+    uint64_t free_bytes = device->free_memory ? device->free_memory(device) : host_free_memory(NULL);
+    pl_status status = settings_choose_memory(options, fixed_positions, free_bytes, &both, error);
+    if (status == PL_ERR_MEMORY && device->model) error_prefix(error, "%s", device->model);
+    TRY(status);
     engine->info.kv_tokens = both.kv_tokens;
     engine->info.context_size = both.context_size;
     return PL_OK;
@@ -47,8 +59,6 @@ static pl_status choose_memory(pl_engine *engine, const pl_engine_options *optio
 static pl_status load_weights(pl_engine *engine, const pl_engine_options *options, const kernels *table, kv_type kv,
                               pl_error *error) {
     const pl_engine_info *info = &engine->info;
-    TRY(pool_create(info->threads, &engine->threads, error));
-    TRY(cpu_backend_create(table, engine->threads, &engine->device, error));
     model_options how = {
         .kv = kv,
         .page_count = info->kv_tokens / PAGE_TOKENS,
@@ -70,13 +80,18 @@ static pl_status load_weights(pl_engine *engine, const pl_engine_options *option
     return PL_OK;
 }
 
-static pl_status assemble(pl_engine *engine, const pl_engine_options *options, pl_error *error) {
+static pl_status assemble(pl_engine *engine, const pl_engine_options *options, device_opener open_device,
+                          pl_error *error) {
     const kernels *table;
     kv_type kv;
     TRY(settings_choose_limits(options, &engine->info, error));
     TRY(kernels_select(options->cpu_isa, &table, error));
     TRY(kv_type_parse(options->kv_type, &kv, error));
+    TRY(pool_create(engine->info.threads, &engine->threads, error));
+    TRY(open_device(options->device, table, engine->threads, &engine->device, error));
     engine->info.size = sizeof engine->info;
+    engine->info.device = engine->device->name;
+    engine->info.device_model = engine->device->model;
     engine->info.cpu_isa = table->name;
     TRY(open_source(engine, options, kv, error));
     TRY(drafters_choose(&engine->drafters, options, engine->source, error));
@@ -99,19 +114,24 @@ static pl_status assemble(pl_engine *engine, const pl_engine_options *options, p
     return engine_create(&config, &engine->core, error);
 }
 
-pl_status pl_engine_create(const pl_engine_options *options, pl_engine **engine, pl_error *error) {
+pl_status handle_create(const pl_engine_options *options, device_opener open_device, pl_engine **engine,
+                        pl_error *error) {
     *engine = NULL;
     pl_engine_options known = PL_ENGINE_OPTIONS_INIT;
     TRY(sized_read(options, &known, sizeof known, "PL_ENGINE_OPTIONS_INIT", error));
     if (!known.model) return error_set(error, PL_ERR_INVALID, "model is not set: name a GGUF file or a folder");
     pl_engine *made = mem_zalloc(1, sizeof *made);
     if (!made) return error_no_memory(error);
-    pl_status status = assemble(made, &known, error);
+    pl_status status = assemble(made, &known, open_device, error);
     if (status == PL_OK)
         *engine = made;
     else
         pl_engine_destroy(made);
     return status;
+}
+
+pl_status pl_engine_create(const pl_engine_options *options, pl_engine **engine, pl_error *error) {
+    return handle_create(options, open_named_device, engine, error);
 }
 
 void pl_engine_destroy(pl_engine *engine) {

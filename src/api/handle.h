@@ -5,6 +5,7 @@
 #include "backend/backend.h"
 #include "chat/prompt.h"
 #include "engine/engine.h"
+#include "kernels/kernels.h"
 #include "loader/source.h"
 
 /* A template that does not compile fails the requests that need it, not the load. */
@@ -29,6 +30,14 @@ struct pl_engine {
     bool has_tool_chat, trust_special_text;
     unsigned max_json_depth;
 };
+
+/* Opens the backend that pl_engine_options.device names. */
+typedef pl_status (*device_opener)(const char *name, const kernels *table, pool *threads, backend **out,
+                                   pl_error *error);
+
+/* pl_engine_create, on whatever backend `open_device` gives. */
+pl_status handle_create(const pl_engine_options *options, device_opener open_device, pl_engine **engine,
+                        pl_error *error);
 
 /* Copies a caller's struct over `ours`, which holds the defaults for the fields that an older caller lacks. A newer
  * caller's extra fields must be zero. `init_name` is the macro to recommend. */

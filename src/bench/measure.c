@@ -37,9 +37,9 @@ static void show_progress(const server_visit *v, const char *doing) {
 }
 
 /* Says it now, and again under the table. */
-static void add_note(const server_visit *v, const workload *work, const char *text) {
+static void add_note(const server_visit *v, const char *subject, const char *text) {
     char note[400];
-    snprintf(note, sizeof note, "%s, %s: %s", config_name(v), work->name, text);
+    snprintf(note, sizeof note, "%s, %s: %s", config_name(v), subject, text);
     if (words_contain(&v->results->notes, note)) return;
     words_add(&v->results->notes, note);
     notice_send(&v->observer->notices, "%s", note);
@@ -125,7 +125,8 @@ static pl_status add_stream_figures(const server_visit *v, const repetition *r, 
     if (!completion_stream_figures(r->calls, r->count, r->timings, &f)) return error_no_memory(error);
     const char *name = r->work->name;
     if (!f.overlapped && r->count > 1)
-        add_note(v, r->work, "the streams did not decode together, so the rate includes waiting (is -np too low?)");
+        add_note(v, r->work->name,
+                 "the streams did not decode together, so the rate includes waiting (is -np too low?)");
     add_decode_rate(v, r, f.rate);
     add_sample(v, name, ", first token p50", UNIT_PERCENTILE_MS, f.first_ms[0], 0);
     add_sample(v, name, ", first token p95", UNIT_PERCENTILE_MS, f.first_ms[1], 0);
@@ -139,7 +140,7 @@ static void add_turn_times(const server_visit *v, const repetition *r) {
     for (size_t i = 1; i < r->count; i++) {
         warm_ms += first_token_ms(&r->calls[i]) / (double)(r->count - 1);
         if (r->timings[i].prompt_tokens >= (double)json_array_size(json_object_get(r->calls[i].request, "prompt")))
-            add_note(v, r->work, "a later turn reused nothing from the cache");
+            add_note(v, r->work->name, "a later turn reused nothing from the cache");
     }
     add_sample(v, r->work->name, ", cold", UNIT_MS, first_token_ms(&r->calls[0]), 0);
     add_sample(v, r->work->name, ", warm", UNIT_MS, warm_ms, hash_texts(r));
@@ -246,9 +247,12 @@ static pl_status read_properties(server_visit *v, pl_error *error) {
     json_t *context = json_object_get(json_object_get(call.reply, "default_generation_settings"), "n_ctx");
     v->context_size = (size_t)MAX(json_integer_value(context), 0);
     v->has_template = json_string_length(json_object_get(call.reply, "chat_template")) > 0;
+    json_t *engine = json_object_get(call.reply, "engine"), *gpu = json_object_get(engine, "device_model");
+    if (json_is_string(gpu)) add_note(v, "GPU", json_string_value(gpu));
     json_t *server =
-        json_pack("{sO? sO? sO? sb}", "build_info", json_object_get(call.reply, "build_info"), "n_ctx", context,
-                  "total_slots", json_object_get(call.reply, "total_slots"), "has_chat_template", v->has_template);
+        json_pack("{sO? sO? sO? sb sO* sO*}", "build_info", json_object_get(call.reply, "build_info"), "n_ctx", context,
+                  "total_slots", json_object_get(call.reply, "total_slots"), "has_chat_template", v->has_template,
+                  "device", json_object_get(engine, "device"), "device_model", gpu);
     http_call_free(&call);
     return json_object_set_new(v->record, "server", server) && status == PL_OK ? error_no_memory(error) : status;
 }

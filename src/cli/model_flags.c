@@ -13,9 +13,12 @@ static pl_status set_count(const flag *f, const char *text, void *field, pl_erro
     return flag_u32(f, strcmp(text, "-1") == 0 || strcmp(text, "auto") == 0 ? "0" : text, field, error);
 }
 
+/* llama-server says none for the CPU, and numbers its GPUs. */
 static pl_status set_device(const flag *f, const char *text, void *field, pl_error *error) {
+    if (strcasecmp(text, "cuda") == 0 || strcasecmp(text, "cuda0") == 0) return flag_text(f, "cuda", field, error);
     if (strncasecmp(text, "cuda", 4) == 0)
-        return error_set(error, PL_ERR_UNSUPPORTED, "CUDA is not in this release of Paceline; use cpu");
+        return error_set(error, PL_ERR_UNSUPPORTED,
+                         "Paceline runs on one GPU: give cuda, and choose which with CUDA_VISIBLE_DEVICES");
     return flag_choice(f, strcmp(text, "none") == 0 ? "cpu" : text, field, error);
 }
 
@@ -62,7 +65,7 @@ static const flag engine_table[] = {
     {"-c --ctx-size", "N", flag_u32, FIELD(engine.context_size),
      .help = "The longest request in tokens, prompt plus output. Default: the model's own, or the pool if smaller"},
     {"--kv-tokens", "N", flag_u32, FIELD(engine.kv_tokens),
-     .help = "The pool that requests and the prefix cache share. Default: half the free memory, touched only as used"},
+     .help = "The pool that requests and the prefix cache share. Default: half the free memory of the device"},
     {"-np --parallel", "N", set_count, FIELD(engine.max_running), .help = "Requests running at once. Default 16"},
     {"--max-queue", "N", flag_u32, FIELD(engine.max_waiting), .min = 1, .help = "Requests waiting. Default 256"},
     {"-ub --ubatch-size", "N", flag_u32, FIELD(engine.ubatch_size), .min = 1,
@@ -74,7 +77,7 @@ static const flag engine_table[] = {
     {"-ctk -ctv --cache-type-k --cache-type-v", "f16|q8_0", set_half_of_kv, 0, .help = NULL},
     {"--cpu-isa", "auto|scalar|avx2|avxvnni|avx512|neon", flag_choice, FIELD(engine.cpu_isa),
      .help = "The kernels to use; all give the same bits. Default auto"},
-    {"-dev --device", "cpu", set_device, FIELD(device), .help = "This release runs on the CPU"},
+    {"-dev --device", "cpu|cuda", set_device, FIELD(engine.device), .help = "Where the model runs. Default cpu"},
     {"--draft", "auto|off|lookup|model", flag_choice, FIELD(engine.draft),
      .help = "Speculative decoding, which never changes the answer. Default auto: lookup, with the draft model if any"},
     {"-md --model-draft", "MODEL", flag_text, FIELD(draft_name),

@@ -13,7 +13,6 @@ typedef struct {
 
     pl_engine_options engine;       /* its size, models and callbacks are set by model_open_engine */
     const char *chat_template_file; /* wins over engine.chat_template */
-    const char *device;             /* NULL or "cpu" */
     const char *half_of_kv;         /* what -ctk or -ctv said */
     const char *draft_name;         /* -md as typed */
 } model_flags;

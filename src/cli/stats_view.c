@@ -59,7 +59,8 @@ static void write_spec(buf *out, const pl_spec_stats *spec) {
 
 void stats_view_write(buf *out, const pl_stats *stats, const pl_engine_info *engine) {
     buf_printf(out, "\nmodel    %s, %s weights, %s KV, %s, %u thread%s\n", engine->architecture, engine->weight_type,
-               engine->kv_type, engine->cpu_isa, engine->threads, engine->threads == 1 ? "" : "s");
+               engine->kv_type, engine->device_model ? engine->device_model : engine->cpu_isa, engine->threads,
+               engine->threads == 1 ? "" : "s");
     buf_printf(out, "prompt   %u tokens (%u cached) in %.1f ms, %.1f tokens/s\n", stats->prompt_tokens,
                stats->cached_tokens, stats->prefill_ms, stats_prompt_rate(stats));
     buf_printf(out, "reply    %u tokens in %.1f ms, %.1f tokens/s, ended by %s\n", stats->generated_tokens,

@@ -112,5 +112,7 @@ void answer_props(const service *s, buf *out) {
     dialect_name_member(out, "weight_type", info->weight_type);
     dialect_name_member(out, "kv_type", info->kv_type);
     dialect_name_member(out, "cpu_isa", info->cpu_isa);
+    dialect_name_member(out, "device", info->device);
+    if (info->device_model) dialect_name_member(out, "device_model", info->device_model);
     buf_puts(out, "}}");
 }

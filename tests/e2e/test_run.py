@@ -184,7 +184,7 @@ def test_failures_get_one_line_and_exit_1(tiny, tmp_path):
         (["run", "--tmep", "0", "hi"], "did you mean --temp?"),
         (["run"], "the prompt is empty"),
         (["run", "--raw", "--system", "x", "hi"], "cannot take a system message"),
-        (["run", "--device", "cuda", "hi"], "not in this release"),
+        (["run", "--device", "tpu", "hi"], "not one of cpu|cuda"),
         (["run", "--chat-template-kwargs", "[]", "hi"], "not a JSON object"),
         (["run", "--reasoning-format", "none", "hi"], "not one of auto|deepseek"),
         (["pull", "a/b", "c/d"], "one model at a time"),
@@ -193,6 +193,12 @@ def test_failures_get_one_line_and_exit_1(tiny, tmp_path):
 )
 def test_usage_errors_get_one_line_and_exit_2(args, words):
     assert words in failure(*args, expect=2, env={"HF_HUB_OFFLINE": 1})
+
+
+@pytest.mark.parametrize("command", [["run", "hi"], ["serve", "--port", 0], ["perplexity", "-f", __file__]])
+def test_without_a_gpu_cuda_is_an_error_and_never_the_cpu(tiny, command):
+    result = paceline(*command, "-m", tiny, "--device", "cuda", expect=1, env={"CUDA_VISIBLE_DEVICES": ""})
+    assert "CUDA" in result.stderr and not result.stdout
 
 
 def test_llama_server_s_idle_flags_get_one_notice(tiny):

@@ -122,7 +122,7 @@ static void mistakes_are_named(void **state) {
         {{"--quant", "q8"}, PL_ERR_INVALID, "not one of f32|f16|q8_0|q4_0"},
         {{"-l", "7"}, PL_ERR_INVALID, "such as 42+1.5"},
         {{"--stop", ""}, PL_ERR_INVALID, "cannot be empty"},
-        {{"--device", "cuda"}, PL_ERR_UNSUPPORTED, "CUDA is not in this release"},
+        {{"--device", "CUDA1"}, PL_ERR_UNSUPPORTED, "CUDA_VISIBLE_DEVICES"},
         {{"--draft-depth", "33"}, PL_ERR_INVALID, "32"},
         {{"--dflash", "head.gguf"}, PL_ERR_UNSUPPORTED, "--dflash: not in this release"},
         {{"--lora=x"}, PL_ERR_UNSUPPORTED, "--lora: not in this release"},
