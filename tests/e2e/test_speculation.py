@@ -50,7 +50,10 @@ def test_every_drafter_gives_plain_answers_batched_cached_and_preempted(tiny, tm
     def serve(*flags):
         with Server(tiny, "--kv-tokens", 448, *flags) as server:
             results = at_once(lambda request: server.ask("/completion", **request), requests * 2)
-            metrics = server.send("/metrics").text
+            # These arrive together, and do not fit together.
+            results += server.ask("/completion", **requests[1] | {"prompt": [each["prompt"] for each in requests]})
+            metrics = server.metrics()
+        assert metrics["preemptions_total"] > 0 and metrics["cached_tokens_total"] > 0
         return [result["completion_probabilities"] for result in results], results, metrics
 
     wanted, plain, _ = serve("--draft", "off")
@@ -67,7 +70,7 @@ def test_every_drafter_gives_plain_answers_batched_cached_and_preempted(tiny, tm
         specs = [checked_spec(result["stats"]) for result in results]
         assert all(list(spec["by_drafter"]) == names and "phase_ms" not in spec for spec in specs)
         accepted = sum(result["timings"]["draft_n_accepted"] for result in results)
-        assert f"\npaceline_spec_accepted_total {accepted}\n" in metrics
+        assert metrics["spec_accepted_total"] == accepted
         assert accepted > 0 or "--draft-depth" not in flags
     assert all(spec["rejected"] == 0 for spec in specs), "a model agrees with itself at any temperature"
 

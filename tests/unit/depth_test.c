@@ -180,6 +180,7 @@ static void on_unpredictable_text_depth_falls_to_zero(void **state) {
     (void)state;
     for (uint32_t streams = 1; streams <= 8; streams *= 2) {
         assert_true(speed_up((draft_rig_options){.lookup = true}, streams, 1, 400) > 0.97);
+        assert_true(got.stats.spec_passes < got.stats.spec->rounds / 5);
         test_drafter boastful = {.confidence = 0.6f};
         assert_true(speed_up((draft_rig_options){.own = {&boastful}}, streams, 2, 400) > 0.97);
         assert_true(got.stats.spec_drafted < 5);

@@ -256,6 +256,28 @@ static void without_its_checkpoints_the_draft_model_catches_up(void **state) {
     draft_rig_destroy(rig);
 }
 
+/* The hash model never repeats itself, so only a remembered reply lets lookup guess much of one. */
+static bool lookup_knows_the_reply(draft_rig *rig, const char *salt, bool cache_prompt) {
+    request_spec spec = rig_spec(PROMPT, COUNT_OF(PROMPT), 60);
+    spec.cache_salt = (pl_string){salt, strlen(salt)};
+    spec.cache_prompt = cache_prompt;
+    run_and_compare(rig, &spec);
+    assert_true(got.stats.spec_accepted < 10 || got.stats.spec_accepted > 40);
+    return got.stats.spec_accepted > 40;
+}
+
+static void lookup_remembers_a_reply_only_for_its_salt_and_with_cache_prompt(void **state) {
+    (void)state;
+    draft_rig *rig = draft_rig_create((draft_rig_options){.lookup = true, .depth = 8});
+    assert_false(lookup_knows_the_reply(rig, "a", false));
+    assert_false(lookup_knows_the_reply(rig, "a", true));
+    assert_true(lookup_knows_the_reply(rig, "a", true));
+    assert_false(lookup_knows_the_reply(rig, "a", false));
+    assert_false(lookup_knows_the_reply(rig, "b", true));
+    assert_false(lookup_knows_the_reply(rig, "", true));
+    draft_rig_destroy(rig);
+}
+
 static int set_up(void **state) {
     (void)state;
     plain = draft_rig_create((draft_rig_options){.engine.pages = 20});
@@ -281,6 +303,7 @@ int main(void) {
         cmocka_unit_test(a_pass_that_fails_in_a_round_leaves_the_drafters_usable),
         cmocka_unit_test(a_cache_hit_spares_the_draft_models_prompt_pass),
         cmocka_unit_test(without_its_checkpoints_the_draft_model_catches_up),
+        cmocka_unit_test(lookup_remembers_a_reply_only_for_its_salt_and_with_cache_prompt),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }
