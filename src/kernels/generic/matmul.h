@@ -65,6 +65,7 @@ INLINE void dot_quads(packed_format format, const uint8_t *run, int first, int c
         return;
     }
     bool small = format.bits == 4 && format.has_min && scales;
+    /* NOLINTNEXTLINE(bugprone-branch-clone): some instruction sets give both the same value */
     int step = MIN(count, small ? SMALL_QUADS : DOT_QUADS(digit_bits(format)));
     UNROLLED for (int digit = 0; digit <= (int)needs_two_digits(format); digit++) {
         if (digit) __asm__("" : "+r"(inputs), "+r"(run)); /* reading them again beats spilling them */
