@@ -17,8 +17,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 # Exactness: the compiler must never fuse a multiply with an add by itself.
-add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes -ffp-contract=off
-                    -fno-math-errno)
+add_compile_options(-Wall -Wextra -Wshadow -Wvla "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>"
+                    -ffp-contract=off -fno-math-errno)
 add_compile_definitions(_GNU_SOURCE PACELINE_VERSION="${PROJECT_VERSION}")
 if(PACELINE_WERROR)
   add_compile_options(-Werror)
