@@ -79,8 +79,9 @@ typedef struct pl_draft_round {
 /* Token ids in the memory of the device that runs the target, laid out as pl_draft_round.tokens. The caller owns it. */
 typedef struct pl_draft_buffer {
     size_t size;
-    const char *device; /* "cpu", for which `memory` is an ordinary pointer */
+    const char *device; /* "cpu", for which `memory` is an ordinary pointer, or "cuda" */
     void *memory;
+    void *stream; /* on "cuda", the cudaStream_t on which to write the ids; the target's pass is queued behind them */
 } pl_draft_buffer;
 
 /* The target's likeliest tokens after `previous` and `token`, best first, by raw logit. */
@@ -146,7 +147,8 @@ typedef struct pl_drafter {
     pl_status (*consume)(void *group, const pl_draft_update *tokens, pl_error *error);
 
     /* Optional. As `draft`, but fills only round->lengths, and leaves the ids in `buffer`, where they need not be until
-     * the device's queued work has run. PL_ERR_UNSUPPORTED declines the call and changes nothing. */
+     * the device's queued work has run. PL_ERR_UNSUPPORTED declines the call and changes nothing: return it for a
+     * device that you do not know. On a GPU, an id outside the vocabulary ends its row's draft. */
     pl_status (*draft_device)(void *group, const pl_draft_round *round, const pl_draft_buffer *buffer, pl_error *error);
     /* Optional. What draft_device would propose, or its first positions. Starts no round and changes nothing. */
     pl_status (*preview)(void *group, const pl_draft_round *round, const pl_draft_buffer *buffer, pl_error *error);

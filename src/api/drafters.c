@@ -120,8 +120,20 @@ void drafters_count_memory(const drafter_set *set, kv_type kv, pl_engine_info *i
     info->kv_bytes_per_token += model_kv_bytes_per_token(source_config(set->model_source), kv);
 }
 
+/* Lookup works on the host, so alone it needs none. */
+static pl_status create_slots(drafter_set *set, backend *device, uint32_t max_running, pl_error *error) {
+    uint32_t drafters = set->config.drafter_count + (set->model_source != NULL);
+    if (!device->create_slots || drafters == (set->lookup.name != NULL)) return PL_OK;
+    uint32_t count = speculator_slot_count(drafters, max_running);
+    void *memory, *queue;
+    TRY(device->create_slots(device, count, &memory, &queue, error));
+    set->config.slots = (device_slots){device->name, memory, queue, count};
+    return PL_OK;
+}
+
 pl_status drafters_load(drafter_set *set, backend *device, const vocab_kernels *vocab, pool *threads,
                         const pl_engine_info *info, model_options how, pl_error *error) {
+    TRY(create_slots(set, device, info->max_running, error));
     if (!set->model_source) return PL_OK;
     const model_config *config = source_config(set->model_source);
     const model_info *draft = source_info(set->model_source);
@@ -133,8 +145,9 @@ pl_status drafters_load(drafter_set *set, backend *device, const vocab_kernels *
     char name_space[256];
     snprintf(name_space, sizeof name_space, "model/%s/%s/%s/%llu/%.128s", device->name, kv_type_name(how.kv),
              draft->weight_type, (unsigned long long)draft->parameters, draft->name);
-    model_drafter_options options = {set->model_runner, vocab, threads, name_space,
-                                     config->rope_dim ? 0 : config->trained_context};
+    model_drafter_options options = {
+        set->model_runner, vocab, threads, name_space, config->rope_dim ? 0 : config->trained_context,
+        set->config.slots};
     source_close(set->model_source);
     set->model_source = NULL;
     TRY(model_drafter_create(&options, &set->model, error));

@@ -23,7 +23,7 @@ pl_status drafters_choose(drafter_set *set, const pl_engine_options *options, co
 /* Adds what the draft model takes to weight_bytes and kv_bytes_per_token. */
 void drafters_count_memory(const drafter_set *set, kv_type kv, pl_engine_info *info);
 
-/* Loads the draft model, if there is one, beside a target that was made with `how`. */
+/* Makes a device's slots, and loads the draft model, if there is one, beside a target that was made with `how`. */
 pl_status drafters_load(drafter_set *set, backend *device, const vocab_kernels *vocab, pool *threads,
                         const pl_engine_info *info, model_options how, pl_error *error);
 

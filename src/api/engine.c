@@ -1,6 +1,7 @@
 /* Loading a model and putting an engine together. */
 #include <string.h>
 
+#include "api/device_check.h"
 #include "api/handle.h"
 #include "api/prompt.h"
 #include "api/settings.h"
@@ -76,6 +77,13 @@ static pl_status load_weights(pl_engine *engine, const pl_engine_options *option
     }
     TRY(model_create(engine->device, source_config(engine->source), source_tensors(engine->source), &how,
                      &engine->model, error));
+    if (runner_picks(engine->model)) {
+        device_check check = {engine->model,  source_config(engine->source), source_tensors(engine->source), kv, table,
+                              engine->threads};
+        pl_status status = device_check_run(&check, error);
+        if (status != PL_OK) error_prefix(error, "%s failed its start-up check", engine->device->model);
+        TRY(status);
+    }
     source_release_files(engine->source);
     return PL_OK;
 }

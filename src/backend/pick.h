@@ -27,6 +27,10 @@ static inline pl_token token_in_slot(uint32_t slot) {
     return -1 - (pl_token)slot;
 }
 
+static inline uint32_t slot_of_token(pl_token token) {
+    return (uint32_t)(-1 - token);
+}
+
 enum { PICK_MAX_TAIL = PL_DRAFT_MAX_DEPTH, PICK_NO_SLOT = -1 };
 
 /* The choice to make from one row of logits. */

@@ -29,13 +29,20 @@ static int slowest_first(const void *a, const void *b) {
 
 static void write_ops(buf *out, const pl_stats *stats) {
     pl_op_time ops[MAX_OPS];
-    size_t count = MIN(stats->op_count, MAX_OPS);
-    memcpy(ops, stats->ops, count * sizeof *ops);
+    size_t count = 0;
+    for (size_t i = 0; i < MIN(stats->op_count, MAX_OPS); i++)
+        if (strncmp(stats->ops[i].name, "gpu_", 4) != 0) ops[count++] = stats->ops[i];
     qsort(ops, count, sizeof *ops, slowest_first);
     double total = 0;
     for (size_t i = 0; i < count; i++) total += ops[i].ms;
     buf_printf(out, "%-16s %10.2f ms\n", "prefill by op", total);
     write_bars(out, ops, count, total);
+}
+
+/* The last operations, if there are any, are the totals gpu_busy and gpu_idle. */
+static void write_gpu_span(buf *out, const pl_stats *stats) {
+    buf_printf(out, "%-16s %10.2f ms\n", "prefill on GPU", stats->prefill_gpu_span_ms);
+    if (stats->op_count >= 2) write_bars(out, stats->ops + stats->op_count - 2, 2, stats->prefill_gpu_span_ms);
 }
 
 static void write_spec(buf *out, const pl_spec_stats *spec) {
@@ -71,6 +78,7 @@ void stats_view_write(buf *out, const pl_stats *stats, const pl_engine_info *eng
     };
     buf_printf(out, "%-16s %10.2f ms\n", stats->first_token ? "first token" : "no first token", stats->ttft_ms);
     write_bars(out, phases, COUNT_OF(phases), stats->ttft_ms);
+    if (stats->prefill_gpu_span_ms >= 0) write_gpu_span(out, stats);
     if (stats->op_count) write_ops(out, stats);
     if (stats->spec) write_spec(out, stats->spec);
 }

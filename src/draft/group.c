@@ -9,6 +9,8 @@ pl_status group_open(draft_group *g, const pl_draft_setup *setup, pl_error *erro
     size_t rows = setup->max_rows, proposals = rows * PL_DRAFT_MAX_DEPTH;
     g->vocab_size = setup->vocab_size;
     g->name_space = checkpoint_name_space(g->drafter);
+    g->first_slot = g->index * (uint32_t)proposals;
+    g->on_device = g->slots && g->drafter->draft_device;
     g->members = mem_alloc(rows, sizeof(draft_request *));
     g->pending = mem_alloc(rows, sizeof *g->pending);
     g->tokens = mem_zalloc(proposals, sizeof *g->tokens);
@@ -152,45 +154,65 @@ static void write_question(draft_group *g, draft_call call) {
     }
 }
 
-static pl_status ask(draft_group *g, draft_call call, float floor) {
+/* Sets `queued` if the answer is on the device. A preview that is declined there may still be had on the host. */
+static pl_status ask(draft_group *g, draft_call call, float floor, bool *queued) {
     const pl_drafter *d = g->drafter;
     pl_draft_round round = {sizeof round, g->pending, g->depth,      g->steps,  floor,
                             g->lengths,   g->tokens,  g->confidence, g->sources};
-    pl_draft_buffer buffer = {sizeof buffer, "cpu", g->tokens};
+    pl_draft_buffer on_host = {sizeof on_host, "cpu", .memory = g->tokens}, buffer = on_host;
+    if (g->slots)
+        buffer = (pl_draft_buffer){sizeof buffer, g->slots->device, g->slots->memory + g->first_slot, g->slots->queue};
     pl_error ignored;
     write_question(g, call);
-    if (call == CALL_PREVIEW) return d->preview(g->handle, &round, &buffer, &ignored);
-    if (call == CALL_DRAFT_DEVICE && d->draft_device) {
-        pl_status status = d->draft_device(g->handle, &round, &buffer, &ignored);
-        if (status != PL_ERR_UNSUPPORTED) return status;
+    if (call == CALL_PREVIEW || (call == CALL_DRAFT_DEVICE && d->draft_device)) {
+        pl_status status = (call == CALL_PREVIEW ? d->preview : d->draft_device)(g->handle, &round, &buffer, &ignored);
+        *queued = g->on_device = g->slots && status != PL_ERR_UNSUPPORTED;
+        if (status != PL_ERR_UNSUPPORTED || (call == CALL_PREVIEW && !g->slots)) return status;
         write_question(g, call);
     }
-    return d->draft(g->handle, &round, &ignored);
+    return call == CALL_PREVIEW ? d->preview(g->handle, &round, &on_host, &ignored)
+                                : d->draft(g->handle, &round, &ignored);
 }
 
 /* False if the answer breaks the contract. */
-static bool read_answer(const draft_group *g, uint32_t row, draft_seat *seat) {
+static bool read_answer(const draft_group *g, uint32_t row, bool queued, draft_seat *seat) {
     if (g->lengths[row] > seat->asked) return false;
     for (size_t i = 0, at = (size_t)row * PL_DRAFT_MAX_DEPTH; i < g->lengths[row]; i++, at++) {
         bool is_chance = g->confidence[at] >= 0 && g->confidence[at] <= 1;
-        if ((uint32_t)g->tokens[at] >= g->vocab_size || !is_chance || g->sources[at] >= PL_DRAFT_SOURCES) return false;
-        seat->tokens[i] = g->tokens[at];
+        bool is_token = queued || (uint32_t)g->tokens[at] < g->vocab_size;
+        if (!is_token || !is_chance || g->sources[at] >= PL_DRAFT_SOURCES) return false;
+        seat->tokens[i] = queued ? token_in_slot(g->first_slot + (uint32_t)at) : g->tokens[at];
         seat->confidence[i] = g->confidence[at];
         seat->sources[i] = g->sources[at];
     }
     seat->offered = g->lengths[row];
+    seat->queued = queued && seat->offered;
     return true;
 }
 
 void group_draft(draft_group *g, draft_call call, float floor) {
-    pl_status status = ask(g, call, floor);
+    bool queued = false;
+    pl_status status = ask(g, call, floor, &queued);
     if (call == CALL_PREVIEW && status == PL_ERR_UNSUPPORTED) return;
     for (uint32_t row = 0; row < g->count; row++) {
         draft_seat *seat = group_seat(g, g->members[row]);
-        if (takes_part(seat, call) && (status != PL_OK || !read_answer(g, row, seat))) seat->state = SEAT_DETACHED;
+        if (takes_part(seat, call) && (status != PL_OK || !read_answer(g, row, queued, seat)))
+            seat->state = SEAT_DETACHED;
     }
     /* A row that lied stays until the round is over. */
     if (status != PL_OK || call == CALL_PREVIEW) group_sweep(g);
+}
+
+/* An id outside the vocabulary ends the draft. If it was verified, it equals no sample and is rejected. */
+void group_resolve(draft_group *g, const pl_token *slots) {
+    for (uint32_t row = 0; row < g->count; row++) {
+        draft_seat *seat = group_seat(g, g->members[row]);
+        for (uint32_t i = 0; seat->queued && i < seat->offered; i++) {
+            if (slots) seat->tokens[i] = slots[slot_of_token(seat->tokens[i])];
+            if ((uint32_t)seat->tokens[i] >= g->vocab_size) seat->offered = i;
+        }
+        seat->queued = false;
+    }
 }
 
 /* ---- Taking tokens in ---- */

@@ -11,6 +11,9 @@ typedef struct {
     uint32_t vocab_size;
     kv_cache *cache;
     kv_name_space name_space;
+    const device_slots *slots; /* NULL, or the drafter's buffer is there from first_slot on */
+    uint32_t first_slot;
+    bool on_device; /* the drafter took the last buffer there that it was offered, or has yet to be offered one */
 
     draft_request **members;
     uint32_t count;
@@ -41,7 +44,7 @@ static inline draft_seat *group_seat(const draft_group *g, draft_request *r) {
     return &r->seats[g->index];
 }
 
-/* Takes `drafter`, `index` and `cache` from `g`. group_close is due after a failure too. */
+/* Takes `drafter`, `index`, `cache` and `slots` from `g`. group_close is due after a failure too. */
 pl_status group_open(draft_group *g, const pl_draft_setup *setup, pl_error *error);
 void group_close(draft_group *g);
 
@@ -53,6 +56,9 @@ void group_sweep(draft_group *g);
 
 /* Asks each member that is in_round, or previewed for a preview, for `asked` proposals, and fills in its seat. */
 void group_draft(draft_group *g, draft_call call, float floor);
+
+/* Turns the queued proposals into ids. Without `slots` they are lost. */
+void group_resolve(draft_group *g, const pl_token *slots);
 
 /* Ends the round, if there is one. The members' sequences have committed this step's rows. */
 void group_commit(draft_group *g, draft_context context, bool with_candidates);

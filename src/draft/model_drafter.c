@@ -5,7 +5,8 @@
 
 #include "base/mem.h"
 
-/* Output that it was not asked to draft is run this many tokens at a time, which costs far less than one by one. */
+/* Output that it was not asked to draft is run this many tokens at a time, which costs far less than one by one.
+ * On a device it waits for a whole pass of them: the time of queued work is not seen by whoever pays for it. */
 enum { MOST_BACKLOG = PAGE_TOKENS };
 
 typedef struct {
@@ -13,12 +14,13 @@ typedef struct {
     sampler *sampler;
     char *name_space;
     uint32_t max_positions;
+    device_slots slots;
     uint32_t *free_pages, free_count;
     uint32_t touched; /* pages from here on have never been used */
 } provider;
 
 typedef struct {
-    pl_token *tokens; /* the processed ones, then the last draft */
+    pl_token *tokens; /* the processed ones, then the last draft, which may be slots */
     uint32_t processed, prompt_count, max_count;
     uint32_t computed; /* positions of `tokens` whose state is in the pages */
     uint32_t *pages, page_count;
@@ -42,7 +44,14 @@ typedef struct {
     pl_token *tokens;
     batch_span *spans;
     uint32_t *logit_rows, *logit_owners;
+    pick *picks;
 } model_group;
+
+/* A call that drafts. */
+typedef struct {
+    const pl_draft_round *round;
+    int32_t first_slot; /* of the buffer, or PICK_NO_SLOT if the proposals go to `round` */
+} drafting;
 
 /* ---- Rows ---- */
 
@@ -187,45 +196,89 @@ static pl_status fill_batch(model_group *g, batch *b, pl_error *error) {
     return PL_OK;
 }
 
-/* Samples a row's next proposal, and moves its goal on if it is to make another. */
-static pl_status propose(model_group *g, const pl_draft_round *round, uint32_t index, float *logits, pl_error *error) {
-    model_row *row = g->rows[index];
-    sampler *s = g->shared->sampler;
-    size_t at = (size_t)index * PL_DRAFT_MAX_DEPTH + round->lengths[index];
-    sample_history history = {row->tokens, row->prompt_count, row->goal};
-    pl_token token;
-    float logprob;
-    TRY(sampler_choose(s, logits, &row->sampling, &history, &token, error));
-    TRY(sampler_score(s, logits, token, &logprob, NULL, 0, error));
-    if ((uint32_t)token >= g->target_vocab) return PL_OK;
-    float confidence = MIN(expf(logprob), 1);
-    round->tokens[at] = token;
-    if (round->confidence) round->confidence[at] = confidence;
-    row->survival *= confidence;
+static size_t next_place(const pl_draft_round *round, uint32_t index) {
+    return (size_t)index * PL_DRAFT_MAX_DEPTH + round->lengths[index];
+}
+
+/* Counts a row's proposal, and moves its goal on if it is to make another. */
+static void add_proposal(model_row *row, const pl_draft_round *round, uint32_t index, pl_token token) {
     if (++round->lengths[index] < round->depth[index] && row->survival >= round->floor && row->goal < row->max_count)
-        put_token(g->shared, row, row->goal++, token);
+        row->tokens[row->goal++] = token;
+}
+
+static void plan_picks(model_group *g, drafting call, batch *b) {
+    b->picks = g->picks;
+    for (uint32_t i = 0; i < b->logit_row_count; i++) {
+        const model_row *row = g->rows[g->logit_owners[i]];
+        uint32_t known = row->processed + 1;
+        g->picks[i] = (pick){&row->sampling,
+                             {row->tokens, row->prompt_count, known},
+                             row->tokens + known,
+                             row->goal - known,
+                             .slot = call.first_slot};
+        if (call.first_slot != PICK_NO_SLOT) g->picks[i].slot += (int32_t)next_place(call.round, g->logit_owners[i]);
+    }
+}
+
+static pl_status choose(const model_group *g, const batch_result *result, uint32_t logit_row, pl_token *token,
+                        float *logprob, pl_error *error) {
+    if (result->picks) {
+        *logprob = result->picks[logit_row].logprob;
+        return sampler_take_pick(&result->picks[logit_row], token, error);
+    }
+    const model_row *row = g->rows[g->logit_owners[logit_row]];
+    float *logits = result->logits + logit_row * result->logit_stride;
+    sample_history history = {row->tokens, row->prompt_count, row->goal};
+    TRY(sampler_choose(g->shared->sampler, logits, &row->sampling, &history, token, error));
+    return sampler_score(g->shared->sampler, logits, *token, logprob, NULL, 0, error);
+}
+
+static pl_status run_pass(model_group *g, const pl_draft_round *round, const batch *b, pl_error *error) {
+    batch_result result;
+    TRY(g->shared->model->forward(g->shared->model, b, &result, error));
+    for (uint32_t i = 0; round && i < b->logit_row_count; i++) {
+        uint32_t index = g->logit_owners[i];
+        pl_token token;
+        float logprob;
+        TRY(choose(g, &result, i, &token, &logprob, error));
+        if ((uint32_t)token >= g->target_vocab) continue;
+        float confidence = MIN(expf(logprob), 1);
+        round->tokens[next_place(round, index)] = token;
+        if (round->confidence) round->confidence[next_place(round, index)] = confidence;
+        g->rows[index]->survival *= confidence;
+        add_proposal(g->rows[index], round, index, token);
+    }
     return PL_OK;
 }
 
-/* Runs passes until every row is at its goal. `round` is NULL if no row is drafting. */
-static pl_status run_to_goals(model_group *g, const pl_draft_round *round, pl_error *error) {
-    runner *model = g->shared->model;
+static void queue_pass(model_group *g, const pl_draft_round *round, const batch *b) {
+    g->shared->model->start(g->shared->model, b);
+    for (uint32_t i = 0; round && i < b->logit_row_count; i++) {
+        uint32_t index = g->logit_owners[i];
+        add_proposal(g->rows[index], round, index, token_in_slot((uint32_t)g->picks[i].slot));
+    }
+}
+
+/* Runs passes until every row is at its goal. call.round is NULL if no row is drafting. */
+static pl_status run_to_goals(model_group *g, drafting call, pl_error *error) {
+    bool picks = runner_picks(g->shared->model);
     for (;;) {
         batch b;
-        batch_result result;
         TRY(fill_batch(g, &b, error));
         if (!b.row_count) return PL_OK;
-        TRY(model->forward(model, &b, &result, error));
-        for (uint32_t i = 0; round && i < b.logit_row_count; i++)
-            TRY(propose(g, round, g->logit_owners[i], result.logits + i * result.logit_stride, error));
+        if (picks && call.round && b.logit_row_count) plan_picks(g, call, &b);
+        if (picks && (!b.logit_row_count || call.first_slot != PICK_NO_SLOT))
+            queue_pass(g, call.round, &b);
+        else
+            TRY(run_pass(g, call.round, &b, error));
     }
 }
 
 /* ---- Rounds ---- */
 
 /* Leaves `processed` alone, so a preview is the same call: the state past it is only ever a saving. */
-static pl_status draft(void *group, const pl_draft_round *round, pl_error *error) {
-    model_group *g = group;
+static pl_status draft_rows(model_group *g, drafting call, pl_error *error) {
+    const pl_draft_round *round = call.round;
     TRY(materialize(g, error));
     for (uint32_t i = 0; i < g->count; i++) {
         model_row *row = g->rows[i];
@@ -236,13 +289,28 @@ static pl_status draft(void *group, const pl_draft_round *round, pl_error *error
         row->survival = 1;
         put_token(g->shared, row, row->processed, round->pending[i]);
     }
-    return run_to_goals(g, round, error);
+    return run_to_goals(g, call, error);
+}
+
+static pl_status draft(void *group, const pl_draft_round *round, pl_error *error) {
+    return draft_rows(group, (drafting){round, PICK_NO_SLOT}, error);
+}
+
+/* PICK_NO_SLOT unless the buffer lies among the slots. */
+static int32_t first_slot_of(const model_group *g, const pl_draft_buffer *buffer) {
+    const device_slots *slots = &g->shared->slots;
+    size_t first = ((uintptr_t)buffer->memory - (uintptr_t)slots->memory) / sizeof(pl_token);
+    bool is_inside = first < slots->count && first + (size_t)g->count * PL_DRAFT_MAX_DEPTH <= slots->count;
+    return is_inside && strcmp(buffer->device, slots->device) == 0 ? (int32_t)first : PICK_NO_SLOT;
 }
 
 static pl_status draft_device(void *group, const pl_draft_round *round, const pl_draft_buffer *buffer,
                               pl_error *error) {
+    int32_t first_slot = first_slot_of(group, buffer);
+    if (first_slot != PICK_NO_SLOT) return draft_rows(group, (drafting){round, first_slot}, error);
     if (strcmp(buffer->device, "cpu") != 0)
-        return error_set(error, PL_ERR_UNSUPPORTED, "the draft model samples on the CPU, not on %s", buffer->device);
+        return error_set(error, PL_ERR_UNSUPPORTED, "the draft model cannot write to that buffer on %s",
+                         buffer->device);
     pl_draft_round into_buffer = *round;
     into_buffer.tokens = buffer->memory;
     into_buffer.confidence = NULL;
@@ -252,16 +320,28 @@ static pl_status draft_device(void *group, const pl_draft_round *round, const pl
 static pl_status take_tokens(void *group, const pl_draft_update *update, pl_error *error) {
     model_group *g = group;
     TRY(materialize(g, error));
+    uint32_t backlog = runner_picks(g->shared->model) ? g->shared->model->max_rows : MOST_BACKLOG;
     for (uint32_t i = 0; i < g->count; i++) {
         model_row *row = g->rows[i];
         bool is_prompt = row->processed < row->prompt_count;
         for (uint32_t t = 0; t < update->lengths[i]; t++)
             put_token(g->shared, row, row->processed++, update->tokens[i][t]);
-        bool is_due = update->lengths[i] && (is_prompt || row->processed >= row->computed + MOST_BACKLOG);
+        bool is_due = update->lengths[i] && (is_prompt || row->processed >= row->computed + backlog);
         row->drafting = false;
         row->goal = is_due && row->processed < row->max_count ? row->processed : 0;
     }
-    return run_to_goals(g, NULL, error);
+    return run_to_goals(g, (drafting){NULL, PICK_NO_SLOT}, error);
+}
+
+/* Accepted proposals are what the slots held, so the state computed from those stays. */
+static pl_status commit(void *group, const pl_draft_update *kept, pl_error *error) {
+    model_group *g = group;
+    for (uint32_t i = 0; i < g->count; i++) {
+        model_row *row = g->rows[i];
+        for (uint32_t t = 1, at = row->processed + 1; t < kept->lengths[i] && at < row->computed; t++, at++)
+            if (row->tokens[at] < 0) row->tokens[at] = kept->tokens[i][t];
+    }
+    return take_tokens(g, kept, error);
 }
 
 /* ---- Groups and the provider ---- */
@@ -275,6 +355,7 @@ static void dispose(void *group) {
     mem_free(g->spans);
     mem_free(g->logit_rows);
     mem_free(g->logit_owners);
+    mem_free(g->picks);
     mem_free(g);
 }
 
@@ -295,8 +376,9 @@ static pl_status open_group(void *self, const pl_draft_setup *setup, void **grou
         .spans = mem_alloc(setup->max_rows, sizeof *g->spans),
         .logit_rows = mem_alloc(setup->max_rows, sizeof *g->logit_rows),
         .logit_owners = mem_alloc(setup->max_rows, sizeof *g->logit_owners),
+        .picks = mem_alloc(setup->max_rows, sizeof *g->picks),
     };
-    if (!g->rows || !g->spare_rows || !g->tokens || !g->spans || !g->logit_rows || !g->logit_owners) {
+    if (!g->rows || !g->spare_rows || !g->tokens || !g->spans || !g->logit_rows || !g->logit_owners || !g->picks) {
         dispose(g);
         return error_no_memory(error);
     }
@@ -311,6 +393,7 @@ pl_status model_drafter_create(const model_drafter_options *options, pl_drafter 
         .model = options->model,
         .name_space = mem_strdup(options->name_space),
         .max_positions = options->max_positions ? options->max_positions : UINT32_MAX,
+        .slots = options->slots,
         .free_pages = mem_alloc(options->model->page_count, sizeof *p->free_pages),
     };
     *drafter = (pl_drafter){
@@ -328,11 +411,11 @@ pl_status model_drafter_create(const model_drafter_options *options, pl_drafter 
         .materialize = materialize,
         .filter_rows = filter_rows,
         .draft = draft,
-        .commit = take_tokens,
+        .commit = commit,
         .consume = take_tokens,
         .draft_device = draft_device,
         .preview = draft_device,
-        .capture = capture,
+        .capture = runner_picks(p->model) ? NULL : capture,
     };
     pl_status status = p->name_space && p->free_pages
                            ? sampler_create(options->vocab, options->threads, p->model->vocab_size, &p->sampler, error)

@@ -1,5 +1,9 @@
 /* A small model as a drafter. It samples with the request's own settings and noise, so where its logits are near the
- * target's it makes the same choice at any temperature. Its checkpoints are its pages of keys and values. */
+ * target's it makes the same choice at any temperature. Its checkpoints are its pages of keys and values.
+ *
+ * On a runner that picks, draft_device queues a chain of passes, each of which takes its token from the slot that the
+ * one before filled, and nothing but `draft` waits. There it keeps no checkpoints: each page would be a wait and a
+ * transfer. */
 #pragma once
 
 #include "model/runner.h"
@@ -12,6 +16,7 @@ typedef struct {
     pool *threads;
     const char *name_space; /* copied */
     uint32_t max_positions; /* it proposes nothing past these; 0 is no limit */
+    device_slots slots;     /* of the model's backend, if it has any */
 } model_drafter_options;
 
 /* Fills in `drafter`. Its groups share the model's pages, so one thread at a time calls all of them. */

@@ -42,7 +42,7 @@ static void list_streams(speculator *s) {
         draft_request *r = item->sequence->draft;
         if (!item->sequence->decoding || !r) continue;
         for (draft_seat *each = r->seats; each < r->seats + MAX_DRAFTERS; each++) {
-            each->previewed = false;
+            each->previewed = each->queued = false;
             each->asked = each->offered = 0;
         }
         r->chosen = 0;
@@ -53,7 +53,6 @@ static void list_streams(speculator *s) {
 
 static void set_terms(speculator *s) {
     uint32_t prompt_rows = s->plan->batch.row_count - s->plan->decode_rows;
-    s->has_prompt_rows = prompt_rows > 0;
     s->terms = (depth_terms){.most_rows = SPECULATOR_ROWS};
     if (s->has_prompt_rows) {
         uint32_t most = MAX(prompt_rows / PROMPT_ROWS_A_PROPOSAL, LEAST_PROPOSALS_BESIDE_A_PROMPT);
@@ -66,6 +65,7 @@ static void set_terms(speculator *s) {
     for (uint32_t i = 0; i < s->stream_count; i++) context += s->requests[i]->sequence->known;
     cost_select(&s->cost, s->stream_count, (uint32_t)(context / s->stream_count));
     cost_table(&s->cost, s->terms.pass);
+    if (!s->cost.anchored) s->timed_rounds_due = MAX(s->timed_rounds_due, 1);
 }
 
 /* ---- Asking ---- */
@@ -77,10 +77,11 @@ static uint32_t room_for_proposals(const draft_request *r) {
 
 /* Sets each stream's `depth` to what the drafter is asked for, and returns the floor to hint at. */
 static float plan_call(speculator *s, const draft_unit *u) {
+    bool sits_out = u->group.on_device && !s->config.depth && s->timed_rounds_due;
     for (uint32_t i = 0; i < s->stream_count; i++) {
         const draft_seat *held = group_seat(&u->group, s->requests[i]);
         depth_stream *stream = &s->streams[i];
-        stream->room = held->state == SEAT_HELD ? room_for_proposals(s->requests[i]) : 0;
+        stream->room = held->state == SEAT_HELD && !sits_out ? room_for_proposals(s->requests[i]) : 0;
         stream->depth = s->config.depth ? MIN(stream->room, s->config.depth) : stream->room;
         stream->acceptance = odds_acceptance(&u->odds, &held->record);
     }
@@ -92,13 +93,25 @@ static float plan_call(speculator *s, const draft_unit *u) {
     return MIN(LEAST_USEFUL_CHANCE + costs[deepest] / (float)deepest / 2, 0.5f);
 }
 
+/* Proposals on the device come with no confidence, so each gets the drafter's record on its request. */
+static bool rate_queued_offers(speculator *s, const draft_unit *u) {
+    bool any = false;
+    for (uint32_t i = 0; i < s->stream_count; i++) {
+        draft_seat *held = group_seat(&u->group, s->requests[i]);
+        for (uint32_t p = 0; held->queued && p < held->offered; p++) held->confidence[p] = s->streams[i].acceptance;
+        any |= held->queued;
+    }
+    s->has_slot_offers |= any;
+    return any;
+}
+
 static void call(speculator *s, draft_unit *u, draft_call kind, float floor) {
     int64_t began_ns = s->config.now_ns();
     group_draft(&u->group, kind, floor);
+    if (rate_queued_offers(s, u)) u->is_queued = !await_boundary(s);
     int64_t ns = s->config.now_ns() - began_ns;
     bool counts = kind == CALL_PREVIEW || u->was_asked;
     *(counts ? &u->call_ns : &u->follow_ns) += ns;
-    s->terms.spent += in_plain_passes(s, ns);
     for (uint32_t i = 0; counts && i < s->stream_count; i++) {
         draft_request *r = s->requests[i];
         const draft_seat *held = group_seat(&u->group, r);
@@ -107,6 +120,13 @@ static void call(speculator *s, draft_unit *u, draft_call kind, float floor) {
         r->tally.draft_calls++;
         r->tally.draft_ms += (double)ns / 1e6;
     }
+    float cost = in_plain_passes(s, ns);
+    if (u->is_queued) {
+        float usual[PL_DRAFT_MAX_DEPTH + 1];
+        ledger_call_costs(&u->ledger, usual);
+        cost = MAX(cost, usual[u->longest_offer]);
+    }
+    s->terms.spent += cost;
 }
 
 /* Tests an idle drafter with one token, which the round's sample will confirm or not. */
@@ -143,8 +163,8 @@ static void draft(speculator *s, draft_unit *u) {
         held->in_round = held->asked || !d->consume || d->wants_candidates;
         has_round |= held->in_round;
     }
-    /* At a fixed depth nothing waits for the confidences, so the proposals need not come to the host first. */
-    if (has_round) call(s, u, s->config.depth ? CALL_DRAFT_DEVICE : CALL_DRAFT, floor);
+    /* At a fixed depth nothing needs the confidences, and on a device they are not worth a wait for each proposal. */
+    if (has_round) call(s, u, s->config.depth || u->group.slots ? CALL_DRAFT_DEVICE : CALL_DRAFT, floor);
 }
 
 /* Each stream keeps the draft that promises most. */
@@ -181,22 +201,28 @@ static void add_proposals(speculator *s) {
 void speculator_propose(speculator *s, const sched_plan *plan) {
     s->plan = plan;
     s->mark_ns = s->config.now_ns();
+    s->follows_prompt = s->has_prompt_rows && s->config.slots.count;
+    s->has_prompt_rows = plan->batch.row_count > plan->decode_rows;
+    s->has_slot_offers = false;
+    s->queued_count = 0;
     list_streams(s);
     if (s->stream_count) set_terms(s);
     EACH_UNIT(s, u) {
         u->call_ns = u->follow_ns = u->longest_offer = 0;
-        u->was_asked = u->was_previewed = false;
+        u->was_asked = u->was_previewed = u->is_queued = false;
         update_members(s, u);
         if (!s->stream_count || !u->group.count) continue;
         draft(s, u);
         weigh_offers(s, u);
+        s->queued_count += u->is_queued;
     }
     add_proposals(s);
     end_phase(s, ROUND_DRAFT);
 }
 
 bool speculator_withdraw(speculator *s) {
-    if (!s->plan->proposal_rows) return false;
+    if (!s->plan->proposal_rows && !s->has_slot_offers) return false;
+    EACH_UNIT(s, u) group_resolve(&u->group, NULL);
     for (uint32_t i = 0; i < s->stream_count; i++) sched_propose(s->parts.scheduler, s->requests[i]->sequence, NULL, 0);
     sched_lay_out(s->parts.scheduler);
     return true;

@@ -22,6 +22,7 @@ typedef struct {
 
     /* This step's. */
     bool in_round, previewed;
+    bool queued; /* `tokens` are slots until the pass is over */
     uint32_t asked, offered;
     pl_token tokens[PL_DRAFT_MAX_DEPTH];
     float confidence[PL_DRAFT_MAX_DEPTH];

@@ -1,10 +1,14 @@
 /* A speculator's life, and the second half of a round: tell the drafters what stayed, and learn from it. */
+#include <math.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/mem.h"
 #include "draft/checkpoint.h"
 #include "draft/state.h"
+
+/* A device's first passes are slow, so several are timed. */
+enum { FIRST_TIMED_ROUNDS = 4, MOST_UNTIMED_ROUNDS = 64 };
 
 static pl_status open_units(speculator *s, pl_error *error) {
     const runner *model = s->parts.model;
@@ -19,6 +23,7 @@ static pl_status open_units(speculator *s, pl_error *error) {
             s->tap_layers[s->tap_count++] = d->tap_layers[tap];
         }
         u->group = (draft_group){.drafter = d, .index = i, .cache = s->parts.cache};
+        if (s->config.slots.count) u->group.slots = &s->config.slots;
         pl_draft_setup setup = {sizeof setup, model->vocab_size, s->parts.max_running, d->tap_count * model->width};
         TRY(group_open(&u->group, &setup, error));
     }
@@ -31,6 +36,7 @@ pl_status speculator_create(const speculation_config *config, const speculator_p
     if (!s) return error_no_memory(error);
     s->config = *config;
     s->parts = *parts;
+    s->timed_rounds_due = FIRST_TIMED_ROUNDS;
     if (!config->now_ns) s->config.now_ns = clock_now_ns;
     size_t taps = 0;
     for (uint32_t i = 0; i < config->drafter_count; i++) taps += config->drafters[i].tap_count;
@@ -75,13 +81,50 @@ void speculator_add_taps(const speculator *s, batch *rows) {
     rows->tap_count = s->tap_count;
 }
 
+static bool gets_candidates(const speculator *s, const draft_unit *u) {
+    return u->group.drafter->wants_candidates && (s->config.depth || !ledger_in_debt(&u->ledger));
+}
+
+void speculator_amend_picks(speculator *s, pick *picks) {
+    s->picks = picks;
+    for (const sched_item *item = s->plan->items; item < s->plan->items + s->plan->batch.span_count; item++) {
+        draft_request *r = item->sequence->draft;
+        if (!r || !item->sequence->decoding) continue;
+        pick *first = &picks[item->first_logit];
+        EACH_UNIT(s, u) {
+            if (!gets_candidates(s, u) || !group_seat(&u->group, r)->in_round) continue;
+            for (uint32_t i = 0; i < item->logit_count; i++) first[i].wants_candidates = true;
+        }
+        /* The slots come back only with work that names one, and this pass may verify none of them. */
+        if (s->has_slot_offers && r == s->requests[0]) first->slot = (int32_t)s->config.slots.count - 1;
+    }
+}
+
 static bool is_plain_round(const speculator *s) {
     return s->stream_count && !s->has_prompt_rows;
 }
 
-void speculator_note_pass(speculator *s) {
+static void learn_from_time(speculator *s) {
+    double us = (double)s->phase_ns[ROUND_VERIFY] / 1000;
+    if (!s->queued_count) {
+        cost_observe(&s->cost, s->plan->proposal_rows, us);
+        s->timed_rounds_due -= s->timed_rounds_due > 0;
+        s->untimed_rounds = 0;
+        return;
+    }
+    double drafts_us = us - s->cost.plain_us * s->terms.pass[s->plan->proposal_rows];
+    if (++s->untimed_rounds >= MOST_UNTIMED_ROUNDS || drafts_us <= 0) s->timed_rounds_due = 1;
+    EACH_UNIT(s, u) if (u->is_queued) u->call_ns += (int64_t)(MAX(drafts_us, 0) * 1000 / s->queued_count);
+}
+
+static bool is_timed_round(const speculator *s) {
+    return is_plain_round(s) && !s->follows_prompt;
+}
+
+void speculator_note_pass(speculator *s, const batch_result *result) {
     end_phase(s, ROUND_VERIFY);
-    if (is_plain_round(s)) cost_observe(&s->cost, s->plan->proposal_rows, (double)s->phase_ns[ROUND_VERIFY] / 1000);
+    if (s->has_slot_offers) EACH_UNIT(s, u) group_resolve(&u->group, result->slots);
+    if (is_timed_round(s)) learn_from_time(s);
     for (uint32_t i = 0; i < s->plan->batch.span_count; i++) {
         draft_request *r = s->plan->items[i].sequence->draft;
         if (!r) continue;
@@ -97,22 +140,33 @@ double speculator_plain_share(const speculator *s) {
 
 /* ---- After it ---- */
 
+static bool find_candidates(speculator *s, const batch_result *result, uint32_t row, pl_draft_verified *v) {
+    if (result->logits)
+        return sampler_top(s->parts.sampler, result->logits + row * result->logit_stride, PL_DRAFT_CANDIDATES, v->ids,
+                           v->logits);
+    const pick_result *picked = &result->picks[row];
+    if (!s->picks[row].params || !isfinite(picked->max)) return false;
+    memcpy(v->ids, picked->ids, sizeof v->ids);
+    memcpy(v->logits, picked->logits, sizeof v->logits);
+    return true;
+}
+
 static void list_candidates(speculator *s, const sched_item *item, const batch_result *result) {
-    draft_request *r = item->sequence->draft;
-    const pl_token *tokens = s->plan->batch.tokens + r->first_row;
+    const sched_sequence *q = item->sequence;
+    draft_request *r = q->draft;
     r->verified = s->verified + item->first_logit;
     for (uint32_t i = 0; i < item->logit_count; i++, r->verified_count++) {
         pl_draft_verified *v = &s->verified[item->first_logit + i];
-        v->previous = i ? tokens[i - 1] : item->sequence->tokens[r->position - 1];
-        v->token = tokens[i];
-        const float *logits = result->logits + (item->first_logit + i) * result->logit_stride;
-        if (!sampler_top(s->parts.sampler, logits, PL_DRAFT_CANDIDATES, v->ids, v->logits)) return;
+        v->previous = i ? v[-1].token : q->tokens[r->position - 1];
+        v->token = i ? q->proposals[i - 1] : q->tokens[r->position];
+        if ((uint32_t)v->token >= s->parts.model->vocab_size || !find_candidates(s, result, item->first_logit + i, v))
+            return;
     }
 }
 
 /* Lists them for the rows in the drafter's round, unless it cannot pay for them. */
 static bool provide_candidates(speculator *s, const draft_unit *u, const batch_result *result) {
-    if (!u->group.drafter->wants_candidates || (!s->config.depth && ledger_in_debt(&u->ledger))) return false;
+    if (!gets_candidates(s, u)) return false;
     for (const sched_item *item = s->plan->items; item < s->plan->items + s->plan->batch.span_count; item++) {
         draft_request *r = item->sequence->draft;
         if (r && group_seat(&u->group, r)->in_round && !r->verified_count) list_candidates(s, item, result);
@@ -171,7 +225,8 @@ static float passes_won(const speculator *s, const draft_unit *u) {
 static void settle(speculator *s, draft_unit *u) {
     float call_cost = in_plain_passes(s, u->call_ns), follow_cost = in_plain_passes(s, u->follow_ns);
     bool was_called = u->was_asked || u->was_previewed;
-    if (was_called && s->cost.plain_us > 0) ledger_note_call(&u->ledger, u->longest_offer, call_cost, u->was_previewed);
+    bool was_timed = s->cost.plain_us > 0 && (!u->is_queued || is_timed_round(s));
+    if (was_called && was_timed) ledger_note_call(&u->ledger, u->longest_offer, call_cost, u->was_previewed);
     if (s->has_prompt_rows) return;
     ledger_settle(&u->ledger, passes_won(s, u), call_cost + follow_cost, u->group.count && !was_called);
     if (was_called || !ledger_is_shunned(&u->ledger)) return;
@@ -186,6 +241,7 @@ void speculator_commit(speculator *s, const batch_result *result) {
         for (uint32_t i = 0; i < s->stream_count; i++) score_offer(u, s->requests[i]);
         if (s->stream_count && !s->config.depth) settle(s, u);
     }
+    await_boundary(s);
     end_phase(s, ROUND_COMMIT);
     for (uint32_t i = 0; i < s->stream_count; i++) {
         draft_request *r = s->requests[i];

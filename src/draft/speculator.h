@@ -17,11 +17,17 @@ typedef struct {
     uint32_t depth;             /* 0 leaves it to depth control */
     bool phase_timing;
     int64_t (*now_ns)(void); /* steers depth; NULL is the real clock */
+    device_slots slots;      /* none, or speculator_slot_count of them, for proposals to stay on the device */
 } speculation_config;
+
+/* A pl_draft_buffer for each drafter, and one to spare. */
+static inline uint32_t speculator_slot_count(uint32_t drafter_count, uint32_t max_running) {
+    return drafter_count * max_running * PL_DRAFT_MAX_DEPTH + 1;
+}
 
 /* Borrowed. */
 typedef struct {
-    const runner *model;
+    runner *model;
     kv_cache *cache;
     scheduler *scheduler;
     sampler *sampler;
@@ -32,16 +38,19 @@ pl_status speculator_create(const speculation_config *config, const speculator_p
                             pl_error *error);
 void speculator_destroy(speculator *s);
 
-/* A step is these five, in order. The first comes after the plan's page copies, and changes the plan. */
+/* A step is these, in order. The first comes after the plan's page copies, and changes the plan. */
 void speculator_propose(speculator *s, const sched_plan *plan);
 void speculator_add_taps(const speculator *s, batch *rows);
-void speculator_note_pass(speculator *s);
+/* Only if the runner picks. `picks` are the batch's, and are borrowed for the step. */
+void speculator_amend_picks(speculator *s, pick *picks);
+/* From here on, no proposal is a slot. */
+void speculator_note_pass(speculator *s, const batch_result *result);
 /* Every item has committed its rows, and those that decode have their new tokens. */
 void speculator_commit(speculator *s, const batch_result *result);
 /* What the step's time would have been without its proposals, as a share. */
 double speculator_plain_share(const speculator *s);
 
-/* Takes the proposals back out of the plan, after a pass that failed. False if it had none. */
+/* Takes the proposals back out of the plan, after a pass that failed. False if drafts had no part in it. */
 bool speculator_withdraw(speculator *s);
 
 /* The request has ended, and is about to leave the scheduler. */

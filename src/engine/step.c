@@ -14,12 +14,17 @@ pl_status stepper_init(stepper *s, const engine_config *config, pl_error *error)
     kv_set_page_bytes(s->cache, model->page_bytes);
     TRY(sched_create(s->cache, &limits, &s->scheduler, error));
     TRY(sampler_create(config->vocab, config->threads, model->vocab_size, &s->sampler, error));
-    speculator_parts parts = {model, s->cache, s->scheduler, s->sampler, config->max_running};
+    if (runner_picks(model)) {
+        s->picks = mem_alloc(model->max_logit_rows, sizeof *s->picks);
+        if (!s->picks) return error_no_memory(error);
+    }
+    speculator_parts parts = {config->runner, s->cache, s->scheduler, s->sampler, config->max_running};
     return speculator_create(&config->speculation, &parts, &s->speculator, error);
 }
 
 void stepper_free(stepper *s) {
     speculator_destroy(s->speculator);
+    mem_free(s->picks);
     sampler_destroy(s->sampler);
     sched_destroy(s->scheduler);
     kv_destroy(s->cache);
@@ -65,6 +70,54 @@ void stepper_plan(stepper *s) {
                             s->began_us, planned_us);
 }
 
+/* ---- Who chooses a token ---- */
+
+static sample_history history_of(const engine_request *r) {
+    return (sample_history){r->tokens, r->sequence.prompt_count, r->sequence.known};
+}
+
+/* Asks the device to choose at each row that may yield a token, as if the proposals before it were accepted. A row
+ * left without `params` is chosen on the host, if it is needed. */
+static void plan_picks(stepper *s, const sched_item *item) {
+    const engine_request *r = request_of(item->sequence);
+    const sched_sequence *q = item->sequence;
+    for (uint32_t i = 0; i < item->logit_count; i++) {
+        pick *p = &s->picks[item->first_logit + i];
+        uint32_t length = q->logits_from + i + 1;
+        *p = (pick){.slot = PICK_NO_SLOT};
+        if (length >= q->known && r->max_tokens)
+            *p = (pick){&r->sampling, history_of(r), q->proposals, length - q->known, .slot = PICK_NO_SLOT};
+    }
+}
+
+/* One row of a pass's logits. */
+typedef struct {
+    uint32_t index;
+    float *logits;             /* NULL while they are only on the device */
+    const pick_result *picked; /* NULL unless the device chose */
+} logit_row;
+
+static logit_row logit_row_at(const stepper *s, const batch_result *result, uint32_t index) {
+    if (!s->picks) return (logit_row){index, .logits = result->logits + index * result->logit_stride};
+    return (logit_row){index, .picked = s->picks[index].params ? &result->picks[index] : NULL};
+}
+
+static pl_status fetch_logits(stepper *s, engine_request *r, logit_row *row) {
+    return row->logits ? PL_OK : s->config.runner->read_logits(s->config.runner, row->index, &row->logits, &r->error);
+}
+
+static pl_status choose_token(stepper *s, engine_request *r, logit_row *row, pl_token *token) {
+    if (row->picked) return sampler_take_pick(row->picked, token, &r->error);
+    TRY(fetch_logits(s, r, row));
+    sample_history history = history_of(r);
+    return sampler_choose(s->sampler, row->logits, &r->sampling, &history, token, &r->error);
+}
+
+static pl_status score_token(stepper *s, engine_request *r, logit_row *row, pl_token token, float *logprob) {
+    TRY(fetch_logits(s, r, row));
+    return sampler_score(s->sampler, row->logits, token, logprob, r->top, r->top_logprobs, &r->error);
+}
+
 /* ---- After the pass ---- */
 
 static bool is_end_token(const stepper *s, pl_token token) {
@@ -74,21 +127,20 @@ static bool is_end_token(const stepper *s, pl_token token) {
 }
 
 /* Takes the logits of prompt position `position`, which score the token after it. */
-static pl_status score_prompt(stepper *s, engine_request *r, uint32_t position, const float *logits) {
+static pl_status score_prompt(stepper *s, engine_request *r, uint32_t position, logit_row *row) {
     if (position == 0) TRY(request_emit_prompt_token(r, 0, NAN));
     if (position + 1 == r->sequence.prompt_count) return PL_OK;
     float logprob;
-    TRY(sampler_score(s->sampler, logits, r->tokens[position + 1], &logprob, r->top, r->top_logprobs, &r->error));
+    TRY(score_token(s, r, row, r->tokens[position + 1], &logprob));
     return request_emit_prompt_token(r, position + 1, logprob);
 }
 
-static pl_status generate(stepper *s, engine_request *r, float *logits) {
+static pl_status generate(stepper *s, engine_request *r, logit_row *row) {
     if (!r->timeline.stats.first_token) timeline_end_phase(&r->timeline, PHASE_PREFILL, clock_now_us());
-    sample_history history = {r->tokens, r->sequence.prompt_count, r->sequence.known};
     pl_token token;
     float logprob = NAN;
-    TRY(sampler_choose(s->sampler, logits, &r->sampling, &history, &token, &r->error));
-    if (r->logprobs) TRY(sampler_score(s->sampler, logits, token, &logprob, r->top, r->top_logprobs, &r->error));
+    TRY(choose_token(s, r, row, &token));
+    if (r->logprobs) TRY(score_token(s, r, row, token, &logprob));
     bool is_end = is_end_token(s, token);
     TRY(request_emit_token(r, token, logprob, is_end));
     r->stopped = is_end || r->stop_index >= 0;
@@ -101,11 +153,11 @@ static pl_status use_logits(stepper *s, const sched_item *item, const batch_resu
     sched_sequence *q = item->sequence;
     for (uint32_t i = 0; i < item->logit_count; i++) {
         if (q->decoding && i && (r->stopped || q->proposals[i - 1] != r->tokens[q->known - 1])) break;
-        float *logits = result->logits + (item->first_logit + i) * result->logit_stride;
+        logit_row row = logit_row_at(s, result, item->first_logit + i);
         uint32_t position = q->logits_from++;
         s->has_news = true;
-        if (r->prompt_logprobs && position < q->prompt_count) TRY(score_prompt(s, r, position, logits));
-        if (position + 1 == q->known && r->max_tokens) TRY(generate(s, r, logits));
+        if (r->prompt_logprobs && position < q->prompt_count) TRY(score_prompt(s, r, position, &row));
+        if (position + 1 == q->known && r->max_tokens) TRY(generate(s, r, &row));
     }
     return PL_OK;
 }
@@ -131,18 +183,19 @@ static void finish_if_over(stepper *s, engine_request *r) {
 }
 
 /* Streams sample first and keep a row for each token that they emit, so the token that ends a request is never cached.
- * Prompts keep all their rows, and sample once the drafters have taken those in. */
+ * Prompts keep all their rows, and sample once the drafters have taken those in; but first on a device, where a
+ * drafter's work is only queued, and ends the reading of logits. */
 static void advance(stepper *s, const batch_result *result) {
     const sched_item *items = s->plan->items, *end = items + s->plan->batch.span_count;
     for (const sched_item *item = items; item < end; item++) {
         sched_sequence *q = item->sequence;
         timeline_note_pass(&request_of(q)->timeline, q->rows, s->began_us, s->drafted_us, result);
-        uint32_t emitted = q->decoding ? sample(s, item, result) : 0;
+        uint32_t emitted = q->decoding || s->picks ? sample(s, item, result) : 0;
         sched_commit(s->scheduler, q, MAX(emitted, q->rows));
     }
     speculator_commit(s->speculator, result);
     for (const sched_item *item = items; item < end; item++) {
-        if (!item->sequence->decoding) sample(s, item, result);
+        if (!item->sequence->decoding && !s->picks) sample(s, item, result);
         finish_if_over(s, request_of(item->sequence));
     }
 }
@@ -158,8 +211,14 @@ static void fail_batch(stepper *s, const pl_error *error) {
 
 static pl_status run_pass(stepper *s, batch_result *result, pl_error *error) {
     batch rows = s->plan->batch;
-    rows.time_ops = s->config.op_timing && rows.row_count > s->plan->decode_rows + s->plan->proposal_rows;
+    rows.time_span = rows.row_count > s->plan->decode_rows + s->plan->proposal_rows;
+    rows.time_ops = s->config.op_timing && rows.time_span;
     speculator_add_taps(s->speculator, &rows);
+    if (s->picks && rows.logit_row_count) {
+        for (uint32_t i = 0; i < rows.span_count; i++) plan_picks(s, &s->plan->items[i]);
+        speculator_amend_picks(s->speculator, s->picks);
+        rows.picks = s->picks;
+    }
     s->steps++;
     return s->config.runner->forward(s->config.runner, &rows, result, error);
 }
@@ -175,7 +234,7 @@ void stepper_run(stepper *s) {
         fail_batch(s, &error);
         return;
     }
-    speculator_note_pass(s->speculator);
+    speculator_note_pass(s->speculator, &result);
     advance(s, &result);
     int64_t ended_us = clock_now_us();
     for (uint32_t i = 0; i < s->plan->batch.span_count; i++) {

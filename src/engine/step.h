@@ -10,6 +10,7 @@ typedef struct {
     scheduler *scheduler;
     sampler *sampler;
     speculator *speculator;
+    pick *picks; /* by logit row; NULL unless the runner picks */
 
     const sched_plan *plan;
     int64_t began_us, drafted_us;

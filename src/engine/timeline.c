@@ -39,6 +39,7 @@ void timeline_note_pass(timeline *t, uint32_t rows, int64_t step_began_us, int64
     timeline_end_phase(t, PHASE_PREFILL, pass_began_us);
     timeline_end_phase(t, PHASE_EMBED, result->embedded_at_us);
     t->stats.batch_prefill |= rows > 1;
+    if (result->span_ms > 0) t->stats.prefill_gpu_span_ms = MAX(t->stats.prefill_gpu_span_ms, 0) + result->span_ms;
     for (uint32_t i = 0; i < result->op_count; i++)
         t->ops[i] = (pl_op_time){result->ops[i].name, t->ops[i].ms + result->ops[i].ms};
     t->stats.op_count = result->op_count;

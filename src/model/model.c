@@ -131,6 +131,20 @@ static void destroy(runner *self) {
     mem_free(self);
 }
 
+static void destroy_view(runner *self) {
+    mem_free(self);
+}
+
+pl_status model_view_first_layers(runner *whole, uint32_t layers, runner **out, pl_error *error) {
+    transformer *view = mem_alloc(1, sizeof *view);
+    if (!view) return error_no_memory(error);
+    *view = *(transformer *)whole;
+    view->base.layers = view->config.layers = layers;
+    view->base.destroy = destroy_view;
+    *out = &view->base;
+    return PL_OK;
+}
+
 pl_status model_create(backend *device, const model_config *config, const model_tensors *tensors,
                        const model_options *options, runner **out, pl_error *error) {
     transformer *m = mem_zalloc(1, sizeof *m);
@@ -149,6 +163,11 @@ pl_status model_create(backend *device, const model_config *config, const model_
         .write_page = write_page,
         .destroy = destroy,
     };
+    if (device->picked) {
+        m->base.start = transformer_start;
+        m->base.wait = transformer_wait;
+        m->base.read_logits = transformer_read_logits;
+    }
     m->device = device;
     m->config = *config;
     m->layers = mem_zalloc(config->layers, sizeof *m->layers);

@@ -19,3 +19,7 @@ uint64_t model_kv_bytes_per_token(const model_config *config, kv_type kv);
 /* Reads the weights into the backend, which must outlive the runner. `tensors` is not needed afterwards. */
 pl_status model_create(backend *device, const model_config *config, const model_tensors *tensors,
                        const model_options *options, runner **out, pl_error *error);
+
+/* A runner that goes from the first `layers` layers straight to the head. It shares the weights, pages and buffers of
+ * `whole`, which is from model_create and must outlive it. */
+pl_status model_view_first_layers(runner *whole, uint32_t layers, runner **out, pl_error *error);

@@ -9,15 +9,28 @@
 
 enum { RUNNER_MAX_OPS = 16 };
 
+/* A backend's slots (backend/pick.h), as drafters reach them. Zeroed where there are none. */
+typedef struct {
+    const char *device;
+    pl_token *memory; /* on the device */
+    void *queue;
+    uint32_t count;
+} device_slots;
+
 /* Valid until the next pass. */
 typedef struct {
-    float *logits; /* row i belongs to logit_rows[i]; the caller may write to them */
+    float *logits; /* row i belongs to logit_rows[i]; the caller may write to them. NULL if the batch had picks */
     size_t logit_stride;
     const float *context; /* with tap_layers: `width` floats of each, for every row */
     size_t context_stride;
     int64_t embedded_at_us;         /* the clock when the embedding lookup was over */
     pl_op_time ops[RUNNER_MAX_OPS]; /* with time_ops: the same static names in the same order on every pass */
     uint32_t op_count;
+
+    /* From a runner that picks. These three stay valid beside passes that are only started. */
+    const pick_result *picks; /* by logit row, if the batch had picks */
+    const pl_token *slots;    /* if this pass, or one started before it, named any */
+    double span_ms;           /* with time_span: on the device's clock */
 } batch_result;
 
 typedef struct runner runner;
@@ -40,4 +53,17 @@ struct runner {
     void (*write_page)(runner *self, uint32_t page, const void *bytes);
 
     void (*destroy)(runner *self);
+
+    /* The rest is NULL unless the runner picks, that is, takes batches with picks and slots. */
+
+    /* Queues a pass that is not timed, and returns. The next `forward` or `wait` on its device reports a failure. */
+    void (*start)(runner *self, const batch *rows);
+    pl_status (*wait)(runner *self, pl_error *error);
+
+    /* Fetches one row of the last pass's logits, before another starts on the device. Valid until the next call. */
+    pl_status (*read_logits)(runner *self, uint32_t row, float **logits, pl_error *error);
 };
+
+static inline bool runner_picks(const runner *model) {
+    return model->start;
+}

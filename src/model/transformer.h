@@ -29,3 +29,6 @@ typedef struct {
 } transformer;
 
 pl_status transformer_forward(runner *self, const batch *rows, batch_result *result, pl_error *error);
+void transformer_start(runner *self, const batch *rows);
+pl_status transformer_wait(runner *self, pl_error *error);
+pl_status transformer_read_logits(runner *self, uint32_t row, float **logits, pl_error *error);

@@ -83,12 +83,21 @@ static void undo_edits(sampler *s, float *logits) {
 
 /* ---- Choosing ---- */
 
-static pl_status start_row(sampler *s, const float *logits, float *max, pl_error *error) {
-    *max = scan_start(s->scan, logits);
-    if (isfinite(*max)) return PL_OK;
-    if (*max < 0) return error_set(error, PL_ERR_INVALID, "logit_bias and ignore_eos leave no token to choose");
+static pl_status check_max(float max, pl_error *error) {
+    if (isfinite(max)) return PL_OK;
+    if (max < 0) return error_set(error, PL_ERR_INVALID, "logit_bias and ignore_eos leave no token to choose");
     return error_set(error, PL_ERR_FORMAT,
                      "the model's logits are NaN or infinite: its weights are damaged, or its values overflowed");
+}
+
+static pl_status start_row(sampler *s, const float *logits, float *max, pl_error *error) {
+    *max = scan_start(s->scan, logits);
+    return check_max(*max, error);
+}
+
+pl_status sampler_take_pick(const pick_result *picked, pl_token *token, pl_error *error) {
+    *token = picked->token;
+    return check_max(picked->max, error);
 }
 
 static rank draw(sampler *s, float max, const sample_params *p, uint64_t key) {

@@ -18,6 +18,9 @@ void sampler_destroy(sampler *s);
 pl_status sampler_choose(sampler *s, float *logits, const sample_params *params, const sample_history *history,
                          pl_token *token, pl_error *error);
 
+/* What sampler_choose would have returned, for a choice that a device made. */
+pl_status sampler_take_pick(const pick_result *picked, pl_token *token, pl_error *error);
+
 /* The log-probability of `token`, and the `top_count` likeliest tokens, best first. */
 pl_status sampler_score(sampler *s, const float *logits, pl_token token, float *logprob, pl_candidate *top,
                         uint32_t top_count, pl_error *error);

@@ -48,7 +48,7 @@ draft_rig *draft_rig_create(draft_rig_options options) {
     rig->parts->model->before_pass = spend_pass;
     rig->parts->model->user = rig;
     rig->parts->config.speculation =
-        (speculation_config){rig->drafters, make_drafters(rig), options.depth, true, draft_rig_now_ns};
+        (speculation_config){rig->drafters, make_drafters(rig), options.depth, true, .now_ns = draft_rig_now_ns};
     pl_error error;
     assert_ok(stepper_init(&rig->stepper, &rig->parts->config, &error), &error);
     return rig;

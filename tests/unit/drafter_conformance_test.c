@@ -11,7 +11,7 @@
 #include "support/test.h"
 #include "support/test_drafter.h"
 
-enum { VOCAB = 101, ROWS = 4, PAGES = 24, PROMPT = 75, LONGEST = 128, DEPTH = 6 };
+enum { VOCAB = 101, ROWS = 4, PAGES = 24, PROMPT = 75, LONGEST = 128, DEPTH = 6, FIRST_SLOT = 5 };
 
 /* ---- The drafters ---- */
 
@@ -21,6 +21,7 @@ static pool *threads;
 static model_rig transformer;
 static hash_model *hashes;
 static test_drafter oracle;
+static device_slots slots;
 
 static void make_lookup(void) {
     assert_ok(lookup_drafter_create(&drafter, &error), &error);
@@ -31,11 +32,12 @@ static void free_lookup(void) {
 }
 
 static void draft_with(runner *model) {
-    model_drafter_options options = {model, &kernels_available(0)->vocab, threads, .name_space = "test"};
+    model_drafter_options options = {model, &kernels_available(0)->vocab, threads, .name_space = "test",
+                                     .slots = slots};
     assert_ok(model_drafter_create(&options, &drafter, &error), &error);
 }
 
-static void make_transformer(void) {
+static void open_transformer(backend *(*wrap)(backend *inner)) {
     static random_model weights;
     weights = (random_model){.config = {.layers = 2,
                                         .width = 64,
@@ -47,14 +49,33 @@ static void make_transformer(void) {
                                         .norm_epsilon = 1e-6f,
                                         .rope_dim = 32}};
     random_model_fill(&weights, (quant_type[]){QUANT_Q8_0}, 1);
-    rig_options options = {kernels_available(0), 1, 20, PAGES, KV_F16, .wrap = deferred_backend_wrap};
+    rig_options options = {kernels_available(0), 1, 20, PAGES, KV_F16, .wrap = wrap};
     assert_ok(rig_open(&weights.config, &weights.tensors, &options, &transformer, &error), &error);
+}
+
+static void make_transformer(void) {
+    open_transformer(deferred_backend_wrap);
+    draft_with(transformer.model);
+}
+
+static backend *wrap_picking(backend *inner) {
+    static device_probe probe = {.vocab_size = VOCAB};
+    return deferred_backend_wrap_picking(inner, &probe);
+}
+
+static void make_transformer_on_a_device(void) {
+    open_transformer(wrap_picking);
+    void *memory;
+    slots = (device_slots){transformer.device->name, .count = FIRST_SLOT + ROWS * PL_DRAFT_MAX_DEPTH};
+    assert_ok(transformer.device->create_slots(transformer.device, slots.count, &memory, &slots.queue, &error), &error);
+    slots.memory = memory;
     draft_with(transformer.model);
 }
 
 static void free_transformer(void) {
     model_drafter_destroy(&drafter);
     rig_close(&transformer);
+    slots = (device_slots){0};
 }
 
 static void make_hashes(void) {
@@ -84,6 +105,7 @@ static const struct subject {
     {
         {"lookup", make_lookup, free_lookup},
         {"a draft model", make_transformer, free_transformer},
+        {"a draft model on a device", make_transformer_on_a_device, free_transformer},
         {"a draft model of hashes", make_hashes, free_hashes},
         {"the tests' own", make_oracle, free_oracle},
 },
@@ -134,6 +156,7 @@ static void *prepare(group *g, const text *t, const void *const *checkpoint, uin
                         .temperature = 0.5f,
                         .top_p = 1,
                         .repeat_penalty = 1,
+                        .frequency_penalty = 0.5f,
                         .checkpoint = checkpoint,
                         .checkpoint_tokens = checkpoint_tokens};
     void *prepared;
@@ -169,6 +192,12 @@ static group prompted_group(uint32_t first, uint32_t count) {
     return g;
 }
 
+static void read_back(proposals *p) {
+    assert_ok(transformer.device->wait(transformer.device, &error), &error);
+    const pl_token *ids = transformer.device->slots(transformer.device) + FIRST_SLOT;
+    for (size_t r = 0; r < ROWS; r++) memcpy(p->tokens[r], ids + r * PL_DRAFT_MAX_DEPTH, p->lengths[r] * sizeof *ids);
+}
+
 static proposals ask(const group *g, call kind, uint32_t depth) {
     proposals p = {0}, unused;
     pl_token pending[ROWS];
@@ -183,12 +212,14 @@ static proposals ask(const group *g, call kind, uint32_t depth) {
     pl_draft_round round = {
         sizeof round, pending, depths, steps, 0, p.lengths, (kind == DRAFT ? p.tokens : unused.tokens)[0],
         confidence,   sources};
-    pl_draft_buffer buffer = {sizeof buffer, "cpu", p.tokens};
+    pl_draft_buffer buffer = {sizeof buffer, "cpu", .memory = p.tokens};
+    if (slots.count) buffer = (pl_draft_buffer){sizeof buffer, slots.device, slots.memory + FIRST_SLOT, slots.queue};
     assert_ok(kind == DRAFT
                   ? drafter.draft(g->handle, &round, &error)
                   : (kind == PREVIEW ? drafter.preview : drafter.draft_device)(g->handle, &round, &buffer, &error),
               &error);
     for (uint32_t r = 0; r < g->count; r++) assert_in_range(p.lengths[r], depth > 0, depth);
+    if (slots.count && kind != DRAFT) read_back(&p);
     return p;
 }
 
@@ -233,7 +264,7 @@ static void consume_equals_having_drafted_those_tokens(void **state) {
     (void)state;
     for (uint32_t accepted = 0; accepted <= DEPTH; accepted++) {
         group drafted = prompted_group(0, 2), consumed = prompted_group(0, 2);
-        proposals p = ask(&drafted, DRAFT, DEPTH);
+        proposals p = ask(&drafted, accepted % 2 ? DRAFT : DRAFT_DEVICE, DEPTH);
         uint32_t kept = MIN(accepted, MIN(p.lengths[0], p.lengths[1]));
         for (uint32_t r = 0; r < 2; r++) {
             memcpy(drafted.rows[r].tokens + PROMPT + 1, p.tokens[r], kept * sizeof(pl_token));
