@@ -80,6 +80,10 @@ template <typename T> DEVICE T from_lane_xor(T value, int mask, emulator::site w
     return from_lane(value, (int)(threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) ^ mask, where);
 }
 
+DEVICE uint32_t count_bits(uint32_t bits) {
+    return (uint32_t)__builtin_popcount(bits);
+}
+
 DEVICE int lowest_bit(uint32_t bits) {
     return __builtin_ffs((int)bits) - 1;
 }
@@ -119,6 +123,14 @@ DEVICE uint32_t mask_and_set(uint32_t value, uint32_t mask, uint32_t extra) {
 
 DEVICE float fast_exp(float x) {
     return exp2f(x * 1.442695041f);
+}
+
+DEVICE float fast_divide(float x, float by) {
+    return x * (fabsf(by) > 0x1p126f ? 0 : 1 / by);
+}
+
+DEVICE float fast_inverse_root(float x) {
+    return 1 / sqrtf(x);
 }
 
 void multiply_add(float (&sums)[4], uint32_t a0, uint32_t a1, uint32_t a2, uint32_t a3, uint32_t b0, uint32_t b1,
