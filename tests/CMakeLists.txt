@@ -22,4 +22,6 @@ endforeach()
 add_test(NAME bench_selftest COMMAND scripts/test-env.sh pytest tests/bench WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(bench_selftest PROPERTIES TIMEOUT 1200 ENVIRONMENT PACELINE_BUILD=${PROJECT_BINARY_DIR})
 
-add_subdirectory(cuda)
+if(TARGET paceline_cuda)
+  add_subdirectory(cuda)
+endif()
