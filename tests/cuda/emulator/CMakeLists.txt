@@ -6,8 +6,9 @@ set_source_files_properties(block.cpp fiber.cpp halves.cpp PROPERTIES COMPILE_OP
 
 # emulate_kernels(TARGET SOURCE...) adds them, as C++, and the stand-in to TARGET.
 function(emulate_kernels target)
-  set(flags -xc++ -std=c++17 -O2 -g -fno-strict-aliasing -fno-exceptions -Wno-unknown-pragmas
-            -Wno-missing-field-initializers -Wno-shadow)
+  # Posing as nvcc keeps g++ from unrolling the kernels, which would take minutes.
+  set(flags -xc++ -std=c++17 -O1 -g1 -D__CUDACC__ -include backend/cuda/kernels/device.cuh -fno-strict-aliasing
+            -fno-exceptions -Wno-unknown-pragmas -Wno-missing-field-initializers -Wno-shadow)
   if(PACELINE_SANITIZE MATCHES "address")
     list(APPEND flags --param=asan-use-after-return=0) # its stacks belong to threads, not fibers
   endif()
