@@ -20,7 +20,8 @@ PORTABLE double exact_exp(double x) {
     double twos = rint(x * 1.4426950408889634);
     double r = x - twos * LN2_HIGH - twos * LN2_LOW;
     double sum = 1;
-    UNROLL_FULLY for (int n = 13; n > 0; n--) sum = 1 + sum * (r * (1.0 / n));
+    UNROLL_FULLY
+    for (int n = 13; n > 0; n--) sum = 1 + sum * (r * (1.0 / n));
     return ldexp(sum, (int)twos);
 }
 
@@ -35,7 +36,8 @@ PORTABLE double exact_log(double x) {
         twos--;
     }
     double s = (mantissa - 1) / (mantissa + 1), sum = 0; /* log(m) = 2 atanh(s) */
-    UNROLL_FULLY for (int n = 21; n > 0; n -= 2) sum = 1.0 / n + sum * (s * s);
+    UNROLL_FULLY
+    for (int n = 21; n > 0; n -= 2) sum = 1.0 / n + sum * (s * s);
     return twos * LN2_HIGH + (2 * s * sum + twos * LN2_LOW);
 }
 
@@ -49,7 +51,8 @@ PORTABLE void exact_sincos(double angle, double *sine, double *cosine) {
     double quarters = rint(angle * (2 / EXACT_PI));
     double r = angle - quarters * HALF_PI_HIGH - quarters * HALF_PI_LOW;
     double s = 1, c = 1;
-    UNROLL_FULLY for (int n = 16; n > 0; n -= 2) {
+    UNROLL_FULLY
+    for (int n = 16; n > 0; n -= 2) {
         s = 1 - s * (r * r * (1.0 / (n * (n + 1))));
         c = 1 - c * (r * r * (1.0 / (n * (n - 1))));
     }

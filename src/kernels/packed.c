@@ -5,65 +5,14 @@
 
 #include "base/mem.h"
 
-#define INLINE static inline __attribute__((always_inline))
 #define EACH_QUAD(q)                                                                                                   \
     _Pragma("GCC unroll 8") for (int q = 0; (q) < RUN_QUADS; (q)++) /* NOLINT(bugprone-macro-parentheses) */
 
-INLINE uint32_t word_at(const uint8_t *bytes) {
-    uint32_t word;
-    memcpy(&word, bytes, sizeof word);
-    return word;
-}
-
-INLINE void put_word(uint8_t *bytes, uint32_t word) {
+ALWAYS_INLINE void put_word(uint8_t *bytes, uint32_t word) {
     memcpy(bytes, &word, sizeof word);
 }
 
-/* Where a file's block keeps its fields. */
-typedef struct {
-    size_t codes, high, scales, d;
-} file_layout;
-
-INLINE file_layout file_layout_of(quant_type type) {
-    switch (type) {
-    case QUANT_Q4_1:
-        return (file_layout){.codes = offsetof(block_q4_1, q)};
-    case QUANT_Q5_0:
-        return (file_layout){.codes = offsetof(block_q5_0, q), .high = offsetof(block_q5_0, high)};
-    case QUANT_Q5_1:
-        return (file_layout){.codes = offsetof(block_q5_1, q), .high = offsetof(block_q5_1, high)};
-    case QUANT_Q4_K:
-        return (file_layout){.codes = offsetof(block_q4_k, q), .scales = offsetof(block_q4_k, scales)};
-    case QUANT_Q5_K:
-        return (file_layout){offsetof(block_q5_k, q), offsetof(block_q5_k, high), offsetof(block_q5_k, scales), 0};
-    case QUANT_Q6_K:
-        return (file_layout){0, offsetof(block_q6_k, high), offsetof(block_q6_k, scales), offsetof(block_q6_k, d)};
-    case QUANT_IQ4_XS:
-        return (file_layout){.codes = offsetof(block_iq4_xs, q), .scales = offsetof(block_iq4_xs, scales_low)};
-    default:
-        return (file_layout){.codes = offsetof(block_q4_0, q)};
-    }
-}
-
-/* A quad's codes, from a block as its file holds it. */
-INLINE uint32_t file_quad(quant_type type, const uint8_t *block, int run, int quad) {
-    const file_layout layout = file_layout_of(type);
-    const uint8_t *codes = block + layout.codes, *high = block + layout.high;
-    if (type == QUANT_Q8_0) return word_at(codes + 4 * quad) ^ BYTES(128);
-    if (type == QUANT_Q6_K) {
-        uint32_t low = word_at(codes + run / 4 * 64 + run % 2 * 32 + 4 * quad) >> (run / 2 % 2 * 4) & BYTES(15);
-        return low | (word_at(high + run / 4 * 32 + 4 * quad) >> (run % 4 * 2) & BYTES(3)) << 4;
-    }
-    if (type == QUANT_Q4_K || type == QUANT_Q5_K) {
-        uint32_t low = word_at(codes + run / 2 * 32 + 4 * quad) >> (run % 2 * 4) & BYTES(15);
-        return type == QUANT_Q4_K ? low : low | (word_at(high + 4 * quad) >> run & BYTES(1)) << 4;
-    }
-    uint32_t low = word_at(codes + run * 16 + quad % 4 * 4) >> (quad / 4 * 4) & BYTES(15);
-    if (type != QUANT_Q5_0 && type != QUANT_Q5_1) return low;
-    return low | ((word_at(high) >> 4 * quad & 15) * 0x00204081u & BYTES(1)) << 4; /* spreads 4 bits over 4 bytes */
-}
-
-INLINE void write_run(uint32_t bits, const uint32_t quads[RUN_QUADS], uint8_t *planes, size_t plane) {
+ALWAYS_INLINE void write_run(uint32_t bits, const uint32_t quads[RUN_QUADS], uint8_t *planes, size_t plane) {
     uint32_t fifths = 0;
     EACH_QUAD(q) {
         if (bits == 8) put_word(planes + q * plane, quads[q]);
@@ -76,7 +25,8 @@ INLINE void write_run(uint32_t bits, const uint32_t quads[RUN_QUADS], uint8_t *p
     if (bits == 5) put_word(planes + 4 * plane, fifths);
 }
 
-INLINE void write_block(quant_type type, const packed_matrix matrix, size_t block, size_t lane, const uint8_t *from) {
+ALWAYS_INLINE void write_block(quant_type type, const packed_matrix matrix, size_t block, size_t lane,
+                               const uint8_t *from) {
     const packed_format format = packed_format_of(type);
     const file_layout layout = file_layout_of(type);
     const size_t plane = 4 * matrix.lanes, runs = input_values(format.input) / RUN;
@@ -95,13 +45,13 @@ INLINE void write_block(quant_type type, const packed_matrix matrix, size_t bloc
     if (format.has_min) memcpy(halves + 2 * (matrix.lanes + lane), from + layout.d + 2, 2);
 }
 
-INLINE void write_floats(size_t size, const packed_matrix matrix, size_t run, size_t lane, const uint8_t *from,
-                         size_t count) {
+ALWAYS_INLINE void write_floats(size_t size, const packed_matrix matrix, size_t run, size_t lane, const uint8_t *from,
+                                size_t count) {
     uint8_t *planes = packed_run(&matrix, run, RUN * size * matrix.lanes);
     for (size_t i = 0; i < count; i++) memcpy(planes + (i * matrix.lanes + lane) * size, from + i * size, size);
 }
 
-INLINE void write_group(quant_type type, const packed_matrix matrix, size_t group, const uint8_t *rows) {
+ALWAYS_INLINE void write_group(quant_type type, const packed_matrix matrix, size_t group, const uint8_t *rows) {
     const packed_format format = packed_format_of(type);
     const size_t lanes = MIN(matrix.lanes, matrix.rows - group * matrix.lanes);
     const size_t row_bytes = quant_row_bytes(quant_traits_of(type), matrix.cols);

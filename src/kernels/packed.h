@@ -15,13 +15,11 @@
  * the type has it. A packed matrix is as large as it was in its file. */
 #pragma once
 
-#include "quant/blocks.h"
+#include "quant/codes.h"
 #include "quant/quant.h"
 
 #define EACH_WEIGHT_TYPE(X)                                                                                            \
     X(F32) X(F16) X(BF16) X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(Q8_0) X(IQ4_NL) X(Q4_K) X(Q5_K) X(Q6_K) X(IQ4_XS)
-
-#define BYTES(value) (0x01010101u * (value)) /* in each byte of a word */
 
 enum { RUN = 32, RUN_QUADS = 8, STREAMS = 8 };
 

@@ -33,6 +33,10 @@ DEVICE int lowest_bit(uint32_t bits) {
     return __ffs((int)bits) - 1;
 }
 
+DEVICE uint32_t count_bits(uint32_t bits) {
+    return __popc(bits);
+}
+
 /* Returns the value before. */
 DEVICE uint32_t add_atomically(uint32_t *counter, uint32_t amount) {
     return atomicAdd(counter, amount);
@@ -95,6 +99,15 @@ DEVICE uint32_t mask_and_set(uint32_t value, uint32_t mask, uint32_t extra) {
 
 DEVICE float fast_exp(float x) {
     return __expf(x);
+}
+
+/* For divisors below 2^126. */
+DEVICE float fast_divide(float x, float by) {
+    return __fdividef(x, by);
+}
+
+DEVICE float fast_inverse_root(float x) {
+    return rsqrtf(x);
 }
 
 /* sums[16 x 8] += a[16 x 16] * b[16 x 8] across a warp, in PTX's m16n8k16 layout. With g = lane / 4 and t = lane % 4,

@@ -1,0 +1,69 @@
+/* How weights and activations lie in device memory. Host and kernels share it.
+ *
+ * A matrix is tiles[chunk][group]: a group is 8 outputs, and a chunk 256 inputs. Lane 4g + t of a warp owns 64
+ * consecutive weights of output g, from input 64t on. A quantized weight is code * step + base, where the code is read
+ * as a subnormal half, so that one mask and one multiply-add unpack a pair. To keep steps within a half's range, each
+ * output's weights are scaled by a power of two, which its `gain` undoes. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/portable.h"
+
+enum { WARP = 32, GROUP = 8, CHUNK = 256, LANE_VALUES = 64 };
+
+typedef enum {
+    SCALES_NONE,      /* the codes are halves */
+    SCALES_STEP,      /* a step for each 32; the middle code is zero */
+    SCALES_STEP_BASE, /* a step and a base for each 32 */
+    SCALES_NESTED,    /* bytes for each 32, two of steps then two of bases, times two halves for the output's chunk */
+    SCALES_NESTED_16, /* a step byte, plus 128, for each 16, times one half; the middle code is zero */
+} scale_kind;
+
+#define TILE_FORMAT(bits, scales) ((bits)*8 + (scales))
+#define EACH_TILE_FORMAT(X)                                                                                            \
+    X(4, SCALES_STEP)                                                                                                  \
+    X(4, SCALES_STEP_BASE)                                                                                             \
+    X(4, SCALES_NESTED)                                                                                                \
+    X(5, SCALES_STEP)                                                                                                  \
+    X(5, SCALES_STEP_BASE)                                                                                             \
+    X(5, SCALES_NESTED) X(6, SCALES_NESTED_16) X(8, SCALES_STEP) X(16, SCALES_NONE)
+
+/* A lane's words are its codes, then its scales. */
+PORTABLE uint32_t lane_words(uint32_t bits, scale_kind scales) {
+    return 2 * bits + (scales == SCALES_NONE ? 0 : scales == SCALES_STEP_BASE ? 2 : 1);
+}
+
+/* In words. Codes lie four to a lane as far as they can, so that a warp reads them 512 bytes at a time. */
+PORTABLE uint32_t lane_word_place(uint32_t bits, uint32_t lane, uint32_t word) {
+    return word < bits / 2 * 4 ? (word / 4 * WARP + lane) * 4 + word % 4 : word * WARP + lane;
+}
+
+/* Nested scales end in a word for each output. */
+PORTABLE uint32_t tile_bytes(uint32_t bits, scale_kind scales) {
+    return (lane_words(bits, scales) * WARP + (scales >= SCALES_NESTED ? GROUP : 0)) * 4;
+}
+
+/* Inputs to products are halves, divided by this so that outliers fit. Gains undo that too. */
+#define HEADROOM 16.0f
+
+enum { NARROW_ROWS = 8, TILE_ROWS = 16, INPUT_TILE_WORDS = TILE_ROWS * CHUNK / 2 };
+
+/* The padding keeps neighbouring rows in different banks. */
+PORTABLE uint32_t narrow_row_words(uint32_t chunks) {
+    return chunks * (CHUNK / 2) + 16;
+}
+
+/* The word that holds inputs `col` and col + 1 of one of `rows` rows, in the order that multiply_add takes them. */
+PORTABLE size_t input_place(uint32_t rows, uint32_t chunks, uint32_t row, uint32_t col) {
+    uint32_t chunk = col / CHUNK, t = col / LANE_VALUES % 4, eight = col / 8 % 8, pair = col / 2 % 4;
+    if (rows <= NARROW_ROWS) return row * narrow_row_words(chunks) + chunk * (CHUNK / 2) + (eight * 4 + t) * 4 + pair;
+    return ((size_t)(row / TILE_ROWS) * chunks + chunk) * INPUT_TILE_WORDS +
+           ((eight * 2 + pair % 2) * WARP + row % 8 * 4 + t) * 4 + pair / 2 * 2 + row / 8 % 2;
+}
+
+/* A page holds, for each layer and KV head, its key panels and then its value panels. A panel is 32 positions of 32
+ * dimensions: keys as [position][dimension] and values as [dimension][position]. In q8_0, codes are bytes plus 128, and
+ * a half for each position follows them. */
+enum { PANEL = 32, HALF_PANEL_BYTES = PANEL * PANEL * 2, Q8_PANEL_BYTES = PANEL * PANEL + PANEL * 2 };

@@ -1,0 +1,55 @@
+/* What the product kernels share, which is what makes them agree to the bit.
+ *
+ * A tile gives an output two sums, each from zero: one over the even pairs of inputs and one over the odd. Their total
+ * is the tile's partial, and partials are added in the order of their chunks. */
+#pragma once
+
+#include "backend/cuda/kernels/unpack.cuh"
+
+struct tile_sums {
+    float even[4], odd[4];
+};
+
+DEVICE void multiply_eight(tile_sums &sums, uint4 even, uint4 odd, uint4 weights) {
+    multiply_add(sums.even, even.x, even.y, even.z, even.w, weights.x, weights.z);
+    multiply_add(sums.odd, odd.x, odd.y, odd.z, odd.w, weights.y, weights.w);
+}
+
+/* Which output a block works on, and its place among that output's blocks. */
+struct block_part {
+    uint32_t part, index, count;
+};
+
+DEVICE block_part part_of_block(const product_args &a) {
+    uint32_t part = (blockIdx.x >= a.block_ends[0]) + (blockIdx.x >= a.block_ends[1]);
+    uint32_t first = part ? a.block_ends[part - 1] : 0;
+    return {part, blockIdx.x - first, a.block_ends[part] - first};
+}
+
+/* Gains and biases of two outputs. */
+DEVICE float4 output_scales(const device_matrix &matrix, uint32_t col) {
+    float2 gains = *(const float2 *)(matrix.gains + col);
+    float2 bias = matrix.bias ? *(const float2 *)(matrix.bias + col) : float2{0, 0};
+    return {gains.x, gains.y, bias.x, bias.y};
+}
+
+DEVICE float2 scaled(float2 sums, float4 scales) {
+    return {fmaf(sums.x, scales.x, scales.z), fmaf(sums.y, scales.y, scales.w)};
+}
+
+DEVICE float times_sigmoid(float x, float slope) {
+    return fast_divide(x, 1 + fast_exp(fminf(-slope, 80)));
+}
+
+/* `other` is the gate, or what is added to. */
+DEVICE float finished(uint32_t finish, float value, float other) {
+    if (finish == FINISH_ADD) return other + value;
+    if (finish == FINISH_GATED) return times_sigmoid(other, other) * value;
+    if (finish == FINISH_GELU) return times_sigmoid(value, value * fmaf(value * value, 0.0713548163f, 1.59576912f));
+    return value;
+}
+
+DEVICE void finish_pair(const product_args &a, uint32_t part, uint32_t row, uint32_t col, float2 value, float2 other) {
+    store_pair(a.outs[part], a.rows, row, col,
+               {finished(a.finish, value.x, other.x), finished(a.finish, value.y, other.y)});
+}

@@ -1,0 +1,160 @@
+/* Products of up to 16 rows, which read each weight once.
+ *
+ * A block takes some groups of outputs over every chunk. Each warp takes a run of those tiles, chunk by chunk, so that
+ * its inputs stay in registers, and pulls them through a ring in shared memory. It fills the ring while the kernel
+ * before still runs. */
+#include "backend/cuda/kernels/prepare.cuh"
+#include "backend/cuda/kernels/product.cuh"
+
+struct tile_stream {
+    const uint8_t *next; /* to be copied */
+    uint32_t next_group, groups, tile_bytes, skip_bytes, uncopied;
+    uint8_t *ring;
+    copy_signal *signals;
+};
+
+DEVICE void step_past_tile(tile_stream &s) {
+    s.next += s.tile_bytes;
+    s.uncopied--;
+    if (++s.next_group == s.groups) s.next_group = 0, s.next += s.skip_bytes;
+}
+
+DEVICE void refill(tile_stream &s, const product_args &a, uint32_t slot) {
+    if (!s.uncopied) return;
+    copy_start(s.ring + slot * a.slot_bytes, s.next, s.tile_bytes, s.signals + slot);
+    step_past_tile(s);
+}
+
+/* `inputs` are the lane's, at the first tile's chunk, and `partials` the first tile's. Narrow inputs fill both halves
+ * of a multiply_add with the same rows: the even pairs above, and the odd ones below. */
+template <bool WIDE, int BITS, scale_kind SCALES>
+DEVICE void multiply_tiles(tile_stream &s, const product_args &a, uint32_t rows, uint32_t count, uint32_t group,
+                           const uint4 *inputs, float2 *partials) {
+    uint32_t lane = my_lane(), slot = 0, turn = 0;
+    partials += lane;
+    NOT_UNROLLED
+    while (count) {
+        uint4 x[WIDE ? 16 : 8];
+        UNROLL_FULLY
+        for (int i = 0; i < (WIDE ? 16 : 8); i++) x[i] = inputs[i * (WIDE ? WARP : 4)];
+        inputs += (WIDE ? INPUT_TILE_WORDS : CHUNK / 2) / 4;
+        uint32_t tiles = least(count, s.groups - group);
+        count -= tiles, group = 0;
+        NOT_UNROLLED
+        for (; tiles; tiles--, partials += rows * 4) {
+            copy_await(s.signals + slot, turn);
+            tile_sums sums = {};
+            unpack<BITS, SCALES>(s.ring + slot * a.slot_bytes, lane, [&](int i, uint4 weights) {
+                multiply_eight(sums, x[WIDE ? 2 * i : i], x[WIDE ? 2 * i + 1 : i], weights);
+            });
+            constexpr int ODD = WIDE ? 0 : 2;
+            if (lane < rows * 4) partials[0] = {sums.even[0] + sums.odd[ODD], sums.even[1] + sums.odd[ODD + 1]};
+            if (WIDE && lane + WARP < rows * 4)
+                partials[WARP] = {sums.even[2] + sums.odd[2], sums.even[3] + sums.odd[3]};
+            __syncwarp();
+            refill(s, a, slot);
+            if (++slot == a.depth) slot = 0, turn++;
+        }
+    }
+}
+
+DEVICE float2 add_partials(const float2 *partials, uint32_t chunks, uint32_t stride) {
+    float2 total = {0, 0};
+    for (uint32_t chunk = 0; chunk < chunks; chunk++, partials += stride)
+        total.x += partials->x, total.y += partials->y;
+    return total;
+}
+
+template <bool WIDE> KERNEL(WARP *(WIDE ? WIDE_WARPS : NARROW_WARPS), 2) streamed_product(IN_PLACE kernel_args args) {
+    const product_args &a = args.product;
+    let_next_kernel_start();
+    uint32_t lane = my_lane(), warp = my_warp(), chunks = a.in.chunks;
+    block_part block = part_of_block(a);
+    uint32_t all_groups = a.matrices[block.part].groups;
+    uint32_t first_group = block.index * (all_groups / block.count) + least(block.index, all_groups % block.count);
+    uint32_t groups = all_groups / block.count + (block.index < all_groups % block.count), tiles = groups * chunks;
+    uint32_t first_row = WIDE ? blockIdx.y * TILE_ROWS : 0, rows = least(a.rows - first_row, TILE_ROWS);
+
+    /* With a gate, the odd warps take that. */
+    uint32_t gated = a.finish == FINISH_GATED, side = warp & gated, peers = blockDim.x / WARP >> gated;
+    uint32_t first = (warp >> gated) * tiles / peers, count = ((warp >> gated) + 1) * tiles / peers - first;
+    uint32_t chunk = first / groups, group = first % groups;
+    const device_matrix &matrix = a.matrices[block.part + side];
+    tile_stream s = {matrix.tiles + ((size_t)chunk * all_groups + first_group + group) * matrix.tile_bytes,
+                     group,
+                     groups,
+                     matrix.tile_bytes,
+                     (all_groups - groups) * matrix.tile_bytes,
+                     count,
+                     shared_at<uint8_t>(SIGNAL_BYTES + warp * a.depth * a.slot_bytes),
+                     shared_at<copy_signal>(0) + warp * MAX_RING_DEPTH};
+    if (lane < a.depth) signal_init(s.signals + lane);
+    __syncwarp();
+    NOT_UNROLLED
+    for (uint32_t slot = 0; slot < a.depth; slot++) refill(s, a, slot);
+    tile_stream ahead = s;
+    NOT_UNROLLED
+    for (uint32_t i = least(s.uncopied, a.tuning & 255); i; i--, step_past_tile(ahead))
+        if (!lane) prefetch(ahead.next, ahead.tile_bytes);
+
+    float4 *scales = shared_at<float4>(a.scales_at);
+    uint32_t pairs = groups * 4, first_col = first_group * GROUP;
+    NOT_UNROLLED
+    for (uint32_t i = threadIdx.x; i < pairs << gated; i += blockDim.x)
+        scales[i] = output_scales(a.matrices[block.part + (i & gated)], first_col + (i >> gated) * 2);
+
+    const uint32_t *halves = a.in.halves;
+    if (WIDE || halves) {
+        await_earlier_kernels();
+    } else {
+        prepare_rows(a, 0, rows, shared_at<float>(a.sums_at), shared_at<uint32_t>(a.inputs_at));
+        halves = shared_at<uint32_t>(a.inputs_at);
+        __syncthreads();
+    }
+    /* Fetched now, so that the end need not wait for it. */
+    const device_rows &out = a.outs[block.part];
+    float2 first_addend = {0, 0};
+    if (a.finish == FINISH_ADD && threadIdx.x < pairs)
+        first_addend = ((float2 *)(row_of(out, first_row) + first_col))[threadIdx.x];
+
+    uint32_t own_row = WIDE ? first_row + lane / 4 : least(lane / 4, rows - 1);
+    const uint4 *inputs =
+        (const uint4 *)(halves + input_place(a.rows, chunks, own_row, chunk * CHUNK + lane % 4 * LANE_VALUES));
+    float2 *partials = shared_at<float2>(a.partials_at); /* [side][chunk][group][row][pair] */
+    switch (matrix.format) {
+#define MULTIPLY(bits, kind)                                                                                           \
+    case TILE_FORMAT(bits, kind):                                                                                      \
+        multiply_tiles<WIDE, bits, kind>(s, a, rows, count, group, inputs,                                             \
+                                         partials + (side * tiles + first) * rows * 4);                                \
+        break;
+        EACH_TILE_FORMAT(MULTIPLY)
+    }
+    __syncthreads();
+
+    NOT_UNROLLED
+    for (uint32_t i = threadIdx.x; i < rows * pairs; i += blockDim.x) {
+        uint32_t row = i < pairs ? 0 : i / pairs, pair = i - row * pairs, col = first_col + pair * 2;
+        const float2 *own = partials + (pair / 4 * rows + row) * 4 + pair % 4;
+        float2 other = first_addend;
+        if (a.finish == FINISH_ADD && (row || i != threadIdx.x))
+            other = *(float2 *)(row_of(out, first_row + row) + col);
+        if (gated) other = scaled(add_partials(own + tiles * rows * 4, chunks, pairs * rows), scales[2 * pair + 1]);
+        finish_pair(a, block.part, first_row + row, col,
+                    scaled(add_partials(own, chunks, pairs * rows), scales[pair << gated]), other);
+    }
+}
+
+/* For rows that do not fit in a product's shared memory. A block takes one, if there is one for it. */
+KERNEL(WARP *NARROW_WARPS, 2) prepare(IN_PLACE kernel_args args) {
+    const product_args &a = args.product;
+    let_next_kernel_start();
+    prepare_rows(a, blockIdx.x, blockIdx.x < a.rows, shared_at<float>(0), a.in.halves);
+}
+
+const void *streamed_product_kernel(bool wide) {
+    return wide ? (const void *)streamed_product<true> : (const void *)streamed_product<false>;
+}
+
+const void *prepare_kernel(void) {
+    return (const void *)prepare;
+}

@@ -1,0 +1,181 @@
+#include "backend/cuda/repack.h"
+
+#include <math.h>
+
+#include "base/half.h"
+#include "base/mem.h"
+#include "quant/codes.h"
+
+/* What a code counts in, as a subnormal half. */
+#define CODE_UNIT 0x1p-24f
+
+enum { RUN = 32, PAIRS = LANE_VALUES / 2 };
+
+/* The IQ4 types are held as the bytes that their codes stand for, and all floats as halves. */
+ALWAYS_INLINE tile_format format_of(quant_type type) {
+    switch (type) {
+    case QUANT_Q4_0:
+    case QUANT_Q5_0:
+        return (tile_format){type == QUANT_Q4_0 ? 4 : 5, SCALES_STEP};
+    case QUANT_Q4_1:
+    case QUANT_Q5_1:
+        return (tile_format){type == QUANT_Q4_1 ? 4 : 5, SCALES_STEP_BASE};
+    case QUANT_Q4_K:
+    case QUANT_Q5_K:
+        return (tile_format){type == QUANT_Q4_K ? 4 : 5, SCALES_NESTED};
+    case QUANT_Q6_K:
+        return (tile_format){6, SCALES_NESTED_16};
+    case QUANT_Q8_0:
+    case QUANT_IQ4_NL:
+    case QUANT_IQ4_XS:
+        return (tile_format){8, SCALES_STEP};
+    default:
+        return (tile_format){16, SCALES_NONE};
+    }
+}
+
+tile_format tile_format_of(quant_type type) {
+    return format_of(type);
+}
+
+/* A power of two that brings `largest` to between 2^14 and 2^15. Damaged weights stay as they are, to show later. */
+static float scale_to_fit(float largest) {
+    int twos;
+    frexpf(largest, &twos);
+    return isfinite(largest) ? ldexpf(1, MIN(15 - twos, 80)) : 1;
+}
+
+static uint32_t half_pair(float first, float second) {
+    return half_from_float(first) | (uint32_t)half_from_float(second) << 16;
+}
+
+ALWAYS_INLINE void write_words(tile_format format, uint32_t lane, const uint32_t *words, uint8_t *tile) {
+    for (uint32_t i = 0; i < lane_words(format.bits, format.scales); i++)
+        ((uint32_t *)tile)[lane_word_place(format.bits, lane, i)] = words[i];
+}
+
+static float repack_floats(const float *values, size_t chunks, uint32_t output, uint8_t *tiles, size_t stride) {
+    uint32_t largest = 0;
+    for (size_t i = 0; i < chunks * CHUNK; i++) largest = MAX(largest, float_bits(values[i]) & 0x7FFFFFFF);
+    float scale = scale_to_fit(float_from_bits(largest));
+    for (size_t share = 0; share < chunks * 4; share++, values += LANE_VALUES) {
+        uint16_t halves[LANE_VALUES];
+        uint32_t words[PAIRS];
+        for (size_t i = 0; i < LANE_VALUES; i++) halves[i] = half_from_float(values[i] * scale);
+        memcpy(words, halves, sizeof words);
+        write_words(format_of(QUANT_F16), output * 4 + share % 4, words, tiles + share / 4 * stride);
+    }
+    return HEADROOM / scale;
+}
+
+/* The inverse of pair_of in kernels/unpack.cuh. */
+ALWAYS_INLINE void place_pair(uint32_t bits, uint32_t pair, uint32_t codes, uint32_t *words) {
+    if (bits == 4) words[pair / 4] |= codes << pair % 4 * 4;
+    if (bits == 8) words[pair / 2] |= ((codes | codes >> 8) & 0xFFFF) << pair % 2 * 16;
+    if (bits == 5) {
+        uint32_t *run = words + pair / 16 * 5, place = pair % 16;
+        if (place < 15) run[place / 3] |= codes << place % 3 * 5;
+        for (uint32_t bit = 0; place == 15 && bit < 5; bit++) run[bit] |= (codes >> bit & 0x10001) << 15;
+    }
+    if (bits == 6) {
+        uint32_t *run = words + pair / 8 * 3, place = pair % 8;
+        run[place < 6 ? place / 2 : place - 6] |= place < 6 ? codes << place % 2 * 10 : (codes & 0x3C003C) << 4;
+        if (place >= 6) run[2] |= (codes & 0x30003) << (place == 6 ? 6 : 8);
+    }
+}
+
+/* `run` is within the block, and `half` within the lane. */
+ALWAYS_INLINE void place_run(quant_type type, const uint8_t *block, int run, uint32_t half, uint32_t *words) {
+    UNROLL_FULLY
+    for (uint32_t pair = 0; pair < RUN / 2; pair++) {
+        uint32_t quad = file_quad(type, block, run, (int)pair / 2) >> pair % 2 * 16;
+        uint32_t first = quad & 255, second = quad >> 8 & 255;
+        if (type == QUANT_IQ4_NL || type == QUANT_IQ4_XS)
+            first = iq4_values[first] + 128, second = iq4_values[second] + 128;
+        place_pair(format_of(type).bits, half * RUN / 2 + pair, first | second << 16, words);
+    }
+}
+
+/* Half 0 of a block is its `d`, and half 1 its `m`. */
+ALWAYS_INLINE float half_of(quant_type type, const uint8_t *block, size_t which) {
+    uint16_t half;
+    memcpy(&half, block + file_layout_of(type).d + 2 * which, sizeof half);
+    return half_to_float(half);
+}
+
+/* No step, and no base's factor, in the block is larger. */
+ALWAYS_INLINE float reach_of(quant_type type, const uint8_t *block) {
+    scale_kind scales = format_of(type).scales;
+    float most = type == QUANT_IQ4_XS ? 32 : scales == SCALES_NESTED ? 63 : scales == SCALES_NESTED_16 ? 128 : 1;
+    float step = most * fabsf(half_of(type, block, 0));
+    float base = scales == SCALES_NESTED || scales == SCALES_STEP_BASE ? fabsf(half_of(type, block, 1)) : 0;
+    return MAX(step, scales == SCALES_NESTED ? base : base * CODE_UNIT);
+}
+
+ALWAYS_INLINE void place_scales(quant_type type, const uint8_t *block, int run, uint32_t half, float scale,
+                                uint32_t *words) {
+    const uint8_t *bytes = block + file_layout_of(type).scales;
+    scale_kind scales = format_of(type).scales;
+    if (scales == SCALES_NESTED) {
+        words[0] |= (block_k_scale(bytes, run) | (uint32_t)block_k_min(bytes, run) << 16) << half * 8;
+    } else if (scales == SCALES_NESTED_16) {
+        words[0] |= (uint32_t)((bytes[2 * run] | bytes[2 * run + 1] << 8) ^ 0x8080) << half * 16;
+    } else {
+        float times = type == QUANT_IQ4_XS ? (float)block_iq4_xs_scale((const block_iq4_xs *)block, run) : 1;
+        words[0] |= half_pair(half_of(type, block, 0) * times * scale, 0) << half * 16;
+        if (scales == SCALES_STEP_BASE)
+            words[1] |= half_pair(half_of(type, block, 1) * scale * CODE_UNIT, 0) << half * 16;
+    }
+}
+
+ALWAYS_INLINE float repack_codes(quant_type type, const uint8_t *row, uint32_t cols, uint32_t output, uint8_t *tiles,
+                                 size_t stride) {
+    const tile_format format = format_of(type);
+    const size_t block_bytes = quant_traits_of(type)->block_bytes;
+    const uint32_t block_runs = format.scales >= SCALES_NESTED || type == QUANT_IQ4_XS ? CHUNK / RUN : 1,
+                   runs = cols / RUN;
+    float largest = 0;
+    for (uint32_t block = 0; block < runs / block_runs; block++) {
+        float reach = reach_of(type, row + block * block_bytes);
+        largest = MAX(reach, largest);
+    }
+    float scale = scale_to_fit(largest);
+
+    for (uint32_t share = 0; share * 2 < runs; share++) {
+        uint32_t words[PAIRS] = {0};
+        uint8_t *tile = tiles + share / 4 * stride;
+        UNROLL_FULLY
+        for (uint32_t half = 0; half < 2; half++) {
+            uint32_t run = share * 2 + half;
+            if (run == runs) continue;
+            const uint8_t *block = row + run / block_runs * block_bytes;
+            place_run(type, block, (int)(run % block_runs), half, words);
+            place_scales(type, block, (int)(run % block_runs), half, scale, words + 2 * format.bits);
+        }
+        write_words(format, output * 4 + share % 4, words, tile);
+        if (format.scales < SCALES_NESTED || share % 4) continue;
+        const uint8_t *block = row + share / 4 * block_bytes;
+        ((uint32_t *)tile)[lane_words(format.bits, format.scales) * WARP + output] = half_pair(
+            half_of(type, block, 0) * scale, format.scales == SCALES_NESTED ? -half_of(type, block, 1) * scale : 0);
+    }
+    return HEADROOM / (scale * CODE_UNIT);
+}
+
+float repack_row(const quant_traits *traits, const void *row, uint32_t cols, uint32_t output, uint8_t *tiles,
+                 size_t stride, float *floats) {
+#define REPACK_AS(name)                                                                                                \
+    if (traits->type == QUANT_##name) return repack_codes(QUANT_##name, row, cols, output, tiles, stride)
+    REPACK_AS(Q4_0);
+    REPACK_AS(Q4_1);
+    REPACK_AS(Q5_0);
+    REPACK_AS(Q5_1);
+    REPACK_AS(Q8_0);
+    REPACK_AS(Q4_K);
+    REPACK_AS(Q5_K);
+    REPACK_AS(Q6_K);
+    REPACK_AS(IQ4_NL);
+    REPACK_AS(IQ4_XS);
+    traits->decode(row, floats, cols);
+    memset(floats + cols, 0, (round_up(cols, CHUNK) - cols) * sizeof *floats);
+    return repack_floats(floats, ceil_div(cols, CHUNK), output, tiles, stride);
+}

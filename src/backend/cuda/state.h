@@ -1,0 +1,202 @@
+/* What the files of the CUDA backend share. */
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "backend/backend.h"
+#include "backend/cuda/kernels/args.h"
+#include "base/mem.h"
+#include "base/pool.h"
+
+struct backend_matrix {
+    device_matrix device;
+    uint32_t rows;
+};
+
+struct backend_vector {
+    float *values; /* with zeros up to a whole chunk */
+};
+
+/* What OP_STORE_KV leaves for OP_ATTEND to do to the queries. */
+typedef struct {
+    device_norm norm;
+    device_rows turns;
+} query_finish;
+
+/* Some device or pinned memory that grows. What it outgrows stays, since queued launches may name it. */
+typedef struct {
+    void *data;
+    size_t bytes;
+} scratch;
+
+struct backend_buffer {
+    device_rows device; /* without halves */
+    uint32_t rows;
+    scratch halves[2];    /* for narrow and for wide products, so that neither leaves values in the other's padding */
+    uint32_t halves_rows; /* of the last write, if it made them; or 0 */
+    query_finish unfinished;
+    scratch host;
+};
+
+struct backend_kv {
+    kv_shape shape;
+    uint8_t *pages;
+    size_t page_bytes;
+};
+
+/* Compared as bytes. */
+typedef struct {
+    const void *kernel;
+    uint32_t blocks[2], threads, shared_bytes;
+    kernel_args args;
+} launch;
+
+typedef struct {
+    launch *launches;
+    size_t count, capacity;
+} launch_list;
+
+enum { GRAPH_CACHE = 96, MAX_ATTENTION_PLANS = 4 };
+
+typedef struct {
+    uint64_t hash, last_used;
+    launch_list list; /* only once it has a graph */
+    cudaGraphExec_t graph;
+    uint32_t uses;
+} cached_graph;
+
+/* Pinned memory and its twin on the device, in which passes are described. */
+typedef struct {
+    uint8_t *host, *device;
+    size_t bytes, used, sent;
+} description_block;
+
+/* The attention items of a batch, for the layers with one window. */
+typedef struct {
+    const backend_kv *kv;
+    uint32_t window;
+    const attention_item *items[2]; /* short spans', then prompts' */
+    uint32_t counts[2];
+    bool can_store;
+} attention_plan;
+
+/* The batch being submitted, on the device. */
+typedef struct {
+    const batch *source;
+    const pl_token *tokens;
+    const uint32_t *logit_rows, *pages; /* the spans' page tables, one after another */
+    const row_place *places;
+    attention_plan plans[MAX_ATTENTION_PLANS];
+    uint32_t plan_count;
+} device_batch;
+
+typedef enum { ON_DEVICE, PINNED, ON_HOST } memory_kind;
+
+typedef struct {
+    void *data;
+    memory_kind kind;
+} allocation;
+
+/* What a `wait` hands over: the device writes `arriving`, which is pinned. */
+typedef struct {
+    scratch arriving, arrived;
+    size_t due_bytes;
+} delivery;
+
+typedef struct {
+    backend base;
+    pool *pool;
+    struct cudaDeviceProp device;
+    uint32_t most_shared, half_shared; /* what a block may have: alone, and beside another */
+    cudaStream_t stream;
+    pl_error failure; /* the first since the last wait */
+
+    allocation *owned;
+    size_t owned_count, owned_capacity;
+
+    launch_list queued;
+    device_batch batch;
+    description_block *blocks;
+    size_t block_count, block_capacity;
+    cached_graph graphs[GRAPH_CACHE];
+    uint64_t flushes;
+
+    cudaEvent_t origin, began, ended;
+    bool timing;
+    device_span span;
+
+    pl_token *slots;
+    uint32_t slot_count;
+    delivery slot_copy, results;
+    scratch staging, parts, arrivals, edited, summaries;
+} cuda_backend;
+
+/* ---- memory.c. A failure is kept in `failure`, and makes the rest do nothing ---- */
+
+bool cuda_check(cuda_backend *gpu, cudaError_t status, const char *doing);
+#define cuda_fail(gpu, code, ...)                                                                                      \
+    ((gpu)->failure.status == PL_OK ? error_write(&(gpu)->failure, code, __VA_ARGS__) : (void)0)
+pl_status cuda_take_failure(cuda_backend *gpu, pl_error *error);
+
+/* Zeroed, unless pinned, and kept until the backend goes. */
+void *cuda_allocate(cuda_backend *gpu, memory_kind kind, size_t bytes);
+void *cuda_reserve(cuda_backend *gpu, scratch *space, memory_kind kind, size_t bytes);
+void cuda_release_memory(cuda_backend *gpu);
+
+/* After all that was submitted. With `waits`, it has finished on return. */
+bool cuda_copy(cuda_backend *gpu, void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind, bool waits);
+
+/* ---- queue.c ---- */
+
+/* Room for part of a pass's description. Fill in the result before the next flush; kernels read it at *on_device. */
+void *cuda_describe(cuda_backend *gpu, size_t count, size_t size, const void **on_device);
+const void *cuda_describe_copy(cuda_backend *gpu, const void *values, size_t count, size_t size);
+
+/* The caller fills in `args`, which start as zeros. */
+launch cuda_launch_of(const void *kernel, size_t blocks, size_t more_blocks, uint32_t threads, size_t shared_bytes);
+void cuda_queue(cuda_backend *gpu, const launch *next);
+void cuda_start_queued(cuda_backend *gpu);
+void cuda_flush(backend *self);
+pl_status cuda_wait(backend *self, pl_error *error);
+
+/* ---- graphs.c ---- */
+
+void cuda_launch_all(cuda_backend *gpu, const launch_list *list);
+void cuda_release_graphs(cuda_backend *gpu);
+
+/* ---- weights.c ---- */
+
+pl_status cuda_load_matrix(backend *self, const weight_tensor *tensor, const backend_matrix **out, pl_error *error);
+pl_status cuda_load_vector(backend *self, const weight_tensor *tensor, const backend_vector **out, pl_error *error);
+
+/* ---- Operations ---- */
+
+/* A buffer as an operation on `rows` rows writes it. With `as_inputs`, a product need not convert them. */
+device_rows cuda_output(cuda_backend *gpu, backend_buffer *buffer, uint32_t rows, bool as_inputs);
+uint32_t *cuda_halves(cuda_backend *gpu, backend_buffer *buffer, uint32_t rows);
+device_norm cuda_norm(const backend_norm *norm);
+
+void cuda_submit(backend *self, const backend_op *op);
+void cuda_project(cuda_backend *gpu, const backend_op *op);
+void cuda_store_kv(cuda_backend *gpu, const backend_op *op);
+void cuda_attend(cuda_backend *gpu, const backend_op *op);
+void cuda_pick(cuda_backend *gpu, const backend_op *op);
+
+static inline void cuda_expect_slots(cuda_backend *gpu) {
+    gpu->slot_copy.due_bytes = gpu->slot_count * sizeof(pl_token);
+}
+
+static inline uint32_t pages_of_span(const batch_span *span) {
+    return (uint32_t)ceil_div(span->position + span->row_count, PAGE_TOKENS);
+}
+
+#include <stdlib.h>
+#define TUNE(name, fallback)                                                                                           \
+    ({                                                                                                                 \
+        static int value = -1;                                                                                         \
+        if (value < 0) {                                                                                               \
+            const char *text = getenv("PL_" #name);                                                                    \
+            value = text ? atoi(text) : (fallback);                                                                    \
+        }                                                                                                              \
+        (uint32_t) value;                                                                                              \
+    })

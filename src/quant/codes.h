@@ -1,0 +1,61 @@
+/* The codes in a file's blocks, for backends that repack them. A run is 32 values, and a quad 4. */
+#pragma once
+
+#include <stddef.h>
+#include <string.h>
+
+#include "quant/blocks.h"
+#include "quant/quant.h"
+
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define BYTES(value) (0x01010101u * (value)) /* in each byte of a word */
+
+ALWAYS_INLINE uint32_t file_word(const uint8_t *bytes) {
+    uint32_t word;
+    memcpy(&word, bytes, sizeof word);
+    return word;
+}
+
+/* Where a file's block keeps its fields. */
+typedef struct {
+    size_t codes, high, scales, d;
+} file_layout;
+
+ALWAYS_INLINE file_layout file_layout_of(quant_type type) {
+    switch (type) {
+    case QUANT_Q4_1:
+        return (file_layout){.codes = offsetof(block_q4_1, q)};
+    case QUANT_Q5_0:
+        return (file_layout){.codes = offsetof(block_q5_0, q), .high = offsetof(block_q5_0, high)};
+    case QUANT_Q5_1:
+        return (file_layout){.codes = offsetof(block_q5_1, q), .high = offsetof(block_q5_1, high)};
+    case QUANT_Q4_K:
+        return (file_layout){.codes = offsetof(block_q4_k, q), .scales = offsetof(block_q4_k, scales)};
+    case QUANT_Q5_K:
+        return (file_layout){offsetof(block_q5_k, q), offsetof(block_q5_k, high), offsetof(block_q5_k, scales), 0};
+    case QUANT_Q6_K:
+        return (file_layout){0, offsetof(block_q6_k, high), offsetof(block_q6_k, scales), offsetof(block_q6_k, d)};
+    case QUANT_IQ4_XS:
+        return (file_layout){.codes = offsetof(block_iq4_xs, q), .scales = offsetof(block_iq4_xs, scales_low)};
+    default:
+        return (file_layout){.codes = offsetof(block_q4_0, q)};
+    }
+}
+
+/* A quad's codes as unsigned bytes, from a block as its file holds it. */
+ALWAYS_INLINE uint32_t file_quad(quant_type type, const uint8_t *block, int run, int quad) {
+    const file_layout layout = file_layout_of(type);
+    const uint8_t *codes = block + layout.codes, *high = block + layout.high;
+    if (type == QUANT_Q8_0) return file_word(codes + 4 * quad) ^ BYTES(128);
+    if (type == QUANT_Q6_K) {
+        uint32_t low = file_word(codes + run / 4 * 64 + run % 2 * 32 + 4 * quad) >> (run / 2 % 2 * 4) & BYTES(15);
+        return low | (file_word(high + run / 4 * 32 + 4 * quad) >> (run % 4 * 2) & BYTES(3)) << 4;
+    }
+    if (type == QUANT_Q4_K || type == QUANT_Q5_K) {
+        uint32_t low = file_word(codes + run / 2 * 32 + 4 * quad) >> (run % 2 * 4) & BYTES(15);
+        return type == QUANT_Q4_K ? low : low | (file_word(high + 4 * quad) >> run & BYTES(1)) << 4;
+    }
+    uint32_t low = file_word(codes + run * 16 + quad % 4 * 4) >> (quad / 4 * 4) & BYTES(15);
+    if (type != QUANT_Q5_0 && type != QUANT_Q5_1) return low;
+    return low | ((file_word(high) >> 4 * quad & 15) * 0x00204081u & BYTES(1)) << 4; /* spreads 4 bits over 4 bytes */
+}
