@@ -1,0 +1,218 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "base/mem.h"
+#include "grammar/parts.h"
+
+/* About half a second and 100 MB at worst. */
+enum { FUEL = 24000000, FUEL_A_PART = 12 };
+
+void builder_fail(grammar_builder *b, pl_status status, const char *format, ...) {
+    if (b->error.status != PL_OK) return;
+    b->error.status = status;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(b->error.message, sizeof b->error.message, format, args);
+    va_end(args);
+}
+
+bool builder_ok(grammar_builder *b) {
+    b->terms.out_of_memory |= b->made->links.failed || b->dfa_of.failed;
+    return b->error.status == PL_OK && term_burn(&b->terms, 0);
+}
+
+/* Its links are the grammar's last `made.count`. */
+static grammar_part add(grammar_builder *b, part made) {
+    grammar *g = b->made;
+    term_burn(&b->terms, FUEL_A_PART + made.count);
+    if (!mem_reserve(&g->parts, &b->part_capacity, g->part_count + 1, sizeof made)) b->terms.out_of_memory = true;
+    if (!builder_ok(b)) return PART_NOTHING;
+    made.first = (uint32_t)g->links.count - made.count;
+    g->parts[g->part_count] = made;
+    return g->part_count++;
+}
+
+grammar_builder *grammar_builder_create(grammar_vocab *vocab) {
+    grammar_builder *b = mem_zalloc(1, sizeof *b);
+    if (!b) return NULL;
+    b->vocab = vocab;
+    b->made = mem_alloc(1, sizeof *b->made);
+    if (b->made) *b->made = (grammar){.users = 1, .vocab = vocab, .budget = PL_NO_LIMIT};
+    if (b->made && term_pool_init(&b->terms, FUEL)) {
+        add(b, (part){.kind = KIND_CHOICE});
+        add(b, (part){.kind = KIND_SEQUENCE, .viable = true, .nullable = true});
+        if (add(b, (part){.kind = KIND_END, .viable = true}) == PART_END) return b;
+    }
+    grammar_builder_destroy(b);
+    return NULL;
+}
+
+void grammar_builder_destroy(grammar_builder *b) {
+    if (!b) return;
+    grammar_release(b->made);
+    term_pool_free(&b->terms);
+    words_free(&b->dfa_of);
+    mem_free(b);
+}
+
+grammar *grammar_retain(grammar *g) {
+    if (g) atomic_fetch_add(&g->users, 1);
+    return g;
+}
+
+void grammar_release(grammar *g) {
+    if (!g || atomic_fetch_sub(&g->users, 1) > 1) return;
+    for (uint32_t i = 0; i < g->dfa_count; i++) dfa_free(&g->dfas[i]);
+    mem_free(g->dfas);
+    mem_free(g->parts);
+    words_free(&g->links);
+    mem_free(g);
+}
+
+pl_status grammar_compile(grammar_builder *b, grammar_part root, grammar **out, pl_error *error) {
+    b->made->root = GRAMMAR_SEQUENCE(b, root, PART_END);
+    bool ok = builder_ok(b);
+    if (b->terms.out_of_memory) return error_no_memory(error);
+    if (b->error.status != PL_OK) return error_set(error, b->error.status, "%s", b->error.message);
+    if (!ok) return error_set(error, PL_ERR_INVALID, "the schemas and tools are too large to enforce");
+    if (!b->made->parts[b->made->root].viable) return error_set(error, PL_ERR_INVALID, "the grammar allows no reply");
+    if (!b->vocab->ends.count)
+        return error_set(error, PL_ERR_UNSUPPORTED, "this model has no end token, so it cannot follow a grammar");
+    TRY(vocab_index(b->vocab, error));
+    *out = grammar_retain(b->made);
+    return PL_OK;
+}
+
+/* ---- Leaves ---- */
+
+static grammar_part literal(grammar_builder *b, pl_string text, bool with_controls) {
+    uint32_t count = 0;
+    if (!term_burn(&b->terms, text.length)) return PART_NOTHING;
+    for (size_t at = 0; at < text.length; count++) {
+        pl_string rest = {text.data + at, text.length - at};
+        pl_token control = with_controls ? vocab_control_at(b->vocab, rest) : TOKEN_NONE;
+        words_push(&b->made->links, control == TOKEN_NONE ? (uint8_t)*rest.data : FIRST_CONTROL + (uint32_t)control);
+        at += control == TOKEN_NONE ? 1 : tokenizer_token_bytes(b->vocab->tokenizer, control).length;
+    }
+    return count ? add(b, (part){.kind = KIND_LITERAL, .viable = true, .count = count}) : PART_EMPTY;
+}
+
+grammar_part grammar_literal(grammar_builder *b, const char *text) {
+    return literal(b, (pl_string){text, strlen(text)}, true);
+}
+
+grammar_part part_bytes(grammar_builder *b, pl_string bytes) {
+    return literal(b, bytes, false);
+}
+
+static bool provide_dfa(grammar_builder *b, term language) {
+    grammar *g = b->made;
+    if (words_get(&b->dfa_of, language)) return true;
+    if (!mem_reserve(&g->dfas, &b->dfa_capacity, g->dfa_count + 1, sizeof *g->dfas)) b->terms.out_of_memory = true;
+    int64_t held_back = b->terms.fuel / 2;
+    b->terms.fuel -= held_back;
+    bool built = dfa_build(&b->terms, language, &g->dfas[g->dfa_count]);
+    b->terms.fuel = MAX(b->terms.fuel, 0) + held_back;
+    if (built) words_set(&b->dfa_of, language, ++g->dfa_count);
+    return built && builder_ok(b);
+}
+
+bool part_text(grammar_builder *b, term language, spelling how, uint32_t least, uint32_t most, grammar_part *out) {
+    *out = PART_NOTHING;
+    if (!builder_ok(b) || language == TERM_NONE || least > most) return true;
+    if (!provide_dfa(b, language)) return false;
+    uint32_t index = b->dfa_of.at[language] - 1, shortest = b->made->dfas[index].states[0].distance;
+    if (shortest == UNBOUNDED || shortest > most) return true;
+    *out = add(b, (part){.kind = KIND_TEXT,
+                         .viable = true,
+                         .nullable = !shortest && !least,
+                         .least = least,
+                         .most = most,
+                         .dfa = index,
+                         .spelling = how});
+    return true;
+}
+
+/* ---- Combinations ---- */
+
+static bool is_viable(const grammar *g, const part *p) {
+    uint32_t viable = 0;
+    for (uint32_t i = 0; i < p->count; i++) viable += g->parts[g->links.at[p->first + i]].viable;
+    return p->kind == KIND_CHOICE ? viable > 0 : viable == p->count || (p->kind == KIND_REPEAT && !p->least);
+}
+
+/* Leaves out the parts that change nothing. */
+static grammar_part combine(grammar_builder *b, part made, const grammar_part *parts, size_t count) {
+    grammar *g = b->made;
+    grammar_part neutral = made.kind == KIND_CHOICE ? PART_NOTHING : PART_EMPTY;
+    uint32_t nullable = 0;
+    made.first = (uint32_t)g->links.count;
+    for (size_t i = 0; i < count; i++) {
+        if (parts[i] == neutral) continue;
+        words_push(&g->links, parts[i]);
+        made.count++;
+        nullable += g->parts[parts[i]].nullable;
+    }
+    if (!builder_ok(b)) return PART_NOTHING;
+    if (!made.count) return neutral;
+    if (made.count == 1 && made.kind != KIND_REPEAT) return g->links.at[--g->links.count];
+    made.nullable = made.kind == KIND_REPEAT   ? !made.least
+                    : made.kind == KIND_CHOICE ? nullable
+                                               : nullable == made.count;
+    made.viable = is_viable(g, &made);
+    return add(b, made);
+}
+
+grammar_part grammar_sequence(grammar_builder *b, const grammar_part *parts, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (parts[i] == PART_NOTHING) return PART_NOTHING;
+    return combine(b, (part){.kind = KIND_SEQUENCE}, parts, count);
+}
+
+grammar_part grammar_choice(grammar_builder *b, const grammar_part *parts, size_t count) {
+    return combine(b, (part){.kind = KIND_CHOICE}, parts, count);
+}
+
+grammar_part part_any_of(grammar_builder *b, words *parts) {
+    b->terms.out_of_memory |= parts->failed;
+    grammar_part choice = grammar_choice(b, parts->at, parts->count);
+    words_free(parts);
+    return choice;
+}
+
+grammar_part grammar_optional(grammar_builder *b, grammar_part inside) {
+    return GRAMMAR_CHOICE(b, inside, PART_EMPTY);
+}
+
+grammar_part part_repeat(grammar_builder *b, grammar_part item, uint32_t least, uint32_t most) {
+    if (least > most) return PART_NOTHING;
+    if (!most || item == PART_NOTHING) return least ? PART_NOTHING : PART_EMPTY;
+    if (b->made->parts[item].nullable) builder_fail(b, PL_ERR_INVALID, "a grammar repeats a part that may be empty");
+    return combine(b, (part){.kind = KIND_REPEAT, .least = least, .most = most}, &item, 1);
+}
+
+grammar_part grammar_repeat(grammar_builder *b, grammar_part item) {
+    return part_repeat(b, item, 0, UNBOUNDED);
+}
+
+grammar_part part_declare(grammar_builder *b) {
+    words_push(&b->made->links, PART_NOTHING);
+    return add(b, (part){.kind = KIND_CHOICE, .count = 1});
+}
+
+void part_define(grammar_builder *b, grammar_part declared, grammar_part definition) {
+    if (builder_ok(b)) b->made->links.at[b->made->parts[declared].first] = definition;
+}
+
+/* A part comes after those inside it, and a declared part before its definition, so passes go both ways. */
+void part_settle(grammar_builder *b, grammar_part first) {
+    grammar *g = b->made;
+    uint32_t count = g->part_count - first;
+    for (bool changed = true; changed && term_burn(&b->terms, count / 4);) {
+        changed = false;
+        for (uint32_t i = 0; i < 2 * count; i++) {
+            part *p = &g->parts[first + (i < count ? i : 2 * count - 1 - i)];
+            if (!p->viable && is_viable(g, p)) p->viable = changed = true;
+        }
+    }
+}

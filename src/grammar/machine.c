@@ -1,0 +1,322 @@
+#include "grammar/machine.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/mem.h"
+
+enum { READING_WORDS = sizeof(reading) / sizeof(uint32_t), PLACE_WORDS = READING_WORDS - 1 };
+enum { MAX_STATES = 1 << 16, MAX_MERGE_DEPTH = 2048, FUEL_A_FRAME = 8, FUEL_A_READING = 4 };
+
+/* A stack's top: go on in `part` at `index`, and then in `parent`. `fork` is another top, with a lower part and index.
+ */
+typedef struct {
+    uint32_t part, index, parent, fork;
+} frame;
+
+enum { NO_FRAME = 0 };
+
+static bool burn(machine *m, int64_t fuel) {
+    m->fuel -= fuel;
+    m->out_of_memory |= m->states.failed || m->frames.failed || m->gathered.failed || m->tasks.failed;
+    return m->fuel >= 0 && !m->out_of_memory;
+}
+
+pl_status machine_check(const machine *m, pl_error *error) {
+    if (m->out_of_memory) return error_no_memory(error);
+    return m->fuel >= 0 ? PL_OK : error_set(error, PL_ERR_INVALID, "the schema is too ambiguous to follow any further");
+}
+
+static uint32_t reading_count(const machine *m, uint32_t state) {
+    return interned_length(&m->states, state) / READING_WORDS;
+}
+
+static reading reading_of(const machine *m, uint32_t state, uint32_t index) {
+    reading r;
+    memcpy(&r, interned(&m->states, state) + index * READING_WORDS, sizeof r);
+    return r;
+}
+
+/* ---- Stacks ---- */
+
+static uint32_t push(machine *m, frame f) {
+    if (!burn(m, FUEL_A_FRAME)) return NO_FRAME;
+    return intern(&m->frames, (uint32_t[]){f.part, f.index, f.parent, f.fork}, 4);
+}
+
+static frame frame_of(const machine *m, uint32_t stack) {
+    const uint32_t *w = interned(&m->frames, stack);
+    return (frame){w[0], w[1], w[2], w[3]};
+}
+
+static uint32_t merge(machine *m, uint32_t a, uint32_t b, unsigned depth) {
+    if (a == b || a == NO_FRAME || b == NO_FRAME) return MAX(a, b);
+    if (depth > MAX_MERGE_DEPTH) m->fuel = -1;
+    if (!burn(m, 1)) return NO_FRAME;
+    frame x = frame_of(m, a), y = frame_of(m, b);
+    if (x.part == y.part && x.index == y.index) {
+        x.parent = merge(m, x.parent, y.parent, depth + 1);
+        b = y.fork;
+    } else if (x.part != y.part ? x.part < y.part : x.index < y.index) {
+        x = y;
+        b = a;
+    }
+    x.fork = merge(m, x.fork, b, depth + 1);
+    return push(m, x);
+}
+
+/* ---- Gathering the readings of a state ---- */
+
+static void gather(machine *m, reading r) {
+    uint32_t list[READING_WORDS];
+    memcpy(list, &r, sizeof r);
+    if (burn(m, FUEL_A_READING)) words_append(&m->gathered, list, READING_WORDS);
+}
+
+static void plan(machine *m, grammar_part id, uint32_t index, uint32_t stack) {
+    if (m->grammar->parts[id].viable) words_append(&m->tasks, (uint32_t[]){id, index, stack}, 3);
+}
+
+static void leave(machine *m, uint32_t stack) {
+    while (stack != NO_FRAME && burn(m, 1)) {
+        frame f = frame_of(m, stack);
+        plan(m, f.part, f.index, f.parent);
+        stack = f.fork;
+    }
+}
+
+/* Between two symbols of a text. */
+static void rest_in_text(machine *m, reading r) {
+    const part *p = &m->grammar->parts[r.part];
+    const dfa_state *state = &m->grammar->dfas[p->dfa].states[r.at];
+    if (state->edge_count && r.count < p->most) gather(m, r);
+    if (!state->distance && r.count >= p->least) leave(m, r.stack);
+}
+
+/* Goes on in a part of which `index` items are done. */
+static void resume(machine *m, grammar_part id, uint32_t index, uint32_t stack) {
+    const part *p = &m->grammar->parts[id];
+    const uint32_t *links = m->grammar->links.at;
+    switch (p->kind) {
+    case KIND_END:
+        gather(m, (reading){.part = id});
+        break;
+    case KIND_LITERAL:
+        gather(m, (reading){.part = id, .stack = stack});
+        break;
+    case KIND_TEXT:
+        rest_in_text(m, (reading){.part = id, .stack = stack});
+        break;
+    case KIND_CHOICE:
+        for (uint32_t i = 0; i < p->count; i++) plan(m, links[p->first + i], 0, stack);
+        break;
+    case KIND_SEQUENCE:
+        if (index + 1 < p->count) stack = push(m, (frame){id, index + 1, stack, NO_FRAME});
+        if (p->count)
+            plan(m, links[p->first + index], 0, stack);
+        else
+            leave(m, stack);
+        break;
+    case KIND_REPEAT:
+        if (index >= p->least) leave(m, stack);
+        if (index == p->most) break;
+        index += index < p->least || p->most != UNBOUNDED;
+        plan(m, links[p->first], 0, push(m, (frame){id, index, stack, NO_FRAME}));
+    }
+}
+
+static int by_words(const void *left, const void *right) {
+    const uint32_t *a = left, *b = right;
+    for (size_t i = 0; i < READING_WORDS; i++)
+        if (a[i] != b[i]) return a[i] < b[i] ? -1 : 1;
+    return 0;
+}
+
+static void merge_gathered(machine *m) {
+    uint32_t *all = m->gathered.at, *kept = all;
+    qsort(all, m->gathered.count / READING_WORDS, sizeof(reading), by_words);
+    for (const uint32_t *r = all + READING_WORDS; r < all + m->gathered.count; r += READING_WORDS) {
+        if (memcmp(kept, r, PLACE_WORDS * sizeof *r) == 0)
+            kept[PLACE_WORDS] = merge(m, kept[PLACE_WORDS], r[PLACE_WORDS], 0);
+        else
+            memmove(kept += READING_WORDS, r, sizeof(reading));
+    }
+    m->gathered.count = (size_t)(kept - all) + READING_WORDS;
+}
+
+static uint32_t add_state(machine *m) {
+    uint32_t known = interner_count(&m->states);
+    if (known == MAX_STATES) m->fuel = -1;
+    if (!mem_reserve(&m->next, &m->next_capacity, known + 1, sizeof *m->next)) m->out_of_memory = true;
+    if (!burn(m, 0)) return DEAD;
+    uint32_t state = intern(&m->states, m->gathered.at, m->gathered.count);
+    if (state == known) memset(m->next[state], 0xFF, sizeof *m->next);
+    return burn(m, 0) ? state : DEAD;
+}
+
+/* Does the planned tasks, and makes a state of all that is gathered. */
+static uint32_t finish_state(machine *m) {
+    while (m->tasks.count && burn(m, 1)) {
+        const uint32_t *task = m->tasks.at + (m->tasks.count -= 3);
+        resume(m, task[0], task[1], task[2]);
+    }
+    if (m->gathered.count) merge_gathered(m);
+    uint32_t state = m->gathered.count ? add_state(m) : DEAD;
+    m->gathered.count = m->tasks.count = 0;
+    return state;
+}
+
+/* ---- Steps ---- */
+
+/* Whether the text can still end in time after taking the edge. */
+static bool fits(const part *p, const dfa *d, const reading *r, const dfa_edge *edge) {
+    return p->most == UNBOUNDED || d->states[edge->to].distance < p->most - r->count;
+}
+
+static const dfa_edge *find_edge(const part *p, const dfa *d, const reading *r, symbol_range range) {
+    const dfa_edge *end, *edge = dfa_edges_from(d, r->at, range.first, &end);
+    for (; edge < end && edge->first <= range.last; edge++)
+        if (fits(p, d, r, edge)) return edge;
+    return NULL;
+}
+
+static void step_in_text(machine *m, reading r, uint32_t symbol) {
+    const part *p = &m->grammar->parts[r.part];
+    const dfa *d = &m->grammar->dfas[p->dfa];
+    if (r.owed) {
+        if (symbol < 0x80 || symbol > 0xBF) return;
+        r.owed--;
+    } else {
+        symbol_range ranges[MAX_SPELLING_RANGES] = {{symbol, symbol}};
+        spelling how = p->spelling == SPELL_JSON && d->states[r.at].open ? SPELL_JSON_LOOSE : p->spelling;
+        unsigned count =
+            symbol < FIRST_CONTROL ? spelling_read(how, &r.partial, (uint8_t)symbol, ranges) : !r.partial.phase;
+        const dfa_edge *edge = NULL;
+        while (count && !edge) edge = find_edge(p, d, &r, ranges[--count]);
+        if (!edge) return;
+        /* Where the rest of a character makes no difference, forgetting its start saves many states. */
+        if (edge->first <= ranges[0].first && edge->last >= ranges[0].last) r.owed = spelling_free_bytes(r.partial);
+        if (r.owed || !r.partial.phase) {
+            r.partial = (partial){0};
+            r.at = edge->to;
+            r.count += r.count < p->least || p->most != UNBOUNDED;
+        }
+    }
+    if (r.owed || r.partial.phase)
+        gather(m, r);
+    else
+        rest_in_text(m, r);
+}
+
+uint32_t machine_work_out(machine *m, uint32_t state, uint32_t symbol) {
+    const grammar *g = m->grammar;
+    for (uint32_t i = 0; i < reading_count(m, state) && burn(m, 1); i++) {
+        reading r = reading_of(m, state, i);
+        const part *p = &g->parts[r.part];
+        if (p->kind == KIND_TEXT) step_in_text(m, r, symbol);
+        if (p->kind != KIND_LITERAL || g->links.at[p->first + r.at] != symbol) continue;
+        if (++r.at < p->count)
+            gather(m, r);
+        else
+            leave(m, r.stack);
+    }
+    uint32_t next = finish_state(m);
+    if (symbol < FIRST_CONTROL) m->next[state][symbol] = next;
+    return next;
+}
+
+/* ---- What a state allows ---- */
+
+bool machine_can_end(const machine *m, uint32_t state) {
+    return reading_count(m, state) && reading_of(m, state, 0).part == PART_END;
+}
+
+void machine_list_controls(const machine *m, uint32_t state, void (*visit)(void *user, symbol_range tokens),
+                           void *user) {
+    const grammar *g = m->grammar;
+    for (uint32_t i = 0; i < reading_count(m, state); i++) {
+        reading r = reading_of(m, state, i);
+        const part *p = &g->parts[r.part];
+        uint32_t symbol = p->kind == KIND_LITERAL ? g->links.at[p->first + r.at] : 0;
+        if (symbol >= FIRST_CONTROL) visit(user, (symbol_range){symbol - FIRST_CONTROL, symbol - FIRST_CONTROL});
+        if (p->kind != KIND_TEXT || r.owed || r.partial.phase) continue;
+        const dfa *d = &g->dfas[p->dfa];
+        for (const dfa_edge *end, *edge = dfa_edges_from(d, r.at, FIRST_CONTROL, &end); edge < end; edge++)
+            if (fits(p, d, &r, edge))
+                visit(user,
+                      (symbol_range){MAX(edge->first, FIRST_CONTROL) - FIRST_CONTROL, edge->last - FIRST_CONTROL});
+    }
+}
+
+uint32_t machine_split_plain(machine *m, uint32_t state, uint32_t *characters) {
+    *characters = 0;
+    for (uint32_t i = 0; i < reading_count(m, state); i++) {
+        reading r = reading_of(m, state, i);
+        const part *p = &m->grammar->parts[r.part];
+        bool between_characters = p->kind == KIND_TEXT && !r.owed && !r.partial.phase;
+        const dfa_state *here = between_characters ? &m->grammar->dfas[p->dfa].states[r.at] : NULL;
+        if (here && here->open && p->most == UNBOUNDED)
+            *characters = UNBOUNDED;
+        else if (here && here->steady && (here->distance || p->spelling >= SPELL_JSON)) /* only a quote can end it */
+            *characters = MAX(*characters, p->most - r.count - here->distance);
+        else
+            gather(m, r);
+    }
+    return finish_state(m);
+}
+
+uint32_t machine_close_thought(machine *m, uint32_t state) {
+    for (uint32_t i = 0; i < reading_count(m, state); i++) {
+        reading r = reading_of(m, state, i);
+        plan(m, m->grammar->parts[r.part].closing, 0, r.stack);
+    }
+    return finish_state(m);
+}
+
+/* ---- Life ---- */
+
+void machine_init(machine *m, const grammar *g) {
+    *m = (machine){.grammar = g, .fuel = FUEL_A_FRAME};
+    push(m, (frame){0});
+    add_state(m);
+}
+
+void machine_free(machine *m) {
+    interner_free(&m->states);
+    interner_free(&m->frames);
+    words_free(&m->gathered);
+    words_free(&m->tasks);
+    mem_free(m->next);
+}
+
+uint32_t machine_start(machine *m) {
+    plan(m, m->grammar->root, 0, NO_FRAME);
+    return finish_state(m);
+}
+
+/* A frame's id is above those that it refers to, so one pass down finds the live ones and one pass up copies them. */
+uint32_t machine_keep_only(machine *m, uint32_t state) {
+    machine old = *m;
+    machine_init(m, old.grammar);
+    m->fuel = INT64_MAX;
+    uint32_t frame_count = interner_count(&old.frames), *moved = mem_zalloc(frame_count, sizeof *moved);
+    m->out_of_memory |= !moved;
+    if (moved) {
+        for (uint32_t i = 0; i < reading_count(&old, state); i++) moved[reading_of(&old, state, i).stack] = true;
+        for (uint32_t id = frame_count - 1; id; id--)
+            if (moved[id]) moved[frame_of(&old, id).parent] = moved[frame_of(&old, id).fork] = true;
+        moved[NO_FRAME] = NO_FRAME;
+        for (uint32_t id = 1; id < frame_count; id++) {
+            frame f = frame_of(&old, id);
+            if (moved[id]) moved[id] = push(m, (frame){f.part, f.index, moved[f.parent], moved[f.fork]});
+        }
+        for (uint32_t i = 0; i < reading_count(&old, state); i++) {
+            reading r = reading_of(&old, state, i);
+            r.stack = moved[r.stack];
+            gather(m, r);
+        }
+    }
+    mem_free(moved);
+    machine_free(&old);
+    return finish_state(m);
+}

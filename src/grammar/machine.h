@@ -1,0 +1,59 @@
+/* Runs a grammar as an automaton over bytes and control tokens, whose states are made as they are first reached.
+ *
+ * A state is a set of readings: a place in a literal or a text, with the stack of what comes after it. Readings at the
+ * same place share one forked stack, so ambiguity does not multiply them. Every state but DEAD can reach the end. */
+#pragma once
+
+#include "grammar/parts.h"
+
+enum { DEAD = 0 };
+#define NOT_YET_KNOWN UINT32_MAX
+
+typedef struct {
+    grammar_part part;
+    uint32_t at;    /* a literal's next symbol, or the state of a text's automaton */
+    uint32_t count; /* of a text's symbols, as far as its bounds tell them apart */
+    uint32_t owed;  /* continuation bytes of a character that has already been counted */
+    partial partial;
+    uint32_t stack;
+} reading;
+
+typedef struct {
+    const grammar *grammar;
+    interner states, frames;
+    uint32_t (*next)[256]; /* by state and byte */
+    size_t next_capacity;
+    words gathered, tasks; /* scratch */
+    int64_t fuel;          /* the caller gives it; see machine_check */
+    bool out_of_memory;
+} machine;
+
+void machine_init(machine *m, const grammar *g);
+void machine_free(machine *m);
+
+/* Without fuel or memory every new step leads to DEAD, and this says why. */
+pl_status machine_check(const machine *m, pl_error *error);
+
+uint32_t machine_start(machine *m);
+uint32_t machine_work_out(machine *m, uint32_t state, uint32_t symbol);
+
+static inline uint32_t machine_step(machine *m, uint32_t state, uint8_t byte) {
+    uint32_t next = m->next[state][byte];
+    return next == NOT_YET_KNOWN ? machine_work_out(m, state, byte) : next;
+}
+
+bool machine_can_end(const machine *m, uint32_t state);
+
+/* Calls `visit` with ranges of the control tokens that may come next. */
+void machine_list_controls(const machine *m, uint32_t state, void (*visit)(void *user, symbol_range tokens),
+                           void *user);
+
+/* How many plain characters (see vocab.h) may follow, whatever they are. The state that it returns holds the readings
+ * which that does not describe. */
+uint32_t machine_split_plain(machine *m, uint32_t state, uint32_t *characters);
+
+/* The state in which a thought's closing comes next, or DEAD outside a thought. */
+uint32_t machine_close_thought(machine *m, uint32_t state);
+
+/* Forgets every other state, and returns this one's new id. */
+uint32_t machine_keep_only(machine *m, uint32_t state);

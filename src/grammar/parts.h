@@ -1,0 +1,75 @@
+/* What a grammar is made of, and the builder's own operations. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "grammar/dfa.h"
+#include "grammar/spelling.h"
+#include "grammar/vocab.h"
+
+typedef enum { KIND_LITERAL, KIND_TEXT, KIND_SEQUENCE, KIND_CHOICE, KIND_REPEAT, KIND_END } part_kind;
+
+/* Every grammar starts with these: no text, the empty text, and the end of the reply. */
+enum { PART_NOTHING, PART_EMPTY, PART_END };
+
+typedef struct {
+    part_kind kind;
+    bool viable;           /* some text matches it; the others are never entered */
+    bool nullable;         /* the empty text does */
+    uint32_t first, count; /* in the grammar's links: a literal's symbols, or the parts inside */
+    uint32_t least, most;  /* a text's symbols, or a repeat's items */
+
+    /* A text's. */
+    uint32_t dfa;
+    spelling spelling;
+    grammar_part closing; /* of a thought; otherwise PART_NOTHING */
+} part;
+
+/* It does not change once compiled. */
+struct grammar {
+    _Atomic uint32_t users;
+    const grammar_vocab *vocab;
+    part *parts;
+    dfa *dfas;
+    uint32_t part_count, dfa_count;
+    words links;
+    grammar_part root;
+    uint32_t budget;
+};
+
+struct grammar_builder {
+    grammar *made;
+    grammar_vocab *vocab;
+    size_t part_capacity, dfa_capacity;
+    term_pool terms; /* its fuel is the whole builder's */
+    words dfa_of;    /* by term: its automaton plus 1, or 0 */
+    pl_error error;  /* the first failure */
+};
+
+/* Whether there has been no failure, and there is fuel. */
+bool builder_ok(grammar_builder *b);
+void builder_fail(grammar_builder *b, pl_status status, const char *format, ...) PRINTF_LIKE(3);
+
+/* Exactly these bytes, with no control tokens. */
+grammar_part part_bytes(grammar_builder *b, pl_string bytes);
+
+/* A text of `language` with `least` to `most` symbols; `least` must be 0 unless the language is every string. False if
+ * it would take over half of the fuel that is left, which is then spent. */
+bool part_text(grammar_builder *b, term language, spelling how, uint32_t least, uint32_t most, grammar_part *out);
+
+grammar_part part_repeat(grammar_builder *b, grammar_part item, uint32_t least, uint32_t most);
+
+/* Frees the list. */
+grammar_part part_any_of(grammar_builder *b, words *parts);
+
+/* A part that is defined later, for recursion. part_settle then works out which parts from `first` on are viable. */
+grammar_part part_declare(grammar_builder *b);
+void part_define(grammar_builder *b, grammar_part declared, grammar_part definition);
+void part_settle(grammar_builder *b, grammar_part first);
+
+/* `text` with each control token as itself or spelled out. Its symbols are characters, or bytes for SPELL_BYTES.
+ * `*shortest` is the fewest of them. */
+term marker_term(grammar_builder *b, const char *text, spelling how, uint32_t *shortest);
+
+/* The texts that reach a match of `ending` only at their end. */
+term marker_first_match(term_pool *p, term ending);

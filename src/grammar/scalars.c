@@ -1,0 +1,191 @@
+/* Strings, numbers, booleans and null. Each is a regular language, so any combination of conditions is exact. */
+#include "base/mem.h"
+#include "grammar/number.h"
+#include "grammar/pattern.h"
+#include "grammar/schema.h"
+
+/* ---- Constants ---- */
+
+/* With `written`, the one way to write it; otherwise every way. */
+static term constant_language(schema_compiler *c, const json_t *schema, const json_t *value, bool written) {
+    term text;
+    if (json_is_string(value)) return term_text(c->terms, schema_text(value));
+    if (json_is_number(value) && !written) return number_equal(c->terms, value);
+    if (json_is_number(value)) {
+        if (!number_text(c->terms, value, &text)) schema_refuse(c, schema, NULL, "a constant has more than 20 digits");
+        return text;
+    }
+    return term_text(c->terms, json_is_null(value)   ? (pl_string){"null", 4}
+                               : json_is_true(value) ? (pl_string){"true", 4}
+                                                     : (pl_string){"false", 5});
+}
+
+/* TERM_ALL if the alternative has no "const" or "enum". */
+static term constants(schema_compiler *c, demand alternative, value_type type, bool written) {
+    term all = TERM_ALL;
+    EACH_SCHEMA(c, alternative, schema) {
+        const json_t *only = json_object_get(schema, "const"), *list = schema_get(c, schema, "enum");
+        if (only) all = term_both(c->terms, all, constant_language(c, schema, only, written));
+        if (!list) continue;
+        words options = {0};
+        for (size_t i = 0; i < json_array_size(list) && builder_ok(c->builder); i++)
+            if (schema_type_of(json_array_get(list, i)) == type)
+                words_push(&options, constant_language(c, schema, json_array_get(list, i), written));
+        all = term_both(c->terms, all, term_any_of(c->terms, &options));
+        words_free(&options);
+    }
+    return all;
+}
+
+/* ---- Keywords ---- */
+
+term scalar_pattern(schema_compiler *c, const json_t *schema, const char *keyword, pl_string source) {
+    uint32_t id = schema_address_id(c, source.data);
+    if (words_get(&c->pattern_of, id)) return words_get(&c->pattern_of, id) - 1;
+    term language = TERM_ALL;
+    const char *problem = pattern_parse(c->terms, source, &language);
+    if (problem) schema_refuse(c, schema, keyword, problem);
+    words_set(&c->pattern_of, id, language + 1);
+    return language;
+}
+
+static term string_keywords(schema_compiler *c, const json_t *schema) {
+    const json_t *pattern = schema_get(c, schema, "pattern"), *format = schema_get(c, schema, "format");
+    term formatted = TERM_ALL;
+    if (format && format_parse(c->terms, schema_text(format), &formatted) == FORMAT_UNENFORCEABLE)
+        schema_refuse(c, schema, "format", "this format cannot be enforced");
+    return pattern ? term_both(c->terms, formatted, scalar_pattern(c, schema, "pattern", schema_text(pattern)))
+                   : formatted;
+}
+
+/* Older drafts make a bound exclusive with a boolean beside it. */
+static term number_keywords(schema_compiler *c, const json_t *schema) {
+    term_pool *p = c->terms;
+    const json_t *least = schema_get(c, schema, "minimum"), *above = schema_get(c, schema, "exclusiveMinimum");
+    const json_t *most = schema_get(c, schema, "maximum"), *below = schema_get(c, schema, "exclusiveMaximum");
+    const json_t *step = schema_get(c, schema, "multipleOf");
+    term all = TERM_ALL;
+    if (step && !number_multiple(p, step, &all))
+        schema_refuse(c, schema, "multipleOf", "it must be above 0, with at most nine digits");
+    if (least) all = term_both(p, all, number_above(p, least, !json_is_true(above)));
+    if (most) all = term_without(p, all, number_above(p, most, json_is_true(below)));
+    if (json_is_number(above)) all = term_both(p, all, number_above(p, above, false));
+    if (json_is_number(below)) all = term_without(p, all, number_above(p, below, true));
+    return all;
+}
+
+static bool wants_integer(schema_compiler *c, demand alternative) {
+    bool whole = false;
+    EACH_SCHEMA(c, alternative, schema) {
+        if (!whole) schema_allows_type(c, schema, TYPE_NUMBER, &whole);
+    }
+    return whole;
+}
+
+/* All but constants, lengths, and that a number is whole. */
+static term conditions(schema_compiler *c, demand alternative, value_type type) {
+    term all = TERM_ALL;
+    EACH_SCHEMA(c, alternative, schema) {
+        if (type == TYPE_STRING) all = term_both(c->terms, all, string_keywords(c, schema));
+        if (type == TYPE_NUMBER) all = term_both(c->terms, all, number_keywords(c, schema));
+    }
+    words excluded = {0};
+    demand failure;
+    for (uint32_t at = 0; demand_next_failure(c, alternative, &at, &failure);)
+        words_push(&excluded, scalar_language(c, failure, type));
+    all = term_without(c->terms, all, term_any_of(c->terms, &excluded));
+    words_free(&excluded);
+    return all;
+}
+
+static term alternative_language(schema_compiler *c, demand alternative, value_type type) {
+    term_pool *p = c->terms;
+    term all = term_both(p, conditions(c, alternative, type), constants(c, alternative, type, false));
+    if (type == TYPE_NUMBER && wants_integer(c, alternative)) return term_both(p, all, term_multiple(p, 1, 0));
+    if (type != TYPE_STRING) return all;
+    uint32_t least, most;
+    demand_bounds(c, alternative, "minLength", "maxLength", &least, &most);
+    return least || most != UNBOUNDED ? term_both(p, all, term_characters(p, least, most)) : all;
+}
+
+term scalar_language(schema_compiler *c, demand d, value_type type) {
+    size_t key = (size_t)d * TYPE_ARRAY + type;
+    if (words_get(&c->scalar_of, key)) return words_get(&c->scalar_of, key) - 1;
+    if (!schema_descend(c, NULL)) return TERM_NONE;
+    words options = {0};
+    demand_expand(c, d, type, &options);
+    for (size_t i = 0; i < options.count; i++) options.at[i] = alternative_language(c, options.at[i], type);
+    term language = term_any_of(c->terms, &options);
+    words_free(&options);
+    words_set(&c->scalar_of, key, language + 1);
+    c->depth--;
+    return language;
+}
+
+/* ---- Parts ---- */
+
+static void refuse_as_too_large(schema_compiler *c, demand alternative) {
+    static const char *const suspects[] = {"pattern", "multipleOf", "enum", "oneOf", "not", "minLength"};
+    static const char problem[] = "enforcing it would take too many states";
+    for (size_t i = 0; i < COUNT_OF(suspects); i++) {
+        EACH_SCHEMA(c, alternative, schema) {
+            if (json_object_get(schema, suspects[i])) schema_refuse(c, schema, suspects[i], problem);
+        }
+    }
+    schema_refuse(c, demand_next_schema(c, alternative, &(uint32_t){0}), NULL, problem);
+}
+
+/* The longest length is counted. The shortest is too if nothing else is asked; otherwise it joins the language. */
+static bool try_string(schema_compiler *c, term language, spelling how, uint32_t least, uint32_t most,
+                       const char *terminator, grammar_part *out) {
+    term_pool *p = c->terms;
+    bool counts_least = language == TERM_ALL && !terminator;
+    if (least > most) language = TERM_NONE;
+    language = term_both(p, language, term_characters(p, counts_least ? 0 : least, UNBOUNDED));
+    if (terminator) {
+        uint32_t length;
+        term marker = marker_term(c->builder, terminator, SPELL_UTF8, &length);
+        language = term_both(p, term_then(p, language, marker), marker_first_match(p, term_then(p, TERM_ALL, marker)));
+        most = (uint32_t)MIN((uint64_t)most + length, UNBOUNDED);
+    }
+    return part_text(c->builder, language, terminator ? SPELL_UTF8 : how, counts_least ? least : 0, most, out);
+}
+
+grammar_part string_part(schema_compiler *c, demand alternative, const char *terminator) {
+    uint32_t least, most;
+    demand_bounds(c, alternative, "minLength", "maxLength", &least, &most);
+    term listed = constants(c, alternative, TYPE_STRING, true);
+    term language = term_both(c->terms, listed, conditions(c, alternative, TYPE_STRING));
+    grammar_part made;
+    if (try_string(c, language, listed == TERM_ALL ? SPELL_JSON : SPELL_JSON_TIGHT, least, most, terminator, &made))
+        return made;
+    refuse_as_too_large(c, alternative);
+    try_string(c, TERM_ALL, SPELL_JSON, 0, most, terminator, &made);
+    return made;
+}
+
+static term every_value(schema_compiler *c, demand alternative, value_type type, bool is_free) {
+    if (type == TYPE_NULL) return constant_language(c, NULL, json_null(), true);
+    if (type == TYPE_BOOLEAN)
+        return term_either(c->terms, constant_language(c, NULL, json_true(), true),
+                           constant_language(c, NULL, json_false(), true));
+    return number_texts(c->terms, wants_integer(c, alternative) ? NUMBERS_WHOLE
+                                  : is_free                     ? NUMBERS_ANY
+                                                                : NUMBERS_COMPARABLE);
+}
+
+grammar_part scalar_part(schema_compiler *c, demand alternative, value_type type) {
+    term_pool *p = c->terms;
+    if (type == TYPE_STRING) {
+        grammar_part inside = string_part(c, alternative, NULL);
+        return GRAMMAR_SEQUENCE(c->builder, punctuation(c, "\""), inside, punctuation(c, "\""));
+    }
+    term listed = constants(c, alternative, type, true), wanted = conditions(c, alternative, type);
+    if (listed == TERM_ALL || wants_integer(c, alternative))
+        listed = term_both(p, listed, every_value(c, alternative, type, wanted == TERM_ALL));
+    grammar_part made;
+    if (part_text(c->builder, term_both(p, listed, wanted), SPELL_BYTES, 0, UNBOUNDED, &made)) return made;
+    refuse_as_too_large(c, alternative);
+    part_text(c->builder, every_value(c, alternative, type, true), SPELL_BYTES, 0, UNBOUNDED, &made);
+    return made;
+}

@@ -1,0 +1,108 @@
+/* Turns a JSON schema into parts.
+ *
+ * What a value must satisfy is a *demand*: a list of conditions, each a schema to meet or another demand to fail. For
+ * one type, a demand expands to alternatives. Those are demands too, but with references and combinators resolved, so
+ * that only each schema's own keywords count. Equal demands are one id and one part, which ties up recursion. */
+#pragma once
+
+#include "grammar/parts.h"
+
+typedef uint32_t demand;
+enum { NO_DEMAND = 0 };
+
+typedef enum { TYPE_NULL, TYPE_BOOLEAN, TYPE_NUMBER, TYPE_STRING, TYPE_ARRAY, TYPE_OBJECT, TYPE_COUNT } value_type;
+
+typedef struct {
+    grammar_builder *builder;
+    term_pool *terms;
+    const grammar_schema *source;
+    const json_t *root;
+    bool has_inner_id; /* a reference would then depend on where it stands */
+    unsigned depth;
+    json_t *invented; /* schemas made from constants */
+
+    interner addresses, lists;
+    words part_of, pending; /* by demand: its part plus 1; the demands whose parts are only declared */
+    words scalar_of;        /* by demand and type: its language plus 1 */
+    words pattern_of;       /* by address: the language of a pattern or a format plus 1 */
+} schema_compiler;
+
+static inline pl_string schema_text(const json_t *string) {
+    return (pl_string){json_string_value(string), json_string_length(string)};
+}
+
+/* ---- keywords.c ---- */
+
+/* Fails with the keyword's path, unless the compiler is lenient. `keyword` may be NULL. */
+void schema_refuse(schema_compiler *c, const json_t *schema, const char *keyword, const char *problem);
+
+/* A keyword's value, or NULL if it is absent. One of the wrong shape is refused, and then counts as absent. */
+const json_t *schema_get(schema_compiler *c, const json_t *schema, const char *keyword);
+
+/* Refuses the keywords that would restrict values of `type` and cannot be enforced. */
+void schema_check_supported(schema_compiler *c, const json_t *schema, value_type type);
+
+value_type schema_type_of(const json_t *value);
+
+/* Whether "type" allows it. For numbers, `*whole` says that only integers are. */
+bool schema_allows_type(schema_compiler *c, const json_t *schema, value_type type, bool *whole);
+
+/* The target of "$ref", or NULL. */
+const json_t *schema_follow_reference(schema_compiler *c, const json_t *schema);
+bool schema_has_inner_id(const json_t *value, bool is_root, bool under_id);
+
+/* ---- demands.c ---- */
+
+uint32_t schema_address_id(schema_compiler *c, const void *address);
+
+/* NULL and true demand nothing. */
+demand demand_to_meet(schema_compiler *c, const json_t *schema);
+demand demand_to_fail(schema_compiler *c, demand other);
+demand demand_both(schema_compiler *c, demand a, demand b);
+
+/* These step through a demand's schemas and the demands that it must fail. Start `*at` at 0. */
+const json_t *demand_next_schema(schema_compiler *c, demand d, uint32_t *at);
+bool demand_next_failure(schema_compiler *c, demand d, uint32_t *at, demand *out);
+
+#define EACH_SCHEMA(c, d, schema)                                                                                      \
+    for (uint32_t schema##_at = 0; !schema##_at; schema##_at = 1)                                                      \
+        for (const json_t *schema; (schema = demand_next_schema(c, d, &schema##_at));) /* NOLINT(*-parentheses) */
+
+/* Appends the alternatives. */
+void demand_expand(schema_compiler *c, demand d, value_type type, words *out);
+
+/* Appends the alternatives of every demand that `alternative` must fail. */
+void demand_expand_failures(schema_compiler *c, demand alternative, value_type type, words *out);
+
+/* The tightest of a pair of keywords such as minItems and maxItems. */
+void demand_bounds(schema_compiler *c, demand alternative, const char *least_keyword, const char *most_keyword,
+                   uint32_t *least, uint32_t *most);
+
+/* Guards a recursion that a schema could make endless. After true, lower c->depth when done. */
+bool schema_descend(schema_compiler *c, const json_t *schema);
+
+/* ---- schema.c ---- */
+
+grammar_part demand_part(schema_compiler *c, demand d);
+
+/* True only if it is plain that no value meets it. */
+bool demand_is_impossible(schema_compiler *c, demand d);
+
+/* ---- scalars.c, arrays.c, objects.c ---- */
+
+/* The values of a scalar type that meet a demand: a string's characters, or another value's text. */
+term scalar_language(schema_compiler *c, demand d, value_type type);
+
+/* The language of the pattern `source`, which lives as long as the schema; every string if it is refused. */
+term scalar_pattern(schema_compiler *c, const json_t *schema, const char *keyword, pl_string source);
+
+/* A string's characters, with nothing around them. With a terminator they are raw, and it follows them. */
+grammar_part string_part(schema_compiler *c, demand alternative, const char *terminator);
+
+grammar_part scalar_part(schema_compiler *c, demand alternative, value_type type);
+grammar_part array_part(schema_compiler *c, demand alternative);
+grammar_part object_part(schema_compiler *c, demand alternative);
+
+static inline grammar_part punctuation(schema_compiler *c, const char *text) {
+    return part_bytes(c->builder, (pl_string){text, __builtin_strlen(text)});
+}

@@ -1,0 +1,284 @@
+"""Schemas as grammars, against jsonschema, Python's own parsers and the JSON Schema Test Suite."""
+
+import datetime
+import ipaddress
+import itertools
+import json
+import random
+import re
+from collections import Counter
+from decimal import Decimal
+
+import pytest
+import tokenizer_families
+from harness import probe
+from jsonschema import Draft202012Validator as Validator
+from random_schemas import random_schemas
+from tiny_models import write_tokenizer
+
+
+def ask(tokenizer, requests):
+    return [
+        json.loads(line) for line in probe("grammar", tokenizer, stdin=json.dumps(requests)).stdout.split("\n")[:-1]
+    ]
+
+
+@pytest.fixture(scope="module")
+def bytes_only(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bytes")
+    write_tokenizer(folder)
+    return folder
+
+
+def layout(value):
+    return json.dumps(value, ensure_ascii=False)
+
+
+def accepted(tokenizer, schema, texts, **options):
+    [answer] = ask(tokenizer, [{"schema": schema, "texts": texts, **options}])
+    return [text for text, verdict in zip(texts, answer["accepts"], strict=True) if verdict]
+
+
+def spellings(value):
+    """The value in each order of keys, and with whole numbers written as integers."""
+    if isinstance(value, dict):
+        for keys in itertools.islice(itertools.permutations(value), 120):
+            yield from (
+                dict(zip(keys, each, strict=True)) for each in itertools.product(*(spellings(value[k]) for k in keys))
+            )
+    elif isinstance(value, list):
+        yield from map(list, itertools.product(*map(spellings, value)))
+    else:
+        yield value
+        if isinstance(value, float) and value.is_integer():
+            yield int(value)
+
+
+def test_the_json_schema_test_suite(bytes_only, test_data):
+    groups = [
+        group for path in sorted((test_data / "json-schema").glob("*.json")) for group in json.loads(path.read_text())
+    ]
+    forms = [[[layout(each) for each in spellings(case["data"])] for case in group["tests"]] for group in groups]
+    requests = [{"schema": g["schema"], "texts": sum(texts, [])} for g, texts in zip(groups, forms, strict=True)]
+    counts: Counter[str] = Counter()
+    for group, texts, answer in zip(groups, forms, ask(bytes_only, requests), strict=True):
+        if "error" in answer:
+            impossible = "no value" in answer["error"]
+            assert not (impossible and any(case["valid"] for case in group["tests"])), group["description"]
+            counts["impossible schemas" if impossible else "refused schemas"] += 1
+            continue
+        counts["schemas"] += 1
+        verdicts = iter(answer["accepts"])
+        for case, each in zip(group["tests"], texts, strict=True):
+            found = list(itertools.islice(verdicts, len(each)))
+            assert case["valid"] or not any(found), (group["description"], case["description"])
+            counts[
+                "invalid" if not case["valid"] else "valid" if found[0] else "respelled" if any(found) else "left out"
+            ] += 1
+    assert counts == {
+        **{"schemas": 143, "impossible schemas": 9, "refused schemas": 22},
+        **{"invalid": 233, "valid": 259, "respelled": 12, "left out": 3},
+    }
+
+
+def check_walks(schemas, answers):
+    """Returns how many replies were checked."""
+    checked = 0
+    for schema, answer in zip(schemas, answers, strict=True):
+        assert "walks" in answer or "no value that satisfies it" in answer["error"], (schema, answer)
+        for text in filter(None, answer.get("walks", [])):
+            assert Validator(schema, format_checker=Validator.FORMAT_CHECKER).is_valid(json.loads(text)), (schema, text)
+            checked += 1
+    return checked
+
+
+def test_random_replies_under_random_schemas_are_valid(bytes_only):
+    schemas = random_schemas(1, 500)
+    assert check_walks(schemas, ask(bytes_only, [{"schema": schema, "walks": 6} for schema in schemas])) > 2000
+
+
+@pytest.mark.parametrize("family", ["qwen2", "llama2"])
+def test_masks_hold_exactly_the_tokens_that_may_follow(family, tmp_path):
+    tokenizer_families.train(tmp_path, **tokenizer_families.FAMILIES[family])
+    schemas = random_schemas(2, 40)
+    assert check_walks(schemas, ask(tmp_path, [{"schema": s, "walks": 1, "audit": True} for s in schemas])) > 20
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        *("a", "^a|b$", "^(ab|a)*c?$", "^[^a-b]{2,3}$", r"^\d\D\w\W?$", r"a{2}|\s", "^a*?^b", "(^|c)a(b|$)"),
+        *("^(?!a)(?!.*--).+$", "^(?=.{2,3}$)(?=.*b)[a-c]*", r"^[\d-]+$", r"^[é-\u00ff\x61]+$", r"^(?P<x>a|é){1,3}\-"),
+    ],
+)
+def test_patterns_agree_with_python(bytes_only, pattern):
+    texts = ["".join(each) for n in range(5) for each in itertools.product("abc1 é-", repeat=n)]
+    wanted = [layout(text) for text in texts if re.search(pattern, text, re.ASCII) and 1 <= len(text) <= 3]
+    schema = {"pattern": pattern, "minLength": 1, "maxLength": 3}
+    assert wanted and accepted(bytes_only, schema, [layout(text) for text in texts]) == wanted
+
+
+def test_number_keywords_agree_with_decimal_arithmetic(bytes_only):
+    rng = random.Random(3)
+    texts = sorted({f"{n / 10**places:.{places}f}" for n in range(-1300, 1300) for places in range(4)})
+    for _ in range(8):
+        low, high = sorted(Decimal(rng.choice(texts)) for _ in range(2))
+        step = Decimal(rng.choice(["0.001", "0.01", "0.25", "3"]))
+        for strict in (False, True):
+            names = ("exclusiveMinimum", "exclusiveMaximum") if strict else ("minimum", "maximum")
+            schema = {names[0]: float(low), names[1]: float(high), "multipleOf": float(step)}
+            inside = [t for t in texts if low <= Decimal(t) <= high and Decimal(t) % step == 0]
+            wanted = [t for t in inside if not (strict and Decimal(t) in (low, high))]
+            assert accepted(bytes_only, schema, texts) == wanted, schema
+
+
+def test_the_layout_is_fixed(bytes_only):
+    good = ['{"a": [1, 2], "b": {}}', "1" * 20, "-0.5e+10", '"\\u00e9\\ud83d\\ude00\\/\\n"', '"\x7f"']
+    bad = ['{"a":1}', "[1,2]", "[ ]", " 1", "1\n", "1" * 21, "0." + "1" * 20, "01", "1.", "-0", '"\n"', '"\\x"']
+    bad += ['"\\ud83d"', '"\\ude00"', '"\\ud83d\\u0041"', "[1, ]", '{"a": 1, }', "1e400"]
+    assert accepted(bytes_only, True, good + bad) == good
+
+
+def parses(parse, text):
+    try:
+        parse(text)
+    except ValueError:
+        return False
+    return True
+
+
+def test_formats_agree_with_python(bytes_only):
+    days = [f"{y:04}-{m:02}-{d:02}" for y in (0, 4, 1900, 2000, 2023, 2024) for m in range(14) for d in range(33)]
+    hosts = [":".join(each) for n in range(2, 11) for each in itertools.product(["", "a1"], repeat=n)]
+    octets = [f"1.2.3.{last}" for last in ["", "00", "01", *range(300)]]
+    for name, parse, texts in [
+        ("date", datetime.date.fromisoformat, days),
+        ("ipv6", ipaddress.IPv6Address, hosts),
+        ("ipv4", ipaddress.IPv4Address, octets),
+    ]:
+        wanted = [layout(text) for text in texts if parses(parse, text)]
+        assert accepted(bytes_only, {"format": name}, list(map(layout, texts))) == wanted
+
+
+@pytest.mark.parametrize(
+    ("name", "good", "bad"),
+    [
+        ("date-time", "2024-02-29T23:59:59.5+05:30", "2024-02-29 23:59:59"),
+        ("time", "08:30:00Z", "24:00:00Z"),
+        ("duration", "P1Y2M3DT4H5M", "PT"),
+        ("email", "jo.b+x@mail.example.org", "jo..b@example.org"),
+        ("hostname", "a-b.example.org", "-a.org"),
+        ("uuid", "123e4567-e89b-12d3-a456-426614174000", "123e4567"),
+        ("uuid4", "123e4567-e89b-42d3-a456-426614174000", "123e4567-e89b-12d3-a456-426614174000"),
+        ("uri", "https://example.org:80/a%20b?c=d#e", "example.org/a b"),
+        ("uri-reference", "../a?b", "a b"),
+        ("json-pointer", "/a~1b/0", "/a~2"),
+    ],
+)
+def test_other_formats(bytes_only, name, good, bad):
+    assert accepted(bytes_only, {"format": name}, [layout(good), layout(bad)]) == [layout(good)]
+
+
+def in_property(schema):
+    return {"properties": {"p": {"anyOf": [{"type": "null"}, schema]}}}
+
+
+@pytest.mark.parametrize(
+    ("schema", "message"),
+    [
+        ({"pattern": "(a"}, ".pattern: a ( is not closed"),
+        ({"pattern": r"(a)\1"}, ".pattern: backreferences"),
+        ({"pattern": "a" * 5000}, ".pattern: it is longer"),
+        ({"pattern": "(" * 100 + ")" * 100}, ".pattern: its groups nest"),
+        ({"pattern": "a.{40}$"}, ".pattern: enforcing it would take too many states"),
+        ({"pattern": "^((a{999}){999}){999}$"}, ".pattern: enforcing it would take too many states"),
+        ({"multipleOf": 123456789}, ".multipleOf: enforcing it"),
+        ({"format": "regex"}, ".format: this format cannot"),
+        ({"uniqueItems": True}, ".uniqueItems: this keyword cannot"),
+        ({"contains": {}}, ".contains: this keyword cannot"),
+        ({"minProperties": 2}, ".minProperties: it cannot"),
+        ({"maxLength": -1}, ".maxLength: it must be a whole number"),
+        ({"type": "text"}, ".type: it must be"),
+        ({"properties": {"a": 1}}, ".properties: each of its members"),
+        ({"$ref": "#/nowhere"}, ".$ref: it points to no schema"),
+        ({"$ref": "other.json"}, ".$ref: only pointers"),
+    ],
+)
+def test_what_cannot_be_enforced_is_refused_with_its_path(bytes_only, schema, message):
+    request = {"schema": in_property(schema), "texts": ['{"p": null}', '{"q": null}']}
+    strict, lenient = ask(bytes_only, [request, request | {"lenient": True}])
+    assert strict["error"].startswith("schema.properties.p.anyOf[1]" + message)
+    assert lenient["accepts"] == [True, False]
+
+
+def doubling(keyword, levels):
+    definitions = {str(n): {keyword: [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(levels)}
+    return {"$ref": "#/$defs/0", "$defs": definitions | {str(levels): {"type": "object"}}}
+
+
+@pytest.mark.parametrize(
+    ("schema", "message"),
+    [
+        ({"$ref": "#"}, "a $ref refers to itself"),
+        ({"not": {"$ref": "#"}}, "refers to itself"),
+        ({"type": "object", "properties": {"a": {"$ref": "#"}}, "required": ["a"]}, "no value that satisfies it"),
+        ({"type": "integer", "minimum": 1.2, "maximum": 1.8}, "no value that satisfies it"),
+        (doubling("allOf", 50), "too large"),
+        (doubling("anyOf", 13), "more than 4096 alternatives"),
+        (7, "a schema must be an object"),
+    ],
+)
+def test_hostile_schemas_are_refused_or_relaxed(bytes_only, schema, message):
+    strict, lenient = ask(bytes_only, [{"schema": schema}, {"schema": schema, "lenient": True, "texts": ["{}"]}])
+    assert strict["error"].startswith("schema: ") and message in strict["error"]
+    assert lenient["accepts"] == [True]
+
+
+def test_large_schemas_are_counted_and_not_unrolled(bytes_only):
+    long = {"type": "string", "maxLength": 50000, "pattern": "^[a-z]+$"}
+    assert accepted(bytes_only, long, [layout("a" * 50001), layout("a" * 50000)]) == [layout("a" * 50000)]
+    many = {"minItems": 3000, "maxItems": 3000}
+    assert accepted(bytes_only, many, [layout([0] * n) for n in (2999, 3000, 3001)]) == [layout([0] * 3000)]
+    names = [f"name {n * 7919}" for n in range(5000)]
+    assert accepted(bytes_only, {"enum": names}, ['"name 7919"', '"name 7918"']) == ['"name 7919"']
+    wide = {"properties": {name: {"type": "integer"} for name in names[:2000]}}
+    assert len(accepted(bytes_only, wide, [layout({names[5]: 1, names[1999]: 2})])) == 1
+
+
+def test_ambiguous_recursion_does_not_multiply(bytes_only):
+    def operation(name):
+        return {
+            "properties": {"left": {"$ref": "#"}, "op": {"const": name}},
+            "required": ["left", "op"],
+            "type": "object",
+        }
+
+    schema = {"oneOf": [operation("+"), operation("-"), {"type": "integer"}]}
+    good = '{"left": ' * 200 + "1" + ', "op": "+"}, "op": "-"}' * 100
+    assert accepted(bytes_only, schema, [good, good[:-1], good + ', "op": "+"}']) == [good]
+
+
+def test_a_tag_with_a_default_is_always_written(bytes_only):
+    pets = [{"properties": {"pet": {"const": name}, "age": {"type": "integer"}}, "type": "object"} for name in "abc"]
+    texts = ['{"pet": "b"}', '{"pet": "c", "age": 3}', '{"age": 3}', "{}"]
+    assert accepted(bytes_only, {"oneOf": pets}, texts) == texts[:2]
+
+
+def test_bare_values(bytes_only):
+    def allowed(schema, texts):
+        return [text[:-4] for text in accepted(bytes_only, schema, [t + "</p>" for t in texts], terminator="</p>")]
+
+    assert allowed({"type": "string"}, ['a"\\\n</', "", "a</p>b"]) == ['a"\\\n</', ""]
+    assert allowed({"type": "string", "minLength": 2, "maxLength": 3}, ["a", "é<", "abc", "abcd"]) == ["é<", "abc"]
+    assert allowed({"enum": ["x y", 1, [2]]}, ["x y", '"x y"', "1", "[2]", "2"]) == ["x y", "1", "[2]"]
+
+
+def test_forced_text_takes_its_own_tokens_and_leaves_the_last_open(gpt2_model):
+    fields = {"full name": {"type": "string"}, "status": {"enum": ["married", "single person"]}}
+    schema = {"type": "object", "properties": fields, "required": list(fields)}
+    [answer] = ask(gpt2_model, [{"schema": schema, "follow": '{"full name": "Ann", "status": "single person"}'}])
+    # A string's opening quote could merge with its first character, unless the choices rule that out.
+    assert answer["steps"] == [
+        *('{"', "full", " name", '":', None, None, None),
+        *(' "', "status", '":', ' "', None, " person", '"}', "<|endoftext|>"),
+    ]
