@@ -198,7 +198,7 @@ static void make_pick(deferred *d, const known_buffer *in, const float *row, con
     if (status == PL_OK) status = sampler_score(in->sampler, logits, out->token, &out->logprob, NULL, 0, NULL);
     out->max = status == PL_OK ? 0 : status == PL_ERR_INVALID ? -INFINITY : NAN;
     if (p->wants_candidates) sampler_top(in->sampler, logits, PL_DRAFT_CANDIDATES, out->ids, out->logits);
-    if (d->probe->picks_wrongly) out->token = (pl_token)((uint32_t)(out->token + 1) % in->cols);
+    if (d->probe->picks_wrongly) out->token = !out->token;
     mem_free(tokens);
     mem_free(logits);
 }

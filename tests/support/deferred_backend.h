@@ -11,7 +11,7 @@ typedef struct {
     uint32_t vocab_size; /* of the models on it */
     uint64_t free_bytes;
     float logit_error;   /* logits are too large by this share */
-    bool picks_wrongly;  /* it gives the token after the right one */
+    bool picks_wrongly;  /* it gives any token but the right one */
     uint32_t fail_every; /* one in this many waits for work that verifies slots reports a failure; 0 is none */
     int64_t *clock_ns;   /* may be NULL; advanced in `wait` by what the passes since the last would cost: */
     int64_t flushed_pass_ns, awaited_pass_ns;
