@@ -64,6 +64,12 @@ add_executable(paceline_command src/cli/main.c)
 set_target_properties(paceline_command PROPERTIES OUTPUT_NAME paceline)
 target_link_libraries(paceline_command PRIVATE paceline_internal)
 
+add_library(shapes STATIC tools/shapes.c)
+target_include_directories(shapes PUBLIC tools)
+target_link_libraries(shapes PUBLIC paceline_internal)
+add_executable(shape_model tools/shape_model.c)
+target_link_libraries(shape_model PRIVATE shapes)
+
 include(cmake/library.cmake)
 include(cmake/cuda.cmake)
 

@@ -12,13 +12,13 @@ configure = cmake -S . -B $(BUILD) --log-level=WARNING $(first_time_flags) $(CMA
 compile = MAKEFLAGS=--no-print-directory cmake --build $(BUILD) --parallel $(JOBS)
 products = --target paceline_command paceline_shared paceline_static
 
-.PHONY: all run test test-programs install lint clean
+.PHONY: all run test test-programs test-cuda test-cuda-emulated install lint clean
 .NOTPARALLEL:
 
 all:
 	@scripts/packages.sh check build
 	@$(configure)
-	@$(compile) $(products)
+	@$(compile) $(products) paceline_modules
 
 run:
 	@scripts/packages.sh install build
@@ -35,6 +35,19 @@ test: test-programs
 	@ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
 	@PACELINE_BUILD=$(BUILD) scripts/test-env.sh pytest $(PYTEST_FLAGS)
 
+test-cuda:
+	@scripts/packages.sh install build test cuda
+	@$(configure) -DPACELINE_TESTS=ON -DPACELINE_CUDA=ON
+	@$(compile) --target paceline_cuda_tests paceline_command shape_model
+	@scripts/check-cuda.sh $(BUILD)
+
+test-cuda-emulated: override BUILD := $(BUILD)-cuda-emulated
+test-cuda-emulated:
+	@scripts/packages.sh install build test cuda
+	@$(configure) -DPACELINE_TESTS=ON -DPACELINE_CUDA=EMULATED -DPACELINE_SANITIZE=address,undefined
+	@$(compile) --target paceline_cuda_tests
+	@ctest --test-dir $(BUILD) --label-regex cuda --parallel $(JOBS) --output-on-failure --no-tests=error
+
 # The shell leaves the ~ in PREFIX=~/x alone.
 install: all
 	@cmake --install $(BUILD) --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
@@ -45,4 +58,4 @@ lint:
 	@scripts/lint.sh $(BUILD) $(JOBS)
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-tsan
+	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-tsan $(BUILD)-cuda $(BUILD)-cuda-emulated

@@ -1,6 +1,7 @@
 # The CUDA module, and where the library looks for it. Targets:
 #
 #   paceline_cuda         libpaceline-cuda.so, beside the command. With PACELINE_CUDA=EMULATED it runs on the host
+#   paceline_modules      that, if it can be built, and otherwise nothing
 #   paceline_cuda_spills  prints each kernel's registers, and fails on a spill or a stack frame. Needs nvcc
 #   paceline_cuda_tests   the module and the programs in tests/cuda, whose CTest label is `cuda`
 #
@@ -15,6 +16,7 @@ file(RELATIVE_PATH modules_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL
 set_source_files_properties(src/backend/cuda_loader.c PROPERTIES COMPILE_DEFINITIONS
                             PACELINE_MODULES_FROM_BIN="${modules_from_bin}")
 
+add_custom_target(paceline_modules)
 if(NOT PACELINE_CUDA MATCHES "^(AUTO|ON|OFF|EMULATED)$")
   message(FATAL_ERROR "PACELINE_CUDA is ${PACELINE_CUDA}, and must be AUTO, ON, OFF or EMULATED")
 endif()
@@ -44,6 +46,7 @@ endif()
 # From an archive the linker takes only what the module uses. Nothing may be left undefined, so no package creeps in.
 add_library(paceline_cuda_support STATIC EXCLUDE_FROM_ALL $<TARGET_OBJECTS:paceline_objects>)
 add_library(paceline_cuda MODULE ${cuda_host_sources})
+add_dependencies(paceline_modules paceline_cuda)
 target_include_directories(paceline_cuda PRIVATE include src)
 target_link_libraries(paceline_cuda PRIVATE paceline_cuda_support Threads::Threads m)
 

@@ -14,12 +14,13 @@ check() {
 }
 
 format_c() {
-    find include src tests tools examples -name '*.[ch]' -print0 | xargs -0 clang-format --dry-run --Werror
+    find include src tests tools examples -regex '.*\.\(c\|h\|cu\|cuh\|cpp\)' -print0 |
+        xargs -0 clang-format --dry-run --Werror
 }
 
 # Follows the build, which leaves out kernels for other processors. Generated files are left out too.
 tidy_c() {
-    sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' "$build/compile_commands.json" | sort -u |
+    sed -n 's/^ *"file": "\(.*\.c\)",\?$/\1/p' "$build/compile_commands.json" | sort -u |
         grep -vF "$(realpath -s "$build")/" |
         xargs -d '\n' -n 1 -P "$jobs" clang-tidy -p "$build" --quiet 2>&1 |
         sed -E '/^[0-9]+ warnings? generated\.$/d'

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Usage: packages.sh check|install GROUP...
-# Finds the system packages that the groups (build, test, lint, neon, emulated) lack. `install` gets them with apt; `check` names them.
+# Finds the system packages that the groups (build, test, lint, cuda, neon, emulated) lack. `install` gets them with apt; `check` names them.
 set -euo pipefail
 
 # Group, Debian package, and a command that succeeds wherever the thing is present, however it got there.
@@ -23,6 +23,7 @@ test  libcmocka-dev        pkg-config cmocka
 test  python3-venv         has_python
 lint  clang-format         command -v clang-format
 lint  clang-tidy           command -v clang-tidy
+cuda  g++                  command -v c++
 neon  gcc-aarch64-linux-gnu command -v aarch64-linux-gnu-gcc
 neon  libc6-dev-arm64-cross false
 neon  libcmocka-dev:arm64  false

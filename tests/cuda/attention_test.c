@@ -209,7 +209,7 @@ static void windows(void **state) {
 
 static void published_sizes(void **state) {
     (void)state;
-    if (emulated) skip();
+    if (!large_sizes) skip();
     check((attention_case){32, 8, 128, 128, true, .length = 3000});
     check((attention_case){32, 8, 128, 128, true, .type = KV_Q8_0, .length = 3000});
     check((attention_case){28, 4, 128, 128, .window = 1000, .length = 3000});

@@ -183,12 +183,12 @@ static void check_rounds(uint32_t vocab_size, float spread, uint32_t rounds) {
 static void random_picks_equal_the_samplers(void **state) {
     (void)state;
     create_slots();
-    uint32_t rounds = emulated ? 8 : 100;
+    uint32_t rounds = emulated ? 16 : 100;
     check_rounds(5, 3, rounds);
     check_rounds(263, 4, rounds);
     check_rounds(1024, 0.002f, rounds);
     check_rounds(9001, 8, rounds);
-    if (!emulated) check_rounds(50257, 2, rounds), check_rounds(151936, 10, rounds);
+    if (large_sizes) check_rounds(50257, 2, rounds), check_rounds(151936, 10, rounds);
     assert_expectations();
 }
 

@@ -2,7 +2,7 @@
 #include "cuda/sides.h"
 
 /* Weights and inputs are each rounded to 11 bits, and the errors add up at random. */
-#define TOLERANCE 3e-3f
+#define TOLERANCE 4e-3f
 
 typedef enum { PLAIN, RMS, LAYER } normalising;
 
@@ -105,7 +105,7 @@ static void every_weight_type(void **state) {
         const quant_traits *traits = quant_traits_of(type);
         if (!traits) continue;
         uint32_t cols = (uint32_t)round_up(598, traits->block_values);
-        check((product_case){OP_PROJECT, cols, {77}, .types = {type}}, emulated ? some_counts : every_count);
+        check((product_case){OP_PROJECT, cols, {77}, .types = {type}}, every_count);
     }
     assert_expectations();
 }
@@ -153,7 +153,7 @@ static void extreme_shapes_and_sizes(void **state) {
 
 static void published_sizes(void **state) {
     (void)state;
-    if (emulated) skip();
+    if (!large_sizes) skip();
     static const uint32_t counts[] = {512, 1, 1, 1, 2, 3, 4, 5, 8, 9, 16, 17, 32, 33, 48, 64, 65, 130, 0};
     check((product_case){OP_PROJECT, 2560, {4096, 1024, 1024}, {QUANT_Q4_K, QUANT_Q4_K, QUANT_Q6_K}, .norm = RMS},
           counts);

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "backend/cpu/cpu.h"
@@ -13,6 +14,7 @@
 pool *threads;
 backend *cpu, *gpu;
 const emulator_counts *emulated;
+bool large_sizes;
 
 static const emulator_counts *find_emulator(void) {
     Dl_info info;
@@ -30,6 +32,7 @@ int open_sides(void **state) {
     assert_ok(cpu_backend_create(table, threads, &cpu, &error), &error);
     assert_ok(cuda_backend_open(threads, &gpu, &error), &error);
     emulated = find_emulator();
+    large_sizes = !emulated || getenv("PACELINE_TEST_LARGE");
     return 0;
 }
 

@@ -13,8 +13,8 @@
 extern pool *threads;
 extern backend *cpu, *gpu;
 
-/* NULL on a real GPU, which has time for larger sizes. */
-extern const emulator_counts *emulated;
+extern const emulator_counts *emulated; /* NULL on a real GPU */
+extern bool large_sizes;                /* on a real GPU, or with PACELINE_TEST_LARGE set */
 
 /* Each test gets new backends. An argument to the program is a pattern for the tests to run. */
 #define two_sided_test(name) cmocka_unit_test_setup_teardown(name, open_sides, close_sides)

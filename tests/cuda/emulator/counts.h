@@ -3,6 +3,7 @@
  *
  *   CUDA_VISIBLE_DEVICES=     no device
  *   CUDA_EMULATOR_MIB=512     its memory
+ *   CUDA_EMULATOR_SMS=4       its multiprocessors
  *   CUDA_EMULATOR_ARCH=90     its compute capability */
 #pragma once
 

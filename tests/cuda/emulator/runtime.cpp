@@ -28,7 +28,8 @@ cudaDeviceProp properties() {
     int architecture = (int)setting("CUDA_EMULATOR_ARCH", 90);
     size_t memory = (size_t)setting("CUDA_EMULATOR_MIB", 512) << 20;
     size_t shared_kib = architecture == 90 ? 228 : architecture == 80 ? 164 : 100;
-    return {"Emulated GPU", memory, architecture / 10, architecture % 10, 4, (shared_kib - 1) << 10, shared_kib << 10};
+    int units = (int)setting("CUDA_EMULATOR_SMS", 4), major = architecture / 10, minor = architecture % 10;
+    return {"Emulated GPU", memory, major, minor, units, (shared_kib - 1) << 10, shared_kib << 10};
 }
 
 } // namespace emulator

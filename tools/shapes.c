@@ -1,0 +1,260 @@
+#include "shapes.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/half.h"
+#include "base/mem.h"
+#include "base/mix.h"
+#include "base/utf8.h"
+#include "loader/spec.h"
+#include "quant/blocks.h"
+
+/* ---- Shapes, as config.json would give them, and mixes of types ---- */
+
+#define CONFIG(type, layers, width, ffn, heads, kv_heads, head_dim, vocab, rope_base, more)                            \
+    "{\"model_type\":\"" #type "\",\"num_hidden_layers\":" #layers ",\"hidden_size\":" #width                          \
+    ",\"intermediate_size\":" #ffn ",\"num_attention_heads\":" #heads ",\"num_key_value_heads\":" #kv_heads            \
+    ",\"head_dim\":" #head_dim ",\"vocab_size\":" #vocab ",\"rope_theta\":" #rope_base                                 \
+    ",\"max_position_embeddings\":32768,\"tie_word_embeddings\":true" more "}"
+
+static const struct {
+    const char *name, *config;
+} shapes[] = {
+    {"smollm2-135m", CONFIG(llama, 30, 576, 1536, 9, 3, 64, 49152, 1e5, "")},
+    {"qwen3-0.6b", CONFIG(qwen3, 28, 1024, 3072, 16, 8, 128, 151936, 1e6, "")},
+    {"llama3.2-1b", CONFIG(llama, 16, 2048, 8192, 32, 8, 64, 128256, 5e5, "")},
+    {"qwen3-4b", CONFIG(qwen3, 36, 2560, 9728, 32, 8, 128, 151936, 1e6, "")},
+    {"tiny-llama", CONFIG(llama, 2, 128, 160, 4, 2, 32, 1000, 1e4, "")},
+    {"tiny-mistral", CONFIG(mistral, 2, 64, 96, 2, 1, 32, 1000, 1e4, ",\"sliding_window\":24")},
+    {"tiny-qwen2", CONFIG(qwen2, 2, 96, 128, 3, 1, 32, 1000, 1e6, "")},
+    {"tiny-qwen3", CONFIG(qwen3, 2, 256, 256, 2, 1, 128, 1000, 1e6, "")},
+    {"tiny-gpt2", "{\"model_type\":\"gpt2\",\"n_layer\":2,\"n_embd\":80,\"n_head\":2,\"vocab_size\":1001}"},
+};
+
+/* As llama-quantize chooses. `file_type` is GGUF's number for the mix. */
+typedef struct {
+    const char *name;
+    uint32_t file_type;
+    quant_type usual, head, sensitive;
+} type_mix;
+
+static const type_mix mixes[] = {
+    {"f16", 1, QUANT_F16, QUANT_F16, QUANT_F16},
+    {"q8_0", 7, QUANT_Q8_0, QUANT_Q8_0, QUANT_Q8_0},
+    {"q4_0", 2, QUANT_Q4_0, QUANT_Q6_K, QUANT_Q4_0},
+    {"q4_k_m", 15, QUANT_Q4_K, QUANT_Q6_K, QUANT_Q6_K},
+};
+
+const char *shape_name(size_t index) {
+    return index < COUNT_OF(shapes) ? shapes[index].name : NULL;
+}
+
+const char *shape_type_name(size_t index) {
+    return index < COUNT_OF(mixes) ? mixes[index].name : NULL;
+}
+
+/* A row is pieces drawn from a small stock, since making each weight afresh would take minutes. */
+enum { STOCK_PIECES = 4096, MOST_PIECE_BYTES = sizeof(block_q6_k), WRITE_BYTES = 1 << 20 };
+
+typedef struct {
+    model_spec spec;
+    const type_mix *mix;
+    uint32_t all_layers;
+    uint64_t seed, random;
+    gguf_writer *writer;
+    _Alignas(float) uint8_t stock[STOCK_PIECES * MOST_PIECE_BYTES], pending[WRITE_BYTES];
+} shape_file;
+
+static const quant_traits *type_of(const shape_file *f, tensor_id id, uint32_t inputs) {
+    if (!inputs || id.role == ROLE_POSITION_EMBEDDING) return quant_traits_of(QUANT_F32);
+    uint32_t eighth = f->all_layers / 8;
+    bool chosen_layer = id.layer < eighth || id.layer >= 7 * f->all_layers / 8 || (id.layer - eighth) % 3 == 2;
+    quant_type type = chosen_layer && role_in(ROLE(V) | ROLE(DOWN), id.role) ? f->mix->sensitive : f->mix->usual;
+    if (id.role == ROLE_TOKEN_EMBEDDING) type = f->mix->head;
+    if (inputs % quant_traits_of(type)->block_values) type = type == QUANT_Q4_K ? QUANT_Q5_0 : QUANT_Q8_0;
+    return quant_traits_of(inputs % BLOCK_VALUES ? QUANT_F16 : type);
+}
+
+/* ---- Weights ---- */
+
+static uint64_t next_random(shape_file *f) {
+    return mix_bits(f->random++);
+}
+
+static float next_signed(shape_file *f) {
+    return (float)(next_random(f) >> 40) * 0x1p-23f - 1;
+}
+
+/* Q4_K's minimum centres its codes. */
+static void set_scale(const quant_traits *traits, uint8_t *block, float scale) {
+    uint16_t halves[] = {half_from_float(scale), half_from_float(7.5f * scale)};
+    memcpy(block + (traits->type == QUANT_Q6_K ? offsetof(block_q6_k, d) : 0), halves,
+           traits->type == QUANT_Q4_K ? sizeof halves : sizeof *halves);
+}
+
+/* Any bytes are valid codes. A random sign cancels their lean to the negative. */
+static void make_block(shape_file *f, const quant_traits *traits, float spread, uint8_t *block) {
+    float values[SUPER_BLOCK_VALUES], squares = 0;
+    for (uint32_t i = 0; i < traits->block_bytes; i++) block[i] = (uint8_t)next_random(f);
+    set_scale(traits, block, 1);
+    traits->decode(block, values, traits->block_values);
+    for (uint32_t i = 0; i < traits->block_values; i++) squares += values[i] * values[i];
+    float scale = spread / sqrtf(squares / (float)traits->block_values);
+    set_scale(traits, block, traits->type != QUANT_Q4_K && next_random(f) % 2 ? -scale : scale);
+}
+
+static pl_status write_weights(shape_file *f, const quant_traits *traits, size_t count, float mean, float spread,
+                               pl_error *error) {
+    size_t piece_bytes = quant_row_bytes(traits, MAX(traits->block_values, BLOCK_VALUES));
+    for (uint8_t *at = f->stock; at < f->stock + STOCK_PIECES * piece_bytes; at += traits->block_bytes) {
+        if (traits->block_values > 1)
+            make_block(f, traits, spread, at);
+        else
+            traits->encode(&(float){mean + sqrtf(3) * spread * next_signed(f)}, at, 1);
+    }
+    for (size_t left = quant_row_bytes(traits, count), used; left; left -= used) {
+        for (used = 0; used < left && used + piece_bytes <= WRITE_BYTES; used += piece_bytes)
+            memcpy(f->pending + used, f->stock + next_random(f) % STOCK_PIECES * piece_bytes, piece_bytes);
+        used = MIN(used, left);
+        TRY(gguf_writer_write(f->writer, f->pending, used, error));
+    }
+    return PL_OK;
+}
+
+/* Each product keeps the size of its input, and logits spread by about 2. */
+static pl_status visit_tensor(shape_file *f, tensor_id id, bool declares, pl_error *error) {
+    const architecture *arch = f->spec.arch;
+    tensor_shape shape = tensor_shape_of(&f->spec.config, id);
+    if (arch->fused_qkv && role_in(ROLES_QKV, id.role)) {
+        if (id.role != ROLE_Q) return PL_OK;
+        shape.outputs = fused_qkv_outputs(&f->spec.config);
+    }
+    const quant_traits *traits = type_of(f, id, shape.inputs);
+    if (declares) {
+        char name[TENSOR_NAME_SIZE];
+        tensor_name_in_gguf(arch, id, name);
+        gguf_writer_declare(f->writer, name, traits, shape.inputs ? shape.outputs : 0,
+                            shape.inputs ? shape.inputs : shape.outputs);
+        return PL_OK;
+    }
+    f->random = mix_bits(f->seed << 32 | id.layer << 8 | (uint32_t)id.role << 1 | id.is_bias);
+    if (!shape.inputs) return write_weights(f, traits, shape.outputs, !id.is_bias, 0.1f, error);
+    float spread = (id.role == ROLE_TOKEN_EMBEDDING ? 2.0f : 1.0f) / sqrtf((float)shape.inputs);
+    return write_weights(f, traits, (size_t)shape.outputs * shape.inputs, 0, spread, error);
+}
+
+static pl_status visit_tensors(shape_file *f, bool declares, pl_error *error) {
+    for (uint32_t layer = 0; layer < f->spec.config.layers; layer++) {
+        for (tensor_role role = layer ? ROLE_FIRST_IN_LAYER : 0; role < ROLE_COUNT; role++) {
+            if (role == ROLE_OUTPUT || !role_in(f->spec.arch->roles, role)) continue;
+            TRY(visit_tensor(f, (tensor_id){role, layer, false}, declares, error));
+            if (role_in(f->spec.biases, role)) TRY(visit_tensor(f, (tensor_id){role, layer, true}, declares, error));
+        }
+    }
+    return PL_OK;
+}
+
+/* ---- A made-up vocabulary: three control tokens, the bytes, pairs of letters, and words that no text reaches ---- */
+
+enum { CONTROLS = 3, FIRST_PAIR = CONTROLS + 256, PAIRS = 27 * 26, TEXT_BYTES = 16, NORMAL = 1, CONTROL = 3 };
+
+#define SPACE "\u0120"
+
+/* Byte-level BPE spells the bytes that do not print as the characters from U+0100 on. */
+static void spell_byte(uint32_t byte, char *text) {
+    uint32_t code = byte <= 32 ? 256 + byte : byte >= 127 && byte <= 160 ? 162 + byte : byte == 173 ? 323 : byte;
+    text[utf8_encode(code, text)] = '\0';
+}
+
+static void spell_pair(uint32_t pair, const char *between, char *text) {
+    char letter[] = {(char)('a' + pair / 26 - 1), '\0'};
+    snprintf(text, TEXT_BYTES, "%s%s%c", pair < 26 ? SPACE : letter, between, 'a' + pair % 26);
+}
+
+static void spell(uint32_t id, uint32_t vocab_size, char *text) {
+    static const char *const controls[CONTROLS] = {"<|endoftext|>", "<|im_start|>", "<|im_end|>"};
+    if (id < CONTROLS)
+        snprintf(text, TEXT_BYTES, "%s", controls[id]);
+    else if (id < FIRST_PAIR)
+        spell_byte(id - CONTROLS, text);
+    else if (id < FIRST_PAIR + PAIRS)
+        spell_pair(id - FIRST_PAIR, "", text);
+    else if (id < vocab_size)
+        snprintf(text, TEXT_BYTES, SPACE "w%ux", id);
+    else /* the merges follow the tokens */
+        spell_pair(id - vocab_size, " ", text);
+}
+
+static pl_status put_vocabulary(gguf_writer *writer, uint32_t size, pl_error *error) {
+    char(*texts)[TEXT_BYTES] = mem_alloc(size + PAIRS, sizeof *texts);
+    pl_string *strings = mem_alloc(size + PAIRS, sizeof *strings);
+    int32_t *types = mem_alloc(size + PAIRS, sizeof *types);
+    pl_status status = texts && strings && types ? PL_OK : error_no_memory(error);
+    if (status == PL_OK) {
+        for (uint32_t id = 0; id < size + PAIRS; id++) {
+            spell(id, size, texts[id]);
+            strings[id] = (pl_string){texts[id], strlen(texts[id])};
+            types[id] = id < CONTROLS ? CONTROL : NORMAL;
+        }
+        gguf_put_strings(writer, "tokenizer.ggml.tokens", strings, size);
+        gguf_put_strings(writer, "tokenizer.ggml.merges", strings + size, PAIRS);
+        gguf_put_array(writer, "tokenizer.ggml.token_type", GGUF_I32, types, size);
+    }
+    mem_free(texts), mem_free(strings), mem_free(types);
+    gguf_put_text(writer, "tokenizer.ggml.model", "gpt2");
+    gguf_put_text(writer, "tokenizer.ggml.pre", "qwen2");
+    gguf_put_u32(writer, "tokenizer.ggml.bos_token_id", 0);
+    gguf_put_u32(writer, "tokenizer.ggml.eos_token_id", 2);
+    gguf_put_bool(writer, "tokenizer.ggml.add_bos_token", false);
+    gguf_put_text(writer, "tokenizer.chat_template",
+                  "{% for m in messages %}<|im_start|>{{ m['role'] }}\n{{ m['content'] }}<|im_end|>\n"
+                  "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}");
+    return status;
+}
+
+/* ---- The file ---- */
+
+static pl_status plan(shape_file *f, const shape_options *options, pl_error *error) {
+    json_t *config = NULL;
+    for (size_t i = 0; i < COUNT_OF(mixes); i++)
+        if (strcasecmp(options->type, mixes[i].name) == 0) f->mix = &mixes[i];
+    if (!f->mix) return error_set(error, PL_ERR_INVALID, "there is no type named %s", options->type);
+    for (size_t i = 0; i < COUNT_OF(shapes) && !config; i++)
+        if (strcmp(options->shape, shapes[i].name) == 0) config = json_loads(shapes[i].config, 0, NULL);
+    if (!config) return error_set(error, PL_ERR_INVALID, "there is no shape named %s", options->shape);
+    pl_status status = spec_from_json(config, &f->spec, error);
+    json_decref(config);
+    TRY(status);
+    f->seed = options->seed, f->all_layers = f->spec.config.layers;
+    if (options->layers > f->all_layers)
+        return error_set(error, PL_ERR_INVALID, "%s has only %u layers", options->shape, f->all_layers);
+    if (options->layers) f->spec.config.layers = options->layers;
+    return PL_OK;
+}
+
+static pl_status write_file(shape_file *f, const shape_options *options, const char *path, pl_error *error) {
+    TRY(plan(f, options, error));
+    TRY(gguf_writer_create(&f->writer, error));
+    char name[64];
+    snprintf(name, sizeof name, "%s shape, random weights", options->shape);
+    spec_to_gguf(&f->spec, f->writer);
+    gguf_put_text(f->writer, "general.name", name);
+    gguf_put_u32(f->writer, "general.file_type", f->mix->file_type);
+    gguf_put_u32(f->writer, "general.quantization_version", 2);
+    TRY(put_vocabulary(f->writer, f->spec.config.vocab_size, error));
+    TRY(visit_tensors(f, true, error));
+    TRY(gguf_writer_begin(f->writer, path, error));
+    TRY(visit_tensors(f, false, error));
+    return gguf_writer_finish(f->writer, error);
+}
+
+pl_status shape_write(const shape_options *options, const char *path, pl_error *error) {
+    shape_file *f = mem_zalloc(1, sizeof *f);
+    if (!f) return error_no_memory(error);
+    pl_status status = write_file(f, options, path, error);
+    gguf_writer_destroy(f->writer);
+    mem_free(f);
+    return status;
+}
