@@ -75,8 +75,8 @@ pl_status plan_add(bench_plan *plan, workload work, pl_error *error) {
 
 void plan_free(bench_plan *plan) {
     for (size_t i = 0; i < plan->config_count; i++) {
-        words_free(&plan->configs[i].args);
-        words_free(&plan->configs[i].command);
+        words_clear(&plan->configs[i].args);
+        words_clear(&plan->configs[i].command);
     }
     for (size_t i = 0; i < plan->workload_count; i++) json_decref(plan->workloads[i].conversations);
     mem_free(plan->configs);

@@ -82,7 +82,7 @@ pl_status process_start(const words *command, const char *log_path, server_proce
     words_add_all(&argv, command->items, command->count);
     words_add_all(&argv, (char *[]){"--host", "127.0.0.1", "--port", port}, 4);
     pl_status status = argv.failed ? error_no_memory(error) : start_logged(&argv, log_path, out, error);
-    words_free(&argv);
+    words_clear(&argv);
     return status;
 }
 

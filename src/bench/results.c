@@ -43,7 +43,7 @@ void results_free(bench_results *results) {
     }
     mem_free(results->rows);
     json_decref(results->runs);
-    words_free(&results->notes);
+    words_clear(&results->notes);
     *results = (bench_results){0};
 }
 

@@ -43,8 +43,8 @@ static bool only_adds_flags(const words *args, const words *baseline) {
     settings_missing(baseline, args, same_flag, &dropped);
     bool adds = added.count && !dropped.count && !dropped.failed;
     adds &= !words_contain(&added, "-m") && !words_contain(&added, "--model");
-    words_free(&added);
-    words_free(&dropped);
+    words_clear(&added);
+    words_clear(&dropped);
     return adds;
 }
 
@@ -137,7 +137,7 @@ json_t *winner_recipe(const bench_results *results, size_t config, const recipe_
     words added = {0};
     settings_missing(&plan->configs[config].args, &plan->configs[plan->baseline].args, words_equal, &added);
     json_t *args = added.failed ? NULL : json_build_words(&added);
-    words_free(&added);
+    words_clear(&added);
     return json_pack("{so so so so so}", "id", take_string(&id), "match", match, "args", args, "why", take_string(&why),
                      "measured", take_string(&measured));
 }

@@ -56,7 +56,7 @@ bool words_contain(const words *list, const char *word) {
     return false;
 }
 
-void words_free(words *list) {
+void words_clear(words *list) {
     for (size_t i = 0; i < list->count; i++) mem_free(list->items[i]);
     mem_free(list->items);
     *list = (words){0};

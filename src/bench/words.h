@@ -21,4 +21,4 @@ void words_join(const words *list, buf *out);
 
 bool words_equal(const words *a, const words *b);
 bool words_contain(const words *list, const char *word);
-void words_free(words *list);
+void words_clear(words *list);

@@ -274,6 +274,6 @@ int command_bench(int argc, char **argv) {
     flag_list_free(&b.peers);
     local_model_free(&b.found);
     buf_free(&b.text);
-    words_free(&b.serve);
+    words_clear(&b.serve);
     return exit_code;
 }

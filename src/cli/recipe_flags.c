@@ -93,7 +93,7 @@ pl_status recipe_check_args(const json_t *recipe, pl_error *error) {
     words kept = {0};
     flag_result result = {0};
     pl_status status = parse_args(recipe, engine_flag_group(&(model_flags){0}), &kept, &result, error);
-    words_free(&kept);
+    words_clear(&kept);
     buf_free(&result.ignored);
     return status;
 }

@@ -4,7 +4,7 @@
 #include "bench/recipes.h"
 #include "cli/model_flags.h"
 
-/* Start from {0}; words_free `applied` once the engine flags, which may point into it, are no longer used. */
+/* Start from {0}; words_clear `applied` once the engine flags, which may point into it, are no longer used. */
 typedef struct {
     const char *file;
     bool disabled;

@@ -161,7 +161,7 @@ int command_serve(int argc, char **argv) {
         local_model_free(&model);
         exit_code = cli_exit_code(status, &error);
     }
-    words_free(&settings.recipes.applied);
+    words_clear(&settings.recipes.applied);
     sampling_flags_free(&settings.sampling);
     buf_free(&settings.api_keys);
     buf_free(&settings.origins);
