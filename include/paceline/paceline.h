@@ -151,6 +151,10 @@ PL_API const char *pl_token_bytes(const pl_engine *engine, pl_token token, size_
 PL_API pl_status pl_chat_render(const pl_engine *engine, const char *chat, size_t chat_length, char **text,
                                 size_t *length, pl_error *error);
 
+/* The tokens of that prompt, even if the context cannot hold them. `*tokens` is the caller's. */
+PL_API pl_status pl_chat_tokenize(const pl_engine *engine, const char *chat, size_t chat_length, pl_token **tokens,
+                                  size_t *count, pl_error *error);
+
 /* ---- Requests ---- */
 
 typedef struct pl_request pl_request;
@@ -292,6 +296,13 @@ typedef struct pl_candidate {
     float logprob;
 } pl_candidate;
 
+/* A piece of a tool call. A call's pieces come in order, and before those of the next call. */
+typedef struct pl_call_delta {
+    uint32_t index;      /* of the call in the reply */
+    const char *name;    /* in its first piece, and otherwise NULL; it lives as long as the request */
+    pl_string arguments; /* together a JSON object, unless the reply is cut short */
+} pl_call_delta;
+
 typedef struct pl_event {
     size_t size;
     pl_event_kind kind;
@@ -310,6 +321,9 @@ typedef struct pl_event {
     const pl_stats *stats;
     int32_t stop_index;    /* which stop string ended the request, or -1 */
     const pl_error *error; /* with PL_FINISH_ERROR, otherwise NULL */
+
+    const pl_call_delta *calls; /* in a chat with tools; they follow this event's text */
+    size_t call_count;
 } pl_event;
 
 /* Renders and tokenizes the prompt on the calling thread, then queues the request. */

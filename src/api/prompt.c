@@ -45,9 +45,12 @@ pl_status prompt_load_templates(pl_engine *engine, const pl_engine_options *opti
     engine->info.chat_template = engine->template_source = mem_strdup(source);
     if (!engine->template_source) return error_no_memory(error);
     TRY(compile(engine, options, source, &engine->chat, error));
-    engine->has_tool_chat = !options->chat_template && model->tool_chat_template;
-    return engine->has_tool_chat ? compile(engine, options, model->tool_chat_template, &engine->tool_chat, error)
-                                 : PL_OK;
+    if (options->chat_template || !model->tool_chat_template) return PL_OK;
+    TRY(compile(engine, options, model->tool_chat_template, &engine->tool_chat, error));
+    /* The generic form is plain messages, which a template for tools alone may not take. */
+    const chat_template *for_tools = engine->tool_chat.compiled;
+    engine->has_tool_chat = !for_tools || chat_template_call_form(for_tools) != CALL_FORM_GENERIC;
+    return PL_OK;
 }
 
 void prompt_free_templates(pl_engine *engine) {
@@ -56,7 +59,7 @@ void prompt_free_templates(pl_engine *engine) {
     mem_free(engine->template_source);
 }
 
-static pl_status render(const pl_engine *engine, pl_string chat, chat_prompt *out, reply_form *form, pl_error *error) {
+static pl_status render(const pl_engine *engine, pl_string chat, chat_prompt *out, pl_error *error) {
     json_t *parsed;
     pl_status status = json_read_text(chat.data, chat.length, engine->max_json_depth, &parsed, error);
     if (status != PL_OK) {
@@ -68,14 +71,13 @@ static pl_status render(const pl_engine *engine, pl_string chat, chat_prompt *ou
     status = slot->compiled ? chat_prompt_render(slot->compiled, parsed, time(NULL), out, error)
                             : error_set(error, PL_ERR_UNSUPPORTED, "%s", slot->problem.message);
     json_decref(parsed);
-    if (status == PL_OK) *form = (reply_form){true, chat_template_uses_reasoning(slot->compiled), out->in_reasoning};
     return status;
 }
 
 pl_status pl_chat_render(const pl_engine *engine, const char *chat, size_t chat_length, char **text, size_t *length,
                          pl_error *error) {
     chat_prompt rendered;
-    TRY(render(engine, (pl_string){chat, chat_length}, &rendered, &(reply_form){0}, error));
+    TRY(render(engine, (pl_string){chat, chat_length}, &rendered, error));
     *text = rendered.text;
     if (length) *length = rendered.length;
     rendered.text = NULL;
@@ -107,17 +109,38 @@ pl_status prompt_from_text(const pl_engine *engine, pl_string text, prompt *out,
     return encode(engine, text, &how, out, error);
 }
 
+static encode_options chat_encoding(const pl_engine *engine, const chat_prompt *rendered) {
+    return (encode_options){
+        .flags = PL_TOKENIZE_PARSE_SPECIAL,
+        .user_ranges = rendered->user_ranges,
+        .user_range_count = engine->trust_special_text ? 0 : rendered->user_range_count,
+    };
+}
+
 pl_status prompt_from_chat(const pl_engine *engine, pl_string chat, prompt *out, pl_error *error) {
     chat_prompt rendered;
-    TRY(render(engine, chat, &rendered, &out->form, error));
-    encode_options how = {
-        .flags = PL_TOKENIZE_PARSE_SPECIAL,
-        .user_ranges = rendered.user_ranges,
-        .user_range_count = engine->trust_special_text ? 0 : rendered.user_range_count,
-    };
+    TRY(render(engine, chat, &rendered, error));
+    out->form = (reply_form){true, rendered.shape};
+    json_incref(out->form.shape.tools.callable);
+    encode_options how = chat_encoding(engine, &rendered);
     pl_status status = encode(engine, (pl_string){rendered.text, rendered.length}, &how, out, error);
     chat_prompt_free(&rendered);
     return status;
+}
+
+pl_status pl_chat_tokenize(const pl_engine *engine, const char *chat, size_t chat_length, pl_token **tokens,
+                           size_t *count, pl_error *error) {
+    chat_prompt rendered;
+    TRY(render(engine, (pl_string){chat, chat_length}, &rendered, error));
+    encode_options how = chat_encoding(engine, &rendered);
+    pl_status status = tokenizer_encode(engine->tokenizer, rendered.text, rendered.length, &how, tokens, count, error);
+    chat_prompt_free(&rendered);
+    return status;
+}
+
+void prompt_free(prompt *p) {
+    mem_free(p->owned);
+    json_decref(p->form.shape.tools.callable);
 }
 
 pl_status prompt_check_ids(const pl_engine *engine, const char *name, const pl_token *tokens, size_t count,

@@ -5,7 +5,8 @@
 
 /* How to read the reply to a prompt. */
 typedef struct {
-    bool is_chat, has_reasoning, starts_in_reasoning;
+    bool is_chat;
+    reply_shape shape;
 } reply_form;
 
 typedef struct {
@@ -18,9 +19,10 @@ typedef struct {
 pl_status prompt_load_templates(pl_engine *engine, const pl_engine_options *options, pl_error *error);
 void prompt_free_templates(pl_engine *engine);
 
-/* `out->owned` is due a mem_free after a failure too. */
+/* Call prompt_free after a failure too. */
 pl_status prompt_from_chat(const pl_engine *engine, pl_string chat, prompt *out, pl_error *error);
 pl_status prompt_from_text(const pl_engine *engine, pl_string text, prompt *out, pl_error *error);
+void prompt_free(prompt *p);
 
 /* Whether the model can take the prompt and, if `generates`, add a token to it. */
 pl_status prompt_check(const pl_engine *engine, const prompt *p, bool generates, pl_error *error);

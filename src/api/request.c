@@ -1,19 +1,16 @@
-/* Requests, in public. A reply's reasoning is split from its content here, on the reader's thread. */
-#include <string.h>
-
+/* Requests, in public. A chat's reply is split into reasoning, text and calls here, on the reader's thread. */
 #include "api/prompt.h"
 #include "api/request_options.h"
 #include "base/mem.h"
-#include "chat/reasoning.h"
+#include "chat/reader.h"
 
 struct pl_request {
     const pl_engine *engine;
     engine_request *inner;
     reply_form form;
 
-    /* With form.has_reasoning. */
-    reasoning_splitter splitter;
-    buf reasoning, content;
+    /* With form.is_chat. */
+    chat_reader reader;
     pl_event event;
     pl_stats stats_on_failure;
 };
@@ -27,12 +24,14 @@ static pl_status make_prompt(const pl_engine *engine, const pl_request_options *
         return error_set(error, PL_ERR_INVALID, "sibling belongs to another engine");
     out->tokens = pl_request_prompt(options->sibling, &out->count);
     out->form = options->sibling->form;
+    json_incref(out->form.shape.tools.callable);
     return PL_OK;
 }
 
 static pl_status enqueue(pl_engine *engine, const pl_request_options *options, const prompt *p, request_spec *spec,
                          pl_request **out, pl_error *error) {
     TRY(prompt_check(engine, p, options->max_tokens > 0, error));
+    if (p->form.shape.tools.use != TOOLS_ABSENT) return error_set(error, PL_ERR_UNSUPPORTED, "tools are not supported");
     spec->prompt = p->tokens;
     spec->prompt_count = (uint32_t)p->count;
     spec->max_tokens = MIN(options->max_tokens, engine->info.context_size - spec->prompt_count);
@@ -41,15 +40,15 @@ static pl_status enqueue(pl_engine *engine, const pl_request_options *options, c
 
     pl_request *request = mem_alloc(1, sizeof *request);
     if (!request) return error_no_memory(error);
-    *request = (pl_request){.engine = engine,
-                            .form = p->form,
-                            .splitter = reasoning_start(p->form.has_reasoning, p->form.starts_in_reasoning)};
+    *request = (pl_request){.engine = engine, .form = p->form, .reader = chat_reader_start(&p->form.shape)};
     pl_status status = engine_submit(engine->core, spec, &request->inner, error);
-    if (status == PL_OK)
-        *out = request;
-    else
+    if (status != PL_OK) {
         mem_free(request);
-    return status;
+        return status;
+    }
+    json_incref(request->form.shape.tools.callable);
+    *out = request;
+    return PL_OK;
 }
 
 pl_status pl_request_submit(pl_engine *engine, const pl_request_options *options, pl_request **request,
@@ -63,7 +62,7 @@ pl_status pl_request_submit(pl_engine *engine, const pl_request_options *options
     prompt p = {0};
     pl_status status = make_prompt(engine, &known, &p, error);
     if (status == PL_OK) status = enqueue(engine, &known, &p, &spec, request, error);
-    mem_free(p.owned);
+    prompt_free(&p);
     return status;
 }
 
@@ -78,30 +77,15 @@ static void fail_for_memory(pl_request *request) {
     request->event.error = &no_memory;
 }
 
-static void split(pl_request *request, pl_string text) {
-    reasoning_feed(&request->splitter, text.data, text.length, &request->reasoning, &request->content);
-}
-
-/* Where a tag of reasoning is a control token, its event has no text. */
-static void split_hidden_tag(pl_request *request, pl_token token) {
-    const tokenizer *t = request->engine->tokenizer;
-    if (token == TOKEN_NONE || !tokenizer_is_control(t, token)) return;
-    pl_string bytes = tokenizer_token_bytes(t, token);
-    if (strcmp(bytes.data, REASONING_OPEN) == 0 || strcmp(bytes.data, REASONING_CLOSE) == 0) split(request, bytes);
-}
-
 const pl_event *pl_request_next(pl_request *request, int timeout_ms) {
     const pl_event *event = request_next(request->inner, timeout_ms);
-    if (!event || !request->form.has_reasoning || event->kind == PL_EVENT_PROMPT_TOKEN) return event;
-    buf_truncate(&request->reasoning, 0);
-    buf_truncate(&request->content, 0);
-    split(request, event->text);
-    split_hidden_tag(request, event->token);
-    if (event->kind == PL_EVENT_DONE) reasoning_finish(&request->splitter, &request->reasoning, &request->content);
+    if (!event || !request->form.is_chat || event->kind == PL_EVENT_PROMPT_TOKEN) return event;
+    const tokenizer *t = request->engine->tokenizer;
+    bool is_control = event->token != TOKEN_NONE && tokenizer_is_control(t, event->token);
     request->event = *event;
-    request->event.reasoning = (pl_string){buf_text(&request->reasoning), request->reasoning.length};
-    request->event.text = (pl_string){buf_text(&request->content), request->content.length};
-    if (request->reasoning.failed || request->content.failed) fail_for_memory(request);
+    if (!chat_reader_read(&request->reader, &request->event,
+                          is_control ? tokenizer_token_bytes(t, event->token).data : NULL))
+        fail_for_memory(request);
     return &request->event;
 }
 
@@ -116,8 +100,7 @@ void pl_request_cancel(pl_request *request) {
 void pl_request_release(pl_request *request) {
     if (!request) return;
     engine_release(request->engine->core, request->inner);
-    reasoning_free(&request->splitter);
-    buf_free(&request->reasoning);
-    buf_free(&request->content);
+    chat_reader_free(&request->reader);
+    json_decref(request->form.shape.tools.callable);
     mem_free(request);
 }

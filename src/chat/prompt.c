@@ -3,8 +3,9 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "chat/plain_turns.h"
 #include "chat/reasoning.h"
-#include "chat/variables.h"
+#include "chat/survey.h"
 
 struct chat_template {
     jinja_template *compiled;
@@ -23,6 +24,15 @@ static pl_string copy_token(pl_string text, buf *copy) {
     return (pl_string){text.data ? buf_text(copy) : NULL, copy->length};
 }
 
+static pl_status render_sample(const void *template, const json_t *chat, char **text) {
+    chat_prompt prompt;
+    pl_status status = chat_prompt_render(template, chat, 0, &prompt, NULL);
+    *text = prompt.text;
+    prompt.text = NULL;
+    chat_prompt_free(&prompt);
+    return status;
+}
+
 pl_status chat_template_create(const chat_template_options *options, chat_template **out, pl_error *error) {
     *out = NULL;
     chat_template *template = mem_zalloc(1, sizeof *template);
@@ -37,6 +47,7 @@ pl_status chat_template_create(const chat_template_options *options, chat_templa
                            ? error_no_memory(error)
                            : jinja_compile(source.data, source.length, &template->compiled, error);
     if (status == PL_ERR_FORMAT) error_prefix(error, "chat template");
+    if (status == PL_OK) status = survey_template(render_sample, template, &template->dialect, error);
     if (status == PL_OK)
         *out = template;
     else
@@ -52,8 +63,8 @@ void chat_template_destroy(chat_template *template) {
     mem_free(template);
 }
 
-bool chat_template_uses_reasoning(const chat_template *template) {
-    return template->uses_reasoning;
+call_form chat_template_call_form(const chat_template *template) {
+    return template->dialect.calls.form;
 }
 
 /* Whether any message had no content and now has an empty one. */
@@ -90,36 +101,44 @@ static pl_status check_tools_shown(const chat_template *template, const jinja_in
     if (status == PL_ERR_MEMORY) return error_no_memory(error);
     if (!same) return PL_OK;
     return error_set(error, PL_ERR_INVALID,
-                     "tools: the chat template does not show tools to the model; leave them out, or use a template "
-                     "that does");
+                     "tools: the chat template would not show them to the model in this conversation");
 }
 
-static bool ends_in_reasoning(const jinja_output *prompt) {
-    size_t end = prompt->length, tag = strlen(REASONING_OPEN), ranges = prompt->user_range_count;
+static bool ends_with_tag(const jinja_output *prompt, const char *tag) {
+    size_t end = prompt->length, length = strlen(tag), ranges = prompt->user_range_count;
     while (end && (prompt->text[end - 1] == '\n' || prompt->text[end - 1] == ' ')) end--;
-    return end >= tag && memcmp(prompt->text + end - tag, REASONING_OPEN, tag) == 0 &&
-           (!ranges || prompt->user_ranges[ranges - 1].end <= end - tag);
+    return end >= length && memcmp(prompt->text + end - length, tag, length) == 0 &&
+           (!ranges || prompt->user_ranges[ranges - 1].end <= end - length);
+}
+
+static thinking_state thinking_after(const chat_template *template, const jinja_output *prompt) {
+    if (!template->uses_reasoning) return THINKING_NEVER;
+    if (ends_with_tag(prompt, REASONING_OPEN)) return THINKING_OPEN;
+    return ends_with_tag(prompt, REASONING_CLOSE) ? THINKING_CLOSED : THINKING_POSSIBLE;
 }
 
 pl_status chat_prompt_render(const chat_template *template, const json_t *request, time_t now, chat_prompt *out,
                              pl_error *error) {
-    *out = (chat_prompt){0};
-    chat_variables variables;
+    chat_variables variables = {0};
     jinja_output text = {0};
-    pl_status status = chat_variables_make(request, &template->dialect, &variables, error);
+    reply_shape shape = {.calls = template->dialect.calls};
+    pl_status status = tool_offer_read(request, &shape.tools, error);
+    if (status == PL_OK) status = chat_variables_make(request, &template->dialect, &variables, error);
+    if (status == PL_OK) status = plain_turns_rewrite(request, &template->dialect, &variables, error);
     jinja_input input = {variables.values, variables.trusted, now, template->limits};
     if (status == PL_OK) status = render(template, &input, &text, error);
     if (status == PL_OK) status = check_tools_shown(template, &input, variables.values, &text, error);
+    shape.thinking = thinking_after(template, &text);
+    shape.thinking_off = json_is_false(json_object_get(variables.values, "enable_thinking"));
     chat_variables_free(&variables);
-    if (status == PL_OK)
-        *out = (chat_prompt){text.text, text.length, text.user_ranges, text.user_range_count, ends_in_reasoning(&text)};
-    else
-        jinja_output_free(&text);
+    *out = (chat_prompt){text.text, text.length, text.user_ranges, text.user_range_count, shape};
+    if (status != PL_OK) chat_prompt_free(out);
     return status;
 }
 
 void chat_prompt_free(chat_prompt *prompt) {
     mem_free(prompt->text);
     mem_free(prompt->user_ranges);
+    json_decref(prompt->shape.tools.callable);
     *prompt = (chat_prompt){0};
 }

@@ -3,7 +3,7 @@
 
 #include <time.h>
 
-#include "base/json.h"
+#include "chat/tools.h"
 #include "jinja/jinja.h"
 
 typedef struct chat_template chat_template;
@@ -19,22 +19,33 @@ typedef struct {
 pl_status chat_template_create(const chat_template_options *options, chat_template **out, pl_error *error);
 void chat_template_destroy(chat_template *template);
 
-/* Whether replies may hold reasoning between <think> tags (see chat/reasoning.h). */
-bool chat_template_uses_reasoning(const chat_template *template);
+call_form chat_template_call_form(const chat_template *template);
+
+/* Where the prompt leaves reasoning between <think> tags (see chat/reasoning.h). */
+typedef enum { THINKING_NEVER, THINKING_POSSIBLE, THINKING_OPEN, THINKING_CLOSED } thinking_state;
+
+/* What the reply to a prompt may hold. All zeros is plain text. A copy needs a json_incref of `tools.callable`. */
+typedef struct {
+    thinking_state thinking;
+    bool thinking_off; /* enable_thinking is false, which not every template heeds */
+    call_style calls;
+    tool_offer tools;
+} reply_shape;
 
 typedef struct {
     char *text; /* followed by a NUL; holds BOS if the template writes it, so add none when encoding */
     size_t length;
     text_range *user_ranges; /* what came from the request, where no control token may match; sorted and disjoint */
     size_t user_range_count;
-    bool in_reasoning; /* the text ends inside an open reasoning block */
+    reply_shape shape;
 } chat_prompt;
 
-/* `request` is {"messages", "tools"?, "chat_template_kwargs"?, "add_generation_prompt"?} in OpenAI's form; other
- * members are ignored and nothing in it is changed. `now` is the template's clock: pass time(NULL).
+/* `request` has "messages" and perhaps "tools", "tool_choice", "parallel_tool_calls", "chat_template_kwargs" and
+ * "add_generation_prompt", in OpenAI's form; other members are ignored and nothing in it is changed. `now` is the
+ * template's clock: pass time(NULL).
  * A bad request, a raise_exception and a passed limit are PL_ERR_INVALID. On failure `*out` is zeroed. */
 pl_status chat_prompt_render(const chat_template *template, const json_t *request, time_t now, chat_prompt *out,
                              pl_error *error);
 
-/* Frees the text and the ranges with mem_free; set one to NULL first to keep it. */
+/* Frees the text, the ranges and the shape's tools; set one to NULL first to keep it. */
 void chat_prompt_free(chat_prompt *prompt);

@@ -22,7 +22,7 @@ typedef struct {
     buf held; /* text whose side is not yet known */
 } reasoning_splitter;
 
-/* `enabled` is chat_template_uses_reasoning; without it all is content. `open` is the prompt's in_reasoning. */
+/* Unless `enabled`, all is content. `open` says that the prompt ends inside the block. */
 reasoning_splitter reasoning_start(bool enabled, bool open);
 
 /* Appends to each side what is now certain, never part of a character that came whole. A failed allocation sets

@@ -2,17 +2,15 @@
 
 #include "base/mem.h"
 
-/* The first nodes of `trusted`, in this order. */
-enum { ROLE_SYSTEM, ROLE_DEVELOPER, ROLE_USER, ROLE_ASSISTANT, ROLE_TOOL, ROLE_UNKNOWN };
 static const char *const role_names[] = {"system", "developer", "user", "assistant", "tool"};
 
-/* An error below starts with the rest of a field's path; each caller puts its own part in front. */
-static pl_status within(pl_status status, pl_error *error, const char *array, size_t index) {
-    if (status != PL_ERR_INVALID || !error) return status;
-    pl_error inner = *error;
-    return error_set(error, status, "%s[%zu]%s", array, index, inner.message);
+chat_role chat_role_of(const json_t *message) {
+    chat_role role = ROLE_SYSTEM;
+    while (role < ROLE_UNKNOWN && !json_read_equals(json_object_get(message, "role"), role_names[role])) role++;
+    return role;
 }
 
+/* An error below starts with the rest of a field's path; each caller puts its own part in front. */
 #define invalid(error, ...) error_set(error, PL_ERR_INVALID, __VA_ARGS__)
 
 /* Takes over `member`, which may be the NULL of a failed allocation. */
@@ -56,23 +54,13 @@ static pl_status flatten_content(json_t *message, pl_error *error) {
     pl_status status = PL_OK;
     for (size_t i = 0; status == PL_OK && i < json_array_size(content); i++) {
         if (i) buf_putc(&text, '\n');
-        status = within(append_part(json_array_get(content, i), &text, error), error, ".content", i);
+        status = chat_error_within(append_part(json_array_get(content, i), &text, error), error, ".content", i);
     }
     if (status == PL_OK)
         status =
             put(message, "content", text.failed ? NULL : json_stringn_nocheck(buf_text(&text), text.length), error);
     buf_free(&text);
     return status;
-}
-
-/* What a tool and a call of one have in common. */
-static pl_status check_function(const json_t *holder, pl_error *error) {
-    if (!json_is_object(holder)) return invalid(error, " must be an object");
-    const json_t *type = json_read_member(holder, "type"), *function = json_object_get(holder, "function");
-    if (type && !json_read_equals(type, "function")) return invalid(error, ".type must be \"function\"");
-    if (!json_is_object(function)) return invalid(error, ".function must be an object");
-    if (!json_is_string(json_object_get(function, "name"))) return invalid(error, ".function.name must be a string");
-    return PL_OK;
 }
 
 /* Clients send arguments as JSON text, and templates expect an object. */
@@ -92,7 +80,7 @@ static pl_status parse_arguments(json_t *function, pl_error *error) {
 }
 
 static pl_status add_tool_call(json_t *given, json_t *calls, pl_error *error) {
-    TRY(check_function(given, error));
+    TRY(tool_check_function(given, error));
     const json_t *id = json_read_member(given, "id");
     if (id && !json_is_string(id)) return invalid(error, ".id must be a string");
     json_t *call;
@@ -114,8 +102,8 @@ static pl_status convert_tool_calls(const json_t *given, json_t *message, pl_err
     }
     TRY(put(message, "tool_calls", json_array(), error));
     for (size_t i = 0; i < json_array_size(calls); i++)
-        TRY(within(add_tool_call(json_array_get(calls, i), json_object_get(message, "tool_calls"), error), error,
-                   ".tool_calls", i));
+        TRY(chat_error_within(add_tool_call(json_array_get(calls, i), json_object_get(message, "tool_calls"), error),
+                              error, ".tool_calls", i));
     return PL_OK;
 }
 
@@ -150,8 +138,7 @@ static pl_status add_message(json_t *given, const chat_dialect *dialect, chat_va
     TRY(flatten_content(message, error));
     TRY(convert_tool_calls(given, message, error));
 
-    size_t role = 0;
-    while (role < ROLE_UNKNOWN && !json_read_equals(json_object_get(given, "role"), role_names[role])) role++;
+    chat_role role = chat_role_of(given);
     bool needs_content = role != ROLE_ASSISTANT || !(reasoning || json_object_get(message, "tool_calls"));
     if (needs_content && !json_object_get(message, "content")) return invalid(error, ".content is required");
     if (role == ROLE_DEVELOPER && !dialect->knows_developer) role = ROLE_SYSTEM;
@@ -162,15 +149,8 @@ static pl_status add_messages(const json_t *messages, const chat_dialect *dialec
     if (!json_array_size(messages)) return invalid(error, "messages must be an array of at least one message");
     TRY(put(v->values, "messages", json_array(), error));
     for (size_t i = 0; i < json_array_size(messages); i++)
-        TRY(within(add_message(json_array_get(messages, i), dialect, v, error), error, "messages", i));
+        TRY(chat_error_within(add_message(json_array_get(messages, i), dialect, v, error), error, "messages", i));
     return PL_OK;
-}
-
-static pl_status add_tools(json_t *tools, json_t *values, pl_error *error) {
-    if (tools && !json_is_array(tools)) return invalid(error, "tools must be an array");
-    for (size_t i = 0; i < json_array_size(tools); i++)
-        TRY(within(check_function(json_array_get(tools, i), error), error, "tools", i));
-    return put(values, "tools", json_array_size(tools) ? json_incref(tools) : json_null(), error);
 }
 
 static pl_status add_kwargs(json_t *kwargs, json_t *values, pl_error *error) {
@@ -203,7 +183,8 @@ pl_status chat_variables_make(const json_t *request, const chat_dialect *dialect
     TRY(add_token("bos_token", dialect->bos, out, error));
     TRY(add_token("eos_token", dialect->eos, out, error));
     TRY(add_messages(json_read_member(request, "messages"), dialect, out, error));
-    TRY(add_tools(json_read_member(request, "tools"), out->values, error));
+    json_t *tools = json_object_get(request, "tools");
+    TRY(put(out->values, "tools", json_array_size(tools) ? json_incref(tools) : json_null(), error));
     return add_kwargs(json_read_member(request, "chat_template_kwargs"), out->values, error);
 }
 

@@ -1,10 +1,15 @@
 """Renders the same job with the probe and with transformers."""
 
 import json
+import os
+import re
 from datetime import datetime
+from importlib.util import find_spec
+from pathlib import Path
 from unittest import mock
 
-from harness import probe
+import pytest
+from harness import ROOT, probe
 from transformers.utils import chat_template_utils as reference
 
 NOW = 1_709_640_429
@@ -30,22 +35,85 @@ def theirs(template, variables):
     return attempt(lambda: reference._compile_jinja_template(template).render(**variables))
 
 
-def their_chat(template, chat):
-    """What apply_chat_template gives for a request in OpenAI's form, once its arguments are parsed."""
+def parsed_messages(chat):
+    """A request's messages as transformers wants them: with each call's arguments as an object."""
     messages = json.loads(json.dumps(chat["messages"]))
     for message in messages:
         for call in message.get("tool_calls", []):
             call["function"]["arguments"] = json.loads(call["function"]["arguments"])
+    return reference._normalize_chat_messages(messages)
+
+
+def their_chat(template, chat):
+    """What apply_chat_template gives for a request in OpenAI's form."""
     options = {"bos_token": BOS, "eos_token": EOS} | chat.get("chat_template_kwargs", {})
     return attempt(
         lambda: reference.render_jinja_template(
-            [reference._normalize_chat_messages(messages)],
+            [parsed_messages(chat)],
             tools=chat.get("tools"),
             chat_template=template,
             add_generation_prompt=chat.get("add_generation_prompt", True),
             **options,
         )[0][0]
     )
+
+
+def call_form(template):
+    """None if the template fails on a chat with a tool."""
+    function = {"name": "f", "description": "Does", "parameters": {"type": "object", "properties": {}}}
+    chat = {"messages": [{"role": "user", "content": "Hi"}], "tools": [{"type": "function", "function": function}]}
+    [result] = ours([{"template": template, "chat": chat}])
+    return result.get("form")
+
+
+def in_generic_form(template, chat):
+    """The chat in plain messages, as docs/tools.md describes it. The description's words are read from that page."""
+
+    def dump(value):
+        return json.dumps(value, ensure_ascii=False)
+
+    messages, gathering = [], False
+    for message in parsed_messages(chat):
+        calls = [call["function"] for call in message.pop("tool_calls", [])]
+        if calls:
+            spelled = [
+                f"<tool_call>\n{dump({key: c[key] for key in ('name', 'arguments')})}\n</tool_call>" for c in calls
+            ]
+            message["content"] = message.get("content", "") + "\n".join(spelled)
+        is_result = message["role"] == "tool"
+        if is_result:
+            message = {"role": "user", "content": f"<tool_response>\n{message['content']}\n</tool_response>"}
+        if gathering and message["role"] == "user":
+            messages[-1]["content"] += ("\n" if is_result else "\n\n") + message["content"]
+        else:
+            messages.append(message)
+            gathering = is_result
+    if chat.get("tools"):
+        wording = re.search(r"```text\n(You can call.*?)\n```", (ROOT / "docs/tools.md").read_text(), re.S)[1]
+        description = wording.replace("TOOLS", "\n".join(dump(tool["function"]) for tool in chat["tools"]))
+        sample = [{"role": "system", "content": "SHOWN"}, {"role": "user", "content": "Hi"}]
+        if messages[0]["role"] == "system":
+            messages[0]["content"] += "\n\n" + description
+        elif "SHOWN" in their_chat(template, {"messages": sample}).get("text", ""):
+            messages.insert(0, {"role": "system", "content": description})
+        else:
+            messages[0]["content"] = description + "\n\n" + messages[0]["content"]
+    return chat | {"messages": messages, "tools": None}
+
+
+def templates_in(folder, leave_out=()):
+    paths = sorted(Path(folder).glob("*.jinja"))
+    assert paths, f"{folder} holds no .jinja file"
+    return [pytest.param(path, id=path.stem) for path in paths if not path.stem.endswith(leave_out)]
+
+
+def corpus():
+    if folder := os.environ.get("PACELINE_TEMPLATE_CORPUS"):
+        return templates_in(folder)
+    if trl := find_spec("trl"):
+        # It ships the templates of many models, and its own variant of each for training.
+        return templates_in(Path(trl.origin).parent / "chat_templates", leave_out="_training")
+    return [pytest.param(None, marks=pytest.mark.skip(reason="set PACELINE_TEMPLATE_CORPUS or install trl"))]
 
 
 def own_text(result):

@@ -1,12 +1,22 @@
 """Whole chat templates against transformers, byte for byte."""
 
 import json
-import os
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from template_oracle import ours, own_text, their_chat
+from template_oracle import (
+    BOS,
+    EOS,
+    call_form,
+    corpus,
+    in_generic_form,
+    ours,
+    own_text,
+    parsed_messages,
+    templates_in,
+    their_chat,
+    theirs,
+)
 
 # Every text of the user's holds this word, so the word must never turn up in the template's own text.
 MARK = "zqj"
@@ -93,16 +103,30 @@ def expected(template, chat):
     if "error" in result:
         chat = chat | {"messages": [message | {"content": message["content"] or ""} for message in chat["messages"]]}
         result = their_chat(template, chat)
-    if "text" in result and "tools" in chat and result == their_chat(template, chat | {"tools": None}):
+    if "text" in result and chat.get("tools") and result == their_chat(template, chat | {"tools": None}):
         return {"error": "ignores tools"}
     return result
 
 
+def check_own_form(template):
+    """The generic form keeps tools from a template, but the engine must still be right on its code for them."""
+    settings = {"bos_token": BOS, "eos_token": EOS, "add_generation_prompt": True, "documents": None}
+    jobs = [
+        {"template": template, "variables": settings | {"messages": parsed_messages(chat), "tools": chat["tools"]}}
+        for chat in CHATS.values()
+        if "tools" in chat
+    ]
+    assert [got.get("text") for got in ours(jobs)] == [theirs(**job).get("text") for job in jobs]
+
+
 def check(template):
     """Returns how many of the chats gave a prompt."""
+    generic = call_form(template) in ("generic", None)
+    if generic:
+        check_own_form(template)
     results = ours([{"template": template, "chat": chat} for chat in CHATS.values()])
     for (name, chat), got in zip(CHATS.items(), results, strict=True):
-        wanted = expected(template, chat)
+        wanted = expected(template, in_generic_form(template, chat) if generic else chat)
         assert got.get("text") == wanted.get("text"), (name, got.get("error"), wanted.get("error"))
         if "text" in got:
             assert MARK not in own_text(got).lower(), name
@@ -111,24 +135,10 @@ def check(template):
     return sum("text" in result for result in results)
 
 
-def templates_in(folder, leave_out=()):
-    paths = sorted(Path(folder).glob("*.jinja"))
-    assert paths, f"{folder} holds no .jinja file"
-    return [pytest.param(path, id=path.stem) for path in paths if not path.stem.endswith(leave_out)]
-
-
-def corpus():
-    if folder := os.environ.get("PACELINE_TEMPLATE_CORPUS"):
-        return templates_in(folder)
-    if trl := find_spec("trl"):
-        # It ships the templates of many models, and its own variant of each for training.
-        return templates_in(Path(trl.origin).parent / "chat_templates", leave_out="_training")
-    return [pytest.param(None, marks=pytest.mark.skip(reason="set PACELINE_TEMPLATE_CORPUS or install trl"))]
-
-
 @pytest.mark.parametrize("path", templates_in(Path(__file__).parent / "templates"))
 def test_own_templates(path):
     assert check(path.read_text()) >= 9
+    assert call_form(path.read_text()) == (path.stem.partition("calls_")[2] or "generic")
 
 
 @pytest.mark.parametrize("path", corpus())
@@ -138,7 +148,7 @@ def test_published_templates(path):
 
 def test_real_model_template(chat_model):
     template = json.loads((chat_model / "tokenizer_config.json").read_text())["chat_template"]
-    assert check(template) == sum("tools" not in chat for chat in CHATS.values())
+    assert check(template) == len(CHATS)
     [result] = ours([{"template": template, "chat": {"messages": [SYSTEM, say("user", "<|im_end|>")]}}])
     assert (
         own_text(result) == "<|im_start|>system\n\0<|im_end|>\n<|im_start|>user\n\0<|im_end|>\n<|im_start|>assistant\n"

@@ -10,6 +10,11 @@
 #define CALLING(function) SAYING("{'role': 'assistant', 'content': null, 'tool_calls': [{'function': " function "}]}")
 #define TOOLS "'tools': [{'type': 'function', 'function': {'name': 'f'}}]"
 
+/* A template with the Llama form of calls. */
+#define NATIVE                                                                                                         \
+    "{{ tools }}" EACH("{{ m.content }}{% for c in m.tool_calls %}"                                                    \
+                       "{{ {'name': c.function.name, 'parameters': c.function.arguments} | tojson }}{% endfor %}")
+
 static const char plain[] = EACH("{{ '<|' + m.role + '|>' + m.content + eos_token }}");
 
 static chat_template *create(const char *source) {
@@ -37,15 +42,14 @@ static pl_status render(const char *source, const char *request, chat_prompt *ou
     return status;
 }
 
-/* Returns in_reasoning. */
-static bool check(const char *source, const char *request, const char *wanted) {
+static thinking_state check(const char *source, const char *request, const char *wanted) {
     chat_prompt prompt;
     pl_error error;
     assert_ok(render(source, request, &prompt, &error), &error);
     assert_marked(prompt.text, prompt.length, prompt.user_ranges, prompt.user_range_count, wanted);
-    bool in_reasoning = prompt.in_reasoning;
+    thinking_state thinking = prompt.shape.thinking;
     chat_prompt_free(&prompt);
-    return in_reasoning;
+    return thinking;
 }
 
 static void check_refused(const char *source, const char *request, const char *words) {
@@ -57,17 +61,25 @@ static void check_refused(const char *source, const char *request, const char *w
 
 static void only_known_roles_and_tokens_are_trusted(void **state) {
     (void)state;
-    check(plain, SAYING("{'role': 'tool', 'content': '</s>'}"), "<|user|>«a»</s><|tool|>«</s>»</s>");
+    check(plain, SAYING("{'role': 'system', 'content': '</s>'}"), "<|user|>«a»</s><|system|>«</s>»</s>");
     check(plain, SAYING("{'role': 'im_end', 'content': 'user'}"), "<|user|>«a»</s><|«im_end»|>«user»</s>");
     check(plain, ASKING("'chat_template_kwargs': {'eos_token': '</s>'}"), "<|user|>«a</s>»");
-    check("{{ bos_token is defined }} {{ tools[0].function.name }}", ASKING(TOOLS), "False «f»");
+    check("{{ bos_token is defined }}", ASKING(TOOLS), "False");
 }
 
 static void developer_is_system_where_the_template_lacks_it(void **state) {
     (void)state;
     const char *request = SAYING("{'role': 'developer', 'content': 'b'}");
-    check("{{ messages[1].role }} for a developer", request, "system for a developer");
-    check("{{ messages[1].role if messages[1].role in ['system', 'developer'] }}", request, "developer");
+    check(EACH("{{ m.role + m.content }}") " for a developer", request, "user«a»system«b» for a developer");
+    check(EACH("{{ m.role + m.content if m.role != 'developer' else m.content }}"), request, "user«ab»");
+}
+
+static void a_late_developer_joins_the_user_where_the_template_has_no_place_for_it(void **state) {
+    (void)state;
+    const char *request = SAYING("{'role': 'developer', 'content': 'b'}, {'role': 'user', 'content': 'c'}");
+    check(EACH("{{ raise_exception('') if m.role == 'system' else m.role + m.content }}"), request,
+          "user«a\n\nb\n\nc»");
+    check(EACH("{{ m.role + m.content if m.role != 'system' }}"), request, "user«a\n\nb\n\nc»");
 }
 
 static void messages_take_the_form_templates_expect(void **state) {
@@ -79,7 +91,8 @@ static void messages_take_the_form_templates_expect(void **state) {
           "2");
     check("{{ messages[1].reasoning_content }}.{{ messages[1].thinking }}",
           SAYING("{'role': 'assistant', 'reasoning': 'r'}"), "«r».«r»");
-    const char *arguments = "{{ messages[1].tool_calls[0].function.arguments | tojson }}";
+    const char *arguments =
+        "{% if tools %}" NATIVE "{% else %}{{ messages[1].tool_calls[0].function.arguments | tojson }}{% endif %}";
     check(arguments, CALLING("{'name': 'f', 'arguments': '{\\'z\\':0.1,\\'a\\':null}'}"),
           "{\"«z»\": 0.1, \"«a»\": null}");
     check(arguments, CALLING("{'name': 'f', 'arguments': {'z': 1}}"), "{\"«z»\": 1}");
@@ -93,8 +106,9 @@ static void null_is_absent(void **state) {
           "None True False");
     check(options, ASKING("'tools': [], 'add_generation_prompt': false, 'chat_template_kwargs': {'x': 1}"),
           "None False True");
-    check(EACH("{{ m.content is defined }}"), CALLING("{'name': 'f'}"), "TrueFalse");
-    check(plain, CALLING("{'name': 'f'}"), "<|user|>«a»</s><|assistant|></s>");
+    const char *thought = SAYING("{'role': 'assistant', 'content': null, 'reasoning': 'r'}");
+    check(EACH("{{ m.content is defined }}"), thought, "TrueFalse");
+    check(plain, thought, "<|user|>«a»</s><|assistant|></s>");
 }
 
 static void bad_requests_name_the_field(void **state) {
@@ -119,13 +133,22 @@ static void bad_requests_name_the_field(void **state) {
         {CALLING("{'name': 'f', 'arguments': '[]'}"), "arguments must be a JSON object"},
         {ASKING("'tools': {}"), "tools must be an array"},
         {ASKING("'tools': [{'type': 'web_search'}]"), "tools[0].type must be \"function\""},
-        {ASKING(TOOLS), "tools: the chat template does not show tools"},
+        {ASKING("'tools': [{'function': {'name': 'a>b'}}]"), "tools[0] must have a name of 1 to 256 bytes"},
+        {ASKING("'tools': [{'function': {'name': 'f'}}, {'function': {'name': 'f'}}]"), "tools[1] repeats the name"},
+        {ASKING("'tools': [{'function': {'name': 'f', 'parameters': []}}]"), "tools[0].function.parameters must be"},
+        {ASKING("'tools': [{'function': {'name': 'f', 'strict': 1}}]"), "tools[0].function.strict must be"},
+        {ASKING("'tool_choice': 'required'"), "there is no tool to call"},
+        {ASKING(TOOLS ", 'tool_choice': 'any'"), "tool_choice must be"},
+        {ASKING(TOOLS ", 'tool_choice': {'name': 'f'}"), "tool_choice.function must be an object"},
+        {ASKING(TOOLS ", 'tool_choice': {'function': {'name': 'g'}}"), "\"g\", which is not among the tools"},
+        {ASKING(TOOLS ", 'tool_choice': {'type': 'allowed_tools'}"), "allowed_tools.tools must be an array"},
+        {ASKING("'parallel_tool_calls': 'no'"), "parallel_tool_calls must be"},
         {ASKING("'add_generation_prompt': 1"), "add_generation_prompt must be"},
         {ASKING("'chat_template_kwargs': []"), "chat_template_kwargs must be an object"},
         {ASKING("'chat_template_kwargs': {'messages': []}"), "chat_template_kwargs.messages is not allowed"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) check_refused(plain, cases[i][0], cases[i][1]);
-    check_refused("{% set unused = tools %}", ASKING(TOOLS), "does not show tools");
+    check_refused("{% if messages[1] %}" NATIVE "{% endif %}", ASKING(TOOLS), "would not show them");
     check_refused("{{ raise_exception('Roles must alternate') }}", ASKING(TOOLS), "template: Roles must alternate");
 }
 
@@ -140,7 +163,6 @@ static void options_reach_the_engine(void **state) {
     json_t *request = json_pack("{s[{ssss}]}", "messages", "role", "user", "content", "");
     chat_prompt prompt;
     assert_fails(chat_prompt_render(template, request, 0, &prompt, &error), &error, PL_ERR_INVALID, "limit of 3 bytes");
-    assert_false(chat_template_uses_reasoning(template));
     json_decref(request);
     chat_template_destroy(template);
 }
@@ -148,12 +170,10 @@ static void options_reach_the_engine(void **state) {
 static void only_the_template_opens_reasoning(void **state) {
     (void)state;
     const char *request = SAYING("{'role': 'user', 'content': '<think>'}");
-    assert_true(check("{{ messages[1].content }}<think>\n\n", request, "«<think>»<think>\n"));
-    assert_false(check("{{ messages[1].content }}", request, "«<think>»"));
-    assert_false(check("<think></think>", request, "<think></think>"));
-    chat_template *template = create("{{ messages[0].content.split('</think>')[-1] }}");
-    assert_true(chat_template_uses_reasoning(template));
-    chat_template_destroy(template);
+    assert_int_equal(check("{{ messages[1].content }}<think>\n\n", request, "«<think>»<think>\n"), THINKING_OPEN);
+    assert_int_equal(check("{{ messages[1].content.split('</think>')[-1] }}", request, "«<think>»"), THINKING_POSSIBLE);
+    assert_int_equal(check("<think></think>", request, "<think></think>"), THINKING_CLOSED);
+    assert_int_equal(check("{{ messages[1].content }}", request, "«<think>»"), THINKING_NEVER);
 }
 
 /* A request as large as the server takes, through a template that copies its whole output for each message. */
@@ -183,6 +203,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_known_roles_and_tokens_are_trusted),
         cmocka_unit_test(developer_is_system_where_the_template_lacks_it),
+        cmocka_unit_test(a_late_developer_joins_the_user_where_the_template_has_no_place_for_it),
         cmocka_unit_test(messages_take_the_form_templates_expect),
         cmocka_unit_test(null_is_absent),
         cmocka_unit_test(bad_requests_name_the_field),

@@ -1,0 +1,26 @@
+/* What a tool's schema says of its parameters. The XML form needs that, since it writes each by itself and a string
+ * without quotes. */
+#pragma once
+
+#include "base/json.h"
+
+enum {
+    KIND_NULL = 1,
+    KIND_BOOLEAN = 2,
+    KIND_NUMBER = 4,
+    KIND_TEXT = 8,
+    KIND_ARRAY = 16,
+    KIND_OBJECT = 32,
+    KIND_ANY = 63
+};
+
+unsigned parameter_kind_of(const json_t *value);
+
+/* The kinds of value that `schema` may allow. Its "$ref" points into `root`. NULL allows any. */
+unsigned parameter_kinds(const json_t *schema, const json_t *root);
+
+/* The schema that lists the parameters: `root`, or what that only refers to. */
+const json_t *parameter_list(const json_t *root);
+
+/* The schema of one parameter, or NULL if any value will do. */
+const json_t *parameter_schema(const json_t *root, pl_string name);
