@@ -105,6 +105,7 @@ static void write_chat(buf *out, const conversation *c, const char *text, size_t
 static pl_status submit(const conversation *c, const char *text, size_t length, pl_request **request, pl_error *error) {
     pl_request_options options = sampling_request(c->sampling);
     options.logprobs = c->json;
+    options.json_schema = c->schema;
     buf chat = {0};
     if (c->raw) {
         options.text = (pl_string){text, length};

@@ -9,6 +9,7 @@ typedef struct {
     pl_engine *engine;
     const sampling_flags *sampling;
     const char *system; /* may be NULL */
+    pl_string schema;   /* of each answer; NULL data for none */
     bool raw;           /* continue each text by itself, with no template and no history */
     bool json, stats;
     const volatile sig_atomic_t *interrupted; /* may be NULL; while nonzero, a reply is cut short */

@@ -14,7 +14,7 @@ typedef struct {
     model_flags model;
     sampling_flags sampling;
     flag_list words;
-    const char *file, *system, *system_file;
+    const char *file, *system, *system_file, *schema, *schema_file;
     bool raw, json, stats;
 } run_flags;
 
@@ -25,6 +25,9 @@ static const flag table[] = {
     {"-f --file", "FILE", flag_text, FIELD(file), .help = "Read this in place of standard input"},
     {"-sys --system --system-prompt", "TEXT", flag_text, FIELD(system), .help = "The system message"},
     {"-sysf --system-prompt-file", "FILE", flag_text, FIELD(system_file), .help = "The same, from a file"},
+    {"--schema -jf --json-schema-file", "FILE", flag_text, FIELD(schema_file),
+     .help = "The answer is JSON that satisfies this JSON Schema"},
+    {"-j --json-schema", "JSON", flag_text, FIELD(schema), .help = "The same, with the schema as text"},
     {"--raw -no-cnv", NULL, flag_on, FIELD(raw), .help = "Continue the text, with no chat template"},
     {"--json", NULL, flag_on, FIELD(json), .help = "Print {text, tokens, logprobs, stats} when the reply is done"},
     {"--stats", NULL, flag_on, FIELD(stats), .help = "Show where the time went, on stderr"},
@@ -61,6 +64,19 @@ static pl_status read_system_message(const run_flags *flags, buf *system, pl_err
     return text_input_check("the system message", buf_text(system), system->length, error);
 }
 
+/* Checked here, so that a typing mistake shows before the model loads, and with the file's name. */
+static pl_status read_schema(const run_flags *flags, buf *schema, pl_error *error) {
+    if (!flags->schema_file && !flags->schema) return PL_OK;
+    if (flags->schema_file) TRY(text_input_read(flags->schema_file, schema, error));
+    if (flags->schema) buf_puts(schema, flags->schema);
+    if (schema->failed) return error_no_memory(error);
+    json_t *parsed = NULL;
+    pl_status status = json_read_text(buf_text(schema), schema->length, JSON_DEFAULT_MAX_DEPTH, &parsed, error);
+    if (status != PL_OK) error_prefix(error, "%s", flags->schema_file ? flags->schema_file : "--json-schema");
+    json_decref(parsed);
+    return status;
+}
+
 static pl_status answer_once(conversation *c, const buf *prompt, pl_error *error) {
     TRY(conversation_ask(c, prompt->data, prompt->length, error));
     if (c->context_full)
@@ -83,14 +99,16 @@ static pl_status converse(conversation *c, const char *name, const buf *prompt, 
 }
 
 static pl_status load_and_converse(const run_flags *flags, const buf *prompt, pl_error *error) {
-    buf system = {0};
+    buf system = {0}, schema = {0};
     local_model model = {0};
     conversation c = {.sampling = &flags->sampling,
                       .raw = flags->raw,
                       .json = flags->json,
                       .stats = flags->stats || (flags->model.engine.op_timing && !flags->json)};
     pl_status status = read_system_message(flags, &system, error);
+    if (status == PL_OK) status = read_schema(flags, &schema, error);
     c.system = system.data;
+    c.schema = (pl_string){schema.data, schema.length};
     if (status == PL_OK) status = model_resolve(&flags->model, &model, error);
     if (status == PL_OK) status = model_open_engine(&flags->model, model.path, &c.engine, error);
     if (status == PL_OK) status = converse(&c, model.name, prompt, error);
@@ -98,6 +116,7 @@ static pl_status load_and_converse(const run_flags *flags, const buf *prompt, pl
     pl_engine_destroy(c.engine);
     local_model_free(&model);
     buf_free(&system);
+    buf_free(&schema);
     return status;
 }
 
@@ -105,6 +124,7 @@ static int run(const flag_syntax *syntax, const run_flags *flags) {
     if (flags->raw && (flags->system || flags->system_file))
         return cli_usage_error(syntax, "--raw skips the chat template, so it cannot take a system message");
     if (flags->system && flags->system_file) return cli_usage_error(syntax, "give --system or its file, not both");
+    if (flags->schema && flags->schema_file) return cli_usage_error(syntax, "give --schema or --json-schema, not both");
     bool chats = !flags->words.count && !flags->file && isatty(STDIN_FILENO);
     buf prompt = {0};
     pl_error error;

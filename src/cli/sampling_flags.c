@@ -72,11 +72,17 @@ static pl_status check_choice(const flag *f, const char *text, void *field, pl_e
     return flag_choice(f, text, &(const char *){NULL}, error);
 }
 
-/* llama-server's --reasoning and --reasoning-budget, as far as they switch thinking on and off. */
 static pl_status set_reasoning(const flag *f, const char *text, void *field, pl_error *error) {
     TRY(check_choice(f, text, NULL, error));
     if (strcmp(text, "on") == 0) return add_kwargs(f, "{\"enable_thinking\": true}", field, error);
-    return strcmp(text, "off") == 0 || strcmp(text, "0") == 0 ? set_no_think(f, NULL, field, error) : PL_OK;
+    return strcmp(text, "off") == 0 ? set_no_think(f, NULL, field, error) : PL_OK;
+}
+
+/* Its field is the whole struct. */
+static pl_status set_budget(const flag *f, const char *text, void *field, pl_error *error) {
+    sampling_flags *flags = field;
+    if (strcmp(text, "0") == 0) return set_no_think(f, NULL, &flags->template_kwargs, error);
+    return set_limit(f, text, &flags->request.reasoning_budget, error);
 }
 
 static const flag table[] = {
@@ -104,7 +110,8 @@ static const flag table[] = {
     {"--no-think", NULL, set_no_think, KWARGS, .help = "Ask a thinking model to answer at once"},
     {"--chat-template-kwargs", "JSON", add_kwargs, KWARGS, .help = "Variables for the chat template"},
     {"-rea --reasoning", "on|off|auto", set_reasoning, KWARGS, .help = NULL},
-    {"--reasoning-budget", "-1|0", set_reasoning, KWARGS, .help = NULL},
+    {"--reasoning-budget", "N", set_budget,
+     .help = "Close the reasoning after N tokens; 0 is --no-think. Default -1: never"},
     {"--reasoning-format", "auto|deepseek", check_choice, .help = NULL},
     {"--typical --typical-p --top-nsigma --top-n-sigma --xtc-probability --xtc-threshold --dry-multiplier "
      "--dynatemp-range --samplers --sampling-seq",

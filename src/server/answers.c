@@ -63,16 +63,33 @@ void answer_detokenize(const fields *f, const service *s, buf *out) {
 }
 
 void answer_apply_template(const fields *f, const service *s, buf *out) {
-    buf chat = {0};
-    query_write_chat(f, fields_get(f, "tools", FIELD_ARRAY), s, &chat);
-    char *text = NULL;
-    size_t length;
-    pl_error error;
-    if (!f->refusal->status &&
-        refuse_unless_ok(f->refusal, pl_chat_render(s->engine, chat.data, chat.length, &text, &length, &error), &error))
-        write_only_member(out, "prompt", (pl_string){text, length});
-    pl_free(text);
-    buf_free(&chat);
+    query q = {.options = s->config->sampling, .n = 1};
+    chat_read_prompt(&q, f, s);
+    if (!f->refusal->status) {
+        pl_string chat = dialect_text_of(&q.prompts[0].chat);
+        char *text = NULL;
+        size_t length;
+        pl_error error;
+        pl_status status = pl_chat_render(s->engine, chat.data, chat.length, &text, &length, &error);
+        if (refuse_unless_ok(f->refusal, status, &error)) write_only_member(out, "prompt", (pl_string){text, length});
+        pl_free(text);
+    }
+    query_free(&q);
+}
+
+void answer_count_tokens(const fields *f, const service *s, buf *out) {
+    query q = {.options = s->config->sampling, .n = 1};
+    messages_read_prompt(&q, f, s);
+    if (!f->refusal->status) {
+        pl_string chat = dialect_text_of(&q.prompts[0].chat);
+        pl_token *tokens = NULL;
+        size_t count;
+        pl_error error;
+        pl_status status = pl_chat_tokenize(s->engine, chat.data, chat.length, &tokens, &count, &error);
+        if (refuse_unless_ok(f->refusal, status, &error)) buf_printf(out, "{\"input_tokens\":%zu}", count);
+        pl_free(tokens);
+    }
+    query_free(&q);
 }
 
 void answer_model(const service *s, buf *out) {

@@ -7,6 +7,7 @@
 void answer_tokenize(const fields *f, const service *s, buf *out);
 void answer_detokenize(const fields *f, const service *s, buf *out);
 void answer_apply_template(const fields *f, const service *s, buf *out);
+void answer_count_tokens(const fields *f, const service *s, buf *out);
 
 void answer_model(const service *s, buf *out);
 void answer_models(const service *s, buf *out);

@@ -84,9 +84,7 @@ static void end_early(call *c) {
     http_exchange *exchange = take_exchange(c);
     if (exchange && c->streaming) {
         buf event = {0};
-        buf_puts(&event, "data: ");
-        refusal_write(&c->outcome, &event);
-        buf_puts(&event, "\n\n");
+        reply_write_failure(c->reply, &c->outcome, &event);
         if (!event.failed) http_stream_write(exchange, event.data, event.length);
         buf_free(&event);
         http_stream_end(exchange);
@@ -160,10 +158,13 @@ static void on_gone(void *user) {
 /* Proxies and clients give up on a silent stream, and a queue or a long prompt can be silent for minutes. */
 static void on_keep_alive(evutil_socket_t fd, short what, void *user) {
     (void)fd, (void)what;
-    static const char comment[] = ": keep-alive\n\n";
     call *c = user;
-    if (c->exchange && !c->spoke && !http_stream_backlog(c->exchange))
-        http_stream_write(c->exchange, comment, sizeof comment - 1);
+    if (c->exchange && !c->spoke && !http_stream_backlog(c->exchange)) {
+        buf sign = {0};
+        if (!reply_write_opening(c->reply, &sign)) buf_puts(&sign, ": keep-alive\n\n");
+        if (!sign.failed) http_stream_write(c->exchange, sign.data, sign.length);
+        buf_free(&sign);
+    }
     c->spoke = false;
 }
 
@@ -174,6 +175,7 @@ static void start_stream(call *c) {
     event_add(c->keep_alive, &period);
     http_stream_start(c->exchange);
     c->streaming = true;
+    reply_write_opening(c->reply, &c->out);
 }
 
 static void work(void *user) {

@@ -1,35 +1,51 @@
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/mem.h"
 #include "server/dialects.h"
+#include "server/transcript.h"
 
-enum { LOGPROBS };
+enum { LOGPROBS, CALL_DELTA };
 
-static void leave_out_hosted_tool(const service *s, const char *type) {
-    notice_send(&s->config->log, "left out the tool '%.60s', which only its provider can run", type);
+static void read_tools(transcript *t, const fields *f, const service *s) {
+    fields_get(f, "tools", FIELD_ARRAY);
+    fields tool;
+    for (size_t i = 0; fields_item(f, "tools", i, &tool); i++) {
+        const char *type = fields_string(&tool, "type", "function");
+        if (strcmp(type, "function") == 0) {
+            fields_need(&tool, "function", FIELD_OBJECT);
+            refuse_unless_allocated(f->refusal, !json_array_append(json_object_get(t->chat, "tools"), tool.object));
+        } else if (strcmp(type, "custom") == 0) {
+            fields_refuse(&tool, "type", "may be \"custom\" only on /v1/responses");
+        } else {
+            transcript_leave_out_tool(s, type);
+        }
+    }
+    if (fields_get(f, "web_search_options", FIELD_OBJECT)) transcript_leave_out_tool(s, "web_search");
+    if (json_array_size(fields_get(f, "functions", FIELD_ARRAY)))
+        refuse_field(f->refusal, "functions", "is not supported; use 'tools'");
+    fields_word(f, "function_call", "none auto", NULL);
 }
 
-static void read_tools(const fields *f, const service *s) {
-    const json_t *tools = fields_get(f, "tools", FIELD_ARRAY);
-    const char *hosted = NULL;
-    for (size_t i = 0; i < json_array_size(tools); i++) {
-        const json_t *type = json_object_get(json_array_get(tools, i), "type");
-        if (!json_is_string(type))
-            refuse_field(f->refusal, "tools", "must hold objects that each have a type");
-        else if (json_read_equals(type, "function") || json_read_equals(type, "custom"))
-            refuse_field(f->refusal, "tools", "cannot be honoured: tool calls are not supported");
-        else
-            hosted = json_string_value(type);
+void chat_read_prompt(query *q, const fields *f, const service *s) {
+    static const struct {
+        const char *name;
+        unsigned kinds;
+    } passed_on[] = {{"messages", FIELD_ARRAY},
+                     {"tool_choice", FIELD_STRING | FIELD_OBJECT},
+                     {"parallel_tool_calls", FIELD_BOOL},
+                     {"add_generation_prompt", FIELD_BOOL}};
+    transcript t = transcript_start(f->refusal);
+    for (size_t i = 0; i < COUNT_OF(passed_on); i++) {
+        json_t *value = fields_get(f, passed_on[i].name, passed_on[i].kinds);
+        if (value) transcript_set(&t, passed_on[i].name, json_incref(value));
     }
-    if (fields_get(f, "web_search_options", FIELD_OBJECT)) hosted = "web_search";
-    if (hosted) leave_out_hosted_tool(s, hosted);
-
-    if (json_array_size(fields_get(f, "functions", FIELD_ARRAY)))
-        refuse_field(f->refusal, "functions", "cannot be honoured: tool calls are not supported");
-    static const char *const choices[] = {"tool_choice", "function_call"};
-    for (size_t i = 0; i < 2; i++) {
-        const json_t *choice = fields_get(f, choices[i], FIELD_STRING | FIELD_OBJECT);
-        if (choice && !json_read_equals(choice, "none") && !json_read_equals(choice, "auto"))
-            refuse_field(f->refusal, choices[i], "must be \"none\" or \"auto\": tool calls are not supported");
-    }
-    fields_get(f, "parallel_tool_calls", FIELD_BOOL);
+    if (!json_array_size(json_object_get(f->object, "messages")))
+        refuse_field(f->refusal, "messages", "is required, with at least one message");
+    if (fields_bool(f, "continue_final_message", false))
+        refuse_field(f->refusal, "continue_final_message", "is not supported; leave it out");
+    read_tools(&t, f, s);
+    transcript_finish(&t, q, f, s);
 }
 
 static void refuse_other_media(const fields *f) {
@@ -48,14 +64,13 @@ static void check_reasoning_format(const fields *f) {
 }
 
 static void read_request(query *q, const fields *f, const service *s) {
-    read_tools(f, s);
     refuse_other_media(f);
     check_reasoning_format(f);
     q->options.logprobs = fields_bool(f, "logprobs", false);
     q->options.top_logprobs = (uint32_t)fields_integer(f, "top_logprobs", 0, QUERY_MAX_TOP_LOGPROBS, 0);
     if (q->options.top_logprobs && !q->options.logprobs)
         refuse_field(f->refusal, "top_logprobs", "needs 'logprobs' to be true");
-    query_read_chat(q, f, s);
+    chat_read_prompt(q, f, s);
 }
 
 static void note_token(const reply *r, reply_choice *c, const pl_event *event) {
@@ -73,9 +88,30 @@ static void write_logprobs(const reply *r, const reply_choice *c, buf *out) {
     buf_putc(out, '}');
 }
 
+/* The members of a call, or of the delta that opens it. */
+static void write_call(const block *call, pl_string arguments, buf *out) {
+    buf_printf(out, "\"id\":\"call_%016" PRIx64 "\",\"type\":\"function\",\"function\":", call->id);
+    size_t start = out->length;
+    dialect_name_member(out, "name", call->name);
+    dialect_text_member(out, "arguments", arguments);
+    dialect_enclose(out, start);
+}
+
 static void write_message(const reply *r, const reply_choice *c, buf *out) {
     buf_puts(out, ",\"message\":{\"role\":\"assistant\"");
-    dialect_text_member(out, "content", dialect_text_of(&c->text));
+    bool called = false;
+    for (size_t i = 0; i < c->blocks.count; i++) {
+        const block *b = &c->blocks.items[i];
+        if (b->kind != BLOCK_CALL) continue;
+        buf_puts(out, called ? "},{" : ",\"tool_calls\":[{");
+        write_call(b, dialect_text_of(&b->text), out);
+        called = true;
+    }
+    if (called) buf_puts(out, "}]");
+    if (called && !c->text.length)
+        buf_puts(out, ",\"content\":null");
+    else
+        dialect_text_member(out, "content", dialect_text_of(&c->text));
     if (c->reasoning.length) dialect_text_member(out, "reasoning_content", dialect_text_of(&c->reasoning));
     buf_putc(out, '}');
     write_logprobs(r, c, out);
@@ -87,6 +123,7 @@ static void write_difference(const reply *r, const reply_choice *c, buf *out) {
     if (!c->opened) buf_puts(out, ",\"role\":\"assistant\"");
     if (c->text.length || !c->opened) dialect_text_member(out, "content", dialect_text_of(&c->text));
     if (c->reasoning.length) dialect_text_member(out, "reasoning_content", dialect_text_of(&c->reasoning));
+    if (c->columns[CALL_DELTA].length) dialect_column_member(out, "tool_calls", &c->columns[CALL_DELTA]);
     dialect_enclose(out, start);
     write_logprobs(r, c, out);
 }
@@ -94,15 +131,34 @@ static void write_difference(const reply *r, const reply_choice *c, buf *out) {
 static const openai_shape whole = {"chat.completion", write_message};
 static const openai_shape chunk = {"chat.completion.chunk", write_difference};
 
-/* As from OpenAI, the role comes in a chunk of its own. */
-static void write_delta(const reply *r, const reply_choice *c, buf *out) {
-    if (!c->opened) openai_write_delta(&chunk, r, &(reply_choice){.index = c->index}, out);
-    reply_choice opened = *c;
-    opened.opened = true;
-    if (reply_choice_has_news(c)) openai_write_delta(&chunk, r, &opened, out);
+/* Clients mishandle two deltas of one call in the same chunk, so each has its own. */
+static void write_call_delta(const reply *r, const reply_choice *c, const block_step *step, buf *out) {
+    reply_choice only_call = {.index = c->index, .opened = true};
+    buf *delta = &only_call.columns[CALL_DELTA];
+    buf_printf(delta, "{\"index\":%u,", step->block->call_index);
+    if (step->kind == STEP_OPEN) {
+        write_call(step->block, (pl_string){"", 0}, delta);
+    } else {
+        buf_puts(delta, "\"function\":{\"arguments\":");
+        json_write_string(delta, step->text.data, step->text.length);
+        buf_putc(delta, '}');
+    }
+    buf_putc(delta, '}');
+    out->failed |= delta->failed;
+    openai_write_delta(&chunk, r, &only_call, out);
+    buf_free(delta);
 }
 
-static void write_finish(const reply *r, const reply_choice *c, buf *out) {
+/* As from OpenAI, the role comes in a chunk of its own. */
+static void write_delta(const reply *r, reply_choice *c, buf *out) {
+    if (!c->opened) openai_write_delta(&chunk, r, &(reply_choice){.index = c->index}, out);
+    c->opened = true;
+    if (reply_choice_has_news(c)) openai_write_delta(&chunk, r, c, out);
+    for (block_step step; blocks_next_step(&c->blocks, c->done, &step);)
+        if (step.block->kind == BLOCK_CALL && step.kind != STEP_CLOSE) write_call_delta(r, c, &step, out);
+}
+
+static void write_finish(const reply *r, reply_choice *c, buf *out) {
     openai_write_finish(&chunk, r, c, out);
 }
 
@@ -110,4 +166,11 @@ static void write_whole(const reply *r, buf *out) {
     openai_write_whole(&whole, r, out);
 }
 
-const dialect dialect_chat = {"chatcmpl-", read_request, note_token, write_delta, write_finish, write_whole};
+const dialect dialect_chat = {
+    .id_prefix = "chatcmpl-",
+    .read = read_request,
+    .note_token = note_token,
+    .write_delta = write_delta,
+    .write_finish = write_finish,
+    .write_whole = write_whole,
+};

@@ -115,11 +115,11 @@ static void write_text(const reply *r, const reply_choice *c, buf *out) {
 
 static const openai_shape shape = {"text_completion", write_text};
 
-static void write_delta(const reply *r, const reply_choice *c, buf *out) {
+static void write_delta(const reply *r, reply_choice *c, buf *out) {
     if (reply_choice_has_news(c)) openai_write_delta(&shape, r, c, out);
 }
 
-static void write_finish(const reply *r, const reply_choice *c, buf *out) {
+static void write_finish(const reply *r, reply_choice *c, buf *out) {
     openai_write_finish(&shape, r, c, out);
 }
 
@@ -127,4 +127,11 @@ static void write_whole(const reply *r, buf *out) {
     openai_write_whole(&shape, r, out);
 }
 
-const dialect dialect_completions = {"cmpl-", read_request, note_token, write_delta, write_finish, write_whole};
+const dialect dialect_completions = {
+    .id_prefix = "cmpl-",
+    .read = read_request,
+    .note_token = note_token,
+    .write_delta = write_delta,
+    .write_finish = write_finish,
+    .write_whole = write_whole,
+};

@@ -79,14 +79,14 @@ static void write_result(const reply *r, const reply_choice *c, buf *out) {
     buf_putc(out, '}');
 }
 
-static void write_delta(const reply *r, const reply_choice *c, buf *out) {
+static void write_delta(const reply *r, reply_choice *c, buf *out) {
     if (!reply_choice_has_news(c)) return;
     buf_puts(out, "data: ");
     open_result(r, c, out);
     buf_puts(out, ",\"stop\":false}\n\n");
 }
 
-static void write_finish(const reply *r, const reply_choice *c, buf *out) {
+static void write_finish(const reply *r, reply_choice *c, buf *out) {
     buf_puts(out, "data: ");
     write_result(r, c, out);
     buf_puts(out, "\n\n");
@@ -101,4 +101,11 @@ static void write_whole(const reply *r, buf *out) {
     if (r->choice_count > 1) buf_putc(out, ']');
 }
 
-const dialect dialect_llama = {"cmpl-", read_request, note_token, write_delta, write_finish, write_whole};
+const dialect dialect_llama = {
+    .id_prefix = "cmpl-",
+    .read = read_request,
+    .note_token = note_token,
+    .write_delta = write_delta,
+    .write_finish = write_finish,
+    .write_whole = write_whole,
+};

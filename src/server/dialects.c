@@ -5,6 +5,14 @@
 
 #include "api/stats_json.h"
 
+void dialect_open_event(buf *out, const char *type) {
+    buf_printf(out, "event: %s\ndata: {\"type\":\"%s\"", type, type);
+}
+
+void dialect_close_event(buf *out) {
+    buf_puts(out, "}\n\n");
+}
+
 void dialect_text_member(buf *out, const char *key, pl_string text) {
     buf_puts(out, ",\"");
     buf_puts(out, key);
@@ -108,11 +116,16 @@ static void close_envelope(const reply *r, bool with_summary, buf *out) {
     buf_puts(out, r->query.stream ? "}\n\n" : "}");
 }
 
+static const char *finish_reason(const reply_choice *c) {
+    pl_finish finish = c->done->stats->finish;
+    return finish == PL_FINISH_STOP && blocks_end_in_call(&c->blocks) ? "tool_calls" : stats_finish_name(finish);
+}
+
 static void write_choice(const openai_shape *shape, const reply *r, const reply_choice *c, bool finished, buf *out) {
     buf_printf(out, "{\"index\":%zu", c->index);
     shape->write_content(r, c, out);
     if (finished)
-        dialect_name_member(out, "finish_reason", stats_finish_name(c->done->stats->finish));
+        dialect_name_member(out, "finish_reason", finish_reason(c));
     else
         buf_puts(out, ",\"finish_reason\":null");
     if (finished && r->choice_count > 1) {

@@ -7,6 +7,19 @@
 extern const dialect dialect_chat;        /* OpenAI's /v1/chat/completions */
 extern const dialect dialect_completions; /* OpenAI's /v1/completions */
 extern const dialect dialect_llama;       /* llama-server's /completion */
+extern const dialect dialect_messages;    /* Anthropic's /v1/messages */
+extern const dialect dialect_responses;   /* OpenAI's /v1/responses */
+
+void messages_read_request(query *q, const fields *f, const service *s);
+void responses_read_request(query *q, const fields *f, const service *s);
+
+/* Only the part of a request that makes its prompt. */
+void chat_read_prompt(query *q, const fields *f, const service *s);
+void messages_read_prompt(query *q, const fields *f, const service *s);
+
+/* An event that is named after its type. Its other members go between the two. */
+void dialect_open_event(buf *out, const char *type);
+void dialect_close_event(buf *out);
 
 void dialect_text_member(buf *out, const char *key, pl_string text);
 void dialect_name_member(buf *out, const char *key, const char *name);

@@ -3,13 +3,26 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/mem.h"
+#include "base/text.h"
+
+/* The path of a member, cut if it is too long. */
+static fields member_of(const fields *f, const char *name) {
+    fields member = {.refusal = f->refusal};
+    if (snprintf(member.path, sizeof member.path, "%s%s%s", f->path, *f->path ? "." : "", name) < 0) *member.path = 0;
+    return member;
+}
+
+void fields_refuse(const fields *f, const char *name, const char *fault) {
+    fields member = member_of(f, name);
+    refuse_field(f->refusal, member.path, "%s", fault);
+}
 
 static void refuse_value(const fields *f, const char *name, const char *wanted) {
-    char path[sizeof f->refusal->param];
-    snprintf(path, sizeof path, "%s%s%s", f->parent ? f->parent : "", f->parent ? "." : "", name);
-    refuse_field(f->refusal, path, "must be %s", wanted);
+    fields member = member_of(f, name);
+    refuse_field(f->refusal, member.path, "must be %s", wanted);
 }
 
 static unsigned kind_of(const json_t *value) {
@@ -28,6 +41,11 @@ json_t *fields_get(const fields *f, const char *name, unsigned kinds) {
         if (kinds >> i & 1) at += snprintf(wanted + at, sizeof wanted - at, "%s%s", at ? " or " : "", names[i]);
     refuse_value(f, name, wanted);
     return NULL;
+}
+
+json_t *fields_need(const fields *f, const char *name, unsigned kinds) {
+    if (!json_read_member(f->object, name)) fields_refuse(f, name, "is required");
+    return fields_get(f, name, kinds);
 }
 
 bool fields_bool(const fields *f, const char *name, bool absent) {
@@ -74,5 +92,32 @@ const char *fields_string(const fields *f, const char *name, const char *absent)
 }
 
 fields fields_object(const fields *f, const char *name) {
-    return (fields){fields_get(f, name, FIELD_OBJECT), name, f->refusal};
+    fields member = member_of(f, name);
+    member.object = fields_get(f, name, FIELD_OBJECT);
+    return member;
+}
+
+const char *fields_word(const fields *f, const char *name, const char *words, const char *absent) {
+    const json_t *value = fields_get(f, name, FIELD_STRING);
+    if (!value) return absent;
+    for (const char *word = words; *word; word += strspn(word, " ")) {
+        pl_string allowed = {word, strcspn(word, " ")};
+        if (text_equals(fields_text(value), allowed)) return json_string_value(value);
+        word += allowed.length;
+    }
+    fields member = member_of(f, name);
+    refuse_field(f->refusal, member.path, "is \"%.40s\", which is not supported here; it may be: %s",
+                 json_string_value(value), words);
+    return absent;
+}
+
+bool fields_item(const fields *f, const char *name, size_t index, fields *item) {
+    json_t *value = json_array_get(json_object_get(f->object, name), index);
+    if (!value || f->refusal->status) return false;
+    char indexed[MAX_FIELD_PATH];
+    snprintf(indexed, sizeof indexed, "%s[%zu]", name, index);
+    *item = member_of(f, indexed);
+    item->object = value;
+    if (!json_is_object(value)) refuse_value(f, indexed, "an object");
+    return json_is_object(value);
 }

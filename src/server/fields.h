@@ -6,8 +6,8 @@
 #include "server/refusal.h"
 
 typedef struct {
-    json_t *object;     /* may be NULL: then everything is absent */
-    const char *parent; /* the field that holds `object`, or NULL at the top */
+    json_t *object;            /* may be NULL: then everything is absent */
+    char path[MAX_FIELD_PATH]; /* of `object`; empty at the top */
     refusal *refusal;
 } fields;
 
@@ -16,11 +16,22 @@ enum { FIELD_BOOL = 1, FIELD_NUMBER = 2, FIELD_STRING = 4, FIELD_ARRAY = 8, FIEL
 /* The value, if it is of one of the `kinds`; otherwise NULL. */
 json_t *fields_get(const fields *f, const char *name, unsigned kinds);
 
+/* The same, and it must be there. */
+json_t *fields_need(const fields *f, const char *name, unsigned kinds);
+
 bool fields_bool(const fields *f, const char *name, bool absent);
 int64_t fields_integer(const fields *f, const char *name, int64_t low, int64_t high, int64_t absent);
 double fields_number(const fields *f, const char *name, double low, double high, double absent);
 const char *fields_string(const fields *f, const char *name, const char *absent);
 fields fields_object(const fields *f, const char *name);
+
+/* A string that must be one of `words`, which spaces separate. */
+const char *fields_word(const fields *f, const char *name, const char *words, const char *absent);
+
+/* An item of an array, which must be an object. False past the end, if there is no array, and after any refusal. */
+bool fields_item(const fields *f, const char *name, size_t index, fields *item);
+
+void fields_refuse(const fields *f, const char *name, const char *fault);
 
 /* Whether the value is a whole number in the range; 2.0 counts. */
 bool fields_is_integer(const json_t *value, int64_t low, int64_t high, int64_t *out);

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/queue.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -350,8 +351,9 @@ void http_send(http_exchange *x, int status, const char *content_type, const buf
 }
 
 void http_send_refusal(http_exchange *x, const refusal *why) {
+    static const char anthropic[] = "/v1/messages";
     buf body = {0};
-    refusal_write(why, &body);
+    (strncmp(http_path(x), anthropic, strlen(anthropic)) == 0 ? refusal_write_anthropic : refusal_write)(why, &body);
     if (refusal_is_temporary(why)) http_add_header(x, "Retry-After", "1");
     http_send(x, why->status, HTTP_JSON, &body);
     buf_free(&body);

@@ -59,7 +59,7 @@ void http_watch(http_exchange *x, http_watcher watcher);
 
 void http_add_header(http_exchange *x, const char *name, const char *value);
 
-/* Either ends the reply. */
+/* Either ends the reply. A refusal under /v1/messages is in Anthropic's envelope. */
 void http_send(http_exchange *x, int status, const char *content_type, const buf *body);
 void http_send_refusal(http_exchange *x, const refusal *why);
 

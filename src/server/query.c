@@ -59,14 +59,6 @@ static void check_sampler_order(const fields *f) {
         refuse_field(f->refusal, "samplers", "must list penalties, top_k, top_p, min_p and temperature, in that order");
 }
 
-static void refuse_constraints(const fields *f) {
-    fields format = fields_object(f, "response_format");
-    if (strcmp(fields_string(&format, "type", "text"), "text") != 0)
-        refuse_field(f->refusal, "response_format", "must have the type \"text\": constrained output is not supported");
-    if (json_read_member(f->object, "json_schema"))
-        refuse_field(f->refusal, "json_schema", "cannot be honoured: constrained output is not supported");
-}
-
 static void read_sampling(pl_request_options *o, const fields *f, const server_config *config) {
     o->temperature = (float)fields_number(f, "temperature", 0, 1000, o->temperature);
     o->top_p = (float)fields_number(f, "top_p", 0, 1, o->top_p);
@@ -93,18 +85,19 @@ static uint32_t read_max_tokens(const fields *f, const server_config *config) {
     return limit < 0 ? PL_NO_LIMIT : (uint32_t)MIN(limit, PL_NO_LIMIT);
 }
 
-static void read_stops(query *q, const fields *f) {
-    json_t *stop = fields_get(f, "stop", FIELD_STRING | FIELD_ARRAY);
+void query_read_stops(query *q, const fields *f, const char *name) {
+    json_t *stop = fields_get(f, name, FIELD_STRING | FIELD_ARRAY);
     size_t count = json_is_string(stop) ? 1 : json_array_size(stop);
-    if (count > PL_MAX_STOPS) refuse_field(f->refusal, "stop", "holds more than the limit of %d strings", PL_MAX_STOPS);
+    if (count > PL_MAX_STOPS) refuse_field(f->refusal, name, "holds more than the limit of %d strings", PL_MAX_STOPS);
     if (!stop || f->refusal->status) return;
+    mem_free(q->stops);
     q->options.stop_count = 0;
     q->options.stop = q->stops = mem_alloc(count, sizeof *q->stops);
     if (!refuse_unless_allocated(f->refusal, q->stops)) return;
     for (size_t i = 0; i < count; i++) {
         json_t *item = json_is_string(stop) ? stop : json_array_get(stop, i);
         if (!json_is_string(item) || json_string_length(item) > PL_MAX_STOP_BYTES)
-            refuse_field(f->refusal, "stop", "must hold strings of at most %d bytes", PL_MAX_STOP_BYTES);
+            refuse_field(f->refusal, name, "must hold strings of at most %d bytes", PL_MAX_STOP_BYTES);
         else if (json_string_length(item))
             q->stops[q->options.stop_count++] = keep_text(q, item, f->refusal);
     }
@@ -141,13 +134,60 @@ static void read_logit_bias(query *q, const fields *f, const service *s) {
     }
 }
 
+/* ---- Schemas and predictions ---- */
+
+/* NULL stands for any object. */
+static void set_schema(query *q, const fields *f, const char *name, const json_t *schema) {
+    if (q->schema.length) fields_refuse(f, name, "is a second schema; give only one");
+    if (schema)
+        json_write_value(&q->schema, schema);
+    else
+        buf_puts(&q->schema, "{\"type\":\"object\"}");
+    refuse_unless_allocated(f->refusal, !q->schema.failed);
+    q->options.json_schema = (pl_string){q->schema.data, q->schema.length};
+}
+
+void query_read_format(query *q, const fields *format) {
+    if (json_object_size(format->object)) fields_need(format, "type", FIELD_STRING);
+    const char *type = fields_word(format, "type", "text json_object json_schema", "text");
+    if (strcmp(type, "text") == 0) return;
+    fields inner = fields_object(format, "json_schema"); /* where a chat completion has it */
+    const fields *holder = inner.object ? &inner : format;
+    bool optional = strcmp(type, "json_object") == 0;
+    set_schema(q, holder, "schema", (optional ? fields_get : fields_need)(holder, "schema", FIELD_OBJECT | FIELD_BOOL));
+}
+
+static void read_schema(query *q, const fields *f) {
+    fields format = fields_object(f, "response_format");
+    query_read_format(q, &format);
+    const json_t *schema = fields_get(f, "json_schema", FIELD_OBJECT | FIELD_BOOL);
+    if (schema) set_schema(q, f, "json_schema", schema);
+}
+
+static void read_prediction(query *q, const fields *f) {
+    fields prediction = fields_object(f, "prediction"), part;
+    if (!prediction.object) return;
+    fields_word(&prediction, "type", "content", NULL);
+    pl_string text = fields_text(fields_need(&prediction, "content", FIELD_STRING | FIELD_ARRAY));
+    buf_append(&q->prediction, text.data, text.length);
+    for (size_t i = 0; fields_item(&prediction, "content", i, &part); i++) {
+        text = fields_text(fields_need(&part, "text", FIELD_STRING));
+        buf_append(&q->prediction, text.data, text.length);
+    }
+    refuse_unless_allocated(f->refusal, !q->prediction.failed);
+    if (q->prediction.length) q->options.prediction = (pl_string){q->prediction.data, q->prediction.length};
+}
+
+/* ---- What every dialect has ---- */
+
 void query_read_common(query *q, const fields *f, const service *s) {
     q->options = s->config->sampling;
     refuse_foreign_samplers(f);
     check_sampler_order(f);
-    refuse_constraints(f);
+    read_schema(q, f);
+    read_prediction(q, f);
     read_sampling(&q->options, f, s->config);
-    read_stops(q, f);
+    query_read_stops(q, f, "stop");
     read_logit_bias(q, f, s);
     q->options.max_tokens = read_max_tokens(f, s->config);
     q->options.cache_prompt = fields_bool(f, "cache_prompt", q->options.cache_prompt);
@@ -164,7 +204,7 @@ void query_read_common(query *q, const fields *f, const service *s) {
 /* ---- Prompts ---- */
 
 /* More than the queue holds would be told to try again, and could never succeed. */
-static bool make_prompts(query *q, size_t count, const service *s, refusal *r) {
+bool query_make_prompts(query *q, size_t count, const service *s, refusal *r) {
     if (count * q->n > s->info->max_waiting + s->info->max_running)
         refuse_field(r, q->n > 1 ? "n" : "prompt",
                      "asks for %zu choices; the limit is %u (--parallel plus --max-queue)", count * q->n,
@@ -228,7 +268,7 @@ void query_read_prompts(query *q, const fields *f, const service *s) {
     json_t *value = fields_get(f, "prompt", FIELD_STRING | FIELD_ARRAY);
     if (!value) refuse_field(r, "prompt", "is required");
     bool is_list = json_array_size(value) && !holds_number(value);
-    if (!make_prompts(q, is_list ? json_array_size(value) : 1, s, r)) return;
+    if (!query_make_prompts(q, is_list ? json_array_size(value) : 1, s, r)) return;
     for (size_t i = 0; i < q->prompt_count && !r->status; i++) {
         json_t *item = is_list ? json_array_get(value, i) : value;
         if (json_is_string(item))
@@ -238,50 +278,6 @@ void query_read_prompts(query *q, const fields *f, const service *s) {
         else
             refuse_field(r, "prompt", "must be text, a non-empty array of token ids, or a list of those");
     }
-}
-
-static void write_member(buf *out, const char *name, const json_t *value) {
-    if (!value) return;
-    buf_printf(out, "%s\"%s\":", out->length > 1 ? "," : "", name);
-    json_write_value(out, value);
-}
-
-/* The server's, then reasoning_effort, then the request's own. The result is the caller's. */
-static json_t *template_variables(const fields *f, const service *s) {
-    json_t *given = fields_get(f, "chat_template_kwargs", FIELD_OBJECT);
-    const char *effort = fields_string(f, "reasoning_effort", NULL);
-    json_t *variables = s->config->template_kwargs ? json_deep_copy(s->config->template_kwargs) : json_object();
-    int failed = !variables;
-    if (effort && strcmp(effort, "none") == 0)
-        failed |= json_object_set_new(variables, "enable_thinking", json_false());
-    else if (effort)
-        failed |= json_object_set_new(variables, "reasoning_effort", json_string(effort));
-    if (given) failed |= json_object_update(variables, given);
-    refuse_unless_allocated(f->refusal, !failed);
-    return variables;
-}
-
-void query_write_chat(const fields *f, const json_t *tools, const service *s, buf *out) {
-    const json_t *messages = fields_get(f, "messages", FIELD_ARRAY);
-    if (!json_array_size(messages)) refuse_field(f->refusal, "messages", "is required, with at least one message");
-    if (fields_bool(f, "continue_final_message", false))
-        refuse_field(f->refusal, "continue_final_message", "is not supported; leave it out");
-    const json_t *add_generation_prompt = fields_get(f, "add_generation_prompt", FIELD_BOOL);
-    json_t *variables = template_variables(f, s);
-    if (!f->refusal->status) {
-        buf_putc(out, '{');
-        write_member(out, "messages", messages);
-        write_member(out, "tools", tools);
-        write_member(out, "chat_template_kwargs", json_object_size(variables) ? variables : NULL);
-        write_member(out, "add_generation_prompt", add_generation_prompt);
-        buf_putc(out, '}');
-        refuse_unless_allocated(f->refusal, !out->failed);
-    }
-    json_decref(variables);
-}
-
-void query_read_chat(query *q, const fields *f, const service *s) {
-    if (make_prompts(q, 1, s, f->refusal)) query_write_chat(f, NULL, s, &q->prompts[0].chat);
 }
 
 void query_prompt_decode(query_prompt *prompt, const service *s, refusal *r) {
@@ -303,6 +299,10 @@ void query_free(query *q) {
     mem_free(q->prompts);
     mem_free(q->stops);
     mem_free(q->biases);
+    buf_free(&q->schema);
+    buf_free(&q->prediction);
+    buf_free(&q->settings);
+    json_decref(q->tool_origins);
     json_decref(q->kept);
     *q = (query){0};
 }

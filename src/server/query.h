@@ -21,8 +21,13 @@ typedef struct {
     uint32_t n; /* choices for each prompt */
     bool stream, include_usage, echo, return_tokens;
 
+    /* For /v1/responses. */
+    buf settings;         /* the members that a response repeats */
+    json_t *tool_origins; /* for each name that the model knows: {"name", "namespace"?, "custom"} */
+
     pl_string *stops;
     pl_logit_bias *biases;
+    buf schema, prediction;
     json_t *kept; /* the strings in use, so that the rest of the body can be freed */
 } query;
 
@@ -31,17 +36,20 @@ enum { SEED_SPARE_BITS = 64 - 53 };
 
 enum { QUERY_MAX_TOP_LOGPROBS = 100 };
 
-/* Starts a zeroed query with the fields that every dialect shares: sampling, stops, limits and the cache's. */
+/* Starts a zeroed query with the fields that every dialect shares: sampling, stops, limits, schemas and the cache's. */
 void query_read_common(query *q, const fields *f, const service *s);
 
 /* `prompt`: text, ids, ids mixed with text, or a list of those. */
 void query_read_prompts(query *q, const fields *f, const service *s);
 
-/* Makes `messages` and its companions the only prompt. */
-void query_read_chat(query *q, const fields *f, const service *s);
+/* A string or a list of them, under another name than `stop`. */
+void query_read_stops(query *q, const fields *f, const char *name);
 
-/* Fills an empty buffer with the `chat` of pl_request_options. `tools` may be NULL. */
-void query_write_chat(const fields *f, const json_t *tools, const service *s, buf *out);
+/* {"type", "schema"}, which every dialect has somewhere. */
+void query_read_format(query *q, const fields *format);
+
+/* Makes room for the prompts. False after any refusal. */
+bool query_make_prompts(query *q, size_t count, const service *s, refusal *r);
 
 /* Appends the ids of an array to the prompt, and those of any text among them. */
 void query_prompt_add_tokens(query_prompt *prompt, const json_t *array, const char *field, const service *s,

@@ -91,3 +91,14 @@ void refusal_write(const refusal *r, buf *out) {
     write_optional(out, "code", r->code);
     buf_puts(out, "}}");
 }
+
+/* Its clients shorten a conversation when a message begins with Anthropic's own words for one that is too long. */
+void refusal_write_anthropic(const refusal *r, buf *out) {
+    const char *type = r->status == 503 ? "overloaded_error" : r->status >= 500 ? "api_error" : type_of(r->status);
+    bool too_long = r->code && strcmp(r->code, "context_length_exceeded") == 0;
+    char message[sizeof r->why.message + 32];
+    snprintf(message, sizeof message, "%s%s", too_long ? "prompt is too long: " : "", r->why.message);
+    buf_printf(out, "{\"type\":\"error\",\"error\":{\"type\":\"%s\"", type);
+    write_optional(out, "message", message);
+    buf_puts(out, "}}");
+}

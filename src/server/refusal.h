@@ -3,10 +3,12 @@
 
 #include "base/buf.h"
 
+enum { MAX_FIELD_PATH = 96 };
+
 typedef struct {
-    int status;       /* HTTP's; 0 while nothing is wrong */
-    const char *code; /* a literal, or NULL */
-    char param[64];   /* the field at fault, or empty */
+    int status;                 /* HTTP's; 0 while nothing is wrong */
+    const char *code;           /* a literal, or NULL */
+    char param[MAX_FIELD_PATH]; /* the field at fault, or empty */
     pl_error why;
 } refusal;
 
@@ -24,5 +26,6 @@ bool refuse_unless_allocated(refusal *r, bool allocated);
 /* Whether the same request may succeed later, and so is told Retry-After. */
 bool refusal_is_temporary(const refusal *r);
 
-/* Appends OpenAI's envelope. */
+/* Appends OpenAI's envelope, or Anthropic's. */
 void refusal_write(const refusal *r, buf *out);
+void refusal_write_anthropic(const refusal *r, buf *out);

@@ -67,6 +67,7 @@ void reply_destroy(reply *r) {
     for (size_t i = 0; i < r->choice_count; i++) {
         reply_choice *c = &r->choices[i];
         pl_request_release(c->request);
+        blocks_free(&c->blocks);
         buf_free(&c->text);
         buf_free(&c->reasoning);
         for (size_t k = 0; k < CHOICE_COLUMNS; k++) buf_free(&c->columns[k]);
@@ -92,19 +93,20 @@ static void count_event(reply *r, reply_choice *c, const pl_event *event, metric
 }
 
 static void take_event(const reply *r, reply_choice *c, const pl_event *event, refusal *why) {
-    if (event->kind != PL_EVENT_DONE) r->dialect->note_token(r, c, event);
+    if (event->kind != PL_EVENT_DONE && r->dialect->note_token) r->dialect->note_token(r, c, event);
     if (event->kind == PL_EVENT_PROMPT_TOKEN) return;
     buf_append(&c->text, event->text.data, event->text.length);
     buf_append(&c->reasoning, event->reasoning.data, event->reasoning.length);
     if (event->error) refuse(why, 500, NULL, "%s", event->error->message);
+    if (event->reasoning.length) c->reasoning_tokens = c->generated;
 
-    bool failed = c->text.failed || c->reasoning.failed;
+    bool failed = !blocks_add(&c->blocks, event) || c->text.failed || c->reasoning.failed;
     for (size_t k = 0; k < CHOICE_COLUMNS; k++) failed |= c->columns[k].failed;
     refuse_unless_allocated(why, !failed);
 }
 
 static void stream_choice(const reply *r, reply_choice *c, buf *out) {
-    if (reply_choice_has_news(c) || !c->opened) r->dialect->write_delta(r, c, out);
+    r->dialect->write_delta(r, c, out);
     c->opened = true;
     buf_truncate(&c->text, 0);
     buf_truncate(&c->reasoning, 0);
@@ -127,6 +129,24 @@ void reply_advance(reply *r, metrics *m, buf *out, size_t room, refusal *why) {
             return;
         }
     }
+}
+
+bool reply_write_opening(reply *r, buf *out) {
+    reply_choice *c = &r->choices[0];
+    if (!r->dialect->write_opening || c->generated) return false;
+    r->dialect->write_opening(r, c, out);
+    c->opened = true;
+    return true;
+}
+
+void reply_write_failure(reply *r, const refusal *why, buf *out) {
+    if (r->dialect->write_failure) {
+        r->dialect->write_failure(r, &r->choices[0], why, out);
+        return;
+    }
+    buf_puts(out, "data: ");
+    refusal_write(why, out);
+    buf_puts(out, "\n\n");
 }
 
 token_totals reply_totals(const reply *r) {

@@ -2,6 +2,7 @@
  * A worker creates it; after that only the event loop's thread touches it. */
 #pragma once
 
+#include "server/blocks.h"
 #include "server/metrics.h"
 #include "server/query.h"
 
@@ -19,7 +20,9 @@ typedef struct {
      * a long reply is never formatted all at once. */
     buf text, reasoning, columns[CHOICE_COLUMNS];
 
-    uint32_t generated;
+    block_list blocks; /* all of the reply */
+
+    uint32_t generated, reasoning_tokens, events_written;
     int64_t last_token_us;
     bool opened;          /* a chunk of it has been streamed */
     const pl_event *done; /* NULL while it runs */
@@ -33,13 +36,16 @@ static inline bool reply_choice_has_news(const reply_choice *c) {
     return c->text.length || c->reasoning.length || c->columns[0].length;
 }
 
-/* A route's way of speaking. Each write_ function that streams appends whole events. */
+/* A route's way of speaking. Each write_ function that streams appends whole events. Those marked may be NULL. */
 typedef struct {
     const char *id_prefix;
     void (*read)(query *q, const fields *f, const service *s);
-    void (*note_token)(const reply *r, reply_choice *c, const pl_event *event);
-    void (*write_delta)(const reply *r, const reply_choice *c, buf *out);
-    void (*write_finish)(const reply *r, const reply_choice *c, buf *out); /* r->running is 0 for the last choice */
+    void (*note_token)(const reply *r, reply_choice *c, const pl_event *event); /* optional */
+    /* Optional: starts a stream, and then keeps it alive until the first token, for clients that overlook comments. */
+    void (*write_opening)(const reply *r, reply_choice *c, buf *out);
+    void (*write_delta)(const reply *r, reply_choice *c, buf *out);  /* after each event, which may bring nothing */
+    void (*write_finish)(const reply *r, reply_choice *c, buf *out); /* r->running is 0 for the last choice */
+    void (*write_failure)(const reply *r, reply_choice *c, const refusal *why, buf *out); /* optional */
     void (*write_whole)(const reply *r, buf *out);
 } dialect;
 
@@ -66,6 +72,12 @@ void reply_cancel(reply *r);
 /* Takes the engine's new events. For a stream it appends chunks to `out`, and stops early once that holds `room` bytes;
  * with a NULL `out` the events are only counted. A choice that fails is put in `why`. */
 void reply_advance(reply *r, metrics *m, buf *out, size_t room, refusal *why);
+
+/* Appends what a stream says while it waits for its first token. False if there is no such thing, or it is too late. */
+bool reply_write_opening(reply *r, buf *out);
+
+/* Appends the event that ends a stream early. */
+void reply_write_failure(reply *r, const refusal *why, buf *out);
 
 typedef struct {
     uint64_t prompt, cached, generated;

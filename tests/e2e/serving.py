@@ -19,6 +19,7 @@ from harness import PACELINE
 
 PATIENCE = 120
 CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"
+MESSAGES, RESPONSES = "/v1/messages", "/v1/responses"
 HELLO = [{"role": "user", "content": "Hello"}]
 
 # With this context, a request that ignores end tokens runs for minutes: tests end it, and never race with it.
@@ -65,8 +66,12 @@ def events_of(text):
     """The data of a stream's events: parsed JSON, or "[DONE]"."""
     assert text.endswith("\n\n")
     blocks = [block for block in text.split("\n\n")[:-1] if not block.startswith(":")]
-    assert all(block.startswith("data: ") for block in blocks)
-    return ["[DONE]" if block == "data: [DONE]" else json.loads(block[6:]) for block in blocks]
+    events = []
+    for block in blocks:
+        name, data = re.fullmatch(r"(?:event: (.*)\n)?data: (.*)", block).groups()
+        events.append(data if data == "[DONE]" else json.loads(data))
+        assert not name or name == events[-1]["type"]
+    return events
 
 
 @dataclass

@@ -1,0 +1,43 @@
+/* A chat's reply as a list of blocks, which is how the dialects with tools speak of it. Start from {0}. */
+#pragma once
+
+#include "base/json.h"
+
+typedef enum { BLOCK_REASONING, BLOCK_TEXT, BLOCK_CALL } block_kind;
+
+typedef struct {
+    block_kind kind;
+    uint64_t id; /* random */
+    buf text;    /* of a call: its arguments */
+    const char *name;
+    uint32_t call_index;
+} block;
+
+typedef struct {
+    block *items;
+    size_t count, capacity;
+
+    /* How far a stream has come. */
+    size_t current, sent;
+    bool opened;
+} block_list;
+
+/* False if memory ran out. Names stay the request's. */
+bool blocks_add(block_list *list, const pl_event *event);
+void blocks_free(block_list *list);
+
+typedef struct {
+    enum { STEP_OPEN, STEP_ADD, STEP_CLOSE } kind;
+    const block *block;
+    size_t index;
+    pl_string text; /* what STEP_ADD adds */
+} block_step;
+
+/* The next thing that a stream has yet to say, if any. The last block is closed once the reply has `ended`. */
+bool blocks_next_step(block_list *list, bool ended, block_step *step);
+
+/* A call's arguments, for json_decref. NULL if they were cut short. */
+json_t *block_arguments(const block *call);
+
+/* Whether there are calls, and the last is whole. */
+bool blocks_end_in_call(const block_list *list);

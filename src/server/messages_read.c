@@ -1,0 +1,108 @@
+/* A request to Anthropic's /v1/messages. */
+#include <string.h>
+
+#include "base/text.h"
+#include "server/dialects.h"
+#include "server/transcript.h"
+
+/* Claude Code puts this block first in its system prompt. It differs in every request, and would defeat the cache. */
+#define BILLING_HEADER "x-anthropic-billing-header:"
+
+static void read_text(transcript *t, const char *role, json_t *text) {
+    bool is_header = text_starts_with(fields_text(text), (pl_string){BILLING_HEADER, strlen(BILLING_HEADER)}) &&
+                     !strchr(json_string_value(text), '\n');
+    if (!is_header || strcmp(role, "system") != 0) transcript_add_text(t, role, text);
+}
+
+static void read_content(transcript *t, const fields *f, const char *name, const char *role);
+
+static void read_result(transcript *t, const fields *result) {
+    transcript_add_result(t, fields_need(result, "tool_use_id", FIELD_STRING));
+    if (fields_bool(result, "is_error", false)) {
+        json_t *warning = json_string("Error:");
+        transcript_add_text(t, "tool", warning);
+        json_decref(warning);
+    }
+    read_content(t, result, "content", "tool");
+}
+
+static void read_block(transcript *t, const fields *b, const char *role) {
+    const char *types = !strcmp(role, "assistant") ? "text thinking redacted_thinking tool_use"
+                        : !strcmp(role, "user")    ? "text tool_result"
+                                                   : "text";
+    fields_need(b, "type", FIELD_STRING);
+    const char *type = fields_word(b, "type", types, "");
+    if (strcmp(type, "text") == 0) {
+        read_text(t, role, fields_need(b, "text", FIELD_STRING));
+    } else if (strcmp(type, "thinking") == 0) {
+        transcript_add_reasoning(t, fields_need(b, "thinking", FIELD_STRING));
+    } else if (strcmp(type, "tool_use") == 0) {
+        json_t *id = fields_need(b, "id", FIELD_STRING), *name = fields_need(b, "name", FIELD_STRING);
+        transcript_add_call(t, id, name, fields_need(b, "input", FIELD_OBJECT));
+    } else if (strcmp(type, "tool_result") == 0) {
+        read_result(t, b);
+    }
+}
+
+static void read_content(transcript *t, const fields *f, const char *name, const char *role) {
+    json_t *content = fields_get(f, name, FIELD_STRING | FIELD_ARRAY);
+    if (json_is_string(content)) read_text(t, role, content);
+    fields b;
+    for (size_t i = 0; fields_item(f, name, i, &b); i++) read_block(t, &b, role);
+}
+
+static void read_messages(transcript *t, const fields *f) {
+    if (!json_array_size(fields_get(f, "messages", FIELD_ARRAY)))
+        refuse_field(f->refusal, "messages", "is required, with at least one message");
+    const char *role = "";
+    fields message;
+    for (size_t i = 0; fields_item(f, "messages", i, &message); i++) {
+        fields_need(&message, "role", FIELD_STRING);
+        fields_need(&message, "content", FIELD_STRING | FIELD_ARRAY);
+        role = fields_word(&message, "role", "user assistant system", "");
+        read_content(t, &message, "content", role);
+    }
+    if (strcmp(role, "assistant") == 0)
+        refuse_field(f->refusal, "messages",
+                     "must not end with the assistant's: a reply cannot be begun for the model");
+}
+
+static void read_tools(transcript *t, const fields *f, const service *s) {
+    fields_get(f, "tools", FIELD_ARRAY);
+    fields tool;
+    for (size_t i = 0; fields_item(f, "tools", i, &tool); i++) {
+        const char *type = fields_string(&tool, "type", "custom");
+        if (strcmp(type, "custom") != 0) {
+            transcript_leave_out_tool(s, type);
+            continue;
+        }
+        json_t *name = fields_need(&tool, "name", FIELD_STRING);
+        transcript_add_tool(t, &tool, name, fields_need(&tool, "input_schema", FIELD_OBJECT), NULL);
+    }
+    if (json_array_size(fields_get(f, "mcp_servers", FIELD_ARRAY))) transcript_leave_out_tool(s, "mcp_servers");
+
+    fields choice = fields_object(f, "tool_choice");
+    const char *type = fields_word(&choice, "type", "auto any tool none", "auto");
+    if (strcmp(type, "tool") == 0)
+        transcript_choose_tool(t, fields_need(&choice, "name", FIELD_STRING));
+    else
+        transcript_set(t, "tool_choice", json_string(strcmp(type, "any") == 0 ? "required" : type));
+    transcript_set(t, "parallel_tool_calls", json_boolean(!fields_bool(&choice, "disable_parallel_tool_use", false)));
+}
+
+void messages_read_prompt(query *q, const fields *f, const service *s) {
+    transcript t = transcript_start(f->refusal);
+    read_content(&t, f, "system", "system");
+    read_messages(&t, f);
+    read_tools(&t, f, s);
+    transcript_finish(&t, q, f, s);
+}
+
+void messages_read_request(query *q, const fields *f, const service *s) {
+    if (q->n > 1) refuse_field(f->refusal, "n", "must be 1 on this route");
+    query_read_stops(q, f, "stop_sequences");
+    fields output = fields_object(f, "output_config");
+    fields formats[] = {fields_object(f, "output_format"), fields_object(&output, "format")};
+    for (size_t i = 0; i < 2; i++) query_read_format(q, &formats[i]);
+    messages_read_prompt(q, f, s);
+}

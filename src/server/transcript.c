@@ -1,0 +1,126 @@
+#include "server/transcript.h"
+
+#include <string.h>
+
+#include "base/mem.h"
+
+transcript transcript_start(refusal *r) {
+    transcript t = {json_pack("{s[]s[]}", "messages", "tools"), r};
+    refuse_unless_allocated(r, t.chat);
+    return t;
+}
+
+static void set(transcript *t, json_t *object, const char *key, json_t *value) {
+    refuse_unless_allocated(t->refusal, json_object_set_new(object, key, value) == 0);
+}
+
+static void append(transcript *t, json_t *object, const char *key, json_t *item) {
+    if (!json_object_get(object, key)) set(t, object, key, json_array());
+    refuse_unless_allocated(t->refusal, json_array_append_new(json_object_get(object, key), item) == 0);
+}
+
+void transcript_set(transcript *t, const char *key, json_t *value) {
+    set(t, t->chat, key, value);
+}
+
+/* ---- Messages ---- */
+
+static json_t *last_message(const transcript *t) {
+    const json_t *messages = json_object_get(t->chat, "messages");
+    return json_array_get(messages, json_array_size(messages) - 1);
+}
+
+static bool last_role_is(const transcript *t, const char *role) {
+    return json_read_equals(json_object_get(last_message(t), "role"), role);
+}
+
+static json_t *start_message(transcript *t, const char *role) {
+    append(t, t->chat, "messages", json_pack("{ss}", "role", role));
+    return last_message(t);
+}
+
+static json_t *message_of(transcript *t, const char *role) {
+    return last_role_is(t, role) ? last_message(t) : start_message(t, role);
+}
+
+void transcript_add_text(transcript *t, const char *role, json_t *text) {
+    if (strcmp(role, "system") == 0 || strcmp(role, "developer") == 0)
+        role = !last_message(t) || last_role_is(t, "system") ? "system" : "developer";
+    append(t, message_of(t, role), "content", json_pack("{sssO}", "type", "text", "text", text));
+}
+
+void transcript_add_reasoning(transcript *t, json_t *text) {
+    json_t *message = message_of(t, "assistant");
+    if (json_object_get(message, "reasoning_content")) message = start_message(t, "assistant");
+    set(t, message, "reasoning_content", json_incref(text));
+}
+
+void transcript_add_call(transcript *t, json_t *id, json_t *name, json_t *arguments) {
+    append(t, message_of(t, "assistant"), "tool_calls",
+           json_pack("{sOsss{sOsO}}", "id", id, "type", "function", "function", "name", name, "arguments", arguments));
+}
+
+void transcript_add_result(transcript *t, json_t *id) {
+    append(t, t->chat, "messages", json_pack("{sssOs[]}", "role", "tool", "tool_call_id", id, "content"));
+}
+
+/* ---- Tools ---- */
+
+void transcript_add_tool(transcript *t, const fields *tool, json_t *name, json_t *parameters, json_t *description) {
+    json_t *own = fields_get(tool, "description", FIELD_STRING), *strict = fields_get(tool, "strict", FIELD_BOOL);
+    append(t, t->chat, "tools",
+           json_pack("{sss{sOsO*sO*sO*}}", "type", "function", "function", "name", name, "description",
+                     description ? description : own, "parameters", parameters, "strict",
+                     json_is_true(strict) ? strict : NULL));
+}
+
+void transcript_choose_tool(transcript *t, json_t *name) {
+    transcript_set(t, "tool_choice", json_pack("{sss{sO}}", "type", "function", "function", "name", name));
+}
+
+void transcript_leave_out_tool(const service *s, const char *type) {
+    notice_send(&s->config->log, "left out the tool '%.60s', which only its provider knows how to use", type);
+}
+
+/* ---- Reasoning ---- */
+
+/* Clients mix the dialects' spellings freely, so each is taken on every route. -1 is no limit. */
+static int64_t read_budget(const fields *f, int64_t budget) {
+    static const char *const names[] = {"reasoning_budget", "reasoning_budget_tokens", "thinking_budget_tokens",
+                                        "thinking_token_budget"};
+    fields reasoning = fields_object(f, "reasoning"), thinking = fields_object(f, "thinking");
+    for (size_t i = 0; i < COUNT_OF(names); i++) budget = fields_integer(f, names[i], -1, INT32_MAX, budget);
+    budget = fields_integer(&reasoning, "max_tokens", -1, INT32_MAX, budget);
+    return fields_integer(&thinking, "budget_tokens", -1, INT32_MAX, budget);
+}
+
+static void read_thinking(transcript *t, query *q, const fields *f, json_t *variables) {
+    fields reasoning = fields_object(f, "reasoning"), thinking = fields_object(f, "thinking");
+    fields output = fields_object(f, "output_config");
+    const char *effort = fields_string(f, "reasoning_effort", fields_string(&output, "effort", NULL));
+    effort = fields_string(&reasoning, "effort", effort);
+    const char *type = fields_word(&thinking, "type", "enabled adaptive between_tools disabled", NULL);
+    int64_t budget = read_budget(f, q->options.reasoning_budget);
+    q->options.reasoning_budget = budget > 0 ? (uint32_t)budget : PL_NO_LIMIT;
+
+    bool no_effort = effort && strcmp(effort, "none") == 0;
+    if (effort && !no_effort) set(t, variables, "reasoning_effort", json_string(effort));
+    if (no_effort || budget == 0 || !fields_bool(&reasoning, "enabled", true) || (type && !strcmp(type, "disabled")))
+        set(t, variables, "enable_thinking", json_false());
+    else if ((type && !strcmp(type, "enabled")) || fields_bool(&reasoning, "enabled", false))
+        set(t, variables, "enable_thinking", json_true());
+}
+
+/* The variables are the server's, then the reasoning settings, then the request's own. */
+void transcript_finish(transcript *t, query *q, const fields *f, const service *s) {
+    json_t *given = fields_get(f, "chat_template_kwargs", FIELD_OBJECT);
+    json_t *variables = s->config->template_kwargs ? json_deep_copy(s->config->template_kwargs) : json_object();
+    read_thinking(t, q, f, variables);
+    if (given) refuse_unless_allocated(t->refusal, json_object_update(variables, given) == 0);
+    transcript_set(t, "chat_template_kwargs", variables);
+    if (query_make_prompts(q, 1, s, t->refusal)) {
+        json_write_value(&q->prompts[0].chat, t->chat);
+        refuse_unless_allocated(t->refusal, !q->prompts[0].chat.failed);
+    }
+    json_decref(t->chat);
+}
