@@ -157,10 +157,11 @@ static bool read_parameter(call_parser *p) {
     const char *end = memmem(start, p->held.length - at, PARAMETER_NAMED, strlen(PARAMETER_NAMED));
     if (opened == MAY_MATCH || !end) return false;
     pl_string name = {start, (size_t)(end - start)};
-    p->value_kinds = parameter_kinds(parameter_schema(p->parameters, name), p->parameters);
+    p->value_schema = parameter_schema(p->parameters, name);
+    p->value_is_text = parameter_kinds(p->value_schema, p->parameters) == KIND_TEXT;
     add_word(p, p->parameter_count++ ? ", \"" : "\"");
     add_escaped(p, name.data, name.length);
-    add_word(p, p->value_kinds == KIND_TEXT ? "\": \"" : "\": ");
+    add_word(p, p->value_is_text ? "\": \"" : "\": ");
     buf_drop_front(&p->held, at + name.length + strlen(PARAMETER_NAMED));
     p->state = CALLS_VALUE;
     return true;
@@ -175,7 +176,7 @@ static void add_value(call_parser *p, pl_string value) {
     json_t *parsed = NULL;
     pl_status status = json_read_text(json.data, json.length, JSON_DEFAULT_MAX_DEPTH, &parsed, NULL);
     p->failed |= status == PL_ERR_MEMORY;
-    if (status == PL_OK && parameter_kind_of(parsed) & p->value_kinds & ~(unsigned)KIND_TEXT) {
+    if (status == PL_OK && !json_is_string(parsed) && parameter_may_be(p->value_schema, p->parameters, parsed)) {
         add_arguments(p, json.data, json.length);
     } else {
         add_word(p, "\"");
@@ -190,7 +191,7 @@ static bool read_value(call_parser *p, bool last) {
     size_t length = 0, end = 0;
     verdict closed;
     while ((closed = take(&p->held, &end, PARAMETER_CLOSE)) == DIFFERS) end = ++length;
-    if (p->value_kinds == KIND_TEXT) {
+    if (p->value_is_text) {
         if (closed != MATCHES) end = length = utf8_valid_prefix(buf_text(&p->held), length);
         add_escaped(p, buf_text(&p->held), length);
         if (closed == MATCHES) add_word(p, "\"");

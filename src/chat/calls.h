@@ -22,10 +22,9 @@ typedef struct {
     uint32_t call_count;
 
     /* The call in progress. */
-    const json_t *parameters;
+    const json_t *parameters, *value_schema;
     size_t depth, parameter_count;
-    bool in_string, escaped;
-    unsigned value_kinds;
+    bool in_string, escaped, value_is_text;
 
     /* What the calls since call_parser_clear added. */
     pl_call_delta *deltas;

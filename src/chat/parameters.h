@@ -14,10 +14,11 @@ enum {
     KIND_ANY = 63
 };
 
-unsigned parameter_kind_of(const json_t *value);
-
 /* The kinds of value that `schema` may allow. Its "$ref" points into `root`. NULL allows any. */
 unsigned parameter_kinds(const json_t *schema, const json_t *root);
+
+/* False only if the schema's types or constants rule the value out. */
+bool parameter_may_be(const json_t *schema, const json_t *root, const json_t *value);
 
 /* The schema that lists the parameters: `root`, or what that only refers to. */
 const json_t *parameter_list(const json_t *root);

@@ -44,6 +44,9 @@ grammar_part grammar_json(grammar_builder *b, const grammar_schema *schema);
  * any other value is JSON. Where the schema allows several types, a text may be readable as more than one. */
 grammar_part grammar_bare_value(grammar_builder *b, const grammar_schema *schema, const char *terminator);
 
+/* What a "$ref" points to, or NULL. `at` is the part after its #. */
+const json_t *grammar_follow_pointer(const json_t *root, const char *at, bool *out_of_memory);
+
 grammar_part grammar_sequence(grammar_builder *b, const grammar_part *parts, size_t count);
 grammar_part grammar_choice(grammar_builder *b, const grammar_part *parts, size_t count);
 grammar_part grammar_optional(grammar_builder *b, grammar_part part);

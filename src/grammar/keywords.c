@@ -198,8 +198,8 @@ static const json_t *descend_pointer(const json_t *value, const buf *name) {
     return is_index ? json_array_get(value, strtoul(name->data, NULL, 10)) : NULL;
 }
 
-static const json_t *follow_pointer(schema_compiler *c, const char *at) {
-    const json_t *value = c->root;
+const json_t *grammar_follow_pointer(const json_t *root, const char *at, bool *out_of_memory) {
+    const json_t *value = root;
     buf name = {0};
     while (value && *at == '/') {
         buf_truncate(&name, 0);
@@ -210,7 +210,7 @@ static const json_t *follow_pointer(schema_compiler *c, const char *at) {
         }
         value = descend_pointer(value, &name);
     }
-    c->terms->out_of_memory |= name.failed;
+    *out_of_memory |= name.failed;
     buf_free(&name);
     return *at ? NULL : value;
 }
@@ -223,7 +223,7 @@ const json_t *schema_follow_reference(schema_compiler *c, const json_t *schema) 
         schema_refuse(c, schema, "$ref", "only pointers from the root, such as #/$defs/name, can be followed");
         return NULL;
     }
-    const json_t *target = follow_pointer(c, text + 1);
+    const json_t *target = grammar_follow_pointer(c->root, text + 1, &c->terms->out_of_memory);
     if (is_schema(target)) return target;
     schema_refuse(c, schema, "$ref", "it points to no schema");
     return NULL;

@@ -2,11 +2,9 @@
 
 #include "base/mem.h"
 #include "chat/reader.h"
+#include "support/call_text.h"
 #include "support/test.h"
 
-#define JSON_CALL(name, arguments) "<tool_call>\n{\"name\": \"" name "\", \"arguments\": " arguments "}\n</tool_call>"
-#define XML_CALL(name, parameters) "<tool_call>\n<function=" name ">\n" parameters "</function>\n</tool_call>"
-#define PARAMETER(name, value) "<parameter=" name ">\n" value "\n</parameter>\n"
 #define TRICKY "{\"s\": \"é</tool_call>\\\"}\\\\\", \"o\": {\"k\": [{}]}}"
 
 static const char tools[] = "{\"f\": {}, \"fg\": {\"parameters\": {\"$ref\": \"#/$defs/all\", \"$defs\": {"
@@ -15,6 +13,7 @@ static const char tools[] = "{\"f\": {}, \"fg\": {\"parameters\": {\"$ref\": \"#
                             "\"all\": {\"properties\": {\"s\": {\"type\": \"string\"}, \"n\": {\"type\": \"integer\"}, "
                             "\"b\": {\"type\": \"boolean\"},"
                             "\"w\": {\"allOf\": [{\"$ref\": \"#/$defs/word\"}]}, \"l\": {\"$ref\": \"#/$defs/loop\"},"
+                            "\"e\": {\"enum\": [\"1\", 2]}, \"i\": {\"type\": [\"string\", \"integer\"]},"
                             "\"m\": {\"anyOf\": [{\"type\": \"string\"}, {\"type\": \"null\"}]}}}}}}}";
 
 /* The outcome is "reasoning|text", and then "|name arguments" for each call. */
@@ -42,6 +41,9 @@ static const struct {
      "||fg {\"s\": \"\", \"m\": null, \"l\": [1]}|f {}"},
     {CALL_FORM_XML, XML_CALL("f", PARAMETER("x", "{\"a\": 1}") PARAMETER("y", "\"q\"") PARAMETER("z", "{a")),
      "||f {\"x\": {\"a\": 1}, \"y\": \"\\\"q\\\"\", \"z\": \"{a\"}"},
+    {CALL_FORM_XML,
+     XML_CALL("fg", PARAMETER("e", "1") PARAMETER("i", "1.5")) XML_CALL("fg", PARAMETER("e", "2") PARAMETER("i", "1")),
+     "||fg {\"e\": \"1\", \"i\": \"1.5\"}|fg {\"e\": 2, \"i\": 1}"},
     {CALL_FORM_XML, "<tool_call>\n<function=fg>\n<parameter=s>\ncut\n</", "||fg {\"s\": \"cut"},
     {CALL_FORM_LLAMA, "\n{\"name\": \"f\", \"parameters\": " TRICKY "}", "||f " TRICKY},
     {CALL_FORM_LLAMA, "<|python_tag|>{\"type\": \"function\", \"name\": \"fg\", \"parameters\": {}}", "||fg {}"},
