@@ -4,6 +4,10 @@
 
 #include "base/mem.h"
 
+/* In a batch a right guess saves a pass only if its stream is the last to finish, while a wrong one delays them all.
+ * So the rows expected to be wasted are charged again, up to this many times. */
+static const float WASTE_SURCHARGE = 2;
+
 /* The batch's proposals, likeliest first. A stream's come in their own order, since survival never rises. */
 typedef struct {
     uint32_t count;
@@ -54,10 +58,13 @@ static ranking rank_proposals(depth_stream *streams, uint32_t count, uint32_t mo
 /* Cost is a staircase, so every count is tried. */
 static choice best_choice(const ranking *ranked, uint32_t streams, const depth_terms *terms, float call_cost) {
     choice best = {0, 1 / (terms->pass[0] + terms->spent + call_cost)};
-    float tokens = 1, bar = best.speed * (1 + DEPTH_LEAST_GAIN);
+    float accepted = 0, bar = best.speed * (1 + DEPTH_LEAST_GAIN);
+    float surcharge = WASTE_SURCHARGE * (1 - 1 / (float)MAX(streams, 1));
     for (uint32_t rows = 1; rows <= ranked->count; rows++) {
-        tokens += ranked->survival[rows - 1] / (float)streams;
-        float speed = tokens / (terms->pass[rows] + terms->spent + call_cost);
+        accepted += ranked->survival[rows - 1];
+        float wasted = (terms->pass[rows] - terms->pass[0]) * (1 - accepted / (float)rows);
+        float cost = terms->pass[rows] + surcharge * wasted + terms->spent + call_cost;
+        float speed = (1 + accepted / (float)streams) / cost;
         if (speed > MAX(best.speed, bar)) best = (choice){rows, speed};
     }
     return best;

@@ -115,6 +115,26 @@ static void spare_rows_go_to_the_best_proposals_of_the_whole_batch(void **state)
     assert_true(streams[0].depth == 1 && streams[1].depth == 5 && streams[2].depth == 1 && streams[3].depth == 0);
 }
 
+/* Of a pass that decodes 8 streams. */
+static double batched_machine(uint32_t extra) {
+    return 1 + 0.06 * extra;
+}
+
+static uint32_t depth_among_eight(float chance) {
+    depth_stream streams[8];
+    for (size_t i = 0; i < COUNT_OF(streams); i++) streams[i] = chain(chance, 8);
+    depth_terms terms = terms_of(batched_machine);
+    depth_allocate(streams, COUNT_OF(streams), &terms);
+    return streams[0].depth;
+}
+
+static void a_batch_verifies_only_likely_proposals(void **state) {
+    (void)state;
+    assert_int_equal(depth_among_eight(0.6f), 0); /* it would pay only if every stream finished sooner */
+    assert_int_equal(depth_among_eight(0.8f), 1);
+    assert_int_equal(depth_among_eight(0.997f), 8);
+}
+
 static uint32_t depth_asked(depth_stream in_hand, float acceptance, float cost_a_position) {
     float costs[9];
     for (uint32_t i = 0; i < COUNT_OF(costs); i++) costs[i] = cost_a_position * (float)i;
@@ -242,6 +262,7 @@ int main(void) {
         cmocka_unit_test(confidence_is_calibrated_by_source_and_by_request),
         cmocka_unit_test(depth_follows_chance_and_stops_at_a_step_in_cost),
         cmocka_unit_test(spare_rows_go_to_the_best_proposals_of_the_whole_batch),
+        cmocka_unit_test(a_batch_verifies_only_likely_proposals),
         cmocka_unit_test(a_costly_draft_is_made_only_when_it_pays),
         cmocka_unit_test(one_stall_does_not_make_a_drafter_costly),
         cmocka_unit_test(on_unpredictable_text_depth_falls_to_zero),
