@@ -41,7 +41,7 @@ test-cuda:
 	@$(compile) --target paceline_cuda_tests paceline_command shape_model
 	@scripts/check-cuda.sh $(BUILD)
 
-test-cuda-emulated: override BUILD := $(BUILD)-cuda-emulated
+test-cuda-emulated: override BUILD := $(BUILD)-asan
 test-cuda-emulated:
 	@scripts/packages.sh install build test cuda
 	@$(configure) -DPACELINE_TESTS=ON -DPACELINE_CUDA=EMULATED -DPACELINE_SANITIZE=address,undefined
@@ -58,4 +58,4 @@ lint:
 	@scripts/lint.sh $(BUILD) $(JOBS)
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-tsan $(BUILD)-cuda $(BUILD)-cuda-emulated
+	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-tsan

@@ -4,11 +4,12 @@
 #include <stdlib.h>
 
 #include "cuda/sides.h"
+#include "loader/export.h"
 #include "shapes.h"
 #include "support/reply.h"
 #include "support/tiny_folder.h"
 
-enum { REQUESTS = 4, MAX_PROMPT = 300, SHARED_PREFIX = 37, OUTPUT_TOKENS = 14, LEAST_VOCAB = 1000 };
+enum { LAYERS = 2, REQUESTS = 4, MAX_PROMPT = 300, SHARED_PREFIX = 37, OUTPUT_TOKENS = 14, LEAST_VOCAB = 1000 };
 
 typedef struct {
     const char *shape, *type, *kv_type;
@@ -16,7 +17,7 @@ typedef struct {
 } model_case;
 
 static tiny_folder folder;
-static char model_path[sizeof folder.path + 16], draft_path[sizeof model_path];
+static char model_path[sizeof folder.path + 16], draft_path[sizeof model_path], widened_path[sizeof model_path];
 static reply wanted[REQUESTS], got[REQUESTS];
 
 static int make_folder(void **state) {
@@ -24,6 +25,7 @@ static int make_folder(void **state) {
     folder = tiny_folder_create();
     snprintf(model_path, sizeof model_path, "%s/model.gguf", folder.path);
     snprintf(draft_path, sizeof draft_path, "%s/draft.gguf", folder.path);
+    snprintf(widened_path, sizeof widened_path, "%s/widened.gguf", folder.path);
     return 0;
 }
 
@@ -36,7 +38,7 @@ static int remove_folder(void **state) {
 /* The draft model is the target's first layer, so it is right now and then. */
 static pl_engine_options write_models(model_case c) {
     pl_error error;
-    assert_ok(shape_write(&(shape_options){c.shape, c.type, .seed = 1}, model_path, &error), &error);
+    assert_ok(shape_write(&(shape_options){c.shape, c.type, .seed = 1, .layers = LAYERS}, model_path, &error), &error);
     assert_ok(shape_write(&(shape_options){c.shape, c.type, .seed = 1, .layers = 1}, draft_path, &error), &error);
     return (pl_engine_options){
         sizeof(pl_engine_options),        model_path,     .kv_type = c.kv_type, .kv_tokens = 2048,
@@ -112,8 +114,18 @@ static tally check_engine(pl_engine_options options, const model_case *c, const 
     return sums;
 }
 
+/* With f32 weights the CPU does not round its activations, so the gap is the device's own. */
+static void write_widened(const char *path) {
+    pl_error error;
+    model_source *source;
+    assert_ok(source_open(model_path, &(source_options){"f32", .requantize = true}, &source, &error), &error);
+    assert_ok(source_export(source, path, NULL, NULL, &error), &error);
+    source_close(source);
+}
+
 static void check_against_cpu(pl_engine *engine, pl_engine_options options, const model_case *c) {
-    options.device = "cpu", options.quant = "f32";
+    write_widened(widened_path);
+    options.device = "cpu", options.model = widened_path;
     pl_engine *reference = start(options);
     about("%s, against the CPU", c->shape);
     collect(submit_request(reference, 0, false, true), &got[0]);
@@ -162,10 +174,11 @@ MODEL_TEST(qwen2, "tiny-qwen2", "q4_k_m", "f16", 0.02f)
 MODEL_TEST(qwen3, "tiny-qwen3", "q4_k_m", "f16", 0.02f)
 MODEL_TEST(gpt2, "tiny-gpt2", "f16", "f16", 0.02f)
 
+/* Two layers of it. */
 static void a_published_shape(void **state) {
     (void)state;
     if (emulated) skip();
-    check_model((model_case){"qwen3-0.6b", "q4_k_m", "f16", 0.05f});
+    check_model((model_case){"qwen3-4b", "q4_k_m", "f16", 0.05f});
 }
 
 static void a_step_waits_once_and_leaves_its_logits(void **state) {
