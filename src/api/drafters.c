@@ -83,6 +83,8 @@ static pl_status check_options(const pl_engine_options *options, pl_error *error
     if (options->draft_depth > PL_DRAFT_MAX_DEPTH)
         return error_set(error, PL_ERR_INVALID, "draft_depth must be at most %d, not %u", PL_DRAFT_MAX_DEPTH,
                          options->draft_depth);
+    if (options->fill && strcmp(options->fill, "on") != 0 && strcmp(options->fill, "off") != 0)
+        return error_set(error, PL_ERR_INVALID, "fill must be on or off, not %.40s", options->fill);
     if (options->drafter_count > MOST_OWN_DRAFTERS)
         return error_set(error, PL_ERR_INVALID, "drafter_count must be at most %d, not %zu", MOST_OWN_DRAFTERS,
                          options->drafter_count);
@@ -105,7 +107,8 @@ pl_status drafters_choose(drafter_set *set, const pl_engine_options *options, co
         notice_send(&(notice_sink){options->on_notice, options->user}, "draft is %s, so the drafter given is not used",
                     mode);
 
-    set->config = (speculation_config){set->list, .depth = options->draft_depth, .phase_timing = options->phase_timing};
+    set->config = (speculation_config){set->list, .depth = options->draft_depth, .phase_timing = options->phase_timing,
+                                       .fill = !options->fill || strcmp(options->fill, "on") == 0};
     if (uses_lookup) {
         TRY(lookup_drafter_create(&set->lookup, error));
         TRY(add(set, &set->lookup, error));

@@ -40,7 +40,8 @@ static pl_status open_source(pl_engine *engine, const pl_engine_options *options
     info->bos_token = model->bos_token;
     info->eos_token = model->eos_token;
     settings_choose_sampling(&model->sampling, info);
-    return PL_OK;
+    return grammar_vocab_create(engine->tokenizer, info->vocab_size, model->end_tokens, model->end_token_count,
+                                &engine->vocab, error);
 }
 
 static pl_status choose_memory(pl_engine *engine, const pl_engine_options *options, kv_type kv, pl_error *error) {
@@ -71,10 +72,8 @@ static pl_status load_weights(pl_engine *engine, const pl_engine_options *option
     };
     how.max_logit_rows = MIN(how.max_logit_rows, how.max_rows);
     TRY(drafters_load(&engine->drafters, engine->device, &table->vocab, engine->threads, info, how, error));
-    if (engine->drafters.config.drafter_count) {
-        how.max_rows += SPECULATOR_ROWS;
-        how.max_logit_rows += SPECULATOR_ROWS;
-    }
+    how.max_rows += speculator_rows(&engine->drafters.config);
+    how.max_logit_rows += speculator_rows(&engine->drafters.config);
     TRY(model_create(engine->device, source_config(engine->source), source_tensors(engine->source), &how,
                      &engine->model, error));
     if (runner_picks(engine->model)) {
@@ -150,6 +149,7 @@ void pl_engine_destroy(pl_engine *engine) {
     if (engine->device) engine->device->destroy(engine->device);
     pool_destroy(engine->threads);
     prompt_free_templates(engine);
+    grammar_vocab_destroy(engine->vocab);
     if (engine->source) source_close(engine->source);
     mem_free(engine);
 }

@@ -19,6 +19,7 @@ struct pl_engine {
     pl_engine_info info;
     model_source *source;
     const tokenizer *tokenizer;
+    grammar_vocab *vocab;
     pool *threads;
     backend *device;
     runner *model;

@@ -1,5 +1,5 @@
 /* Requests, in public. A chat's reply is split into reasoning, text and calls here, on the reader's thread. */
-#include "api/prompt.h"
+#include "api/known_output.h"
 #include "api/request_options.h"
 #include "base/mem.h"
 #include "chat/reader.h"
@@ -8,6 +8,7 @@ struct pl_request {
     const pl_engine *engine;
     engine_request *inner;
     reply_form form;
+    grammar *grammar; /* for siblings */
 
     /* With form.is_chat. */
     chat_reader reader;
@@ -28,10 +29,11 @@ static pl_status make_prompt(const pl_engine *engine, const pl_request_options *
     return PL_OK;
 }
 
-static pl_status enqueue(pl_engine *engine, const pl_request_options *options, const prompt *p, request_spec *spec,
-                         pl_request **out, pl_error *error) {
-    TRY(prompt_check(engine, p, options->max_tokens > 0, error));
-    if (p->form.shape.tools.use != TOOLS_ABSENT) return error_set(error, PL_ERR_UNSUPPORTED, "tools are not supported");
+static pl_status enqueue(pl_engine *engine, const pl_request_options *options, const prompt *p,
+                         const known_output *known, request_spec *spec, pl_request **out, pl_error *error) {
+    spec->grammar = known->grammar;
+    spec->prediction = known->prediction;
+    spec->prediction_count = (uint32_t)known->prediction_count;
     spec->prompt = p->tokens;
     spec->prompt_count = (uint32_t)p->count;
     spec->max_tokens = MIN(options->max_tokens, engine->info.context_size - spec->prompt_count);
@@ -40,13 +42,15 @@ static pl_status enqueue(pl_engine *engine, const pl_request_options *options, c
 
     pl_request *request = mem_alloc(1, sizeof *request);
     if (!request) return error_no_memory(error);
-    *request = (pl_request){.engine = engine, .form = p->form, .reader = chat_reader_start(&p->form.shape)};
+    *request = (pl_request){
+        .engine = engine, .form = p->form, .grammar = known->grammar, .reader = chat_reader_start(&p->form.shape)};
     pl_status status = engine_submit(engine->core, spec, &request->inner, error);
     if (status != PL_OK) {
         mem_free(request);
         return status;
     }
     json_incref(request->form.shape.tools.callable);
+    grammar_retain(request->grammar);
     *out = request;
     return PL_OK;
 }
@@ -61,7 +65,13 @@ pl_status pl_request_submit(pl_engine *engine, const pl_request_options *options
     TRY(engine_check_room(engine->core, error)); /* before the work of tokenizing */
     prompt p = {0};
     pl_status status = make_prompt(engine, &known, &p, error);
-    if (status == PL_OK) status = enqueue(engine, &known, &p, &spec, request, error);
+    known_output output = {0};
+    if (status == PL_OK) status = prompt_check(engine, &p, known.max_tokens > 0, error);
+    if (status == PL_OK)
+        status =
+            known_output_make(engine, &known, &p.form, known.sibling ? known.sibling->grammar : NULL, &output, error);
+    if (status == PL_OK) status = enqueue(engine, &known, &p, &output, &spec, request, error);
+    known_output_free(&output);
     prompt_free(&p);
     return status;
 }
@@ -100,6 +110,7 @@ void pl_request_cancel(pl_request *request) {
 void pl_request_release(pl_request *request) {
     if (!request) return;
     engine_release(request->engine->core, request->inner);
+    grammar_release(request->grammar);
     chat_reader_free(&request->reader);
     json_decref(request->form.shape.tools.callable);
     mem_free(request);

@@ -100,8 +100,8 @@ pl_status request_options_resolve(const pl_request_options *o, const pl_engine_i
         return error_set(error, PL_ERR_INVALID,
                          "t_entry_us must be a past reading of CLOCK_MONOTONIC, in microseconds");
     TRY(check_prompt_fields(o, error));
-    if (o->json_schema.data || o->reasoning_budget != PL_NO_LIMIT)
-        return error_set(error, PL_ERR_UNSUPPORTED, "json_schema and reasoning_budget are not supported");
+    TRY(check_array("json_schema", o->json_schema.data, o->json_schema.length, error));
+    TRY(check_array("prediction", o->prediction.data, o->prediction.length, error));
     TRY(check_stops(o, error));
     TRY(check_top_logprobs(o, error));
     TRY(check_array("cache_salt", o->cache_salt.data, o->cache_salt.length, error));

@@ -87,6 +87,14 @@ static void write_spec(buf *out, const pl_spec_stats *s) {
     buf_putc(out, '}');
 }
 
+static void write_fill(buf *out, const pl_fill_stats *s) {
+    buf_printf(out, ",\"fill\":{\"strict\":%u,\"echo\":%u,\"injected\":%u,\"events\":%u", s->strict, s->echo,
+               s->injected, s->events);
+    write_counts(out, "span_lens", s->span_lens, s->events);
+    buf_printf(out, ",\"decode_steps\":%u,\"verify_events\":%u,\"verify_accepted\":%u,\"verify_rejected\":%u}",
+               s->decode_steps, s->verify_events, s->verify_accepted, s->verify_rejected);
+}
+
 void stats_json_write(buf *out, const pl_stats *stats) {
     buf_printf(out, "{\"prompt_tokens\":%u,\"cached_tokens\":%u,\"generated_tokens\":%u,\"finish_reason\":\"%s\",",
                stats->prompt_tokens, stats->cached_tokens, stats->generated_tokens, stats_finish_name(stats->finish));
@@ -97,6 +105,7 @@ void stats_json_write(buf *out, const pl_stats *stats) {
     write_times(out, "op_ms", stats->ops, stats->op_count);
     buf_putc(out, '}');
     if (stats->spec) write_spec(out, stats->spec);
+    if (stats->fill) write_fill(out, stats->fill);
     buf_putc(out, '}');
 }
 

@@ -85,6 +85,8 @@ static const flag engine_table[] = {
     {"--spec-draft-model -hfd -hfrd --hf-repo-draft", "MODEL", flag_text, FIELD(draft_name), .help = NULL},
     {"--draft-depth", "auto|N", set_depth, FIELD(engine.draft_depth), .max = PL_DRAFT_MAX_DEPTH,
      .help = "Proposals a round. Default auto: as many as measurement shows to pay"},
+    {"--fill", "on|off", flag_choice, FIELD(engine.fill),
+     .help = "Lets forced and predicted text skip passes, which never changes the answer. Default on"},
     {"--chat-template-file", "FILE", flag_text, FIELD(chat_template_file), .help = "Replaces the model's template"},
     {"--chat-template", "JINJA", set_template, FIELD(engine.chat_template),
      .help = "The same, as text or the name chatml"},

@@ -64,6 +64,11 @@ static void write_spec(buf *out, const pl_spec_stats *spec) {
     write_bars(out, spec->phases, spec->phase_count, total);
 }
 
+static void write_fill(buf *out, const pl_fill_stats *fill) {
+    buf_printf(out, "fill     %u forced, %u of %u predicted, in %u spans; %u sampled\n", fill->strict, fill->echo,
+               fill->echo + fill->verify_rejected, fill->events, fill->decode_steps);
+}
+
 void stats_view_write(buf *out, const pl_stats *stats, const pl_engine_info *engine) {
     buf_printf(out, "\nmodel    %s, %s weights, %s KV, %s, %u thread%s\n", engine->architecture, engine->weight_type,
                engine->kv_type, engine->device_model ? engine->device_model : engine->cpu_isa, engine->threads,
@@ -81,4 +86,5 @@ void stats_view_write(buf *out, const pl_stats *stats, const pl_engine_info *eng
     if (stats->prefill_gpu_span_ms >= 0) write_gpu_span(out, stats);
     if (stats->op_count) write_ops(out, stats);
     if (stats->spec) write_spec(out, stats->spec);
+    if (stats->fill) write_fill(out, stats->fill);
 }

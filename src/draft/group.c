@@ -272,3 +272,12 @@ void group_consume(draft_group *g, draft_context context, bool prompts) {
     else
         group_sweep(g);
 }
+
+void group_consume_fill(draft_group *g) {
+    if (!g->drafter->consume || g->drafter->tap_count) return;
+    for (uint32_t row = 0; row < g->count; row++) {
+        const sched_sequence *q = g->members[row]->sequence;
+        g->lengths[row] = q->decoding ? q->rows - 1 : 0;
+    }
+    update(g, g->drafter->consume, (draft_context){0}, false);
+}

@@ -54,6 +54,15 @@ void group_join(draft_group *g, draft_request *r, const kv_hit *hit);
 /* Filters out the members whose seats are no longer held. */
 void group_sweep(draft_group *g);
 
+/* Gives the members that decode the filled tokens before their pending one, if the drafter can take them before the
+ * target has. */
+void group_consume_fill(draft_group *g);
+
+/* Whether the request has a row, with nothing but the pending token left to take in. */
+static inline bool group_is_current(const draft_group *g, draft_request *r) {
+    return group_seat(g, r)->state == SEAT_HELD && group_seat(g, r)->processed + 1 == r->sequence->known;
+}
+
 /* Asks each member that is in_round, or previewed for a preview, for `asked` proposals, and fills in its seat. */
 void group_draft(draft_group *g, draft_call call, float floor);
 

@@ -34,7 +34,23 @@ static void update_members(const speculator *s, draft_unit *u) {
     for (uint32_t i = 0; i < s->stream_count; i++) seat(s, u, s->requests[i], NULL);
 }
 
+static void consume_fill(const speculator *s, draft_unit *u) {
+    int64_t began_ns = s->config.now_ns();
+    group_consume_fill(&u->group);
+    u->follow_ns += s->config.now_ns() - began_ns;
+}
+
 /* ---- The round's terms ---- */
+
+/* The round's last token is sampled, so proposals stop one short of the limit. */
+static uint32_t room_for_proposals(const draft_request *r) {
+    return MIN(r->max_count - r->sequence->known - 1, PL_DRAFT_MAX_DEPTH);
+}
+
+static void hold_chain(depth_stream *stream, const chain *c) {
+    memcpy(stream->survival, c->survival, c->length * sizeof *c->survival);
+    stream->length = c->length;
+}
 
 static void list_streams(speculator *s) {
     s->stream_count = 0;
@@ -45,18 +61,19 @@ static void list_streams(speculator *s) {
             each->previewed = each->queued = false;
             each->asked = each->offered = 0;
         }
-        r->chosen = 0;
-        s->streams[s->stream_count].length = 0;
+        r->chosen = CHOSE_FILL;
+        guide_propose(r->guide, room_for_proposals(r), &r->chain);
+        hold_chain(&s->streams[s->stream_count], &r->chain);
         s->requests[s->stream_count++] = r;
     }
 }
 
 static void set_terms(speculator *s) {
-    uint32_t prompt_rows = s->plan->batch.row_count - s->plan->decode_rows;
-    s->terms = (depth_terms){.most_rows = SPECULATOR_ROWS};
+    uint32_t prompt_rows = sched_prompt_rows(s->plan), fill_rows = s->plan->fill_rows;
+    s->terms = (depth_terms){.most_rows = SPECULATOR_ROWS - fill_rows};
     if (s->has_prompt_rows) {
         uint32_t most = MAX(prompt_rows / PROMPT_ROWS_A_PROPOSAL, LEAST_PROPOSALS_BESIDE_A_PROMPT);
-        s->terms.most_rows = MIN(most, SPECULATOR_ROWS);
+        s->terms.most_rows = MIN(most, s->terms.most_rows);
         for (uint32_t rows = 0; rows <= SPECULATOR_ROWS; rows++)
             s->terms.pass[rows] = 1 + CHANCE_BESIDE_A_PROMPT * (float)rows / (float)s->stream_count;
         return;
@@ -65,15 +82,11 @@ static void set_terms(speculator *s) {
     for (uint32_t i = 0; i < s->stream_count; i++) context += s->requests[i]->sequence->known;
     cost_select(&s->cost, s->stream_count, (uint32_t)(context / s->stream_count));
     cost_table(&s->cost, s->terms.pass);
+    memmove(s->terms.pass, s->terms.pass + fill_rows, (s->terms.most_rows + 1) * sizeof *s->terms.pass);
     if (!s->cost.anchored) s->timed_rounds_due = MAX(s->timed_rounds_due, 1);
 }
 
 /* ---- Asking ---- */
-
-/* The round's last token is sampled, so proposals stop one short of the limit. */
-static uint32_t room_for_proposals(const draft_request *r) {
-    return MIN(r->max_count - r->sequence->known - 1, PL_DRAFT_MAX_DEPTH);
-}
 
 /* Sets each stream's `depth` to what the drafter is asked for, and returns the floor to hint at. */
 static float plan_call(speculator *s, const draft_unit *u) {
@@ -81,7 +94,8 @@ static float plan_call(speculator *s, const draft_unit *u) {
     for (uint32_t i = 0; i < s->stream_count; i++) {
         const draft_seat *held = group_seat(&u->group, s->requests[i]);
         depth_stream *stream = &s->streams[i];
-        stream->room = held->state == SEAT_HELD && !sits_out ? room_for_proposals(s->requests[i]) : 0;
+        stream->room =
+            group_is_current(&u->group, s->requests[i]) && !sits_out ? room_for_proposals(s->requests[i]) : 0;
         stream->depth = s->config.depth ? MIN(stream->room, s->config.depth) : stream->room;
         stream->acceptance = odds_acceptance(&u->odds, &held->record);
     }
@@ -158,7 +172,7 @@ static void draft(speculator *s, draft_unit *u) {
     bool has_round = false;
     for (uint32_t i = 0; i < s->stream_count; i++) {
         draft_seat *held = group_seat(&u->group, s->requests[i]);
-        if (held->state != SEAT_HELD || held->previewed) continue;
+        if (!group_is_current(&u->group, s->requests[i]) || held->previewed) continue;
         held->asked = s->streams[i].depth;
         held->in_round = held->asked || !d->consume || d->wants_candidates;
         has_round |= held->in_round;
@@ -167,33 +181,51 @@ static void draft(speculator *s, draft_unit *u) {
     if (has_round) call(s, u, s->config.depth || u->group.slots ? CALL_DRAFT_DEVICE : CALL_DRAFT, floor);
 }
 
+/* Ids that are still on the device cannot be held against a grammar. */
+static void chain_offer(const draft_unit *u, draft_request *r, chain *out) {
+    const draft_seat *held = group_seat(&u->group, r);
+    float chances[PL_DRAFT_MAX_DEPTH];
+    for (uint32_t p = 0; p < held->offered; p++)
+        chances[p] = odds_chance(&u->odds, &held->record, claim_of(r, held, p));
+    guide_vet(held->queued ? &(guide){0} : r->guide, held->tokens, chances, held->offered, room_for_proposals(r), out);
+}
+
+/* Whether the offer only seconds the request's prediction. */
+static bool seconds_prediction(const draft_request *r, const chain *offer) {
+    uint32_t first = 0;
+    while (first < r->chain.length && r->chain.forced >> first & 1) first++;
+    return r->chosen == CHOSE_FILL && first < MIN(r->chain.length, offer->length) &&
+           offer->tokens[first] == r->chain.tokens[first];
+}
+
 /* Each stream keeps the draft that promises most. */
 static void weigh_offers(speculator *s, const draft_unit *u) {
     for (uint32_t i = 0; i < s->stream_count; i++) {
         draft_request *r = s->requests[i];
         const draft_seat *held = group_seat(&u->group, r);
-        depth_stream *stream = &s->streams[i];
-        float survival[PL_DRAFT_MAX_DEPTH], chance = 1;
-        uint32_t length = held->previewed ? 0 : held->offered;
-        for (uint32_t p = 0; p < length; p++)
-            survival[p] = chance *= odds_chance(&u->odds, &held->record, claim_of(r, held, p));
-        if (depth_expected_tokens(survival, length) <= depth_expected_tokens(stream->survival, stream->length))
+        if (held->previewed || !held->offered) continue;
+        chain offer;
+        chain_offer(u, r, &offer);
+        if (seconds_prediction(r, &offer) || depth_expected_tokens(offer.survival, offer.length) <=
+                                                 depth_expected_tokens(r->chain.survival, r->chain.length))
             continue;
-        memcpy(stream->survival, survival, length * sizeof *survival);
-        stream->length = length;
+        r->chain = offer;
         r->chosen = u->group.index;
+        hold_chain(&s->streams[i], &offer);
     }
 }
 
 static void add_proposals(speculator *s) {
     if (s->config.depth)
-        depth_allocate_all(s->streams, s->stream_count, SPECULATOR_ROWS);
+        depth_allocate_all(s->streams, s->stream_count, SPECULATOR_ROWS - s->plan->fill_rows);
     else
         depth_allocate(s->streams, s->stream_count, &s->terms);
     if (!asks_for_any(s)) return;
     for (uint32_t i = 0; i < s->stream_count; i++) {
         draft_request *r = s->requests[i];
-        sched_propose(s->parts.scheduler, r->sequence, r->seats[r->chosen].tokens, s->streams[i].depth);
+        bool is_queued = r->chosen != CHOSE_FILL && r->seats[r->chosen].queued;
+        sched_propose(s->parts.scheduler, r->sequence, is_queued ? r->seats[r->chosen].tokens : r->chain.tokens,
+                      s->streams[i].depth);
     }
     sched_lay_out(s->parts.scheduler);
 }
@@ -202,7 +234,7 @@ void speculator_propose(speculator *s, const sched_plan *plan) {
     s->plan = plan;
     s->mark_ns = s->config.now_ns();
     s->follows_prompt = s->has_prompt_rows && s->config.slots.count;
-    s->has_prompt_rows = plan->batch.row_count > plan->decode_rows;
+    s->has_prompt_rows = sched_prompt_rows(plan) > 0;
     s->has_slot_offers = false;
     s->queued_count = 0;
     list_streams(s);
@@ -211,6 +243,7 @@ void speculator_propose(speculator *s, const sched_plan *plan) {
         u->call_ns = u->follow_ns = u->longest_offer = 0;
         u->was_asked = u->was_previewed = u->is_queued = false;
         update_members(s, u);
+        if (plan->fill_rows && u->group.count) consume_fill(s, u);
         if (!s->stream_count || !u->group.count) continue;
         draft(s, u);
         weigh_offers(s, u);

@@ -1,6 +1,7 @@
 /* What speculation keeps for one request. */
 #pragma once
 
+#include "draft/guide.h"
 #include "draft/odds.h"
 #include "draft/tally.h"
 #include "sample/sampler.h"
@@ -29,18 +30,23 @@ typedef struct {
     uint8_t sources[PL_DRAFT_MAX_DEPTH];
 } draft_seat;
 
-/* The caller sets the first four, zeroes the rest, and points sequence->draft here. */
+enum { CHOSE_FILL = MAX_DRAFTERS };
+
+/* The caller sets the first five, zeroes the rest, and points sequence->draft here. */
 typedef struct draft_request {
     sched_sequence *sequence;
     const sample_params *sampling;
+    guide *guide;
     uint32_t max_count; /* prompt plus the longest output */
-    spec_tally tally;
+    spec_tally tally;   /* zeroed if there is no drafter */
 
     draft_seat seats[MAX_DRAFTERS];
-    uint32_t chosen; /* the drafter whose proposals this step verifies */
+    uint32_t chosen; /* the drafter whose proposals this step verifies, or CHOSE_FILL */
+    chain chain;
 
     /* Where this step's rows are; set after the pass. */
     uint32_t first_row, position;
+    uint32_t pending_at; /* past `position` by the rows of fill */
     const pl_draft_verified *verified;
     uint32_t verified_count;
 } draft_request;

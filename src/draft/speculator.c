@@ -107,7 +107,7 @@ static bool is_plain_round(const speculator *s) {
 static void learn_from_time(speculator *s) {
     double us = (double)s->phase_ns[ROUND_VERIFY] / 1000;
     if (!s->queued_count) {
-        cost_observe(&s->cost, s->plan->proposal_rows, us);
+        cost_observe(&s->cost, s->plan->fill_rows + s->plan->proposal_rows, us);
         s->timed_rounds_due -= s->timed_rounds_due > 0;
         s->untimed_rounds = 0;
         return;
@@ -130,6 +130,7 @@ void speculator_note_pass(speculator *s, const batch_result *result) {
         if (!r) continue;
         r->first_row = s->plan->batch.spans[i].first_row;
         r->position = s->plan->batch.spans[i].position;
+        r->pending_at = r->position + r->sequence->rows - 1;
         r->verified_count = 0;
     }
 }
@@ -157,8 +158,8 @@ static void list_candidates(speculator *s, const sched_item *item, const batch_r
     r->verified = s->verified + item->first_logit;
     for (uint32_t i = 0; i < item->logit_count; i++, r->verified_count++) {
         pl_draft_verified *v = &s->verified[item->first_logit + i];
-        v->previous = i ? v[-1].token : q->tokens[r->position - 1];
-        v->token = i ? q->proposals[i - 1] : q->tokens[r->position];
+        v->previous = i ? v[-1].token : q->tokens[r->pending_at - 1];
+        v->token = i ? q->proposals[i - 1] : q->tokens[r->pending_at];
         if ((uint32_t)v->token >= s->parts.model->vocab_size || !find_candidates(s, result, item->first_logit + i, v))
             return;
     }
@@ -197,7 +198,8 @@ static void score_offer(draft_unit *u, draft_request *r) {
     draft_seat *seat = group_seat(&u->group, r);
     const sched_sequence *q = r->sequence;
     bool hit = true;
-    for (uint32_t i = 0, position = r->position + 1; hit && i < seat->offered && position < q->known; i++, position++) {
+    for (uint32_t i = 0, position = r->pending_at + 1; hit && i < seat->offered && position < q->known;
+         i++, position++) {
         hit = seat->tokens[i] == q->tokens[position];
         if (seat->previewed)
             odds_note_guess(&u->odds, &seat->record, hit);
@@ -207,7 +209,7 @@ static void score_offer(draft_unit *u, draft_request *r) {
 }
 
 static uint32_t accepted_count(const draft_request *r) {
-    return r->sequence->kv.length - r->position - 1;
+    return r->sequence->kv.length - r->pending_at - 1;
 }
 
 /* The passes that the drafter's proposals saved, less their share of what proposals added to this one. */
@@ -219,7 +221,8 @@ static float passes_won(const speculator *s, const draft_unit *u) {
         accepted += accepted_count(s->requests[i]);
     }
     if (!verified) return 0;
-    return (float)accepted / (float)s->stream_count - (s->terms.pass[all] - 1) * (float)verified / (float)all;
+    return (float)accepted / (float)s->stream_count -
+           (s->terms.pass[all] - s->terms.pass[0]) * (float)verified / (float)all;
 }
 
 static void settle(speculator *s, draft_unit *u) {

@@ -18,7 +18,12 @@ typedef struct {
     bool phase_timing;
     int64_t (*now_ns)(void); /* steers depth; NULL is the real clock */
     device_slots slots;      /* none, or speculator_slot_count of them, for proposals to stay on the device */
+    bool fill;
 } speculation_config;
+
+static inline uint32_t speculator_rows(const speculation_config *config) {
+    return config->drafter_count || config->fill ? SPECULATOR_ROWS : 0;
+}
 
 /* A pl_draft_buffer for each drafter, and one to spare. */
 static inline uint32_t speculator_slot_count(uint32_t drafter_count, uint32_t max_running) {

@@ -32,6 +32,7 @@ void tally_round(spec_tally *t, uint32_t drafter, uint32_t drafted, uint32_t acc
     s->drafted += drafted;
     s->accepted += accepted;
     s->position_count = MAX(s->position_count, drafted);
+    if (!drafted) return;
     t->by_drafter[drafter].drafted += drafted;
     t->by_drafter[drafter].accepted += accepted;
     for (uint32_t i = 0; i < drafted; i++) t->drafted_by_pos[i]++;

@@ -22,7 +22,11 @@ bool tally_init(spec_tally *t, const pl_drafter *drafters, uint32_t drafter_coun
                 bool phase_timing);
 void tally_free(spec_tally *t);
 
-/* A pass that emitted accepted + 1 tokens, after the request's first. */
+static inline bool tally_is_armed(const spec_tally *t) {
+    return t->acceptance_lengths;
+}
+
+/* A pass after the request's first. Fill's tokens are in neither count. */
 void tally_round(spec_tally *t, uint32_t drafter, uint32_t drafted, uint32_t accepted);
 
 /* Completes `stats`, whose generated_tokens is final. It then points into the tally. */

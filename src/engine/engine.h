@@ -12,7 +12,7 @@ typedef struct engine_request engine_request;
 
 /* All that it points to must outlive the engine. */
 typedef struct {
-    /* Takes max_running + ubatch_size rows and at least max_running logit rows, and with a drafter SPECULATOR_ROWS more
+    /* Takes max_running + ubatch_size rows and at least max_running logit rows, and speculator_rows more
      * of each. */
     runner *runner;
     const vocab_kernels *vocab;
@@ -40,6 +40,9 @@ typedef struct {
     pl_string cache_salt;
     const engine_request *sibling; /* unreleased, or NULL; its cache_prompt and cache_salt apply instead */
     int64_t t_entry_us;
+    grammar *grammar; /* may be NULL; retained */
+    const pl_token *prediction;
+    uint32_t prediction_count;
 } request_spec;
 
 pl_status engine_create(const engine_config *config, engine_core **out, pl_error *error);

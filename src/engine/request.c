@@ -64,11 +64,17 @@ static bool copy_stops(engine_request *r, const request_spec *spec) {
     return true;
 }
 
-static bool arm_drafters(engine_request *r, const speculation_config *config) {
-    if (!config->drafter_count || !r->max_tokens) return true;
-    r->draft = (draft_request){&r->sequence, &r->sampling, .max_count = r->sequence.prompt_count + r->max_tokens};
+static bool arm(engine_request *r, const speculation_config *config, const request_spec *spec) {
+    if (!r->max_tokens) return true;
+    guide_spec known = {spec->grammar, spec->prediction, spec->prediction_count,
+                        r->max_tokens, config->fill,     r->logprobs};
+    if (guide_init(&r->guide, &known, NULL) != PL_OK) return false;
+    if (!config->drafter_count && !r->guide.fills) return true;
+    r->draft =
+        (draft_request){&r->sequence, &r->sampling, &r->guide, .max_count = r->sequence.prompt_count + r->max_tokens};
     r->sequence.draft = &r->draft;
-    return tally_init(&r->draft.tally, config->drafters, config->drafter_count, r->max_tokens, config->phase_timing);
+    return !config->drafter_count ||
+           tally_init(&r->draft.tally, config->drafters, config->drafter_count, r->max_tokens, config->phase_timing);
 }
 
 engine_request *request_create(const engine_config *config, const request_spec *spec) {
@@ -85,7 +91,7 @@ engine_request *request_create(const engine_config *config, const request_spec *
     mailbox_init(&r->mailbox);
     r->family = join_family(spec);
     if (r->family && copy_prompt(r, spec) && copy_sampling(r, config, spec) && copy_stops(r, spec) &&
-        arm_drafters(r, &config->speculation))
+        arm(r, &config->speculation, spec))
         return r;
     request_destroy(r, NULL);
     return NULL;
@@ -101,6 +107,7 @@ void request_destroy(engine_request *r, kv_cache *cache) {
     mem_free(r->bias);
     mem_free(r->top);
     mem_free(r->stops);
+    guide_free(&r->guide);
     tally_free(&r->draft.tally);
     buf_free(&r->stop_text);
     buf_free(&r->unsent);
@@ -152,7 +159,8 @@ pl_status request_emit_token(engine_request *r, pl_token token, float logprob, b
 
 void request_emit_done(engine_request *r) {
     pl_stats *stats = &r->timeline.stats;
-    if (r->sequence.draft) tally_finish(&r->draft.tally, stats);
+    if (tally_is_armed(&r->draft.tally)) tally_finish(&r->draft.tally, stats);
+    guide_finish(&r->guide, stats);
     if (r->stop_index >= 0)
         buf_truncate(&r->unsent, 0);
     else

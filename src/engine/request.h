@@ -34,6 +34,7 @@ struct engine_request {
     int32_t stop_index;
     pl_error error;
     timeline timeline;
+    guide guide;
     draft_request draft; /* in use if sequence.draft points here */
     pl_status status;    /* of using this step's logits */
     bool stopped;        /* by an end token or a stop string */

@@ -8,7 +8,7 @@
 pl_status stepper_init(stepper *s, const engine_config *config, pl_error *error) {
     const runner *model = config->runner;
     *s = (stepper){.config = *config};
-    uint32_t proposal_rows = config->speculation.drafter_count ? SPECULATOR_ROWS : 0;
+    uint32_t proposal_rows = speculator_rows(&config->speculation);
     sched_limits limits = {config->max_running, config->ubatch_size, model->max_logit_rows - proposal_rows};
     TRY(kv_create(model->page_count, &s->cache, error));
     kv_set_page_bytes(s->cache, model->page_bytes);
@@ -107,9 +107,12 @@ static pl_status fetch_logits(stepper *s, engine_request *r, logit_row *row) {
 }
 
 static pl_status choose_token(stepper *s, engine_request *r, logit_row *row, pl_token *token) {
-    if (row->picked) return sampler_take_pick(row->picked, token, &r->error);
+    const uint32_t *mask;
+    TRY(guide_mask(&r->guide, &mask, &r->error));
+    if (row->picked && !mask) return sampler_take_pick(row->picked, token, &r->error);
     TRY(fetch_logits(s, r, row));
     sample_history history = history_of(r);
+    if (mask) return sampler_choose_among(s->sampler, row->logits, mask, &r->sampling, &history, token, &r->error);
     return sampler_choose(s->sampler, row->logits, &r->sampling, &history, token, &r->error);
 }
 
@@ -135,54 +138,87 @@ static pl_status score_prompt(stepper *s, engine_request *r, uint32_t position, 
     return request_emit_prompt_token(r, position + 1, logprob);
 }
 
-static pl_status generate(stepper *s, engine_request *r, logit_row *row) {
-    if (!r->timeline.stats.first_token) timeline_end_phase(&r->timeline, PHASE_PREFILL, clock_now_us());
-    pl_token token;
-    float logprob = NAN;
-    TRY(choose_token(s, r, row, &token));
-    if (r->logprobs) TRY(score_token(s, r, row, token, &logprob));
+static bool is_full(const engine_request *r) {
+    return r->sequence.known - r->sequence.prompt_count == r->max_tokens;
+}
+
+static pl_status emit(stepper *s, engine_request *r, pl_token token, float logprob, token_origin origin) {
+    const sched_sequence *q = &r->sequence;
     bool is_end = is_end_token(s, token);
     TRY(request_emit_token(r, token, logprob, is_end));
     r->stopped = is_end || r->stop_index >= 0;
+    return guide_take(&r->guide, r->tokens + q->prompt_count, q->known - q->prompt_count, origin, &r->error);
+}
+
+/* Emits the token that a row yields, and then those that need no row. `predicted` may be TOKEN_NONE. */
+static pl_status generate(stepper *s, engine_request *r, logit_row *row, pl_token predicted) {
+    if (!r->timeline.stats.first_token) timeline_end_phase(&r->timeline, PHASE_PREFILL, clock_now_us());
+    const guide *g = &r->guide;
+    sched_sequence *q = &r->sequence;
+    pl_token token = guide_forced(g);
+    bool is_forced = token != TOKEN_NONE;
+    float logprob = NAN;
+    if (!is_forced) TRY(choose_token(s, r, row, &token));
+    if (r->logprobs) TRY(score_token(s, r, row, token, &logprob));
+    TRY(emit(s, r, token, logprob, is_forced ? ORIGIN_GRAMMAR : token == predicted ? ORIGIN_PREDICTION : ORIGIN_MODEL));
+    for (q->filled = 0; g->fills && !g->waits && !r->stopped && !is_full(r) && guide_forced(g) != TOKEN_NONE;
+         q->filled++)
+        TRY(emit(s, r, guide_forced(g), NAN, ORIGIN_GRAMMAR));
+    q->logits_from = q->known - 1;
     return PL_OK;
 }
 
-/* A proposal's logits are used only if the proposal is the token just sampled, and the request goes on. */
-static pl_status use_logits(stepper *s, const sched_item *item, const batch_result *result) {
+/* A proposal's logits are used only if the proposal is the token at its place, and the request goes on. */
+static pl_status use_logits(stepper *s, const sched_item *item, const batch_result *result, uint32_t *accepted) {
     engine_request *r = request_of(item->sequence);
     sched_sequence *q = item->sequence;
-    for (uint32_t i = 0; i < item->logit_count; i++) {
-        if (q->decoding && i && (r->stopped || q->proposals[i - 1] != r->tokens[q->known - 1])) break;
+    for (uint32_t i = 0, position = q->logits_from; i < item->logit_count; i++, position++) {
+        if (q->decoding && i) {
+            if (r->stopped || is_full(r) || q->proposals[i - 1] != r->tokens[position]) break;
+            ++*accepted;
+        }
         logit_row row = logit_row_at(s, result, item->first_logit + i);
-        uint32_t position = q->logits_from++;
+        q->logits_from = MAX(q->logits_from, position + 1);
         s->has_news = true;
         if (r->prompt_logprobs && position < q->prompt_count) TRY(score_prompt(s, r, position, &row));
-        if (position + 1 == q->known && r->max_tokens) TRY(generate(s, r, &row));
+        pl_token predicted = i < q->proposal_count && r->draft.chosen == CHOSE_FILL ? q->proposals[i] : TOKEN_NONE;
+        if (position + 1 == q->known && r->max_tokens) TRY(generate(s, r, &row, predicted));
     }
     return PL_OK;
 }
 
-/* Returns how many tokens it emitted. */
+static uint32_t unfilled_tokens(const engine_request *r) {
+    return r->timeline.stats.generated_tokens - r->guide.stats.strict - r->guide.stats.echo;
+}
+
+static void count_round(engine_request *r, uint32_t unfilled) {
+    draft_request *d = &r->draft;
+    uint32_t guesses = 0;
+    for (uint32_t i = 0; i < r->sequence.proposal_count; i++) guesses += !(d->chain.forced >> i & 1);
+    if (d->chosen == CHOSE_FILL) guide_note_check(&r->guide, guesses);
+    if (tally_is_armed(&d->tally))
+        tally_round(&d->tally, d->chosen, d->chosen == CHOSE_FILL ? 0 : guesses, unfilled - (unfilled > 0));
+}
+
+/* Returns how many of the proposals' rows stay. */
 static uint32_t sample(stepper *s, const sched_item *item, const batch_result *result) {
     engine_request *r = request_of(item->sequence);
-    uint32_t before = r->timeline.stats.generated_tokens;
-    r->status = use_logits(s, item, result);
-    uint32_t emitted = r->timeline.stats.generated_tokens - before;
-    if (r->sequence.draft && before && emitted)
-        tally_round(&r->draft.tally, r->draft.chosen, r->sequence.proposal_count, emitted - 1);
-    return emitted;
+    uint32_t before = r->timeline.stats.generated_tokens, unfilled_before = unfilled_tokens(r), accepted = 0;
+    r->status = use_logits(s, item, result, &accepted);
+    if (before && r->timeline.stats.generated_tokens > before) count_round(r, unfilled_tokens(r) - unfilled_before);
+    return accepted;
 }
 
 static void finish_if_over(stepper *s, engine_request *r) {
     const sched_sequence *q = &r->sequence;
-    bool at_limit = q->known - q->prompt_count == r->max_tokens && q->kv.length >= q->prompt_count;
+    bool at_limit = is_full(r) && q->kv.length >= q->prompt_count;
     if (r->status == PL_OK && !r->stopped && !at_limit) return;
     int64_t now_us = clock_now_us();
     timeline_end_phase(&r->timeline, PHASE_PREFILL, now_us);
     finish(s, r, r->status != PL_OK ? PL_FINISH_ERROR : r->stopped ? PL_FINISH_STOP : PL_FINISH_LENGTH, now_us);
 }
 
-/* Streams sample first and keep a row for each token that they emit, so the token that ends a request is never cached.
+/* Streams sample first and keep the rows whose logits they use, so the token that ends a request is never cached.
  * Prompts keep all their rows, and sample once the drafters have taken those in; but first on a device, where a
  * drafter's work is only queued, and ends the reading of logits. */
 static void advance(stepper *s, const batch_result *result) {
@@ -190,8 +226,8 @@ static void advance(stepper *s, const batch_result *result) {
     for (const sched_item *item = items; item < end; item++) {
         sched_sequence *q = item->sequence;
         timeline_note_pass(&request_of(q)->timeline, q->rows, s->began_us, s->drafted_us, result);
-        uint32_t emitted = q->decoding || s->picks ? sample(s, item, result) : 0;
-        sched_commit(s->scheduler, q, MAX(emitted, q->rows));
+        uint32_t accepted = q->decoding || s->picks ? sample(s, item, result) : 0;
+        sched_commit(s->scheduler, q, q->rows + accepted);
     }
     speculator_commit(s->speculator, result);
     for (const sched_item *item = items; item < end; item++) {
@@ -211,7 +247,7 @@ static void fail_batch(stepper *s, const pl_error *error) {
 
 static pl_status run_pass(stepper *s, batch_result *result, pl_error *error) {
     batch rows = s->plan->batch;
-    rows.time_span = rows.row_count > s->plan->decode_rows + s->plan->proposal_rows;
+    rows.time_span = sched_prompt_rows(s->plan) > 0;
     rows.time_ops = s->config.op_timing && rows.time_span;
     speculator_add_taps(s->speculator, &rows);
     if (s->picks && rows.logit_row_count) {

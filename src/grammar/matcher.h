@@ -30,6 +30,10 @@ pl_status matcher_mask(matcher *m, const matcher_cursor *at, const uint32_t **ma
 /* False, with no change, if the token may not come next. Nothing may follow an end token. */
 bool matcher_advance(matcher *m, matcher_cursor *at, pl_token token);
 
+static inline bool matcher_has_ended(const matcher_cursor *at) {
+    return !at->state;
+}
+
 /* Why the matcher can no longer be trusted, if so: it is out of memory, or the grammar is too ambiguous. */
 pl_status matcher_check(const matcher *m, pl_error *error);
 

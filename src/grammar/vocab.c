@@ -22,7 +22,9 @@ pl_status grammar_vocab_create(const tokenizer *t, uint32_t size, const pl_token
     if (!v) return error_no_memory(error);
     *v = (grammar_vocab){t, size, (uint32_t)ceil_div(size, MASK_BITS), .lock = PTHREAD_MUTEX_INITIALIZER};
     for (size_t i = 0; i < end_count; i++)
-        if ((uint32_t)ends[i] < size) words_push(&v->ends, (uint32_t)ends[i]);
+        if (ends[i] == tokenizer_eos(t) && (uint32_t)ends[i] < size) words_push(&v->ends, (uint32_t)ends[i]);
+    for (size_t i = 0; i < end_count; i++)
+        if (ends[i] != tokenizer_eos(t) && (uint32_t)ends[i] < size) words_push(&v->ends, (uint32_t)ends[i]);
     for (pl_token token = 0; (uint32_t)token < size; token++)
         if (vocab_is_silent(v, token) && !vocab_is_end(v, token)) words_push(&v->silent, (uint32_t)token);
     if (v->ends.failed || v->silent.failed) {

@@ -24,7 +24,7 @@ typedef struct {
 struct grammar_vocab {
     const tokenizer *tokenizer;
     uint32_t size, mask_words;
-    words ends;
+    words ends;   /* the first is the one to force */
     words silent; /* the other control tokens, and ids without text */
 
     /* Made by the first grammar, so that an engine that has none does not pay. */

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/mem.h"
 #include "kernels/noise.h"
@@ -21,6 +22,7 @@ struct sampler {
     edit *edits;
     uint32_t edit_count;
     uint32_t *edit_number; /* by token: its place in `edits` plus 1, or 0 */
+    float *masked;
 };
 
 pl_status sampler_create(const vocab_kernels *kernels, pool *threads, uint32_t vocab_size, sampler **out,
@@ -30,8 +32,10 @@ pl_status sampler_create(const vocab_kernels *kernels, pool *threads, uint32_t v
     s->vocab_size = vocab_size;
     s->edits = mem_alloc(vocab_size, sizeof *s->edits);
     s->edit_number = mem_zalloc(vocab_size, sizeof *s->edit_number);
-    pl_status status = s->edits && s->edit_number ? scan_create(kernels, threads, vocab_size, &s->scan, error)
-                                                  : error_no_memory(error);
+    s->masked = mem_alloc(vocab_size, sizeof *s->masked);
+    pl_status status = s->edits && s->edit_number && s->masked
+                           ? scan_create(kernels, threads, vocab_size, &s->scan, error)
+                           : error_no_memory(error);
     if (status == PL_OK)
         *out = s;
     else
@@ -44,6 +48,7 @@ void sampler_destroy(sampler *s) {
     scan_destroy(s->scan);
     mem_free(s->edits);
     mem_free(s->edit_number);
+    mem_free(s->masked);
     mem_free(s);
 }
 
@@ -128,6 +133,23 @@ pl_status sampler_choose(sampler *s, float *logits, const sample_params *params,
     }
     undo_edits(s, logits);
     return status;
+}
+
+pl_status sampler_choose_among(sampler *s, const float *logits, const uint32_t *mask, const sample_params *params,
+                               const sample_history *history, pl_token *token, pl_error *error) {
+    enum { WORD_BITS = 32 };
+    float banned[WORD_BITS];
+    for (size_t i = 0; i < WORD_BITS; i++) banned[i] = -INFINITY;
+    for (uint32_t first = 0; first < s->vocab_size; first += WORD_BITS) {
+        /* Most words are nearly empty or nearly full. */
+        uint32_t count = MIN(s->vocab_size - first, WORD_BITS), bits = mask[first / WORD_BITS];
+        bool is_full = bits >> WORD_BITS / 2 & 1;
+        const float *usual = is_full ? logits + first : banned, *other = is_full ? banned : logits + first;
+        memcpy(s->masked + first, usual, count * sizeof *logits);
+        for (bits = (is_full ? ~bits : bits) & UINT32_MAX >> (WORD_BITS - count); bits; bits &= bits - 1)
+            s->masked[first + (uint32_t)__builtin_ctz(bits)] = other[__builtin_ctz(bits)];
+    }
+    return sampler_choose(s, s->masked, params, history, token, error);
 }
 
 /* ---- Scoring ---- */

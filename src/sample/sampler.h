@@ -18,6 +18,10 @@ void sampler_destroy(sampler *s);
 pl_status sampler_choose(sampler *s, float *logits, const sample_params *params, const sample_history *history,
                          pl_token *token, pl_error *error);
 
+/* As if the tokens without a bit in `mask` (lowest first) had a logit of minus infinity. */
+pl_status sampler_choose_among(sampler *s, const float *logits, const uint32_t *mask, const sample_params *params,
+                               const sample_history *history, pl_token *token, pl_error *error);
+
 /* What sampler_choose would have returned, for a choice that a device made. */
 pl_status sampler_take_pick(const pick_result *picked, pl_token *token, pl_error *error);
 

@@ -87,7 +87,7 @@ void sched_commit(scheduler *s, sched_sequence *sequence, uint32_t rows) {
 
 void sched_observe(scheduler *s, int64_t elapsed_us) {
     uint32_t other_rows = s->plan.batch.row_count - s->plan.decode_rows;
-    pace_observe(&s->pace, s->plan.decode_rows, other_rows > s->plan.proposal_rows ? other_rows : 0, elapsed_us);
+    pace_observe(&s->pace, s->plan.decode_rows, sched_prompt_rows(&s->plan) ? other_rows : 0, elapsed_us);
 }
 
 /* ---- Who holds pages ---- */
@@ -190,14 +190,19 @@ static sched_sequence *shortest_prompt(const scheduler *s, const allowance *left
 }
 
 /* Decode rows come first. Half of the prompt budget goes to the oldest prompt, so that none starves, and the rest to
- * those nearest their end, so that a short one does not wait for a long one. */
+ * those nearest their end, so that a short one does not wait for a long one. Fill that does not fit beside the decode
+ * rows goes in as a prompt does. */
 static void assign_rows(scheduler *s) {
     sched_sequence *oldest_prompt = NULL;
     for (sched_sequence *q = s->oldest; q != s->first_waiting; q = q->newer) {
         q->rows = q->proposal_count = 0;
-        q->decoding = q->known > q->prompt_count && rows_wanted(q) == 1;
-        q->rows = q->decoding;
-        s->plan.decode_rows += q->rows;
+        uint32_t wanted = rows_wanted(q), most_filled = MIN(q->filled, SCHED_MAX_PROPOSALS - s->plan.fill_rows);
+        q->decoding = q->known > q->prompt_count && wanted && wanted - 1 <= most_filled;
+        if (q->decoding) {
+            q->rows = wanted;
+            s->plan.decode_rows++;
+            s->plan.fill_rows += wanted - 1;
+        }
         if (!oldest_prompt && rows_wanted(q)) oldest_prompt = q;
     }
     if (!oldest_prompt) return;

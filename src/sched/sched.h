@@ -9,7 +9,7 @@
 
 typedef struct scheduler scheduler;
 
-enum { SCHED_MAX_PROPOSALS = 64 }; /* in one step, beyond the limits on rows and logit rows */
+enum { SCHED_MAX_PROPOSALS = 64 }; /* and fill rows, in one step, beyond the limits on rows and logit rows */
 
 /* The caller owns it. No sequence may outgrow the whole pool. */
 typedef struct sched_sequence {
@@ -17,6 +17,7 @@ typedef struct sched_sequence {
     const pl_token *tokens;
     uint32_t prompt_count, known;
     uint32_t logits_from;        /* rows from this position on yield logits, so no cache hit may pass it */
+    uint32_t filled;             /* of the newest tokens, how many came without a pass of their own */
     kv_sequence kv;              /* kv.length is the computed count */
     struct draft_request *draft; /* the caller's; may be NULL */
 
@@ -27,7 +28,7 @@ typedef struct sched_sequence {
 
     /* In the step being planned. */
     uint32_t rows;
-    bool decoding;             /* its one row is the newest token of its output */
+    bool decoding;             /* its rows are the newest token of its output, and any that fill gave it no pass for */
     const pl_token *proposals; /* further rows, which yield logits and may not be kept */
     uint32_t proposal_count;
 } sched_sequence;
@@ -50,8 +51,12 @@ typedef struct {
     uint32_t start_count;
     batch batch;
     const sched_item *items; /* one for each of the batch's spans */
-    uint32_t decode_rows, proposal_rows;
+    uint32_t decode_rows, fill_rows, proposal_rows; /* decode_rows counts one a stream */
 } sched_plan;
+
+static inline uint32_t sched_prompt_rows(const sched_plan *plan) {
+    return plan->batch.row_count - plan->decode_rows - plan->fill_rows - plan->proposal_rows;
+}
 
 typedef struct {
     uint32_t max_running, ubatch_size;
@@ -64,7 +69,7 @@ typedef struct {
     uint64_t preemptions;
 } sched_load;
 
-/* Borrows the cache. A batch has at most max_running + ubatch_size rows, and the caller's proposals. */
+/* Borrows the cache. A batch has at most max_running + ubatch_size rows, and the caller's fill and proposals. */
 pl_status sched_create(kv_cache *cache, const sched_limits *limits, scheduler **out, pl_error *error);
 void sched_destroy(scheduler *s);
 
