@@ -58,6 +58,7 @@ target_link_libraries(paceline_internal PUBLIC paceline_objects PkgConfig::COMMA
 include(cmake/embed.cmake)
 embed_text(paceline_internal bench_passage_txt ${PROJECT_SOURCE_DIR}/src/bench/data/passage.txt)
 embed_text(paceline_internal bench_edit_txt ${PROJECT_SOURCE_DIR}/src/bench/data/edit.txt)
+embed_text(paceline_internal bench_order_json ${PROJECT_SOURCE_DIR}/src/bench/data/order.json)
 embed_text(paceline_internal bench_recipes_json ${PROJECT_SOURCE_DIR}/src/bench/data/recipes.json)
 
 add_executable(paceline_command src/cli/main.c)

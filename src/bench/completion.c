@@ -17,6 +17,11 @@ http_call completion_call(json_t *prompt, const completion_options *options) {
     if (options->seed)
         request = json_build_members(request, json_pack("{si sf si sf sf}", "seed", (int)options->seed, "temperature",
                                                         1.0, "top_k", 0, "top_p", 1.0, "min_p", 0.0));
+    if (options->schema)
+        request = json_build_members(request, json_pack("{so}", "json_schema", json_loads(options->schema, 0, NULL)));
+    if (options->prediction)
+        request = json_build_members(
+            request, json_pack("{s{ss ss}}", "prediction", "type", "content", "content", options->prediction));
     return (http_call){.path = "/completion", .request = request};
 }
 

@@ -7,7 +7,8 @@ typedef struct {
     uint32_t tokens; /* to generate, at most */
     bool exactly;    /* end tokens are banned */
     bool cache;
-    uint32_t seed; /* 0 is greedy; any other samples from the whole distribution at temperature 1 */
+    uint32_t seed;                   /* 0 is greedy; any other samples from the whole distribution at temperature 1 */
+    const char *schema, *prediction; /* may be NULL */
 } completion_options;
 
 /* What the server says that it did. */

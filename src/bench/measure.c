@@ -171,7 +171,9 @@ static pl_status make_calls(const server_visit *v, repetition *r, const json_t *
 static completion_options options_for(const workload *work, bool warm) {
     return (completion_options){.tokens = work->decode_tokens,
                                 .exactly = work->kind != WORK_CHAT,
-                                .cache = work->kind == WORK_TURNS || (work->kind == WORK_CHAT && warm)};
+                                .cache = work->kind == WORK_TURNS || (work->kind == WORK_CHAT && warm),
+                                .schema = work->schema,
+                                .prediction = work->prediction};
 }
 
 static pl_status repeat(const server_visit *v, const workload *work, uint32_t rep, const json_t *prompts,

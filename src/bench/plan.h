@@ -27,6 +27,7 @@ typedef struct {
     char name[BENCH_NAME_SIZE];
     char prompt_row[BENCH_NAME_SIZE]; /* where its prompt speed goes, if anywhere: ppN can ride on tgM@N */
     json_t *conversations;            /* chat and turns: an array of arrays of messages */
+    const char *schema, *prediction;  /* chat: sent with each request, if set */
     uint32_t prompt_tokens, decode_tokens, streams, reps;
     bool hot; /* hotN, hotNxS: as tg, but jumbled prompts, sampled at temperature 1 */
 } workload;

@@ -15,6 +15,12 @@
 
 enum { TURNS_BACKGROUND_BYTES = 2000, COPY_BYTES = 1000 };
 
+#define EDIT_REQUEST                                                                                                   \
+    "In the file below, rename the attribute `reserved` to `on_hold` and change nothing else. Reply with the whole "   \
+    "file.\n\n"
+
+#define EXTRACTION_REQUEST "Extract the order from this message as JSON.\n\n"
+
 static const struct {
     const char *name, *request, *attachment;
 } chats[] = {
@@ -27,10 +33,20 @@ static const struct {
      "tree stays balanced. Write several paragraphs of plain prose, with no code.",
      ""},
     {"short", "Translate into French: The morning train was late, so we walked along the river to the office.", ""},
-    {"edit",
-     "In the file below, rename the attribute `reserved` to `on_hold` and change nothing else. Reply with the whole "
-     "file.\n\n",
-     bench_edit_txt},
+    {"edit", EDIT_REQUEST, bench_edit_txt},
+    {"predict", EDIT_REQUEST, bench_edit_txt},
+};
+
+static const char *const orders[] = {
+    "Hello, this is Marta Lindqvist (marta.l@example.org). On 14 March 2025 I ordered two desk lamps at 34.50 each and "
+    "one oak shelf at 120. Please send them to 18 Harbour Road, Bristol, BS1 4RN. I paid by card. It is not a gift.",
+    "Order of 2 June 2025 for Daniel Okafor, d.okafor@example.com: three rain jackets at 59 each, to be paid by "
+    "invoice. "
+    "They are a present, so please wrap them. Deliver to 240 Maple Avenue, Toronto, M4C 1B5.",
+    "Priya Raman here. I would like four notebooks at 6.25, a fountain pen at 48 and two bottles of ink at 9, paid by "
+    "bank "
+    "transfer today, 30 September 2025. They are for myself. My address is 7 Orchard Lane, Leeds, LS6 2QT, and you "
+    "can reach me at priya@example.net.",
 };
 
 /* The replies are fixed, so that every server is sent the same prompts whatever it would have answered. */
@@ -52,6 +68,15 @@ static json_t *message(const char *role, const char *first, size_t first_length,
 
 static json_t *chat_conversations(const char *request, const char *attachment) {
     return json_pack("[[o]]", message("user", request, strlen(request), attachment));
+}
+
+static json_t *order_conversations(void) {
+    json_t *conversations = json_array();
+    for (size_t i = 0; i < COUNT_OF(orders); i++)
+        conversations = json_build_item(
+            conversations,
+            json_pack("[o]", message("user", EXTRACTION_REQUEST, strlen(EXTRACTION_REQUEST), orders[i])));
+    return conversations;
 }
 
 /* The length of the passage's first paragraphs, which hold at least this much. */
@@ -131,6 +156,11 @@ static pl_status add_named(bench_plan *plan, const char *name, pl_error *error) 
     if (*name && (plan_find(plan, name) || strcmp(name, "none") == 0)) return PL_OK;
     workload work = {.kind = WORK_CHAT, .decode_tokens = plan->decode_tokens, .streams = 1, .reps = plan->decode_reps};
     snprintf(work.name, sizeof work.name, "%s", name);
+    if (strcmp(name, "predict") == 0) work.prediction = bench_edit_txt;
+    if (strcmp(name, "json") == 0) {
+        work.schema = bench_order_json;
+        return add_conversations(plan, work, order_conversations(), error);
+    }
     for (size_t i = 0; i < COUNT_OF(chats); i++)
         if (strcmp(name, chats[i].name) == 0)
             return add_conversations(plan, work, chat_conversations(chats[i].request, chats[i].attachment), error);
@@ -145,7 +175,8 @@ static pl_status add_named(bench_plan *plan, const char *name, pl_error *error) 
     }
     if (!parse_synthetic(plan, &work))
         return error_set(error, PL_ERR_INVALID,
-                         "--workloads: '%s' is not one of " USUAL_WORKLOADS ",copy,none, nor like pp512, tg128, "
+                         "--workloads: '%s' is not one of " USUAL_WORKLOADS
+                         ",copy,json,predict,none, nor like pp512, tg128, "
                          "tg64@2048, tg64x4 or hot64x4 (at least 2 tokens to decode, at most %d streams)",
                          name, BENCH_MAX_STREAMS);
     return merge_synthetic(plan, &work) ? PL_OK : plan_add(plan, work, error);

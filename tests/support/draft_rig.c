@@ -42,13 +42,14 @@ static uint32_t make_drafters(draft_rig *rig) {
 draft_rig *draft_rig_create(draft_rig_options options) {
     draft_rig *rig = test_calloc(1, sizeof *rig);
     options.engine.without_thread = true;
-    options.engine.proposal_rows = options.lookup || options.twin || options.own[0] ? SPECULATOR_ROWS : 0;
+    options.engine.proposal_rows =
+        options.lookup || options.twin || options.own[0] || options.fill ? SPECULATOR_ROWS : 0;
     rig->options = options;
     rig->parts = rig_create(options.engine);
     rig->parts->model->before_pass = spend_pass;
     rig->parts->model->user = rig;
-    rig->parts->config.speculation =
-        (speculation_config){rig->drafters, make_drafters(rig), options.depth, true, .now_ns = draft_rig_now_ns};
+    rig->parts->config.speculation = (speculation_config){
+        rig->drafters, make_drafters(rig), options.depth, true, .now_ns = draft_rig_now_ns, .fill = options.fill};
     pl_error error;
     assert_ok(stepper_init(&rig->stepper, &rig->parts->config, &error), &error);
     return rig;
@@ -101,12 +102,15 @@ void draft_rig_step(draft_rig *rig) {
 
 static void check_identities(const pl_stats *stats) {
     const pl_spec_stats *s = stats->spec;
-    assert_int_equal(stats->generated_tokens, s->target_calls + s->accepted);
-    assert_int_equal(s->forwards_saved, s->accepted);
+    if (stats->fill)
+        assert_in_range(stats->fill->decode_steps, 0, s->target_calls); /* at most one a pass */
+    else
+        assert_int_equal(stats->generated_tokens, s->target_calls + s->accepted);
+    assert_int_equal(s->forwards_saved, stats->generated_tokens - s->target_calls);
     assert_int_equal(s->drafted, s->accepted + s->rejected);
     assert_true(stats->spec_drafted == s->drafted && stats->spec_accepted == s->accepted);
     assert_true(stats->spec_passes <= MIN(s->rounds, stats->spec_draft_calls));
-    assert_true(s->tokens_per_forward == (s->rounds ? (double)(s->rounds + s->accepted) / s->rounds : 1));
+    assert_true(s->tokens_per_forward == (s->rounds ? (double)(s->rounds + s->forwards_saved) / s->rounds : 1));
     uint32_t drafted = 0, accepted = 0;
     for (uint32_t p = 0; p < s->position_count; p++) {
         uint32_t longer = 0;
@@ -124,8 +128,19 @@ static void check_identities(const pl_stats *stats) {
     assert_true(!drafted && !accepted);
 }
 
+static void check_fill(const pl_stats *stats) {
+    const pl_fill_stats *f = stats->fill;
+    uint32_t in_spans = 0;
+    for (uint32_t i = 0; i < f->events; i++) in_spans += f->span_lens[i];
+    assert_true(in_spans == f->injected && f->injected == f->strict + f->echo);
+    assert_int_equal(stats->generated_tokens, stats->spec_accepted + f->injected + f->decode_steps);
+    assert_in_range(f->verify_accepted + (uint64_t)f->verify_rejected, f->verify_events,
+                    f->verify_events * PL_DRAFT_MAX_DEPTH);
+}
+
 void draft_rig_finish(draft_rig *rig, engine_request *r, reply *out) {
     static pl_spec_stats kept;
+    static pl_fill_stats kept_fill;
     while (!r->finished_us) draft_rig_step(rig);
     memset(out, 0, sizeof *out);
     while (reply_add(out, request_next(r, 0))) continue;
@@ -134,6 +149,11 @@ void draft_rig_finish(draft_rig *rig, engine_request *r, reply *out) {
         check_identities(&out->stats);
         kept = *out->stats.spec;
         out->stats.spec = &kept;
+    }
+    if (out->stats.fill) {
+        check_fill(&out->stats);
+        kept_fill = *out->stats.fill;
+        out->stats.fill = &kept_fill;
     }
     request_destroy(r, rig->stepper.cache);
 }

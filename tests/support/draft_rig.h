@@ -10,7 +10,7 @@ enum { PLAIN_PASS_NS = 10000000 };
 /* The drafters come in this order: lookup, the test's own, a draft model that is the target's twin. */
 typedef struct {
     rig_options engine;
-    bool lookup, twin;
+    bool lookup, twin, fill;
     test_drafter *own[2]; /* initialised and freed by the rig */
     uint32_t depth;
     float noise;    /* a pass takes up to this share longer or shorter */
@@ -35,7 +35,7 @@ engine_request *draft_rig_submit(draft_rig *rig, const request_spec *spec);
 void draft_rig_step(draft_rig *rig);
 
 /* Steps until the request has ended, checks its counters' identities, reads its events and frees it. Of
- * out->stats.spec only the plain fields stay valid, until the next call. */
+ * out->stats.spec and .fill only the plain fields stay valid, until the next call. */
 void draft_rig_finish(draft_rig *rig, engine_request *r, reply *out);
 void draft_rig_run(draft_rig *rig, const request_spec *spec, reply *out);
 
