@@ -60,7 +60,8 @@ static bool is_worth_a_row(const guide *g, matcher_cursor *at, pl_token token) {
     return !g->fills || g->waits || matcher_forced(g->matcher, at) == TOKEN_NONE;
 }
 
-void guide_vet(guide *g, const pl_token *guesses, const float *chances, uint32_t count, uint32_t room, chain *out) {
+void guide_vet(guide *g, const pl_token *guesses, const float *chances, uint32_t count, uint32_t room,
+               draft_chain *out) {
     matcher_cursor at = g->at;
     float survival = 1;
     out->forced = 0;
@@ -81,7 +82,7 @@ void guide_vet(guide *g, const pl_token *guesses, const float *chances, uint32_t
     }
 }
 
-void guide_propose(guide *g, uint32_t room, chain *out) {
+void guide_propose(guide *g, uint32_t room, draft_chain *out) {
     float chances[PL_DRAFT_MAX_DEPTH];
     out->length = out->forced = 0;
     if (!g->fills) return;

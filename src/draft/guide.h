@@ -35,7 +35,7 @@ typedef struct {
     uint32_t forced; /* a bit for each that fill put in */
     pl_token tokens[PL_DRAFT_MAX_DEPTH];
     float survival[PL_DRAFT_MAX_DEPTH];
-} chain;
+} draft_chain;
 
 /* Copies the prediction. guide_free is due after a failure too. */
 pl_status guide_init(guide *g, const guide_spec *spec, pl_error *error);
@@ -52,10 +52,11 @@ pl_status guide_take(guide *g, const pl_token *output, uint32_t length, token_or
 
 /* Makes a chain of the guesses that the grammar allows and that are worth a row, at most `room` long. `chances` are
  * each guess's, if those before it are right. */
-void guide_vet(guide *g, const pl_token *guesses, const float *chances, uint32_t count, uint32_t room, chain *out);
+void guide_vet(guide *g, const pl_token *guesses, const float *chances, uint32_t count, uint32_t room,
+               draft_chain *out);
 
 /* Fill's own chain. */
-void guide_propose(guide *g, uint32_t room, chain *out);
+void guide_propose(guide *g, uint32_t room, draft_chain *out);
 
 /* A pass verified `proposed` predicted tokens. */
 void guide_note_check(guide *g, uint32_t proposed);

@@ -47,7 +47,7 @@ static uint32_t room_for_proposals(const draft_request *r) {
     return MIN(r->max_count - r->sequence->known - 1, PL_DRAFT_MAX_DEPTH);
 }
 
-static void hold_chain(depth_stream *stream, const chain *c) {
+static void hold_chain(depth_stream *stream, const draft_chain *c) {
     memcpy(stream->survival, c->survival, c->length * sizeof *c->survival);
     stream->length = c->length;
 }
@@ -182,7 +182,7 @@ static void draft(speculator *s, draft_unit *u) {
 }
 
 /* Ids that are still on the device cannot be held against a grammar. */
-static void chain_offer(const draft_unit *u, draft_request *r, chain *out) {
+static void chain_offer(const draft_unit *u, draft_request *r, draft_chain *out) {
     const draft_seat *held = group_seat(&u->group, r);
     float chances[PL_DRAFT_MAX_DEPTH];
     for (uint32_t p = 0; p < held->offered; p++)
@@ -191,7 +191,7 @@ static void chain_offer(const draft_unit *u, draft_request *r, chain *out) {
 }
 
 /* Whether the offer only seconds the request's prediction. */
-static bool seconds_prediction(const draft_request *r, const chain *offer) {
+static bool seconds_prediction(const draft_request *r, const draft_chain *offer) {
     uint32_t first = 0;
     while (first < r->chain.length && r->chain.forced >> first & 1) first++;
     return r->chosen == CHOSE_FILL && first < MIN(r->chain.length, offer->length) &&
@@ -204,7 +204,7 @@ static void weigh_offers(speculator *s, const draft_unit *u) {
         draft_request *r = s->requests[i];
         const draft_seat *held = group_seat(&u->group, r);
         if (held->previewed || !held->offered) continue;
-        chain offer;
+        draft_chain offer;
         chain_offer(u, r, &offer);
         if (seconds_prediction(r, &offer) || depth_expected_tokens(offer.survival, offer.length) <=
                                                  depth_expected_tokens(r->chain.survival, r->chain.length))

@@ -42,7 +42,7 @@ typedef struct draft_request {
 
     draft_seat seats[MAX_DRAFTERS];
     uint32_t chosen; /* the drafter whose proposals this step verifies, or CHOSE_FILL */
-    chain chain;
+    draft_chain chain;
 
     /* Where this step's rows are; set after the pass. */
     uint32_t first_row, position;

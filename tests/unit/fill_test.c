@@ -157,7 +157,7 @@ static void nothing_changes_a_constrained_answer(void **state) {
         bool fill = world % 4, crowded = world % 2 == 0;
         test_drafter own = {
             "own", world % 4 == 3 ? VICE_FAILS : VICE_RAGGED, 0.9f, 0.9f, '"', .minimal = kind == MINIMAL};
-        draft_rig_options options = {.engine = {.pages = crowded ? 14 : 200, .ubatch_size = crowded ? 19 : 64},
+        draft_rig_options options = {.engine = {.pages = crowded ? 9 : 200, .ubatch_size = crowded ? 19 : 64},
                                      .lookup = kind == LOOKUP || kind == ALL,
                                      .twin = kind == TWIN || kind == ALL,
                                      .own = {kind >= TAPPED ? &own : NULL},
