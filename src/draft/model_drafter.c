@@ -186,7 +186,7 @@ static pl_status fill_batch(model_group *g, batch *b, pl_error *error) {
         if (!rows) continue;
         TRY(reserve_pages(g->shared, row, row->computed + rows, error));
         memcpy(g->tokens + b->row_count, row->tokens + row->computed, rows * sizeof *g->tokens);
-        g->spans[b->span_count++] = (batch_span){b->row_count, rows, row->computed, row->pages};
+        g->spans[b->span_count++] = (batch_span){b->row_count, rows, row->computed, .pages = row->pages};
         b->row_count += rows;
         row->computed += rows;
         if (!row->drafting || rows < behind) continue;

@@ -109,6 +109,10 @@ uint64_t model_kv_bytes_per_token(const model_config *config, kv_type kv) {
     return kv_shape_bytes_per_token(&shape);
 }
 
+state_sizes model_state_sizes(const model_config *config, kv_type kv) {
+    return (state_sizes){.page_bytes = model_kv_bytes_per_token(config, kv) * PAGE_TOKENS};
+}
+
 /* Positions past `tokens` are overwritten before they are read, so the whole page may be copied. */
 static void copy_page(runner *self, uint32_t from, uint32_t to, uint32_t tokens) {
     (void)tokens;

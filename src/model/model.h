@@ -12,7 +12,20 @@ typedef struct {
     bool (*on_progress)(void *user, double share_loaded); /* may be NULL; false cancels */
     void *user;
     uint32_t max_taps; /* in one batch */
+
+    /* Blocks of each group that model_state_sizes names. With none of GROUP_WINDOWED, the ordinary pages hold every
+     * attention layer, as model_kv_bytes_per_token counts them. */
+    uint32_t blocks[GROUP_COUNT];
 } model_options;
+
+/* What a sequence's state takes when each of its groups has a pool. */
+typedef struct {
+    size_t page_bytes;               /* never 0: where every layer is windowed, they stay in the ordinary pages */
+    size_t block_bytes[GROUP_COUNT]; /* 0 for a group that the model lacks */
+    uint32_t window;
+} state_sizes;
+
+state_sizes model_state_sizes(const model_config *config, kv_type kv);
 
 uint64_t model_kv_bytes_per_token(const model_config *config, kv_type kv);
 

@@ -33,6 +33,18 @@ typedef struct {
     double span_ms;           /* with time_span: on the device's clock */
 } batch_result;
 
+/* State that is not in the ordinary pages. Each group is a pool of equal blocks with ids of its own. */
+typedef enum {
+    GROUP_WINDOWED,  /* a block is a page of the windowed layers */
+    GROUP_RECURRENT, /* a block is the state of every recurrent layer at one position */
+    GROUP_COUNT
+} state_group;
+
+typedef struct {
+    uint32_t count; /* 0 if the runner has no such group. Low ids are the first to take memory */
+    size_t bytes;   /* of one block */
+} block_pool;
+
 typedef struct runner runner;
 
 struct runner {
@@ -62,6 +74,21 @@ struct runner {
 
     /* Fetches one row of the last pass's logits, before another starts on the device. Valid until the next call. */
     pl_status (*read_logits)(runner *self, uint32_t row, float **logits, pl_error *error);
+
+    /* The rest is zero unless the runner has groups. */
+
+    block_pool groups[GROUP_COUNT];
+    uint32_t window; /* the widest in GROUP_WINDOWED: a row sees this many positions, its own included */
+
+    /* As copy_page, read_page and write_page, for whole blocks. All copies take effect in the order of their calls. */
+    void (*copy_block)(runner *self, state_group group, uint32_t from, uint32_t to);
+    void (*read_block)(runner *self, state_group group, uint32_t block, void *out);
+    void (*write_block)(runner *self, state_group group, uint32_t block, const void *bytes);
+
+    /* With GROUP_RECURRENT: advances the state of each span i of `rows`, the last pass, over its first kept[i]
+     * tentative rows. Comes at most once a pass, before any copy, and leaves the pass's results valid. Without it none
+     * is kept. */
+    void (*keep_rows)(runner *self, const batch *rows, const uint32_t *kept);
 };
 
 static inline bool runner_picks(const runner *model) {

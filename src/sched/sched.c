@@ -215,7 +215,8 @@ static void assign_rows(scheduler *s) {
 static void add_to_batch(scheduler *s, sched_sequence *q) {
     batch *b = &s->plan.batch;
     s->items[b->span_count] = (sched_item){q, b->logit_row_count, logit_rows_in_step(q) + q->proposal_count};
-    s->spans[b->span_count++] = (batch_span){b->row_count, q->rows + q->proposal_count, q->kv.length, q->kv.pages};
+    s->spans[b->span_count++] =
+        (batch_span){b->row_count, q->rows + q->proposal_count, q->kv.length, .pages = q->kv.pages};
     for (uint32_t position = q->kv.length; position < q->kv.length + q->rows; position++) {
         if (position >= q->logits_from) s->logit_rows[b->logit_row_count++] = b->row_count;
         s->tokens[b->row_count++] = q->tokens[position];

@@ -80,7 +80,7 @@ static float *run_pass(const attention *a, const piece *pieces, uint32_t count, 
     batch_span spans[SEQUENCES];
     batch rows = {tokens, 0, spans, .span_count = count};
     for (const piece *p = pieces; p < pieces + count; p++) {
-        spans[p - pieces] = (batch_span){rows.row_count, p->rows, p->position, a->pages[p->sequence]};
+        spans[p - pieces] = (batch_span){rows.row_count, p->rows, p->position, .pages = a->pages[p->sequence]};
         for (uint64_t i = 0; i < p->rows; i++)
             tokens[rows.row_count++] =
                 (pl_token)test_random_below(&(uint64_t){(p->position + i) * SEQUENCES + p->sequence}, TOKENS);

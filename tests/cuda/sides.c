@@ -127,7 +127,7 @@ void plain_batch_fill(plain_batch *b, pl_token first_token, uint32_t rows, uint3
     static uint32_t unused_pages[PLAIN_MAX_POSITION / PAGE_TOKENS];
     assert_true(rows <= PLAIN_MAX_ROWS && position + rows <= PLAIN_MAX_POSITION);
     for (uint32_t i = 0; i < rows; i++) b->tokens[i] = first_token + (pl_token)i, b->logit_rows[i] = i;
-    b->span = (batch_span){0, rows, position, unused_pages};
+    b->span = (batch_span){0, rows, position, .pages = unused_pages};
     b->rows = (batch){b->tokens, rows, &b->span, 1, b->logit_rows, .logit_row_count = rows};
 }
 

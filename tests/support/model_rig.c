@@ -29,7 +29,7 @@ pl_status rig_logits(model_rig *rig, const pl_token *tokens, uint32_t count, uin
     size_t vocab = rig->model->vocab_size;
     pl_status status = PL_OK;
     for (uint32_t at = 0; at < count && status == PL_OK; at += chunk) {
-        batch_span span = {0, MIN(chunk, count - at), at, rising};
+        batch_span span = {0, MIN(chunk, count - at), at, .pages = rising};
         batch rows = {tokens + at, span.row_count, &span, 1, rising, .logit_row_count = span.row_count};
         batch_result result;
         status = rig->model->forward(rig->model, &rows, &result, error);

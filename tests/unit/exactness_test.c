@@ -166,7 +166,7 @@ static void run_ragged(const subject *s, runner *model, uint64_t seed) {
             uint32_t id = (start + i) % SEQUENCES, room = (id ? s->spec->length / 2 : s->spec->length) - done[id];
             uint32_t count = test_random_below(&seed, 17);
             count = MIN(count, room);
-            if (count) spans[rows.span_count++] = (batch_span){rows.row_count, count, done[id], pages[id]};
+            if (count) spans[rows.span_count++] = (batch_span){rows.row_count, count, done[id], .pages = pages[id]};
             for (; count; count--, done[id]++, rows.row_count++) {
                 tokens[rows.row_count] = (s->tokens[done[id]] + (pl_token)id) % VOCAB;
                 if (test_random_below(&seed, 3)) continue;
@@ -209,7 +209,7 @@ static void run_tapped(const subject *s, const uint32_t *layers, uint32_t count,
     model_rig rig;
     open_rig(s, (rig_options){.threads = 1, .wrap = deferred_backend_wrap, .max_taps = count}, &rig);
     uint32_t page = 0, logit_row = TAPPED_ROWS - 1;
-    batch_span span = {0, TAPPED_ROWS, 0, &page};
+    batch_span span = {0, TAPPED_ROWS, 0, .pages = &page};
     batch rows = {s->tokens, TAPPED_ROWS, &span, 1, &logit_row, 1, .tap_layers = layers, .tap_count = count};
     batch_result result;
     pl_error error;
