@@ -1,12 +1,14 @@
 #!/usr/bin/env python3
 """Measures `paceline serve` on loopback. A benchmark: run it on a quiet machine.
 
-    tools/serving_check.py -m MODEL [prefix] [overhead] [gap] [soak] [-- FLAGS FOR THE ENGINE]
+    tools/serving_check.py -m MODEL [prefix] [overhead] [gap] [soak] [masks] [tools] [-- FLAGS FOR THE ENGINE]
 
 prefix    first-token time of a long prompt, cold and with its prefix cached
 overhead  the same generation over HTTP and through the library (`paceline run`), interleaved
 gap       the longest pause in a stream while a long prompt arrives beside it
 soak      many concurrent clients, and resident memory once a fixed pool is full
+masks     what a schema adds to the choice of each token, against a plain decode step
+tools     parsing, rendering and compiling 30 tools, against the prefill of their prompt
 """
 
 import argparse
@@ -30,6 +32,7 @@ from typing import Any
 Json = dict[str, Any]
 GREEDY: Json = {"temperature": 0, "ignore_eos": True}
 TIMEOUT_S = 3600
+ROOT = Path(__file__).resolve().parents[1]
 
 
 class CheckError(Exception):
@@ -60,6 +63,10 @@ class Server:
         vocabulary = json.loads(self.get("/v1/models"))["data"][0]["meta"]["n_vocab"]
         return [chance.randrange(vocabulary) for _ in range(length)]
 
+    def stats(self, request: Json, path: str = "/completion") -> Any:
+        with closing(self.connect()) as connection:
+            return json.load(post(connection, request | {"cache_prompt": False}, path))["stats"]
+
     def stream(self, request: Json) -> Iterator[tuple[float, Json]]:
         """Each event of a streamed /completion, with the time at which it arrived."""
         with closing(self.connect()) as connection:
@@ -71,8 +78,8 @@ class Server:
                     yield now, event
 
 
-def post(connection: http.client.HTTPConnection, request: Json) -> http.client.HTTPResponse:
-    connection.request("POST", "/completion", json.dumps(request).encode())
+def post(connection: http.client.HTTPConnection, request: Json, path: str = "/completion") -> http.client.HTTPResponse:
+    connection.request("POST", path, json.dumps(request).encode())
     response = connection.getresponse()
     if response.status != 200:
         raise CheckError(f"HTTP {response.status}: {response.read().decode()}")
@@ -208,11 +215,67 @@ def check_soak(args: argparse.Namespace) -> None:
         raise CheckError("not every request finished")
 
 
+def order_schema() -> Json:
+    """The `json` workload's, with an end to its strings, so that random weights visit all of it."""
+    text = (ROOT / "src" / "bench" / "data" / "order.json").read_text()
+    return dict(json.loads(text.replace('"type": "string"', '"type": "string", "maxLength": 40')))
+
+
+def check_masks(args: argparse.Namespace) -> None:
+    """Nothing is filled or drafted, so each token has a step. Only a request with a drafter has phases; this one
+    forgets everything between requests, and sampled noise gives it nothing to propose."""
+
+    def ms_a_token(stats: Json, *phases: str) -> float:
+        return float(sum(stats["spec"]["phase_ms"][phase] for phase in phases) / stats["spec"]["rounds"])
+
+    steps, added = [], []
+    with serve(args, "--draft", "lookup", "--fill", "off", "--phase-timing") as server:
+        for seed in range(args.reps):
+            request = {"prompt": "The order: ", "temperature": 1, "seed": seed, "n_predict": args.decode_tokens}
+            masked = server.stats(request | {"json_schema": order_schema()})
+            free = server.stats(request | {"ignore_eos": True, "n_predict": masked["generated_tokens"]})
+            steps.append(1000 * ms_a_token(free, "verify", "sample"))
+            added.append(1000 * (ms_a_token(masked, "draft", "sample") - ms_a_token(free, "draft", "sample")))
+    print("masks: a reply under a schema, against a free one of the same length")
+    print(f"  a plain step     {spread(steps, 'us')}")
+    print(f"  the schema adds  {spread(added, 'us')}")
+    print(f"  that is {median(added) / median(steps):.2%}")
+
+
+def made_up_tool(number: int) -> Json:
+    """No two have the same keys, choices or bounds."""
+    parameters = {
+        f"path_{number}": {"type": "string", "description": "The file to work on", "maxLength": 200 + number},
+        "mode": {"enum": [f"{word}_{number}" for word in ("read", "write", "append")]},
+        "limit": {"type": "integer", "minimum": 1, "maximum": 1000 + number},
+        "since": {"type": "string", "format": ("date-time", "date", "uuid", "email", "uri")[number % 5]},
+        "tags": {"type": "array", "items": {"type": "string", "pattern": f"^[a-z_]{{1,{number + 8}}}$"}},
+    }
+    schema = {"type": "object", "properties": parameters, "required": list(parameters)[:2]}
+    function = {"name": f"tool_{number}", "description": "Works on a file of the project.", "parameters": schema}
+    return {"type": "function", "function": function | {"strict": True}}
+
+
+def check_tools(args: argparse.Namespace) -> None:
+    request = {"messages": [{"role": "user", "content": "Read the notes."}], "max_tokens": 1}
+    request |= {"tools": [made_up_tool(number) for number in range(30)]}
+    with serve(args) as server:
+        times = [server.stats(request, "/v1/chat/completions")["ttft"] for _ in range(1 + args.reps)]
+    first, *later = (each["tokenize_ms"] for each in times)
+    prefill = [each["prefill_wall_ms"] for each in times]
+    print(f"tools: 30 of them, in a prompt of {times[0]['num_prompt_tokens']} tokens")
+    print(f"  prefill                        {spread(prefill, 'ms')}")
+    print(f"  parse, render, encode, compile {spread(later, 'ms')}: {median(later) / median(prefill):.2%}")
+    print(f"  the same in the first request  {first:.1f} ms: {first / median(prefill):.2%}")
+
+
 CHECKS: dict[str, Callable[[argparse.Namespace], None]] = {
     "prefix": check_prefix,
     "overhead": check_overhead,
     "gap": check_gap,
     "soak": check_soak,
+    "masks": check_masks,
+    "tools": check_tools,
 }
 
 
@@ -226,7 +289,7 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("checks", nargs="*", help="default: all")
     parser.add_argument("-m", "--model", required=True)
-    parser.add_argument("--binary", default=Path(__file__).resolve().parents[1] / "build" / "paceline")
+    parser.add_argument("--binary", default=ROOT / "build" / "paceline")
     sizes = {"reps": 5, "prefix-tokens": 2000, "suffix-tokens": 16, "decode-tokens": 256, "arriving-tokens": 4000}
     for name, default in (sizes | {"clients": 256, "requests": 10000, "kv-tokens": 4096}).items():
         parser.add_argument(f"--{name}", type=positive, default=default, metavar="N", help=f"default: {default}")

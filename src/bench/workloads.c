@@ -41,12 +41,10 @@ static const char *const orders[] = {
     "Hello, this is Marta Lindqvist (marta.l@example.org). On 14 March 2025 I ordered two desk lamps at 34.50 each and "
     "one oak shelf at 120. Please send them to 18 Harbour Road, Bristol, BS1 4RN. I paid by card. It is not a gift.",
     "Order of 2 June 2025 for Daniel Okafor, d.okafor@example.com: three rain jackets at 59 each, to be paid by "
-    "invoice. "
-    "They are a present, so please wrap them. Deliver to 240 Maple Avenue, Toronto, M4C 1B5.",
+    "invoice. They are a present, so please wrap them. Deliver to 240 Maple Avenue, Toronto, M4C 1B5.",
     "Priya Raman here. I would like four notebooks at 6.25, a fountain pen at 48 and two bottles of ink at 9, paid by "
-    "bank "
-    "transfer today, 30 September 2025. They are for myself. My address is 7 Orchard Lane, Leeds, LS6 2QT, and you "
-    "can reach me at priya@example.net.",
+    "bank transfer today, 30 September 2025. They are for myself. My address is 7 Orchard Lane, Leeds, LS6 2QT, and "
+    "you can reach me at priya@example.net.",
 };
 
 /* The replies are fixed, so that every server is sent the same prompts whatever it would have answered. */

@@ -95,7 +95,7 @@ static const flag engine_table[] = {
     {"--op-timing", NULL, flag_on, FIELD(engine.op_timing), .help = "Time the prefill by operation, at some cost"},
     {"--phase-timing", NULL, flag_on, FIELD(engine.phase_timing), .help = "Time the phases of speculation's rounds"},
 
-    {"--spec-type --dflash --mtp --fill --cache-dir --cache-disk-mb", .set = flag_refused},
+    {"--spec-type --dflash --mtp --cache-dir --cache-disk-mb", .set = flag_refused},
     /* llama-server's, and they would change the answer. */
     {"--lora --lora-scaled --control-vector --control-vector-scaled -mm --mmproj --override-kv --rope-scaling "
      "--rope-scale --rope-freq-base --rope-freq-scale --yarn-orig-ctx --grammar --grammar-file "

@@ -178,6 +178,47 @@ static void every_drafter_gives_the_cpu_s_replies_with_one_wait_a_step(void **st
     }
 }
 
+static void run_constrained(bool logprobs, reply *out) {
+    static const char schema[] = "{\"type\": \"array\", \"minItems\": 3, \"items\": {\"type\": \"object\", "
+                                 "\"required\": [\"day\"], \"properties\": {\"day\": {\"pattern\": \"^[a-e]{6}$\", "
+                                 "\"type\": \"string\"}}}}";
+    static const char prediction[] = "[{\"day\": \"eeeeee\"}, {\"day\": \"eeeeee\"}]";
+    pl_request_options options[REQUESTS];
+    for (uint32_t i = 0; i < REQUESTS; i++) {
+        options[i] = request_number(i, logprobs);
+        if (i != 2) options[i].json_schema = (pl_string){schema, sizeof schema - 1};
+        if (i >= 2) options[i].prediction = (pl_string){prediction, sizeof prediction - 1};
+    }
+    run_together(options, REQUESTS, out);
+}
+
+/* The device knows no mask, and neither do the proposals that stay on it. */
+static void constrained_rows_are_chosen_on_the_host(void **state) {
+    (void)state;
+    const pl_engine_options settings[] = {
+        options_with("off", NULL, 0),          options_with("lookup", NULL, 5),
+        options_with("model", folder.path, 4), options_with("auto", cousin.path, 0),
+        options_with("auto", cousin.path, 32),
+    };
+    for (int logprobs = 0; logprobs < 2; logprobs++) {
+        stop_engine();
+        pl_engine_options options = settings[0];
+        options.fill = "off";
+        assert_ok(pl_engine_create(&options, &engine, &error), &error);
+        run_constrained(logprobs, wanted);
+        assert_memory_equal(wanted[0].output.text, "[{\"day\": \"", 10);
+        for (size_t i = 0; i < 2 * COUNT_OF(settings); i++) {
+            options = settings[i / 2];
+            options.fill = i % 2 ? "on" : "off";
+            start_on_device(options);
+            run_constrained(logprobs, got);
+            for (uint32_t r = 0; r < REQUESTS; r++) assert_true(reply_parts_equal(&got[r].output, &wanted[r].output));
+            assert_int_equal(probe.waits, steps());
+            assert_true(probe.rows_read > 0);
+        }
+    }
+}
+
 static void a_twin_is_always_right_and_computes_no_position_twice(void **state) {
     (void)state;
     for (uint32_t i = 0; i < REQUESTS; i++) {
@@ -411,6 +452,7 @@ static void the_pool_comes_from_the_device_s_memory_and_names_say_which_device(v
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_drafter_gives_the_cpu_s_replies_with_one_wait_a_step),
+        cmocka_unit_test(constrained_rows_are_chosen_on_the_host),
         cmocka_unit_test(a_twin_is_always_right_and_computes_no_position_twice),
         cmocka_unit_test(a_failed_pass_is_run_again_without_the_queued_drafts),
         cmocka_unit_test(a_pick_with_no_token_left_fails_its_request_alone),

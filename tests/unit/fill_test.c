@@ -203,6 +203,24 @@ static void forced_tokens_take_no_pass_of_their_own(void **state) {
     draft_rig_destroy(rig);
 }
 
+/* A twin that missed a filled token would guess wrongly from then on, and no grammar is needed to set it right. */
+static void a_drafter_sees_filled_tokens(void **state) {
+    fixture *f = *state;
+    static reply got;
+    grammar_builder *b = grammar_builder_create(f->vocab);
+    grammar_part root = GRAMMAR_SEQUENCE(b, grammar_literal(b, "Filled in."), grammar_free_text(b, NULL, 0, true));
+    request_spec spec = constrained(NULL, false);
+    pl_error error;
+    assert_ok(grammar_compile(b, root, &spec.grammar, &error), &error);
+    grammar_builder_destroy(b);
+    draft_rig *rig = draft_rig_create((draft_rig_options){.twin = true, .depth = 4, .fill = true});
+    draft_rig_run(rig, &spec, &got);
+    assert_true(got.stats.fill->strict == 10 && got.stats.spec_accepted > 200);
+    assert_true(!got.stats.spec->rejected && got.stats.spec_passes + 1 >= got.stats.spec->rounds);
+    draft_rig_destroy(rig);
+    grammar_release(spec.grammar);
+}
+
 static void a_budget_closes_the_thought(void **state) {
     fixture *f = *state;
     static reply got;
@@ -270,11 +288,9 @@ static void free_text_is_unconstrained_until_its_trigger(void **state) {
 int main(void) {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
     const struct CMUnitTest tests[] = {
-        TEST(nothing_changes_a_constrained_answer),
-        TEST(forced_tokens_take_no_pass_of_their_own),
-        TEST(a_budget_closes_the_thought),
-        TEST(a_prediction_is_picked_up_again),
-        TEST(free_text_is_unconstrained_until_its_trigger),
+        TEST(nothing_changes_a_constrained_answer), TEST(forced_tokens_take_no_pass_of_their_own),
+        TEST(a_drafter_sees_filled_tokens),         TEST(a_budget_closes_the_thought),
+        TEST(a_prediction_is_picked_up_again),      TEST(free_text_is_unconstrained_until_its_trigger),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
