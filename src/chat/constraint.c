@@ -130,6 +130,18 @@ static grammar_part xml_arguments(plan *p, const grammar_schema *tool) {
 
 /* ---- Calls ---- */
 
+/* Within a schema, an object with empty "properties" is free-form. As a tool's parameters it says that there are none.
+ */
+static bool takes_nothing(const json_t *schema) {
+    static const char *const idle[] = {"properties", "title", "description", "$schema"};
+    const json_t *properties = json_object_get(schema, "properties"), *required = json_object_get(schema, "required");
+    size_t seen = json_read_equals(json_object_get(schema, "type"), "object");
+    seen += json_is_array(required) && !json_array_size(required);
+    for (size_t i = 0; i < COUNT_OF(idle); i++) seen += json_object_get(schema, idle[i]) != NULL;
+    bool lists_none = json_is_object(properties) && !json_object_size(properties);
+    return !json_object_size(schema) || (lists_none && seen == json_object_size(schema));
+}
+
 static grammar_part arguments(plan *p, const char *name, const json_t *function) {
     char path[320];
     snprintf(path, sizeof path, "tools.%s.parameters", name);
@@ -138,7 +150,7 @@ static grammar_part arguments(plan *p, const char *name, const json_t *function)
                            .lenient = !json_is_true(json_object_get(function, "strict")),
                            .object_only = true};
     bool xml = p->shape->calls.form == CALL_FORM_XML;
-    if (!json_object_size(tool.schema)) return say(p, xml ? "" : "{}");
+    if (takes_nothing(tool.schema)) return say(p, xml ? "" : "{}");
     return xml ? xml_arguments(p, &tool) : grammar_json(p->b, &tool);
 }
 
