@@ -32,6 +32,7 @@ static pl_status make_prompt(const pl_engine *engine, const pl_request_options *
 static pl_status enqueue(pl_engine *engine, const pl_request_options *options, const prompt *p,
                          const known_output *known, request_spec *spec, pl_request **out, pl_error *error) {
     spec->grammar = known->grammar;
+    spec->caches_reply = p->form.shape.tools.callable && options->cache_prompt; /* calls are sent back */
     spec->prediction = known->prediction;
     spec->prediction_count = (uint32_t)known->prediction_count;
     spec->prompt = p->tokens;

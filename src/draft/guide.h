@@ -12,6 +12,7 @@ typedef struct {
     uint32_t prediction_count;
     uint32_t max_tokens;
     bool fill, logprobs;
+    bool caches_reply; /* a forced ending takes a pass, which leaves it in the prefix cache */
 } guide_spec;
 
 typedef enum { ORIGIN_MODEL, ORIGIN_GRAMMAR, ORIGIN_PREDICTION } token_origin;
@@ -23,6 +24,7 @@ typedef struct {
     echo echo;
     bool fills;
     bool waits; /* forced tokens need logprobs, so they enter as proposals that cannot fail */
+    bool caches_reply;
 
     pl_fill_stats stats;
     uint32_t *span_lens;
@@ -43,6 +45,9 @@ void guide_free(guide *g);
 
 /* The token that must come next, or TOKEN_NONE. */
 pl_token guide_forced(const guide *g);
+
+/* The token to emit with no pass, or TOKEN_NONE. */
+pl_token guide_fill(const guide *g);
 
 /* As matcher_mask. */
 pl_status guide_mask(guide *g, const uint32_t **mask, pl_error *error);

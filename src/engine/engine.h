@@ -43,6 +43,7 @@ typedef struct {
     grammar *grammar; /* may be NULL; retained */
     const pl_token *prediction;
     uint32_t prediction_count;
+    bool caches_reply; /* all of it, even an ending that is forced */
 } request_spec;
 
 pl_status engine_create(const engine_config *config, engine_core **out, pl_error *error);

@@ -66,8 +66,8 @@ static bool copy_stops(engine_request *r, const request_spec *spec) {
 
 static bool arm(engine_request *r, const speculation_config *config, const request_spec *spec) {
     if (!r->max_tokens) return true;
-    guide_spec known = {spec->grammar, spec->prediction, spec->prediction_count,
-                        r->max_tokens, config->fill,     r->logprobs};
+    guide_spec known = {spec->grammar, spec->prediction, spec->prediction_count, r->max_tokens,
+                        config->fill,  r->logprobs,      spec->caches_reply};
     if (guide_init(&r->guide, &known, NULL) != PL_OK) return false;
     if (!config->drafter_count && !r->guide.fills) return true;
     r->draft =

@@ -161,9 +161,8 @@ static pl_status generate(stepper *s, engine_request *r, logit_row *row, pl_toke
     if (!is_forced) TRY(choose_token(s, r, row, &token));
     if (r->logprobs) TRY(score_token(s, r, row, token, &logprob));
     TRY(emit(s, r, token, logprob, is_forced ? ORIGIN_GRAMMAR : token == predicted ? ORIGIN_PREDICTION : ORIGIN_MODEL));
-    for (q->filled = 0; g->fills && !g->waits && !r->stopped && !is_full(r) && guide_forced(g) != TOKEN_NONE;
-         q->filled++)
-        TRY(emit(s, r, guide_forced(g), NAN, ORIGIN_GRAMMAR));
+    for (q->filled = 0; !r->stopped && !is_full(r) && (token = guide_fill(g)) != TOKEN_NONE; q->filled++)
+        TRY(emit(s, r, token, NAN, ORIGIN_GRAMMAR));
     q->logits_from = q->known - 1;
     return PL_OK;
 }
