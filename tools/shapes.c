@@ -9,7 +9,7 @@
 #include "base/mix.h"
 #include "base/utf8.h"
 #include "loader/spec.h"
-#include "quant/blocks.h"
+#include "quant/codes.h"
 
 /* ---- Shapes, as config.json would give them, and mixes of types ---- */
 
@@ -41,10 +41,9 @@ typedef struct {
 } type_mix;
 
 static const type_mix mixes[] = {
-    {"f16", 1, QUANT_F16, QUANT_F16, QUANT_F16},
-    {"q8_0", 7, QUANT_Q8_0, QUANT_Q8_0, QUANT_Q8_0},
-    {"q4_0", 2, QUANT_Q4_0, QUANT_Q6_K, QUANT_Q4_0},
-    {"q4_k_m", 15, QUANT_Q4_K, QUANT_Q6_K, QUANT_Q6_K},
+    {"f16", 1, QUANT_F16, QUANT_F16, QUANT_F16},        {"q8_0", 7, QUANT_Q8_0, QUANT_Q8_0, QUANT_Q8_0},
+    {"q4_0", 2, QUANT_Q4_0, QUANT_Q6_K, QUANT_Q4_0},    {"q2_k", 10, QUANT_Q2_K, QUANT_Q6_K, QUANT_Q3_K},
+    {"q3_k_s", 11, QUANT_Q3_K, QUANT_Q6_K, QUANT_Q3_K}, {"q4_k_m", 15, QUANT_Q4_K, QUANT_Q6_K, QUANT_Q6_K},
 };
 
 const char *shape_name(size_t index) {
@@ -87,11 +86,14 @@ static float next_signed(shape_file *f) {
     return (float)(next_random(f) >> 40) * 0x1p-23f - 1;
 }
 
-/* Q4_K's minimum centres its codes. */
+static bool has_minimum(const quant_traits *traits) {
+    return traits->type == QUANT_Q2_K || traits->type == QUANT_Q4_K;
+}
+
+/* A minimum centres the codes. */
 static void set_scale(const quant_traits *traits, uint8_t *block, float scale) {
-    uint16_t halves[] = {half_from_float(scale), half_from_float(7.5f * scale)};
-    memcpy(block + (traits->type == QUANT_Q6_K ? offsetof(block_q6_k, d) : 0), halves,
-           traits->type == QUANT_Q4_K ? sizeof halves : sizeof *halves);
+    uint16_t halves[] = {half_from_float(scale), half_from_float((traits->type == QUANT_Q2_K ? 1.5f : 7.5f) * scale)};
+    memcpy(block + file_layout_of(traits->type).d, halves, has_minimum(traits) ? sizeof halves : sizeof *halves);
 }
 
 /* Any bytes are valid codes. A random sign cancels their lean to the negative. */
@@ -102,7 +104,7 @@ static void make_block(shape_file *f, const quant_traits *traits, float spread, 
     traits->decode(block, values, traits->block_values);
     for (uint32_t i = 0; i < traits->block_values; i++) squares += values[i] * values[i];
     float scale = spread / sqrtf(squares / (float)traits->block_values);
-    set_scale(traits, block, traits->type != QUANT_Q4_K && next_random(f) % 2 ? -scale : scale);
+    set_scale(traits, block, !has_minimum(traits) && next_random(f) % 2 ? -scale : scale);
 }
 
 static pl_status write_weights(shape_file *f, const quant_traits *traits, size_t count, float mean, float spread,

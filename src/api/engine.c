@@ -44,8 +44,17 @@ static pl_status open_source(pl_engine *engine, const pl_engine_options *options
                                 &engine->vocab, error);
 }
 
+static uint64_t bytes_on_device(const backend *device, const model_info *model) {
+    if (!device->weight_bytes) return model->weight_bytes;
+    uint64_t bytes = 0;
+    for (uint32_t type = 0; type < QUANT_TYPE_END; type++)
+        bytes += device->weight_bytes(type, model->types[type].parameters);
+    return bytes;
+}
+
 static pl_status choose_memory(pl_engine *engine, const pl_engine_options *options, kv_type kv, pl_error *error) {
     pl_engine_info both = engine->info;
+    both.weight_bytes = bytes_on_device(engine->device, source_info(engine->source));
     drafters_count_memory(&engine->drafters, kv, &both);
     bool fixed_positions = source_config(engine->source)->rope_dim == 0;
     backend *device = engine->device;

@@ -117,4 +117,5 @@ struct backend {
     device_span (*span)(backend *self);          /* from its first to its last operation whose batch has time_span */
 
     uint64_t (*free_memory)(backend *self);
+    uint64_t (*weight_bytes)(quant_type type, uint64_t parameters); /* as it holds them, but for padding */
 };

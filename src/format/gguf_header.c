@@ -85,10 +85,9 @@ static pl_status walk_value(walker *w, gguf_value *value) {
 
 static void set_type(stored_tensor *tensor, uint32_t type) {
     static const char *const unsupported[] = {
-        [9] = "q8_1",      [10] = "q2_k",  [11] = "q3_k",  [15] = "q8_k",  [16] = "iq2_xxs",  [17] = "iq2_xs",
-        [18] = "iq3_xxs",  [19] = "iq1_s", [21] = "iq3_s", [22] = "iq2_s", [24] = "i8",       [25] = "i16",
-        [26] = "i32",      [27] = "i64",   [28] = "f64",   [29] = "iq1_m", [31] = "q4_0_4_4", [32] = "q4_0_4_8",
-        [33] = "q4_0_8_8", [34] = "tq1_0", [35] = "tq2_0", [39] = "mxfp4", [40] = "nvfp4",    [41] = "q1_0",
+        [9] = "q8_1",   [15] = "q8_k",  [24] = "i8",       [25] = "i16",      [26] = "i32",
+        [27] = "i64",   [28] = "f64",   [31] = "q4_0_4_4", [32] = "q4_0_4_8", [33] = "q4_0_8_8",
+        [34] = "tq1_0", [35] = "tq2_0", [40] = "nvfp4",    [41] = "q1_0",
     };
     tensor->traits = quant_traits_of(type);
     const char *name = tensor->traits ? tensor->traits->name : type < COUNT_OF(unsupported) ? unsupported[type] : NULL;

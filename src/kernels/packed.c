@@ -13,16 +13,17 @@ ALWAYS_INLINE void put_word(uint8_t *bytes, uint32_t word) {
 }
 
 ALWAYS_INLINE void write_run(uint32_t bits, const uint32_t quads[RUN_QUADS], uint8_t *planes, size_t plane) {
-    uint32_t fifths = 0;
+    const uint32_t low_bits = bits < 4 ? 2 : 4, sharing = 8 / low_bits;
+    uint32_t lows = 0, tops = 0;
     EACH_QUAD(q) {
         if (bits == 8) put_word(planes + q * plane, quads[q]);
         if (bits == 6 && q % 4 < 3)
             put_word(planes + (q - q / 4) * plane, quads[q] | (quads[q | 3] >> (q % 4 * 2) & BYTES(3)) << 6);
-        if (bits < 6 && q % 2)
-            put_word(planes + q / 2 * plane, (quads[q - 1] & BYTES(15)) | (quads[q] & BYTES(15)) << 4);
-        fifths |= (quads[q] >> 4 & BYTES(1)) << q;
+        lows = (q % sharing ? lows : 0) | (quads[q] & BYTES((1u << low_bits) - 1)) << q % sharing * low_bits;
+        if (bits < 6 && (q + 1) % sharing == 0) put_word(planes + q / sharing * plane, lows);
+        tops |= (quads[q] >> low_bits & BYTES(1)) << q;
     }
-    if (bits == 5) put_word(planes + 4 * plane, fifths);
+    if (bits % 2) put_word(planes + low_bits * plane, tops);
 }
 
 ALWAYS_INLINE void write_block(quant_type type, const packed_matrix matrix, size_t block, size_t lane,

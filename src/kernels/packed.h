@@ -4,6 +4,8 @@
  * stored in planes, which hold one word for each lane. A run is `bits` planes of 32-bit words, and a word holds a quad:
  * 4 inputs, a byte each.
  *
+ *   2 bits  bit pair p of plane j is quad 4j + p
+ *   3 bits  the same, then a plane whose bit q is the third bit of quad q
  *   4 bits  plane j has quad 2j in its low nibbles and quad 2j + 1 in its high ones
  *   5 bits  the same, then a plane whose bit q is the fifth bit of quad q
  *   6 bits  twice 3 planes; their low 6 bits are 3 quads, and their top bit pairs make the fourth
@@ -19,7 +21,8 @@
 #include "quant/quant.h"
 
 #define EACH_WEIGHT_TYPE(X)                                                                                            \
-    X(F32) X(F16) X(BF16) X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(Q8_0) X(IQ4_NL) X(Q4_K) X(Q5_K) X(Q6_K) X(IQ4_XS)
+    X(F32)                                                                                                             \
+    X(F16) X(BF16) X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(Q8_0) X(IQ4_NL) X(Q4_K) X(Q5_K) X(Q6_K) X(IQ4_XS) X(Q2_K) X(Q3_K)
 
 enum { RUN = 32, RUN_QUADS = 8, STREAMS = 8 };
 
@@ -50,7 +53,8 @@ typedef struct {
     uint32_t zero;
     bool lookup; /* the stored 4 bits index iq4_values, and the code is that value plus 128 */
     bool has_min;
-    uint32_t scale_planes; /* 2: 8 scales of 6 bits (48 bits, then d); 3: 8 scales and 8 mins; 4: 16 signed bytes */
+    uint32_t scale_planes; /* a super block's scales and mins, as its file packs them. With 2, d fills the second */
+    bool halved;           /* there is a scale for each half of a run */
 } packed_format;
 
 static inline __attribute__((always_inline)) packed_format packed_format_of(quant_type type) {
@@ -67,12 +71,16 @@ static inline __attribute__((always_inline)) packed_format packed_format_of(quan
         return (packed_format){INPUT_BLOCK, .bits = 8, .zero = 128};
     case QUANT_IQ4_NL:
         return (packed_format){INPUT_BLOCK, .bits = 4, .zero = 128, .lookup = true};
+    case QUANT_Q2_K:
+        return (packed_format){INPUT_SUPER, .bits = 2, .has_min = true, .scale_planes = 4, .halved = true};
+    case QUANT_Q3_K:
+        return (packed_format){INPUT_SUPER, .bits = 3, .zero = 4, .scale_planes = 3, .halved = true};
     case QUANT_Q4_K:
         return (packed_format){INPUT_SUPER, .bits = 4, .has_min = true, .scale_planes = 3};
     case QUANT_Q5_K:
         return (packed_format){INPUT_SUPER, .bits = 5, .has_min = true, .scale_planes = 3};
     case QUANT_Q6_K:
-        return (packed_format){INPUT_SUPER, .bits = 6, .zero = 32, .scale_planes = 4};
+        return (packed_format){INPUT_SUPER, .bits = 6, .zero = 32, .scale_planes = 4, .halved = true};
     case QUANT_IQ4_XS:
         return (packed_format){INPUT_SUPER, .bits = 4, .zero = 128, .lookup = true, .scale_planes = 2};
     case QUANT_F32:

@@ -10,7 +10,7 @@ typedef struct {
     const binding_input *in;
     model_binding *out;
     bool *used; /* for each tensor of the table */
-    bool tied, fell_back;
+    bool tied, fell_back, converted[QUANT_TYPE_END];
     pl_error *error;
 } binder;
 
@@ -56,11 +56,20 @@ static pl_status check_type(const binder *b, const stored_tensor *stored) {
                                     : "use the model's F32, F16 or BF16 weights, or a GGUF file");
 }
 
+static const quant_traits *runnable_type(binder *b, const stored_tensor *stored) {
+    if (!stored->traits->lacks_kernels) return stored->traits;
+    if (!b->converted[stored->traits->type])
+        notice_send(b->in->notices, "%s has no kernels, so %s and its like are converted to q8_0, which is larger",
+                    stored->traits->name, stored->name);
+    b->converted[stored->traits->type] = true;
+    return quant_traits_of(QUANT_Q8_0);
+}
+
 static const quant_traits *held_type(binder *b, const tensor_view *view) {
     const quant_traits *quant = b->in->quant;
     tensor_role role = view->id.role;
     if (!view->shape.inputs) return quant_traits_of(QUANT_F32);
-    if (!quant) return view->stored->traits;
+    if (!quant) return runnable_type(b, view->stored);
     if (role == ROLE_POSITION_EMBEDDING) return quant_traits_of(QUANT_F32);
     if (view->shape.inputs % quant->block_values) {
         if (!b->fell_back)

@@ -33,6 +33,24 @@ typedef struct { /* d * q + m */
     uint8_t q[16];
 } block_q5_1;
 
+typedef struct { /* 2^(exponent - 127) * q, a float of 4 bits */
+    uint8_t exponent;
+    uint8_t q[16];
+} block_mxfp4;
+
+typedef struct {        /* 16 runs of 16: d * scale * q - m * min */
+    uint8_t scales[16]; /* a scale in each low nibble, and a min in each high one */
+    uint8_t q[64];      /* in each half, bit pair p of byte i is value 32p + i */
+    uint16_t d, m;
+} block_q2_k;
+
+typedef struct {        /* 16 runs of 16: d * (scale - 32) * (q - 4) */
+    uint8_t high[32];   /* bit r of byte i is the third bit of value 32r + i */
+    uint8_t q[64];      /* as in Q2_K */
+    uint8_t scales[12]; /* split nibbles, then 4 bytes: bit pair p of byte i tops scale 4p + i */
+    uint16_t d;
+} block_q3_k;
+
 typedef struct { /* 8 runs of 32: d * scale * q - m * min */
     uint16_t d, m;
     uint8_t scales[12]; /* 8 scales and 8 mins of 6 bits */
@@ -68,6 +86,10 @@ static inline uint8_t block_k_scale(const uint8_t scales[12], int run) {
 
 static inline uint8_t block_k_min(const uint8_t scales[12], int run) {
     return run < 4 ? scales[run + 4] & 63 : (uint8_t)(scales[run + 4] >> 4 | (scales[run] >> 6) << 4);
+}
+
+static inline int block_q3_k_scale(const uint8_t scales[12], int run) {
+    return ((scales[run % 8] >> run / 8 * 4 & 15) | (scales[8 + run % 4] >> run / 4 * 2 & 3) << 4) - 32;
 }
 
 static inline int block_iq4_xs_scale(const block_iq4_xs *block, int run) {

@@ -29,6 +29,10 @@ ALWAYS_INLINE file_layout file_layout_of(quant_type type) {
         return (file_layout){.codes = offsetof(block_q5_0, q), .high = offsetof(block_q5_0, high)};
     case QUANT_Q5_1:
         return (file_layout){.codes = offsetof(block_q5_1, q), .high = offsetof(block_q5_1, high)};
+    case QUANT_Q2_K:
+        return (file_layout){.codes = offsetof(block_q2_k, q), .d = offsetof(block_q2_k, d)};
+    case QUANT_Q3_K:
+        return (file_layout){offsetof(block_q3_k, q), 0, offsetof(block_q3_k, scales), offsetof(block_q3_k, d)};
     case QUANT_Q4_K:
         return (file_layout){.codes = offsetof(block_q4_k, q), .scales = offsetof(block_q4_k, scales)};
     case QUANT_Q5_K:
@@ -47,6 +51,10 @@ ALWAYS_INLINE uint32_t file_quad(quant_type type, const uint8_t *block, int run,
     const file_layout layout = file_layout_of(type);
     const uint8_t *codes = block + layout.codes, *high = block + layout.high;
     if (type == QUANT_Q8_0) return file_word(codes + 4 * quad) ^ BYTES(128);
+    if (type == QUANT_Q2_K || type == QUANT_Q3_K) {
+        uint32_t low = file_word(codes + run / 4 * 32 + 4 * quad) >> (run % 4 * 2) & BYTES(3);
+        return type == QUANT_Q2_K ? low : low | (file_word(high + 4 * quad) >> run & BYTES(1)) << 2;
+    }
     if (type == QUANT_Q6_K) {
         uint32_t low = file_word(codes + run / 4 * 64 + run % 2 * 32 + 4 * quad) >> (run / 2 % 2 * 4) & BYTES(15);
         return low | (file_word(high + run / 4 * 32 + 4 * quad) >> (run % 4 * 2) & BYTES(3)) << 4;

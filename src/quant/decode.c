@@ -1,3 +1,5 @@
+#include <math.h>
+
 #include "quant/codecs.h"
 
 void decode_f32(const void *restrict blocks, float *restrict values, size_t count) {
@@ -62,6 +64,41 @@ void decode_iq4_nl(const void *restrict blocks, float *restrict values, size_t c
     for (const block_q4_0 *b = blocks; count; b++, values += BLOCK_VALUES, count -= BLOCK_VALUES) {
         float d = half_to_float(b->d);
         for (int i = 0; i < BLOCK_VALUES; i++) values[i] = d * (float)iq4_values[nibble(b->q, i)];
+    }
+}
+
+void decode_mxfp4(const void *restrict blocks, float *restrict values, size_t count) {
+    static const float doubled[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+    for (const block_mxfp4 *b = blocks; count; b++, values += BLOCK_VALUES, count -= BLOCK_VALUES) {
+        float d = ldexpf(1, b->exponent - 128);
+        for (int i = 0; i < BLOCK_VALUES; i++) values[i] = d * doubled[nibble(b->q, i)];
+    }
+}
+
+/* Value i of a run of 16 in Q2_K or Q3_K. */
+static int two_bits(const uint8_t q[64], int run, int i) {
+    return q[run / 8 * 32 + run % 2 * 16 + i] >> run / 2 % 4 * 2 & 3;
+}
+
+void decode_q2_k(const void *restrict blocks, float *restrict values, size_t count) {
+    for (const block_q2_k *b = blocks; count; b++, values += SUPER_BLOCK_VALUES, count -= SUPER_BLOCK_VALUES) {
+        for (int run = 0; run < 16; run++) {
+            float scale = half_to_float(b->d) * (float)(b->scales[run] & 15);
+            float min = half_to_float(b->m) * (float)(b->scales[run] >> 4);
+            for (int i = 0; i < 16; i++) values[run * 16 + i] = scale * (float)two_bits(b->q, run, i) - min;
+        }
+    }
+}
+
+void decode_q3_k(const void *restrict blocks, float *restrict values, size_t count) {
+    for (const block_q3_k *b = blocks; count; b++, values += SUPER_BLOCK_VALUES, count -= SUPER_BLOCK_VALUES) {
+        for (int run = 0; run < 16; run++) {
+            float scale = half_to_float(b->d) * (float)block_q3_k_scale(b->scales, run);
+            for (int i = 0; i < 16; i++) {
+                int level = two_bits(b->q, run, i) | (b->high[run % 2 * 16 + i] >> run / 2 & 1) << 2;
+                values[run * 16 + i] = scale * (float)(level - 4);
+            }
+        }
     }
 }
 

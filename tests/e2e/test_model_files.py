@@ -268,7 +268,7 @@ def test_an_index_cannot_point_outside_its_folder(tmp_path, folder):
         ({"llama.rope.freq_base": -1.0}, {}, "rope base"),
         ({}, {"blk.1.ffn_up.weight": None}, "blk.1.ffn_up.weight is missing"),
         ({}, {"blk.0.attn_sinks.weight": np.ones(4, np.float32)}, "blk.0.attn_sinks.weight has no place"),
-        ({}, {"blk.0.attn_q.weight": (np.zeros((64, 84), np.uint8), gguf.GGMLQuantizationType.Q2_K)}, "q2_k"),
+        ({}, {"blk.0.attn_q.weight": (np.zeros((64, 66), np.uint8), gguf.GGMLQuantizationType.TQ2_0)}, "tq2_0"),
     ],
 )
 def test_a_bad_gguf_is_refused_by_name(tmp_path, file, keys, tensors, words):

@@ -14,7 +14,8 @@ static void put_half(uint8_t *at, float value) {
 /* The spread of a type's integers, scales included. */
 static float integer_spread(packed_format format) {
     float codes = format.lookup ? 70 : ldexpf(1, (int)format.bits) * (format.has_min ? 0.6f : 0.3f);
-    return codes * (format.scale_planes == 4 ? 74 : format.scale_planes == 3 ? 36 : format.scale_planes == 2 ? 18 : 1);
+    if (!format.scale_planes) return codes;
+    return codes * (format.bits == 6 ? 74 : format.bits == 2 ? 9 : format.has_min ? 36 : 18);
 }
 
 static void random_block(quant_type type, float spread, uint64_t *state, uint8_t *block) {
@@ -25,8 +26,9 @@ static void random_block(quant_type type, float spread, uint64_t *state, uint8_t
         memcpy(block + i, &bits, sizeof bits);
     }
     float d = spread / integer_spread(format) * (1 + test_random_float(state) / 2);
-    put_half(block + (type == QUANT_Q6_K ? offsetof(block_q6_k, d) : 0), d);
-    if (format.has_min) put_half(block + 2, d * ldexpf(1, (int)format.bits) * (format.scale_planes ? 0.5f : -0.5f));
+    uint8_t *halves = block + file_layout_of(type).d;
+    put_half(halves, d);
+    if (format.has_min) put_half(halves + 2, d * ldexpf(1, (int)format.bits) * (format.scale_planes ? 0.5f : -0.5f));
 }
 
 void random_weights_row(quant_type type, uint32_t cols, uint64_t seed, void *out) {

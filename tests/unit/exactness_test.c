@@ -36,10 +36,10 @@ static const test_model models[] = {
       .rope_dim = 64,
       .window = {40}},
      {EACH_WEIGHT_TYPE(TYPE_ENTRY)},
-     13,
+     15,
      KV_F16,
      SHORT,
-     0xcca5177de51b8fac},
+     0x6aa2356209634aa8},
     /* A long context, a window wider than a segment, an odd head size and a partial rotation. */
     {{.layers = 2,
       .width = 64,

@@ -39,7 +39,7 @@ static void make_matrix(quant_type type) {
         random_weights_row(type, COLS, row, stored_row(row));
         matrix.bias[row] = test_random_float(&state);
     }
-    size_t halves = packed_format_of(type).has_min ? 4 : 2, first_code = type == QUANT_Q6_K ? 0 : halves;
+    size_t halves = packed_format_of(type).has_min ? 4 : 2, first_code = file_layout_of(type).d ? 0 : halves;
     for (size_t row = 0; row < COUNT_OF(fills) && traits->block_values > 1; row++)
         for (uint8_t *block = stored_row(row); block < stored_row(row + 1); block += traits->block_bytes)
             memset(block + first_code, fills[row], traits->block_bytes - halves);

@@ -159,7 +159,8 @@ static pl_status create(pool *threads, backend **out, pl_error *error) {
                           .slots = slots,
                           .picked = picked,
                           .span = span,
-                          .free_memory = free_memory};
+                          .free_memory = free_memory,
+                          .weight_bytes = cuda_weight_bytes};
     gpu->pool = threads;
     pl_status status = open_device(gpu, error);
     if (status == PL_OK)

@@ -11,7 +11,8 @@
 
 enum { RUN = 32, PAIRS = LANE_VALUES / 2 };
 
-/* The IQ4 types are held as the bytes that their codes stand for, and all floats as halves. */
+/* Narrower codes are held in 4 bits, the IQ4 types as the bytes that their codes stand for, and all floats as halves.
+ */
 ALWAYS_INLINE tile_format format_of(quant_type type) {
     switch (type) {
     case QUANT_Q4_0:
@@ -20,6 +21,9 @@ ALWAYS_INLINE tile_format format_of(quant_type type) {
     case QUANT_Q4_1:
     case QUANT_Q5_1:
         return (tile_format){type == QUANT_Q4_1 ? 4 : 5, SCALES_STEP_BASE};
+    case QUANT_Q2_K:
+    case QUANT_Q3_K:
+        return (tile_format){4, type == QUANT_Q2_K ? SCALES_NIBBLES_16 : SCALES_NESTED_16};
     case QUANT_Q4_K:
     case QUANT_Q5_K:
         return (tile_format){type == QUANT_Q4_K ? 4 : 5, SCALES_NESTED};
@@ -90,6 +94,7 @@ ALWAYS_INLINE void place_run(quant_type type, const uint8_t *block, int run, uin
     for (uint32_t pair = 0; pair < RUN / 2; pair++) {
         uint32_t quad = file_quad(type, block, run, (int)pair / 2) >> pair % 2 * 16;
         uint32_t first = quad & 255, second = quad >> 8 & 255;
+        if (type == QUANT_Q3_K) first += 4, second += 4;
         if (type == QUANT_IQ4_NL || type == QUANT_IQ4_XS)
             first = iq4_values[first] + 128, second = iq4_values[second] + 128;
         place_pair(format_of(type).bits, half * RUN / 2 + pair, first | second << 16, words);
@@ -103,13 +108,17 @@ ALWAYS_INLINE float half_of(quant_type type, const uint8_t *block, size_t which)
     return half_to_float(half);
 }
 
+ALWAYS_INLINE bool has_nested_bases(scale_kind scales) {
+    return scales == SCALES_NESTED || scales == SCALES_NIBBLES_16;
+}
+
 /* No step, and no base's factor, in the block is larger. */
 ALWAYS_INLINE float reach_of(quant_type type, const uint8_t *block) {
     scale_kind scales = format_of(type).scales;
-    float most = type == QUANT_IQ4_XS ? 32 : scales == SCALES_NESTED ? 63 : scales == SCALES_NESTED_16 ? 128 : 1;
+    float most = type == QUANT_Q6_K ? 128 : scales >= SCALES_NESTED || type == QUANT_IQ4_XS ? 63 : 1;
     float step = most * fabsf(half_of(type, block, 0));
-    float base = scales == SCALES_NESTED || scales == SCALES_STEP_BASE ? fabsf(half_of(type, block, 1)) : 0;
-    return MAX(step, scales == SCALES_NESTED ? base : base * CODE_UNIT);
+    float base = has_nested_bases(scales) || scales == SCALES_STEP_BASE ? fabsf(half_of(type, block, 1)) : 0;
+    return MAX(step, has_nested_bases(scales) ? base : base * CODE_UNIT);
 }
 
 ALWAYS_INLINE void place_scales(quant_type type, const uint8_t *block, int run, uint32_t half, float scale,
@@ -118,8 +127,11 @@ ALWAYS_INLINE void place_scales(quant_type type, const uint8_t *block, int run, 
     scale_kind scales = format_of(type).scales;
     if (scales == SCALES_NESTED) {
         words[0] |= (block_k_scale(bytes, run) | (uint32_t)block_k_min(bytes, run) << 16) << half * 8;
-    } else if (scales == SCALES_NESTED_16) {
-        words[0] |= (uint32_t)((bytes[2 * run] | bytes[2 * run + 1] << 8) ^ 0x8080) << half * 16;
+    } else if (scales >= SCALES_NESTED_16) {
+        for (int i = 0; i < 2; i++) {
+            int own = type == QUANT_Q3_K ? block_q3_k_scale(bytes, 2 * run + i) : bytes[2 * run + i];
+            words[0] |= (uint32_t)(uint8_t)(scales == SCALES_NESTED_16 ? own + 128 : own) << (half * 16 + i * 8);
+        }
     } else {
         float times = type == QUANT_IQ4_XS ? (float)block_iq4_xs_scale((const block_iq4_xs *)block, run) : 1;
         words[0] |= half_pair(half_of(type, block, 0) * times * scale, 0) << half * 16;
@@ -156,7 +168,7 @@ ALWAYS_INLINE float repack_codes(quant_type type, const uint8_t *row, uint32_t c
         if (format.scales < SCALES_NESTED || share % 4) continue;
         const uint8_t *block = row + share / 4 * block_bytes;
         ((uint32_t *)tile)[lane_words(format.bits, format.scales) * WARP + output] = half_pair(
-            half_of(type, block, 0) * scale, format.scales == SCALES_NESTED ? -half_of(type, block, 1) * scale : 0);
+            half_of(type, block, 0) * scale, has_nested_bases(format.scales) ? -half_of(type, block, 1) * scale : 0);
     }
     return HEADROOM / (scale * CODE_UNIT);
 }
@@ -170,6 +182,8 @@ float repack_row(const quant_traits *traits, const void *row, uint32_t cols, uin
     REPACK_AS(Q5_0);
     REPACK_AS(Q5_1);
     REPACK_AS(Q8_0);
+    REPACK_AS(Q2_K);
+    REPACK_AS(Q3_K);
     REPACK_AS(Q4_K);
     REPACK_AS(Q5_K);
     REPACK_AS(Q6_K);

@@ -168,6 +168,7 @@ void cuda_release_graphs(cuda_backend *gpu);
 
 pl_status cuda_load_matrix(backend *self, const weight_tensor *tensor, const backend_matrix **out, pl_error *error);
 pl_status cuda_load_vector(backend *self, const weight_tensor *tensor, const backend_vector **out, pl_error *error);
+uint64_t cuda_weight_bytes(quant_type type, uint64_t parameters);
 
 /* ---- Operations ---- */
 

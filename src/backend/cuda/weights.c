@@ -92,3 +92,8 @@ pl_status cuda_load_vector(backend *self, const weight_tensor *tensor, const bac
     }
     return cuda_take_failure(gpu, error);
 }
+
+uint64_t cuda_weight_bytes(quant_type type, uint64_t parameters) {
+    tile_format format = tile_format_of(type);
+    return ceil_div(parameters, GROUP * CHUNK) * tile_bytes(format.bits, format.scales);
+}

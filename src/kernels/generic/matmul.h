@@ -64,7 +64,7 @@ INLINE void dot_quads(packed_format format, const uint8_t *run, int first, int c
         dot_into(format, run, first, count, 0, inputs, rows, false, totals);
         return;
     }
-    bool small = format.bits == 4 && format.has_min && scales;
+    bool small = format.bits <= 4 && format.has_min && scales;
     /* NOLINTNEXTLINE(bugprone-branch-clone): some instruction sets give both the same value */
     int step = MIN(count, small ? SMALL_QUADS : DOT_QUADS(digit_bits(format)));
     UNROLLED for (int digit = 0; digit <= (int)needs_two_digits(format); digit++) {
@@ -109,7 +109,9 @@ INLINE void add_block(packed_format format, const uint8_t *run, const uint8_t *h
 }
 
 /* The sum of each signed byte of `words` times the sum of its inputs. */
-INLINE vi dot_sums(const vu *words, int count, const int16_t *sums) {
+INLINE vi dot_sums(packed_format format, const vu *words, const super_input *in) {
+    const int16_t *sums = format.halved ? in->sums16 : in->sums32;
+    const int count = format.halved ? 4 : 2;
     vi total = {0};
     UNROLLED for (int i = 0; i < count; i++) {
         total = dot_pair(total, (vs)(words[i] << 8) >> 8, sums + 4 * i);
@@ -122,19 +124,16 @@ _Static_assert(SUPER_BLOCK_VALUES / RUN == STREAMS, "a super block has one run i
 
 INLINE void add_super_block(packed_format format, const uint8_t *planes, size_t stream_bytes, const uint8_t *header,
                             const super_input *in, const int rows, float_tile sums) {
-    const int per_run = format.scale_planes == 4 ? 2 : 1, quads = RUN_QUADS / per_run;
-    vu scales[COLUMNS][4], mins[COLUMNS][2];
+    const int per_run = format.halved ? 2 : 1, quads = RUN_QUADS / per_run;
+    vu scales[COLUMNS][4], mins[COLUMNS][4];
     vi run_scales[16][COLUMNS];
     EACH_COLUMN(c) {
         unpack_scales(format, header, c, scales[c], mins[c]);
         UNROLLED for (int i = 0; i < 8 * per_run; i++) run_scales[i][c] = scale_at(scales[c], i);
     }
     int_tile totals;
-    EACH_CELL(r, c) {
-        const int16_t *input_sums = per_run == 2 ? in[r].sums16 : in[r].sums32;
-        totals[r][c] =
-            code_zero(format) ? -(dot_sums(scales[c], 2 * per_run, input_sums) * code_zero(format)) : (vi){0};
-    }
+    EACH_CELL(r, c)
+    totals[r][c] = code_zero(format) ? -(dot_sums(format, scales[c], &in[r]) * code_zero(format)) : (vi){0};
 #pragma GCC unroll 1
     for (int run = 0; run < 8; run++, planes += stream_bytes) {
         prefetch_weights(planes, format.bits * PLANE);
@@ -144,7 +143,7 @@ INLINE void add_super_block(packed_format format, const uint8_t *planes, size_t 
     EACH_CELL(r, c) {
         sums[r][c] = vf_fma(vf_from_int(totals[r][c]), header_d(format, header, c) * in[r].scale, sums[r][c]);
         if (format.has_min)
-            sums[r][c] = vf_fma(vf_from_int(dot_sums(mins[c], 2, in[r].sums32)),
+            sums[r][c] = vf_fma(vf_from_int(dot_sums(format, mins[c], &in[r])),
                                 header_m(format, header, c) * in[r].scale, sums[r][c]);
     }
 }

@@ -22,10 +22,11 @@ INLINE vu stored_quad(packed_format format, const uint8_t *run, int quad, int co
         return (plane_at(three, 0, column) >> 6 & BYTES(3)) | (plane_at(three, 1, column) >> 4 & BYTES(12)) |
                (plane_at(three, 2, column) >> 2 & BYTES(48));
     }
-    vu low = plane_at(run, quad / 2, column) >> (quad % 2 * 4) & BYTES(15);
-    if (format.bits == 4) return low;
-    vu fifth = quad < 4 ? plane_at(run, 4, column) << (4 - quad) : plane_at(run, 4, column) >> (quad - 4);
-    return low | (fifth & BYTES(16));
+    const int low_bits = format.bits < 4 ? 2 : 4, sharing = 8 / low_bits;
+    vu low = plane_at(run, quad / sharing, column) >> (quad % sharing * low_bits) & BYTES((1u << low_bits) - 1);
+    if (format.bits % 2 == 0) return low;
+    vu tops = plane_at(run, low_bits, column);
+    return low | ((quad < low_bits ? tops << (low_bits - quad) : tops >> (quad - low_bits)) & BYTES(1u << low_bits));
 }
 
 INLINE vf float_weights(quant_type type, const uint8_t *run, size_t input, int column) {
@@ -44,9 +45,24 @@ INLINE vf header_m(packed_format format, const uint8_t *header, int column) {
     return format.scale_planes ? -m : m;
 }
 
+/* With no borrow between bytes. */
+INLINE vu bytes_less_32(vu bytes) {
+    return (bytes + BYTES(96)) ^ BYTES(128);
+}
+
 /* Widens a super block's scales and mins to signed bytes, four in a word. */
-INLINE void unpack_scales(packed_format format, const uint8_t *planes, int column, vu scales[4], vu mins[2]) {
-    if (format.scale_planes == 4) {
+INLINE void unpack_scales(packed_format format, const uint8_t *planes, int column, vu scales[4], vu mins[4]) {
+    if (format.bits == 2) {
+        UNROLLED for (int i = 0; i < 4; i++) {
+            scales[i] = plane_at(planes, i, column) & BYTES(15);
+            mins[i] = plane_at(planes, i, column) >> 4 & BYTES(15);
+        }
+    } else if (format.bits == 3) {
+        UNROLLED for (int i = 0; i < 4; i++) {
+            vu low = plane_at(planes, i % 2, column) >> (i / 2 * 4) & BYTES(15);
+            scales[i] = bytes_less_32(low | (plane_at(planes, 2, column) >> (2 * i) & BYTES(3)) << 4);
+        }
+    } else if (format.bits == 6) {
         UNROLLED for (int i = 0; i < 4; i++) scales[i] = plane_at(planes, i, column);
     } else if (format.scale_planes == 3) {
         vu a = plane_at(planes, 0, column), b = plane_at(planes, 1, column), c = plane_at(planes, 2, column);
@@ -59,7 +75,7 @@ INLINE void unpack_scales(packed_format format, const uint8_t *planes, int colum
         UNROLLED for (int i = 0; i < 2; i++, low >>= 16, high >>= 8) {
             vu nibbles = (low & 15) | (low << 4 & 0xF00) | (low << 8 & 0xF0000) | (low << 12 & 0xF000000);
             vu pairs = (high << 4 & 0x30) | (high << 10 & 0x3000) | (high << 16 & 0x300000) | (high << 22 & 0x30000000);
-            scales[i] = ((nibbles | pairs) + BYTES(96)) ^ BYTES(128); /* minus 32, with no borrow between bytes */
+            scales[i] = bytes_less_32(nibbles | pairs);
         }
     }
 }
@@ -73,13 +89,13 @@ static void decode_block(const packed_matrix *matrix, size_t block, int column, 
     const int runs = (int)input_values(format.input) / RUN;
     const uint8_t *header = packed_headers(matrix) + block * packed_header_bytes(format) * GROUP;
     float d = header_d(format, header, column)[lane], m = format.has_min ? header_m(format, header, column)[lane] : 0;
-    vu scales[4] = {0}, mins[2] = {0};
+    vu scales[4] = {0}, mins[4] = {0};
     if (format.scale_planes) unpack_scales(format, header, column, scales, mins);
 
     for (int quad = 0; quad < runs * RUN_QUADS; quad++) {
-        int run = quad / RUN_QUADS, scale = format.scale_planes == 4 ? quad / 4 : run;
+        int run = quad / RUN_QUADS, scale = format.halved ? quad / 4 : run;
         float step = format.scale_planes ? d * (float)scale_at(scales, scale)[lane] : d;
-        float offset = format.scale_planes && format.has_min ? m * (float)scale_at(mins, run)[lane] : m;
+        float offset = format.scale_planes && format.has_min ? m * (float)scale_at(mins, scale)[lane] : m;
         const uint8_t *planes = packed_run(matrix, block * runs + run, format.bits * PLANE);
         uint32_t codes = stored_quad(format, planes, quad % RUN_QUADS, column)[lane];
         for (int i = 0; i < 4; i++, codes >>= 8)

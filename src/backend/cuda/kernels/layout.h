@@ -14,11 +14,12 @@
 enum { WARP = 32, GROUP = 8, CHUNK = 256, LANE_VALUES = 64 };
 
 typedef enum {
-    SCALES_NONE,      /* the codes are halves */
-    SCALES_STEP,      /* a step for each 32; the middle code is zero */
-    SCALES_STEP_BASE, /* a step and a base for each 32 */
-    SCALES_NESTED,    /* bytes for each 32, two of steps then two of bases, times two halves for the output's chunk */
-    SCALES_NESTED_16, /* a step byte, plus 128, for each 16, times one half; the middle code is zero */
+    SCALES_NONE,       /* the codes are halves */
+    SCALES_STEP,       /* a step for each 32; the middle code is zero */
+    SCALES_STEP_BASE,  /* a step and a base for each 32 */
+    SCALES_NESTED,     /* bytes for each 32, two of steps then two of bases, times two halves for the output's chunk */
+    SCALES_NESTED_16,  /* a step byte, plus 128, for each 16, times one half; the middle code is zero */
+    SCALES_NIBBLES_16, /* a step nibble and a base nibble for each 16, times two halves */
 } scale_kind;
 
 #define TILE_FORMAT(bits, scales) ((bits)*8 + (scales))
@@ -26,9 +27,10 @@ typedef enum {
     X(4, SCALES_STEP)                                                                                                  \
     X(4, SCALES_STEP_BASE)                                                                                             \
     X(4, SCALES_NESTED)                                                                                                \
-    X(5, SCALES_STEP)                                                                                                  \
-    X(5, SCALES_STEP_BASE)                                                                                             \
-    X(5, SCALES_NESTED) X(6, SCALES_NESTED_16) X(8, SCALES_STEP) X(16, SCALES_NONE)
+    X(4, SCALES_NESTED_16)                                                                                             \
+    X(4, SCALES_NIBBLES_16)                                                                                            \
+    X(5, SCALES_STEP) X(5, SCALES_STEP_BASE) X(5, SCALES_NESTED) X(6, SCALES_NESTED_16) X(8, SCALES_STEP)              \
+        X(16, SCALES_NONE)
 
 /* A lane's words are its codes, then its scales. */
 PORTABLE uint32_t lane_words(uint32_t bits, scale_kind scales) {

@@ -27,7 +27,10 @@ template <int BITS, scale_kind SCALES> DEVICE run_scales scales_of(const uint32_
     if (SCALES == SCALES_STEP_BASE) return {steps, tile[lane_word_place(BITS, lane, 2 * BITS + 1)]};
     if (SCALES >= SCALES_NESTED) {
         uint32_t outer = tile[lane_words(BITS, SCALES) * WARP + lane / 4];
-        steps = halves_mul(bytes_as_halves(own, which, SCALES == SCALES_NESTED ? 0 : 128), half_twice(outer, 0));
+        uint32_t bytes = SCALES == SCALES_NIBBLES_16 ? own & 0x0F0F0F0F : own;
+        steps = halves_mul(bytes_as_halves(bytes, which, SCALES == SCALES_NESTED_16 ? 128 : 0), half_twice(outer, 0));
+        if (SCALES == SCALES_NIBBLES_16)
+            return {steps, halves_mul(spread_bytes(own >> 4 & 0x0F0F0F0F, which), half_twice(outer, 1))};
         if (SCALES == SCALES_NESTED) return {steps, halves_mul(spread_bytes(own, 1), half_twice(outer, 1))};
     }
     return {steps, halves_mul(steps, twice(0x8000 | 1 << (BITS - 1)))};
@@ -75,7 +78,7 @@ template <int BITS, scale_kind SCALES, typename F> DEVICE void unpack(const uint
         UNROLL_FULLY
         for (int i = BITS / 2 * 4; i < 2 * BITS; i++) words[i] = tile[lane_word_place(BITS, lane, i)];
 
-        constexpr int RUNS = SCALES == SCALES_NESTED_16 ? 4 : 2;
+        constexpr int RUNS = SCALES >= SCALES_NESTED_16 ? 4 : 2;
         run_scales scales[2] = {scales_of<BITS, SCALES>(tile, lane, 0), scales_of<BITS, SCALES>(tile, lane, RUNS / 4)};
         UNROLL_FULLY
         for (int i = 0; i < 8; i++) {
