@@ -127,7 +127,7 @@ void cuda_attend(cuda_backend *gpu, const backend_op *op) {
         if (!prompts) {
             a.parts = cuda_reserve(gpu, &gpu->parts, ON_DEVICE, blocks * sizeof *a.parts);
             a.arrivals = cuda_reserve(gpu, &gpu->arrivals, ON_DEVICE, blocks * sizeof *a.arrivals);
-            blocks = MAX(blocks, (size_t)gpu->device.multiProcessorCount * TUNE(PAD, 1));
+            blocks = MAX(blocks, (size_t)gpu->device.multiProcessorCount);
             shared_bytes = MAX(shared_bytes, gpu->half_shared);
         }
         launch next = cuda_launch_of(attention_kernel(q8, prompts), blocks, 1, ATTENTION_THREADS, shared_bytes);

@@ -116,6 +116,10 @@ static void configure_kernels(cuda_backend *gpu) {
         cuda_check(gpu, cudaFuncSetAttribute(kernels[i], cudaFuncAttributePreferredSharedMemoryCarveout, 100),
                    "load its kernels");
     }
+    /* Kernels built for an older GPU do not wait for each other, even on a newer one. */
+    struct cudaFuncAttributes built = {0};
+    cuda_check(gpu, cudaFuncGetAttributes(&built, kernels[0]), "load its kernels");
+    gpu->overlaps = built.ptxVersion >= 90;
 }
 
 static pl_status open_device(cuda_backend *gpu, pl_error *error) {

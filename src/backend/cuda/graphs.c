@@ -18,7 +18,7 @@ static void launch_each(cuda_backend *gpu, const launch_list *list) {
             .dynamicSmemBytes = next->shared_bytes,
             .stream = gpu->stream,
             .attrs = &overlap,
-            .numAttrs = i && gpu->device.major >= 9 && TUNE(PDL, 1),
+            .numAttrs = i && gpu->overlaps,
         };
         if (!cuda_check(gpu, cudaLaunchKernelExC(&config, next->kernel, (void *[]){&next->args}), "launch a kernel"))
             return;
@@ -73,8 +73,7 @@ static void capture(cuda_backend *gpu, const launch_list *list, cached_graph *en
 }
 
 void cuda_launch_all(cuda_backend *gpu, const launch_list *list) {
-    bool may_repeat =
-        list->count >= LEAST_GRAPH_LAUNCHES && gpu->batch.source->row_count <= MAX_STREAMED_ROWS && TUNE(GRAPHS, 1);
+    bool may_repeat = list->count >= LEAST_GRAPH_LAUNCHES && gpu->batch.source->row_count <= MAX_STREAMED_ROWS;
     cached_graph *entry = may_repeat ? entry_for(gpu, list) : NULL;
     if (entry) entry->last_used = ++gpu->flushes;
     if (entry && entry->graph) {

@@ -5,7 +5,11 @@
  * spread. */
 #include "backend/cuda/state.h"
 
-enum { MOST_PREPARED_BYTES = 24 << 10 };
+enum {
+    MOST_PREPARED_BYTES = 24 << 10,
+    PREFETCHED_TILES = 32,
+    MOST_PREFETCHED_BYTES = 40 << 20 /* L2 must hold them */
+};
 
 static uint32_t sides_of(const product_args *a) {
     return a->finish == FINISH_GATED ? 2 : 1;
@@ -21,7 +25,7 @@ static size_t prepared_bytes(const product_args *a) {
 
 static void provide_inputs(cuda_backend *gpu, backend_buffer *in, product_args *a) {
     bool ready = !a->norm.weight && in->halves_rows == a->rows;
-    if (!ready && a->rows <= NARROW_ROWS && prepared_bytes(a) <= TUNE(PREP, MOST_PREPARED_BYTES)) return;
+    if (!ready && a->rows <= NARROW_ROWS && prepared_bytes(a) <= MOST_PREPARED_BYTES) return;
     a->in.halves = cuda_halves(gpu, in, a->rows);
     if (ready) return;
     in->halves_rows = 0;
@@ -59,8 +63,7 @@ static uint32_t deal_blocks(product_args *a, uint32_t parts, uint32_t groups_eac
 
 static launch plan_streamed(const cuda_backend *gpu, product_args *a, uint32_t parts) {
     bool wide = a->rows > NARROW_ROWS;
-    uint32_t warps = wide ? WIDE_WARPS : TUNE(WARPS, NARROW_WARPS), rows = MIN(a->rows, TILE_ROWS),
-             chunks = a->in.chunks;
+    uint32_t warps = wide ? WIDE_WARPS : NARROW_WARPS, rows = MIN(a->rows, TILE_ROWS), chunks = a->in.chunks;
     uint32_t processors = (uint32_t)gpu->device.multiProcessorCount;
     size_t scale_bytes = sides_of(a) * GROUP * 2 * sizeof(float),
            partial_bytes = sides_of(a) * chunks * rows * GROUP * sizeof(float);
@@ -73,21 +76,20 @@ static launch plan_streamed(const cuda_backend *gpu, product_args *a, uint32_t p
         groups_per_block(a, parts, processors, (uint32_t)MAX(1, MAX(room, 12 << 10) / (scale_bytes + partial_bytes)));
     uint32_t blocks = deal_blocks(a, parts, groups, processors);
     fixed += groups * (scale_bytes + partial_bytes);
-    a->depth =
-        (uint32_t)MAX(1, MIN(TUNE(DEPTH, MAX_RING_DEPTH), (gpu->half_shared - MIN(gpu->half_shared, fixed)) / layer));
+    a->depth = (uint32_t)MAX(1, MIN(MAX_RING_DEPTH, (gpu->half_shared - MIN(gpu->half_shared, fixed)) / layer));
 
     a->inputs_at = (uint32_t)(SIGNAL_BYTES + a->depth * layer);
     a->sums_at = a->inputs_at + (uint32_t)prepared_bytes(a);
     a->scales_at = a->sums_at + (uint32_t)sum_bytes;
     a->partials_at = a->scales_at + (uint32_t)(groups * scale_bytes);
-    a->tuning = matrix_bytes(&a->matrices[0]) < 40 << 20 ? TUNE(AHEAD, 32) : 0;
+    a->tiles_ahead = matrix_bytes(&a->matrices[0]) < MOST_PREFETCHED_BYTES ? PREFETCHED_TILES : 0;
     return cuda_launch_of(streamed_product_kernel(wide), blocks, ceil_div(a->rows, TILE_ROWS), warps * WARP,
                           MAX(gpu->half_shared, fixed + a->depth * layer));
 }
 
 static launch plan_tiled(const cuda_backend *gpu, product_args *a, uint32_t parts) {
     size_t stage = TILED_ROW_TILES * INPUT_TILE_WORDS * sizeof(uint32_t) + 2 * TILED_WARPS * a->slot_bytes;
-    a->depth = (uint32_t)MAX(1, MIN(TUNE(STAGES, MAX_TILED_STAGES), (gpu->most_shared - SIGNAL_BYTES) / stage));
+    a->depth = (uint32_t)MAX(1, MIN(MAX_TILED_STAGES, (gpu->most_shared - SIGNAL_BYTES) / stage));
     return cuda_launch_of(tiled_product_kernel(), deal_blocks(a, parts, 2 * TILED_WARPS / sides_of(a), 0),
                           ceil_div(a->rows, TILED_ROW_TILES * TILE_ROWS), TILED_WARPS * WARP,
                           SIGNAL_BYTES + a->depth * stage);
@@ -107,8 +109,7 @@ void cuda_project(cuda_backend *gpu, const backend_op *op) {
         a.slot_bytes = MAX(a.slot_bytes, a.matrices[i].tile_bytes);
         if (op->outs[i]) a.outs[parts++] = cuda_output(gpu, op->outs[i], op->rows, op->kind == OP_ACTIVATE);
     }
-    launch next =
-        op->rows <= TUNE(STREAMED, MAX_STREAMED_ROWS) ? plan_streamed(gpu, &a, parts) : plan_tiled(gpu, &a, parts);
+    launch next = op->rows <= MAX_STREAMED_ROWS ? plan_streamed(gpu, &a, parts) : plan_tiled(gpu, &a, parts);
     next.args.product = a;
     cuda_queue(gpu, &next);
 }

@@ -108,6 +108,7 @@ typedef struct {
     pool *pool;
     struct cudaDeviceProp device;
     uint32_t most_shared, half_shared; /* what a block may have: alone, and beside another */
+    bool overlaps;                     /* a kernel may start before the last has ended */
     cudaStream_t stream;
     pl_error failure; /* the first since the last wait */
 
@@ -190,14 +191,3 @@ static inline void cuda_expect_slots(cuda_backend *gpu) {
 static inline uint32_t pages_of_span(const batch_span *span) {
     return (uint32_t)ceil_div(span->position + span->row_count, PAGE_TOKENS);
 }
-
-#include <stdlib.h>
-#define TUNE(name, fallback)                                                                                           \
-    ({                                                                                                                 \
-        static int value = -1;                                                                                         \
-        if (value < 0) {                                                                                               \
-            const char *text = getenv("PL_" #name);                                                                    \
-            value = text ? atoi(text) : (fallback);                                                                    \
-        }                                                                                                              \
-        (uint32_t) value;                                                                                              \
-    })

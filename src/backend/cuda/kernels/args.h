@@ -48,7 +48,7 @@ typedef struct {
     uint32_t rows, finish;
     uint32_t depth, slot_bytes;                          /* of a ring of tiles */
     uint32_t inputs_at, sums_at, scales_at, partials_at; /* in shared memory */
-    uint32_t tuning;
+    uint32_t tiles_ahead;                                /* that each warp brings into L2, beyond its ring */
 } product_args;
 
 /* ---- Attention ---- */

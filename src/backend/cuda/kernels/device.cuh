@@ -155,7 +155,7 @@ DEVICE uint32_t shared_address(const void *pointer) {
     return (uint32_t)__cvta_generic_to_shared(pointer);
 }
 
-#if __CUDA_ARCH__ >= 900 && !defined(NO_BULK)
+#if __CUDA_ARCH__ >= 900
 #define BULK_COPIES 1
 #else
 #define BULK_COPIES 0

@@ -94,7 +94,7 @@ template <bool WIDE> KERNEL(WARP *(WIDE ? WIDE_WARPS : NARROW_WARPS), 2) streame
     for (uint32_t slot = 0; slot < a.depth; slot++) refill(s, a, slot);
     tile_stream ahead = s;
     NOT_UNROLLED
-    for (uint32_t i = least(s.uncopied, a.tuning & 255); i; i--, step_past_tile(ahead))
+    for (uint32_t i = least(s.uncopied, a.tiles_ahead); i; i--, step_past_tile(ahead))
         if (!lane) prefetch(ahead.next, ahead.tile_bytes);
 
     float4 *scales = shared_at<float4>(a.scales_at);
