@@ -65,7 +65,7 @@ class Server:
 
     def stats(self, request: Json, path: str = "/completion") -> Any:
         with closing(self.connect()) as connection:
-            return json.load(post(connection, request | {"cache_prompt": False}, path))["stats"]
+            return json.load(post(connection, request, path))["stats"]
 
     def stream(self, request: Json) -> Iterator[tuple[float, Json]]:
         """Each event of a streamed /completion, with the time at which it arrived."""
@@ -222,23 +222,27 @@ def order_schema() -> Json:
 
 
 def check_masks(args: argparse.Namespace) -> None:
-    """Nothing is filled or drafted, so each token has a step. Only a request with a drafter has phases; this one
-    forgets everything between requests, and sampled noise gives it nothing to propose."""
+    """Only a request with a drafter has phases, so those come from one server and the plain step from another."""
+    request = {"prompt": "The order: ", "temperature": 1, "n_predict": args.decode_tokens, "cache_prompt": False}
 
-    def ms_a_token(stats: Json, *phases: str) -> float:
-        return float(sum(stats["spec"]["phase_ms"][phase] for phase in phases) / stats["spec"]["rounds"])
+    def choosing_us(stats: Json) -> float:
+        phases = stats["spec"]["phase_ms"]
+        return float(1000 * (phases["draft"] + phases["sample"]) / (stats["generated_tokens"] - 1))
 
-    steps, added = [], []
+    lengths, added, steps = [], [], []
     with serve(args, "--draft", "lookup", "--fill", "off", "--phase-timing") as server:
         for seed in range(args.reps):
-            request = {"prompt": "The order: ", "temperature": 1, "seed": seed, "n_predict": args.decode_tokens}
-            masked = server.stats(request | {"json_schema": order_schema()})
-            free = server.stats(request | {"ignore_eos": True, "n_predict": masked["generated_tokens"]})
-            steps.append(1000 * ms_a_token(free, "verify", "sample"))
-            added.append(1000 * (ms_a_token(masked, "draft", "sample") - ms_a_token(free, "draft", "sample")))
-    print("masks: a reply under a schema, against a free one of the same length")
+            masked = server.stats(request | {"seed": seed, "json_schema": order_schema()})
+            lengths.append(masked["generated_tokens"])
+            free = server.stats(request | {"seed": seed, "ignore_eos": True, "n_predict": lengths[-1]})
+            added.append(choosing_us(masked) - choosing_us(free))
+    with serve(args, "--draft", "off") as server:
+        for seed, length in enumerate(lengths):
+            plain = server.stats(request | {"seed": seed, "ignore_eos": True, "n_predict": length})
+            steps.append(1000 * plain["decode_ms"] / (length - 1))
+    print(f"masks: replies of {min(lengths)} to {max(lengths)} tokens under a schema, against free ones")
     print(f"  a plain step     {spread(steps, 'us')}")
-    print(f"  the schema adds  {spread(added, 'us')}")
+    print(f"  the schema adds  {spread(added, 'us')} a token")
     print(f"  that is {median(added) / median(steps):.2%}")
 
 
@@ -262,11 +266,10 @@ def check_tools(args: argparse.Namespace) -> None:
     with serve(args) as server:
         times = [server.stats(request, "/v1/chat/completions")["ttft"] for _ in range(1 + args.reps)]
     first, *later = (each["tokenize_ms"] for each in times)
-    prefill = [each["prefill_wall_ms"] for each in times]
-    print(f"tools: 30 of them, in a prompt of {times[0]['num_prompt_tokens']} tokens")
-    print(f"  prefill                        {spread(prefill, 'ms')}")
-    print(f"  parse, render, encode, compile {spread(later, 'ms')}: {median(later) / median(prefill):.2%}")
-    print(f"  the same in the first request  {first:.1f} ms: {first / median(prefill):.2%}")
+    prefill = times[0]["prefill_wall_ms"]
+    print(f"tools: 30 of them, in a prompt of {times[0]['num_prompt_tokens']} tokens whose prefill is {prefill:.0f} ms")
+    print(f"  parse, render, encode, compile  {spread(later, 'ms')}: {median(later) / prefill:.2%}")
+    print(f"  the same in the first request   {first:.1f} ms: {first / prefill:.2%}")
 
 
 CHECKS: dict[str, Callable[[argparse.Namespace], None]] = {
