@@ -149,7 +149,9 @@ pl_status sampler_choose_among(sampler *s, const float *logits, const uint32_t *
         for (bits = (is_full ? ~bits : bits) & UINT32_MAX >> (WORD_BITS - count); bits; bits &= bits - 1)
             s->masked[first + (uint32_t)__builtin_ctz(bits)] = other[__builtin_ctz(bits)];
     }
-    return sampler_choose(s, s->masked, params, history, token, error);
+    pl_status status = sampler_choose(s, s->masked, params, history, token, error);
+    if (status == PL_ERR_INVALID) error_prefix(error, "within the schema");
+    return status;
 }
 
 /* ---- Scoring ---- */

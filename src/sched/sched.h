@@ -50,7 +50,7 @@ typedef struct {
     const sched_start *starts;
     uint32_t start_count;
     batch batch;
-    const sched_item *items; /* one for each of the batch's spans */
+    const sched_item *items;                        /* one for each of the batch's spans */
     uint32_t decode_rows, fill_rows, proposal_rows; /* decode_rows counts one a stream */
 } sched_plan;
 

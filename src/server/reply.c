@@ -97,7 +97,8 @@ static void take_event(const reply *r, reply_choice *c, const pl_event *event, r
     if (event->kind == PL_EVENT_PROMPT_TOKEN) return;
     buf_append(&c->text, event->text.data, event->text.length);
     buf_append(&c->reasoning, event->reasoning.data, event->reasoning.length);
-    if (event->error) refuse(why, 500, NULL, "%s", event->error->message);
+    if (event->error)
+        refuse(why, event->error->status == PL_ERR_INVALID ? 400 : 500, NULL, "%s", event->error->message);
     if (event->reasoning.length) c->reasoning_tokens = c->generated;
 
     bool failed = !blocks_add(&c->blocks, event) || c->text.failed || c->reasoning.failed;

@@ -73,6 +73,12 @@ def test_fill_and_drafters_change_no_token_and_no_logprob(tiny):
                 assert all(each["strict"] for each in counts) and any(each["echo"] for each in counts)
 
 
+def test_bans_that_leave_the_schema_no_token_are_the_request_s_fault(tiny):
+    request = NOISE | {"json_schema": {"type": "boolean"}, "logit_bias": [[ord(c), False] for c in "tf"]}
+    with Server(tiny) as server:
+        assert "within the schema: logit_bias" in server.send("/completion", request).refusal(400)["message"]
+
+
 def test_a_real_model_extracts_the_same_with_fewer_passes(chat_model):
     fields = {"full_name": {"type": "string"}, "age_in_years": {"type": "integer"}, "home_town": {"type": "string"}}
     request = {
