@@ -102,6 +102,7 @@ void cuda_project(cuda_backend *gpu, const backend_op *op) {
                : op->ffn == FFN_GELU        ? FINISH_GELU
                                             : FINISH_GATED;
     provide_inputs(gpu, (backend_buffer *)op->in, &a);
+    a.slot_bytes = tile_bytes(4, SCALES_STEP); /* the least */
     uint32_t parts = 0;
     for (uint32_t i = 0; i < OP_MAX_LINEARS && op->linears[i].matrix; i++) {
         a.matrices[i] = op->linears[i].matrix->device;

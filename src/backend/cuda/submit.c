@@ -56,7 +56,7 @@ static void embed(cuda_backend *gpu, const backend_op *op) {
     };
     if (op->linears[1].matrix) next.args.embed.positions = op->linears[1].matrix->device;
     for (uint32_t i = 0; i < op->rows; i++)
-        if (op->batch->tokens[i] < 0) cuda_expect_slots(gpu);
+        if (gpu->batch.source->tokens[i] < 0) cuda_expect_slots(gpu);
     cuda_queue(gpu, &next);
 }
 
