@@ -5,7 +5,7 @@
 #include "base/mem.h"
 
 /* In a batch a right guess saves a pass only if its stream is the last to finish, while a wrong one delays them all.
- * So the rows expected to be wasted are charged again, up to this many times. */
+ * So rows are charged again, up to this many times, as far as they are expected to be wrong or leave streams behind. */
 static const float WASTE_SURCHARGE = 2;
 
 /* The batch's proposals, likeliest first. A stream's come in their own order, since survival never rises. */
@@ -13,6 +13,7 @@ typedef struct {
     uint32_t count;
     uint32_t streams[COST_MAX_EXTRA];
     float survival[COST_MAX_EXTRA];
+    bool is_first[COST_MAX_EXTRA]; /* of its stream */
 } ranking;
 
 typedef struct {
@@ -50,7 +51,7 @@ static ranking rank_proposals(depth_stream *streams, uint32_t count, uint32_t mo
             ranked.streams[ranked.count] = i;
         }
         if (best < 0) break;
-        streams[ranked.streams[ranked.count]].depth++;
+        ranked.is_first[ranked.count] = !streams[ranked.streams[ranked.count]].depth++;
     }
     return ranked;
 }
@@ -60,9 +61,11 @@ static choice best_choice(const ranking *ranked, uint32_t streams, const depth_t
     choice best = {0, 1 / (terms->pass[0] + terms->spent + call_cost)};
     float accepted = 0, bar = best.speed * (1 + DEPTH_LEAST_GAIN);
     float surcharge = WASTE_SURCHARGE * (1 - 1 / (float)MAX(streams, 1));
-    for (uint32_t rows = 1; rows <= ranked->count; rows++) {
+    for (uint32_t rows = 1, helped = 0; rows <= ranked->count; rows++) {
         accepted += ranked->survival[rows - 1];
-        float wasted = (terms->pass[rows] - terms->pass[0]) * (1 - accepted / (float)rows);
+        helped += ranked->is_first[rows - 1];
+        float useful = accepted / (float)rows * (float)helped / (float)streams;
+        float wasted = (terms->pass[rows] - terms->pass[0]) * (1 - useful);
         float cost = terms->pass[rows] + surcharge * wasted + terms->spent + call_cost;
         float speed = (1 + accepted / (float)streams) / cost;
         if (speed > MAX(best.speed, bar)) best = (choice){rows, speed};

@@ -120,19 +120,27 @@ static double batched_machine(uint32_t extra) {
     return 1 + 0.06 * extra;
 }
 
-static uint32_t depth_among_eight(float chance) {
+/* The first stream's depth, when `drafted` of `count` streams have proposals. */
+static uint32_t depth_in_batch(float chance, uint32_t drafted, uint32_t count) {
     depth_stream streams[8];
-    for (size_t i = 0; i < COUNT_OF(streams); i++) streams[i] = chain(chance, 8);
+    for (uint32_t i = 0; i < count; i++) streams[i] = chain(chance, i < drafted ? 8 : 0);
     depth_terms terms = terms_of(batched_machine);
-    depth_allocate(streams, COUNT_OF(streams), &terms);
+    depth_allocate(streams, count, &terms);
     return streams[0].depth;
 }
 
 static void a_batch_verifies_only_likely_proposals(void **state) {
     (void)state;
-    assert_int_equal(depth_among_eight(0.6f), 0); /* it would pay only if every stream finished sooner */
-    assert_int_equal(depth_among_eight(0.8f), 1);
-    assert_int_equal(depth_among_eight(0.997f), 8);
+    assert_int_equal(depth_in_batch(0.6f, 8, 8), 0); /* it would pay only if every stream finished sooner */
+    assert_int_equal(depth_in_batch(0.8f, 8, 8), 1);
+    assert_int_equal(depth_in_batch(0.997f, 8, 8), 8);
+}
+
+static void one_stream_does_not_run_ahead_at_the_cost_of_many(void **state) {
+    (void)state;
+    assert_int_equal(depth_in_batch(0.997f, 1, 8), 0);
+    assert_int_equal(depth_in_batch(0.997f, 4, 8), 8);
+    assert_int_equal(depth_in_batch(0.997f, 1, 4), 8);
 }
 
 static uint32_t depth_asked(depth_stream in_hand, float acceptance, float cost_a_position) {
@@ -263,6 +271,7 @@ int main(void) {
         cmocka_unit_test(depth_follows_chance_and_stops_at_a_step_in_cost),
         cmocka_unit_test(spare_rows_go_to_the_best_proposals_of_the_whole_batch),
         cmocka_unit_test(a_batch_verifies_only_likely_proposals),
+        cmocka_unit_test(one_stream_does_not_run_ahead_at_the_cost_of_many),
         cmocka_unit_test(a_costly_draft_is_made_only_when_it_pays),
         cmocka_unit_test(one_stall_does_not_make_a_drafter_costly),
         cmocka_unit_test(on_unpredictable_text_depth_falls_to_zero),
