@@ -91,6 +91,11 @@ static size_t text_before_call(const call_parser *p, size_t at) {
     return p->form == CALL_FORM_GENERIC && (end || p->spoke) ? at : end;
 }
 
+/* Nothing else may follow the tag or an earlier call. If it is cut before its name is whole, it is left out. */
+static bool is_surely_a_call(const call_parser *p, size_t at) {
+    return p->call_count || take(&p->held, &at, CALL_OPEN) == MATCHES;
+}
+
 /* Each of the read_ functions returns whether it reached another state. */
 static bool read_text(call_parser *p, bool last, buf *text) {
     bool anywhere = call_spelling_of(p->form)->tagged;
@@ -100,11 +105,11 @@ static bool read_text(call_parser *p, bool last, buf *text) {
     for (; at < p->held.length; at++) {
         end = at;
         found = anywhere || (at == first_word && !p->spoke) ? take_head(p, &end, &name) : DIFFERS;
-        if (found == MATCHES || (found == MAY_MATCH && !last)) break;
+        if (found == MATCHES || (found == MAY_MATCH && (!last || is_surely_a_call(p, at)))) break;
     }
     size_t certain = text_before_call(p, at);
     bool trails_calls = p->call_count && !p->spoke && !certain;
-    if (found != MATCHES && last && !trails_calls) certain = at;
+    if (at == p->held.length && last && !trails_calls) certain = at;
     if (certain) buf_append(text, p->held.data, certain);
     p->spoke |= certain > 0;
     buf_drop_front(&p->held, found == MATCHES ? end : certain);
