@@ -74,7 +74,9 @@ static void write_result(const reply *r, const reply_choice *c, buf *out) {
     dialect_text_member(out, "prompt", c->prompt->text);
     buf_puts(out, ",\"generation_settings\":");
     dialect_write_settings(out, options, (int64_t)c->seed, r->service->info);
-    dialect_usage_members(out, (token_totals){stats->prompt_tokens, stats->cached_tokens, stats->generated_tokens});
+    dialect_usage_members(out, (token_totals){.prompt = stats->prompt_tokens,
+                                              .cached = stats->cached_tokens,
+                                              .generated = stats->generated_tokens});
     dialect_stats_members(out, stats);
     buf_putc(out, '}');
 }

@@ -85,8 +85,14 @@ void dialect_write_logprob(buf *out, const pl_engine *engine, const pl_event *ev
 void dialect_usage_members(buf *out, token_totals totals) {
     buf_printf(out,
                ",\"usage\":{\"prompt_tokens\":%" PRIu64 ",\"completion_tokens\":%" PRIu64 ",\"total_tokens\":%" PRIu64
-               ",\"prompt_tokens_details\":{\"cached_tokens\":%" PRIu64 "}}",
+               ",\"prompt_tokens_details\":{\"cached_tokens\":%" PRIu64 "}",
                totals.prompt, totals.generated, totals.prompt + totals.generated, totals.cached);
+    if (totals.reasoning || totals.has_prediction)
+        buf_printf(out,
+                   ",\"completion_tokens_details\":{\"reasoning_tokens\":%" PRIu64
+                   ",\"accepted_prediction_tokens\":%" PRIu64 ",\"rejected_prediction_tokens\":%" PRIu64 "}",
+                   totals.reasoning, totals.prediction_accepted, totals.prediction_rejected);
+    buf_putc(out, '}');
 }
 
 void dialect_stats_members(buf *out, const pl_stats *stats) {

@@ -29,6 +29,8 @@ void metrics_count_finish(metrics *m, const pl_stats *stats) {
     m->spec_drafted += stats->spec_drafted;
     m->spec_accepted += stats->spec_accepted;
     m->draft_s += stats->spec_draft_ms / 1000;
+    m->fill_strict += stats->fill ? stats->fill->strict : 0;
+    m->fill_echo += stats->fill ? stats->fill->echo : 0;
     if (!stats->first_token) return;
     metrics_observe(&m->first_token, stats->ttft_ms / 1000);
     metrics_observe(&m->queue, stats->queue_ms / 1000);
@@ -91,6 +93,8 @@ void metrics_write(const metrics *m, pl_engine *engine, unsigned connections, bu
     write_value(out, "counter", "spec_drafted_total", m->spec_drafted, "Proposals verified.");
     write_value(out, "counter", "spec_accepted_total", m->spec_accepted, "Proposals accepted.");
     write_value(out, "counter", "spec_draft_seconds_total", m->draft_s, "Sum of spec_draft_ms.");
+    write_value(out, "counter", "fill_strict_total", m->fill_strict, "Tokens forced by a schema or a call's form.");
+    write_value(out, "counter", "fill_echo_total", m->fill_echo, "Tokens taken from a prediction.");
     write_histogram(out, "time_to_first_token_seconds", &m->first_token, "From the whole body to the first token.");
     write_histogram(out, "inter_token_seconds", &m->inter_token, "From one token of a request to its next.");
     write_histogram(out, "queue_seconds", &m->queue, "The part of the first-token time spent waiting.");

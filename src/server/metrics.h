@@ -14,6 +14,7 @@ typedef struct {
     uint64_t replies[HTTP_STATUS_END], finishes[PL_FINISH_ERROR + 1];
     uint64_t prompt_tokens, cached_tokens, generated_tokens, cache_hits;
     uint64_t spec_rounds, spec_passes, spec_drafted, spec_accepted;
+    uint64_t fill_strict, fill_echo;
     double prefill_s, decode_s, draft_s;
     histogram first_token, inter_token, queue;
 } metrics;

@@ -151,12 +151,15 @@ void reply_write_failure(reply *r, const refusal *why, buf *out) {
 }
 
 token_totals reply_totals(const reply *r) {
-    token_totals totals = {0};
+    token_totals totals = {.has_prediction = r->query.options.prediction.length > 0};
     for (size_t i = 0; i < r->choice_count; i++) {
         const pl_stats *stats = r->choices[i].done->stats;
         totals.prompt += stats->prompt_tokens;
         totals.cached += stats->cached_tokens;
         totals.generated += stats->generated_tokens;
+        totals.reasoning += r->choices[i].reasoning_tokens;
+        totals.prediction_accepted += stats->fill ? stats->fill->verify_accepted : 0;
+        totals.prediction_rejected += stats->fill ? stats->fill->verify_rejected : 0;
     }
     return totals;
 }

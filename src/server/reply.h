@@ -80,7 +80,9 @@ bool reply_write_opening(reply *r, buf *out);
 void reply_write_failure(reply *r, const refusal *why, buf *out);
 
 typedef struct {
-    uint64_t prompt, cached, generated;
+    uint64_t prompt, cached, generated, reasoning;
+    bool has_prediction;
+    uint64_t prediction_accepted, prediction_rejected;
 } token_totals;
 
 /* Over all choices, once none runs. */

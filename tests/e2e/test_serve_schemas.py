@@ -71,6 +71,12 @@ def test_every_spelling_of_a_schema_gives_the_same_valid_answer(server):
         assert message["stats"]["fill"]["strict"] == response["stats"]["fill"]["strict"] > 0
 
 
+def test_metrics_count_forced_tokens(server):
+    before = server.metrics()["fill_strict_total"]
+    reply = server.ask(CHAT, messages=HELLO, json_schema={"const": "known"})
+    assert server.metrics()["fill_strict_total"] - before == reply["stats"]["fill"]["strict"] > 0
+
+
 def test_json_object_is_enforced(server):
     reply = server.ask(CHAT, messages=HELLO, response_format={"type": "json_object"}, n=4, seed=0, **BRIEF)
     assert [type(json.loads(choice["message"]["content"])) for choice in reply["choices"]] == [dict] * 4
@@ -125,6 +131,7 @@ def test_reasoning_is_free_and_the_schema_applies_after_it(template, tmp_path):
         reply = server.ask(CHAT, messages=HELLO, response_format=format_of(Pet.model_json_schema()), temperature=0)
     message = reply["choices"][0]["message"]
     assert message["reasoning_content"] == "Not {JSON}."
+    assert 0 < reply["usage"]["completion_tokens_details"]["reasoning_tokens"] < reply["usage"]["completion_tokens"]
     Pet.model_validate_json(message["content"])
 
 
@@ -151,14 +158,18 @@ def test_a_prediction_changes_only_the_work(tmp_path):
     text = "Pack my box with five dozen liquor jugs; how vexingly quick daft zebras jump."
     model = Reciter(tmp_path, tiny_models.CHAT_TEMPLATE)
     model.learn(their_chat(tiny_models.CHAT_TEMPLATE, {"messages": HELLO})["text"], text)
-    guess = text.replace("five", "six")
+    guess, echoed = text.replace("five", "six"), 0
     with Server(model.write(), "--draft", "off", "--temp", 0) as server:
         plain = server.ask(CHAT, messages=HELLO, logprobs=True)
         assert plain["choices"][0]["message"]["content"] == text
         for content in (guess, [{"type": "text", "text": part} for part in (guess[:9], guess[9:])]):
             reply = server.ask(CHAT, messages=HELLO, logprobs=True, prediction={"type": "content", "content": content})
             assert reply["choices"] == plain["choices"]
-            assert reply["stats"]["fill"]["echo"] > 0
+            fill, details = reply["stats"]["fill"], reply["usage"]["completion_tokens_details"]
+            assert details["accepted_prediction_tokens"] == fill["echo"] > 0
+            assert details["rejected_prediction_tokens"] == fill["verify_rejected"]
+            echoed += fill["echo"]
+        assert server.metrics()["fill_echo_total"] == echoed
 
 
 def test_run_takes_a_schema(model, tmp_path):

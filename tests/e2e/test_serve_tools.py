@@ -210,6 +210,20 @@ def test_a_model_that_wants_two_calls_can_be_held_to_one_or_none_or_be_cut(form,
         )
 
 
+def test_a_forced_ending_takes_a_pass_only_if_it_can_be_cached(tmp_path):
+    request = {"messages": HELLO, "tools": [{"type": "function", "function": {"name": "f"}}]}
+    request |= {"tool_choice": "required", "parallel_tool_calls": False}
+    with Server(tiny_models.write_model(tmp_path), "--draft", "off") as server:
+
+        def ask(cache_prompt):
+            before = server.metrics()["steps_total"]
+            reply = server.ask(CHAT, **request, cache_prompt=cache_prompt)
+            assert reply["choices"][0]["message"]["tool_calls"][0]["function"] == {"name": "f", "arguments": "{}"}
+            return server.metrics()["steps_total"] - before
+
+        assert ask(False) + 1 == ask(True)
+
+
 def test_arguments_that_come_as_text_are_parsed_and_keep_their_order(random_server):
     def prompt(arguments):
         call = {"id": "1", "type": "function", "function": {"name": "f", "arguments": arguments}}
