@@ -101,7 +101,7 @@ static pl_status compare_pass(const comparison *c, uint32_t position, uint32_t r
         rising[i] = i;
         picks[i] = (pick){i + 1 == rows ? &params : NULL, {c->tokens, 1, position + rows}, .slot = PICK_NO_SLOT};
     }
-    batch_span span = {0, rows, position, .pages = &(uint32_t){0}};
+    batch_span span = {0, rows, position, .pages = &(uint32_t){0}, .window_pages = &(uint32_t){0}};
     batch b = {c->tokens + position, rows, &span, 1, rising, .logit_row_count = rows};
     batch_result wanted, got;
     TRY(c->cpu->forward(c->cpu, &b, &wanted, error));

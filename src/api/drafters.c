@@ -117,10 +117,12 @@ pl_status drafters_choose(drafter_set *set, const pl_engine_options *options, co
     return uses_given && options->draft_model ? open_model(set, options, target, error) : PL_OK;
 }
 
-void drafters_count_memory(const drafter_set *set, kv_type kv, pl_engine_info *info) {
+void drafters_count_memory(const drafter_set *set, kv_type kv, pl_engine_info *info, uint64_t *bytes_a_request) {
     if (!set->model_source) return;
     info->weight_bytes += source_info(set->model_source)->weight_bytes;
     info->kv_bytes_per_token += model_kv_bytes_per_token(source_config(set->model_source), kv);
+    *bytes_a_request +=
+        MODEL_DRAFTER_STATES * model_state_sizes(source_config(set->model_source), kv).block_bytes[GROUP_RECURRENT];
 }
 
 /* Lookup works on the host, so alone it needs none. */
@@ -143,6 +145,8 @@ pl_status drafters_load(drafter_set *set, backend *device, const vocab_kernels *
     how.max_logit_rows = info->max_running;
     how.page_count += info->max_running; /* drafts run ahead of the target's pages */
     how.max_taps = 0;
+    if (model_state_sizes(config, how.kv).block_bytes[GROUP_RECURRENT])
+        how.blocks[GROUP_RECURRENT] = MODEL_DRAFTER_STATES * info->max_running;
     TRY(model_create(device, config, source_tensors(set->model_source), &how, &set->model_runner, error));
 
     char name_space[256];

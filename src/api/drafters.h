@@ -20,8 +20,8 @@ typedef struct {
 pl_status drafters_choose(drafter_set *set, const pl_engine_options *options, const model_source *target,
                           pl_error *error);
 
-/* Adds what the draft model takes to weight_bytes and kv_bytes_per_token. */
-void drafters_count_memory(const drafter_set *set, kv_type kv, pl_engine_info *info);
+/* Adds what the draft model takes to weight_bytes, kv_bytes_per_token and each running request. */
+void drafters_count_memory(const drafter_set *set, kv_type kv, pl_engine_info *info, uint64_t *bytes_a_request);
 
 /* Makes a device's slots, and loads the draft model, if there is one, beside a target that was made with `how`. */
 pl_status drafters_load(drafter_set *set, backend *device, const vocab_kernels *vocab, pool *threads,

@@ -34,7 +34,7 @@ static pl_status open_source(pl_engine *engine, const pl_engine_options *options
     info->parameters = model->parameters;
     info->weight_bytes = model->weight_bytes;
     info->kv_type = kv_type_name(kv);
-    info->kv_bytes_per_token = model_kv_bytes_per_token(config, kv);
+    info->kv_bytes_per_token = model_state_sizes(config, kv).page_bytes / PAGE_TOKENS;
     info->vocab_size = config->vocab_size;
     info->trained_context = config->trained_context;
     info->bos_token = model->bos_token;
@@ -55,13 +55,15 @@ static uint64_t bytes_on_device(const backend *device, const model_info *model) 
 static pl_status choose_memory(pl_engine *engine, const pl_engine_options *options, kv_type kv, pl_error *error) {
     pl_engine_info both = engine->info;
     both.weight_bytes = bytes_on_device(engine->device, source_info(engine->source));
-    drafters_count_memory(&engine->drafters, kv, &both);
+    group_needs groups = {.model = model_state_sizes(source_config(engine->source), kv)};
+    drafters_count_memory(&engine->drafters, kv, &both, &groups.drafter_bytes);
     bool fixed_positions = source_config(engine->source)->rope_dim == 0;
     backend *device = engine->device;
     uint64_t free_bytes = device->free_memory ? device->free_memory(device) : host_free_memory(NULL);
-    pl_status status = settings_choose_memory(options, fixed_positions, free_bytes, &both, error);
+    pl_status status = settings_choose_memory(options, &groups, fixed_positions, free_bytes, &both, error);
     if (status == PL_ERR_MEMORY && device->model) error_prefix(error, "%s", device->model);
     TRY(status);
+    engine->info.max_running = both.max_running;
     engine->info.kv_tokens = both.kv_tokens;
     engine->info.context_size = both.context_size;
     return PL_OK;
@@ -83,6 +85,9 @@ static pl_status load_weights(pl_engine *engine, const pl_engine_options *option
     TRY(drafters_load(&engine->drafters, engine->device, &table->vocab, engine->threads, info, how, error));
     how.max_rows += speculator_rows(&engine->drafters.config);
     how.max_logit_rows += speculator_rows(&engine->drafters.config);
+    state_sizes sizes = model_state_sizes(source_config(engine->source), kv);
+    for (state_group g = 0; g < GROUP_COUNT; g++)
+        how.blocks[g] = settings_count_blocks(&sizes, g, info, info->kv_tokens);
     TRY(model_create(engine->device, source_config(engine->source), source_tensors(engine->source), &how,
                      &engine->model, error));
     if (runner_picks(engine->model)) {

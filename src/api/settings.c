@@ -3,10 +3,14 @@
 #include "base/host.h"
 #include "base/mem.h"
 #include "base/pool.h"
-#include "model/runner.h"
+#include "sched/sched.h"
 
 enum { MOST_RUNNING = 4096, MOST_WAITING = 1 << 20, MOST_UBATCH = 1 << 16, MOST_TOKENS = 1 << 30 };
 enum { MOST_DEFAULT_KV_TOKENS = 1 << 24, MIB = 1 << 20 };
+
+/* Beyond what running requests need, windows are cached for one page in so many. Recurrent snapshots take as much
+ * memory as the pages do, and a few more. */
+enum { PAGES_A_CACHED_WINDOW = 4, LEAST_SNAPSHOTS = 8, MOST_SNAPSHOTS = 1024 };
 
 /* Activations, logits and stacks. */
 static const uint64_t WORKING_BYTES = 64 * MIB;
@@ -41,16 +45,54 @@ static pl_status choose_context(const pl_engine_options *options, bool fixed_pos
     return PL_OK;
 }
 
-pl_status settings_choose_memory(const pl_engine_options *options, bool fixed_positions, uint64_t free_bytes,
-                                 pl_engine_info *info, pl_error *error) {
+uint32_t settings_count_blocks(const state_sizes *sizes, state_group group, const pl_engine_info *info,
+                               uint32_t kv_tokens) {
+    uint32_t pages = kv_tokens / PAGE_TOKENS, rows = info->max_running + info->ubatch_size + SCHED_MAX_PROPOSALS;
+    if (!sizes->block_bytes[group]) return 0;
+    if (group == GROUP_WINDOWED)
+        return (uint32_t)MIN(pages,
+                             kv_least_windows(sizes->window, info->max_running, rows) + pages / PAGES_A_CACHED_WINDOW);
+    return info->max_running +
+           (uint32_t)MIN(LEAST_SNAPSHOTS + pages * sizes->page_bytes / sizes->block_bytes[group], MOST_SNAPSHOTS);
+}
+
+static uint64_t pool_bytes(const group_needs *groups, const pl_engine_info *info, uint32_t kv_tokens) {
+    uint64_t bytes = info->kv_bytes_per_token * kv_tokens + groups->drafter_bytes * info->max_running;
+    for (state_group g = 0; g < GROUP_COUNT; g++)
+        bytes += settings_count_blocks(&groups->model, g, info, kv_tokens) * (uint64_t)groups->model.block_bytes[g];
+    return bytes;
+}
+
+static uint32_t tokens_that_fit(const group_needs *groups, const pl_engine_info *info, uint64_t room) {
+    uint32_t tokens = 0;
+    for (uint32_t more = MOST_TOKENS; more >= PAGE_TOKENS; more /= 2)
+        if (pool_bytes(groups, info, tokens + more) <= room) tokens += more;
+    return tokens;
+}
+
+/* A running request's recurrent state takes its memory whatever the pool's size. */
+static void limit_running(const pl_engine_options *options, const group_needs *groups, uint64_t room,
+                          pl_engine_info *info) {
+    uint32_t usual = info->max_running;
+    while (!options->max_running && info->max_running > 1 && pool_bytes(groups, info, 0) > room / 2)
+        info->max_running /= 2;
+    if (info->max_running < usual)
+        notice_send(&(notice_sink){options->on_notice, options->user},
+                    "memory is short for this model's recurrent state, so at most %u requests run at once, not %u",
+                    info->max_running, usual);
+}
+
+pl_status settings_choose_memory(const pl_engine_options *options, const group_needs *groups, bool fixed_positions,
+                                 uint64_t free_bytes, pl_engine_info *info, pl_error *error) {
     TRY(choose_context(options, fixed_positions, info, error));
     uint64_t model_bytes = info->weight_bytes + WORKING_BYTES;
     uint64_t room = free_bytes > model_bytes ? free_bytes - model_bytes : 0;
-    uint64_t most_tokens = room / info->kv_bytes_per_token / PAGE_TOKENS * PAGE_TOKENS;
+    limit_running(options, groups, room, info);
+    uint64_t most_tokens = tokens_that_fit(groups, info, room);
     if (!most_tokens)
         return error_set(error, PL_ERR_MEMORY,
                          "the model needs %.0f MiB of memory and %.0f MiB is free; use a smaller model or quantization",
-                         in_mib(model_bytes + PAGE_TOKENS * info->kv_bytes_per_token), in_mib(free_bytes));
+                         in_mib(model_bytes + pool_bytes(groups, info, PAGE_TOKENS)), in_mib(free_bytes));
 
     uint32_t least = options->context_size ? info->context_size : 1;
     uint32_t half = (uint32_t)MIN(most_tokens / 2, MOST_DEFAULT_KV_TOKENS);
@@ -63,7 +105,7 @@ pl_status settings_choose_memory(const pl_engine_options *options, bool fixed_po
         return error_set(error, PL_ERR_MEMORY,
                          "%s of %u needs %.0f MiB of memory and %.0f MiB is free beside the model; at most %llu fit",
                          options->kv_tokens ? "kv_tokens" : "context_size", info->kv_tokens,
-                         in_mib(info->kv_bytes_per_token) * info->kv_tokens, in_mib(room),
+                         in_mib(pool_bytes(groups, info, info->kv_tokens)), in_mib(room),
                          (unsigned long long)most_tokens);
     info->context_size = MIN(info->context_size, info->kv_tokens);
     return PL_OK;

@@ -2,14 +2,26 @@
 #pragma once
 
 #include "loader/source.h"
+#include "model/model.h"
 
 /* Sets threads, max_running, max_waiting and ubatch_size. */
 pl_status settings_choose_limits(const pl_engine_options *options, pl_engine_info *info, pl_error *error);
 
-/* Sets kv_tokens and context_size, given weight_bytes, kv_bytes_per_token and trained_context. PL_ERR_MEMORY if the
- * model and that pool do not fit `free_bytes`. `fixed_positions` says that the model ends at its trained context. */
-pl_status settings_choose_memory(const pl_engine_options *options, bool fixed_positions, uint64_t free_bytes,
-                                 pl_engine_info *info, pl_error *error);
+/* What sequences take beside their pages. Zero for a model without groups. */
+typedef struct {
+    state_sizes model;
+    uint64_t drafter_bytes; /* for each running request */
+} group_needs;
+
+/* Sets kv_tokens and context_size, given the limits, weight_bytes, kv_bytes_per_token and trained_context. May lower a
+ * max_running that was not asked for. PL_ERR_MEMORY if the model and that pool do not fit `free_bytes`.
+ * `fixed_positions` says that the model ends at its trained context. */
+pl_status settings_choose_memory(const pl_engine_options *options, const group_needs *groups, bool fixed_positions,
+                                 uint64_t free_bytes, pl_engine_info *info, pl_error *error);
+
+/* The blocks of a group that go with a pool of `kv_tokens`, given the limits. */
+uint32_t settings_count_blocks(const state_sizes *sizes, state_group group, const pl_engine_info *info,
+                               uint32_t kv_tokens);
 
 /* Sets the sampling defaults. */
 void settings_choose_sampling(const sampling_defaults *model, pl_engine_info *info);

@@ -16,7 +16,8 @@ typedef struct {
     uint32_t max_positions;
     device_slots slots;
     uint32_t *free_pages, free_count;
-    uint32_t touched; /* pages from here on have never been used */
+    uint32_t touched;    /* pages from here on have never been used */
+    bool *states_in_use; /* for each MODEL_DRAFTER_STATES recurrent blocks; NULL if the model has none */
 } provider;
 
 typedef struct {
@@ -27,6 +28,11 @@ typedef struct {
     sample_params sampling;
     pl_logit_bias *bias;
     const void *const *borrowed; /* the state of the first `computed`, if it is not in the pages yet */
+
+    /* Recurrent state cannot be cut back, so a copy from before any draft is kept in the block after `state`. */
+    bool has_state;
+    uint32_t state, state_at, copy_at;
+    batch_snapshot copy;
 
     /* Within a call. */
     uint32_t goal; /* compute up to here */
@@ -64,10 +70,46 @@ static pl_status reserve_pages(provider *p, model_row *row, uint32_t positions, 
     return PL_OK;
 }
 
+static pl_status reserve_state(provider *p, model_row *row, pl_error *error) {
+    for (uint32_t i = 0; !row->has_state; i++) {
+        if (i == p->model->groups[GROUP_RECURRENT].count / MODEL_DRAFTER_STATES)
+            return error_set(error, PL_ERR_MEMORY, "the draft model's pool is full");
+        row->has_state = !p->states_in_use[i];
+        row->state = i * MODEL_DRAFTER_STATES;
+        p->states_in_use[i] = true;
+    }
+    return PL_OK;
+}
+
+/* Before a row's next pass: goes back to the copy if drafts were wrong, or moves the copy up if all were right. */
+static pl_status settle_state(provider *p, model_row *row, pl_error *error) {
+    TRY(reserve_state(p, row, error));
+    if (row->computed < row->state_at) {
+        if (row->copy_at) p->model->copy_block(p->model, GROUP_RECURRENT, row->state + 1, row->state);
+        row->computed = row->copy_at;
+    } else if (row->computed == row->processed && row->copy_at < row->computed) {
+        p->model->copy_block(p->model, GROUP_RECURRENT, row->state, row->state + 1);
+        row->copy_at = row->computed;
+    }
+    return PL_OK;
+}
+
+/* Processed tokens are never taken back, so the copy follows them. */
+static void add_state(model_row *row, batch_span *span) {
+    row->state_at = span->position + span->row_count;
+    span->state = row->state;
+    if (row->processed <= span->position) return;
+    row->copy_at = MIN(row->processed, row->state_at);
+    row->copy = (batch_snapshot){row->copy_at - span->position, row->state + 1};
+    span->snapshots = &row->copy;
+    span->snapshot_count = 1;
+}
+
 static void destroy_row(void *group, void *prepared) {
     provider *p = ((model_group *)group)->shared;
     model_row *row = prepared;
     while (row->page_count) p->free_pages[p->free_count++] = row->pages[--row->page_count];
+    if (row->has_state) p->states_in_use[row->state / MODEL_DRAFTER_STATES] = false;
     mem_free(row->tokens);
     mem_free(row->pages);
     mem_free(row->bias);
@@ -181,12 +223,14 @@ static pl_status fill_batch(model_group *g, batch *b, pl_error *error) {
     *b = (batch){.tokens = g->tokens, .spans = g->spans, .logit_rows = g->logit_rows};
     for (uint32_t i = 0; i < g->count; i++) {
         model_row *row = g->rows[i];
-        uint32_t behind = row->goal > row->computed ? row->goal - row->computed : 0;
-        uint32_t rows = MIN(behind, g->shared->model->max_rows - b->row_count);
-        if (!rows) continue;
+        uint32_t room = g->shared->model->max_rows - b->row_count;
+        if (row->goal <= row->computed || !room) continue;
+        if (g->shared->states_in_use) TRY(settle_state(g->shared, row, error));
+        uint32_t behind = row->goal - row->computed, rows = MIN(behind, room);
         TRY(reserve_pages(g->shared, row, row->computed + rows, error));
         memcpy(g->tokens + b->row_count, row->tokens + row->computed, rows * sizeof *g->tokens);
         g->spans[b->span_count++] = (batch_span){b->row_count, rows, row->computed, .pages = row->pages};
+        if (row->has_state) add_state(row, &g->spans[b->span_count - 1]);
         b->row_count += rows;
         row->computed += rows;
         if (!row->drafting || rows < behind) continue;
@@ -389,7 +433,9 @@ static pl_status open_group(void *self, const pl_draft_setup *setup, void **grou
 pl_status model_drafter_create(const model_drafter_options *options, pl_drafter *drafter, pl_error *error) {
     provider *p = mem_alloc(1, sizeof *p);
     if (!p) return error_no_memory(error);
+    uint32_t states = options->model->groups[GROUP_RECURRENT].count;
     *p = (provider){
+        .states_in_use = states ? mem_zalloc(states, sizeof *p->states_in_use) : NULL,
         .model = options->model,
         .name_space = mem_strdup(options->name_space),
         .max_positions = options->max_positions ? options->max_positions : UINT32_MAX,
@@ -415,9 +461,9 @@ pl_status model_drafter_create(const model_drafter_options *options, pl_drafter 
         .consume = take_tokens,
         .draft_device = draft_device,
         .preview = draft_device,
-        .capture = runner_picks(p->model) ? NULL : capture,
+        .capture = runner_picks(p->model) || states ? NULL : capture,
     };
-    pl_status status = p->name_space && p->free_pages
+    pl_status status = p->name_space && p->free_pages && (p->states_in_use || !states)
                            ? sampler_create(options->vocab, options->threads, p->model->vocab_size, &p->sampler, error)
                            : error_no_memory(error);
     if (status != PL_OK) model_drafter_destroy(drafter);
@@ -430,6 +476,7 @@ void model_drafter_destroy(pl_drafter *drafter) {
     sampler_destroy(p->sampler);
     mem_free(p->name_space);
     mem_free(p->free_pages);
+    mem_free(p->states_in_use);
     mem_free(p);
     *drafter = (pl_drafter){0};
 }

@@ -10,6 +10,8 @@
 #include "paceline/drafter.h"
 #include "sample/sampler.h"
 
+enum { MODEL_DRAFTER_STATES = 2 }; /* recurrent blocks that each row takes, if the model has any */
+
 typedef struct {
     runner *model; /* borrowed; needs a logit row for each row of a group, and more rows than that */
     const vocab_kernels *vocab;

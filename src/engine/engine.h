@@ -25,6 +25,12 @@ typedef struct {
     speculation_config speculation;
 } engine_config;
 
+static inline bool engine_is_end_token(const engine_config *config, pl_token token) {
+    for (uint32_t i = 0; i < config->end_token_count; i++)
+        if (config->end_tokens[i] == token) return true;
+    return false;
+}
+
 /* Already validated: ids are in the vocabulary, and the prompt and max_tokens together fit the pool. All is copied. */
 typedef struct {
     const pl_token *prompt;

@@ -33,9 +33,28 @@ static bool copy_prompt(engine_request *r, const request_spec *spec) {
         .logits_from = spec->prompt_logprobs ? 0 : spec->prompt_count - (spec->max_tokens > 0),
         .kv = {.salt = r->family->salt, .pages = mem_alloc(ceil_div(longest, PAGE_TOKENS), sizeof(uint32_t))},
     };
-    if (!r->tokens || !r->sequence.kv.pages) return false;
+    r->sequence.kv.window_pages = mem_zalloc(ceil_div(longest, PAGE_TOKENS), sizeof(uint32_t));
+    if (!r->tokens || !r->sequence.kv.pages || !r->sequence.kv.window_pages) return false;
     memcpy(r->tokens, spec->prompt, spec->prompt_count * sizeof *r->tokens);
     return true;
+}
+
+/* A later prompt most likely repeats this one, or leaves it after a message: the first, which holds the instructions,
+ * or one of the last two, which are answered, edited, or lose their reasoning. */
+static void mark_boundaries(engine_request *r, const engine_config *config) {
+    sched_sequence *q = &r->sequence;
+    kv_mark(&q->kv, q->prompt_count - 1);
+    if (q->kv.salt.family) return;
+    uint32_t first = 0, last[2] = {0};
+    for (uint32_t end = 2; end < q->prompt_count; end++) { /* at the very start an end token only stands for BOS */
+        if (!engine_is_end_token(config, r->tokens[end - 1])) continue;
+        if (!first) first = end;
+        last[0] = last[1];
+        last[1] = end;
+    }
+    kv_mark(&q->kv, first);
+    kv_mark(&q->kv, last[0]);
+    kv_mark(&q->kv, last[1]);
 }
 
 static bool copy_sampling(engine_request *r, const engine_config *config, const request_spec *spec) {
@@ -91,8 +110,10 @@ engine_request *request_create(const engine_config *config, const request_spec *
     mailbox_init(&r->mailbox);
     r->family = join_family(spec);
     if (r->family && copy_prompt(r, spec) && copy_sampling(r, config, spec) && copy_stops(r, spec) &&
-        arm(r, &config->speculation, spec))
+        arm(r, &config->speculation, spec)) {
+        mark_boundaries(r, config);
         return r;
+    }
     request_destroy(r, NULL);
     return NULL;
 }
@@ -104,6 +125,7 @@ void request_destroy(engine_request *r, kv_cache *cache) {
     }
     mem_free(r->tokens);
     mem_free(r->sequence.kv.pages);
+    mem_free(r->sequence.kv.window_pages);
     mem_free(r->bias);
     mem_free(r->top);
     mem_free(r->stops);

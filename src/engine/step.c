@@ -12,6 +12,9 @@ pl_status stepper_init(stepper *s, const engine_config *config, pl_error *error)
     sched_limits limits = {config->max_running, config->ubatch_size, model->max_logit_rows - proposal_rows};
     TRY(kv_create(model->page_count, &s->cache, error));
     kv_set_page_bytes(s->cache, model->page_bytes);
+    TRY(kv_add_groups(s->cache, model, error));
+    s->kept_rows = mem_alloc(config->max_running, sizeof *s->kept_rows);
+    if (!s->kept_rows) return error_no_memory(error);
     TRY(sched_create(s->cache, &limits, &s->scheduler, error));
     TRY(sampler_create(config->vocab, config->threads, model->vocab_size, &s->sampler, error));
     if (runner_picks(model)) {
@@ -25,9 +28,14 @@ pl_status stepper_init(stepper *s, const engine_config *config, pl_error *error)
 void stepper_free(stepper *s) {
     speculator_destroy(s->speculator);
     mem_free(s->picks);
+    mem_free(s->kept_rows);
     sampler_destroy(s->sampler);
     sched_destroy(s->scheduler);
     kv_destroy(s->cache);
+}
+
+static bool is_recurrent(const stepper *s) {
+    return kv_has_group(s->cache, GROUP_RECURRENT);
 }
 
 bool stepper_is_idle(const stepper *s) {
@@ -59,11 +67,7 @@ void stepper_plan(stepper *s) {
     s->began_us = clock_now_us();
     s->plan = sched_plan_step(s->scheduler);
     const sched_start *starts = s->plan->starts, *end = starts + s->plan->start_count;
-    for (const sched_start *start = starts; start < end; start++) {
-        const kv_hit *hit = &start->hit;
-        if (hit->copy_tokens)
-            s->config.runner->copy_page(s->config.runner, hit->copy_from, hit->copy_to, hit->copy_tokens);
-    }
+    for (const sched_start *start = starts; start < end; start++) kv_copy_hit(s->config.runner, &start->hit);
     int64_t planned_us = clock_now_us();
     for (const sched_start *start = starts; start < end; start++)
         timeline_note_start(&request_of(start->sequence)->timeline, &start->hit, start->sequence->kv.length,
@@ -123,12 +127,6 @@ static pl_status score_token(stepper *s, engine_request *r, logit_row *row, pl_t
 
 /* ---- After the pass ---- */
 
-static bool is_end_token(const stepper *s, pl_token token) {
-    for (uint32_t i = 0; i < s->config.end_token_count; i++)
-        if (s->config.end_tokens[i] == token) return true;
-    return false;
-}
-
 /* Takes the logits of prompt position `position`, which score the token after it. */
 static pl_status score_prompt(stepper *s, engine_request *r, uint32_t position, logit_row *row) {
     if (position == 0) TRY(request_emit_prompt_token(r, 0, NAN));
@@ -144,7 +142,7 @@ static bool is_full(const engine_request *r) {
 
 static pl_status emit(stepper *s, engine_request *r, pl_token token, float logprob, token_origin origin) {
     const sched_sequence *q = &r->sequence;
-    bool is_end = is_end_token(s, token);
+    bool is_end = engine_is_end_token(&s->config, token);
     TRY(request_emit_token(r, token, logprob, is_end));
     r->stopped = is_end || r->stop_index >= 0;
     return guide_take(&r->guide, r->tokens + q->prompt_count, q->known - q->prompt_count, origin, &r->error);
@@ -222,12 +220,17 @@ static void finish_if_over(stepper *s, engine_request *r) {
  * drafter's work is only queued, and ends the reading of logits. */
 static void advance(stepper *s, const batch_result *result) {
     const sched_item *items = s->plan->items, *end = items + s->plan->batch.span_count;
+    bool keeps_proposals = false;
     for (const sched_item *item = items; item < end; item++) {
         sched_sequence *q = item->sequence;
         timeline_note_pass(&request_of(q)->timeline, q->rows, s->began_us, s->drafted_us, result);
         uint32_t accepted = q->decoding || s->picks ? sample(s, item, result) : 0;
         sched_commit(s->scheduler, q, q->rows + accepted);
+        s->kept_rows[item - items] = accepted;
+        keeps_proposals |= accepted > 0;
     }
+    if (keeps_proposals && is_recurrent(s))
+        s->config.runner->keep_rows(s->config.runner, &s->plan->batch, s->kept_rows);
     speculator_commit(s->speculator, result);
     for (const sched_item *item = items; item < end; item++) {
         if (!item->sequence->decoding && !s->picks) sample(s, item, result);
@@ -264,7 +267,9 @@ void stepper_run(stepper *s) {
     batch_result result = {0};
     pl_error error;
     pl_status status = run_pass(s, &result, &error);
-    if (status != PL_OK && speculator_withdraw(s->speculator)) status = run_pass(s, &result, &error);
+    /* A failed pass may have advanced recurrent state, so that one cannot be repeated. */
+    if (status != PL_OK && !is_recurrent(s) && speculator_withdraw(s->speculator))
+        status = run_pass(s, &result, &error);
     if (status != PL_OK) {
         fail_batch(s, &error);
         return;

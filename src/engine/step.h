@@ -10,7 +10,8 @@ typedef struct {
     scheduler *scheduler;
     sampler *sampler;
     speculator *speculator;
-    pick *picks; /* by logit row; NULL unless the runner picks */
+    pick *picks;         /* by logit row; NULL unless the runner picks */
+    uint32_t *kept_rows; /* by span: the proposals that were accepted */
 
     const sched_plan *plan;
     int64_t began_us, drafted_us;

@@ -14,6 +14,9 @@ pl_status kv_create(uint32_t page_count, kv_cache **out, pl_error *error) {
     }
     *cache = (kv_cache){.pages = pages, .page_count = page_count};
     cache->free_top = cache->first_pages = cache->oldest = cache->newest = NO_PAGE;
+    cache->first_snapshots = NO_BLOCK;
+    for (state_group g = 0; g < GROUP_COUNT; g++)
+        cache->groups[g] = (block_set){.free_top = NO_BLOCK, .oldest = NO_BLOCK, .newest = NO_BLOCK};
     *out = cache;
     return PL_OK;
 }
@@ -21,6 +24,8 @@ pl_status kv_create(uint32_t page_count, kv_cache **out, pl_error *error) {
 void kv_destroy(kv_cache *cache) {
     if (!cache) return;
     while (cache->oldest_checkpoint) checkpoint_drop(cache, cache->oldest_checkpoint);
+    for (state_group g = 0; g < GROUP_COUNT; g++)
+        mem_unmap(cache->groups[g].blocks, cache->groups[g].count * sizeof(kv_block));
     mem_unmap(cache->pages, cache->page_count * sizeof *cache->pages);
     mem_free(cache);
 }
@@ -48,6 +53,8 @@ static void leave_eviction_order(kv_cache *cache, uint32_t id) {
 
 static void push_free(kv_cache *cache, uint32_t id) {
     while (cache->pages[id].checkpoints) checkpoint_drop(cache, cache->pages[id].checkpoints);
+    window_drop(cache, id);
+    snapshots_drop(cache, id, NULL);
     cache->pages[id].count = cache->pages[id].pins = 0;
     cache->pages[id].older = cache->free_top;
     cache->free_top = id;
@@ -82,10 +89,11 @@ void cache_make_room(kv_cache *cache, uint32_t pages) {
 /* There must be one available. */
 static uint32_t take_page(kv_cache *cache) {
     cache_make_room(cache, 1);
-    if (cache->free_top == NO_PAGE) push_free(cache, cache->touched++);
-    uint32_t id = cache->free_top;
+    bool is_new = cache->free_top == NO_PAGE;
+    uint32_t id = is_new ? cache->touched++ : cache->free_top;
     kv_page *page = &cache->pages[id];
-    cache->free_top = page->older;
+    if (!is_new) cache->free_top = page->older;
+    page->window = page->snapshots = NO_BLOCK;
     page->children = page->recent_child = NO_PAGE;
     page->pins = 1;
     cache->usage.live++;
@@ -108,8 +116,8 @@ static void unpin(kv_cache *cache, uint32_t id) {
 
 /* ---- Matching ---- */
 
-/* Writes the pages that hold the matching prefix to `path`, unless that is NULL. */
-static uint32_t match(const kv_cache *cache, const kv_salt *salt, const pl_token *tokens, uint32_t count,
+/* `path` may be NULL. */
+uint32_t kv_find_path(const kv_cache *cache, const kv_salt *salt, const pl_token *tokens, uint32_t count,
                       uint32_t *path) {
     uint32_t matched = 0;
     for (uint32_t parent = NO_PAGE; matched < count;) {
@@ -123,7 +131,23 @@ static uint32_t match(const kv_cache *cache, const kv_salt *salt, const pl_token
 }
 
 uint32_t kv_match(const kv_cache *cache, const kv_salt *salt, const pl_token *tokens, uint32_t count) {
-    return match(cache, salt, tokens, count, NULL);
+    return kv_find_path(cache, salt, tokens, count, NULL);
+}
+
+/* Writes the pages that it visits to `path`, unless that is NULL. */
+static resume_point find_resume(const kv_cache *cache, const kv_salt *salt, const pl_token *tokens, uint32_t count,
+                                uint32_t *path) {
+    resume_search search = {salt, NO_PAGE, .best.snapshot = NO_BLOCK};
+    for (uint32_t at = 0;; at += PAGE_TOKENS) {
+        tree_match child = tree_find(cache, search.parent, salt, tokens + at, MIN(count - at, PAGE_TOKENS));
+        if (path && child.common) path[search.index] = child.page;
+        resume_search_step(cache, &search, child.page, tokens + at, child.common);
+        if (child.common < PAGE_TOKENS) return search.best;
+    }
+}
+
+uint32_t kv_usable(const kv_cache *cache, const kv_salt *salt, const pl_token *tokens, uint32_t count) {
+    return find_resume(cache, salt, tokens, count, NULL).length;
 }
 
 /* The length of the sequence that last used the end of the path. */
@@ -160,20 +184,42 @@ static void acquire_tail(kv_cache *cache, kv_sequence *sequence, const pl_token 
     kv_commit(cache, sequence, tokens, sequence->length + count);
 }
 
-bool kv_acquire(kv_cache *cache, kv_sequence *sequence, const pl_token *tokens, uint32_t count, uint32_t reuse_limit,
-                uint32_t spare_pages, kv_hit *hit) {
-    uint32_t matched = match(cache, &sequence->salt, tokens, count, sequence->pages);
-    uint32_t reused = MIN(matched, reuse_limit), shared = reused / PAGE_TOKENS;
-    size_t needed = ceil_div(count, PAGE_TOKENS) + spare_pages;
-    for (uint32_t i = 0; i < shared; i++) needed -= cache->pages[sequence->pages[i]].pins > 0;
-    if (needed > pages_available(cache)) return false;
-
-    *hit = (kv_hit){.matched = matched, .best_length = whole_length(cache, sequence->pages, matched)};
+/* Pins the first `shared` of the pages that a match left in the sequence, if there is room for the rest. */
+static bool share_pages(kv_cache *cache, kv_sequence *sequence, uint32_t shared, size_t wanted) {
+    for (uint32_t i = 0; i < shared; i++) wanted -= cache->pages[sequence->pages[i]].pins > 0;
+    if (wanted > pages_available(cache)) return false;
     for (uint32_t i = 0; i < shared; i++) pin(cache, sequence->pages[i]);
     sequence->page_count = shared;
     sequence->length = shared * PAGE_TOKENS;
-    if (reused % PAGE_TOKENS) acquire_tail(cache, sequence, tokens, reused % PAGE_TOKENS, hit);
+    return true;
+}
+
+bool kv_acquire(kv_cache *cache, kv_sequence *sequence, const pl_token *tokens, uint32_t count, uint32_t reuse_limit,
+                uint32_t spare_pages, kv_hit *hit) {
+    uint32_t matched = kv_find_path(cache, &sequence->salt, tokens, count, sequence->pages);
+    *hit = (kv_hit){.matched = matched, .best_length = whole_length(cache, sequence->pages, matched)};
+    resume_point from = {MIN(matched, reuse_limit), NO_BLOCK};
+    if (kv_has_groups(cache)) from = find_resume(cache, &sequence->salt, tokens, from.length, sequence->pages);
+    uint32_t shared = from.length / PAGE_TOKENS, tail_count = from.length % PAGE_TOKENS;
+    if (!share_pages(cache, sequence, shared, ceil_div(count, PAGE_TOKENS) + spare_pages)) return false;
+
+    uint32_t tail_window = tail_count ? cache->pages[sequence->pages[shared]].window : NO_BLOCK;
+    if (tail_count) acquire_tail(cache, sequence, tokens, tail_count, hit);
+    groups_acquire(cache, sequence, from.snapshot, tail_window, hit);
     return kv_reserve(cache, sequence, count);
+}
+
+bool kv_acquire_pages(kv_cache *cache, kv_sequence *sequence, const pl_token *tokens, uint32_t count,
+                      uint32_t reuse_limit, uint32_t spare_pages) {
+    uint32_t matched = kv_find_path(cache, &sequence->salt, tokens, reuse_limit, sequence->pages);
+    return share_pages(cache, sequence, matched / PAGE_TOKENS, ceil_div(count, PAGE_TOKENS) + spare_pages) &&
+           kv_reserve(cache, sequence, count);
+}
+
+void kv_copy_hit(runner *model, const kv_hit *hit) {
+    if (hit->copy_tokens) model->copy_page(model, hit->copy_from, hit->copy_to, hit->copy_tokens);
+    for (const kv_block_copy *copy = hit->copies; copy < hit->copies + hit->copy_count; copy++)
+        model->copy_block(model, copy->group, copy->from, copy->to);
 }
 
 bool kv_reserve(kv_cache *cache, kv_sequence *sequence, uint32_t count) {
@@ -209,18 +255,21 @@ static void commit_page(kv_cache *cache, kv_sequence *sequence, uint32_t index, 
         tree_link(cache, id);
         return;
     }
+    windows_move(cache, sequence, index, twin);
     discard(cache, id);
     pin(cache, twin);
     sequence->pages[index] = twin;
 }
 
 void kv_commit(kv_cache *cache, kv_sequence *sequence, const pl_token *tokens, uint32_t length) {
+    uint32_t before = sequence->length;
     while (sequence->length < length) {
         uint32_t index = sequence->length / PAGE_TOKENS, start = index * PAGE_TOKENS;
         uint32_t count = MIN(length - start, PAGE_TOKENS);
         commit_page(cache, sequence, index, tokens + start, count);
         sequence->length = start + count;
     }
+    groups_commit(cache, sequence, before);
 }
 
 /* For a page that is not full, and so is one sequence's alone. */
@@ -237,6 +286,7 @@ static void release_own_page(kv_cache *cache, uint32_t id) {
 
 /* Last page first, so that children are evicted before their parents. */
 void kv_release(kv_cache *cache, kv_sequence *sequence) {
+    groups_release(cache, sequence);
     while (sequence->page_count) {
         uint32_t id = sequence->pages[--sequence->page_count];
         if (cache->pages[id].count == PAGE_TOKENS)
@@ -248,6 +298,7 @@ void kv_release(kv_cache *cache, kv_sequence *sequence) {
 }
 
 void kv_forget(kv_cache *cache, const kv_salt *salt) {
+    snapshots_drop(cache, NO_PAGE, salt);
     for (uint32_t id = NO_PAGE;;) {
         uint32_t child = tree_find(cache, id, salt, NULL, 0).page;
         if (child != NO_PAGE) {

@@ -102,11 +102,77 @@ static pl_status check_checkpoints(const audit *a) {
     return PL_OK;
 }
 
+/* `pins` is what the sequences hold of each block, and `hanging` how many the pages name. */
+static pl_status check_block_set(const audit *a, state_group group, const uint32_t *pins, uint32_t hanging) {
+    const block_set *set = &a->cache->groups[group];
+    uint32_t cached = 0, free = 0, pinned = 0, older = NO_BLOCK;
+    for (uint32_t id = set->oldest; id != NO_BLOCK; older = id, id = set->blocks[id].newer, cached++)
+        REQUIRE(a, id, !set->blocks[id].pins && set->blocks[id].older == older);
+    for (uint32_t id = set->free_top; id != NO_BLOCK && free <= set->touched; id = set->blocks[id].older) free++;
+    for (uint32_t id = 0; id < set->touched; id++) {
+        REQUIRE(a, id, set->blocks[id].pins == pins[id]);
+        pinned += pins[id] > 0;
+    }
+    REQUIRE(a, older, set->newest == older && cached + free + pinned == set->touched);
+    REQUIRE(a, NO_PAGE, hanging == cached + (group == GROUP_WINDOWED ? pinned : 0));
+    return PL_OK;
+}
+
+static pl_status check_windows(const audit *a, const kv_sequence *const *sequences, size_t count, uint32_t *pins) {
+    const kv_cache *cache = a->cache;
+    for (const kv_sequence *const *s = sequences; s < sequences + count; s++) {
+        if (!(*s)->window_end) continue;
+        REQUIRE(a, NO_PAGE, (*s)->window_first == kv_window_start(cache, (*s)->length));
+        REQUIRE(a, NO_PAGE, (*s)->window_end * PAGE_TOKENS >= (*s)->length && (*s)->window_end <= (*s)->page_count);
+        for (uint32_t i = (*s)->window_first; i < (*s)->window_end; i++) {
+            REQUIRE(a, (*s)->pages[i], cache->pages[(*s)->pages[i]].window == (*s)->window_pages[i]);
+            pins[(*s)->window_pages[i]]++;
+        }
+    }
+    uint32_t hanging = 0;
+    for (uint32_t id = 0; id < cache->touched; id++) {
+        if (cache->pages[id].window == NO_BLOCK) continue;
+        const kv_block *block = &cache->groups[GROUP_WINDOWED].blocks[cache->pages[id].window];
+        REQUIRE(a, id, block->page == id && (block->pins || (block->kept && cache->pages[id].count)));
+        hanging++;
+    }
+    return check_block_set(a, GROUP_WINDOWED, pins, hanging);
+}
+
+static pl_status check_snapshots(const audit *a, const kv_sequence *const *sequences, size_t count, uint32_t *pins) {
+    const kv_cache *cache = a->cache;
+    for (const kv_sequence *const *s = sequences; s < sequences + count; s++) {
+        if ((*s)->has_state) pins[(*s)->state]++;
+        for (uint32_t i = 0; i < (*s)->snapshot_count; i++) pins[(*s)->snapshots[i].state]++;
+    }
+    const kv_block *blocks = cache->groups[GROUP_RECURRENT].blocks;
+    uint32_t hanging = 0;
+    for (uint32_t page = NO_PAGE; page == NO_PAGE || page < cache->touched; page++) {
+        uint32_t id = page == NO_PAGE ? cache->first_snapshots : cache->pages[page].snapshots;
+        for (; id != NO_BLOCK; id = blocks[id].next_on_page, hanging++) {
+            REQUIRE(a, page, blocks[id].page == page && !blocks[id].pins);
+            REQUIRE(a, page, page == NO_PAGE || cache->pages[page].count == PAGE_TOKENS);
+            REQUIRE(a, page,
+                    snapshot_find(cache, page, &blocks[id].salt, blocks[id].tail, blocks[id].tail_count) == id);
+        }
+    }
+    return check_block_set(a, GROUP_RECURRENT, pins, hanging);
+}
+
+static pl_status check_group(const audit *a, state_group group, const kv_sequence *const *sequences, size_t count) {
+    uint32_t *pins = mem_zalloc(a->cache->groups[group].touched, sizeof *pins);
+    if (!pins) return error_no_memory(a->error);
+    pl_status status = (group == GROUP_WINDOWED ? check_windows : check_snapshots)(a, sequences, count, pins);
+    mem_free(pins);
+    return status;
+}
+
 static pl_status check_all(const audit *a, const kv_sequence *const *sequences, size_t count) {
     for (size_t i = 0; i < count; i++) TRY(check_sequence(a, sequences[i]));
     TRY(check_tree(a));
     TRY(check_lists(a));
     TRY(check_checkpoints(a));
+    for (state_group g = 0; g < GROUP_COUNT; g++) TRY(check_group(a, g, sequences, count));
     uint32_t live = 0;
     for (uint32_t id = 0; id < a->cache->touched; id++) {
         TRY(check_page(a, id));

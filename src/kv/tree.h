@@ -3,7 +3,7 @@
  * path that searches for it, however many there are. */
 #pragma once
 
-#include "kv/cache.h"
+#include "kv/blocks.h"
 
 #define NO_PAGE UINT32_MAX
 
@@ -15,6 +15,7 @@ typedef struct {
     uint32_t older, newer; /* in the eviction order; `older` also chains the free pages */
     uint32_t pins;         /* live sequences that hold it; at most one unless it is full */
     uint32_t count;
+    uint32_t window, snapshots; /* blocks: the one for these positions, and the first of a list; or NO_BLOCK */
     kv_checkpoint *checkpoints;
     kv_salt salt;
     pl_token tokens[PAGE_TOKENS];
@@ -30,6 +31,10 @@ struct kv_cache {
     kv_usage usage;
     kv_checkpoint *oldest_checkpoint, *newest_checkpoint;
     size_t checkpoint_bytes, page_bytes;
+
+    block_set groups[GROUP_COUNT];
+    uint32_t window_pages;    /* how many pages before a row's own its window may reach */
+    uint32_t first_snapshots; /* the list of those before the end of a first page */
 };
 
 void checkpoint_drop(kv_cache *cache, kv_checkpoint *checkpoint);

@@ -103,14 +103,19 @@ static uint32_t reuse_limit(const sched_sequence *q) {
 /* Whether an older sequence is about to compute a prefix of this one that is worth waiting for. */
 static bool should_follow(const scheduler *s, const sched_sequence *q) {
     uint32_t limit = reuse_limit(q), promised = 0;
-    for (const sched_sequence *other = s->oldest; other != q; other = other->newer) {
+    sched_sequence *leader = NULL;
+    for (sched_sequence *other = s->oldest; other != q; other = other->newer) {
         if (!holds_pages(other) || other->kv.length >= other->prompt_count) continue;
         if (!kv_salt_equal(&other->kv.salt, &q->kv.salt)) continue;
         uint32_t common = kv_common_prefix(other->tokens, q->tokens, MIN(other->prompt_count, limit));
-        promised = MAX(promised, common);
+        if (common <= MAX(promised, other->kv.length)) continue;
+        promised = common;
+        leader = other;
     }
-    uint32_t gain = promised - kv_match(s->cache, &q->kv.salt, q->tokens, promised);
-    return gain >= (q->following || promised == limit ? 1 : WORTH_WAITING_TOKENS);
+    if (!leader) return false;
+    uint32_t gain = promised - kv_usable(s->cache, &q->kv.salt, q->tokens, promised);
+    return gain >= (q->following || promised == limit ? 1 : WORTH_WAITING_TOKENS) &&
+           (!kv_has_groups(s->cache) || kv_mark(&leader->kv, promised));
 }
 
 /* Gets pages for every known token, unless the sequence is to follow another. False if the pool is short. */
@@ -120,6 +125,9 @@ static bool provide(scheduler *s, sched_sequence *q, uint32_t spare_pages) {
     if (q->following) return true;
     sched_start *start = &s->starts[s->plan.start_count];
     if (!kv_acquire(s->cache, &q->kv, q->tokens, q->known, reuse_limit(q), spare_pages, &start->hit)) return false;
+    /* Where one text has left another, a third is likely to. */
+    if (start->hit.matched >= q->kv.length + WORTH_WAITING_TOKENS && start->hit.matched < reuse_limit(q))
+        kv_mark(&q->kv, start->hit.matched);
     start->sequence = q;
     s->plan.start_count++;
     return true;
@@ -215,8 +223,8 @@ static void assign_rows(scheduler *s) {
 static void add_to_batch(scheduler *s, sched_sequence *q) {
     batch *b = &s->plan.batch;
     s->items[b->span_count] = (sched_item){q, b->logit_row_count, logit_rows_in_step(q) + q->proposal_count};
-    s->spans[b->span_count++] =
-        (batch_span){b->row_count, q->rows + q->proposal_count, q->kv.length, .pages = q->kv.pages};
+    s->spans[b->span_count] = kv_begin_span(s->cache, &q->kv, q->rows, q->proposal_count);
+    s->spans[b->span_count++].first_row = b->row_count;
     for (uint32_t position = q->kv.length; position < q->kv.length + q->rows; position++) {
         if (position >= q->logits_from) s->logit_rows[b->logit_row_count++] = b->row_count;
         s->tokens[b->row_count++] = q->tokens[position];

@@ -9,7 +9,9 @@
 
 typedef struct scheduler scheduler;
 
-enum { SCHED_MAX_PROPOSALS = 64 }; /* and fill rows, in one step, beyond the limits on rows and logit rows */
+enum {
+    SCHED_MAX_PROPOSALS = BATCH_MAX_TENTATIVE
+}; /* and fill rows, in one step, beyond the limits on rows and logit rows */
 
 /* The caller owns it. No sequence may outgrow the whole pool. */
 typedef struct sched_sequence {
@@ -45,7 +47,8 @@ typedef struct {
     uint32_t first_logit, logit_count;
 } sched_item;
 
-/* Make the copies of `starts` in order, run `batch`, then commit or remove each item. */
+/* Make the copies of `starts` in order, run `batch`, then commit or remove each item. A recurrent runner must also be
+ * told which proposals were committed. */
 typedef struct {
     const sched_start *starts;
     uint32_t start_count;

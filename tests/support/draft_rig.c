@@ -33,6 +33,8 @@ static uint32_t make_drafters(draft_rig *rig) {
     }
     if (rig->options.twin) {
         rig->twin = hash_model_create(TINY_VOCAB, 200, config->max_running + 20, config->max_running);
+        if (rig->options.engine.groups.states)
+            hash_model_add_groups(rig->twin, (hash_groups){.states = MODEL_DRAFTER_STATES * config->max_running});
         model_drafter_options how = {&rig->twin->base, config->vocab, config->threads, .name_space = "twin"};
         assert_ok(model_drafter_create(&how, next++, &error), &error);
     }

@@ -67,6 +67,7 @@ engine_rig *rig_create(rig_options options) {
     rig->model = hash_model_create(TINY_VOCAB, given_or(options.pages, 200),
                                    config.max_running + config.ubatch_size + options.proposal_rows,
                                    config.max_running + 5 + options.proposal_rows);
+    hash_model_add_groups(rig->model, options.groups);
     rig->model->before_pass = wait_at_gate;
     rig->model->user = rig;
     config.runner = &rig->model->base;

@@ -13,6 +13,7 @@ typedef struct {
     bool without_thread; /* leaves `engine` NULL, for a test that steps by itself */
     uint32_t proposal_rows;
     speculation_config speculation;
+    hash_groups groups;
 } rig_options;
 
 typedef struct {

@@ -13,7 +13,7 @@ static pl_error error;
 static pl_status choose(uint32_t context_size, uint32_t kv_tokens, bool fixed_positions, uint64_t free_mib) {
     info = (pl_engine_info){.weight_bytes = 936 * MIB, .kv_bytes_per_token = MIB / 16, .trained_context = 4096};
     pl_engine_options options = {.context_size = context_size, .kv_tokens = kv_tokens};
-    return settings_choose_memory(&options, fixed_positions, free_mib * MIB, &info, &error);
+    return settings_choose_memory(&options, &(group_needs){0}, fixed_positions, free_mib * MIB, &info, &error);
 }
 
 static void assert_chosen(pl_status status, uint32_t context_size, uint32_t kv_tokens) {
@@ -39,6 +39,29 @@ static void what_cannot_fit_is_refused_with_the_numbers(void **state) {
     assert_fails(choose(4000, 0, false, 1200), &error, PL_ERR_MEMORY, "context_size of 4000 needs 250 MiB");
     assert_fails(choose(0, 4000, false, 1200), &error, PL_ERR_MEMORY, "at most 3200 fit");
     assert_fails(choose(200, 64, false, 3000), &error, PL_ERR_INVALID, "context_size (200)");
+}
+
+static pl_status choose_with(group_needs groups, uint32_t max_running, uint64_t free_mib) {
+    info = (pl_engine_info){.weight_bytes = 936 * MIB, .kv_bytes_per_token = MIB / 16, .trained_context = 4096};
+    pl_engine_options options = {.max_running = max_running};
+    groups.model.page_bytes = (size_t)PAGE_TOKENS * MIB / 16;
+    assert_ok(settings_choose_limits(&options, &info, &error), &error);
+    return settings_choose_memory(&options, &groups, false, free_mib * MIB, &info, &error);
+}
+
+static void windows_and_recurrent_state_count_against_the_memory(void **state) {
+    (void)state;
+    group_needs hybrid = {.model.block_bytes[GROUP_RECURRENT] = (size_t)50 * MIB};
+    assert_chosen(choose_with(hybrid, 0, 4200), 4096, 8000); /* 24 states, and 2,000 MiB for pages and snapshots */
+    assert_int_equal(settings_count_blocks(&hybrid.model, GROUP_RECURRENT, &info, 8000), 24);
+    assert_int_equal(info.max_running, 16);
+    assert_ok(choose_with(hybrid, 0, 2200), &error);
+    assert_int_equal(info.max_running, 4);
+    assert_fails(choose_with(hybrid, 16, 2200), &error, PL_ERR_MEMORY, "needs 2202 MiB");
+
+    group_needs windowed = {.model = {.block_bytes[GROUP_WINDOWED] = (size_t)8 * MIB, .window = 64}};
+    assert_chosen(choose_with(windowed, 1, 1100), 160, 160);    /* a small pool has a window for every page */
+    assert_chosen(choose_with(windowed, 1, 5176), 4096, 16000); /* a large one 22, and one for every fourth */
 }
 
 static void a_model_that_names_one_sampling_setting_turns_the_rest_off(void **state) {
@@ -100,6 +123,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_pool_and_the_context_follow_the_free_memory),
         cmocka_unit_test(what_cannot_fit_is_refused_with_the_numbers),
+        cmocka_unit_test(windows_and_recurrent_state_count_against_the_memory),
         cmocka_unit_test(a_model_that_names_one_sampling_setting_turns_the_rest_off),
         cmocka_unit_test(statistics_are_written_with_their_derived_fields),
     };

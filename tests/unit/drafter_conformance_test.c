@@ -83,6 +83,12 @@ static void make_hashes(void) {
     draft_with(&hashes->base);
 }
 
+static void make_recurrent_hashes(void) {
+    hashes = hash_model_create(VOCAB, PAGES, 20, ROWS);
+    hash_model_add_groups(hashes, (hash_groups){.states = 4 * ROWS * MODEL_DRAFTER_STATES});
+    draft_with(&hashes->base);
+}
+
 static void free_hashes(void) {
     model_drafter_destroy(&drafter);
     hashes->base.destroy(&hashes->base);
@@ -107,6 +113,7 @@ static const struct subject {
         {"a draft model", make_transformer, free_transformer},
         {"a draft model on a device", make_transformer_on_a_device, free_transformer},
         {"a draft model of hashes", make_hashes, free_hashes},
+        {"a recurrent draft model", make_recurrent_hashes, free_hashes},
         {"the tests' own", make_oracle, free_oracle},
 },
   *subject;

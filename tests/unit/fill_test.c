@@ -163,6 +163,7 @@ static void nothing_changes_a_constrained_answer(void **state) {
                                      .own = {kind >= TAPPED ? &own : NULL},
                                      .depth = world % 4 == 2 ? 20 : 0,
                                      .fill = fill};
+        if (world % 3 == 1) options.engine.groups = (hash_groups){40, options.engine.pages, 12};
         totals t = run_traffic(*state, options, world);
         /* The traffic must really reach each mechanism. */
         assert_true(fill ? t.strict > 1000 && t.echo > 100 && t.rejected > 10 : !t.strict && !t.echo);

@@ -6,12 +6,14 @@
 #include "support/hash_model.h"
 #include "support/test.h"
 
-enum { VOCAB = 3, LONGEST = 320, CLIENTS = 24, REMEMBERED = 12, REQUESTS_A_WORLD = 500, TENANTS = 3 };
+enum { VOCAB = 3, LONGEST = 320, CLIENTS = 24, REMEMBERED = 12, REQUESTS_A_WORLD = 200, TENANTS = 3 };
+enum { MOST_PROPOSALS = 4 };
 
 typedef struct {
     sched_sequence sequence;
     pl_token tokens[LONGEST];
-    uint32_t pages[LONGEST / PAGE_TOKENS];
+    uint32_t pages[LONGEST / PAGE_TOKENS], window_pages[LONGEST / PAGE_TOKENS];
+    pl_token proposals[MOST_PROPOSALS];
     uint32_t final_length;
     uint64_t seed; /* of its output; few values, so that outputs repeat too */
     bool live;
@@ -21,6 +23,7 @@ typedef struct {
 
 typedef struct {
     uint64_t finished, cancelled, siblings, copies, hit_tokens, preemptions, steps_with_full_pool, followers;
+    uint64_t block_copies, fallbacks, accepted, rejected;
 } tally;
 
 typedef struct {
@@ -72,6 +75,8 @@ static void submit(world *w, client *c) {
     q->known = q->prompt_count;
     q->logits_from = below(w, 10) ? q->known - (c->final_length > q->known) : 0;
     q->kv.pages = c->pages;
+    q->kv.window_pages = c->window_pages;
+    for (uint32_t marks = below(w, 4); marks; marks--) kv_mark(&q->kv, below(w, q->known));
     sched_add(w->scheduler, q);
     w->earlier[below(w, REMEMBERED)] = *c;
     w->submitted++;
@@ -91,22 +96,46 @@ static void leave(world *w, client *c) {
     assert_int_equal(kv_match(w->cache, salt, c->tokens, computed), 0);
 }
 
-static void take_logits(world *w, const sched_item *item, const batch_span *span, const batch_result *result) {
+static pl_token next_token(const client *c, const float *logits) {
+    return (pl_token)((c->seed + (uint64_t)(logits[0] * 100 + 400)) % VOCAB);
+}
+
+/* Returns how many proposals it accepted. */
+static uint32_t take_logits(world *w, const sched_item *item, const batch_span *span, const batch_result *result) {
     client *c = (client *)item->sequence;
     sched_sequence *q = item->sequence;
-    uint32_t end = span->position + span->row_count;
+    uint32_t end = span->position + span->row_count, accepted = 0;
     assert_int_equal(item->logit_count, end > q->logits_from ? end - q->logits_from : 0); /* none is skipped */
     for (uint32_t i = 0; i < item->logit_count; i++) {
+        if (q->decoding && i && c->proposals[i - 1] != c->tokens[q->known - 1]) break;
+        accepted += q->decoding && i;
         float expected[VOCAB];
         hash_model_expected(c->tokens, ++q->logits_from, VOCAB, expected);
         assert_memory_equal(result->logits + (item->first_logit + i) * result->logit_stride, expected, sizeof expected);
-        if (q->logits_from == q->known && q->known < c->final_length)
-            c->tokens[q->known++] = (pl_token)((c->seed + (uint64_t)(expected[0] * 100 + 400)) % VOCAB);
+        if (q->logits_from == q->known && q->known < c->final_length) c->tokens[q->known++] = next_token(c, expected);
     }
-    sched_commit(w->scheduler, q, span->row_count);
-    if (q->known < c->final_length || q->kv.length < q->prompt_count) return;
+    sched_commit(w->scheduler, q, q->rows + accepted);
+    w->tally->accepted += accepted;
+    w->tally->rejected += q->proposal_count - accepted;
+    return accepted;
+}
+
+static void leave_if_over(world *w, client *c) {
+    if (c->sequence.known < c->final_length || c->sequence.kv.length < c->sequence.prompt_count) return;
     w->tally->finished++;
     leave(w, c);
+}
+
+/* Of three tokens a guess is often right. */
+static void propose(world *w, const sched_plan *plan) {
+    for (const sched_item *item = plan->items; item < plan->items + plan->batch.span_count; item++) {
+        client *c = (client *)item->sequence;
+        if (!c->sequence.decoding) continue;
+        uint32_t count = below(w, MIN(MOST_PROPOSALS + 1, c->final_length - c->sequence.known));
+        for (uint32_t i = 0; i < count; i++) c->proposals[i] = (pl_token)below(w, VOCAB);
+        sched_propose(w->scheduler, &c->sequence, c->proposals, count);
+    }
+    sched_lay_out(w->scheduler);
 }
 
 static void check_plan(world *w, const sched_plan *plan) {
@@ -130,18 +159,25 @@ static void step(world *w) {
     check_plan(w, plan);
     for (const sched_start *start = plan->starts; start < plan->starts + plan->start_count; start++) {
         const kv_hit *hit = &start->hit;
-        if (hit->copy_tokens) model->copy_page(model, hit->copy_from, hit->copy_to, hit->copy_tokens);
+        kv_copy_hit(model, hit);
         client *c = (client *)start->sequence;
         assert_true(hit->best_length >= hit->matched && !(c->must_miss && hit->matched));
         c->must_miss = false;
         w->tally->copies += hit->copy_tokens > 0;
         w->tally->hit_tokens += start->sequence->kv.length;
+        w->tally->block_copies += hit->copy_count;
+        w->tally->fallbacks +=
+            c->sequence.kv.length < MIN(hit->matched, MIN(c->sequence.logits_from, c->sequence.known - 1));
     }
+    propose(w, plan);
     batch_result result;
     pl_error error;
     assert_ok(model->forward(model, &plan->batch, &result, &error), &error);
+    uint32_t kept[CLIENTS];
     for (uint32_t i = 0; i < plan->batch.span_count; i++)
-        take_logits(w, &plan->items[i], &plan->batch.spans[i], &result);
+        kept[i] = take_logits(w, &plan->items[i], &plan->batch.spans[i], &result);
+    if (model->groups[GROUP_RECURRENT].count) model->keep_rows(model, &plan->batch, kept);
+    for (uint32_t i = 0; i < plan->batch.span_count; i++) leave_if_over(w, (client *)plan->items[i].sequence);
     sched_observe(w->scheduler, 20000 + plan->batch.row_count * (500 + below(w, 3000)));
 }
 
@@ -174,15 +210,33 @@ static void run_traffic(world *w) {
     }
 }
 
-static void run_world(uint64_t seed, uint32_t pages, sched_limits limits, tally *totals) {
+/* The least blocks that the cache asks for, or a few more. */
+static hash_groups choose_groups(world *w, bool windowed, bool recurrent) {
+    static const uint32_t windows[] = {1, 20, 33, 34, 64, 100}, spare[] = {0, 1, 6, 40};
+    const runner *model = &w->model->base;
+    hash_groups groups = {.states = recurrent ? w->limits.max_running + spare[below(w, COUNT_OF(spare))] : 0};
+    if (!windowed) return groups;
+    groups.window = windows[below(w, COUNT_OF(windows))];
+    uint32_t least = (uint32_t)kv_least_windows(groups.window, w->limits.max_running, model->max_rows);
+    least += spare[below(w, 3)];
+    groups.windows = MIN(model->page_count, least);
+    return groups;
+}
+
+static void run_world(uint64_t seed, uint32_t pages, sched_limits limits, bool windowed, bool recurrent,
+                      tally *totals) {
     world *w = test_calloc(1, sizeof *w);
     w->random = seed;
     w->longest = MIN(pages * PAGE_TOKENS, LONGEST);
     w->limits = limits;
     w->tally = totals;
-    w->model = hash_model_create(VOCAB, pages, limits.max_running + limits.ubatch_size, limits.max_logit_rows);
+    uint32_t proposals = limits.max_running * MOST_PROPOSALS;
+    w->model = hash_model_create(VOCAB, pages, limits.max_running + limits.ubatch_size + proposals,
+                                 limits.max_logit_rows + proposals);
+    hash_model_add_groups(w->model, choose_groups(w, windowed, recurrent));
     pl_error error;
     assert_ok(kv_create(pages, &w->cache, &error), &error);
+    assert_ok(kv_add_groups(w->cache, &w->model->base, &error), &error);
     assert_ok(sched_create(w->cache, &limits, &w->scheduler, &error), &error);
     run_traffic(w);
     assert_int_equal(kv_get_usage(w->cache).live, 0);
@@ -193,22 +247,46 @@ static void run_world(uint64_t seed, uint32_t pages, sched_limits limits, tally 
     test_free(w);
 }
 
-static void random_traffic_gives_every_request_its_own_logits(void **state) {
-    (void)state;
+static void run_worlds(bool windowed, bool recurrent) {
     static const uint32_t pools[] = {1, 3, 7, 10, 13, 20, 32, 120};
     static const sched_limits limits[] = {{2, 512, 32}, {8, 19, 8}, {16, 64, 21}};
     tally t = {0};
     for (size_t p = 0; p < COUNT_OF(pools); p++)
-        for (size_t l = 0; l < COUNT_OF(limits); l++) run_world(p * 10 + l, pools[p], limits[l], &t);
+        for (size_t l = 0; l < COUNT_OF(limits); l++)
+            run_world(p * 10 + l, pools[p], limits[l], windowed, recurrent, &t);
     print_message("%lu finished, %lu cancelled, %lu siblings, %lu preemptions, %lu copies, %lu tokens from the cache\n",
                   t.finished, t.cancelled, t.siblings, t.preemptions, t.copies, t.hit_tokens);
     assert_int_equal(t.finished + t.cancelled, COUNT_OF(pools) * COUNT_OF(limits) * REQUESTS_A_WORLD);
     /* The traffic must really reach each mechanism. */
-    assert_true(t.cancelled > 500 && t.siblings > 500 && t.preemptions > 300 && t.copies > 1000);
-    assert_true(t.followers > 100 && t.steps_with_full_pool > 10000 && t.hit_tokens > 100000);
+    assert_true(t.cancelled > 200 && t.siblings > 200 && t.preemptions > 100 && t.copies > 400);
+    assert_true(t.followers > 100 && t.steps_with_full_pool > 4000 && t.hit_tokens > 30000);
+    assert_true(t.accepted > 4000 && t.rejected > 4000);
+    assert_true(windowed || recurrent ? t.block_copies > 400 && t.fallbacks > 20 : !t.block_copies && !t.fallbacks);
+}
+
+static void random_traffic_gives_every_request_its_own_logits(void **state) {
+    (void)state;
+    run_worlds(false, false);
+}
+
+static void also_with_windows(void **state) {
+    (void)state;
+    run_worlds(true, false);
+}
+
+static void also_with_recurrent_state(void **state) {
+    (void)state;
+    run_worlds(false, true);
+}
+
+static void also_with_both(void **state) {
+    (void)state;
+    run_worlds(true, true);
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(random_traffic_gives_every_request_its_own_logits)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(random_traffic_gives_every_request_its_own_logits),
+                                       cmocka_unit_test(also_with_windows), cmocka_unit_test(also_with_recurrent_state),
+                                       cmocka_unit_test(also_with_both)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -103,6 +103,7 @@ static totals run_worlds(draft_rig_options options) {
     totals t = {0};
     for (size_t i = 0; i < 2 * COUNT_OF(depths); i++) {
         options.depth = depths[i / 2];
+        options.engine.groups = i % 3 == 1 ? (hash_groups){40, 200, 24} : (hash_groups){0};
         run_world(options, seed++, &t);
     }
     assert_true(t.drafted > 100 && t.stopped > 5 && t.cached_tokens > 500);
