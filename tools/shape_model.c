@@ -8,7 +8,7 @@
 #include "shapes.h"
 
 static int usage(void) {
-    fputs("usage: shape_model SHAPE TYPE FILE [SEED]\nshapes:", stderr);
+    fputs("usage: shape_model SHAPE TYPE FILE [SEED [LAYERS]]\nshapes:", stderr);
     for (size_t i = 0; shape_name(i); i++) fprintf(stderr, " %s", shape_name(i));
     fputs("\ntypes:", stderr);
     for (size_t i = 0; shape_type_name(i); i++) fprintf(stderr, " %s", shape_type_name(i));
@@ -16,13 +16,20 @@ static int usage(void) {
     return 2;
 }
 
+static bool read_number(const char *text, uint32_t *out) {
+    char *end;
+    unsigned long value = strtoul(text, &end, 10);
+    *out = (uint32_t)value;
+    return end != text && !*end && value <= UINT32_MAX;
+}
+
 int main(int argc, char **argv) {
-    if (argc != 4 && argc != 5) return usage();
-    char *end = NULL;
-    unsigned long seed = argc == 5 ? strtoul(argv[4], &end, 10) : 1;
-    if (end && (end == argv[4] || *end || seed > UINT32_MAX)) return usage();
+    if (argc < 4 || argc > 6) return usage();
+    shape_options options = {argv[1], argv[2], .seed = 1};
+    if (argc > 4 && !read_number(argv[4], &options.seed)) return usage();
+    if (argc > 5 && !read_number(argv[5], &options.layers)) return usage();
     pl_error error;
-    if (shape_write(&(shape_options){argv[1], argv[2], .seed = (uint32_t)seed}, argv[3], &error) == PL_OK) return 0;
+    if (shape_write(&options, argv[3], &error) == PL_OK) return 0;
     fprintf(stderr, "shape_model: %s\n", error.message);
     return error.status == PL_ERR_INVALID ? usage() : 1;
 }

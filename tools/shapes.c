@@ -19,6 +19,14 @@
     ",\"head_dim\":" #head_dim ",\"vocab_size\":" #vocab ",\"rope_theta\":" #rope_base                                 \
     ",\"max_position_embeddings\":32768,\"tie_word_embeddings\":true" more "}"
 
+#define EXPERTS(count, used, width)                                                                                    \
+    ",\"num_experts\":" #count ",\"num_experts_per_tok\":" #used ",\"moe_intermediate_size\":" #width                  \
+    ",\"shared_expert_intermediate_size\":" #width ",\"norm_topk_prob\":true"
+
+#define DELTA(key_heads, value_heads, head_dim)                                                                        \
+    ",\"linear_num_key_heads\":" #key_heads ",\"linear_num_value_heads\":" #value_heads                                \
+    ",\"linear_key_head_dim\":" #head_dim ",\"linear_value_head_dim\":" #head_dim ",\"linear_conv_kernel_dim\":4"
+
 static const struct {
     const char *name, *config;
 } shapes[] = {
@@ -26,10 +34,21 @@ static const struct {
     {"qwen3-0.6b", CONFIG(qwen3, 28, 1024, 3072, 16, 8, 128, 151936, 1e6, "")},
     {"llama3.2-1b", CONFIG(llama, 16, 2048, 8192, 32, 8, 64, 128256, 5e5, "")},
     {"qwen3-4b", CONFIG(qwen3, 36, 2560, 9728, 32, 8, 128, 151936, 1e6, "")},
+    {"gemma3-1b", CONFIG(gemma3_text, 26, 1152, 6912, 4, 1, 256, 262144, 1e6, ",\"sliding_window\":512")},
+    {"qwen3-30b-a3b", CONFIG(qwen3_moe, 48, 2048, 6144, 32, 4, 128, 151936, 1e6, EXPERTS(128, 8, 768))},
+    {"qwen3.5-0.8b", CONFIG(qwen3_5_text, 24, 1024, 3584, 8, 2, 256, 248320, 1e7, DELTA(16, 16, 128))},
+    {"qwen3.5-4b", CONFIG(qwen3_5_text, 32, 2560, 9216, 16, 4, 256, 248320, 1e7, DELTA(16, 32, 128))},
+    {"qwen3.5-35b-a3b",
+     CONFIG(qwen3_5_moe_text, 40, 2048, 512, 16, 2, 256, 248320, 1e7, DELTA(16, 32, 128) EXPERTS(256, 8, 512))},
     {"tiny-llama", CONFIG(llama, 2, 128, 160, 4, 2, 32, 1000, 1e4, "")},
     {"tiny-mistral", CONFIG(mistral, 2, 64, 96, 2, 1, 32, 1000, 1e4, ",\"sliding_window\":24")},
     {"tiny-qwen2", CONFIG(qwen2, 2, 96, 128, 3, 1, 32, 1000, 1e6, "")},
     {"tiny-qwen3", CONFIG(qwen3, 2, 256, 256, 2, 1, 128, 1000, 1e6, "")},
+    {"tiny-gemma3",
+     CONFIG(gemma3_text, 2, 128, 160, 2, 1, 64, 1000, 1e6, ",\"sliding_window\":24,\"sliding_window_pattern\":2")},
+    {"tiny-qwen3-moe", CONFIG(qwen3_moe, 2, 256, 256, 2, 1, 64, 1000, 1e6, EXPERTS(8, 2, 64))},
+    {"tiny-qwen3.5", CONFIG(qwen3_5_text, 4, 64, 96, 2, 1, 64, 1000, 1e7, DELTA(2, 4, 32))},
+    {"tiny-qwen3.5-moe", CONFIG(qwen3_5_moe_text, 4, 64, 64, 2, 1, 64, 1000, 1e7, DELTA(2, 4, 32) EXPERTS(8, 2, 32))},
     {"tiny-gpt2", "{\"model_type\":\"gpt2\",\"n_layer\":2,\"n_embd\":80,\"n_head\":2,\"vocab_size\":1001}"},
 };
 
@@ -67,10 +86,12 @@ typedef struct {
 } shape_file;
 
 static const quant_traits *type_of(const shape_file *f, tensor_id id, uint32_t inputs) {
-    if (!inputs || id.role == ROLE_POSITION_EMBEDDING) return quant_traits_of(QUANT_F32);
+    if (!inputs || role_in(ROLE(POSITION_EMBEDDING) | ROLE(ROUTER) | ROLE(DELTA_TAPS), id.role))
+        return quant_traits_of(QUANT_F32);
     uint32_t eighth = f->all_layers / 8;
     bool chosen_layer = id.layer < eighth || id.layer >= 7 * f->all_layers / 8 || (id.layer - eighth) % 3 == 2;
-    quant_type type = chosen_layer && role_in(ROLE(V) | ROLE(DOWN), id.role) ? f->mix->sensitive : f->mix->usual;
+    const role_set sensitive = ROLE(V) | ROLE(DOWN) | ROLE(EXPERT_DOWN) | ROLE(DELTA_QKV);
+    quant_type type = chosen_layer && role_in(sensitive, id.role) ? f->mix->sensitive : f->mix->usual;
     if (id.role == ROLE_TOKEN_EMBEDDING) type = f->mix->head;
     if (inputs % quant_traits_of(type)->block_values) type = type == QUANT_Q4_K ? QUANT_Q5_0 : QUANT_Q8_0;
     return quant_traits_of(inputs % BLOCK_VALUES ? QUANT_F16 : type);
@@ -125,6 +146,15 @@ static pl_status write_weights(shape_file *f, const quant_traits *traits, size_t
     return PL_OK;
 }
 
+static float mean_of_vector(tensor_id id) {
+    if (id.role == ROLE_DELTA_RATE) return -0.2f;
+    return !id.is_bias && !role_in(ROLE(SHARED_ROUTER) | ROLE(DELTA_STEP_BIAS), id.role);
+}
+
+static float spread_of_vector(tensor_id id, tensor_shape shape) {
+    return id.role == ROLE_SHARED_ROUTER ? 1 / sqrtf((float)shape.outputs) : 0.1f;
+}
+
 /* Each product keeps the size of its input, and logits spread by about 2. */
 static pl_status visit_tensor(shape_file *f, tensor_id id, bool declares, pl_error *error) {
     const architecture *arch = f->spec.arch;
@@ -135,22 +165,23 @@ static pl_status visit_tensor(shape_file *f, tensor_id id, bool declares, pl_err
     }
     const quant_traits *traits = type_of(f, id, shape.inputs);
     if (declares) {
-        char name[TENSOR_NAME_SIZE];
-        tensor_name_in_gguf(arch, id, name);
-        gguf_writer_declare(f->writer, name, traits, shape.inputs ? shape.outputs : 0,
-                            shape.inputs ? shape.inputs : shape.outputs);
+        spec_declare_tensor(&f->spec, id, traits, f->writer);
         return PL_OK;
     }
     f->random = mix_bits(f->seed << 32 | id.layer << 8 | (uint32_t)id.role << 1 | id.is_bias);
-    if (!shape.inputs) return write_weights(f, traits, shape.outputs, !id.is_bias, 0.1f, error);
+    if (!shape.inputs)
+        return write_weights(f, traits, shape.outputs, mean_of_vector(id), spread_of_vector(id, shape), error);
     float spread = (id.role == ROLE_TOKEN_EMBEDDING ? 2.0f : 1.0f) / sqrtf((float)shape.inputs);
     return write_weights(f, traits, (size_t)shape.outputs * shape.inputs, 0, spread, error);
 }
 
 static pl_status visit_tensors(shape_file *f, bool declares, pl_error *error) {
     for (uint32_t layer = 0; layer < f->spec.config.layers; layer++) {
-        for (tensor_role role = layer ? ROLE_FIRST_IN_LAYER : 0; role < ROLE_COUNT; role++) {
-            if (role == ROLE_OUTPUT || !role_in(f->spec.arch->roles, role)) continue;
+        role_set roles = roles_of_layer(f->spec.arch, &f->spec.config, layer);
+        if (!layer)
+            roles |= f->spec.arch->roles & (ROLE(TOKEN_EMBEDDING) | ROLE(POSITION_EMBEDDING) | ROLE(OUTPUT_NORM));
+        for (tensor_role role = 0; role < ROLE_COUNT; role++) {
+            if (!role_in(roles, role)) continue;
             TRY(visit_tensor(f, (tensor_id){role, layer, false}, declares, error));
             if (role_in(f->spec.biases, role)) TRY(visit_tensor(f, (tensor_id){role, layer, true}, declares, error));
         }

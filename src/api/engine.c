@@ -26,6 +26,7 @@ static pl_status open_source(pl_engine *engine, const pl_engine_options *options
     TRY(source_open(options->model, &how, &engine->source, error));
     engine->tokenizer = source_tokenizer(engine->source);
     const model_config *config = source_config(engine->source);
+    TRY(model_check_backend(engine->device, config, error));
     const model_info *model = source_info(engine->source);
     pl_engine_info *info = &engine->info;
     info->name = model->name;

@@ -11,7 +11,7 @@
 typedef struct backend_matrix backend_matrix;
 typedef struct backend_vector backend_vector;
 typedef struct backend_buffer backend_buffer; /* rows of floats */
-typedef struct backend_kv backend_kv;         /* pages of keys and values, for every layer */
+typedef struct backend_kv backend_kv;         /* a pool: pages of keys and values, or recurrent states */
 
 typedef enum { KV_F16, KV_Q8_0 } kv_type;
 
@@ -22,10 +22,29 @@ const char *kv_type_name(kv_type type);
 typedef struct {
     kv_type type;
     uint32_t layers, heads, kv_heads, head_dim, page_count;
+    bool windowed; /* its pages are a span's window_pages */
 } kv_shape;
+
+static inline const uint32_t *span_pages(const batch_span *span, const kv_shape *shape) {
+    return shape->windowed ? span->window_pages : span->pages;
+}
 
 /* What one position takes in every layer. */
 uint64_t kv_shape_bytes_per_token(const kv_shape *shape);
+
+typedef struct {
+    delta_config delta;
+    uint32_t layers, count;
+} state_shape;
+
+/* The floats that a value head keeps: its convolution's earlier inputs, and its matrix. */
+static inline size_t delta_head_values(const delta_config *delta) {
+    return (size_t)(3 * (delta->taps - 1) + delta->head_dim) * delta->head_dim;
+}
+
+static inline uint64_t state_shape_bytes(const state_shape *shape) {
+    return (uint64_t)shape->layers * shape->delta.value_heads * delta_head_values(&shape->delta) * sizeof(float);
+}
 
 typedef struct {
     const backend_vector *weight, *bias; /* no weight: no normalising */
@@ -38,10 +57,28 @@ typedef struct {
     const backend_vector *bias;
 } backend_linear;
 
+typedef struct {
+    const backend_matrix *up, *gate, *down;
+} backend_ffn;
+
+typedef struct {
+    expert_config shape;
+    backend_ffn routed; /* the rows of one expert follow those of another */
+    backend_ffn shared; /* for every row, times the sigmoid of its product with shared_router; or all NULL */
+    const backend_vector *shared_router;
+} backend_experts;
+
+typedef struct {
+    const backend_vector *taps; /* for each tap, the oldest first, a weight for each channel */
+    const backend_vector *rates;
+    backend_norm norm; /* of each head's output */
+} backend_delta;
+
 typedef enum {
-    OP_EMBED,       /* out = linears[0] at each row's token, plus linears[1], if any, at its position */
-    OP_ROTARY,      /* out = the cosines, then the sines, of each row's position times `frequencies`, times `gain` */
-    OP_PROJECT,     /* outs[i] = linears[i](norm(in)), for each linear that is set */
+    OP_EMBED,   /* out = linears[0] at each row's token, times `gain` unless 0, plus linears[1], if any, at its position
+                 */
+    OP_ROTARY,  /* out = the cosines, then the sines, of each row's position times `frequencies`, times `gain` */
+    OP_PROJECT, /* outs[i] = linears[i](norm(in)), for each linear that is set */
     OP_PROJECT_ADD, /* out += linears[0](in) */
     OP_ACTIVATE,    /* out = linears[0](norm(in)) through `ffn`, with linears[1] as the gate */
     OP_STORE_KV,    /* normalises and turns each head of q and k by `in`, if any, and writes k and v to the pages.
@@ -50,9 +87,19 @@ typedef enum {
     OP_GATHER,      /* out = the batch's logit rows of `in` */
     OP_TAP,         /* out, from column `layer` times the width of `in`, = in */
     OP_PICK,        /* makes the batch's picks from the logits `in`, and leaves those as they were */
+    OP_NORM_ADD,    /* out += norm(in) */
+
+    /* With runs_experts. */
+    OP_EXPERTS, /* out += `experts`(norm(out)), chosen by the router's scores `in` */
+
+    /* With create_states. */
+    OP_GATE,   /* out *= sigmoid(in) */
+    OP_RECUR,  /* `outs` are a delta net's gates, queries with keys and values, steps and strengths. Advances the spans'
+                  states in `kv` as batch.h says, and puts the outputs in place of the gates */
+    OP_REPLAY, /* advances span i's state over kept[i] of the tentative rows of the layer's last OP_RECUR */
 } backend_op_kind;
 
-enum { OP_MAX_LINEARS = 3 };
+enum { OP_MAX_LINEARS = 4 };
 
 typedef struct {
     backend_op_kind kind;
@@ -66,7 +113,10 @@ typedef struct {
     const backend_vector *frequencies;
     float gain;
     backend_kv *kv;
-    uint32_t layer, window;
+    uint32_t layer, window; /* the layer counts only those in `kv` */
+    const backend_experts *experts;
+    const backend_delta *delta;
+    const uint32_t *kept;
 } backend_op;
 
 /* On a device's own clock. */
@@ -101,6 +151,10 @@ struct backend {
 
     const char *name;  /* "cpu" or "cuda": backends differ in their arithmetic and in the bytes of a page */
     const char *model; /* of the device, for people; NULL on the CPU */
+
+    bool runs_experts;
+    /* NULL without recurrent layers. The pool's pages are states of state_shape_bytes, the same on any host. */
+    pl_status (*create_states)(backend *self, const state_shape *shape, backend_kv **out, pl_error *error);
 
     /* The rest is for a device with memory of its own, and NULL on the CPU. Such a backend picks: it has OP_PICK. */
 

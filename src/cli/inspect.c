@@ -35,8 +35,8 @@ typedef struct {
     const model_info *info;
     const tokenizer *tokenizer;
     kv_type kv;
-    uint32_t context, window;
-    uint64_t kv_bytes_per_token, kv_bytes;
+    uint32_t context, window, recurrent_layers;
+    uint64_t kv_bytes_per_token, kv_bytes, state_bytes;
     struct {
         const char *name;
         float value;
@@ -56,6 +56,8 @@ static report make_report(const model_source *source, uint32_t context, kv_type 
     r.kv_bytes_per_token = model_kv_bytes_per_token(r.config, kv);
     r.kv_bytes = r.kv_bytes_per_token * r.context;
     for (uint32_t layer = 0; layer < r.config->layers; layer++) r.window = MAX(r.window, r.config->window[layer]);
+    for (uint32_t layer = 0; layer < r.config->layers; layer++) r.recurrent_layers += r.config->recurrent[layer];
+    r.state_bytes = model_state_sizes(r.config, kv).block_bytes[GROUP_RECURRENT];
     const sampling_defaults *sampling = &r.info->sampling;
     add_sampling(&r, "temperature", sampling->temperature);
     add_sampling(&r, "top_k", (float)sampling->top_k);
@@ -87,7 +89,16 @@ static void write_shape(const report *r, buf *out) {
     buf_printf(out, "name           %s\narchitecture   %s\n", r->info->name, c->architecture);
     buf_printf(out, "parameters     %.4g %s\n", millions < 1000 ? millions : millions / 1000,
                millions < 1000 ? "million" : "billion");
-    buf_printf(out, "layers         %u, width %u, feed-forward %u\n", c->layers, c->width, c->ffn_width);
+    buf_printf(out, "layers         %u, width %u", c->layers, c->width);
+    if (c->experts.count)
+        buf_printf(out, "\nexperts        %u of width %u, %u for each token", c->experts.count, c->experts.width,
+                   c->experts.used);
+    if (c->ffn_width)
+        buf_printf(out, ", %s %u", c->experts.count ? "and a shared one of" : "feed-forward", c->ffn_width);
+    if (r->recurrent_layers)
+        buf_printf(out, "\nrecurrent      %u layers, %u heads of %u, %s a state", r->recurrent_layers,
+                   c->delta.value_heads, c->delta.head_dim, bytes_text(r->state_bytes).text);
+    buf_putc(out, '\n');
     buf_printf(out, "attention      %u heads of %u, %u for keys and values", c->heads, c->head_dim, c->kv_heads);
     if (r->window) buf_printf(out, ", sliding window %u", r->window);
     buf_printf(out, "\ncontext        %u tokens\nvocabulary     %u tokens\n", c->trained_context, c->vocab_size);
@@ -148,6 +159,8 @@ static void write_json(const report *r, buf *out) {
     write_text_member(out, "weight_type", info->weight_type);
     write_text_member(out, "chat_template", info->chat_template);
     write_text_member(out, "tool_chat_template", info->tool_chat_template);
+    buf_printf(out, "\"experts\": %u, \"experts_used\": %u, \"recurrent_layers\": %u, \"state_bytes\": %" PRIu64 ", ",
+               c->experts.count, c->experts.used, r->recurrent_layers, r->state_bytes);
     buf_printf(out,
                "\"parameters\": %" PRIu64 ", \"layers\": %u, \"width\": %u, \"ffn_width\": %u, \"heads\": %u, "
                "\"kv_heads\": %u, \"head_dim\": %u, \"sliding_window\": %u, \"trained_context\": %u, "

@@ -94,6 +94,10 @@ void gguf_put_value(gguf_writer *writer, const gguf_value *value);
 void gguf_writer_declare(gguf_writer *writer, const char *name, const quant_traits *traits, uint32_t rows,
                          uint32_t cols);
 
+/* `count` matrices of one shape, as a tensor of three dimensions. */
+void gguf_writer_declare_stack(gguf_writer *writer, const char *name, const quant_traits *traits, uint32_t count,
+                               uint32_t rows, uint32_t cols);
+
 pl_status gguf_writer_begin(gguf_writer *writer, const char *path, pl_error *error);
 
 /* The next bytes of the declared tensors, in pieces of any size. The writer adds the padding. */

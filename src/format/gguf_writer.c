@@ -122,18 +122,24 @@ void gguf_put_value(gguf_writer *writer, const gguf_value *value) {
 
 void gguf_writer_declare(gguf_writer *writer, const char *name, const quant_traits *traits, uint32_t rows,
                          uint32_t cols) {
+    gguf_writer_declare_stack(writer, name, traits, 0, rows, cols);
+}
+
+void gguf_writer_declare_stack(gguf_writer *writer, const char *name, const quant_traits *traits, uint32_t count,
+                               uint32_t rows, uint32_t cols) {
     if (!mem_reserve(&writer->tensor_bytes, &writer->tensor_capacity, writer->tensor_count + 1, sizeof(uint64_t))) {
         writer->failed = true;
         return;
     }
     buf *out = &writer->descriptions;
     append_string(out, text_of(name));
-    append_u32(out, rows ? 2 : 1);
+    append_u32(out, count ? 3 : rows ? 2 : 1);
     append_u64(out, cols);
     if (rows) append_u64(out, rows);
+    if (count) append_u64(out, count);
     append_u32(out, traits->type);
     append_u64(out, writer->data_bytes);
-    uint64_t bytes = MAX(rows, 1) * quant_row_bytes(traits, cols);
+    uint64_t bytes = (uint64_t)MAX(count, 1) * MAX(rows, 1) * quant_row_bytes(traits, cols);
     writer->tensor_bytes[writer->tensor_count++] = bytes;
     writer->data_bytes += round_up(bytes, GGUF_DEFAULT_ALIGNMENT);
 }

@@ -43,6 +43,16 @@ typedef struct {
     bool fresh; /* start from zero, not from `out` */
 } panel_product;
 
+/* Some rows of one head of a delta net. For each in turn, state *= decay; state += key x (value - key . state) *
+ * strength; and query . state replaces the value. */
+typedef struct {
+    float *state; /* dim / PANEL strips of [key dimension][PANEL value dimensions] */
+    size_t dim;
+    float *inputs; /* for each row: a query, a key and a value */
+    const float *decays, *strengths;
+    uint32_t rows; /* at least 1 */
+} delta_run;
+
 typedef struct {
     const char *name;
     uint32_t lanes, tile_rows; /* lanes: outputs in a packed group; it divides RUN */
@@ -63,7 +73,15 @@ typedef struct {
     /* out = out * keep + in * take */
     void (*blend)(float *out, float keep, const float *in, float take, size_t count);
     void (*silu_gate)(const float *gate, float *up, size_t count); /* up *= silu(gate) */
+    void (*gelu_gate)(const float *gate, float *up, size_t count);
+    void (*sigmoid_gate)(const float *gate, float *up, size_t count);
     void (*gelu)(float *values, size_t count);
+    float (*dot)(const float *a, const float *b, size_t count);
+
+    /* out = silu(the sum of inputs[tap] * that row of `weights`). `count` is a multiple of PANEL. */
+    void (*convolve)(const float *const *inputs, const float *weights, size_t weight_stride, uint32_t taps,
+                     size_t count, float *out);
+    void (*advance_delta)(const delta_run *run);
 
     vocab_kernels vocab;
 } kernels;

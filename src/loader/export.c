@@ -27,24 +27,21 @@ static void copy_metadata(const exporter *e) {
     for (size_t i = 0; i < count; i++)
         if (!key_starts_with(&values[i], "split.") && !key_starts_with(&values[i], "general.alignment"))
             gguf_put_value(e->writer, &values[i]);
+    if (!e->source->spec.draft_layers) return;
+    spec_drop_draft_layers(&e->source->spec, e->writer);
+    notice_send(&e->source->notices, "the model's multi-token prediction head is left out");
 }
 
 static pl_status describe_folder(const exporter *e) {
     const model_source *source = e->source;
     const model_spec *spec = &source->spec;
-    if (spec->rope.has_divisors && !spec->arch->gguf_has_divisors)
-        return error_set(e->error, PL_ERR_UNSUPPORTED,
-                         "a %s GGUF cannot hold this model's rope scaling; run the folder", spec->arch->name);
-    if (tokenizer_size(source->tokenizer) > spec->config.vocab_size)
-        return error_set(e->error, PL_ERR_UNSUPPORTED,
-                         "a GGUF cannot hold more tokens than the model has; run the folder");
-    for (uint32_t layer = 0; layer < spec->config.layers; layer++) {
-        uint32_t window = spec->config.window[layer];
-        if (!window || window >= spec->config.trained_context) continue;
-        notice_send(&source->notices, "llama.cpp ignores this model's sliding window, and will differ past %u tokens",
-                    (unsigned)window);
-        break;
-    }
+    const char *lacking = spec_gguf_lacks(spec);
+    if (lacking)
+        return error_set(e->error, PL_ERR_UNSUPPORTED, "a %s GGUF cannot hold this model's %s; run the folder",
+                         spec->arch->name, lacking);
+    const char *ignored = spec_llama_cpp_ignores(spec);
+    if (ignored)
+        notice_send(&source->notices, "llama.cpp ignores this model's %s, so its results will differ", ignored);
     spec_to_gguf(spec, e->writer);
     TRY(tokenizer_write_gguf(source->tokenizer, spec->config.vocab_size, e->writer, e->error));
     info_to_gguf(&source->info, e->writer);
@@ -72,12 +69,7 @@ static void declare_tensors(const exporter *e) {
         gguf_writer_declare(e->writer, GGUF_ROPE_DIVISORS, quant_traits_of(QUANT_F32), 0, spec->config.rope_dim / 2);
     for (size_t i = 0; i < e->source->binding.view_count; i++) {
         const tensor_view *view = &e->source->binding.views[i];
-        bool fused = spec->arch->fused_qkv && role_in(ROLES_QKV, view->id.role);
-        if (fused && view->id.role != ROLE_Q) continue;
-        uint32_t outputs = fused ? fused_qkv_outputs(&spec->config) : view->shape.outputs, inputs = view->shape.inputs;
-        char name[TENSOR_NAME_SIZE];
-        tensor_name_in_gguf(spec->arch, view->id, name);
-        gguf_writer_declare(e->writer, name, view->tensor.traits, inputs ? outputs : 0, inputs ? inputs : outputs);
+        spec_declare_tensor(spec, view->id, view->tensor.traits, e->writer);
     }
 }
 

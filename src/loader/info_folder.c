@@ -104,6 +104,7 @@ static pl_status read_name(const info_reader *r, const char *folder) {
 pl_status info_from_folder(const info_reader *r, const char *folder, const json_t *config) {
     TRY(read_name(r, folder));
     TRY(read_object(r, folder, "config.json", config, read_end_tokens));
+    TRY(read_object(r, folder, "config.json", json_object_get(config, "text_config"), read_end_tokens));
     TRY(read_json_file(r, folder, "generation_config.json", read_generation_config));
     /* In rising order of priority. */
     TRY(read_json_file(r, folder, "chat_template.json", read_templates));

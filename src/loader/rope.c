@@ -54,19 +54,20 @@ void rope_restate_yarn(rope_settings *rope, uint32_t dim, bool whole_bounds) {
     rope->kind = ROPE_PLAIN;
 }
 
-pl_status rope_apply(const rope_settings *rope, model_config *config, pl_error *error) {
-    uint32_t dim = config->rope_dim = config->head_dim;
+pl_status rope_apply(const rope_settings *rope, const model_config *config, float *frequencies, float *gain,
+                     pl_error *error) {
+    uint32_t dim = config->rope_dim;
     bool yarn = rope->kind == ROPE_YARN;
-    config->rope_gain = (float)(rope->gain * (yarn ? rope_yarn_gain(rope->factor, 1) : 1));
-    bool usable = rope->base > 1 && rope->factor > 0 && rope->beta_fast > 0 && rope->beta_slow > 0 &&
-                  config->rope_gain > 0 && isfinite(config->rope_gain);
+    *gain = (float)(rope->gain * (yarn ? rope_yarn_gain(rope->factor, 1) : 1));
+    bool usable = rope->base > 1 && rope->factor > 0 && rope->beta_fast > 0 && rope->beta_slow > 0 && *gain > 0 &&
+                  isfinite(*gain);
     for (uint32_t pair = 0; usable && pair < dim / 2; pair++) {
         double frequency = plain_frequency(rope, dim, pair);
         if (rope->has_divisors) frequency /= rope->divisors[pair];
         if (rope->kind == ROPE_LINEAR) frequency /= rope->factor;
         if (yarn) frequency *= yarn_multiplier(rope, dim, pair, true);
         usable = frequency >= 0 && frequency * config->trained_context < MAX_ANGLE;
-        config->rope_frequency[pair] = (float)frequency;
+        frequencies[pair] = (float)frequency;
     }
     return usable ? PL_OK : error_set(error, PL_ERR_FORMAT, "the rope base or scaling is out of range");
 }

@@ -28,5 +28,6 @@ void rope_scale_as_llama3(rope_settings *rope, uint32_t dim, double low_factor, 
 /* Restates YaRN as divisors and a gain, for the settings that GGUF's keys cannot carry. */
 void rope_restate_yarn(rope_settings *rope, uint32_t dim, bool whole_bounds);
 
-/* Fills the config's rope fields from its head_dim. */
-pl_status rope_apply(const rope_settings *rope, model_config *config, pl_error *error);
+/* Gives the frequencies and the gain for the config's rope_dim. */
+pl_status rope_apply(const rope_settings *rope, const model_config *config, float *frequencies, float *gain,
+                     pl_error *error);

@@ -17,20 +17,46 @@ static gguf_key key_of(const model_spec *spec, const char *name) {
     return key;
 }
 
-static const struct {
+#define DRAFT_LAYERS_KEY "nextn_predict_layers"
+#define PATTERN_KEY "attention.sliding_window_pattern"
+#define AT(member) offsetof(model_config, member)
+
+/* A size belongs to the architectures that have all the roles in `with` and none in `without`. */
+typedef struct {
     const char *name;
     size_t offset;
     uint32_t max;
     bool required;
-} sizes[] = {
-    {"block_count", offsetof(model_config, layers), CONFIG_MAX_LAYERS, true},
-    {"context_length", offsetof(model_config, trained_context), SPEC_MAX_CONTEXT, true},
-    {"embedding_length", offsetof(model_config, width), SPEC_MAX_WIDTH, true},
-    {"feed_forward_length", offsetof(model_config, ffn_width), SPEC_MAX_WIDTH, true},
-    {"attention.head_count", offsetof(model_config, heads), SPEC_MAX_HEADS, true},
-    {"attention.head_count_kv", offsetof(model_config, kv_heads), SPEC_MAX_HEADS, false},
-    {"attention.key_length", offsetof(model_config, head_dim), SPEC_MAX_WIDTH, false},
+    role_set with, without;
+} size_key;
+
+static const size_key sizes[] = {
+    {"block_count", AT(layers), CONFIG_MAX_LAYERS, .required = true},
+    {"context_length", AT(trained_context), SPEC_MAX_CONTEXT, .required = true},
+    {"embedding_length", AT(width), SPEC_MAX_WIDTH, .required = true},
+    {"feed_forward_length", AT(ffn_width), SPEC_MAX_WIDTH, true, .without = ROLE(ROUTER)},
+    {"attention.head_count", AT(heads), SPEC_MAX_HEADS, .required = true},
+    {"attention.head_count_kv", AT(kv_heads), SPEC_MAX_HEADS, .required = false},
+    {"attention.key_length", AT(head_dim), SPEC_MAX_WIDTH, .required = false},
+    {"expert_count", AT(experts.count), SPEC_MAX_EXPERTS, true, .with = ROLE(ROUTER)},
+    {"expert_used_count", AT(experts.used), SPEC_MAX_EXPERTS, true, .with = ROLE(ROUTER)},
+    {"expert_feed_forward_length", AT(experts.width), SPEC_MAX_WIDTH, true, .with = ROLE(ROUTER)},
+    {"expert_shared_feed_forward_length", AT(ffn_width), SPEC_MAX_WIDTH, true, .with = ROLE(SHARED_ROUTER)},
+    {"ssm.group_count", AT(delta.key_heads), SPEC_MAX_HEADS, true, .with = ROLES_DELTA},
+    {"ssm.time_step_rank", AT(delta.value_heads), SPEC_MAX_HEADS, true, .with = ROLES_DELTA},
+    {"ssm.state_size", AT(delta.head_dim), CONFIG_MAX_HEAD_DIM, true, .with = ROLES_DELTA},
+    {"ssm.conv_kernel", AT(delta.taps), CONFIG_MAX_TAPS, true, .with = ROLES_DELTA},
 };
+
+static bool has_size(const model_spec *spec, const size_key *size) {
+    return (spec->arch->roles & (size->with | size->without)) == size->with;
+}
+
+/* llama.cpp reads no key for Gemma's scale: it knows the one model that differs by its depth. */
+static float implied_attention_scale(const model_config *config) {
+    uint32_t scalar = config->layers == 62 ? config->width / config->heads : config->head_dim;
+    return scale_for_queries(scalar);
+}
 
 static const char *const rope_kinds[] = {[ROPE_PLAIN] = "none", [ROPE_LINEAR] = "linear", [ROPE_YARN] = "yarn"};
 
@@ -78,11 +104,14 @@ static pl_status refuse_unless(const reader *r, const char *name, double usual) 
 static pl_status read_sizes(const reader *r) {
     model_config *config = &r->spec->config;
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        if (!has_size(r->spec, &sizes[i])) continue;
         uint32_t *size = (uint32_t *)((char *)config + sizes[i].offset);
         TRY(read_count(r, sizes[i].name, sizes[i].max, size));
         if (sizes[i].required && !*size)
             return in_file(r, error_set(r->error, PL_ERR_FORMAT, "%s is missing", key_of(r->spec, sizes[i].name).text));
     }
+    TRY(read_count(r, DRAFT_LAYERS_KEY, config->layers - 1, &r->spec->draft_layers));
+    config->layers -= r->spec->draft_layers;
     const stored_tensor *embedding = tensor_table_find(gguf_tensors(r->gguf), "token_embd.weight");
     if (!embedding || !embedding->shape[0] || embedding->shape[0] > SPEC_MAX_VOCAB)
         return in_file(r, error_set(r->error, PL_ERR_FORMAT, "tensor token_embd.weight is missing or misshapen"));
@@ -94,15 +123,48 @@ static pl_status read_sizes(const reader *r) {
 
 static pl_status read_windows(const reader *r) {
     model_config *config = &r->spec->config;
-    gguf_key key = key_of(r->spec, "attention.sliding_window_pattern");
-    const gguf_value *pattern = NULL;
-    uint32_t window = 0;
+    gguf_key key = key_of(r->spec, PATTERN_KEY);
+    const gguf_value *pattern = NULL, *stated = gguf_find(r->gguf, key.text);
+    uint32_t window = 0, period = r->spec->arch->window == WINDOW_PERIODIC ? r->spec->arch->defaults.period : 0;
     TRY(read_count(r, "attention.sliding_window", INT32_MAX, &window));
-    TRY(gguf_get_array(r->gguf, key.text, GGUF_BOOL, &pattern, r->error));
+    if (period && stated && !stated->is_array)
+        TRY(read_count(r, PATTERN_KEY, INT32_MAX, &period));
+    else
+        TRY(gguf_get_array(r->gguf, key.text, GGUF_BOOL, &pattern, r->error));
     if (pattern && pattern->count != config->layers)
         return in_file(r, error_set(r->error, PL_ERR_FORMAT, "%s must have an entry for each layer", key.text));
-    for (uint32_t layer = 0; layer < config->layers; layer++)
-        config->window[layer] = !pattern || gguf_int_at(pattern, layer) ? window : 0;
+    for (uint32_t layer = 0; layer < config->layers; layer++) {
+        bool slides = pattern ? gguf_int_at(pattern, layer) != 0 : !period || !ends_period(layer, period);
+        config->window[layer] = slides && !config->recurrent[layer] ? window : 0;
+    }
+    return PL_OK;
+}
+
+static pl_status read_experts(const reader *r) {
+    expert_config *experts = &r->spec->config.experts;
+    if (!spec_has(r->spec, ROLE_ROUTER)) {
+        TRY(read_count(r, "expert_count", INT32_MAX, &experts->count));
+        if (!experts->count) return PL_OK;
+        return in_file(r, error_set(r->error, PL_ERR_UNSUPPORTED, "a mixture of experts is not supported for %s",
+                                    r->spec->arch->name));
+    }
+    experts->normalises = true;
+    TRY(gguf_get_bool(r->gguf, key_of(r->spec, "expert_weights_norm").text, &experts->normalises, r->error));
+    return refuse_unless(r, "expert_weights_scale", 1);
+}
+
+static pl_status read_delta(const reader *r) {
+    model_config *config = &r->spec->config;
+    uint32_t period = r->spec->arch->defaults.period;
+    TRY(read_count(r, "full_attention_interval", INT32_MAX, &period));
+    for (uint32_t layer = 0; layer < config->layers; layer++) config->recurrent[layer] = !ends_period(layer, period);
+    return refuse_unless(r, "ssm.inner_size", config->delta.value_heads * config->delta.head_dim);
+}
+
+static pl_status read_attention_scale(const reader *r) {
+    if (!r->spec->arch->scales_queries) return refuse_unless(r, "attention.scale", 0);
+    TRY(read_float(r, "attention.scale", &r->spec->attention_scale));
+    if (r->spec->attention_scale == 0) r->spec->attention_scale = implied_attention_scale(&r->spec->config);
     return PL_OK;
 }
 
@@ -120,7 +182,7 @@ static pl_status read_rope_kind(const reader *r) {
 static pl_status read_divisors(const reader *r) {
     const stored_tensor *tensor = tensor_table_find(gguf_tensors(r->gguf), GGUF_ROPE_DIVISORS);
     if (!tensor) return PL_OK;
-    if (tensor->traits != quant_traits_of(QUANT_F32) || tensor->bytes != r->spec->config.head_dim / 2 * sizeof(float))
+    if (tensor->traits != quant_traits_of(QUANT_F32) || tensor->bytes != r->spec->config.rope_dim / 2 * sizeof(float))
         return in_file(r, error_set(r->error, PL_ERR_FORMAT, GGUF_ROPE_DIVISORS " has the wrong type or size"));
     r->spec->rope.has_divisors = true;
     return file_read_at(tensor->file, tensor->offset, r->spec->rope.divisors, tensor->bytes, r->error);
@@ -141,7 +203,11 @@ static pl_status read_yarn(const reader *r) {
 
 static pl_status read_rope(const reader *r) {
     rope_settings *rope = &r->spec->rope;
-    TRY(refuse_unless(r, "rope.dimension_count", r->spec->config.head_dim));
+    uint32_t dim = r->spec->config.head_dim;
+    if (r->spec->arch->defaults.rotated_share != 0) TRY(read_count(r, "rope.dimension_count", SPEC_MAX_WIDTH, &dim));
+    TRY(refuse_unless(r, "rope.dimension_count", dim));
+    TRY(in_file(r, spec_set_rope_dim(&r->spec->config, dim, r->error)));
+    TRY(read_float(r, "rope.freq_base_swa", &r->spec->window_rope_base));
     TRY(read_rope_kind(r));
     TRY(read_float(r, "rope.freq_base", &rope->base));
     TRY(read_float(r, "rope.scale_linear", &rope->factor));
@@ -161,12 +227,8 @@ static pl_status read_architecture(const reader *r) {
     spec_start(r->spec, arch);
     r->spec->optional_biases = arch->optional_biases;
     r->spec->tied = !tensor_table_find(gguf_tensors(r->gguf), "output.weight");
-
-    uint32_t experts = 0;
-    TRY(read_count(r, "expert_count", INT32_MAX, &experts));
-    if (experts) return in_file(r, error_set(r->error, PL_ERR_UNSUPPORTED, "a mixture of experts is not supported"));
     TRY(refuse_unless(r, "attention.causal", 1));
-    return refuse_unless(r, "attention.scale", 0);
+    return refuse_unless(r, "final_logit_softcapping", 0);
 }
 
 pl_status spec_from_gguf(const gguf_file *gguf, model_spec *out, pl_error *error) {
@@ -178,12 +240,58 @@ pl_status spec_from_gguf(const gguf_file *gguf, model_spec *out, pl_error *error
         return error_set(error, PL_ERR_UNSUPPORTED, "%s is an adapter; merge it into its model first", gguf_path(gguf));
     TRY(read_architecture(&r));
     TRY(read_sizes(&r));
+    TRY(read_experts(&r));
+    if (spec_has(out, ROLE_DELTA_QKV)) TRY(read_delta(&r));
     TRY(read_windows(&r));
+    TRY(read_attention_scale(&r));
     if (architecture_rotates(out->arch)) TRY(read_rope(&r));
     return in_file(&r, spec_finish(out, error));
 }
 
 /* ---- Writing ---- */
+
+/* The period of the layers with full attention, or 0 if they keep none. */
+static uint32_t period_of(const model_config *config) {
+    uint32_t period = 1;
+    while (period <= config->layers && (config->window[period - 1] || config->recurrent[period - 1])) period++;
+    for (uint32_t layer = 0; layer < config->layers; layer++)
+        if (ends_period(layer, period) == (config->window[layer] || config->recurrent[layer])) return 0;
+    return period;
+}
+
+static bool states_attention_scale(const model_spec *spec) {
+    return spec->arch->scales_queries && spec->attention_scale != implied_attention_scale(&spec->config);
+}
+
+const char *spec_gguf_lacks(const model_spec *spec) {
+    if (spec->rope.has_divisors && !spec->arch->gguf_has_divisors) return "rope scaling";
+    return spec_has(spec, ROLE_DELTA_QKV) && !period_of(&spec->config) ? "order of layer types" : NULL;
+}
+
+const char *spec_llama_cpp_ignores(const model_spec *spec) {
+    const model_config *config = &spec->config;
+    if (states_attention_scale(spec)) return "query_pre_attn_scalar";
+    if (config->experts.count && !config->experts.normalises) return "norm_topk_prob";
+    if (spec->arch->window == WINDOW_PERIODIC) return period_of(config) ? NULL : "order of layer types";
+    for (uint32_t layer = 0; layer < config->layers; layer++)
+        if (config->window[layer] && config->window[layer] < config->trained_context) return "sliding window";
+    return NULL;
+}
+
+static void write_experts(const model_spec *spec, gguf_writer *writer) {
+    gguf_put_u32(writer, key_of(spec, "feed_forward_length").text,
+                 spec->config.experts.used * spec->config.experts.width);
+    if (!spec->config.experts.normalises) gguf_put_bool(writer, key_of(spec, "expert_weights_norm").text, false);
+}
+
+static void write_delta(const model_spec *spec, gguf_writer *writer) {
+    const model_config *config = &spec->config;
+    gguf_put_u32(writer, key_of(spec, "ssm.inner_size").text, config->delta.value_heads * config->delta.head_dim);
+    gguf_put_u32(writer, key_of(spec, "full_attention_interval").text, period_of(config));
+    /* llama.cpp needs the pairs dealt out to time, height and width, though for text the three are one. */
+    int32_t pairs = (int32_t)config->rope_dim / 2, sections[] = {(pairs + 2) / 3, (pairs + 1) / 3, pairs / 3, 0};
+    gguf_put_array(writer, key_of(spec, "rope.dimension_sections").text, GGUF_I32, sections, COUNT_OF(sections));
+}
 
 static void write_windows(const model_spec *spec, gguf_writer *writer) {
     uint8_t slides[CONFIG_MAX_LAYERS];
@@ -194,14 +302,18 @@ static void write_windows(const model_spec *spec, gguf_writer *writer) {
         sliding_layers += slides[layer];
     }
     if (window) gguf_put_u32(writer, key_of(spec, "attention.sliding_window").text, window);
-    if (window && sliding_layers < layers)
-        gguf_put_array(writer, key_of(spec, "attention.sliding_window_pattern").text, GGUF_BOOL, slides, layers);
+    if (spec->arch->window == WINDOW_PERIODIC && period_of(&spec->config))
+        gguf_put_u32(writer, key_of(spec, PATTERN_KEY).text, period_of(&spec->config));
+    else if (window && sliding_layers < layers)
+        gguf_put_array(writer, key_of(spec, PATTERN_KEY).text, GGUF_BOOL, slides, layers);
 }
 
 static void write_rope(const model_spec *spec, gguf_writer *writer) {
     const rope_settings *rope = &spec->rope;
     gguf_put_u32(writer, key_of(spec, "rope.dimension_count").text, spec->config.rope_dim);
     gguf_put_float(writer, key_of(spec, "rope.freq_base").text, rope->base);
+    if (spec->config.windows_rotate_apart)
+        gguf_put_float(writer, key_of(spec, "rope.freq_base_swa").text, spec->window_rope_base);
     if (rope->gain != 1) gguf_put_float(writer, key_of(spec, "rope.scaling.attn_factor").text, rope->gain);
     if (rope->kind == ROPE_PLAIN) return;
     gguf_put_text(writer, key_of(spec, "rope.scaling.type").text, rope_kinds[rope->kind]);
@@ -214,11 +326,38 @@ void spec_to_gguf(const model_spec *spec, gguf_writer *writer) {
     const model_config *config = &spec->config;
     gguf_put_text(writer, "general.architecture", spec->arch->name);
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
-        gguf_put_u32(writer, key_of(spec, sizes[i].name).text,
-                     *(const uint32_t *)((const char *)config + sizes[i].offset));
+        if (has_size(spec, &sizes[i]))
+            gguf_put_u32(writer, key_of(spec, sizes[i].name).text,
+                         *(const uint32_t *)((const char *)config + sizes[i].offset));
     gguf_put_u32(writer, key_of(spec, "attention.value_length").text, config->head_dim);
     gguf_put_u32(writer, key_of(spec, "vocab_size").text, config->vocab_size);
     gguf_put_float(writer, key_of(spec, epsilon_key(spec)).text, config->norm_epsilon);
     write_windows(spec, writer);
+    if (states_attention_scale(spec))
+        gguf_put_float(writer, key_of(spec, "attention.scale").text, spec->attention_scale);
+    if (config->experts.count) write_experts(spec, writer);
+    if (config->delta.taps) write_delta(spec, writer);
     if (config->rope_dim) write_rope(spec, writer);
+}
+
+void spec_drop_draft_layers(const model_spec *spec, gguf_writer *writer) {
+    gguf_put_u32(writer, key_of(spec, "block_count").text, spec->config.layers);
+    gguf_put_u32(writer, key_of(spec, DRAFT_LAYERS_KEY).text, 0);
+}
+
+void spec_declare_tensor(const model_spec *spec, tensor_id id, const quant_traits *traits, gguf_writer *writer) {
+    tensor_shape shape = tensor_shape_of(&spec->config, id);
+    if (spec->arch->fused_qkv && role_in(ROLES_QKV, id.role)) {
+        if (id.role != ROLE_Q) return;
+        shape.outputs = fused_qkv_outputs(&spec->config);
+    }
+    char name[TENSOR_NAME_SIZE];
+    tensor_name_in_gguf(spec->arch, id, name);
+    uint32_t experts = spec->config.experts.count;
+    if (role_in(ROLES_EXPERTS, id.role))
+        gguf_writer_declare_stack(writer, name, traits, experts, shape.outputs / experts, shape.inputs);
+    else if (shape.inputs)
+        gguf_writer_declare(writer, name, traits, shape.outputs, shape.inputs);
+    else
+        gguf_writer_declare(writer, name, traits, 0, shape.outputs);
 }

@@ -15,13 +15,16 @@ static pl_status read_sizes(const json_t *json, model_spec *spec, pl_error *erro
     const folder_names *names = arch->folder;
     model_config *config = &spec->config;
     config->trained_context = arch->defaults.context;
+    config->vocab_size = arch->defaults.vocab_size;
+    config->heads = arch->defaults.heads;
     config->head_dim = arch->defaults.head_dim;
     config->norm_epsilon = arch->defaults.norm_epsilon;
     if (!json_object_get(json, "num_key_value_heads")) config->kv_heads = arch->defaults.kv_heads;
     TRY(required_count(json, names->keys.layers, CONFIG_MAX_LAYERS, &config->layers, error));
     TRY(required_count(json, names->keys.width, SPEC_MAX_WIDTH, &config->width, error));
     if (arch->ffn == FFN_GELU) config->ffn_width = 4 * config->width;
-    TRY(required_count(json, names->keys.ffn_width, SPEC_MAX_WIDTH, &config->ffn_width, error));
+    const char *ffn_key = spec_has(spec, ROLE_ROUTER) ? "shared_expert_intermediate_size" : names->keys.ffn_width;
+    if (spec_has(spec, ROLE_UP)) TRY(required_count(json, ffn_key, SPEC_MAX_WIDTH, &config->ffn_width, error));
     TRY(required_count(json, names->keys.heads, SPEC_MAX_HEADS, &config->heads, error));
     TRY(required_count(json, "vocab_size", SPEC_MAX_VOCAB, &config->vocab_size, error));
     TRY(member_count(json, names->keys.context, SPEC_MAX_CONTEXT, &config->trained_context, error));
@@ -29,6 +32,21 @@ static pl_status read_sizes(const json_t *json, model_spec *spec, pl_error *erro
     TRY(member_count(json, "head_dim", SPEC_MAX_WIDTH, &config->head_dim, error));
     TRY(member_positive(json, names->keys.norm_epsilon, &config->norm_epsilon, error));
     return spec_settle_heads(config, error);
+}
+
+static pl_status read_experts(const json_t *json, model_spec *spec, pl_error *error) {
+    expert_config *experts = &spec->config.experts;
+    uint32_t sparse_step = 1;
+    TRY(member_count(json, "num_local_experts", SPEC_MAX_EXPERTS, &experts->count, error));
+    TRY(required_count(json, "num_experts", SPEC_MAX_EXPERTS, &experts->count, error));
+    TRY(required_count(json, "num_experts_per_tok", SPEC_MAX_EXPERTS, &experts->used, error));
+    TRY(required_count(json, "moe_intermediate_size", SPEC_MAX_WIDTH, &experts->width, error));
+    experts->normalises = spec->arch->defaults.normalises_experts;
+    if (!experts->normalises) TRY(member_bool(json, "norm_topk_prob", &experts->normalises, error));
+    TRY(member_count(json, "decoder_sparse_step", INT32_MAX, &sparse_step, error));
+    if (sparse_step == 1 && !json_array_size(json_object_get(json, "mlp_only_layers"))) return PL_OK;
+    return error_set(error, PL_ERR_UNSUPPORTED,
+                     "dense layers among those with experts (decoder_sparse_step, mlp_only_layers) are not supported");
 }
 
 static pl_status read_optional_tensors(const json_t *json, model_spec *spec, pl_error *error) {
@@ -49,10 +67,11 @@ static pl_status check_activation(const json_t *json, const architecture *arch, 
         {"gelu_fast", FFN_GELU},  {"gelu_pytorch_tanh", FFN_GELU},
     };
     const char *name = NULL;
-    TRY(member_text(json, arch->folder->keys.activation, &name, error));
+    bool is_gemma = arch->ffn == FFN_GELU_GATED;
+    TRY(member_text(json, is_gemma ? "hidden_activation" : arch->folder->keys.activation, &name, error));
     if (!name) return PL_OK;
     for (size_t i = 0; i < COUNT_OF(known); i++)
-        if (known[i].ffn == arch->ffn && strcmp(known[i].name, name) == 0) return PL_OK;
+        if (known[i].ffn == (is_gemma ? FFN_GELU : arch->ffn) && strcmp(known[i].name, name) == 0) return PL_OK;
     return error_set(error, PL_ERR_UNSUPPORTED, "the activation %s is not supported for %s", name, arch->model_type);
 }
 
@@ -60,7 +79,12 @@ static pl_status refuse_variants(const json_t *json, pl_error *error) {
     static const struct {
         const char *key;
         bool usual;
-    } switches[] = {{"scale_attn_weights", true}, {"scale_attn_by_inverse_layer_idx", false}, {"is_causal", true}};
+    } switches[] = {{"scale_attn_weights", true},
+                    {"scale_attn_by_inverse_layer_idx", false},
+                    {"is_causal", true},
+                    {"use_bidirectional_attention", false},
+                    {"attn_output_gate", true}};
+    static const char *const unset[] = {"final_logit_softcapping", "attn_logit_softcapping"};
     for (size_t i = 0; i < COUNT_OF(switches); i++) {
         bool value = switches[i].usual;
         TRY(member_bool(json, switches[i].key, &value, error));
@@ -68,6 +92,9 @@ static pl_status refuse_variants(const json_t *json, pl_error *error) {
             return error_set(error, PL_ERR_UNSUPPORTED, "%s: %s is not supported", switches[i].key,
                              value ? "true" : "false");
     }
+    for (size_t i = 0; i < COUNT_OF(unset); i++)
+        if (json_read_member(json, unset[i]))
+            return error_set(error, PL_ERR_UNSUPPORTED, "%s is not supported", unset[i]);
     const json_t *quantization = json_read_member(json, "quantization_config");
     if (!quantization) return PL_OK;
     const char *method = json_string_value(json_object_get(quantization, "quant_method"));
@@ -77,32 +104,62 @@ static pl_status refuse_variants(const json_t *json, pl_error *error) {
                      method ? method : "quantization_config");
 }
 
-static pl_status layer_slides(const json_t *json, uint32_t layer, bool *slides, pl_error *error) {
-    const json_t *types = json_read_member(json, "layer_types"), *first = json_read_member(json, "max_window_layers");
-    if (!types) {
-        *slides = layer >= (first ? json_number_value(first) : 28);
-        return PL_OK;
-    }
+/* Whether layer_types gives a layer the `other` type than full attention. Leaves *is_other as it is without that list.
+ */
+static pl_status read_layer_type(const json_t *json, uint32_t layer, const char *other, bool *is_other,
+                                 pl_error *error) {
+    const json_t *types = json_read_member(json, "layer_types");
+    if (!types) return PL_OK;
     const char *type = json_string_value(json_array_get(types, layer));
     if (!type) return error_set(error, PL_ERR_FORMAT, "layer_types must name a type for every layer");
-    *slides = strcmp(type, "sliding_attention") == 0;
-    if (*slides || strcmp(type, "full_attention") == 0) return PL_OK;
+    *is_other = strcmp(type, other) == 0;
+    if (*is_other || strcmp(type, "full_attention") == 0) return PL_OK;
     return error_set(error, PL_ERR_UNSUPPORTED, "the layer type %s is not supported", type);
 }
 
 static pl_status read_windows(const json_t *json, model_spec *spec, pl_error *error) {
     window_rule rule = spec->arch->window;
     if (rule == WINDOW_NEVER) return PL_OK;
-    bool used = rule == WINDOW_EVERY_LAYER;
-    if (rule == WINDOW_BY_LAYER) TRY(member_bool(json, "use_sliding_window", &used, error));
+    bool used = rule == WINDOW_EVERY_LAYER || rule == WINDOW_PERIODIC;
+    if (!used) TRY(member_bool(json, "use_sliding_window", &used, error));
     uint32_t window = used && !json_object_get(json, "sliding_window") ? spec->arch->defaults.window : 0;
     if (used) TRY(member_count(json, "sliding_window", INT32_MAX, &window, error));
+    uint32_t period = spec->arch->defaults.period;
+    if (rule == WINDOW_PERIODIC) TRY(member_count(json, "sliding_window_pattern", INT32_MAX, &period, error));
+    const json_t *first = json_read_member(json, "max_window_layers");
     for (uint32_t layer = 0; layer < spec->config.layers; layer++) {
-        bool slides = true;
-        if (rule == WINDOW_BY_LAYER || json_read_member(json, "layer_types"))
-            TRY(layer_slides(json, layer, &slides, error));
+        bool slides = rule == WINDOW_BY_LAYER ? layer >= (first ? json_number_value(first) : 28)
+                                              : !period || !ends_period(layer, period);
+        TRY(read_layer_type(json, layer, "sliding_attention", &slides, error));
         spec->config.window[layer] = slides ? window : 0;
     }
+    return PL_OK;
+}
+
+static pl_status read_delta(const json_t *json, model_spec *spec, pl_error *error) {
+    model_config *config = &spec->config;
+    delta_config *delta = &config->delta;
+    uint32_t value_dim = 0, period = spec->arch->defaults.period;
+    TRY(required_count(json, "linear_num_key_heads", SPEC_MAX_HEADS, &delta->key_heads, error));
+    TRY(required_count(json, "linear_num_value_heads", SPEC_MAX_HEADS, &delta->value_heads, error));
+    TRY(required_count(json, "linear_key_head_dim", CONFIG_MAX_HEAD_DIM, &delta->head_dim, error));
+    TRY(required_count(json, "linear_value_head_dim", CONFIG_MAX_HEAD_DIM, &value_dim, error));
+    TRY(required_count(json, "linear_conv_kernel_dim", CONFIG_MAX_TAPS, &delta->taps, error));
+    if (value_dim != delta->head_dim)
+        return error_set(error, PL_ERR_UNSUPPORTED,
+                         "a linear_value_head_dim other than linear_key_head_dim is not supported");
+    TRY(member_count(json, "full_attention_interval", INT32_MAX, &period, error));
+    for (uint32_t layer = 0; layer < config->layers; layer++) {
+        config->recurrent[layer] = !ends_period(layer, period);
+        TRY(read_layer_type(json, layer, "linear_attention", &config->recurrent[layer], error));
+    }
+    return PL_OK;
+}
+
+static pl_status read_query_scale(const json_t *json, model_spec *spec, pl_error *error) {
+    float scalar = (float)spec->arch->defaults.head_dim;
+    TRY(member_positive(json, "query_pre_attn_scalar", &scalar, error));
+    spec->attention_scale = scale_for_queries(scalar);
     return PL_OK;
 }
 
@@ -110,7 +167,7 @@ static pl_status read_llama3(const json_t *scaling, model_spec *spec, pl_error *
     float low = 1, high = 4;
     TRY(member_positive(scaling, "low_freq_factor", &low, error));
     TRY(member_positive(scaling, "high_freq_factor", &high, error));
-    rope_scale_as_llama3(&spec->rope, spec->config.head_dim, low, high);
+    rope_scale_as_llama3(&spec->rope, spec->config.rope_dim, low, high);
     return PL_OK;
 }
 
@@ -129,7 +186,7 @@ static pl_status read_yarn(const json_t *scaling, model_spec *spec, pl_error *er
     if (gain != 0) rope->gain = (float)(gain / rope_yarn_gain(rope->factor, 1));
     rope->kind = ROPE_YARN;
     if (!truncate || rope->beta_fast != ROPE_SETTINGS_INIT.beta_fast || rope->beta_slow != ROPE_SETTINGS_INIT.beta_slow)
-        rope_restate_yarn(rope, spec->config.head_dim, truncate);
+        rope_restate_yarn(rope, spec->config.rope_dim, truncate);
     return PL_OK;
 }
 
@@ -150,25 +207,63 @@ static pl_status read_scaling(const json_t *scaling, const char *type, model_spe
     return PL_OK;
 }
 
+static pl_status read_rope_type(const json_t *scaling, const char **type, pl_error *error) {
+    *type = "default";
+    TRY(member_text(scaling, "type", type, error));
+    return member_text(scaling, "rope_type", type, error);
+}
+
+static pl_status read_window_rope(const json_t *json, model_spec *spec, pl_error *error) {
+    const json_t *own = json_object_get(json_object_get(json, "rope_parameters"), "sliding_attention");
+    const char *type;
+    TRY(member_positive(json, "rope_local_base_freq", &spec->window_rope_base, error));
+    TRY(member_positive(own, "rope_theta", &spec->window_rope_base, error));
+    TRY(read_rope_type(own, &type, error));
+    if (strcmp(type, "default") == 0) return PL_OK;
+    return error_set(error, PL_ERR_UNSUPPORTED, "the rope type %s is not supported for sliding attention", type);
+}
+
 static pl_status read_rope(const json_t *json, model_spec *spec, pl_error *error) {
-    const json_t *scaling = json_read_member(json, "rope_scaling");
-    if (!scaling || (json_is_object(scaling) && !json_object_size(scaling)))
-        scaling = json_read_member(json, "rope_parameters");
+    const architecture *arch = spec->arch;
+    const json_t *parameters = json_read_member(json, "rope_parameters"),
+                 *scaling = json_read_member(json, "rope_scaling");
+    if (arch->window == WINDOW_PERIODIC) {
+        TRY(read_window_rope(json, spec, error));
+        parameters = json_read_member(parameters, "full_attention");
+    }
+    if (!scaling || (json_is_object(scaling) && !json_object_size(scaling))) scaling = parameters;
     if (scaling && !json_is_object(scaling))
         return error_set(error, PL_ERR_FORMAT, "rope_scaling or rope_parameters is not an object");
     if (json_object_get(scaling, "full_attention") || json_object_get(scaling, "sliding_attention"))
         return error_set(error, PL_ERR_UNSUPPORTED, "rope_parameters that differ by layer type are not supported");
-    float rotated_share = 1;
-    const json_t *const places[] = {json, scaling};
+    bool may_be_partial = arch->defaults.rotated_share != 0;
+    float rotated_share = may_be_partial ? arch->defaults.rotated_share : 1;
+    if (arch->defaults.rope_base != 0) spec->rope.base = arch->defaults.rope_base;
+    const json_t *const places[] = {json, parameters, scaling};
     for (size_t i = 0; i < COUNT_OF(places); i++) {
         TRY(member_positive(places[i], "rope_theta", &spec->rope.base, error));
-        TRY(member_float(places[i], "partial_rotary_factor", &rotated_share, error));
+        TRY(member_positive(places[i], "partial_rotary_factor", &rotated_share, error));
     }
-    if (rotated_share != 1) return error_set(error, PL_ERR_UNSUPPORTED, "partial_rotary_factor is not supported");
-    const char *type = "default";
-    TRY(member_text(scaling, "type", &type, error));
-    TRY(member_text(scaling, "rope_type", &type, error));
+    if (rotated_share > 1 || (rotated_share < 1 && !may_be_partial))
+        return error_set(error, PL_ERR_UNSUPPORTED, "a partial_rotary_factor of %g is not supported for %s",
+                         rotated_share, arch->model_type);
+    TRY(spec_set_rope_dim(&spec->config, (uint32_t)((float)spec->config.head_dim * rotated_share), error));
+    const char *type;
+    TRY(read_rope_type(scaling, &type, error));
     return strcmp(type, "default") == 0 ? PL_OK : read_scaling(scaling, type, spec, error);
+}
+
+static pl_status read_text_model(const json_t *json, model_spec *spec, pl_error *error) {
+    TRY(refuse_variants(json, error));
+    TRY(check_activation(json, spec->arch, error));
+    TRY(read_sizes(json, spec, error));
+    TRY(read_optional_tensors(json, spec, error));
+    TRY(read_windows(json, spec, error));
+    if (spec_has(spec, ROLE_ROUTER)) TRY(read_experts(json, spec, error));
+    if (spec_has(spec, ROLE_DELTA_QKV)) TRY(read_delta(json, spec, error));
+    if (spec->arch->scales_queries) TRY(read_query_scale(json, spec, error));
+    if (architecture_rotates(spec->arch)) TRY(read_rope(json, spec, error));
+    return spec_finish(spec, error);
 }
 
 pl_status spec_from_json(const json_t *config, model_spec *out, pl_error *error) {
@@ -178,11 +273,11 @@ pl_status spec_from_json(const json_t *config, model_spec *out, pl_error *error)
     if (!model_type) return error_set(error, PL_ERR_FORMAT, "model_type is missing");
     TRY(architecture_by_model_type((pl_string){model_type, strlen(model_type)}, &arch, error));
     spec_start(out, arch);
+    if (strcmp(model_type, arch->model_type) == 0) return read_text_model(config, out, error);
+
+    const json_t *text = json_object_get(config, "text_config");
+    if (!json_is_object(text)) return error_set(error, PL_ERR_FORMAT, "text_config is missing");
     TRY(refuse_variants(config, error));
-    TRY(check_activation(config, arch, error));
-    TRY(read_sizes(config, out, error));
-    TRY(read_optional_tensors(config, out, error));
-    TRY(read_windows(config, out, error));
-    if (architecture_rotates(arch)) TRY(read_rope(config, out, error));
-    return spec_finish(out, error);
+    TRY(read_text_model(text, out, error));
+    return member_bool(config, "tie_word_embeddings", &out->tied, error);
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/exact_math.h"
 #include "base/mem.h"
 
 enum {
@@ -59,11 +60,62 @@ static pl_status fetch_alternate(const tensor_view *view, uint32_t first, uint32
     return PL_OK;
 }
 
+static uint32_t stored_head(head_grouping grouping, uint32_t head) {
+    return head % grouping.key_heads * grouping.per_key + head / grouping.key_heads;
+}
+
+/* Where a line is stored, and how many from it on lie together. */
+typedef struct {
+    const stored_tensor *stored;
+    uint64_t line;
+    uint32_t count;
+} line_run;
+
+static line_run locate(const tensor_view *view, uint32_t line) {
+    if (view->expert_lines) {
+        uint32_t expert = line / view->expert_lines, within = line % view->expert_lines;
+        return (line_run){view->experts ? view->experts[expert] : view->stored,
+                          (uint64_t)expert * view->expert_stride + view->first_line + within,
+                          view->expert_lines - within};
+    }
+    head_grouping heads = view->grouped_lines;
+    if (!heads.size) return (line_run){view->stored, view->first_line + line, UINT32_MAX};
+    if (line < heads.first) return (line_run){view->stored, line, heads.first - line};
+    uint32_t head = (line - heads.first) / heads.size, within = (line - heads.first) % heads.size;
+    return (line_run){view->stored, heads.first + stored_head(heads, head) * heads.size + within, heads.size - within};
+}
+
+static pl_status fetch_runs(const tensor_view *view, uint32_t first, uint32_t count, char *piece, pl_error *error) {
+    size_t bytes = stored_line_bytes(view);
+    for (uint32_t done = 0; done < count;) {
+        line_run run = locate(view, first + done);
+        run.count = MIN(run.count, count - done);
+        TRY(file_read_at(run.stored->file, run.stored->offset + run.line * bytes, piece + done * bytes,
+                         run.count * bytes, error));
+        done += run.count;
+    }
+    return PL_OK;
+}
+
+/* `piece` has room for twice `count`. */
+static pl_status fetch_grouped_inputs(const tensor_view *view, uint32_t first, uint32_t count, char *piece,
+                                      pl_error *error) {
+    head_grouping grouping = view->grouped_inputs;
+    uint32_t heads = grouping.key_heads * grouping.per_key;
+    size_t bytes = stored_line_bytes(view), head_bytes = bytes / heads;
+    char *lines = piece + count * bytes;
+    TRY(fetch_runs(view, first, count, lines, error));
+    for (size_t at = 0; at < count * bytes; at += bytes)
+        for (uint32_t head = 0; head < heads; head++)
+            memcpy(piece + at + head * head_bytes, lines + at + stored_head(grouping, head) * head_bytes, head_bytes);
+    return PL_OK;
+}
+
 static pl_status fetch(const tensor_view *view, uint32_t first, uint32_t count, char *piece, pl_error *error) {
-    first += view->first_line;
-    if (view->transposed) return fetch_columns(view, first, count, piece, error);
+    if (view->transposed) return fetch_columns(view, view->first_line + first, count, piece, error);
     if (view->interleaved_head) return fetch_alternate(view, first, count, piece, error);
-    return read_stored(view, first * stored_line_bytes(view), piece, count * stored_line_bytes(view), error);
+    if (view->grouped_inputs.size) return fetch_grouped_inputs(view, first, count, piece, error);
+    return fetch_runs(view, first, count, piece, error);
 }
 
 static pl_status cannot_encode(const tensor_view *view, const float *values, size_t count, pl_error *error) {
@@ -85,6 +137,8 @@ static pl_status convert(const tensor_view *view, const char *in, char *out, siz
     for (size_t done = 0; done < count; done += CONVERT_VALUES) {
         size_t run = MIN(count - done, CONVERT_VALUES);
         from->decode(in + quant_row_bytes(from, done), values, run);
+        for (size_t i = 0; view->change && i < run; i++)
+            values[i] = view->change == VALUES_PLUS_ONE ? values[i] + 1 : (float)-exact_exp(values[i]);
         if (!quant_can_encode(to, values, run)) return cannot_encode(view, values, run, error);
         to->encode(values, out + quant_row_bytes(to, done), run);
     }
@@ -92,7 +146,7 @@ static pl_status convert(const tensor_view *view, const char *in, char *out, siz
 }
 
 pl_status view_read_lines(const tensor_view *view, uint32_t first, uint32_t count, void *out, pl_error *error) {
-    bool reordered = view->transposed || view->interleaved_head;
+    bool reordered = view->transposed || view->interleaved_head || view->grouped_inputs.size;
     if (!reordered && view->shape.inputs && view->stored->traits == view->tensor.traits)
         return fetch(view, first, count, out, error);
 

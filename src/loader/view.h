@@ -5,6 +5,15 @@
 #include "loader/architecture.h"
 #include "loader/tensor.h"
 
+/* A folder keeps together the value heads of a delta net that share a key head, where the model takes one of each
+ * group in turn. */
+typedef struct {
+    uint32_t first, size; /* where the value heads start, and the size of one; 0 if nothing moves */
+    uint32_t key_heads, per_key;
+} head_grouping;
+
+typedef enum { VALUES_AS_STORED, VALUES_PLUS_ONE, VALUES_MINUS_EXP } value_change;
+
 /* A "line" is what belongs to one output: a row of a matrix, or an element of a vector. */
 typedef struct {
     weight_tensor tensor;
@@ -14,6 +23,11 @@ typedef struct {
     uint32_t first_line;       /* where it starts in a fused tensor */
     uint32_t interleaved_head; /* the head size, if the file interleaves each head's halves; otherwise 0 */
     bool transposed;
+    uint32_t expert_lines,
+        expert_stride;             /* one expert's lines, and the stored lines from its first to the next one's */
+    const stored_tensor **experts; /* owned: each expert's tensor, if they are apart. `stored` is the first */
+    head_grouping grouped_lines, grouped_inputs;
+    value_change change; /* of a vector */
 } tensor_view;
 
 /* Fills `tensor` once the other fields are set. The view must not move afterwards. */

@@ -12,20 +12,23 @@ typedef enum {
     FFN_UP,
     FFN_DOWN,
     OUTPUT_HEAD,
+    EXPERTS,
+    RECURRENCE,
     PICK,
     GPU_BUSY,
     GPU_IDLE,
     STAGES
 } stage;
 
-static const char *const stage_names[STAGES] = {"embed",         "qkv",      "rope_store", "attention",
-                                                "attention_out", "ffn_up",   "ffn_down",   "output_head",
-                                                "pick",          "gpu_busy", "gpu_idle"};
+static const char *const stage_names[STAGES] = {"embed",  "qkv",      "rope_store",  "attention", "attention_out",
+                                                "ffn_up", "ffn_down", "output_head", "experts",   "recurrence",
+                                                "pick",   "gpu_busy", "gpu_idle"};
 
 typedef struct {
     const transformer *model;
     const batch *batch;
     batch_result *result;
+    double ms[STAGES];
     uint32_t rows;    /* of the operations that follow */
     device_span span; /* of the operations timed so far */
     bool has_span;
@@ -58,36 +61,75 @@ static void run(pass *p, stage name, backend_op op) {
     p->model->device->submit(p->model->device, &op);
     if (!p->batch->time_ops) return;
     await(p);
-    p->result->ops[name].ms += has_device_clock(p) ? extend_span(p) : (double)(clock_now_ns() - start) / 1e6;
+    p->ms[name] += has_device_clock(p) ? extend_span(p) : (double)(clock_now_ns() - start) / 1e6;
 }
 
 static void store_keys_and_values(pass *p, uint32_t index) {
     const transformer *m = p->model;
     const transformer_layer *l = &m->layers[index];
     run(p, QKV,
-        (backend_op){OP_PROJECT, .in = m->x, .norm = l->attention_norm, .linears = {l->q, l->k, l->v},
-                     .outs = {m->q, m->k, m->v}});
+        (backend_op){OP_PROJECT, .in = m->x, .norm = l->attention_norm,
+                     .linears = {l->q, l->k, l->v, l->attention_gate}, .outs = {m->q, m->k, m->v, m->attention_gates}});
+    const backend_buffer *turns = m->window_turns && m->config.window[index] ? m->window_turns : m->turns;
     run(p, ROPE_STORE,
-        (backend_op){OP_STORE_KV, .in = m->turns, .outs = {m->q, m->k, m->v}, .norm = l->q_norm, .key_norm = l->k_norm,
-                     .kv = m->kv, .layer = index});
+        (backend_op){OP_STORE_KV, .in = turns, .outs = {m->q, m->k, m->v}, .norm = l->q_norm, .key_norm = l->k_norm,
+                     .kv = l->pool, .layer = l->index_in_pool});
 }
 
 static void attend(pass *p, uint32_t index) {
     const transformer *m = p->model;
+    const transformer_layer *l = &m->layers[index];
     run(p, ATTENTION,
-        (backend_op){OP_ATTEND, .in = m->q, .outs = {m->mixed}, .kv = m->kv, .layer = index,
+        (backend_op){OP_ATTEND, .in = m->q, .outs = {m->mixed}, .kv = l->pool, .layer = l->index_in_pool,
                      .window = m->config.window[index]});
+    if (m->attention_gates) run(p, ATTENTION, (backend_op){OP_GATE, .in = m->attention_gates, .outs = {m->mixed}});
 }
 
-/* x += out(mixed); x += down(activation(up(norm(x)))) */
-static void update_residual(pass *p, uint32_t index, const backend_buffer *mixed, backend_buffer *x) {
+/* Leaves its outputs in delta_gates. */
+static void recur(pass *p, uint32_t index) {
     const transformer *m = p->model;
     const transformer_layer *l = &m->layers[index];
-    run(p, ATTENTION_OUT, (backend_op){OP_PROJECT_ADD, .in = mixed, .linears = {l->attention_out}, .outs = {x}});
+    backend_op op = {OP_PROJECT, .in = m->x, .norm = l->attention_norm,
+                     .linears = {l->delta_gate, l->delta_qkv, l->delta_step, l->delta_strength},
+                     .outs = {m->delta_gates, m->delta_qkv, m->delta_steps, m->delta_strengths}};
+    run(p, QKV, op);
+    run(p, RECURRENCE,
+        (backend_op){OP_RECUR, .outs = {op.outs[0], op.outs[1], op.outs[2], op.outs[3]}, .delta = &l->delta,
+                     .kv = l->pool, .layer = l->index_in_pool});
+}
+
+/* x += norm(linear(in)), where the norm may be absent. */
+static void add_branch(pass *p, stage name, const backend_buffer *in, backend_linear linear, backend_norm norm,
+                       backend_buffer *x) {
+    if (!norm.weight) {
+        run(p, name, (backend_op){OP_PROJECT_ADD, .in = in, .linears = {linear}, .outs = {x}});
+        return;
+    }
+    run(p, name, (backend_op){OP_PROJECT, .in = in, .linears = {linear}, .outs = {p->model->branch}});
+    run(p, name, (backend_op){OP_NORM_ADD, .in = p->model->branch, .norm = norm, .outs = {x}});
+}
+
+/* x += down(activation(up(norm(x)))), in one network or in several experts. */
+static void feed_forward(pass *p, const transformer_layer *l, backend_buffer *x) {
+    const transformer *m = p->model;
+    if (l->router.matrix) {
+        run(p, EXPERTS,
+            (backend_op){OP_PROJECT, .in = x, .norm = l->ffn_norm, .linears = {l->router}, .outs = {m->scores}});
+        run(p, EXPERTS,
+            (backend_op){OP_EXPERTS, .in = m->scores, .norm = l->ffn_norm, .experts = &l->experts, .outs = {x}});
+        return;
+    }
     run(p, FFN_UP,
         (backend_op){OP_ACTIVATE, .in = x, .norm = l->ffn_norm, .linears = {l->up, l->gate}, .ffn = m->config.ffn,
                      .outs = {m->hidden}});
-    run(p, FFN_DOWN, (backend_op){OP_PROJECT_ADD, .in = m->hidden, .linears = {l->down}, .outs = {x}});
+    add_branch(p, FFN_DOWN, m->hidden, l->down, l->down_norm, x);
+}
+
+static void update_residual(pass *p, uint32_t index, const backend_buffer *mixed, backend_buffer *x) {
+    const transformer_layer *l = &p->model->layers[index];
+    add_branch(p, ATTENTION_OUT, mixed, p->model->config.recurrent[index] ? l->delta_out : l->attention_out,
+               l->attention_out_norm, x);
+    feed_forward(p, l, x);
 }
 
 static bool is_tapped(const batch *rows, uint32_t layer) {
@@ -96,20 +138,32 @@ static bool is_tapped(const batch *rows, uint32_t layer) {
     return false;
 }
 
-static void finish_layer(pass *p, uint32_t index) {
-    const transformer *m = p->model;
-    attend(p, index);
-    update_residual(p, index, m->mixed, m->x);
-    for (uint32_t i = 0; i < p->batch->tap_count; i++)
-        if (p->batch->tap_layers[i] == index)
-            run(p, FFN_DOWN, (backend_op){OP_TAP, .in = m->x, .outs = {m->context}, .layer = i});
+/* After the last layer's attention, only the rows that need logits matter, unless a tap wants them all. */
+static bool finishes_every_row(const pass *p, uint32_t index) {
+    const model_config *config = &p->model->config;
+    return index + 1 < config->layers || config->recurrent[index] || is_tapped(p->batch, index);
 }
 
-/* After the last layer's attention, only the rows that need logits matter, unless a tap has finished them all. */
+static void run_layer(pass *p, uint32_t index) {
+    const transformer *m = p->model;
+    if (m->config.recurrent[index]) {
+        recur(p, index);
+        update_residual(p, index, m->delta_gates, m->x);
+    } else {
+        store_keys_and_values(p, index);
+        if (!finishes_every_row(p, index)) return;
+        attend(p, index);
+        update_residual(p, index, m->mixed, m->x);
+    }
+    for (uint32_t i = 0; i < p->batch->tap_count; i++)
+        if (p->batch->tap_layers[i] == index)
+            run(p, m->scores ? EXPERTS : FFN_DOWN, (backend_op){OP_TAP, .in = m->x, .outs = {m->context}, .layer = i});
+}
+
 static void compute_logits(pass *p) {
     const transformer *m = p->model;
     uint32_t last = m->config.layers - 1;
-    bool finished = is_tapped(p->batch, last);
+    bool finished = finishes_every_row(p, last);
     if (!finished) attend(p, last);
     p->rows = p->batch->logit_row_count;
     run(p, ATTENTION_OUT, (backend_op){OP_GATHER, .in = m->x, .outs = {m->kept_x}});
@@ -126,17 +180,28 @@ static void submit_pass(pass *p) {
     const transformer *m = p->model;
     /* A device's lookup is one more queued operation, inside the pass's span. */
     if (m->device->span) p->result->embedded_at_us = clock_now_us();
-    run(p, EMBED, (backend_op){OP_EMBED, .linears = {m->token_embedding, m->position_embedding}, .outs = {m->x}});
+    run(p, EMBED,
+        (backend_op){OP_EMBED, .linears = {m->token_embedding, m->position_embedding}, .gain = m->config.embedding_gain,
+                     .outs = {m->x}});
     if (!m->device->span) p->result->embedded_at_us = clock_now_us();
     if (m->turns)
         run(p, ROPE_STORE,
             (backend_op){OP_ROTARY, .frequencies = m->rope_frequencies, .gain = m->config.rope_gain,
                          .outs = {m->turns}});
-    for (uint32_t layer = 0; layer < m->config.layers; layer++) {
-        store_keys_and_values(p, layer);
-        if (layer + 1 < m->config.layers || is_tapped(p->batch, layer)) finish_layer(p, layer);
-    }
+    if (m->window_turns)
+        run(p, ROPE_STORE,
+            (backend_op){OP_ROTARY, .frequencies = m->window_rope_frequencies, .gain = m->config.window_rope_gain,
+                         .outs = {m->window_turns}});
+    for (uint32_t layer = 0; layer < m->config.layers; layer++) run_layer(p, layer);
     if (p->batch->logit_row_count) compute_logits(p);
+}
+
+static bool has_stage(const pass *p, stage s) {
+    const model_config *config = &p->model->config;
+    if (s == FFN_UP || s == FFN_DOWN) return !config->experts.count;
+    if (s == EXPERTS) return config->experts.count;
+    if (s == RECURRENCE) return config->delta.taps;
+    return s < PICK || p->has_span;
 }
 
 static void report_times(pass *p) {
@@ -146,10 +211,10 @@ static void report_times(pass *p) {
         result->span_ms = p->span.ended_ms - p->span.began_ms;
     }
     if (!p->batch->time_ops) return;
-    result->op_count = p->has_span ? STAGES : PICK;
-    for (uint32_t i = 0; i < result->op_count; i++) result->ops[i].name = stage_names[i];
-    for (uint32_t i = 0; i < GPU_BUSY; i++) result->ops[GPU_BUSY].ms += result->ops[i].ms;
-    result->ops[GPU_IDLE].ms = result->span_ms - result->ops[GPU_BUSY].ms;
+    for (stage s = 0; s < GPU_BUSY; s++) p->ms[GPU_BUSY] += p->ms[s];
+    p->ms[GPU_IDLE] = result->span_ms - p->ms[GPU_BUSY];
+    for (stage s = 0; s < STAGES; s++)
+        if (has_stage(p, s)) result->ops[result->op_count++] = (pl_op_time){stage_names[s], p->ms[s]};
 }
 
 static pl_status read_rows(const transformer *m, backend_buffer *buffer, uint32_t first, uint32_t count, float **rows,
@@ -160,7 +225,7 @@ static pl_status read_rows(const transformer *m, backend_buffer *buffer, uint32_
 
 pl_status transformer_forward(runner *self, const batch *rows, batch_result *result, pl_error *error) {
     const transformer *m = (const transformer *)self;
-    pass p = {m, rows, result, rows->row_count, .error = error};
+    pass p = {m, rows, result, .rows = rows->row_count, .error = error};
     *result = (batch_result){0};
     submit_pass(&p);
     if (!rows->time_ops) await(&p);
@@ -174,6 +239,18 @@ pl_status transformer_forward(runner *self, const batch *rows, batch_result *res
     if (rows->tap_count) TRY(read_rows(m, m->context, 0, rows->row_count, &context, &result->context_stride, error));
     result->context = context;
     return PL_OK;
+}
+
+/* A replay needs no memory that its pass did not, so the wait cannot fail. It ends the backend's hold on the batch. */
+void transformer_keep_rows(runner *self, const batch *rows, const uint32_t *kept) {
+    const transformer *m = (const transformer *)self;
+    for (uint32_t i = 0; i < m->config.layers; i++) {
+        const transformer_layer *l = &m->layers[i];
+        if (m->config.recurrent[i])
+            m->device->submit(m->device, &(backend_op){OP_REPLAY, rows, rows->row_count, .delta = &l->delta,
+                                                       .kv = l->pool, .layer = l->index_in_pool, .kept = kept});
+    }
+    (void)m->device->wait(m->device, NULL);
 }
 
 void transformer_start(runner *self, const batch *rows) {

@@ -29,6 +29,9 @@ state_sizes model_state_sizes(const model_config *config, kv_type kv);
 
 uint64_t model_kv_bytes_per_token(const model_config *config, kv_type kv);
 
+/* Refuses a model that needs operations which the backend lacks. */
+pl_status model_check_backend(const backend *device, const model_config *config, pl_error *error);
+
 /* Reads the weights into the backend, which must outlive the runner. `tensors` is not needed afterwards. */
 pl_status model_create(backend *device, const model_config *config, const model_tensors *tensors,
                        const model_options *options, runner **out, pl_error *error);

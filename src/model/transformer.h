@@ -4,8 +4,17 @@
 #include "model/model.h"
 
 typedef struct {
-    backend_norm attention_norm, q_norm, k_norm, ffn_norm;
-    backend_linear q, k, v, attention_out, up, gate, down;
+    backend_norm attention_norm, q_norm, k_norm, attention_out_norm, ffn_norm, down_norm;
+    backend_linear q, k, v, attention_gate, attention_out, up, gate, down;
+
+    backend_linear delta_gate, delta_qkv, delta_step, delta_strength, delta_out;
+    backend_delta delta;
+
+    backend_linear router;
+    backend_experts experts;
+
+    backend_kv *pool; /* that holds the layer's state */
+    uint32_t index_in_pool;
 } transformer_layer;
 
 typedef struct {
@@ -15,20 +24,29 @@ typedef struct {
 
     backend_linear token_embedding, position_embedding, output;
     backend_norm output_norm;
-    const backend_vector *rope_frequencies;
+    const backend_vector *rope_frequencies, *window_rope_frequencies;
     transformer_layer *layers;
-    backend_kv *kv;
+    backend_kv *kv, *groups[GROUP_COUNT];
 
     backend_buffer *x, *kept_x;             /* [rows, width]: the residual stream, and its rows that need logits */
-    backend_buffer *turns;                  /* [rows, rope_dim] */
+    backend_buffer *turns, *window_turns;   /* [rows, rope_dim] */
     backend_buffer *q, *mixed, *kept_mixed; /* [rows, heads * head_dim] */
     backend_buffer *k, *v;                  /* [rows, kv_heads * head_dim] */
     backend_buffer *hidden;                 /* [rows, ffn_width] */
     backend_buffer *logits;                 /* [logit rows, vocab_size] */
     backend_buffer *context;                /* [rows, max_taps * width] */
+
+    /* NULL in a model that has no use for them. */
+    backend_buffer *branch;                        /* [rows, width]: what is normalised before it joins x */
+    backend_buffer *attention_gates;               /* as q */
+    backend_buffer *scores;                        /* [rows, experts] */
+    backend_buffer *delta_gates;                   /* [rows, value_heads * head_dim] */
+    backend_buffer *delta_qkv;                     /* [rows, channels] */
+    backend_buffer *delta_steps, *delta_strengths; /* [rows, value_heads] */
 } transformer;
 
 pl_status transformer_forward(runner *self, const batch *rows, batch_result *result, pl_error *error);
+void transformer_keep_rows(runner *self, const batch *rows, const uint32_t *kept);
 void transformer_start(runner *self, const batch *rows);
 pl_status transformer_wait(runner *self, pl_error *error);
 pl_status transformer_read_logits(runner *self, uint32_t row, float **logits, pl_error *error);

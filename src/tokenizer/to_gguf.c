@@ -90,8 +90,19 @@ static void put_id(gguf_writer *writer, const char *key, pl_token id) {
     if (id != TOKEN_NONE) gguf_put_u32(writer, key, (uint32_t)id);
 }
 
+/* The description restores added tokens that the list leaves out, such as Gemma's for images. */
+static bool may_be_left_out(const tokenizer *t, size_t id) {
+    token_kind kind = t->vocab.entries[id].kind;
+    return t->description && (kind == KIND_ADDED || kind == KIND_CONTROL) && (pl_token)id != t->bos &&
+           (pl_token)id != t->eos && (pl_token)id != t->unknown;
+}
+
 pl_status tokenizer_write_gguf(const tokenizer *t, uint32_t vocab_size, gguf_writer *writer, pl_error *error) {
-    size_t count = MAX(vocab_size, t->vocab.size);
+    size_t count = vocab_size ? vocab_size : t->vocab.size;
+    for (size_t id = count; id < t->vocab.size; id++)
+        if (!may_be_left_out(t, id))
+            return error_set(error, PL_ERR_UNSUPPORTED,
+                             "a GGUF cannot hold more tokens than the model has; run the folder");
     const char *pre = "default";
     if (t->byte_level) TRY(preset_name_of(t, &pre, error));
     gguf_put_text(writer, "tokenizer.ggml.model", t->byte_level ? "gpt2" : "llama");

@@ -17,6 +17,11 @@ LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_fr
 LLAMA3 |= {"original_max_position_embeddings": 64}
 YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 1024}
 WINDOW = {"use_sliding_window": True, "sliding_window": 10}
+GEMMA_ROPES = {"full_attention": YARN | {"rope_theta": 500.0}, "sliding_attention": {"rope_theta": 50.0}}
+GEMMA_BY_LAYER = {"num_hidden_layers": 2, "layer_types": ["full_attention", "sliding_attention"]}
+GEMMA_BY_LAYER |= {"query_pre_attn_scalar": 50, "rope_parameters": GEMMA_ROPES}
+ENDS_RECURRENT = {"num_hidden_layers": 3, "full_attention_interval": 2, "linear_conv_kernel_dim": 3}
+ENDS_RECURRENT |= {"linear_num_value_heads": 2, "linear_key_head_dim": 64, "linear_value_head_dim": 64}
 
 VARIANTS = {
     "llama": ("llama", {}),
@@ -40,8 +45,18 @@ VARIANTS = {
     "qwen3-window": ("qwen3", WINDOW | {"layer_types": ["sliding_attention", "full_attention"]}),
     "gpt2": ("gpt2", {}),
     "gpt2-untied": ("gpt2", {"tie_word_embeddings": False, "n_inner": 96}),
+    "gemma3": ("gemma3_text", {"rope_scaling": {"rope_type": "linear", "factor": 8.0}}),
+    "gemma3-period": ("gemma3_text", {"sliding_window_pattern": 2, "rope_local_base_freq": 300.0}),
+    "gemma3-by-layer": ("gemma3_text", GEMMA_BY_LAYER),
+    "qwen3-moe": ("qwen3_moe", {}),
+    "qwen3-moe-unnormalised": ("qwen3_moe", {"norm_topk_prob": False}),
+    "qwen3.5": ("qwen3_5_text", {"tie_word_embeddings": True}),
+    "qwen3.5-ends-recurrent": ("qwen3_5_text", ENDS_RECURRENT),
+    "qwen3.5-yarn": ("qwen3_5_text", {"rope_parameters": YARN | {"rope_theta": 500.0, "partial_rotary_factor": 0.5}}),
+    "qwen3.5-moe": ("qwen3_5_moe_text", {}),
 }
-WINDOWED = ["mistral", "qwen2-window", "qwen3-window"]
+# Each has a setting that llama.cpp ignores.
+BEYOND_LLAMA_CPP = ["mistral", "qwen2-window", "qwen3-window", "gemma3-by-layer", "qwen3-moe-unnormalised"]
 
 
 def write_variant(scratch, name):
@@ -126,7 +141,7 @@ def llama_cpp_logits(llama_cpp, file, scratch):
     return tensors["tokens"].tolist(), tensors["logits"].reshape(len(tensors["tokens"]), -1)
 
 
-@pytest.mark.parametrize("name", [name for name in VARIANTS if name not in WINDOWED])
+@pytest.mark.parametrize("name", [name for name in VARIANTS if name not in BEYOND_LLAMA_CPP])
 def test_llama_cpp_agrees_on_a_converted_model(tmp_path, llama_cpp, name):
     from tokenizers import Tokenizer
 

@@ -17,6 +17,23 @@ ARCHITECTURES = {
     "qwen2": "Qwen2ForCausalLM",
     "qwen3": "Qwen3ForCausalLM",
     "gpt2": "GPT2LMHeadModel",
+    "gemma3_text": "Gemma3ForCausalLM",
+    "qwen3_moe": "Qwen3MoeForCausalLM",
+    "qwen3_5_text": "Qwen3_5ForCausalLM",
+    "qwen3_5_moe_text": "Qwen3_5MoeForCausalLM",
+}
+EXPERTS = {"num_experts": 8, "num_experts_per_tok": 3, "moe_intermediate_size": 32}
+HYBRID = {"head_dim": 32, "num_hidden_layers": 4, "partial_rotary_factor": 0.25, "linear_conv_kernel_dim": 4}
+HYBRID |= {"linear_num_key_heads": 2, "linear_num_value_heads": 6}
+HYBRID |= {"linear_key_head_dim": 32, "linear_value_head_dim": 32}
+GEMMA = {"head_dim": 32, "query_pre_attn_scalar": 32, "num_hidden_layers": 7, "sliding_window": 12, "rope_theta": 1e6}
+OWN_SETTINGS = {
+    "mistral": {"sliding_window": 24},
+    "qwen3": {"head_dim": 32},
+    "gemma3_text": GEMMA | {"hidden_activation": "gelu_pytorch_tanh", "tie_word_embeddings": True},
+    "qwen3_moe": EXPERTS | {"head_dim": 32, "norm_topk_prob": True},
+    "qwen3_5_text": HYBRID,
+    "qwen3_5_moe_text": HYBRID | EXPERTS | {"shared_expert_intermediate_size": 64},
 }
 CHAT_TEMPLATE = (
     "{% for message in messages %}"
@@ -72,7 +89,7 @@ def make_config(architecture, **changes):
     config |= {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "max_position_embeddings": 4096}
     config |= {"num_attention_heads": 4, "num_key_value_heads": 2, "hidden_act": "silu", "rms_norm_eps": 1e-5}
     config |= {"rope_theta": 10000.0, "tie_word_embeddings": False}
-    return config | {"mistral": {"sliding_window": 24}, "qwen3": {"head_dim": 32}}.get(architecture, {}) | changes
+    return config | OWN_SETTINGS.get(architecture, {}) | changes
 
 
 class Weights(dict):
@@ -90,8 +107,8 @@ class Weights(dict):
         if bias:
             self.add(f"{name}.bias", outputs, 0.3)
 
-    def norm(self, name, width, bias=False):
-        self.add(f"{name}.weight", width, 0.2, mean=1.0)
+    def norm(self, name, width, bias=False, mean=1.0):
+        self.add(f"{name}.weight", width, 0.2, mean)
         if bias:
             self.add(f"{name}.bias", width, 0.2)
 
@@ -110,24 +127,83 @@ def add_gpt2_layers(weights, config):
     weights.norm("transformer.ln_f", width, bias=True)
 
 
-def add_llama_layers(weights, config):
-    width, inner, heads = config["hidden_size"], config["intermediate_size"], config["num_attention_heads"]
+def is_hybrid(config):
+    return config["model_type"].startswith("qwen3_5")
+
+
+def add_norm(weights, config, name, width):
+    """Some families hold a norm's weight less 1."""
+    weights.norm(name, width, mean=0.0 if is_hybrid(config) or config["model_type"] == "gemma3_text" else 1.0)
+
+
+def add_attention(weights, config, prefix):
+    width, heads = config["hidden_size"], config["num_attention_heads"]
     head_dim = config.get("head_dim") or width // heads
-    kv_width = config["num_key_value_heads"] * head_dim
+    q_width, kv_width = heads * head_dim, config["num_key_value_heads"] * head_dim
     attention_bias = config.get("attention_bias", False)
+    for name, rows in {"q": q_width * (2 if is_hybrid(config) else 1), "k": kv_width, "v": kv_width}.items():
+        weights.linear(f"{prefix}.{name}_proj", rows, width, attention_bias or config["model_type"] == "qwen2")
+    weights.linear(f"{prefix}.o_proj", width, q_width, attention_bias)
+    for name in ("q_norm", "k_norm") if config["model_type"].startswith(("qwen3", "gemma3")) else ():
+        add_norm(weights, config, f"{prefix}.{name}", head_dim)
+
+
+def add_delta_net(weights, config, prefix):
+    """Its heads forget at rates from a few tokens to hundreds."""
+    width, heads, head_dim = config["hidden_size"], config["linear_num_value_heads"], config["linear_value_head_dim"]
+    channels = (2 * config["linear_num_key_heads"] + heads) * head_dim
+    for name, rows in {"qkv": channels, "z": heads * head_dim, "a": heads, "b": heads}.items():
+        weights.linear(f"{prefix}.in_proj_{name}", rows, width)
+    weights.add(f"{prefix}.conv1d.weight", (channels, 1, config["linear_conv_kernel_dim"]), 0.5)
+    weights.add(f"{prefix}.A_log", heads, 1.5, mean=-2.0)
+    weights.add(f"{prefix}.dt_bias", heads, 1.0)
+    weights.norm(f"{prefix}.norm", head_dim)
+    weights.linear(f"{prefix}.out_proj", width, heads * head_dim)
+
+
+def add_mlp(weights, config, prefix, inner):
+    width = config["hidden_size"]
+    for name, shape in {"gate": (inner, width), "up": (inner, width), "down": (width, inner)}.items():
+        weights.linear(f"{prefix}.{name}_proj", *shape, config.get("mlp_bias", False))
+
+
+def add_experts(weights, config, prefix):
+    """As published: Qwen3 holds each expert apart, and Qwen3.5 stacks them."""
+    width, count, inner = config["hidden_size"], config["num_experts"], config["moe_intermediate_size"]
+    weights.add(f"{prefix}.gate.weight", (count, width), 3 * width**-0.5)
+    if not is_hybrid(config):
+        for expert in range(count):
+            add_mlp(weights, config, f"{prefix}.experts.{expert}", inner)
+        return
+    weights.add(f"{prefix}.experts.gate_up_proj", (count, 2 * inner, width), width**-0.5)
+    weights.add(f"{prefix}.experts.down_proj", (count, width, inner), inner**-0.5)
+    add_mlp(weights, config, f"{prefix}.shared_expert", config["shared_expert_intermediate_size"])
+    weights.linear(f"{prefix}.shared_expert_gate", 1, width)
+
+
+def is_recurrent(config, layer):
+    if "layer_types" in config:
+        return config["layer_types"][layer] == "linear_attention"
+    return is_hybrid(config) and (layer + 1) % config.get("full_attention_interval", 4) != 0
+
+
+def add_llama_layers(weights, config):
+    width = config["hidden_size"]
+    norms = ["input", "post_attention"]
+    norms += ["pre_feedforward", "post_feedforward"] if config["model_type"] == "gemma3_text" else []
     for layer in range(config["num_hidden_layers"]):
         prefix = f"model.layers.{layer}"
-        for name in ("input_layernorm", "post_attention_layernorm"):
-            weights.norm(f"{prefix}.{name}", width)
-        for name, rows in {"q": heads * head_dim, "k": kv_width, "v": kv_width}.items():
-            bias = attention_bias or config["model_type"] == "qwen2"
-            weights.linear(f"{prefix}.self_attn.{name}_proj", rows, width, bias)
-        weights.linear(f"{prefix}.self_attn.o_proj", width, heads * head_dim, attention_bias)
-        for name in ("q_norm", "k_norm") if config["model_type"] == "qwen3" else ():
-            weights.norm(f"{prefix}.self_attn.{name}", head_dim)
-        for name, shape in {"gate": (inner, width), "up": (inner, width), "down": (width, inner)}.items():
-            weights.linear(f"{prefix}.mlp.{name}_proj", *shape, config.get("mlp_bias", False))
-    weights.norm("model.norm", width)
+        for name in norms:
+            add_norm(weights, config, f"{prefix}.{name}_layernorm", width)
+        if is_recurrent(config, layer):
+            add_delta_net(weights, config, f"{prefix}.linear_attn")
+        else:
+            add_attention(weights, config, f"{prefix}.self_attn")
+        if "num_experts" in config:
+            add_experts(weights, config, f"{prefix}.mlp")
+        else:
+            add_mlp(weights, config, f"{prefix}.mlp", config["intermediate_size"])
+    add_norm(weights, config, "model.norm", width)
 
 
 def make_weights(config, seed=0):

@@ -71,6 +71,10 @@ static pl_status create_kv(backend *self, const kv_shape *shape, backend_kv **ou
     return inner_of(self)->create_kv(inner_of(self), shape, out, error);
 }
 
+static pl_status create_states(backend *self, const state_shape *shape, backend_kv **out, pl_error *error) {
+    return inner_of(self)->create_states(inner_of(self), shape, out, error);
+}
+
 static pl_status create_buffer(backend *self, uint32_t rows, uint32_t cols, backend_buffer **out, pl_error *error) {
     TRY(inner_of(self)->create_buffer(inner_of(self), rows, cols, out, error));
     deferred *d = (deferred *)self;
@@ -159,6 +163,8 @@ backend *deferred_backend_wrap(backend *inner) {
     if (!d) return inner;
     d->base = (backend){load_matrix, load_vector, create_buffer, create_kv,  submit,  copy_page,
                         run_queue,   read_rows,   read_page,     write_page, destroy, .name = inner->name};
+    d->base.runs_experts = true;
+    d->base.create_states = create_states;
     d->inner = inner;
     return &d->base;
 }
@@ -336,6 +342,8 @@ backend *deferred_backend_wrap_picking(backend *inner, device_probe *probe) {
     assert_int_equal(pool_create(1, &((deferred *)self)->threads, NULL), PL_OK);
     ((deferred *)self)->probe = probe;
     self->name = "mock";
+    self->runs_experts = false;
+    self->create_states = NULL;
     self->model = "Mock GPU";
     self->wait = wait_for_device;
     self->read = fetch_rows;

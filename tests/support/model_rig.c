@@ -12,6 +12,8 @@ pl_status rig_open(const model_config *config, const model_tensors *tensors, con
     if (options->wrap) rig->device = options->wrap(rig->device);
     model_options sizes = {options->kv, options->page_count, options->max_rows, .max_logit_rows = options->max_rows,
                            .max_taps = options->max_taps};
+    sizes.blocks[GROUP_WINDOWED] = options->windows_apart ? options->page_count : 0;
+    sizes.blocks[GROUP_RECURRENT] = MAX(options->states, 1);
     return model_create(rig->device, config, tensors, &sizes, &rig->model, error);
 }
 
@@ -29,7 +31,7 @@ pl_status rig_logits(model_rig *rig, const pl_token *tokens, uint32_t count, uin
     size_t vocab = rig->model->vocab_size;
     pl_status status = PL_OK;
     for (uint32_t at = 0; at < count && status == PL_OK; at += chunk) {
-        batch_span span = {0, MIN(chunk, count - at), at, .pages = rising};
+        batch_span span = {0, MIN(chunk, count - at), at, .pages = rising, .window_pages = rising};
         batch rows = {tokens + at, span.row_count, &span, 1, rising, .logit_row_count = span.row_count};
         batch_result result;
         status = rig->model->forward(rig->model, &rows, &result, error);

@@ -10,6 +10,8 @@ typedef struct {
     kv_type kv;
     backend *(*wrap)(backend *inner); /* or NULL; the result owns `inner` */
     uint32_t max_taps;
+    uint32_t states;    /* recurrent ones; 0 is one */
+    bool windows_apart; /* in a pool of page_count more */
 } rig_options;
 
 typedef struct {

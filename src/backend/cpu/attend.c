@@ -244,8 +244,8 @@ static void plan_items(attend_job *job, bool may_split) {
     job->part_count = 0;
     for (const batch_span *span = rows->spans; span < rows->spans + rows->span_count; span++) {
         for (uint32_t done = 0; done < span->row_count; done += block_rows) {
-            attention_item item = {span->pages, span->first_row + done, MIN(block_rows, span->row_count - done),
-                                   .position = span->position + done};
+            attention_item item = {span_pages(span, &job->kv->shape), span->first_row + done,
+                                   MIN(block_rows, span->row_count - done), .position = span->position + done};
             range seen = visible(job, item.position, item.rows);
             uint32_t first = seen.first / SEGMENT, end = (uint32_t)ceil_div(seen.end, SEGMENT);
             item.split = may_split && span->row_count <= SPLIT_MAX_ROWS && end - first > 1;

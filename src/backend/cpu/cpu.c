@@ -26,6 +26,7 @@ static void embed_row(void *context, uint32_t row, uint32_t thread) {
     size_t cols = op->outs[0]->cols;
     k->decode_row(&op->linears[0].matrix->packed, (uint32_t)op->batch->tokens[row], out);
     memset(out + cols, 0, (round_up(cols, RUN) - cols) * sizeof *out); /* sums into the padding may have left a NaN */
+    if (op->gain != 0) k->blend(out, op->gain, out, 0, cols);
     if (!op->linears[1].matrix) return;
     k->decode_row(&op->linears[1].matrix->packed, position_of(op->batch, row), positional);
     k->blend(out, 1, positional, 1, cols);
@@ -42,6 +43,19 @@ static void rotary_row(void *context, uint32_t row, uint32_t thread) {
         out[i] = (float)(cosine * op->gain);
         out[pairs + i] = (float)(sine * op->gain);
     }
+}
+
+static void add_normalised_row(void *context, uint32_t row, uint32_t thread) {
+    const row_job *job = context;
+    float *normalised = cpu_thread_space(job->cpu, thread);
+    cpu_normalise(job->cpu, &job->op->norm, buffer_row(job->op->in, row), normalised);
+    job->cpu->kernels->blend(buffer_row(job->op->outs[0], row), 1, normalised, 1, job->op->in->cols);
+}
+
+static void gate_row(void *context, uint32_t row, uint32_t thread) {
+    (void)thread;
+    const row_job *job = context;
+    job->cpu->kernels->sigmoid_gate(buffer_row(job->op->in, row), buffer_row(job->op->outs[0], row), job->op->in->cols);
 }
 
 static void gather(const backend_op *op) {
@@ -86,6 +100,20 @@ static void submit(backend *self, const backend_op *op) {
         break;
     case OP_PICK: /* the sampler reads these logits where they are */
         break;
+    case OP_NORM_ADD:
+        if (cpu_reserve_per_thread(cpu, op->in->cols * sizeof(float)))
+            pool_for(cpu->pool, op->rows, add_normalised_row, &job);
+        break;
+    case OP_EXPERTS:
+        cpu_mix_experts(cpu, op);
+        break;
+    case OP_GATE:
+        pool_for(cpu->pool, op->rows, gate_row, &job);
+        break;
+    case OP_RECUR:
+    case OP_REPLAY:
+        cpu_recur(cpu, op);
+        break;
     }
 }
 
@@ -119,7 +147,7 @@ static void write_page(backend *self, backend_kv *kv, uint32_t page, const void 
 
 static pl_status create_buffer(backend *self, uint32_t rows, uint32_t cols, backend_buffer **out, pl_error *error) {
     cpu_backend *cpu = (cpu_backend *)self;
-    size_t stride = round_up(cols, RUN) + 16; /* the extra line keeps rows out of each other's cache sets */
+    size_t stride = cpu_row_stride(cols);
     backend_buffer *buffer = cpu_allocate(cpu, sizeof *buffer);
     float *values = cpu_allocate(cpu, rows * stride * sizeof *values);
     if (!buffer || !values) return error_no_memory(error);
@@ -170,7 +198,8 @@ pl_status cpu_backend_create(const kernels *table, pool *threads, backend **out,
     if (!cpu) return error_no_memory(error);
     *cpu = (cpu_backend){
         .base = {cpu_load_matrix, cpu_load_vector, create_buffer, create_kv, submit, copy_page, wait_for_ops, read_rows,
-                 read_page, write_page, destroy, .name = "cpu"},
+                 read_page, write_page, destroy, .name = "cpu", .runs_experts = true,
+                 .create_states = cpu_create_states},
         .kernels = table,
         .pool = threads,
     };

@@ -48,5 +48,6 @@ void cpu_release_memory(cpu_backend *cpu) {
     release(&cpu->per_thread);
     release(&cpu->attention_plan);
     release(&cpu->attention_parts);
+    release(&cpu->expert_space);
     mem_free(cpu->owned);
 }

@@ -4,10 +4,6 @@
 #include "backend/cpu/state.h"
 #include "base/mem.h"
 
-/* One tile of rows streams the weights once, so small tasks cost nothing and even out the finish. With more tiles, a
- * panel stays in L2 while the tiles pass through L1, and a larger one reuses each tile more. */
-enum { STREAM_PANEL_BYTES = 32 << 10, REUSE_PANEL_BYTES = 160 << 10, TASKS_PER_THREAD = 8 };
-
 typedef struct {
     const cpu_backend *cpu;
     const backend_op *op;
@@ -17,12 +13,8 @@ typedef struct {
     uint32_t panel_groups[OP_MAX_LINEARS], panels[OP_MAX_LINEARS];
 } project_job;
 
-static size_t input_blocks(const project_job *job, input_kind kind) {
-    return ceil_div(job->op->in->cols, input_values(kind));
-}
-
 static size_t tile_bytes(const project_job *job, input_kind kind) {
-    return input_blocks(job, kind) * job->cpu->kernels->tile_rows * input_bytes(kind);
+    return cpu_tile_bytes(job->cpu, job->op->in->cols, kind);
 }
 
 static uint32_t rows_in_tile(const project_job *job, uint32_t tile) {
@@ -73,7 +65,9 @@ static void activate(const project_job *job, size_t first_group, uint32_t tile, 
     float *gate = cpu_thread_space(job->cpu, thread);
     multiply(job, &job->op->linears[1], first_group, tile,
              (matmul_tile){.groups = up->groups, .rows = up->rows, .out = gate, .out_stride = width});
-    for (uint32_t r = 0; r < up->rows; r++) k->silu_gate(gate + r * width, up->out + r * up->out_stride, width);
+    for (uint32_t r = 0; r < up->rows; r++)
+        (job->op->ffn == FFN_GELU_GATED ? k->gelu_gate : k->silu_gate)(gate + r * width, up->out + r * up->out_stride,
+                                                                       width);
 }
 
 static void multiply_panel(void *context, uint32_t task, uint32_t thread) {

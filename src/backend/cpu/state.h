@@ -2,6 +2,11 @@
 #pragma once
 
 #include "backend/cpu/cpu.h"
+#include "base/mem.h"
+
+/* One tile of rows streams the weights once, so small tasks cost nothing and even out the finish. With more tiles, a
+ * panel stays in L2 while the tiles pass through L1, and a larger one reuses each tile more. */
+enum { STREAM_PANEL_BYTES = 32 << 10, REUSE_PANEL_BYTES = 160 << 10, TASKS_PER_THREAD = 8 };
 
 struct backend_matrix {
     packed_matrix packed;
@@ -27,6 +32,10 @@ struct backend_kv {
     uint32_t panels; /* across one head */
     size_t panel_bytes, page_bytes;
     uint8_t *pages;
+
+    /* In a pool of recurrent states, these take the place of the shape and the panels. */
+    state_shape states;
+    float *log; /* each layer's inputs for the last pass's tentative rows */
 };
 
 typedef struct {
@@ -44,7 +53,7 @@ typedef struct {
     uint8_t *arena_next, *arena_end;
 
     /* Working memory that grows to the largest operation seen. */
-    mapping inputs[INPUT_KINDS], per_thread, attention_plan, attention_parts;
+    mapping inputs[INPUT_KINDS], per_thread, attention_plan, attention_parts, expert_space;
     size_t per_thread_stride;
     bool out_of_memory;
 } cpu_backend;
@@ -61,6 +70,16 @@ bool cpu_reserve_per_thread(cpu_backend *cpu, size_t bytes);
 
 static inline void *cpu_thread_space(const cpu_backend *cpu, uint32_t thread) {
     return cpu->per_thread.data + thread * cpu->per_thread_stride;
+}
+
+/* The extra line keeps rows out of each other's cache sets. */
+static inline size_t cpu_row_stride(size_t cols) {
+    return round_up(cols, RUN) + 16;
+}
+
+/* Of one tile of prepared input rows. */
+static inline size_t cpu_tile_bytes(const cpu_backend *cpu, size_t cols, input_kind kind) {
+    return ceil_div(cols, input_values(kind)) * cpu->kernels->tile_rows * input_bytes(kind);
 }
 
 static inline float *buffer_row(const backend_buffer *buffer, size_t row) {
@@ -87,3 +106,8 @@ pl_status cpu_load_vector(backend *self, const weight_tensor *tensor, const back
 void cpu_project(cpu_backend *cpu, const backend_op *op);
 void cpu_store_kv(cpu_backend *cpu, const backend_op *op);
 void cpu_attend(cpu_backend *cpu, const backend_op *op);
+void cpu_mix_experts(cpu_backend *cpu, const backend_op *op);
+
+/* OP_RECUR and OP_REPLAY. */
+void cpu_recur(cpu_backend *cpu, const backend_op *op);
+pl_status cpu_create_states(backend *self, const state_shape *shape, backend_kv **out, pl_error *error);

@@ -69,7 +69,7 @@ static void store_rows(void *context, uint32_t task, uint32_t thread) {
         finish_head(job, &op->key_norm, row, key);
 
         uint32_t position = span->position + row - span->first_row, slot = position % PAGE_TOKENS;
-        uint8_t *panels = kv_head_panels(kv, span->pages[position / PAGE_TOKENS], op->layer, head);
+        uint8_t *panels = kv_head_panels(kv, span_pages(span, &kv->shape)[position / PAGE_TOKENS], op->layer, head);
         write_head(job, key, slot, true, panels);
         write_head(job, buffer_row(op->outs[2], row) + head * dim, slot, false, panels + kv->panels * kv->panel_bytes);
     }

@@ -104,7 +104,7 @@ void cuda_project(cuda_backend *gpu, const backend_op *op) {
     provide_inputs(gpu, (backend_buffer *)op->in, &a);
     a.slot_bytes = tile_bytes(4, SCALES_STEP); /* the least */
     uint32_t parts = 0;
-    for (uint32_t i = 0; i < OP_MAX_LINEARS && op->linears[i].matrix; i++) {
+    for (uint32_t i = 0; i < PRODUCT_PARTS && op->linears[i].matrix; i++) {
         a.matrices[i] = op->linears[i].matrix->device;
         a.matrices[i].bias = op->linears[i].bias ? op->linears[i].bias->values : NULL;
         a.slot_bytes = MAX(a.slot_bytes, a.matrices[i].tile_bytes);

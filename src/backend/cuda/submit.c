@@ -79,6 +79,10 @@ void cuda_submit(backend *self, const backend_op *op) {
     cuda_backend *gpu = (cuda_backend *)self;
     if (!gpu->batch.source) describe_batch(gpu, op->batch ? op->batch : &no_batch);
     if (gpu->failure.status != PL_OK || !op->rows) return;
+    if (op->kind == OP_NORM_ADD || op->ffn == FFN_GELU_GATED || (op->kind == OP_EMBED && op->gain != 0)) {
+        cuda_fail(gpu, PL_ERR_UNSUPPORTED, "the cuda backend cannot run gemma3 models; use the CPU");
+        return;
+    }
     switch (op->kind) {
     case OP_EMBED:
         embed(gpu, op);
@@ -105,6 +109,13 @@ void cuda_submit(backend *self, const backend_op *op) {
         break;
     case OP_PICK:
         cuda_pick(gpu, op);
+        break;
+    case OP_NORM_ADD:
+    case OP_EXPERTS:
+    case OP_GATE:
+    case OP_RECUR:
+    case OP_REPLAY:
+        cuda_fail(gpu, PL_ERR_UNSUPPORTED, "the cuda backend has no experts and no recurrent layers");
         break;
     }
 }

@@ -32,20 +32,47 @@ INLINE vf times_sigmoid(vf x, vf slope) {
     return vf_choose(slope < 0.0f, x * small, x) / (small + 1.0f);
 }
 
-static void silu_gate(const float *gate, float *up, size_t count) {
+/* (1 + tanh(u)) / 2 is the sigmoid of 2u. */
+INLINE vf vf_gelu(vf x) {
+    return times_sigmoid(x, x * vf_fma(x * x, vf_splat(0.0713548163f), vf_splat(1.59576912f)));
+}
+
+typedef enum { GATE_SILU, GATE_GELU, GATE_SIGMOID } gate_kind;
+
+INLINE void apply_gate(gate_kind kind, const float *gate, float *up, size_t count) {
     for (size_t i = 0; i < count; i += LANES) {
         vf x = vf_load_some(gate + i, count - i, 0);
-        vf_store_some(up + i, count - i, times_sigmoid(x, x) * vf_load_some(up + i, count - i, 0));
+        vf factor = kind == GATE_GELU ? vf_gelu(x) : times_sigmoid(kind == GATE_SILU ? x : vf_splat(1), x);
+        vf_store_some(up + i, count - i, factor * vf_load_some(up + i, count - i, 0));
     }
 }
 
-/* (1 + tanh(u)) / 2 is the sigmoid of 2u. */
+static void silu_gate(const float *gate, float *up, size_t count) {
+    apply_gate(GATE_SILU, gate, up, count);
+}
+
+static void gelu_gate(const float *gate, float *up, size_t count) {
+    apply_gate(GATE_GELU, gate, up, count);
+}
+
+static void sigmoid_gate(const float *gate, float *up, size_t count) {
+    apply_gate(GATE_SIGMOID, gate, up, count);
+}
+
 static void gelu(float *values, size_t count) {
-    for (size_t i = 0; i < count; i += LANES) {
-        vf x = vf_load_some(values + i, count - i, 0);
-        vf slope = x * vf_fma(x * x, vf_splat(0.0713548163f), vf_splat(1.59576912f));
-        vf_store_some(values + i, count - i, times_sigmoid(x, slope));
+    for (size_t i = 0; i < count; i += LANES)
+        vf_store_some(values + i, count - i, vf_gelu(vf_load_some(values + i, count - i, 0)));
+}
+
+static float dot(const float *a, const float *b, size_t count) {
+    vf strands[STRAND_VECTORS] = {0};
+    for (size_t i = 0; i < count; i += STRANDS) {
+        UNROLLED for (size_t s = 0; s < STRAND_VECTORS; s++) {
+            size_t at = MIN(i + s * LANES, count);
+            strands[s] = vf_fma(vf_load_some(a + at, count - at, 0), vf_load_some(b + at, count - at, 0), strands[s]);
+        }
     }
+    return join_strands(strands);
 }
 
 /* The mean of value - centre, or of its square. */

@@ -1,0 +1,312 @@
+/* A mixture of experts. Rows are sorted by expert into tiles, so that each expert's weights are read once.
+ *
+ * Tiles go through the experts in waves, which bounds the working memory. A row's results are added to it in the order
+ * of its experts' numbers, the shared one last, wherever the waves are cut. */
+#include <string.h>
+
+#include "backend/cpu/state.h"
+#include "base/mem.h"
+
+_Static_assert((int)CONFIG_WIDTH_UNIT % (int)RUN == 0, "an expert starts at a group, and its rows need no padding");
+
+enum { WAVE_ROWS = 512, ADD_TASK_VALUES = 32 << 10 };
+
+/* A row's place with one expert. */
+typedef struct {
+    uint32_t expert, row;
+    float weight;
+} seat;
+
+typedef struct {
+    const seat *seats; /* all of one expert */
+    uint32_t rows;
+} tile;
+
+typedef struct {
+    const cpu_backend *cpu;
+    const backend_op *op;
+    const backend_experts *experts;
+    uint32_t seats_per_row;
+    size_t width, hidden_stride, result_stride;
+    bool row_kinds[INPUT_KINDS], hidden_kinds[INPUT_KINDS];
+
+    seat *chosen, *sorted; /* by row, and by expert */
+    uint32_t *counts;
+    tile *tiles;
+
+    /* One wave. A stretch is its tiles of one expert, and each of its products is cut into `parts`. */
+    const tile *wave;
+    uint32_t wave_tiles, *stretch_starts, stretches, parts;
+    uint8_t *inputs[INPUT_KINDS]; /* by tile: the rows, and later their hidden values */
+    size_t input_strides[INPUT_KINDS];
+    float *hidden, *results;
+} expert_job;
+
+/* ---- Routing ---- */
+
+/* The best first; of equal scores, the lower number. */
+static void find_best(const float *scores, const expert_config *shape, seat *best) {
+    for (uint32_t expert = 0; expert < shape->count; expert++) {
+        uint32_t at = MIN(expert, shape->used);
+        for (; at && scores[expert] > best[at - 1].weight; at--)
+            if (at < shape->used) best[at] = best[at - 1];
+        if (at < shape->used) best[at] = (seat){expert, .weight = scores[expert]};
+    }
+}
+
+static void choose_experts(const expert_job *job, uint32_t row, const float *normalised, float *terms) {
+    const kernels *k = job->cpu->kernels;
+    const expert_config *shape = &job->experts->shape;
+    const float *scores = buffer_row(job->op->in, row);
+    seat *seats = job->chosen + (size_t)row * job->seats_per_row;
+    find_best(scores, shape, seats);
+    for (uint32_t i = 0; i < shape->used; i++) terms[i] = seats[i].weight;
+    float peak = k->vocab.max(scores, shape->count), sum = k->vocab.exp_sum(terms, shape->used, peak, 1, terms);
+    if (!shape->normalises) sum = k->vocab.exp_sum(scores, shape->count, peak, 1, NULL);
+    for (uint32_t i = 0; i < shape->used; i++) seats[i] = (seat){seats[i].expert, row, terms[i] / sum};
+    if (!job->experts->shared_router) return;
+    float score = k->dot(normalised, job->experts->shared_router->values, job->width);
+    seats[shape->used] = (seat){shape->count, row, 1};
+    k->sigmoid_gate(&score, &seats[shape->used].weight, 1);
+}
+
+static uint8_t *prepared_row(const expert_job *job, input_kind kind, uint32_t row) {
+    uint32_t tile_rows = job->cpu->kernels->tile_rows;
+    return job->cpu->inputs[kind].data + row / tile_rows * cpu_tile_bytes(job->cpu, job->width, kind) +
+           row % tile_rows * input_bytes(kind);
+}
+
+static void route_tile(void *context, uint32_t index, uint32_t thread) {
+    const expert_job *job = context;
+    const kernels *k = job->cpu->kernels;
+    float *normalised = cpu_thread_space(job->cpu, thread);
+    for (uint32_t row = index * k->tile_rows; row < MIN(job->op->rows, (index + 1) * k->tile_rows); row++) {
+        cpu_normalise(job->cpu, &job->op->norm, buffer_row(job->op->outs[0], row), normalised);
+        for (input_kind kind = 0; kind < INPUT_KINDS; kind++)
+            if (job->row_kinds[kind]) k->prepare_input[kind](normalised, job->width, prepared_row(job, kind, row));
+        choose_experts(job, row, normalised, normalised + job->width);
+    }
+}
+
+/* Returns the number of tiles. */
+static uint32_t sort_into_tiles(const expert_job *job) {
+    uint32_t experts = job->experts->shape.count + 1, tile_rows = job->cpu->kernels->tile_rows, tiles = 0;
+    size_t seats = (size_t)job->op->rows * job->seats_per_row;
+    memset(job->counts, 0, experts * sizeof *job->counts);
+    for (size_t i = 0; i < seats; i++) job->counts[job->chosen[i].expert]++;
+    for (uint32_t expert = 0, start = 0; expert < experts; expert++) {
+        uint32_t count = job->counts[expert];
+        for (uint32_t done = 0; done < count; done += tile_rows)
+            job->tiles[tiles++] = (tile){job->sorted + start + done, MIN(tile_rows, count - done)};
+        job->counts[expert] = start;
+        start += count;
+    }
+    for (size_t i = 0; i < seats; i++) job->sorted[job->counts[job->chosen[i].expert]++] = job->chosen[i];
+    return tiles;
+}
+
+/* ---- A wave ---- */
+
+/* One expert's share of the matrices. */
+typedef struct {
+    const backend_ffn *matrices;
+    size_t index, hidden_width;
+} expert;
+
+static expert expert_of(const expert_job *job, const tile *t) {
+    const backend_experts *all = job->experts;
+    if (t->seats->expert < all->shape.count) return (expert){&all->routed, t->seats->expert, all->shape.width};
+    return (expert){&all->shared, 0, all->shared.up->packed.rows};
+}
+
+static uint8_t *tile_inputs(const expert_job *job, input_kind kind, uint32_t index) {
+    return job->inputs[kind] + index * job->input_strides[kind];
+}
+
+static float *tile_row(const expert_job *job, float *rows, size_t stride, uint32_t index, uint32_t row) {
+    return rows + ((size_t)index * job->cpu->kernels->tile_rows + row) * stride;
+}
+
+static void gather_rows(const expert_job *job, uint32_t index, input_kind kind) {
+    const tile *t = &job->wave[index];
+    size_t bytes = input_bytes(kind), step = job->cpu->kernels->tile_rows * bytes;
+    size_t end = cpu_tile_bytes(job->cpu, job->width, kind);
+    for (uint32_t r = 0; r < t->rows; r++) {
+        const uint8_t *from = prepared_row(job, kind, t->seats[r].row);
+        uint8_t *to = tile_inputs(job, kind, index) + r * bytes;
+        for (size_t at = 0; at < end; at += step) memcpy(to + at, from + at, bytes);
+    }
+}
+
+static void gather_tile(void *context, uint32_t index, uint32_t thread) {
+    (void)thread;
+    const expert_job *job = context;
+    const backend_ffn *matrices = expert_of(job, &job->wave[index]).matrices;
+    gather_rows(job, index, matrices->up->input);
+    if (matrices->gate->input != matrices->up->input) gather_rows(job, index, matrices->gate->input);
+}
+
+static void prepare_hidden(void *context, uint32_t index, uint32_t thread) {
+    (void)thread;
+    const expert_job *job = context;
+    expert e = expert_of(job, &job->wave[index]);
+    input_kind kind = e.matrices->down->input;
+    for (uint32_t r = 0; r < job->wave[index].rows; r++)
+        job->cpu->kernels->prepare_input[kind](tile_row(job, job->hidden, job->hidden_stride, index, r), e.hidden_width,
+                                               tile_inputs(job, kind, index) + r * input_bytes(kind));
+}
+
+/* What a task multiplies: some outputs of one expert, for a stretch of tiles. */
+typedef struct {
+    expert expert;
+    uint32_t first_tile, end_tile;
+    size_t first_output, outputs, first_group;
+} panel;
+
+static panel panel_of(const expert_job *job, uint32_t task, bool is_down) {
+    const uint32_t *stretch = job->stretch_starts + task / job->parts;
+    expert e = expert_of(job, &job->wave[*stretch]);
+    size_t lanes = job->cpu->kernels->lanes, groups = (is_down ? job->width : e.hidden_width) / lanes;
+    size_t part = task % job->parts, first = groups * part / job->parts, end = groups * (part + 1) / job->parts;
+    return (panel){e, stretch[0], stretch[1], first * lanes, (end - first) * lanes, e.index * groups + first};
+}
+
+static void multiply(const expert_job *job, const panel *p, const backend_matrix *matrix, uint32_t index, float *out,
+                     size_t stride) {
+    const kernels *k = job->cpu->kernels;
+    k->matmul[matrix->packed.type](&(matmul_tile){&matrix->packed, p->first_group, p->outputs / k->lanes,
+                                                  tile_inputs(job, matrix->input, index), job->wave[index].rows,
+                                                  .out = out, .out_stride = stride});
+}
+
+static void multiply_up(void *context, uint32_t task, uint32_t thread) {
+    const expert_job *job = context;
+    panel p = panel_of(job, task, false);
+    float *gate = cpu_thread_space(job->cpu, thread);
+    for (uint32_t index = p.first_tile; p.outputs && index < p.end_tile; index++) {
+        float *up = tile_row(job, job->hidden, job->hidden_stride, index, 0) + p.first_output;
+        multiply(job, &p, p.expert.matrices->up, index, up, job->hidden_stride);
+        multiply(job, &p, p.expert.matrices->gate, index, gate, p.outputs);
+        for (uint32_t r = 0; r < job->wave[index].rows; r++)
+            job->cpu->kernels->silu_gate(gate + r * p.outputs, up + r * job->hidden_stride, p.outputs);
+    }
+}
+
+static void multiply_down(void *context, uint32_t task, uint32_t thread) {
+    (void)thread;
+    const expert_job *job = context;
+    panel p = panel_of(job, task, true);
+    for (uint32_t index = p.first_tile; p.outputs && index < p.end_tile; index++)
+        multiply(job, &p, p.expert.matrices->down, index,
+                 tile_row(job, job->results, job->result_stride, index, 0) + p.first_output, job->result_stride);
+}
+
+/* A task owns some rows, and meets their results in the wave's order. */
+static void add_results(void *context, uint32_t part, uint32_t thread) {
+    (void)thread;
+    const expert_job *job = context;
+    uint64_t rows = job->op->rows, first = rows * part / job->parts, end = rows * (part + 1) / job->parts;
+    for (uint32_t index = 0; index < job->wave_tiles; index++) {
+        for (uint32_t r = 0; r < job->wave[index].rows; r++) {
+            const seat *s = &job->wave[index].seats[r];
+            if (s->row >= first && s->row < end)
+                job->cpu->kernels->blend(buffer_row(job->op->outs[0], s->row), 1,
+                                         tile_row(job, job->results, job->result_stride, index, r), s->weight,
+                                         job->width);
+        }
+    }
+}
+
+/* `group_bytes` is what a group of outputs reads, and a routed expert has `outputs`. */
+static void run_products(expert_job *job, size_t outputs, size_t group_bytes, pool_task task) {
+    size_t groups = outputs / job->cpu->kernels->lanes;
+    size_t panel_bytes = job->stretches == job->wave_tiles ? STREAM_PANEL_BYTES : REUSE_PANEL_BYTES;
+    size_t for_threads = ceil_div((size_t)pool_threads(job->cpu->pool) * TASKS_PER_THREAD, job->stretches);
+    job->parts = (uint32_t)MIN(groups, MAX(ceil_div(groups * group_bytes, panel_bytes), for_threads));
+    pool_for(job->cpu->pool, job->stretches * job->parts, task, job);
+}
+
+static void run_wave(expert_job *job) {
+    const backend_ffn *routed = &job->experts->routed;
+    size_t seats = 0;
+    job->stretches = 0;
+    for (uint32_t i = 0; i < job->wave_tiles; seats += job->wave[i++].rows)
+        if (!i || job->wave[i].seats->expert != job->wave[i - 1].seats->expert)
+            job->stretch_starts[job->stretches++] = i;
+    job->stretch_starts[job->stretches] = job->wave_tiles;
+
+    pool_for(job->cpu->pool, job->wave_tiles, gather_tile, job);
+    run_products(job, job->experts->shape.width, routed->up->group_bytes + routed->gate->group_bytes, multiply_up);
+    pool_for(job->cpu->pool, job->wave_tiles, prepare_hidden, job);
+    run_products(job, job->width, routed->down->group_bytes, multiply_down);
+    job->parts = (uint32_t)MIN(job->op->rows, ceil_div(seats * job->width, ADD_TASK_VALUES));
+    pool_for(job->cpu->pool, job->parts, add_results, job);
+}
+
+/* ---- Working memory ---- */
+
+/* Hands out pieces of a mapping, or only counts them while there is none. */
+typedef struct {
+    uint8_t *data;
+    size_t used;
+} carver;
+
+static void *carve(carver *c, size_t count, size_t size) {
+    void *piece = c->data ? c->data + c->used : NULL;
+    c->used += round_up(count * size, 64);
+    return piece;
+}
+
+static size_t lay_out(expert_job *job, carver c, size_t hidden_width) {
+    size_t seats = (size_t)job->op->rows * job->seats_per_row, experts = job->experts->shape.count + 1;
+    size_t tile_rows = job->cpu->kernels->tile_rows, tiles = MIN(seats, seats / tile_rows + experts);
+    size_t wave_tiles = MIN(tiles, WAVE_ROWS / tile_rows);
+    job->chosen = carve(&c, seats, sizeof(seat));
+    job->sorted = carve(&c, seats, sizeof(seat));
+    job->counts = carve(&c, experts, sizeof(uint32_t));
+    job->tiles = carve(&c, tiles, sizeof(tile));
+    job->stretch_starts = carve(&c, wave_tiles + 1, sizeof(uint32_t));
+    for (input_kind kind = 0; kind < INPUT_KINDS; kind++) {
+        size_t cols = MAX(job->row_kinds[kind] ? job->width : 0, job->hidden_kinds[kind] ? hidden_width : 0);
+        job->input_strides[kind] = cpu_tile_bytes(job->cpu, cols, kind);
+        job->inputs[kind] = carve(&c, wave_tiles, job->input_strides[kind]);
+    }
+    job->hidden = carve(&c, wave_tiles * tile_rows, job->hidden_stride * sizeof(float));
+    job->results = carve(&c, wave_tiles * tile_rows, job->result_stride * sizeof(float));
+    return c.used;
+}
+
+static bool reserve(cpu_backend *cpu, expert_job *job, size_t row_tiles) {
+    const backend_experts *all = job->experts;
+    size_t hidden_width = MAX(all->shape.width, all->shared_router ? all->shared.up->packed.rows : 0);
+    const backend_ffn *const sets[] = {&all->routed, &all->shared};
+    for (size_t i = 0; i < COUNT_OF(sets) && sets[i]->up; i++)
+        job->row_kinds[sets[i]->up->input] = job->row_kinds[sets[i]->gate->input] =
+            job->hidden_kinds[sets[i]->down->input] = true;
+    job->hidden_stride = cpu_row_stride(hidden_width);
+    job->result_stride = cpu_row_stride(job->width);
+    for (input_kind kind = 0; kind < INPUT_KINDS; kind++)
+        if (job->row_kinds[kind] &&
+            !cpu_reserve(cpu, &cpu->inputs[kind], row_tiles * cpu_tile_bytes(cpu, job->width, kind)))
+            return false;
+    size_t thread_values = MAX(job->width + all->shape.used, cpu->kernels->tile_rows * hidden_width);
+    if (!cpu_reserve_per_thread(cpu, thread_values * sizeof(float)) ||
+        !cpu_reserve(cpu, &cpu->expert_space, lay_out(job, (carver){0}, hidden_width)))
+        return false;
+    lay_out(job, (carver){cpu->expert_space.data, 0}, hidden_width);
+    return true;
+}
+
+void cpu_mix_experts(cpu_backend *cpu, const backend_op *op) {
+    expert_job job = {cpu, op, op->experts, op->experts->shape.used + (op->experts->shared_router != NULL),
+                      .width = op->outs[0]->cols};
+    uint32_t row_tiles = (uint32_t)ceil_div(op->rows, cpu->kernels->tile_rows);
+    if (!reserve(cpu, &job, row_tiles)) return;
+    pool_for(cpu->pool, row_tiles, route_tile, &job);
+    uint32_t tiles = sort_into_tiles(&job);
+    for (uint32_t done = 0; done < tiles; done += job.wave_tiles) {
+        job.wave = job.tiles + done;
+        job.wave_tiles = MIN(tiles - done, WAVE_ROWS / cpu->kernels->tile_rows);
+        run_wave(&job);
+    }
+}

@@ -1,0 +1,223 @@
+/* The gated delta net. A task takes one value head of one sequence through its rows, in order.
+ *
+ * A head's state stands alone: the last raw inputs of its query, key and value, then its matrix. Heads that share a key
+ * each keep a copy of its inputs, which costs little and lets them run in any order. */
+#include <math.h>
+#include <string.h>
+
+#include "backend/cpu/state.h"
+#include "base/exact_math.h"
+#include "base/mem.h"
+
+_Static_assert((int)CONFIG_WIDTH_UNIT % (int)PANEL == 0, "a head is whole strips");
+
+enum { PARTS = 3, RUN_ROWS = 16 /* stay in L1 beside a strip of the matrix */ };
+
+/* What the recurrence takes of some rows: in a pass's buffers, or as logged for a replay. */
+typedef enum { QKV, STEP, STRENGTH, FIELDS } field;
+
+typedef struct {
+    const float *values[FIELDS];
+    size_t strides[FIELDS];
+} row_source;
+
+typedef struct {
+    const cpu_backend *cpu;
+    const backend_op *op;
+    const delta_config *shape;
+    size_t history_values, head_values;
+} recur_job;
+
+typedef struct {
+    const recur_job *job;
+    uint32_t head;
+    size_t channels[PARTS]; /* where its query, key and value start in a row */
+    row_source rows;        /* from the span's first */
+    float *gates;           /* of that row; NULL when no output is wanted */
+    float *space;           /* RUN_ROWS rows for the kernel, then room for a state */
+} head_task;
+
+static size_t field_width(const delta_config *shape, field f) {
+    return f == QKV ? delta_channels(shape) : shape->value_heads;
+}
+
+static size_t logged_row_values(const delta_config *shape) {
+    return field_width(shape, QKV) + field_width(shape, STEP) + field_width(shape, STRENGTH);
+}
+
+static float *logged_row(const backend_op *op, uint32_t row) {
+    return op->kv->log + ((size_t)row * op->kv->states.layers + op->layer) * logged_row_values(&op->kv->states.delta);
+}
+
+static row_source rows_in_log(const backend_op *op, uint32_t first) {
+    const delta_config *shape = &op->kv->states.delta;
+    size_t stride = op->kv->states.layers * logged_row_values(shape);
+    const float *qkv = logged_row(op, first), *step = qkv + field_width(shape, QKV);
+    return (row_source){{qkv, step, step + field_width(shape, STEP)}, {stride, stride, stride}};
+}
+
+static row_source rows_in_buffers(const backend_op *op, uint32_t first) {
+    row_source rows;
+    for (field f = 0; f < FIELDS; f++) {
+        rows.values[f] = buffer_row(op->outs[1 + f], first);
+        rows.strides[f] = op->outs[1 + f]->stride;
+    }
+    return rows;
+}
+
+static const float *field_of(const row_source *rows, field f, uint32_t row) {
+    return rows->values[f] + row * rows->strides[f];
+}
+
+static float *state_of(const head_task *t, uint32_t block) {
+    const backend_op *op = t->job->op;
+    float *heads = (float *)(op->kv->pages + block * op->kv->page_bytes);
+    return heads + ((size_t)op->layer * t->job->shape->value_heads + t->head) * t->job->head_values;
+}
+
+/* Entry `index` of the history followed by the rows from `first` on. */
+static const float *raw_input(const head_task *t, const float *history, uint32_t first, uint32_t index, size_t part) {
+    uint32_t past = t->job->shape->taps - 1;
+    if (index < past) return history + (index * PARTS + part) * t->job->shape->head_dim;
+    return field_of(&t->rows, QKV, first + index - past) + t->channels[part];
+}
+
+static void scale_to_length(const kernels *k, float *values, size_t count, float length) {
+    k->blend(values, length / sqrtf(k->dot(values, values, count) + 1e-6f), values, 0, count);
+}
+
+static void convolve_row(const head_task *t, const float *history, uint32_t first, uint32_t index, float *out) {
+    const kernels *k = t->job->cpu->kernels;
+    const delta_config *shape = t->job->shape;
+    size_t dim = shape->head_dim;
+    for (size_t part = 0; part < PARTS; part++) {
+        const float *inputs[CONFIG_MAX_TAPS];
+        for (uint32_t tap = 0; tap < shape->taps; tap++) inputs[tap] = raw_input(t, history, first, index + tap, part);
+        k->convolve(inputs, t->job->op->delta->taps->values + t->channels[part], delta_channels(shape), shape->taps,
+                    dim, out + part * dim);
+    }
+    scale_to_length(k, out, dim, 1 / sqrtf((float)dim));
+    scale_to_length(k, out + dim, dim, 1);
+}
+
+/* A decay too small to matter becomes 0, before it makes the state subnormal and slow. */
+static float decay_of(double rate, double step) {
+    double exponent = rate * (step > 30 ? step : exact_log(1 + exact_exp(step)));
+    return exponent < -40 ? 0 : (float)exact_exp(exponent);
+}
+
+static void write_output(const head_task *t, uint32_t row, float *read) {
+    const recur_job *job = t->job;
+    float *gate = t->gates + row * job->op->outs[0]->stride;
+    cpu_normalise(job->cpu, &job->op->delta->norm, read, read);
+    job->cpu->kernels->silu_gate(gate, read, job->shape->head_dim);
+    memcpy(gate, read, job->shape->head_dim * sizeof *gate);
+}
+
+/* Rows are far apart and a head's share of each is short, so the processor does not see them coming. */
+static void prefetch_row(const head_task *t, uint32_t row) {
+    for (size_t i = 0; i < t->job->shape->head_dim; i += 64 / sizeof(float)) {
+        for (size_t part = 0; part < PARTS; part++)
+            __builtin_prefetch(field_of(&t->rows, QKV, row) + t->channels[part] + i, 0, 2);
+        if (t->gates) __builtin_prefetch(t->gates + row * t->job->op->outs[0]->stride + i, 1, 2);
+    }
+}
+
+static void advance_run(const head_task *t, float *state, uint32_t first, uint32_t rows, uint32_t end) {
+    const recur_job *job = t->job;
+    const kernels *k = job->cpu->kernels;
+    size_t dim = job->shape->head_dim;
+    float decays[RUN_ROWS], strengths[RUN_ROWS], scores[RUN_ROWS];
+    for (uint32_t i = 0; i < rows; i++) {
+        if (first + i + RUN_ROWS < end) prefetch_row(t, first + i + RUN_ROWS);
+        convolve_row(t, state, first, i, t->space + i * PARTS * dim);
+        decays[i] = decay_of(job->op->delta->rates->values[t->head], field_of(&t->rows, STEP, first + i)[t->head]);
+        scores[i] = field_of(&t->rows, STRENGTH, first + i)[t->head];
+        strengths[i] = 1;
+    }
+    k->sigmoid_gate(scores, strengths, rows);
+    k->advance_delta(&(delta_run){state + job->history_values, dim, t->space, decays, strengths, rows});
+    for (uint32_t i = 0; t->gates && i < rows; i++) write_output(t, first + i, t->space + (i * PARTS + 2) * dim);
+    for (uint32_t i = 0; i + 1 < job->shape->taps; i++)
+        for (size_t part = 0; part < PARTS; part++)
+            memcpy(state + (i * PARTS + part) * dim, raw_input(t, state, first, rows + i, part), dim * sizeof *state);
+}
+
+static void advance(const head_task *t, float *state, uint32_t first, uint32_t end) {
+    for (; first < end; first += RUN_ROWS) advance_run(t, state, first, MIN(RUN_ROWS, end - first), end);
+}
+
+static head_task start_task(const recur_job *job, uint32_t task, uint32_t thread) {
+    const delta_config *shape = job->shape;
+    uint32_t head = task % shape->value_heads;
+    size_t dim = shape->head_dim, keys = shape->key_heads * dim, query = head % shape->key_heads * dim;
+    return (head_task){
+        job, head, {query, keys + query, 2 * keys + head * dim}, .space = cpu_thread_space(job->cpu, thread)};
+}
+
+static void recur_head(void *context, uint32_t task, uint32_t thread) {
+    const recur_job *job = context;
+    const batch_span *span = &job->op->batch->spans[task / job->shape->value_heads];
+    head_task t = start_task(job, task, thread);
+    t.rows = rows_in_buffers(job->op, span->first_row);
+    t.gates = buffer_row(job->op->outs[0], span->first_row) + t.head * job->shape->head_dim;
+
+    float *state = state_of(&t, span->state);
+    size_t bytes = job->head_values * sizeof *state;
+    if (!span->position) memset(state, 0, bytes);
+    uint32_t done = 0, sure = span->row_count - span->tentative_rows;
+    for (uint32_t i = 0; i < span->snapshot_count; done = span->snapshots[i++].rows) {
+        advance(&t, state, done, span->snapshots[i].rows);
+        memcpy(state_of(&t, span->snapshots[i].state), state, bytes);
+    }
+    advance(&t, state, done, sure);
+    if (span->tentative_rows)
+        advance(&t, memcpy(t.space + RUN_ROWS * PARTS * job->shape->head_dim, state, bytes), sure, span->row_count);
+}
+
+static void replay_head(void *context, uint32_t task, uint32_t thread) {
+    const recur_job *job = context;
+    const batch_span *spans = job->op->batch->spans;
+    uint32_t index = task / job->shape->value_heads, first = 0;
+    if (!job->op->kept[index]) return;
+    for (uint32_t i = 0; i < index; i++) first += spans[i].tentative_rows;
+    head_task t = start_task(job, task, thread);
+    t.rows = rows_in_log(job->op, first);
+    advance(&t, state_of(&t, spans[index].state), 0, job->op->kept[index]);
+}
+
+static void log_tentative_rows(const backend_op *op) {
+    uint32_t logged = 0;
+    for (const batch_span *span = op->batch->spans; span < op->batch->spans + op->batch->span_count; span++) {
+        row_source rows = rows_in_buffers(op, span->first_row);
+        for (uint32_t row = span->row_count - span->tentative_rows; row < span->row_count; row++) {
+            float *out = logged_row(op, logged++);
+            for (field f = 0; f < FIELDS; out += field_width(&op->kv->states.delta, f++))
+                memcpy(out, field_of(&rows, f, row), field_width(&op->kv->states.delta, f) * sizeof *out);
+        }
+    }
+}
+
+void cpu_recur(cpu_backend *cpu, const backend_op *op) {
+    const delta_config *shape = &op->kv->states.delta;
+    size_t dim = shape->head_dim, head_values = delta_head_values(shape);
+    recur_job job = {cpu, op, shape, head_values - dim * dim, head_values};
+    if (!cpu_reserve_per_thread(cpu, (RUN_ROWS * PARTS * dim + head_values) * sizeof(float))) return;
+    pool_for(cpu->pool, op->batch->span_count * shape->value_heads, op->kind == OP_RECUR ? recur_head : replay_head,
+             &job);
+    if (op->kind == OP_RECUR) log_tentative_rows(op);
+}
+
+pl_status cpu_create_states(backend *self, const state_shape *shape, backend_kv **out, pl_error *error) {
+    cpu_backend *cpu = (cpu_backend *)self;
+    backend_kv *pool = cpu_allocate(cpu, sizeof *pool);
+    if (!pool) return error_no_memory(error);
+    *pool = (backend_kv){.states = *shape, .page_bytes = state_shape_bytes(shape)};
+    size_t bytes;
+    if (!__builtin_mul_overflow(pool->page_bytes, shape->count, &bytes)) pool->pages = cpu_map(cpu, bytes);
+    pool->log = cpu_map(cpu, BATCH_MAX_TENTATIVE * shape->layers * logged_row_values(&shape->delta) * sizeof(float));
+    if (!pool->pages || !pool->log)
+        return error_set(error, PL_ERR_MEMORY, "cannot reserve memory for %u recurrent states", shape->count);
+    *out = pool;
+    return PL_OK;
+}
