@@ -33,7 +33,7 @@ typedef struct {
 static backend_kv *new_kv(const attention *a) {
     pl_error error;
     backend_kv *kv;
-    kv_shape shape = {a->c.type, LAYERS, a->c.heads, a->c.kv_heads, a->c.head_dim, a->page_count};
+    kv_shape shape = {a->c.type, LAYERS, a->c.heads, a->c.kv_heads, a->c.head_dim, .page_count = a->page_count};
     assert_ok(a->side->create_kv(a->side, &shape, &kv, &error), &error);
     return kv;
 }
@@ -221,7 +221,7 @@ static void check_pages(kv_type type) {
     attention a = load_attention(gpu, (attention_case){4, 2, 80, 80, .type = type, .length = 90});
     piece last = {0, 89, 1};
     fill_results(&a);
-    size_t page_bytes = PAGE_TOKENS * kv_shape_bytes_per_token(&(kv_shape){type, LAYERS, 4, 2, 80, 0});
+    size_t page_bytes = PAGE_TOKENS * kv_shape_bytes_per_token(&(kv_shape){type, LAYERS, 4, 2, .head_dim = 80});
     uint8_t *saved[3], *copied = mem_alloc(1, page_bytes);
     for (uint32_t i = 0; i < COUNT_OF(saved); i++) {
         uint32_t to = a.pages[1][i];

@@ -227,9 +227,9 @@ static void too_large_a_pool_is_refused_and_harms_nothing(void **state) {
     (void)state;
     pl_error error;
     backend_kv *kv;
-    assert_fails(gpu->create_kv(gpu, &(kv_shape){KV_F16, 100, 8, 8, 128, 1 << 20}, &kv, &error), &error, PL_ERR_MEMORY,
-                 "too little memory");
-    assert_ok(gpu->create_kv(gpu, &(kv_shape){KV_F16, 1, 8, 8, 128, 1}, &kv, &error), &error);
+    assert_fails(gpu->create_kv(gpu, &(kv_shape){KV_F16, 100, 8, 8, 128, .page_count = 1 << 20}, &kv, &error), &error,
+                 PL_ERR_MEMORY, "too little memory");
+    assert_ok(gpu->create_kv(gpu, &(kv_shape){KV_F16, 1, 8, 8, 128, .page_count = 1}, &kv, &error), &error);
     assert_ok(gpu->wait(gpu, &error), &error);
 }
 

@@ -81,20 +81,60 @@ static weight_pair add_linear(random_model *m, const quant_type *types, size_t t
     return (weight_pair){weight, add_bias(m, rows)};
 }
 
+static pl_status read_rates(const weight_tensor *self, uint32_t first, uint32_t count, void *out, pl_error *error) {
+    (void)first, (void)count, (void)error;
+    for (uint32_t i = 0; i < self->cols; i++) ((float *)out)[i] = -0.01f * (float)(1 + 4 * i * i);
+    return PL_OK;
+}
+
+static void add_attention(random_model *m, const quant_type *types, size_t type_count, layer_tensors *l) {
+    const model_config *c = &m->config;
+    l->q = add_linear(m, types, type_count, (c->gates_attention ? 2 : 1) * c->heads * c->head_dim, c->width);
+    l->k = add_linear(m, types, type_count, c->kv_heads * c->head_dim, c->width);
+    l->v = add_linear(m, types, type_count, c->kv_heads * c->head_dim, c->width);
+    if (c->rope_dim) l->q_norm = add_norm(m, c->head_dim);
+    if (c->rope_dim) l->k_norm = add_norm(m, c->head_dim);
+    l->attention_out = add_linear(m, types, type_count, c->width, c->heads * c->head_dim);
+}
+
+static void add_delta(random_model *m, const quant_type *types, size_t type_count, layer_tensors *l) {
+    const delta_config *delta = &m->config.delta;
+    uint32_t width = m->config.width, values = delta->value_heads * delta->head_dim;
+    l->delta_qkv = add_linear(m, types, type_count, delta_channels(delta), width);
+    l->delta_gate = add_linear(m, types, type_count, values, width);
+    l->delta_step = add_linear(m, types, type_count, delta->value_heads, width);
+    l->delta_strength = add_linear(m, types, type_count, delta->value_heads, width);
+    l->delta_out = add_linear(m, types, type_count, width, values);
+    l->delta_norm = add_norm(m, delta->head_dim);
+    l->delta_taps.weight = add_tensor(m, QUANT_F32, delta_channels(delta), delta->taps);
+    weight_tensor *rates = add_tensor(m, QUANT_F32, 1, delta->value_heads);
+    rates->read = read_rates;
+    l->delta_rate.weight = rates;
+}
+
+static void add_experts(random_model *m, const quant_type *types, size_t type_count, layer_tensors *l) {
+    const model_config *c = &m->config;
+    l->router.weight = add_tensor(m, QUANT_F32, c->experts.count, c->width);
+    l->expert_gate = add_linear(m, types, type_count, c->experts.count * c->experts.width, c->width);
+    l->expert_up = add_linear(m, types, type_count, c->experts.count * c->experts.width, c->width);
+    l->expert_down = add_linear(m, types, type_count, c->experts.count * c->width, c->experts.width);
+    if (c->ffn_width) l->shared_router.weight = add_tensor(m, QUANT_F32, 1, c->width);
+}
+
 void random_model_fill(random_model *m, const quant_type *types, size_t type_count) {
     model_config *c = &m->config;
-    c->rope_gain = 1;
+    c->rope_gain = c->window_rope_gain = 1;
+    for (uint32_t i = 0; i < c->rope_dim / 2; i++) c->window_rope_frequency[i] = 1 / (float)(1 + i);
     for (uint32_t i = 0; i < c->rope_dim / 2; i++) c->rope_frequency[i] = i ? c->rope_frequency[i - 1] * 0.8f : 1;
     for (layer_tensors *l = m->layers; l < m->layers + c->layers; l++) {
         l->attention_norm = add_norm(m, c->width);
-        l->q = add_linear(m, types, type_count, c->heads * c->head_dim, c->width);
-        l->k = add_linear(m, types, type_count, c->kv_heads * c->head_dim, c->width);
-        l->v = add_linear(m, types, type_count, c->kv_heads * c->head_dim, c->width);
-        if (c->rope_dim) l->q_norm = add_norm(m, c->head_dim);
-        if (c->rope_dim) l->k_norm = add_norm(m, c->head_dim);
-        l->attention_out = add_linear(m, types, type_count, c->width, c->heads * c->head_dim);
+        (c->recurrent[l - m->layers] ? add_delta : add_attention)(m, types, type_count, l);
         l->ffn_norm = add_norm(m, c->width);
-        if (c->ffn == FFN_SILU_GATED) l->gate = add_linear(m, types, type_count, c->ffn_width, c->width);
+        if (c->ffn == FFN_GELU_GATED)
+            l->attention_out_norm = add_norm(m, c->width), l->down_norm = add_norm(m, c->width);
+        if (c->experts.count) add_experts(m, types, type_count, l);
+        if (!c->ffn_width) continue;
+        if (c->ffn != FFN_GELU) l->gate = add_linear(m, types, type_count, c->ffn_width, c->width);
         l->up = add_linear(m, types, type_count, c->ffn_width, c->width);
         l->down = add_linear(m, types, type_count, c->width, c->ffn_width);
     }

@@ -20,5 +20,6 @@ typedef struct {
 } random_model;
 
 /* Fills in the tensors for model->config. Matrices take the given types in turn. Rotary models get norms on their
- * queries and keys and a tied head; the others get learned positions and biases. */
+ * queries and keys and a tied head; the others get learned positions and biases. A gated GELU brings Gemma's further
+ * norms. */
 void random_model_fill(random_model *model, const quant_type *types, size_t type_count);

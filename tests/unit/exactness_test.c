@@ -10,7 +10,15 @@
 #include "support/test.h"
 
 /* Long enough for three attention segments. The short length still crosses pages and the window. */
-enum { LONG = 530, SHORT = 70, VOCAB = 101, PAGES = LONG / PAGE_TOKENS + 1, MAX_ROWS = 64, SEQUENCES = 4 };
+enum {
+    LONG = 530,
+    SHORT = 70,
+    VOCAB = 101,
+    PAGES = LONG / PAGE_TOKENS + 1,
+    MAX_ROWS = 64,
+    SEQUENCES = 4,
+    STATES = 2 * SEQUENCES
+};
 
 #define TYPE_ENTRY(name) QUANT_##name,
 
@@ -73,6 +81,59 @@ static const test_model models[] = {
      KV_Q8_0,
      LONG,
      0xcc628a78583623a8},
+    /* Gemma's form. */
+    {{.layers = 2,
+      .width = 64,
+      .ffn_width = 96,
+      .vocab_size = VOCAB,
+      .heads = 2,
+      .kv_heads = 1,
+      .head_dim = 32,
+      .norm_epsilon = 1e-6f,
+      .ffn = FFN_GELU_GATED,
+      .rope_dim = 32,
+      .windows_rotate_apart = true,
+      .embedding_gain = 8,
+      .window = {0, 5}},
+     {QUANT_Q8_0, QUANT_Q4_0, QUANT_F16},
+     3,
+     KV_F16,
+     SHORT,
+     0xe7c491a484a91ddb},
+    /* So many experts to a row that a chunk takes two waves. A gate and its up take different inputs. */
+    {{.layers = 2,
+      .width = 256,
+      .vocab_size = VOCAB,
+      .heads = 1,
+      .kv_heads = 1,
+      .head_dim = 32,
+      .norm_epsilon = 1e-6f,
+      .rope_dim = 32,
+      .experts = {.count = 37, .used = 9, .width = 32}},
+     {QUANT_Q4_K, QUANT_Q8_0, QUANT_Q4_0, QUANT_Q8_0, QUANT_Q6_K, QUANT_F16, QUANT_Q5_0},
+     7,
+     KV_F16,
+     SHORT,
+     0xd3f8bd019cdb0b16},
+    /* A hybrid with a shared expert, which ends in a recurrent layer. */
+    {{.layers = 3,
+      .width = 64,
+      .ffn_width = 96,
+      .vocab_size = VOCAB,
+      .heads = 2,
+      .kv_heads = 1,
+      .head_dim = 32,
+      .norm_epsilon = 1e-6f,
+      .rope_dim = 8,
+      .gates_attention = true,
+      .experts = {.count = 5, .used = 2, .width = 64, .normalises = true},
+      .delta = {.key_heads = 2, .value_heads = 4, .head_dim = 64, .taps = 4},
+      .recurrent = {false, true, true}},
+     {QUANT_Q8_0, QUANT_Q4_0, QUANT_F16},
+     3,
+     KV_F16,
+     SHORT,
+     0xc5432ce884cef3e1},
 };
 
 typedef struct {
@@ -91,6 +152,7 @@ static void open_rig(const subject *s, rig_options options, model_rig *rig) {
     if (!options.kernels) assert_ok(kernels_select(NULL, &options.kernels, &error), &error);
     options.max_rows = MAX_ROWS;
     options.page_count = SEQUENCES * PAGES;
+    options.states = STATES;
     options.kv = s->spec->kv;
     assert_ok(rig_open(&s->weights.config, &s->weights.tensors, &options, rig, &error), &error);
 }
@@ -152,41 +214,95 @@ static void chunks_and_threads_do_not_matter(void **state) {
 }
 
 /* Sequences advance by random amounts, in interleaved pages, and ask for random rows. Sequence 0 is the subject's; the
- * others hold other tokens. Now and then its last page moves, as on a cache hit. */
-static void run_ragged(const subject *s, runner *model, uint64_t seed) {
-    uint32_t pages[SEQUENCES][PAGES], done[SEQUENCES] = {0}, spare = SEQUENCES * PAGES - 1;
-    for (uint32_t i = 0; i < SEQUENCES * PAGES; i++) pages[i % SEQUENCES][i / SEQUENCES] = i;
-    while (done[0] < s->spec->length) {
-        pl_token tokens[MAX_ROWS];
-        batch_span spans[SEQUENCES];
-        uint32_t logit_rows[MAX_ROWS];
-        const float *wanted[MAX_ROWS];
-        batch rows = {tokens, .spans = spans, .logit_rows = logit_rows, .time_ops = test_random_below(&seed, 4) == 0};
-        for (uint32_t i = 0, start = test_random_below(&seed, SEQUENCES); i < SEQUENCES; i++) {
-            uint32_t id = (start + i) % SEQUENCES, room = (id ? s->spec->length / 2 : s->spec->length) - done[id];
-            uint32_t count = test_random_below(&seed, 17);
-            count = MIN(count, room);
-            if (count) spans[rows.span_count++] = (batch_span){rows.row_count, count, done[id], .pages = pages[id]};
-            for (; count; count--, done[id]++, rows.row_count++) {
-                tokens[rows.row_count] = (s->tokens[done[id]] + (pl_token)id) % VOCAB;
-                if (test_random_below(&seed, 3)) continue;
-                wanted[rows.logit_row_count] = id ? NULL : s->wanted + done[id] * VOCAB;
-                logit_rows[rows.logit_row_count++] = rows.row_count;
-            }
-        }
-        if (!rows.row_count) continue;
-        pl_error error;
-        batch_result result;
-        assert_ok(model->forward(model, &rows, &result, &error), &error);
-        for (uint32_t i = 0; i < rows.logit_row_count; i++)
-            if (wanted[i])
-                assert_memory_equal(result.logits + i * result.logit_stride, wanted[i], sizeof(float[VOCAB]));
+ * others hold other tokens. Each has two recurrent states, and moves to the other by way of a snapshot or a copy. */
+typedef struct {
+    const subject *subject;
+    runner *model;
+    uint64_t seed;
+    uint32_t pages[SEQUENCES][PAGES], window_pages[SEQUENCES][PAGES], spare_page;
+    uint32_t done[SEQUENCES], states[SEQUENCES];
 
-        uint32_t *last = &pages[0][done[0] / PAGE_TOKENS], old = *last;
-        if (test_random_below(&seed, 3)) continue;
-        model->copy_page(model, old, spare, done[0] % PAGE_TOKENS);
-        *last = spare;
-        spare = old;
+    batch rows;
+    pl_token tokens[MAX_ROWS];
+    batch_span spans[SEQUENCES];
+    batch_snapshot snapshots[SEQUENCES];
+    uint32_t ids[SEQUENCES], kept[SEQUENCES], logit_rows[MAX_ROWS];
+    const float *wanted[MAX_ROWS];
+} ragged_run;
+
+static uint32_t below(ragged_run *r, uint32_t limit) {
+    return test_random_below(&r->seed, limit);
+}
+
+/* Tentative rows that will not be kept hold wrong tokens. */
+static void add_span(ragged_run *r, uint32_t id, uint32_t count) {
+    batch *rows = &r->rows;
+    uint32_t index = rows->span_count++, tentative = below(r, 2) ? below(r, count) : 0, sure = count - tentative;
+    r->ids[index] = id;
+    r->kept[index] = below(r, tentative + 1);
+    r->snapshots[index] = (batch_snapshot){1 + below(r, sure), r->states[id] ^ 1};
+    r->spans[index] = (batch_span){rows->row_count,
+                                   count,
+                                   r->done[id],
+                                   r->pages[id],
+                                   r->window_pages[id],
+                                   r->states[id],
+                                   tentative,
+                                   &r->snapshots[index],
+                                   .snapshot_count = below(r, 3) == 0};
+    for (uint32_t i = 0, position = r->done[id]; i < count; i++, position++, rows->row_count++) {
+        bool wrong = i >= sure + r->kept[index];
+        r->tokens[rows->row_count] = (r->subject->tokens[position] + (pl_token)id + wrong) % VOCAB;
+        if (below(r, 3)) continue;
+        r->wanted[rows->logit_row_count] = id || wrong ? NULL : r->subject->wanted + position * VOCAB;
+        r->logit_rows[rows->logit_row_count++] = rows->row_count;
+    }
+}
+
+static void run_ragged_pass(ragged_run *r) {
+    pl_error error;
+    batch_result result;
+    assert_ok(r->model->forward(r->model, &r->rows, &result, &error), &error);
+    if (r->model->keep_rows) r->model->keep_rows(r->model, &r->rows, r->kept);
+    for (uint32_t i = 0; i < r->rows.logit_row_count; i++)
+        if (r->wanted[i])
+            assert_memory_equal(result.logits + i * result.logit_stride, r->wanted[i], sizeof(float[VOCAB]));
+    for (uint32_t i = 0; i < r->rows.span_count; i++) {
+        const batch_span *span = &r->spans[i];
+        r->done[r->ids[i]] +=
+            span->snapshot_count ? span->snapshots->rows : span->row_count - span->tentative_rows + r->kept[i];
+        if (span->snapshot_count) r->states[r->ids[i]] = span->snapshots->state;
+    }
+}
+
+/* As on a cache hit. */
+static void move_subject(ragged_run *r) {
+    uint32_t *last = &r->pages[0][r->done[0] / PAGE_TOKENS], old = *last;
+    r->model->copy_page(r->model, old, r->spare_page, r->done[0] % PAGE_TOKENS);
+    *last = r->spare_page;
+    r->spare_page = old;
+    if (!r->model->groups[GROUP_RECURRENT].count) return;
+    r->model->copy_block(r->model, GROUP_RECURRENT, r->states[0], r->states[0] ^ 1);
+    r->states[0] ^= 1;
+}
+
+static void run_ragged(const subject *s, runner *model, uint64_t seed) {
+    ragged_run r = {s, model, seed, .spare_page = SEQUENCES * PAGES - 1};
+    for (uint32_t i = 0; i < SEQUENCES * PAGES; i++) {
+        r.pages[i % SEQUENCES][i / SEQUENCES] = i;
+        r.window_pages[i % SEQUENCES][i / SEQUENCES] = i % SEQUENCES * PAGES + i / SEQUENCES % 12; /* a ring */
+        r.states[i % SEQUENCES] = 2 * (i % SEQUENCES);
+    }
+    while (r.done[0] < s->spec->length) {
+        r.rows = (batch){r.tokens, .spans = r.spans, .logit_rows = r.logit_rows, .time_ops = below(&r, 4) == 0};
+        for (uint32_t i = 0, start = below(&r, SEQUENCES); i < SEQUENCES; i++) {
+            uint32_t id = (start + i) % SEQUENCES, room = (id ? s->spec->length / 2 : s->spec->length) - r.done[id];
+            uint32_t count = below(&r, 17);
+            if (count && room) add_span(&r, id, MIN(count, room));
+        }
+        if (!r.rows.row_count) continue;
+        run_ragged_pass(&r);
+        if (!below(&r, 3)) move_subject(&r);
     }
 }
 
@@ -195,10 +311,35 @@ static void neighbours_pages_and_deferred_work_do_not_matter(void **state) {
     EACH_SUBJECT(s) {
         for (uint32_t threads = 1; threads <= 3; threads++) {
             model_rig rig;
-            open_rig(s, (rig_options){.threads = threads, .wrap = threads == 2 ? deferred_backend_wrap : NULL}, &rig);
+            rig_options options = {
+                .threads = threads, .wrap = threads == 2 ? deferred_backend_wrap : NULL, .windows_apart = threads > 1};
+            open_rig(s, options, &rig);
             run_ragged(s, rig.model, threads);
             rig_close(&rig);
         }
+    }
+}
+
+static void recurrent_state_is_the_same_bytes_everywhere(void **state) {
+    (void)state;
+    static float logits[LONG * VOCAB];
+    const subject *s = &subjects[COUNT_OF(subjects) - 1];
+    uint64_t first = 0;
+    for (size_t i = 0; kernels_available(i); i++) {
+        pl_error error;
+        model_rig rig;
+        open_rig(s, (rig_options){kernels_available(i), .threads = 1}, &rig);
+        size_t bytes = rig.model->groups[GROUP_RECURRENT].bytes;
+        assert_int_equal(bytes, 2 * 4 * (64 * 64 + 3 * 3 * 64) * sizeof(float));
+        void *block = memset(mem_alloc(bytes, 1), 0xFF, bytes); /* what a state held before position 0 is ignored */
+        rig.model->write_block(rig.model, GROUP_RECURRENT, 0, block);
+        assert_ok(rig_logits(&rig, s->tokens, SHORT, 20 * (uint32_t)(i % 3) + 1, logits, &error), &error);
+        assert_memory_equal(logits, s->wanted, SHORT * sizeof(float[VOCAB]));
+        rig.model->read_block(rig.model, GROUP_RECURRENT, 0, block);
+        if (!i) first = XXH64(block, bytes, 0);
+        assert_int_equal(XXH64(block, bytes, 0), first);
+        mem_free(block);
+        rig_close(&rig);
     }
 }
 
@@ -230,7 +371,7 @@ static void a_tap_is_the_output_of_the_model_cut_at_that_layer(void **state) {
         run_tapped(s, (uint32_t[]){1, 0}, 2, 0, last);
         s->weights.config.layers = 1;
         run_tapped(s, (uint32_t[]){0}, 1, 0, cut);
-        s->weights.config.layers = 2;
+        s->weights.config.layers = s->spec->config.layers;
         assert_memory_equal(first, cut, sizeof cut);
         assert_memory_not_equal(last, cut, sizeof cut);
     }
@@ -241,6 +382,7 @@ int main(void) {
         cmocka_unit_test(a_tap_is_the_output_of_the_model_cut_at_that_layer),
         cmocka_unit_test(the_arithmetic_is_pinned),
         cmocka_unit_test(instruction_set_does_not_matter),
+        cmocka_unit_test(recurrent_state_is_the_same_bytes_everywhere),
         cmocka_unit_test(chunks_and_threads_do_not_matter),
         cmocka_unit_test(neighbours_pages_and_deferred_work_do_not_matter),
     };

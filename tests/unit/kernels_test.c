@@ -182,14 +182,18 @@ typedef enum {
     TO_HALF,
     BLEND,
     SILU_GATE,
+    GELU_GATE,
+    SIGMOID_GATE,
     GELU,
+    DOT,
     MAX_VALUE,
     EXP_SUM,
     SELECT,
     ROW_KERNELS
 } row_kernel;
-static const char *const row_kernel_names[] = {"rms_norm",  "layer_norm", "rotate", "to_half", "blend",
-                                               "silu_gate", "gelu",       "max",    "exp_sum", "select"};
+static const char *const row_kernel_names[] = {"rms_norm",  "layer_norm", "rotate",       "to_half", "blend",
+                                               "silu_gate", "gelu_gate",  "sigmoid_gate", "gelu",    "dot",
+                                               "max",       "exp_sum",    "select"};
 
 /* `out` starts as a copy of `a`. Returns how many of its entries are results. */
 static size_t run_row_kernel(const kernels *k, row_kernel which, size_t n, float *out) {
@@ -209,8 +213,14 @@ static size_t run_row_kernel(const kernels *k, row_kernel which, size_t n, float
         return k->blend(out, 0.3f, b, 0.9f, n), n;
     case SILU_GATE:
         return k->silu_gate(a, out, n), n;
+    case GELU_GATE:
+        return k->gelu_gate(a, out, n), n;
+    case SIGMOID_GATE:
+        return k->sigmoid_gate(a, out, n), n;
     case GELU:
         return k->gelu(out, n), n;
+    case DOT:
+        return out[0] = k->dot(a, a, n), 1;
     case MAX_VALUE:
         return out[0] = k->vocab.max(a, n), 1;
     case EXP_SUM:
@@ -238,8 +248,13 @@ static double expected_entry(row_kernel which, size_t n, size_t i) {
         return x * 0.3 + b[i] * 0.9;
     case SILU_GATE:
         return x * x / (1 + exp(-x));
+    case SIGMOID_GATE:
+        return x / (1 + exp(-x));
+    case GELU_GATE:
     case GELU:
-        return x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
+        return (which == GELU ? 1 : x) * x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
+    case DOT:
+        return mean_of(n, 0, 2) * (double)n;
     case MAX_VALUE:
         return max_of(n);
     case EXP_SUM:

@@ -210,14 +210,14 @@ void cpu_recur(cpu_backend *cpu, const backend_op *op) {
 
 pl_status cpu_create_states(backend *self, const state_shape *shape, backend_kv **out, pl_error *error) {
     cpu_backend *cpu = (cpu_backend *)self;
-    backend_kv *pool = cpu_allocate(cpu, sizeof *pool);
-    if (!pool) return error_no_memory(error);
-    *pool = (backend_kv){.states = *shape, .page_bytes = state_shape_bytes(shape)};
+    backend_kv *states = cpu_allocate(cpu, sizeof *states);
+    if (!states) return error_no_memory(error);
+    *states = (backend_kv){.states = *shape, .page_bytes = state_shape_bytes(shape)};
     size_t bytes;
-    if (!__builtin_mul_overflow(pool->page_bytes, shape->count, &bytes)) pool->pages = cpu_map(cpu, bytes);
-    pool->log = cpu_map(cpu, BATCH_MAX_TENTATIVE * shape->layers * logged_row_values(&shape->delta) * sizeof(float));
-    if (!pool->pages || !pool->log)
+    if (!__builtin_mul_overflow(states->page_bytes, shape->count, &bytes)) states->pages = cpu_map(cpu, bytes);
+    states->log = cpu_map(cpu, BATCH_MAX_TENTATIVE * shape->layers * logged_row_values(&shape->delta) * sizeof(float));
+    if (!states->pages || !states->log)
         return error_set(error, PL_ERR_MEMORY, "cannot reserve memory for %u recurrent states", shape->count);
-    *out = pool;
+    *out = states;
     return PL_OK;
 }

@@ -48,9 +48,8 @@ INLINE void delta_columns(const delta_run *run, size_t column) {
     float *state = run->state + column / PANEL * run->dim * PANEL + column % PANEL;
     const float *key = run->inputs + run->dim;
     vf recalled[DELTA_VECTORS] = {0};
-    for (size_t i = 0; i < run->dim; i++)
-        EACH_DELTA_VECTOR(v)
-        recalled[v] = vf_fma(vf_splat(key[i]), vf_load(state + i * PANEL + v * LANES), recalled[v]);
+    for (size_t i = 0; i < run->dim; i++) EACH_DELTA_VECTOR(v)
+    recalled[v] = vf_fma(vf_splat(key[i]), vf_load(state + i * PANEL + v * LANES), recalled[v]);
     for (uint32_t row = 0; row + 1 < run->rows; row++) delta_step(run, state, column, row, true, recalled);
     delta_step(run, state, column, run->rows - 1, false, recalled);
 }
