@@ -362,6 +362,15 @@ def test_rope_scaling_that_a_gguf_cannot_hold(tmp_path, output):
 
 
 def test_a_tokenizer_with_more_tokens_than_the_model(tmp_path, output):
-    folder = write_model(tmp_path / "model", vocab_size=THINK)
-    assert_one_line(paceline("inspect", "-m", folder).stderr, f"the model only {THINK}")
+    folder = write_model(tmp_path / "model", vocab_size=260)
+    assert "the model only 260" in paceline("inspect", "-m", folder).stderr
     assert "more tokens than the model" in paceline("convert", "-m", folder, "-o", output, expect=1).stderr
+
+
+def test_added_tokens_past_the_model_survive_a_conversion(tmp_path):
+    """As in the smaller Gemma 3 models, whose tokenizer has a token for images."""
+    folder = write_model(tmp_path / "model", vocab_size=THINK)
+    file = convert(folder, tmp_path / "model.gguf")
+    assert len(gguf.GGUFReader(file).fields["tokenizer.ggml.tokens"].data) == THINK
+    from_folder, from_file = (paceline("tokenize", "-m", model, stdin="a<think>").stdout for model in (folder, file))
+    assert from_file == from_folder and str(THINK) in from_file
