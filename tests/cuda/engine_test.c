@@ -172,6 +172,7 @@ MODEL_TEST(llama, "tiny-llama", "q8_0", "q8_0", 0.1f)
 MODEL_TEST(mistral, "tiny-mistral", "q4_0", "f16", 0.02f)
 MODEL_TEST(qwen2, "tiny-qwen2", "q4_k_m", "f16", 0.02f)
 MODEL_TEST(qwen3, "tiny-qwen3", "q4_k_m", "f16", 0.02f)
+MODEL_TEST(gemma3, "tiny-gemma3", "q8_0", "f16", 0.02f)
 MODEL_TEST(gpt2, "tiny-gpt2", "f16", "f16", 0.02f)
 
 /* Two layers of it. */
@@ -179,6 +180,19 @@ static void a_published_shape(void **state) {
     (void)state;
     if (emulated) skip();
     check_model((model_case){"qwen3-4b", "q4_k_m", "f16", 0.05f});
+}
+
+static void experts_and_recurrence_are_refused_by_name(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {{"tiny-qwen3-moe", "qwen3moe"}, {"tiny-qwen3.5", "qwen35"}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        pl_error error;
+        assert_ok(shape_write(&(shape_options){cases[i][0], "q8_0", .seed = 1}, model_path, &error), &error);
+        pl_engine_options options = {sizeof options, model_path, .kv_tokens = 2048, .device = "cuda"};
+        pl_engine *engine;
+        assert_int_equal(pl_engine_create(&options, &engine, &error), PL_ERR_UNSUPPORTED);
+        assert_non_null(strstr(error.message, cases[i][1]));
+    }
 }
 
 static void a_step_waits_once_and_leaves_its_logits(void **state) {
@@ -239,7 +253,9 @@ int main(int argc, char **argv) {
         two_sided_test(mistral),
         two_sided_test(qwen2),
         two_sided_test(qwen3),
+        two_sided_test(gemma3),
         two_sided_test(gpt2),
+        two_sided_test(experts_and_recurrence_are_refused_by_name),
         two_sided_test(a_published_shape),
         two_sided_test(a_step_waits_once_and_leaves_its_logits),
         two_sided_test(a_device_that_will_not_do_is_named),

@@ -17,6 +17,7 @@ static float *embedded(backend *side, const batch *rows, uint32_t cols, uint32_t
     backend_buffer *out = new_buffer(side, rows->row_count, cols);
     backend_op op = {OP_EMBED, .linears = {{.matrix = load_weights(side, type, 43, cols, 1)}}, .outs = {out}};
     if (rows->spans->position) op.linears[1].matrix = load_weights(side, QUANT_F32, 100, cols, 2);
+    if (rows->spans->position) op.gain = 1.5f;
     submit(side, rows, op);
     finish(side);
     return fetch_rows(side, out, rows->row_count, cols);
@@ -30,7 +31,7 @@ static void every_type_is_embedded(void **state) {
             uint32_t cols = (uint32_t)round_up(position ? 70 : 550, traits->block_values);
             plain_batch b;
             plain_batch_fill(&b, 3, 40, position);
-            about("embed %s, %u wide, %s positions", traits->name, cols, position ? "with" : "without");
+            about("embed %s, %u wide, %s positions and a gain", traits->name, cols, position ? "with" : "without");
             compare(embedded, &b.rows, 40, cols, type, WEIGHT_TOLERANCE);
         }
     }
@@ -86,6 +87,28 @@ static void taps_and_gathers_copy_rows(void **state) {
     assert_expectations();
 }
 
+static float *normed_and_added(backend *side, const batch *rows, uint32_t cols, uint32_t spread) {
+    backend_buffer *in = new_buffer(side, rows->row_count, cols), *out = new_buffer(side, rows->row_count, cols);
+    backend_norm norm = {load_random_vector(side, cols, (value_range){1, 1, 0.5f}), NULL, NORM_RMS, 1e-2f};
+    embed(side, rows, load_table(side, 30, cols, (value_range){2, 0, (float)spread / 10}), in);
+    embed(side, rows, load_table(side, 30, cols, (value_range){3, 1, 2}), out);
+    submit(side, rows, (backend_op){OP_NORM_ADD, .in = in, .norm = norm, .outs = {out}});
+    finish(side);
+    return fetch_rows(side, out, rows->row_count, cols);
+}
+
+static void a_normalised_branch_is_added(void **state) {
+    (void)state;
+    static const uint32_t widths[] = {50, 256, 1152, 5376}, spreads[] = {1, 10, 500000, 10};
+    for (uint32_t i = 0; i < COUNT_OF(widths); i++) {
+        plain_batch b;
+        plain_batch_fill(&b, 5, 3, 0);
+        about("norm and add, %u wide", widths[i]);
+        compare(normed_and_added, &b.rows, 3, widths[i], spreads[i], 1e-5f);
+    }
+    assert_expectations();
+}
+
 static void a_read_starts_at_its_first_row(void **state) {
     (void)state;
     plain_batch b;
@@ -104,9 +127,8 @@ static void a_read_starts_at_its_first_row(void **state) {
 
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
-        two_sided_test(every_type_is_embedded),
-        two_sided_test(turns_have_the_bits_of_the_cpu),
-        two_sided_test(taps_and_gathers_copy_rows),
+        two_sided_test(every_type_is_embedded),         two_sided_test(turns_have_the_bits_of_the_cpu),
+        two_sided_test(taps_and_gathers_copy_rows),     two_sided_test(a_normalised_branch_is_added),
         two_sided_test(a_read_starts_at_its_first_row),
     };
     return run_tests_named(tests, argc, argv);

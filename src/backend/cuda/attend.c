@@ -17,7 +17,7 @@ static attention_args arguments_for(const cuda_backend *gpu, const backend_op *o
     return (attention_args){
         .layer = op->kv->pages + op->kv->page_bytes / shape->layers * op->layer,
         .page_bytes = op->kv->page_bytes,
-        .places = gpu->batch.places,
+        .places = gpu->batch.tables[shape->windowed].places,
         .rows = op->rows,
         .kv_heads = shape->kv_heads,
         .sharing = shape->heads / shape->kv_heads,
@@ -50,9 +50,10 @@ void cuda_store_kv(cuda_backend *gpu, const backend_op *op) {
 }
 
 /* Writes the items of the batch's prompts, or of its other spans, if `out` is not NULL. Returns how many. */
-static uint32_t list_items(const device_batch *rows, const attention_args *a, bool prompts, attention_item *out) {
+static uint32_t list_items(const device_batch *rows, const backend_kv *kv, const attention_args *a, bool prompts,
+                           attention_item *out) {
     uint32_t count = 0, tile = prompts ? PROMPT_QUERY_TILES * QUERY_TILE : QUERY_TILE;
-    const uint32_t *pages = rows->pages;
+    const uint32_t *pages = rows->tables[kv->shape.windowed].pages;
     for (uint32_t i = 0; i < rows->source->span_count; pages += pages_of_span(&rows->source->spans[i++])) {
         const batch_span *span = &rows->source->spans[i];
         uint32_t queries = span->row_count * a->sharing;
@@ -79,7 +80,7 @@ static const attention_plan *plan_for(cuda_backend *gpu, const backend_op *op, c
     attention_plan *plan = &rows->plans[rows->plan_count++ % MAX_ATTENTION_PLANS];
     *plan = (attention_plan){op->kv, op->window, .can_store = true};
     for (int prompts = 0; prompts < 2; prompts++) {
-        uint32_t count = list_items(rows, a, prompts, NULL);
+        uint32_t count = list_items(rows, op->kv, a, prompts, NULL);
         if (!count) continue;
         /* Empty items round the count up, so that a growing context seldom needs a new graph. */
         size_t wave = MAX(1, (uint32_t)gpu->device.multiProcessorCount / (a->kv_heads * a->slabs));
@@ -87,7 +88,7 @@ static const attention_plan *plan_for(cuda_backend *gpu, const backend_op *op, c
         attention_item *items =
             cuda_describe(gpu, plan->counts[prompts], sizeof *items, (const void **)&plan->items[prompts]);
         if (!items) return NULL;
-        for (uint32_t i = list_items(rows, a, prompts, items); i < plan->counts[prompts]; i++)
+        for (uint32_t i = list_items(rows, op->kv, a, prompts, items); i < plan->counts[prompts]; i++)
             items[i] = (attention_item){0};
     }
     for (uint32_t i = 0; i < op->batch->span_count; i++)

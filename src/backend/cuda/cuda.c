@@ -23,8 +23,6 @@ static float *read_rows(backend *self, backend_buffer *buffer, uint32_t first_ro
 
 static pl_status create_kv(backend *self, const kv_shape *shape, backend_kv **out, pl_error *error) {
     cuda_backend *gpu = (cuda_backend *)self;
-    if (shape->windowed)
-        return error_set(error, PL_ERR_UNSUPPORTED, "the cuda backend has no pool for sliding windows");
     size_t page_bytes = kv_shape_bytes_per_token(shape) * PAGE_TOKENS, bytes;
     if (__builtin_mul_overflow(page_bytes, shape->page_count, &bytes)) bytes = SIZE_MAX / 2;
     uint8_t *pages = cuda_allocate(gpu, ON_DEVICE, bytes);
@@ -106,6 +104,7 @@ static void configure_kernels(cuda_backend *gpu) {
         embed_kernel(),
         rotary_kernel(),
         copy_kernel(),
+        norm_add_kernel(),
         summarise_kernel(),
         choose_kernel(),
     };

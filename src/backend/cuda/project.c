@@ -12,7 +12,7 @@ enum {
 };
 
 static uint32_t sides_of(const product_args *a) {
-    return a->finish == FINISH_GATED ? 2 : 1;
+    return 1 + is_gated(a->finish);
 }
 
 static size_t matrix_bytes(const device_matrix *matrix) {
@@ -95,12 +95,14 @@ static launch plan_tiled(const cuda_backend *gpu, product_args *a, uint32_t part
                           SIGNAL_BYTES + a->depth * stage);
 }
 
+static finish_kind finish_of(const backend_op *op) {
+    if (op->kind != OP_ACTIVATE) return op->kind == OP_PROJECT_ADD ? FINISH_ADD : FINISH_STORE;
+    return op->ffn == FFN_GELU ? FINISH_GELU : op->ffn == FFN_GELU_GATED ? FINISH_GELU_GATED : FINISH_SILU_GATED;
+}
+
 void cuda_project(cuda_backend *gpu, const backend_op *op) {
     product_args a = {.in = op->in->device, .norm = cuda_norm(&op->norm), .rows = op->rows};
-    a.finish = op->kind == OP_PROJECT       ? FINISH_STORE
-               : op->kind == OP_PROJECT_ADD ? FINISH_ADD
-               : op->ffn == FFN_GELU        ? FINISH_GELU
-                                            : FINISH_GATED;
+    a.finish = finish_of(op);
     provide_inputs(gpu, (backend_buffer *)op->in, &a);
     a.slot_bytes = tile_bytes(4, SCALES_STEP); /* the least */
     uint32_t parts = 0;

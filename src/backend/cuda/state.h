@@ -80,12 +80,18 @@ typedef struct {
     bool can_store;
 } attention_plan;
 
+/* Where a batch's rows lie in one pool. */
+typedef struct {
+    const uint32_t *pages; /* the spans' page tables, one after another */
+    const row_place *places;
+} page_tables;
+
 /* The batch being submitted, on the device. */
 typedef struct {
     const batch *source;
     const pl_token *tokens;
-    const uint32_t *logit_rows, *pages; /* the spans' page tables, one after another */
-    const row_place *places;
+    const uint32_t *logit_rows;
+    page_tables tables[2]; /* by whether the pool is windowed */
     attention_plan plans[MAX_ATTENTION_PLANS];
     uint32_t plan_count;
 } device_batch;

@@ -1,26 +1,34 @@
-/* Describes a batch to the device, and queues the operations that only make or move rows. */
+/* Describes a batch to the device, and queues the operations that only make, move or add rows. */
 #include <string.h>
 
 #include "backend/cuda/state.h"
+
+static page_tables describe_pages(cuda_backend *gpu, const batch *rows, bool windowed) {
+    page_tables own = {0};
+    size_t page_count = 0;
+    for (uint32_t i = 0; i < rows->span_count; i++) page_count += pages_of_span(&rows->spans[i]);
+    row_place *places = cuda_describe(gpu, rows->row_count, sizeof *places, (const void **)&own.places);
+    uint32_t *pages = cuda_describe(gpu, page_count, sizeof *pages, (const void **)&own.pages);
+    if (!places || !pages) return own;
+
+    size_t first_page = 0;
+    for (const batch_span *span = rows->spans; span < rows->spans + rows->span_count; span++) {
+        const uint32_t *table = windowed ? span->window_pages : span->pages;
+        for (uint32_t i = 0; i < span->row_count; i++)
+            places[span->first_row + i] = (row_place){own.pages + first_page, span->position + i, 0};
+        if (table) memcpy(pages + first_page, table, pages_of_span(span) * sizeof *pages);
+        first_page += pages_of_span(span);
+    }
+    return own;
+}
 
 static void describe_batch(cuda_backend *gpu, const batch *rows) {
     device_batch *own = &gpu->batch;
     *own = (device_batch){.source = rows};
     if (rows->tokens) own->tokens = cuda_describe_copy(gpu, rows->tokens, rows->row_count, sizeof(pl_token));
     own->logit_rows = cuda_describe_copy(gpu, rows->logit_rows, rows->logit_row_count, sizeof(uint32_t));
-    size_t page_count = 0;
-    for (uint32_t i = 0; i < rows->span_count; i++) page_count += pages_of_span(&rows->spans[i]);
-    row_place *places = cuda_describe(gpu, rows->row_count, sizeof *places, (const void **)&own->places);
-    uint32_t *pages = cuda_describe(gpu, page_count, sizeof *pages, (const void **)&own->pages);
-    if (!places || !pages) return;
-
-    size_t first_page = 0;
-    for (const batch_span *span = rows->spans; span < rows->spans + rows->span_count; span++) {
-        for (uint32_t i = 0; i < span->row_count; i++)
-            places[span->first_row + i] = (row_place){own->pages + first_page, span->position + i, 0};
-        if (span->pages) memcpy(pages + first_page, span->pages, pages_of_span(span) * sizeof *pages);
-        first_page += pages_of_span(span);
-    }
+    own->tables[0] = describe_pages(gpu, rows, false);
+    if (rows->span_count && rows->spans->window_pages) own->tables[1] = describe_pages(gpu, rows, true);
 }
 
 uint32_t *cuda_halves(cuda_backend *gpu, backend_buffer *buffer, uint32_t rows) {
@@ -51,8 +59,9 @@ static void embed(cuda_backend *gpu, const backend_op *op) {
         .out = cuda_output(gpu, op->outs[0], op->rows, false),
         .ids = gpu->batch.tokens,
         .slots = gpu->slots,
-        .places = gpu->batch.places,
+        .places = gpu->batch.tables[0].places,
         .vocab_size = op->linears[0].matrix->rows,
+        .gain = op->gain != 0 ? op->gain : 1,
     };
     if (op->linears[1].matrix) next.args.embed.positions = op->linears[1].matrix->device;
     for (uint32_t i = 0; i < op->rows; i++)
@@ -64,7 +73,7 @@ static void rotary(cuda_backend *gpu, const backend_op *op) {
     uint32_t pairs = op->outs[0]->device.cols / 2;
     launch next = cuda_launch_of(rotary_kernel(), op->rows, 1, (uint32_t)round_up(pairs, WARP), 0);
     next.args.rotary = (rotary_args){cuda_output(gpu, op->outs[0], op->rows, false), op->frequencies->values,
-                                     gpu->batch.places, pairs, op->gain};
+                                     gpu->batch.tables[0].places, pairs, op->gain};
     cuda_queue(gpu, &next);
 }
 
@@ -74,15 +83,20 @@ static void copy_rows(cuda_backend *gpu, const backend_op *op, const uint32_t *f
     cuda_queue(gpu, &next);
 }
 
+static void norm_add(cuda_backend *gpu, const backend_op *op) {
+    if (op->norm.bias || op->norm.kind != NORM_RMS)
+        cuda_fail(gpu, PL_ERR_UNSUPPORTED, "the CUDA backend normalises a branch only by RMS, with no bias");
+    launch next = cuda_launch_of(norm_add_kernel(), op->rows, 1, NORM_ADD_WARPS * WARP, NORM_ADD_WARPS * sizeof(float));
+    next.args.norm_add =
+        (norm_add_args){op->in->device, cuda_output(gpu, op->outs[0], op->rows, false), cuda_norm(&op->norm)};
+    cuda_queue(gpu, &next);
+}
+
 void cuda_submit(backend *self, const backend_op *op) {
     static const batch no_batch;
     cuda_backend *gpu = (cuda_backend *)self;
     if (!gpu->batch.source) describe_batch(gpu, op->batch ? op->batch : &no_batch);
     if (gpu->failure.status != PL_OK || !op->rows) return;
-    if (op->kind == OP_NORM_ADD || op->ffn == FFN_GELU_GATED || (op->kind == OP_EMBED && op->gain != 0)) {
-        cuda_fail(gpu, PL_ERR_UNSUPPORTED, "the cuda backend cannot run gemma3 models; use the CPU");
-        return;
-    }
     switch (op->kind) {
     case OP_EMBED:
         embed(gpu, op);
@@ -111,6 +125,8 @@ void cuda_submit(backend *self, const backend_op *op) {
         cuda_pick(gpu, op);
         break;
     case OP_NORM_ADD:
+        norm_add(gpu, op);
+        break;
     case OP_EXPERTS:
     case OP_GATE:
     case OP_RECUR:

@@ -24,7 +24,11 @@ typedef struct {
 
 /* ---- Matrix products ---- */
 
-typedef enum { FINISH_STORE, FINISH_ADD, FINISH_GELU, FINISH_GATED } finish_kind;
+typedef enum { FINISH_STORE, FINISH_ADD, FINISH_GELU, FINISH_SILU_GATED, FINISH_GELU_GATED } finish_kind;
+
+PORTABLE uint32_t is_gated(uint32_t finish) {
+    return finish >= FINISH_SILU_GATED;
+}
 
 enum {
     PRODUCT_PARTS = 3,
@@ -42,7 +46,7 @@ enum {
 typedef struct {
     device_rows in; /* without halves, the kernel makes them in shared memory */
     device_norm norm;
-    device_matrix matrices[PRODUCT_PARTS]; /* with FINISH_GATED, the second is the first's gate */
+    device_matrix matrices[PRODUCT_PARTS]; /* if gated, the second is the first's gate */
     device_rows outs[PRODUCT_PARTS];
     uint32_t block_ends[PRODUCT_PARTS]; /* a block works on one of the outputs */
     uint32_t rows, finish;
@@ -100,7 +104,8 @@ typedef struct {
     device_rows out;
     const pl_token *ids, *slots;
     const row_place *places;
-    uint32_t vocab_size, unused;
+    uint32_t vocab_size;
+    float gain; /* of the token's embedding */
 } embed_args;
 
 typedef struct {
@@ -116,6 +121,13 @@ typedef struct {
     const uint32_t *from_rows; /* NULL is each row's own */
     uint64_t first_col;
 } copy_args;
+
+typedef struct {
+    device_rows in, out;
+    device_norm norm;
+} norm_add_args;
+
+enum { NORM_ADD_WARPS = 16 };
 
 /* ---- Picking ---- */
 
@@ -155,6 +167,7 @@ typedef union {
     embed_args embed;
     rotary_args rotary;
     copy_args copy;
+    norm_add_args norm_add;
     pick_args pick;
 } kernel_args;
 
@@ -170,6 +183,7 @@ const void *attention_kernel(bool q8, bool prompt);
 const void *embed_kernel(void);
 const void *rotary_kernel(void);
 const void *copy_kernel(void);
+const void *norm_add_kernel(void);
 const void *summarise_kernel(void);
 const void *choose_kernel(void);
 #ifdef __cplusplus

@@ -41,11 +41,16 @@ DEVICE float times_sigmoid(float x, float slope) {
     return fast_divide(x, 1 + fast_exp(fminf(-slope, 80)));
 }
 
+DEVICE float gelu(float x) {
+    return times_sigmoid(x, x * fmaf(x * x, 0.0713548163f, 1.59576912f));
+}
+
 /* `other` is the gate, or what is added to. */
 DEVICE float finished(uint32_t finish, float value, float other) {
     if (finish == FINISH_ADD) return other + value;
-    if (finish == FINISH_GATED) return times_sigmoid(other, other) * value;
-    if (finish == FINISH_GELU) return times_sigmoid(value, value * fmaf(value * value, 0.0713548163f, 1.59576912f));
+    if (finish == FINISH_SILU_GATED) return times_sigmoid(other, other) * value;
+    if (finish == FINISH_GELU_GATED) return gelu(other) * value;
+    if (finish == FINISH_GELU) return gelu(value);
     return value;
 }
 

@@ -1,10 +1,10 @@
-/* The kernels that only make or move rows. A block takes one. */
+/* The kernels that only make, move or add rows. A block takes one. */
 #include "backend/cuda/kernels/unpack.cuh"
 #include "base/exact_math.h"
 
 /* A thread decodes a lane's weights of one tile. */
-DEVICE void decode_row(const device_matrix &matrix, uint32_t row, bool add, float *out) {
-    float gain = matrix.gains[row] * (1 / HEADROOM);
+DEVICE void decode_row(const device_matrix &matrix, uint32_t row, float times, bool add, float *out) {
+    float gain = matrix.gains[row] * (1 / HEADROOM) * times;
     NOT_UNROLLED
     for (uint32_t share = threadIdx.x; share < matrix.chunks * 4; share += blockDim.x) {
         size_t tile = (size_t)(share / 4) * matrix.groups + row / GROUP;
@@ -27,8 +27,8 @@ KERNEL(64, 1) embed(IN_PLACE kernel_args args) {
     pl_token id = a.ids[blockIdx.x];
     await_earlier_kernels();
     uint32_t token = id < 0 ? a.slots[-1 - id] : id;
-    decode_row(a.tokens, token < a.vocab_size ? token : 0, false, row_of(a.out, blockIdx.x));
-    if (a.positions.tiles) decode_row(a.positions, a.places[blockIdx.x].position, true, row_of(a.out, blockIdx.x));
+    decode_row(a.tokens, token < a.vocab_size ? token : 0, a.gain, false, row_of(a.out, blockIdx.x));
+    if (a.positions.tiles) decode_row(a.positions, a.places[blockIdx.x].position, 1, true, row_of(a.out, blockIdx.x));
 }
 
 KERNEL(256, 1) rotary(IN_PLACE kernel_args args) {
@@ -51,6 +51,26 @@ KERNEL(CHUNK, 1) copy_rows(IN_PLACE kernel_args args) {
     uint32_t from = a.from_rows ? a.from_rows[blockIdx.x] : blockIdx.x, col = blockIdx.y * CHUNK + threadIdx.x;
     await_earlier_kernels();
     if (col < a.in.cols) row_of(a.out, blockIdx.x)[a.first_col + col] = row_of(a.in, from)[col];
+}
+
+KERNEL(WARP *NORM_ADD_WARPS, 2) norm_add(IN_PLACE kernel_args args) {
+    const norm_add_args &a = args.norm_add;
+    let_next_kernel_start();
+    await_earlier_kernels();
+    const float *in = row_of(a.in, blockIdx.x);
+    float *out = row_of(a.out, blockIdx.x), *sums = shared_at<float>(0), sum = 0;
+    for (uint32_t col = threadIdx.x; col < a.in.cols; col += WARP * NORM_ADD_WARPS) sum = fmaf(in[col], in[col], sum);
+    sum = lanes_sum(sum);
+    if (!my_lane()) sums[threadIdx.x / WARP] = sum;
+    __syncthreads();
+    sum = lanes_sum(sums[threadIdx.x % NORM_ADD_WARPS], NORM_ADD_WARPS);
+    float gain = fast_inverse_root(fast_divide(sum, (float)a.in.cols) + a.norm.epsilon);
+    for (uint32_t col = threadIdx.x; col < a.in.cols; col += WARP * NORM_ADD_WARPS)
+        out[col] = fmaf(in[col] * gain, a.norm.weight[col], out[col]);
+}
+
+const void *norm_add_kernel(void) {
+    return (const void *)norm_add;
 }
 
 const void *embed_kernel(void) {

@@ -76,7 +76,7 @@ template <bool WIDE> KERNEL(WARP *(WIDE ? WIDE_WARPS : NARROW_WARPS), 2) streame
     uint32_t first_row = WIDE ? blockIdx.y * TILE_ROWS : 0, rows = least(a.rows - first_row, TILE_ROWS);
 
     /* With a gate, the odd warps take that. */
-    uint32_t gated = a.finish == FINISH_GATED, side = warp & gated, peers = blockDim.x / WARP >> gated;
+    uint32_t gated = is_gated(a.finish), side = warp & gated, peers = blockDim.x / WARP >> gated;
     uint32_t first = (warp >> gated) * tiles / peers, count = ((warp >> gated) + 1) * tiles / peers - first;
     uint32_t chunk = first / groups, group = first % groups;
     const device_matrix &matrix = a.matrices[block.part + side];

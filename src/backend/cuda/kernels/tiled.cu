@@ -7,7 +7,7 @@ enum { INPUT_TILE_BYTES = INPUT_TILE_WORDS * 4, INPUT_STAGE_BYTES = TILED_ROW_TI
 KERNEL(WARP *TILED_WARPS, 1) tiled_product(IN_PLACE kernel_args args) {
     const product_args &a = args.product;
     let_next_kernel_start();
-    uint32_t lane = my_lane(), warp = my_warp(), chunks = a.in.chunks, gated = a.finish == FINISH_GATED;
+    uint32_t lane = my_lane(), warp = my_warp(), chunks = a.in.chunks, gated = is_gated(a.finish);
     block_part block = part_of_block(a);
     const device_matrix *matrices[2] = {&a.matrices[block.part], &a.matrices[block.part + gated]};
     uint32_t all_groups = matrices[0]->groups, first_group = (block.index * TILED_WARPS + warp) << !gated;
