@@ -49,8 +49,8 @@ const json_t *grammar_follow_pointer(const json_t *root, const char *at, bool *o
 
 grammar_part grammar_sequence(grammar_builder *b, const grammar_part *parts, size_t count);
 grammar_part grammar_choice(grammar_builder *b, const grammar_part *parts, size_t count);
-grammar_part grammar_optional(grammar_builder *b, grammar_part part);
-grammar_part grammar_repeat(grammar_builder *b, grammar_part part); /* zero or more times */
+grammar_part grammar_optional(grammar_builder *b, grammar_part inside);
+grammar_part grammar_repeat(grammar_builder *b, grammar_part item); /* zero or more times */
 
 #define GRAMMAR_PARTS(...)                                                                                             \
     (const grammar_part[]){__VA_ARGS__}, sizeof((grammar_part[]){__VA_ARGS__}) / sizeof(grammar_part)

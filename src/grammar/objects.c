@@ -98,7 +98,7 @@ static void add_member(object_shape *o, pl_string key, presence how) {
     schema_compiler *c = o->compiler;
     if (!term_burn(c->terms, 32 + key.length)) return;
     const json_t *place = json_object_getn(o->places, key.data, key.length);
-    if (place) {
+    if (place && o->members) {
         if (how == REQUIRED) o->members[json_integer_value(place)].presence = how;
     } else if (mem_reserve(&o->members, &o->capacity, o->count + 1, sizeof *o->members) &&
                json_object_setn_new_nocheck(o->places, key.data, key.length, json_integer((json_int_t)o->count)) == 0) {
