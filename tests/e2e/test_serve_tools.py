@@ -235,7 +235,7 @@ def test_arguments_that_come_as_text_are_parsed_and_keep_their_order(random_serv
 
 
 @pytest.mark.parametrize("kind", AGENTS)
-def test_a_real_model_whose_template_knows_no_tools_calls_one_and_uses_the_result(kind, real_server):
+def test_a_real_model_whose_template_knows_no_tools_calls_one_and_is_cached_through_it(kind, real_server):
     agent = kind(real_server, [tool("get_weather", city={"type": "string"})])
     agent.say("What is the weather in Paris?")
     first = agent.ask("get_weather")
