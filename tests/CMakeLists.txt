@@ -3,7 +3,7 @@ pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(test_support PUBLIC paceline_internal PkgConfig::CMOCKA)
+target_link_libraries(test_support PUBLIC paceline_internal shapes PkgConfig::CMOCKA)
 
 # unit/NAME_test.c is a cmocka program; probes/NAME_probe.c exposes a module to the pytest suite.
 file(GLOB programs CONFIGURE_DEPENDS unit/*_test.c probes/*_probe.c)

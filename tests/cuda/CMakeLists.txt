@@ -17,7 +17,7 @@ if(PACELINE_CUDA STREQUAL "EMULATED")
 endif()
 
 add_library(cuda_test_support STATIC compare.c sides.c)
-target_link_libraries(cuda_test_support PUBLIC test_support shapes)
+target_link_libraries(cuda_test_support PUBLIC test_support)
 
 file(GLOB programs CONFIGURE_DEPENDS *_test.c)
 foreach(source ${programs})

@@ -4,8 +4,13 @@ import json
 
 import gguf
 import numpy as np
-from harness import paceline, probe
+from harness import paceline, probe, run
 from tiny_models import VOCAB_SIZE
+
+# Keys and values are held as f16, which costs about a tenth of this.
+TOLERANCE = 5e-3
+# Quantized weights also round activations to 8 bits, which costs 0.02 to 0.04 on these models, here and in llama.cpp.
+ROUNDING_NOISE = 0.05
 
 IDS = np.random.default_rng(7).integers(0, VOCAB_SIZE, 80).tolist()
 
@@ -13,6 +18,29 @@ IDS = np.random.default_rng(7).integers(0, VOCAB_SIZE, 80).tolist()
 def logits(model, scratch, *flags, ids=IDS):
     probe("logits", model, scratch / "logits.f32", *flags, stdin=" ".join(map(str, ids)))
     return np.fromfile(scratch / "logits.f32", np.float32).reshape(len(ids), -1)
+
+
+def transformers_logits(folder, ids=IDS):
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    torch.set_num_threads(1)
+    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
+    with torch.no_grad():
+        return model(torch.tensor([ids])).logits[0].numpy()
+
+
+# llama-results sizes its output too small unless the logits fill a multiple of 16 bytes. This text has a multiple of 4
+# tokens under each tokenizer used here.
+TEXT = "the rain in the north ran on, and then there was an otter at the station by then"
+
+
+def llama_cpp_logits(llama_cpp, file, scratch):
+    """The ids of TEXT and the logits of each."""
+    output = scratch / "results.gguf"
+    run(llama_cpp / "llama-results", "-m", file, "-p", TEXT, "--output", output, "-t", 1, "-c", 256, "-fa", "off")
+    tensors = {tensor.name: np.array(tensor.data) for tensor in gguf.GGUFReader(output).tensors}
+    return tensors["tokens"].tolist(), tensors["logits"].reshape(len(tensors["tokens"]), -1)
 
 
 def relative_error(got, wanted):

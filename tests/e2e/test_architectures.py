@@ -1,17 +1,21 @@
 """Logits of every architecture against transformers and llama.cpp, and of a folder against the GGUF made from it."""
 
-import gguf
-import numpy as np
 import pytest
 import tiny_models
 from harness import paceline, run
-from model_tools import IDS, convert, inspect, logits, relative_error, rewrite_gguf
+from model_tools import (
+    ROUNDING_NOISE,
+    TEXT,
+    TOLERANCE,
+    convert,
+    inspect,
+    llama_cpp_logits,
+    logits,
+    relative_error,
+    rewrite_gguf,
+    transformers_logits,
+)
 from tiny_models import write_model, write_weights
-
-# Keys and values are held as f16, which costs about a tenth of this.
-TOLERANCE = 5e-3
-# Quantized weights also round activations to 8 bits, which costs 0.02 to 0.04 on these models, here and in llama.cpp.
-ROUNDING_NOISE = 0.05
 
 LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
 LLAMA3 |= {"original_max_position_embeddings": 64}
@@ -62,16 +66,6 @@ BEYOND_LLAMA_CPP = ["mistral", "qwen2-window", "qwen3-window", "gemma3-by-layer"
 def write_variant(scratch, name):
     architecture, changes = VARIANTS[name]
     return write_model(scratch / "model", architecture, **changes)
-
-
-def transformers_logits(folder, ids=IDS):
-    import torch
-    from transformers import AutoModelForCausalLM
-
-    torch.set_num_threads(1)
-    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
-    with torch.no_grad():
-        return model(torch.tensor([ids])).logits[0].numpy()
 
 
 @pytest.mark.parametrize("name", VARIANTS)
@@ -127,18 +121,6 @@ def test_what_transformers_saves_is_read(tmp_path, architecture, dtype):
 
 
 # ---- llama.cpp ----
-
-# llama-results sizes its output too small unless the logits fill a multiple of 16 bytes. This text has a multiple of 4
-# tokens under each tokenizer used here.
-TEXT = "the rain in the north ran on, and then there was an otter at the station by then"
-
-
-def llama_cpp_logits(llama_cpp, file, scratch):
-    """The ids of TEXT and the logits of each."""
-    output = scratch / "results.gguf"
-    run(llama_cpp / "llama-results", "-m", file, "-p", TEXT, "--output", output, "-t", 1, "-c", 256, "-fa", "off")
-    tensors = {tensor.name: np.array(tensor.data) for tensor in gguf.GGUFReader(output).tensors}
-    return tensors["tokens"].tolist(), tensors["logits"].reshape(len(tensors["tokens"]), -1)
 
 
 @pytest.mark.parametrize("name", [name for name in VARIANTS if name not in BEYOND_LLAMA_CPP])

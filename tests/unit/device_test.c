@@ -5,8 +5,10 @@
 
 #include "api/handle.h"
 #include "backend/cpu/cpu.h"
+#include "base/file.h"
 #include "base/mem.h"
 #include "draft/lookup/lookup.h"
+#include "shapes.h"
 #include "support/deferred_backend.h"
 #include "support/reply.h"
 #include "support/test.h"
@@ -430,6 +432,22 @@ static void wrong_numbers_are_refused_with_the_figure(void **state) {
     assert_ok(handle_create(&options, open_mock, &engine, &error), &error);
 }
 
+static void experts_and_recurrent_layers_are_refused_by_name(void **state) {
+    (void)state;
+    static const char *const refusals[][2] = {{"tiny-qwen3-moe", "cannot run qwen3moe, which has a mixture of experts"},
+                                              {"tiny-qwen3.5", "cannot run qwen35, which has recurrent layers"}};
+    char path[PATH_MAX];
+    assert_ok(file_join(folder.path, "other.gguf", path, &error), &error);
+    pl_engine_options options = options_with("off", NULL, 0);
+    options.model = path;
+    for (size_t i = 0; i < COUNT_OF(refusals); i++) {
+        stop_engine();
+        assert_ok(shape_write(&(shape_options){refusals[i][0], .type = "q8_0"}, path, &error), &error);
+        assert_fails(handle_create(&options, open_mock, &engine, &error), &error, PL_ERR_UNSUPPORTED, refusals[i][1]);
+    }
+    assert_int_equal(remove(path), 0);
+}
+
 static void the_pool_comes_from_the_device_s_memory_and_names_say_which_device(void **state) {
     (void)state;
     pl_engine_options options = options_with("model", cousin.path, 0);
@@ -461,6 +479,7 @@ int main(void) {
         cmocka_unit_test(depth_control_learns_what_queued_drafts_cost),
         cmocka_unit_test(the_span_covers_prompt_passes_alone_and_lies_inside_the_prefill),
         cmocka_unit_test(op_times_add_up_to_busy_and_with_idle_to_the_span),
+        cmocka_unit_test(experts_and_recurrent_layers_are_refused_by_name),
         cmocka_unit_test(wrong_numbers_are_refused_with_the_figure),
         cmocka_unit_test(the_pool_comes_from_the_device_s_memory_and_names_say_which_device),
     };

@@ -37,8 +37,9 @@ static void draft_with(runner *model) {
     assert_ok(model_drafter_create(&options, &drafter, &error), &error);
 }
 
-static void open_transformer(backend *(*wrap)(backend *inner)) {
-    static random_model weights;
+static random_model weights;
+
+static model_config *start_weights(void) {
     weights = (random_model){.config = {.layers = 2,
                                         .width = 64,
                                         .ffn_width = 64,
@@ -48,14 +49,41 @@ static void open_transformer(backend *(*wrap)(backend *inner)) {
                                         .head_dim = 32,
                                         .norm_epsilon = 1e-6f,
                                         .rope_dim = 32}};
+    return &weights.config;
+}
+
+static void open_transformer(backend *(*wrap)(backend *inner)) {
     random_model_fill(&weights, (quant_type[]){QUANT_Q8_0}, 1);
-    rig_options options = {kernels_available(0), 1, 20, PAGES, KV_F16, .wrap = wrap};
+    rig_options options = {
+        kernels_available(0), 1, 20, PAGES, KV_F16, .wrap = wrap, .states = 4 * ROWS * MODEL_DRAFTER_STATES};
     assert_ok(rig_open(&weights.config, &weights.tensors, &options, &transformer, &error), &error);
 }
 
-static void make_transformer(void) {
+static void draft_with_weights(void) {
     open_transformer(deferred_backend_wrap);
     draft_with(transformer.model);
+}
+
+static void make_transformer(void) {
+    start_weights();
+    draft_with_weights();
+}
+
+static void make_gemma(void) {
+    model_config *config = start_weights();
+    config->ffn = FFN_GELU_GATED;
+    config->window[0] = 12;
+    config->windows_rotate_apart = true;
+    draft_with_weights();
+}
+
+static void make_hybrid_with_experts(void) {
+    model_config *config = start_weights();
+    config->recurrent[0] = config->gates_attention = true;
+    config->delta = (delta_config){.key_heads = 1, .value_heads = 2, .head_dim = 32, .taps = 4};
+    config->experts = (expert_config){.count = 4, .used = 2, .width = 32};
+    config->ffn_width = 32;
+    draft_with_weights();
 }
 
 static backend *wrap_picking(backend *inner) {
@@ -64,6 +92,7 @@ static backend *wrap_picking(backend *inner) {
 }
 
 static void make_transformer_on_a_device(void) {
+    start_weights();
     open_transformer(wrap_picking);
     void *memory;
     slots = (device_slots){transformer.device->name, .count = FIRST_SLOT + ROWS * PL_DRAFT_MAX_DEPTH};
@@ -111,6 +140,8 @@ static const struct subject {
     {
         {"lookup", make_lookup, free_lookup},
         {"a draft model", make_transformer, free_transformer},
+        {"a draft model in Gemma's form", make_gemma, free_transformer},
+        {"a hybrid draft model with experts", make_hybrid_with_experts, free_transformer},
         {"a draft model on a device", make_transformer_on_a_device, free_transformer},
         {"a draft model of hashes", make_hashes, free_hashes},
         {"a recurrent draft model", make_recurrent_hashes, free_hashes},
