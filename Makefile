@@ -33,7 +33,7 @@ test-programs:
 
 test: test-programs
 	@ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
-	@PACELINE_BUILD=$(BUILD) scripts/test-env.sh pytest $(PYTEST_FLAGS)
+	@PACELINE_BUILD=$(BUILD) scripts/test-env.sh pytest -n $(JOBS) $(PYTEST_FLAGS)
 
 test-cuda:
 	@scripts/packages.sh install build test cuda

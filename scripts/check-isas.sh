@@ -4,8 +4,8 @@
 # cross-compiled under qemu-user, and AVX-512 and AVX-VNNI through SIMDe. Each must give the pinned logits hashes.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-out=$(mktemp -d)
-trap 'rm -rf "$out"' EXIT
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
 
 flags=(-std=c17 -O2 -Wall -Wextra -Werror -ffp-contract=off -fno-math-errno -D_GNU_SOURCE -DXXH_INLINE_ALL -Iinclude -Isrc -Itests)
 shared=(src/base/{error,utf8,mem,pool}.c src/quant/*.c src/kernels/{packed,scalar/scalar}.c src/backend/kv_type.c
@@ -13,9 +13,9 @@ shared=(src/base/{error,utf8,mem,pool}.c src/quant/*.c src/kernels/{packed,scala
 
 # Usage: check COMPILER RUNNER "KERNEL FLAGS" SELECT_SOURCE SET...
 check() {
-    local compiler=$1 runner=$2 kernel_flags=$3 select=$4 source test
+    local compiler=$1 runner=$2 kernel_flags=$3 select=$4 out=$scratch/$5 source test
     shift 4
-    rm -f "$out"/*.o
+    mkdir "$out"
     for set; do
         $compiler "${flags[@]}" $kernel_flags -c "src/kernels/$set/$set.c" -o "$out/$set.o"
     done
@@ -30,11 +30,16 @@ check() {
 }
 
 (($#)) || set -- neon emulated
+scripts/packages.sh install "$@"
+running=()
 for which; do
-    scripts/packages.sh install "$which"
     case $which in
     neon) check aarch64-linux-gnu-gcc "qemu-aarch64 -cpu max" -march=armv8.2-a+dotprod src/kernels/select.c neon ;;
     emulated) check cc env "-mavx2 -mfma -mf16c -isystem tests/emulated -DUNROLLED= -Wno-psabi" tests/emulated/select.c avxvnni avx512 ;;
     *) echo "unknown check '$which': use neon or emulated" >&2 && exit 2 ;;
-    esac
+    esac &
+    running+=($!)
 done
+status=0
+for pid in "${running[@]}"; do wait "$pid" || status=$?; done
+exit "$status"
