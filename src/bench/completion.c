@@ -11,9 +11,10 @@
 enum { LOOP_RUN_BYTES = 48, LOOP_PROBES = 256 };
 
 http_call completion_call(json_t *prompt, const completion_options *options) {
-    json_t *request = json_pack("{sO si sf sf sb sb sb}", "prompt", prompt, "n_predict", (int)options->tokens,
+    /* ik_llama.cpp keeps the ban of an earlier ignore_eos in its slot until a request gives logit_bias. */
+    json_t *request = json_pack("{sO si sf sf sb sb sb s[]}", "prompt", prompt, "n_predict", (int)options->tokens,
                                 "temperature", 0.0, "repeat_penalty", 1.0, "ignore_eos", options->exactly,
-                                "cache_prompt", options->cache, "stream", true);
+                                "cache_prompt", options->cache, "stream", true, "logit_bias");
     if (options->seed)
         request = json_build_members(request, json_pack("{si sf si sf sf}", "seed", (int)options->seed, "temperature",
                                                         1.0, "top_k", 0, "top_p", 1.0, "min_p", 0.0));

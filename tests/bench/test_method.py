@@ -108,6 +108,7 @@ def test_a_peer_runs_in_the_same_rounds_on_the_same_tokens(bench):
     bench("--peer", f"other={bench.fake} --tag other --decode 50 --no-template", "--baseline", "other", ours="")
     assert [start["tag"] for start in bench.journal("start")] == ["ours", "other"] * 2
     assert bench.measured("other") == bench.measured("ours")
+    assert all(body["logit_bias"] == [] for body in bench.measured("other"))
     assert bench.cells("ours")["code"]["change"] == approx(1)
 
 
