@@ -8,7 +8,7 @@
 #include "draft/lookup/lookup.h"
 #include "draft/model_drafter.h"
 
-enum { MOST_OWN_DRAFTERS = MAX_DRAFTERS - 2, MOST_TAPS = 64 };
+enum { MOST_OWN_DRAFTERS = MAX_DRAFTERS - 2 - HEAD_KINDS, MOST_TAPS = 64 };
 
 static pl_status check_members(const pl_drafter *d, pl_error *error) {
     const struct {
@@ -44,7 +44,6 @@ static pl_status add(drafter_set *set, const pl_drafter *given, pl_error *error)
         if (strcmp(set->list[i].name, d.name) == 0)
             return error_set(error, PL_ERR_INVALID, "two drafters are named %s", d.name);
     set->list[set->config.drafter_count++] = d;
-    set->tap_count += d.tap_count;
     return PL_OK;
 }
 
@@ -94,15 +93,17 @@ static pl_status check_options(const pl_engine_options *options, pl_error *error
 }
 
 pl_status drafters_choose(drafter_set *set, const pl_engine_options *options, const model_source *target,
-                          pl_error *error) {
+                          const backend *device, pl_error *error) {
     TRY(check_options(options, error));
     const char *mode = options->draft ? options->draft : "auto";
-    bool is_auto = strcmp(mode, "auto") == 0, has_given = options->draft_model || options->drafter_count;
+    bool is_auto = strcmp(mode, "auto") == 0,
+         has_given = options->draft_model || options->dflash || options->mtp || options->drafter_count;
     bool uses_lookup = is_auto || strcmp(mode, "lookup") == 0, uses_given = is_auto || strcmp(mode, "model") == 0;
     if (!uses_lookup && !uses_given && strcmp(mode, "off") != 0)
         return error_set(error, PL_ERR_INVALID, "draft must be auto, off, lookup or model, not %.40s", mode);
     if (uses_given && !is_auto && !has_given)
-        return error_set(error, PL_ERR_INVALID, "drafting with a model needs one: set draft_model (-md)");
+        return error_set(error, PL_ERR_INVALID,
+                         "drafting with a model needs one: set draft_model (-md), dflash or mtp");
     if (has_given && !uses_given)
         notice_send(&(notice_sink){options->on_notice, options->user}, "draft is %s, so the drafter given is not used",
                     mode);
@@ -114,10 +115,15 @@ pl_status drafters_choose(drafter_set *set, const pl_engine_options *options, co
         TRY(add(set, &set->lookup, error));
     }
     for (size_t i = 0; uses_given && i < options->drafter_count; i++) TRY(add(set, options->drafters[i], error));
-    return uses_given && options->draft_model ? open_model(set, options, target, error) : PL_OK;
+    if (!uses_given) return PL_OK;
+    TRY(heads_open(&set->heads, options, target, device, error));
+    set->tap_count = heads_tap_count(&set->heads);
+    for (uint32_t i = 0; i < set->config.drafter_count; i++) set->tap_count += set->list[i].tap_count;
+    return options->draft_model ? open_model(set, options, target, error) : PL_OK;
 }
 
 void drafters_count_memory(const drafter_set *set, kv_type kv, pl_engine_info *info, uint64_t *bytes_a_request) {
+    heads_count_memory(&set->heads, kv, info);
     if (!set->model_source) return;
     info->weight_bytes += source_info(set->model_source)->weight_bytes;
     info->kv_bytes_per_token += model_kv_bytes_per_token(source_config(set->model_source), kv);
@@ -127,7 +133,7 @@ void drafters_count_memory(const drafter_set *set, kv_type kv, pl_engine_info *i
 
 /* Lookup works on the host, so alone it needs none. */
 static pl_status create_slots(drafter_set *set, backend *device, uint32_t max_running, pl_error *error) {
-    uint32_t drafters = set->config.drafter_count + (set->model_source != NULL);
+    uint32_t drafters = set->config.drafter_count + (set->model_source != NULL) + heads_count(&set->heads);
     if (!device->create_slots || drafters == (set->lookup.name != NULL)) return PL_OK;
     uint32_t count = speculator_slot_count(drafters, max_running);
     void *memory, *queue;
@@ -161,7 +167,17 @@ pl_status drafters_load(drafter_set *set, backend *device, const vocab_kernels *
     return add(set, &set->model, error);
 }
 
+pl_status drafters_load_heads(drafter_set *set, runner *target, const vocab_kernels *vocab, pool *threads,
+                              const pl_engine_info *info, model_options how, pl_error *error) {
+    head_drafter_options options = {.vocab = vocab, .threads = threads, .slots = set->config.slots};
+    TRY(heads_load(&set->heads, target, options, info, how, error));
+    for (head_kind kind = 0; kind < HEAD_KINDS; kind++)
+        if (set->heads.drafters[kind].name) TRY(add(set, &set->heads.drafters[kind], error));
+    return PL_OK;
+}
+
 void drafters_free(drafter_set *set) {
+    heads_free(&set->heads);
     lookup_drafter_destroy(&set->lookup);
     model_drafter_destroy(&set->model);
     if (set->model_runner) set->model_runner->destroy(set->model_runner);

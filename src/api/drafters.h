@@ -1,6 +1,7 @@
 /* Which drafters an engine has: the built-in ones, and those that the program brings. */
 #pragma once
 
+#include "api/heads.h"
 #include "draft/speculator.h"
 #include "loader/source.h"
 #include "model/model.h"
@@ -14,17 +15,22 @@ typedef struct {
     pl_drafter lookup, model;
     model_source *model_source; /* until its weights are loaded */
     runner *model_runner;
+    head_set heads;
 } drafter_set;
 
-/* Checks the options, and opens the draft model's files. */
+/* Checks the options, and opens the files of the draft model and the heads. */
 pl_status drafters_choose(drafter_set *set, const pl_engine_options *options, const model_source *target,
-                          pl_error *error);
+                          const backend *device, pl_error *error);
 
-/* Adds what the draft model takes to weight_bytes, kv_bytes_per_token and each running request. */
+/* Adds what the draft model and the heads take to weight_bytes, kv_bytes_per_token and each running request. */
 void drafters_count_memory(const drafter_set *set, kv_type kv, pl_engine_info *info, uint64_t *bytes_a_request);
 
 /* Makes a device's slots, and loads the draft model, if there is one, beside a target that was made with `how`. */
 pl_status drafters_load(drafter_set *set, backend *device, const vocab_kernels *vocab, pool *threads,
                         const pl_engine_info *info, model_options how, pl_error *error);
+
+/* Heads borrow from the target, so they are loaded after it. */
+pl_status drafters_load_heads(drafter_set *set, runner *target, const vocab_kernels *vocab, pool *threads,
+                              const pl_engine_info *info, model_options how, pl_error *error);
 
 void drafters_free(drafter_set *set);

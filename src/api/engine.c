@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "api/device_check.h"
-#include "api/disk_settings.h"
 #include "api/handle.h"
 #include "api/prompt.h"
 #include "api/settings.h"
@@ -99,6 +98,7 @@ static pl_status load_weights(pl_engine *engine, const pl_engine_options *option
         if (status != PL_OK) error_prefix(error, "%s failed its start-up check", engine->device->model);
         TRY(status);
     }
+    TRY(drafters_load_heads(&engine->drafters, engine->model, &table->vocab, engine->threads, info, how, error));
     source_release_files(engine->source);
     return PL_OK;
 }
@@ -117,11 +117,9 @@ static pl_status assemble(pl_engine *engine, const pl_engine_options *options, d
     engine->info.device_model = engine->device->model;
     engine->info.cpu_isa = table->name;
     TRY(open_source(engine, options, kv, error));
-    TRY(drafters_choose(&engine->drafters, options, engine->source, error));
+    TRY(drafters_choose(&engine->drafters, options, engine->source, engine->device, error));
     TRY(choose_memory(engine, options, kv, error));
     TRY(prompt_load_templates(engine, options, error));
-    store_settings disk;
-    TRY(disk_settings_choose(engine, options, &disk, error));
     TRY(load_weights(engine, options, table, kv, error));
     engine_config config = {
         .runner = engine->model,
@@ -135,7 +133,6 @@ static pl_status assemble(pl_engine *engine, const pl_engine_options *options, d
         .ubatch_size = engine->info.ubatch_size,
         .op_timing = options->op_timing,
         .speculation = engine->drafters.config,
-        .disk = disk,
     };
     return engine_create(&config, &engine->core, error);
 }

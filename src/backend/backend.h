@@ -74,6 +74,15 @@ typedef struct {
     backend_norm norm; /* of each head's output */
 } backend_delta;
 
+/* Mixes each row with those before it in its span. For t below `taps`, channel c of the row t places back is weighed by
+ * base[(side * taps + t) * width + c] + the row's own weights[(side * taps + t) * width / group + c / group]. */
+typedef struct {
+    const backend_vector *base;
+    const backend_buffer *weights;
+    uint32_t taps, group, side;
+    bool adds; /* to `out` */
+} backend_convolution;
+
 typedef enum {
     OP_EMBED,   /* out = linears[0] at each row's token, times `gain` unless 0, plus linears[1], if any, at its position
                  */
@@ -97,6 +106,10 @@ typedef enum {
     OP_RECUR,  /* `outs` are a delta net's gates, queries with keys and values, steps and strengths. Advances the spans'
                   states in `kv` as batch.h says, and puts the outputs in place of the gates */
     OP_REPLAY, /* advances span i's state over kept[i] of the tentative rows of the layer's last OP_RECUR */
+
+    /* With `write`, for draft heads. */
+    OP_NORM,     /* out = norm(in), which is another buffer */
+    OP_CONVOLVE, /* out = `convolution` of `in`, which is another buffer */
 } backend_op_kind;
 
 enum { OP_MAX_LINEARS = 4 };
@@ -117,6 +130,8 @@ typedef struct {
     const backend_experts *experts;
     const backend_delta *delta;
     const uint32_t *kept;
+    bool sees_ahead; /* with `write`: in OP_ATTEND a row also sees the later rows of its span */
+    backend_convolution convolution;
 } backend_op;
 
 /* On a device's own clock. */
@@ -138,7 +153,7 @@ struct backend {
     /* Finishes what was submitted, and reports the first failure in it. */
     pl_status (*wait)(backend *self, pl_error *error);
 
-    /* Some rows of a buffer in host memory, after `wait`, and until that buffer's next read or the next submission.
+    /* Some rows of a buffer in host memory, after `wait`, and until that buffer is next read or named as an output.
      * NULL if they could not be fetched. */
     float *(*read)(backend *self, backend_buffer *buffer, uint32_t first_row, uint32_t rows, size_t *stride);
 
@@ -155,6 +170,11 @@ struct backend {
     bool runs_experts;
     /* NULL without recurrent layers. The pool's pages are states of state_shape_bytes, the same on any host. */
     pl_status (*create_states)(backend *self, const state_shape *shape, backend_kv **out, pl_error *error);
+
+    /* NULL without draft heads. Fills some rows of a buffer, behind the work so far, all of which has been flushed or
+     * awaited. `values` is free on return; the next `wait` reports a failure. */
+    void (*write)(backend *self, backend_buffer *buffer, uint32_t first_row, uint32_t rows, const float *values,
+                  size_t stride);
 
     /* The rest is for a device with memory of its own, and NULL on the CPU. Such a backend picks: it has OP_PICK. */
 

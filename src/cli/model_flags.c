@@ -66,10 +66,6 @@ static const flag engine_table[] = {
      .help = "The longest request in tokens, prompt plus output. Default: the model's own, or the pool if smaller"},
     {"--kv-tokens", "N", flag_u32, FIELD(engine.kv_tokens),
      .help = "The pool that requests and the prefix cache share. Default: half the free memory of the device"},
-    {"--cache-dir", "DIR", flag_text, FIELD(engine.cache_dir),
-     .help = "Keep the prefix cache in this folder too, across restarts. Processes may share it. Default: none"},
-    {"--cache-disk-mb", "N", flag_u32, FIELD(engine.cache_disk_mb), .min = 1,
-     .help = "The most that --cache-dir holds, in MiB. Default 8192"},
     {"-np --parallel", "N", set_count, FIELD(engine.max_running), .help = "Requests running at once. Default 16"},
     {"--max-queue", "N", flag_u32, FIELD(engine.max_waiting), .min = 1, .help = "Requests waiting. Default 256"},
     {"-ub --ubatch-size", "N", flag_u32, FIELD(engine.ubatch_size), .min = 1,
@@ -83,10 +79,13 @@ static const flag engine_table[] = {
      .help = "The kernels to use; all give the same bits. Default auto"},
     {"-dev --device", "cpu|cuda", set_device, FIELD(engine.device), .help = "Where the model runs. Default cpu"},
     {"--draft", "auto|off|lookup|model", flag_choice, FIELD(engine.draft),
-     .help = "Speculative decoding, which never changes the answer. Default auto: lookup, with the draft model if any"},
+     .help = "Speculative decoding, which never changes the answer. Default auto: lookup, with any drafter below"},
     {"-md --model-draft", "MODEL", flag_text, FIELD(draft_name),
      .help = "A small model with the same vocabulary, to draft with"},
     {"--spec-draft-model -hfd -hfrd --hf-repo-draft", "MODEL", flag_text, FIELD(draft_name), .help = NULL},
+    {"--dflash", "MODEL", flag_text, FIELD(engine.dflash),
+     .help = "A DFlash or DFlash2 head made for this model, to draft with"},
+    {"--mtp", NULL, flag_on, FIELD(engine.mtp), .help = "Draft with a Qwen3.5-family model's own MTP head"},
     {"--draft-depth", "auto|N", set_depth, FIELD(engine.draft_depth), .max = PL_DRAFT_MAX_DEPTH,
      .help = "Proposals a round. Default auto: as many as measurement shows to pay"},
     {"--fill", "on|off", flag_choice, FIELD(engine.fill),
@@ -99,7 +98,7 @@ static const flag engine_table[] = {
     {"--op-timing", NULL, flag_on, FIELD(engine.op_timing), .help = "Time the prefill by operation, at some cost"},
     {"--phase-timing", NULL, flag_on, FIELD(engine.phase_timing), .help = "Time the phases of speculation's rounds"},
 
-    {"--spec-type --dflash --mtp", .set = flag_refused},
+    {"--spec-type --cache-dir --cache-disk-mb", .set = flag_refused},
     /* llama-server's, and they would change the answer. */
     {"--lora --lora-scaled --control-vector --control-vector-scaled -mm --mmproj --override-kv --rope-scaling "
      "--rope-scale --rope-freq-base --rope-freq-scale --yarn-orig-ctx --grammar --grammar-file "
@@ -136,5 +135,6 @@ flag_group engine_flag_group(model_flags *flags) {
 bool model_flags_use_draft_model(const model_flags *flags) {
     const char *mode = flags->engine.draft ? flags->engine.draft : "auto";
     bool allowed = strcmp(mode, "auto") == 0 || strcmp(mode, "model") == 0;
-    return flags->draft_name && allowed && flags->engine.draft_depth != NO_DRAFTS;
+    return (flags->draft_name || flags->engine.dflash || flags->engine.mtp) && allowed &&
+           flags->engine.draft_depth != NO_DRAFTS;
 }

@@ -9,6 +9,7 @@ typedef struct {
     const char *hf_file; /* a GGUF's name inside a hub repository */
     const char *hf_token;
     bool offline;
+    bool is_head; /* `name` is a draft head, which has no tokenizer */
     bool refresh; /* ask the hub even for a cached model */
 
     pl_engine_options engine;       /* its size, models and callbacks are set by model_open_engine */
@@ -20,7 +21,7 @@ typedef struct {
 /* In engine.draft_depth, where 0 means auto: a depth of 0. */
 #define NO_DRAFTS UINT32_MAX
 
-/* Whether a draft model is named and will be used. */
+/* Whether a draft model or a head is named and will be used. */
 bool model_flags_use_draft_model(const model_flags *flags);
 
 /* -m and the hub's flags. */

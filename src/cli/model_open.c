@@ -13,8 +13,26 @@ static bool on_progress(void *user, double share) {
     return !callers->on_progress || callers->on_progress(callers->user, share);
 }
 
-/* A draft model that will not be used is not fetched; the engine only says so. */
-static pl_status set_drafting(const model_flags *flags, local_model *found, pl_engine_options *options,
+typedef struct {
+    local_model model, dflash;
+} local_drafters;
+
+/* Replaces a name as typed, if there is one, with its path. */
+static pl_status resolve_drafter(const model_flags *flags, bool is_head, const char **name, local_model *found,
+                                 pl_error *error) {
+    if (!*name) return PL_OK;
+    model_flags own = *flags;
+    own.name = *name;
+    own.hf_file = NULL;
+    own.is_head = is_head;
+    pl_status status = model_resolve(&own, found, error);
+    if (status != PL_OK) error_prefix(error, is_head ? "the DFlash head" : "the draft model");
+    *name = found->path;
+    return status;
+}
+
+/* A drafter that will not be used is not fetched; the engine only says so. */
+static pl_status set_drafting(const model_flags *flags, local_drafters *found, pl_engine_options *options,
                               pl_error *error) {
     options->draft_model = flags->draft_name;
     if (options->draft_depth == NO_DRAFTS) {
@@ -22,26 +40,21 @@ static pl_status set_drafting(const model_flags *flags, local_model *found, pl_e
         options->draft_depth = 0;
     }
     if (!model_flags_use_draft_model(flags)) return PL_OK;
-    model_flags draft = *flags;
-    draft.name = flags->draft_name;
-    draft.hf_file = NULL;
-    pl_status status = model_resolve(&draft, found, error);
-    if (status != PL_OK) error_prefix(error, "the draft model");
-    options->draft_model = found->path;
-    return status;
+    TRY(resolve_drafter(flags, false, &options->draft_model, &found->model, error));
+    return resolve_drafter(flags, true, &options->dflash, &found->dflash, error);
 }
 
 pl_status model_open_engine(const model_flags *flags, const char *path, pl_engine **engine, pl_error *error) {
     pl_engine_options callers = flags->engine, options = flags->engine;
     options.size = sizeof options;
     options.model = path;
-    options.on_notice = options.on_log = on_notice;
+    options.on_notice = on_notice;
     options.on_progress = on_progress;
     options.user = &callers;
 
     *engine = NULL;
     buf template = {0};
-    local_model draft = {0};
+    local_drafters draft = {0};
     pl_status status = set_drafting(flags, &draft, &options, error);
     if (status == PL_OK && flags->chat_template_file) {
         status = text_input_read(flags->chat_template_file, &template, error);
@@ -49,7 +62,8 @@ pl_status model_open_engine(const model_flags *flags, const char *path, pl_engin
     }
     if (status == PL_OK) status = pl_engine_create(&options, engine, error);
     cli_progress_end();
-    local_model_free(&draft);
+    local_model_free(&draft.model);
+    local_model_free(&draft.dflash);
     buf_free(&template);
     return status;
 }

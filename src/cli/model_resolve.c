@@ -84,6 +84,7 @@ static pl_status resolve(const model_flags *flags, local_model *out, pl_error *e
                          "cannot open %s: %s (a model is a GGUF file, a folder, or owner/repo on Hugging Face)",
                          flags->name, strerror(why_not));
     name.file = flags->hf_file;
+    name.is_head = flags->is_head;
     return resolve_on_hub(flags, &name, out, error);
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "draft/row_parts.h"
 
 /* Output that it was not asked to draft is run this many tokens at a time, which costs far less than one by one.
  * On a device it waits for a whole pass of them: the time of queued work is not seen by whoever pays for it. */
@@ -15,8 +16,7 @@ typedef struct {
     char *name_space;
     uint32_t max_positions;
     device_slots slots;
-    uint32_t *free_pages, free_count;
-    uint32_t touched;    /* pages from here on have never been used */
+    page_pool pool;
     bool *states_in_use; /* for each MODEL_DRAFTER_STATES recurrent blocks; NULL if the model has none */
 } provider;
 
@@ -24,7 +24,7 @@ typedef struct {
     pl_token *tokens; /* the processed ones, then the last draft, which may be slots */
     uint32_t processed, prompt_count, max_count;
     uint32_t computed; /* positions of `tokens` whose state is in the pages */
-    uint32_t *pages, page_count;
+    page_list pages;
     sample_params sampling;
     pl_logit_bias *bias;
     const void *const *borrowed; /* the state of the first `computed`, if it is not in the pages yet */
@@ -53,22 +53,7 @@ typedef struct {
     pick *picks;
 } model_group;
 
-/* A call that drafts. */
-typedef struct {
-    const pl_draft_round *round;
-    int32_t first_slot; /* of the buffer, or PICK_NO_SLOT if the proposals go to `round` */
-} drafting;
-
 /* ---- Rows ---- */
-
-static pl_status reserve_pages(provider *p, model_row *row, uint32_t positions, pl_error *error) {
-    while (row->page_count * PAGE_TOKENS < positions) {
-        if (!p->free_count && p->touched == p->model->page_count)
-            return error_set(error, PL_ERR_MEMORY, "the draft model's pool is full");
-        row->pages[row->page_count++] = p->free_count ? p->free_pages[--p->free_count] : p->touched++;
-    }
-    return PL_OK;
-}
 
 static pl_status reserve_state(provider *p, model_row *row, pl_error *error) {
     for (uint32_t i = 0; !row->has_state; i++) {
@@ -108,10 +93,9 @@ static void add_state(model_row *row, batch_span *span) {
 static void destroy_row(void *group, void *prepared) {
     provider *p = ((model_group *)group)->shared;
     model_row *row = prepared;
-    while (row->page_count) p->free_pages[p->free_count++] = row->pages[--row->page_count];
+    pages_release(&p->pool, &row->pages);
     if (row->has_state) p->states_in_use[row->state / MODEL_DRAFTER_STATES] = false;
     mem_free(row->tokens);
-    mem_free(row->pages);
     mem_free(row->bias);
     mem_free(row);
 }
@@ -123,31 +107,6 @@ static void put_token(const provider *p, model_row *row, uint32_t position, pl_t
     row->tokens[position] = token;
 }
 
-sample_params sample_params_of_row(const pl_draft_row *row) {
-    return (sample_params){
-        .seed = row->seed,
-        .temperature = row->temperature,
-        .top_k = row->top_k,
-        .top_p = row->top_p,
-        .min_p = row->min_p,
-        .repeat_penalty = row->repeat_penalty,
-        .repeat_last_n = row->repeat_last_n,
-        .presence_penalty = row->presence_penalty,
-        .frequency_penalty = row->frequency_penalty,
-        .bias = row->logit_bias,
-        .bias_count = row->logit_bias_count,
-    };
-}
-
-static void copy_sampling(const provider *p, model_row *row, const pl_draft_row *from) {
-    size_t count = 0;
-    for (size_t i = 0; i < from->logit_bias_count; i++)
-        if ((uint32_t)from->logit_bias[i].token < p->model->vocab_size) row->bias[count++] = from->logit_bias[i];
-    row->sampling = sample_params_of_row(from);
-    row->sampling.bias = row->bias;
-    row->sampling.bias_count = count;
-}
-
 static pl_status prepare_append(void *group, const pl_draft_row *from, void **prepared, pl_error *error) {
     model_group *g = group;
     if (g->count == g->max_rows) return error_set(error, PL_ERR_INVALID, "the group is full");
@@ -155,9 +114,9 @@ static pl_status prepare_append(void *group, const pl_draft_row *from, void **pr
     if (!row) return error_no_memory(error);
     *row = (model_row){.prompt_count = from->prompt_count};
     row->tokens = mem_alloc(from->max_count, sizeof *row->tokens);
-    row->pages = mem_alloc(ceil_div(from->max_count, PAGE_TOKENS), sizeof *row->pages);
+    row->pages.ids = mem_alloc(ceil_div(from->max_count, PAGE_TOKENS), sizeof *row->pages.ids);
     row->bias = mem_alloc(from->logit_bias_count, sizeof *row->bias);
-    if (!row->tokens || !row->pages || !row->bias) {
+    if (!row->tokens || !row->pages.ids || !row->bias) {
         destroy_row(g, row);
         return error_no_memory(error);
     }
@@ -166,7 +125,7 @@ static pl_status prepare_append(void *group, const pl_draft_row *from, void **pr
     row->max_count = MIN(from->max_count, g->shared->max_positions);
     row->computed = from->checkpoint_tokens;
     row->borrowed = row->computed ? from->checkpoint : NULL;
-    copy_sampling(g->shared, row, from);
+    row->sampling = sample_params_copy(from, g->shared->model->vocab_size, row->bias);
     *prepared = row;
     return PL_OK;
 }
@@ -181,9 +140,9 @@ static pl_status materialize(void *group, pl_error *error) {
     runner *model = g->shared->model;
     for (model_row **row = g->rows; row < g->rows + g->count; row++) {
         if (!(*row)->borrowed) continue;
-        TRY(reserve_pages(g->shared, *row, (*row)->computed, error));
-        for (uint32_t i = 0; i < (*row)->page_count; i++)
-            model->write_page(model, (*row)->pages[i], (*row)->borrowed[i]);
+        TRY(pages_reserve(&g->shared->pool, &(*row)->pages, (*row)->computed, error));
+        for (uint32_t i = 0; i < (*row)->pages.count; i++)
+            model->write_page(model, (*row)->pages.ids[i], (*row)->borrowed[i]);
         (*row)->borrowed = NULL;
     }
     return PL_OK;
@@ -212,7 +171,7 @@ static uint32_t capture(void *group, uint32_t row_index, uint32_t index, void *p
     const model_row *row = g->rows[row_index];
     uint32_t end = MIN(row->computed, row->processed), start = index * PAGE_TOKENS;
     if (end <= start || row->borrowed) return 0;
-    g->shared->model->read_page(g->shared->model, row->pages[index], page);
+    g->shared->model->read_page(g->shared->model, row->pages.ids[index], page);
     return MIN(end - start, PAGE_TOKENS);
 }
 
@@ -227,9 +186,9 @@ static pl_status fill_batch(model_group *g, batch *b, pl_error *error) {
         if (row->goal <= row->computed || !room) continue;
         if (g->shared->states_in_use) TRY(settle_state(g->shared, row, error));
         uint32_t behind = row->goal - row->computed, rows = MIN(behind, room);
-        TRY(reserve_pages(g->shared, row, row->computed + rows, error));
+        TRY(pages_reserve(&g->shared->pool, &row->pages, row->computed + rows, error));
         memcpy(g->tokens + b->row_count, row->tokens + row->computed, rows * sizeof *g->tokens);
-        g->spans[b->span_count++] = (batch_span){b->row_count, rows, row->computed, .pages = row->pages};
+        g->spans[b->span_count++] = (batch_span){b->row_count, rows, row->computed, .pages = row->pages.ids};
         if (row->has_state) add_state(row, &g->spans[b->span_count - 1]);
         b->row_count += rows;
         row->computed += rows;
@@ -238,10 +197,6 @@ static pl_status fill_batch(model_group *g, batch *b, pl_error *error) {
         g->logit_rows[b->logit_row_count++] = b->row_count - 1;
     }
     return PL_OK;
-}
-
-static size_t next_place(const pl_draft_round *round, uint32_t index) {
-    return (size_t)index * PL_DRAFT_MAX_DEPTH + round->lengths[index];
 }
 
 /* Counts a row's proposal, and moves its goal on if it is to make another. */
@@ -321,7 +276,8 @@ static pl_status run_to_goals(model_group *g, drafting call, pl_error *error) {
 /* ---- Rounds ---- */
 
 /* Leaves `processed` alone, so a preview is the same call: the state past it is only ever a saving. */
-static pl_status draft_rows(model_group *g, drafting call, pl_error *error) {
+static pl_status draft_rows(void *group, drafting call, pl_error *error) {
+    model_group *g = group;
     const pl_draft_round *round = call.round;
     TRY(materialize(g, error));
     for (uint32_t i = 0; i < g->count; i++) {
@@ -340,25 +296,10 @@ static pl_status draft(void *group, const pl_draft_round *round, pl_error *error
     return draft_rows(group, (drafting){round, PICK_NO_SLOT}, error);
 }
 
-/* PICK_NO_SLOT unless the buffer lies among the slots. */
-static int32_t first_slot_of(const model_group *g, const pl_draft_buffer *buffer) {
-    const device_slots *slots = &g->shared->slots;
-    size_t first = ((uintptr_t)buffer->memory - (uintptr_t)slots->memory) / sizeof(pl_token);
-    bool is_inside = first < slots->count && first + (size_t)g->count * PL_DRAFT_MAX_DEPTH <= slots->count;
-    return is_inside && strcmp(buffer->device, slots->device) == 0 ? (int32_t)first : PICK_NO_SLOT;
-}
-
 static pl_status draft_device(void *group, const pl_draft_round *round, const pl_draft_buffer *buffer,
                               pl_error *error) {
-    int32_t first_slot = first_slot_of(group, buffer);
-    if (first_slot != PICK_NO_SLOT) return draft_rows(group, (drafting){round, first_slot}, error);
-    if (strcmp(buffer->device, "cpu") != 0)
-        return error_set(error, PL_ERR_UNSUPPORTED, "the draft model cannot write to that buffer on %s",
-                         buffer->device);
-    pl_draft_round into_buffer = *round;
-    into_buffer.tokens = buffer->memory;
-    into_buffer.confidence = NULL;
-    return draft(group, &into_buffer, error);
+    const model_group *g = group;
+    return draft_into_buffer(draft_rows, group, g->count, &g->shared->slots, round, buffer, error);
 }
 
 static pl_status take_tokens(void *group, const pl_draft_update *update, pl_error *error) {
@@ -440,7 +381,7 @@ pl_status model_drafter_create(const model_drafter_options *options, pl_drafter 
         .name_space = mem_strdup(options->name_space),
         .max_positions = options->max_positions ? options->max_positions : UINT32_MAX,
         .slots = options->slots,
-        .free_pages = mem_alloc(options->model->page_count, sizeof *p->free_pages),
+        .pool = {mem_alloc(options->model->page_count, sizeof *p->pool.free), .count = options->model->page_count},
     };
     *drafter = (pl_drafter){
         .size = sizeof *drafter,
@@ -463,7 +404,7 @@ pl_status model_drafter_create(const model_drafter_options *options, pl_drafter 
         .preview = draft_device,
         .capture = runner_picks(p->model) || states ? NULL : capture,
     };
-    pl_status status = p->name_space && p->free_pages && (p->states_in_use || !states)
+    pl_status status = p->name_space && p->pool.free && (p->states_in_use || !states)
                            ? sampler_create(options->vocab, options->threads, p->model->vocab_size, &p->sampler, error)
                            : error_no_memory(error);
     if (status != PL_OK) model_drafter_destroy(drafter);
@@ -475,7 +416,7 @@ void model_drafter_destroy(pl_drafter *drafter) {
     if (!p) return;
     sampler_destroy(p->sampler);
     mem_free(p->name_space);
-    mem_free(p->free_pages);
+    mem_free(p->pool.free);
     mem_free(p->states_in_use);
     mem_free(p);
     *drafter = (pl_drafter){0};

@@ -26,6 +26,3 @@ pl_status model_drafter_create(const model_drafter_options *options, pl_drafter 
 
 /* Dispose of its groups first. Also accepts a zeroed struct. */
 void model_drafter_destroy(pl_drafter *drafter);
-
-/* The settings with which the engine samples a row. It borrows the row's logit_bias. */
-sample_params sample_params_of_row(const pl_draft_row *row);

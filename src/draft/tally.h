@@ -3,7 +3,7 @@
 
 #include "paceline/drafter.h"
 
-enum { MAX_DRAFTERS = 4 };
+enum { MAX_DRAFTERS = 6 };
 
 typedef enum { ROUND_DRAFT, ROUND_VERIFY, ROUND_SAMPLE, ROUND_COMMIT, ROUND_PHASES } round_phase;
 

@@ -19,6 +19,7 @@ typedef struct {
     char repo[200];   /* owner/name */
     char quant[48];   /* empty unless one was asked for */
     const char *file; /* a GGUF's path in the repository, or NULL */
+    bool is_head;     /* a draft head, whose folder has no tokenizer */
 } hub_name;
 
 pl_status hub_create(const hub_options *options, hub **out, pl_error *error);

@@ -53,11 +53,11 @@ static pl_status select_shards(const selection *s, pl_error *error) {
     return status;
 }
 
-static pl_status select_folder(const selection *s, pl_error *error) {
+static pl_status select_folder(const selection *s, bool has_tokenizer, pl_error *error) {
     TRY(require(s, "config.json", error));
     for (size_t i = 0; i < COUNT_OF(optional_files); i++)
         if (is_listed(s, optional_files[i])) TRY(s->need(s->user, optional_files[i], false, error));
-    TRY(require(s, "tokenizer.json", error));
+    if (has_tokenizer) TRY(require(s, "tokenizer.json", error));
     return is_listed(s, WEIGHTS) ? require(s, WEIGHTS, error) : select_shards(s, error);
 }
 
@@ -151,7 +151,7 @@ pl_status select_model_files(const revision *r, json_t *files, const hub_name *n
     const selection s = {r, files, need, user};
     const char *file = "";
     if (!name->file && !*name->quant && (is_listed(&s, WEIGHTS) || is_listed(&s, WEIGHTS_INDEX))) {
-        TRY(select_folder(&s, error));
+        TRY(select_folder(&s, !name->is_head, error));
     } else {
         TRY(choose_gguf(&s, name, &file, error));
         TRY(select_gguf(&s, file, error));

@@ -20,6 +20,7 @@ enum { ALL_EXPERTS = -1 };
 /* If there is none, `name` is the usual one. */
 static const stored_tensor *find_expert(const binder *b, tensor_id id, int32_t expert, char name[TENSOR_NAME_SIZE]) {
     const architecture *arch = b->spec->arch;
+    id.layer += b->in->first_layer;
     if (b->in->is_gguf) {
         tensor_name_in_gguf(arch, id, name);
         return tensor_table_find(b->in->table, name);
@@ -319,16 +320,37 @@ static bool is_foreign(const binder *b, const char *name) {
 static pl_status refuse_unused(const binder *b) {
     for (size_t i = 0; i < b->in->table->count; i++) {
         const stored_tensor *stored = &b->in->table->tensors[i];
-        if (!b->used[i] && !is_derived(b, stored->name) && !is_foreign(b, stored->name))
+        bool is_own = b->in->head_prefix ? starts_with(stored->name, b->in->head_prefix) : !is_foreign(b, stored->name);
+        if (!b->used[i] && !is_derived(b, stored->name) && is_own)
             return error_set(b->error, PL_ERR_UNSUPPORTED, "%s: tensor %s has no place in a %s model with this config",
                              stored->file->path, stored->name, b->spec->arch->model_type);
     }
     return PL_OK;
 }
 
+static pl_status bind_named(binder *b, const named_tensor *named) {
+    const stored_tensor *stored = tensor_table_find(b->in->table, named->name);
+    if (!stored) return missing(b, (tensor_id){0}, named->name);
+    const uint64_t *shape = named->shape;
+    uint32_t dims = shape[2] ? 3 : shape[1] ? 2 : 1;
+    tensor_view *view = add_view(b, (tensor_id){.role = ROLE_UP}, stored); /* a role that is held in no special way */
+    view->shape = dims == 2 ? (tensor_shape){(uint32_t)shape[0], (uint32_t)shape[1]}
+                            : (tensor_shape){(uint32_t)(shape[0] * MAX(shape[1] * shape[2], 1)), 0};
+    if (dims == 1 && !b->in->is_gguf && b->spec->arch->norms_omit_one) view->change = VALUES_PLUS_ONE;
+    TRY(check_type(b, view));
+    TRY(check_shape(b, stored, shape, dims));
+    view_present(view, held_type(b, view));
+    mark_used(b, stored);
+    *named->slot = &view->tensor;
+    return PL_OK;
+}
+
 static pl_status bind_all(binder *b) {
-    TRY(bind_embedding_and_head(b));
-    TRY(bind_roles(b, ROLE(POSITION_EMBEDDING) | ROLE(OUTPUT_NORM), 0));
+    if (!b->in->head_prefix) {
+        TRY(bind_embedding_and_head(b));
+        TRY(bind_roles(b, ROLE(POSITION_EMBEDDING) | ROLE(OUTPUT_NORM), 0));
+    }
+    for (size_t i = 0; i < b->in->named_count; i++) TRY(bind_named(b, &b->in->named[i]));
     for (uint32_t layer = 0; layer < b->spec->config.layers; layer++)
         TRY(bind_roles(b, roles_of_layer(b->spec->arch, &b->spec->config, layer), layer));
     return refuse_unused(b);
@@ -337,7 +359,7 @@ static pl_status bind_all(binder *b) {
 pl_status binding_make(const model_spec *spec, const binding_input *input, model_binding *out, pl_error *error) {
     *out = (model_binding){
         .layers = mem_zalloc(spec->config.layers, sizeof *out->layers),
-        .views = mem_alloc((size_t)spec->config.layers * ROLE_COUNT * 2, sizeof *out->views),
+        .views = mem_alloc((size_t)spec->config.layers * ROLE_COUNT * 2 + input->named_count, sizeof *out->views),
     };
     out->tensors.layers = out->layers;
     binder b = {spec, input, out, mem_zalloc(input->table->count, sizeof *b.used), .error = error};

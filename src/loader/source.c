@@ -80,10 +80,15 @@ static void count_weights(model_source *source) {
     info->weight_type = quant_traits_of(main_type)->name;
 }
 
+pl_status source_quant_named(const char *name, const quant_traits **out, pl_error *error) {
+    *out = quant_traits_named(name ? name : "q8_0");
+    if (*out && (*out)->encode) return PL_OK;
+    return error_set(error, PL_ERR_INVALID, "quant must be f32, f16, bf16, q8_0 or q4_0, not %s", name);
+}
+
 static pl_status open_path(model_source *source, const char *path, const source_options *options, pl_error *error) {
-    const quant_traits *quant = quant_traits_named(options->quant ? options->quant : "q8_0");
-    if (!quant || !quant->encode)
-        return error_set(error, PL_ERR_INVALID, "quant must be f32, f16, bf16, q8_0 or q4_0, not %s", options->quant);
+    const quant_traits *quant;
+    TRY(source_quant_named(options->quant, &quant, error));
     bool is_folder = file_is_folder(path);
     source->notices = options->notices;
     source->quant = is_folder || options->requantize ? quant : NULL;
@@ -103,12 +108,6 @@ pl_status source_open(const char *path, const source_options *options, model_sou
     source_close(*out);
     *out = NULL;
     return status;
-}
-
-const file *const *source_files(const model_source *source, size_t *count) {
-    const tensor_table *table = source->gguf ? gguf_tensors(source->gguf) : &source->safetensors;
-    *count = table->file_count;
-    return (const file *const *)table->files;
 }
 
 void source_release_files(model_source *source) {

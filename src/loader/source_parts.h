@@ -14,3 +14,6 @@ struct model_source {
     tokenizer *tokenizer;
     model_info info;
 };
+
+/* `name` is as in source_options. */
+pl_status source_quant_named(const char *name, const quant_traits **out, pl_error *error);

@@ -9,6 +9,7 @@
 #include "loader/rope.h"
 
 #define GGUF_ROPE_DIVISORS "rope_freqs.weight"
+#define SPEC_IS_A_HEAD "this is a DFlash head, not a model; give it with --dflash, beside the model it was made for"
 
 enum {
     SPEC_MAX_WIDTH = 1 << 20,
@@ -33,6 +34,9 @@ typedef struct {
 pl_status spec_from_json(const json_t *config, model_spec *out, pl_error *error);
 
 pl_status spec_from_gguf(const gguf_file *gguf, model_spec *out, pl_error *error);
+
+/* The same for a spec that spec_start has given its architecture. */
+pl_status spec_read_gguf_layers(const gguf_file *gguf, model_spec *out, pl_error *error);
 
 /* Puts the keys that spec_from_gguf reads. The divisors are a tensor, which is left to the caller. */
 void spec_to_gguf(const model_spec *spec, gguf_writer *writer);

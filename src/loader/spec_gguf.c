@@ -101,6 +101,14 @@ static pl_status refuse_unless(const reader *r, const char *name, double usual) 
     return in_file(r, error_set(r->error, PL_ERR_UNSUPPORTED, "%s other than %g is not supported", key.text, usual));
 }
 
+static pl_status read_vocab_size(const reader *r) {
+    const stored_tensor *embedding = tensor_table_find(gguf_tensors(r->gguf), "token_embd.weight");
+    if (!embedding || !embedding->shape[0] || embedding->shape[0] > SPEC_MAX_VOCAB)
+        return in_file(r, error_set(r->error, PL_ERR_FORMAT, "tensor token_embd.weight is missing or misshapen"));
+    r->spec->config.vocab_size = (uint32_t)embedding->shape[0];
+    return PL_OK;
+}
+
 static pl_status read_sizes(const reader *r) {
     model_config *config = &r->spec->config;
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
@@ -112,10 +120,7 @@ static pl_status read_sizes(const reader *r) {
     }
     TRY(read_count(r, DRAFT_LAYERS_KEY, config->layers - 1, &r->spec->draft_layers));
     config->layers -= r->spec->draft_layers;
-    const stored_tensor *embedding = tensor_table_find(gguf_tensors(r->gguf), "token_embd.weight");
-    if (!embedding || !embedding->shape[0] || embedding->shape[0] > SPEC_MAX_VOCAB)
-        return in_file(r, error_set(r->error, PL_ERR_FORMAT, "tensor token_embd.weight is missing or misshapen"));
-    config->vocab_size = (uint32_t)embedding->shape[0];
+    if (spec_has(r->spec, ROLE_TOKEN_EMBEDDING)) TRY(read_vocab_size(r));
     TRY(read_float(r, epsilon_key(r->spec), &config->norm_epsilon));
     TRY(in_file(r, spec_settle_heads(config, r->error)));
     return refuse_unless(r, "attention.value_length", config->head_dim);
@@ -223,6 +228,7 @@ static pl_status read_architecture(const reader *r) {
     const architecture *arch;
     TRY(gguf_get_string(r->gguf, "general.architecture", &name, r->error));
     if (!name.data) return in_file(r, error_set(r->error, PL_ERR_FORMAT, "general.architecture is missing"));
+    if (text_is(name, "dflash")) return in_file(r, error_set(r->error, PL_ERR_INVALID, SPEC_IS_A_HEAD));
     TRY(in_file(r, architecture_by_gguf_name(name, &arch, r->error)));
     spec_start(r->spec, arch);
     r->spec->optional_biases = arch->optional_biases;
@@ -239,6 +245,11 @@ pl_status spec_from_gguf(const gguf_file *gguf, model_spec *out, pl_error *error
     if (gguf_find(gguf, "adapter.type"))
         return error_set(error, PL_ERR_UNSUPPORTED, "%s is an adapter; merge it into its model first", gguf_path(gguf));
     TRY(read_architecture(&r));
+    return spec_read_gguf_layers(gguf, out, error);
+}
+
+pl_status spec_read_gguf_layers(const gguf_file *gguf, model_spec *out, pl_error *error) {
+    const reader r = {gguf, out, error};
     TRY(read_sizes(&r));
     TRY(read_experts(&r));
     if (spec_has(out, ROLE_DELTA_QKV)) TRY(read_delta(&r));

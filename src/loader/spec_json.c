@@ -269,6 +269,7 @@ static pl_status read_text_model(const json_t *json, model_spec *spec, pl_error 
 pl_status spec_from_json(const json_t *config, model_spec *out, pl_error *error) {
     const char *model_type = NULL;
     const architecture *arch;
+    if (json_object_get(config, "dflash_config")) return error_set(error, PL_ERR_INVALID, SPEC_IS_A_HEAD);
     TRY(member_text(config, "model_type", &model_type, error));
     if (!model_type) return error_set(error, PL_ERR_FORMAT, "model_type is missing");
     TRY(architecture_by_model_type((pl_string){model_type, strlen(model_type)}, &arch, error));

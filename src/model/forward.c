@@ -180,9 +180,10 @@ static void submit_pass(pass *p) {
     const transformer *m = p->model;
     /* A device's lookup is one more queued operation, inside the pass's span. */
     if (m->device->span) p->result->embedded_at_us = clock_now_us();
-    run(p, EMBED,
-        (backend_op){OP_EMBED, .linears = {m->token_embedding, m->position_embedding}, .gain = m->config.embedding_gain,
-                     .outs = {m->x}});
+    if (m->token_embedding.matrix)
+        run(p, EMBED,
+            (backend_op){OP_EMBED, .linears = {m->token_embedding, m->position_embedding},
+                         .gain = m->config.embedding_gain, .outs = {m->x}});
     if (!m->device->span) p->result->embedded_at_us = clock_now_us();
     if (m->turns)
         run(p, ROPE_STORE,

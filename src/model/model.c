@@ -4,35 +4,28 @@
 #include "base/mem.h"
 #include "model/transformer.h"
 
-/* Steps do nothing once one has failed, so that binding reads as a list. */
-typedef struct {
-    transformer *model;
-    pl_status status;
-    pl_error *error;
-} binder;
-
-static const backend_vector *bind_vector(binder *b, const weight_tensor *tensor) {
+const backend_vector *bind_vector(binder *b, const weight_tensor *tensor) {
     const backend_vector *vector = NULL;
     if (tensor && b->status == PL_OK)
         b->status = b->model->device->load_vector(b->model->device, tensor, &vector, b->error);
     return vector;
 }
 
-static backend_linear bind_linear(binder *b, weight_pair tensors) {
+backend_linear bind_linear(binder *b, weight_pair tensors) {
     backend_linear linear = {.bias = bind_vector(b, tensors.bias)};
     if (tensors.weight && b->status == PL_OK)
         b->status = b->model->device->load_matrix(b->model->device, tensors.weight, &linear.matrix, b->error);
     return linear;
 }
 
-static backend_norm bind_norm(binder *b, weight_pair tensors) {
+backend_norm bind_norm(binder *b, weight_pair tensors) {
     backend_norm norm = {.kind = b->model->config.norm, .epsilon = b->model->config.norm_epsilon};
     norm.weight = bind_vector(b, tensors.weight);
     norm.bias = bind_vector(b, tensors.bias);
     return norm;
 }
 
-static backend_buffer *bind_buffer(binder *b, uint32_t rows, uint32_t cols) {
+backend_buffer *bind_buffer(binder *b, uint32_t rows, uint32_t cols) {
     backend_buffer *buffer = NULL;
     if (cols && b->status == PL_OK)
         b->status = b->model->device->create_buffer(b->model->device, rows, cols, &buffer, b->error);

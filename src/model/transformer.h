@@ -22,7 +22,7 @@ typedef struct {
     backend *device;
     model_config config;
 
-    backend_linear token_embedding, position_embedding, output;
+    backend_linear token_embedding, position_embedding, output; /* without the first, the caller fills x */
     backend_norm output_norm;
     const backend_vector *rope_frequencies, *window_rope_frequencies;
     transformer_layer *layers;
@@ -44,6 +44,19 @@ typedef struct {
     backend_buffer *delta_qkv;                     /* [rows, channels] */
     backend_buffer *delta_steps, *delta_strengths; /* [rows, value_heads] */
 } transformer;
+
+/* Steps do nothing once one has failed, so that binding reads as a list. */
+typedef struct {
+    transformer *model;
+    pl_status status;
+    pl_error *error;
+} binder;
+
+/* Each gives nothing for a tensor that is NULL, or no columns. */
+const backend_vector *bind_vector(binder *b, const weight_tensor *tensor);
+backend_linear bind_linear(binder *b, weight_pair tensors);
+backend_norm bind_norm(binder *b, weight_pair tensors);
+backend_buffer *bind_buffer(binder *b, uint32_t rows, uint32_t cols);
 
 pl_status transformer_forward(runner *self, const batch *rows, batch_result *result, pl_error *error);
 void transformer_keep_rows(runner *self, const batch *rows, const uint32_t *kept);

@@ -90,23 +90,23 @@ static known_buffer *find_buffer(deferred *d, const backend_buffer *handle) {
     return buffer;
 }
 
-static void drop_fetched(deferred *d) {
-    for (known_buffer *buffer = d->buffers; buffer < d->buffers + d->buffer_count; buffer++) {
-        mem_free(buffer->fetched);
-        buffer->fetched = NULL;
-    }
+static void drop_fetched(known_buffer *buffer) {
+    mem_free(buffer->fetched);
+    buffer->fetched = NULL;
 }
 
 static void enqueue(backend *self, command next) {
     deferred *d = (deferred *)self;
     assert_true(d->queued < MAX_QUEUED);
-    drop_fetched(d);
+    for (size_t i = 0; i < OP_MAX_LINEARS; i++)
+        if (next.op.outs[i]) drop_fetched(find_buffer(d, next.op.outs[i]));
     d->queue[d->queued++] = next;
 }
 
 static void submit(backend *self, const backend_op *op) {
     command next = {.op = *op};
     next.op.in = disguise(op->in);
+    next.op.convolution.weights = disguise(op->convolution.weights);
     for (size_t i = 0; i < OP_MAX_LINEARS; i++) next.op.outs[i] = disguise(op->outs[i]);
     enqueue(self, next);
 }
@@ -132,6 +132,13 @@ static float *read_rows(backend *self, backend_buffer *buffer, uint32_t first_ro
     return inner_of(self)->read(inner_of(self), disguise(buffer), first_row, rows, stride);
 }
 
+static void write_rows(backend *self, backend_buffer *buffer, uint32_t first_row, uint32_t rows, const float *values,
+                       size_t stride) {
+    deferred *d = (deferred *)self;
+    for (size_t i = 0; i < d->queued; i++) assert_true(d->queue[i].is_copy);
+    d->inner->write(d->inner, disguise(buffer), first_row, rows, values, stride);
+}
+
 static void note_page_move(deferred *d) {
     assert_true(!d->queued && !d->has_flushed);
     if (d->probe) d->probe->pages_moved++;
@@ -149,7 +156,7 @@ static void write_page(backend *self, backend_kv *kv, uint32_t page, const void 
 
 static void destroy(backend *self) {
     deferred *d = (deferred *)self;
-    drop_fetched(d);
+    for (size_t i = 0; i < d->buffer_count; i++) drop_fetched(&d->buffers[i]);
     for (size_t i = 0; i < d->buffer_count; i++) sampler_destroy(d->buffers[i].sampler);
     pool_destroy(d->threads);
     mem_free(d->slots);
@@ -165,6 +172,7 @@ backend *deferred_backend_wrap(backend *inner) {
                         run_queue,   read_rows,   read_page,     write_page, destroy, .name = inner->name};
     d->base.runs_experts = true;
     d->base.create_states = create_states;
+    d->base.write = write_rows;
     d->inner = inner;
     return &d->base;
 }

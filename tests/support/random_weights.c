@@ -145,3 +145,27 @@ void random_model_fill(random_model *m, const quant_type *types, size_t type_cou
     m->tensors.token_embedding = add_linear(m, types, type_count, c->vocab_size, c->width).weight;
     m->tensors.position_embedding = add_linear(m, types, type_count, c->trained_context, c->width).weight;
 }
+
+static convolution_tensors add_convolution(random_model *m, const head_config *h, quant_type type) {
+    uint32_t width = m->config.width;
+    const weight_tensor *base = add_norm(m, 2 * h->conv_taps * width).weight;
+    return (convolution_tensors){base, add_tensor(m, type, 2 * h->conv_taps * width / h->conv_group, width)};
+}
+
+void random_head_fill(random_model *m, head_config *h, quant_type type, head_tensors *out) {
+    random_model_fill(m, &type, 1);
+    h->body = m->config;
+    uint32_t width = h->body.width;
+    *out = (head_tensors){.body = {.layers = m->layers, .output_norm = m->tensors.output_norm}};
+    out->fc = add_tensor(m, type, width, (h->kind == HEAD_MTP ? 2 : h->tap_count) * width);
+    out->hidden_norm = add_norm(m, width).weight;
+    if (h->kind == HEAD_MTP) out->embedding_norm = add_norm(m, width).weight;
+    for (uint32_t layer = 0; h->conv_taps && layer < h->body.layers; layer++) {
+        out->around_attention[layer] = add_convolution(m, h, type);
+        out->around_ffn[layer] = add_convolution(m, h, type);
+    }
+    if (!h->selector_rank) return;
+    out->selector = add_tensor(m, type, h->selector_rank, width);
+    out->predecessors = add_tensor(m, type, h->body.vocab_size, h->selector_rank);
+    out->successors = add_tensor(m, type, h->body.vocab_size, h->selector_rank);
+}

@@ -2,8 +2,7 @@
  * everywhere. */
 #pragma once
 
-#include "loader/config.h"
-#include "loader/tensor.h"
+#include "loader/head.h"
 
 /* One row, as a file would hold it, whose weights have a spread of about 1 / sqrt(cols). */
 void random_weights_row(quant_type type, uint32_t cols, uint64_t seed, void *out);
@@ -23,3 +22,6 @@ typedef struct {
  * queries and keys and a tied head; the others get learned positions and biases. A gated GELU brings Gemma's further
  * norms. */
 void random_model_fill(random_model *model, const quant_type *types, size_t type_count);
+
+/* The same for a draft head, whose layers are those of model->config. */
+void random_head_fill(random_model *model, head_config *head, quant_type type, head_tensors *out);

@@ -12,6 +12,8 @@
 
 enum { WIDTH = 32 };
 
+typedef enum { MODEL, HEAD, HEAD_WITH_SELECTOR } folder_kind;
+
 static FILE *open_in(const tiny_folder *folder, const char *name) {
     char path[sizeof folder->path + 64];
     snprintf(path, sizeof path, "%s/%s", folder->path, name);
@@ -45,15 +47,26 @@ static void write_tokenizer(const tiny_folder *folder) {
 }
 
 /* No rows means a vector. */
-static void describe_tensor(buf *header, const char *name, unsigned rows, size_t *value_count) {
+static void describe_tensor(buf *header, folder_kind kind, const char *name, unsigned rows, size_t *value_count) {
     size_t start = *value_count * sizeof(float);
     *value_count += (size_t)MAX(rows, 1) * WIDTH;
-    buf_printf(header, "%s\"model.%s.weight\": {\"dtype\": \"F32\", \"shape\": [", start ? "," : "{", name);
+    buf_printf(header, "%s\"%s%s%s\": {\"dtype\": \"F32\", \"shape\": [", start ? "," : "{",
+               kind == MODEL ? "model." : "", name, strstr(name, "codebook") ? "" : ".weight");
     if (rows) buf_printf(header, "%u, ", rows);
     buf_printf(header, "%d], \"data_offsets\": [%zu, %zu]}", WIDTH, start, *value_count * sizeof(float));
 }
 
-static void write_weights(const tiny_folder *folder) {
+static void describe_head(buf *header, folder_kind kind, size_t *value_count) {
+    static const char *const vectors[] = {"hidden_norm", "layers.0.self_attn.q_norm", "layers.0.self_attn.k_norm"};
+    for (size_t i = 0; i < COUNT_OF(vectors); i++) describe_tensor(header, kind, vectors[i], 0, value_count);
+    describe_tensor(header, kind, "fc", WIDTH, value_count);
+    if (kind != HEAD_WITH_SELECTOR) return;
+    describe_tensor(header, kind, "candidate_selector.hidden_projection", WIDTH, value_count);
+    describe_tensor(header, kind, "candidate_selector.predecessor_codebook", TINY_VOCAB, value_count);
+    describe_tensor(header, kind, "candidate_selector.successor_codebook", TINY_VOCAB, value_count);
+}
+
+static void write_weights(const tiny_folder *folder, folder_kind kind) {
     static const char *const vectors[] = {"norm", "layers.0.input_layernorm", "layers.0.post_attention_layernorm"};
     static const char *const matrices[] = {"layers.0.self_attn.q_proj", "layers.0.self_attn.k_proj",
                                            "layers.0.self_attn.v_proj", "layers.0.self_attn.o_proj",
@@ -61,9 +74,12 @@ static void write_weights(const tiny_folder *folder) {
                                            "layers.0.mlp.down_proj"};
     buf header = {0};
     size_t value_count = 0;
-    describe_tensor(&header, "embed_tokens", TINY_VOCAB, &value_count);
-    for (size_t i = 0; i < COUNT_OF(vectors); i++) describe_tensor(&header, vectors[i], 0, &value_count);
-    for (size_t i = 0; i < COUNT_OF(matrices); i++) describe_tensor(&header, matrices[i], WIDTH, &value_count);
+    if (kind == MODEL)
+        describe_tensor(&header, kind, "embed_tokens", TINY_VOCAB, &value_count);
+    else
+        describe_head(&header, kind, &value_count);
+    for (size_t i = 0; i < COUNT_OF(vectors); i++) describe_tensor(&header, kind, vectors[i], 0, &value_count);
+    for (size_t i = 0; i < COUNT_OF(matrices); i++) describe_tensor(&header, kind, matrices[i], WIDTH, &value_count);
     buf_putc(&header, '}');
     FILE *out = open_in(folder, "model.safetensors");
     fwrite(&(uint64_t){header.length}, sizeof(uint64_t), 1, out);
@@ -89,7 +105,21 @@ tiny_folder tiny_folder_create(void) {
     assert_non_null(mkdtemp(folder.path));
     write_tokenizer(&folder);
     write_config(&folder);
-    write_weights(&folder);
+    write_weights(&folder, MODEL);
+    return folder;
+}
+
+tiny_folder tiny_folder_create_dflash(bool has_selector) {
+    tiny_folder folder = {P_tmpdir "/paceline-test-XXXXXX"};
+    assert_non_null(mkdtemp(folder.path));
+    FILE *out = open_in(&folder, "config.json");
+    fprintf(out,
+            "{\"model_type\": \"qwen3\", \"num_hidden_layers\": 1, \"hidden_size\": %d, \"intermediate_size\": %d,"
+            "\"num_attention_heads\": 1, \"head_dim\": %d, \"vocab_size\": %d, \"num_target_layers\": 1,"
+            "\"dflash_config\": {\"block_size\": 6, \"mask_token_id\": 0%s}}",
+            WIDTH, WIDTH, WIDTH, TINY_VOCAB, has_selector ? ", \"selector_rank\": 32, \"selector_top_k\": 64" : "");
+    fclose(out);
+    write_weights(&folder, has_selector ? HEAD_WITH_SELECTOR : HEAD);
     return folder;
 }
 

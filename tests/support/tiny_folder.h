@@ -1,6 +1,8 @@
 /* A tiny Llama with random weights, as a Hugging Face folder in a temporary place. Ids 0 to 255 are the bytes. */
 #pragma once
 
+#include <stdbool.h>
+
 enum {
     TINY_END = 256, /* <|end|>, the end token */
     TINY_TURN,      /* <|turn|>, a control token */
@@ -18,5 +20,7 @@ typedef struct {
 
 /* It has no chat template and no generation config. */
 tiny_folder tiny_folder_create(void);
+/* A DFlash head for that model, which proposes up to 5 tokens. */
+tiny_folder tiny_folder_create_dflash(bool has_selector);
 void tiny_folder_write(const tiny_folder *folder, const char *name, const char *text);
 void tiny_folder_remove(const tiny_folder *folder);

@@ -255,6 +255,55 @@ static void a_pick_with_no_token_left_fails_its_request_alone(void **state) {
     assert_int_equal(got[1].stats.finish, PL_FINISH_LENGTH);
 }
 
+/* ---- Heads ---- */
+
+static void a_head_gives_the_cpu_s_replies_beside_other_drafters(void **state) {
+    (void)state;
+    run_on_the_cpu(true);
+    for (int i = 0; i < 8; i++) {
+        tiny_folder head = tiny_folder_create_dflash(i & 1);
+        pl_engine_options options = i & 2 ? options_with("auto", cousin.path, 0) : options_with("model", NULL, 4);
+        options.dflash = head.path;
+        if (i & 4) {
+            options.ubatch_size = 9;
+            options.kv_tokens = 10 * PAGE_TOKENS;
+        }
+        start_on_device(options);
+        tiny_folder_remove(&head);
+        pl_stats sum = assert_replies_are_the_cpu_s(true);
+        if (options.draft_depth) assert_true(sum.spec_drafted > REQUESTS * TOKENS && probe.pages_moved > 0);
+    }
+}
+
+static void a_block_is_queued_and_only_its_checkpoints_wait(void **state) {
+    (void)state;
+    tiny_folder head = tiny_folder_create_dflash(false);
+    pl_engine_options options = options_with("model", NULL, 4);
+    options.dflash = head.path;
+    start_on_device(options);
+    tiny_folder_remove(&head);
+    assert_true(run_one(request_number(0, false)).spec_drafted > TOKENS);
+    assert_int_equal(probe.waits, steps() + 2 * probe.pages_moved);
+}
+
+static pl_status open_mock_without_heads(const char *name, const kernels *table, pool *threads, backend **out,
+                                         pl_error *problem) {
+    TRY(open_mock(name, table, threads, out, problem));
+    (*out)->write = NULL;
+    return PL_OK;
+}
+
+static void a_backend_without_heads_refuses_one(void **state) {
+    (void)state;
+    stop_engine();
+    tiny_folder head = tiny_folder_create_dflash(false);
+    pl_engine_options options = options_with("auto", NULL, 0);
+    options.dflash = head.path;
+    pl_status status = handle_create(&options, open_mock_without_heads, &engine, &error);
+    tiny_folder_remove(&head);
+    assert_fails(status, &error, PL_ERR_UNSUPPORTED, "the mock backend cannot run draft heads");
+}
+
 /* ---- A program's own drafter: lookup, with its members wrapped ---- */
 
 static pl_drafter lookup;
@@ -474,6 +523,9 @@ int main(void) {
         cmocka_unit_test(a_twin_is_always_right_and_computes_no_position_twice),
         cmocka_unit_test(a_failed_pass_is_run_again_without_the_queued_drafts),
         cmocka_unit_test(a_pick_with_no_token_left_fails_its_request_alone),
+        cmocka_unit_test(a_head_gives_the_cpu_s_replies_beside_other_drafters),
+        cmocka_unit_test(a_block_is_queued_and_only_its_checkpoints_wait),
+        cmocka_unit_test(a_backend_without_heads_refuses_one),
         cmocka_unit_test(picked_candidates_are_the_host_s),
         cmocka_unit_test(a_program_s_drafter_gets_the_stream_and_may_write_bad_ids),
         cmocka_unit_test(depth_control_learns_what_queued_drafts_cost),

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "draft/head/head_drafter.h"
 #include "draft/lookup/lookup.h"
 #include "draft/model_drafter.h"
 #include "support/deferred_backend.h"
@@ -11,6 +12,7 @@
 #include "support/test.h"
 #include "support/test_drafter.h"
 
+enum { WIDTH = 64, MOST_CONTEXT = 2 * WIDTH };
 enum { VOCAB = 101, ROWS = 4, PAGES = 24, PROMPT = 75, LONGEST = 128, DEPTH = 6, FIRST_SLOT = 5 };
 
 /* ---- The drafters ---- */
@@ -41,7 +43,7 @@ static random_model weights;
 
 static model_config *start_weights(void) {
     weights = (random_model){.config = {.layers = 2,
-                                        .width = 64,
+                                        .width = WIDTH,
                                         .ffn_width = 64,
                                         .vocab_size = VOCAB,
                                         .heads = 2,
@@ -91,13 +93,17 @@ static backend *wrap_picking(backend *inner) {
     return deferred_backend_wrap_picking(inner, &probe);
 }
 
-static void make_transformer_on_a_device(void) {
-    start_weights();
-    open_transformer(wrap_picking);
+static void create_slots(void) {
     void *memory;
     slots = (device_slots){transformer.device->name, .count = FIRST_SLOT + ROWS * PL_DRAFT_MAX_DEPTH};
     assert_ok(transformer.device->create_slots(transformer.device, slots.count, &memory, &slots.queue, &error), &error);
     slots.memory = memory;
+}
+
+static void make_transformer_on_a_device(void) {
+    start_weights();
+    open_transformer(wrap_picking);
+    create_slots();
     draft_with(transformer.model);
 }
 
@@ -105,6 +111,57 @@ static void free_transformer(void) {
     model_drafter_destroy(&drafter);
     rig_close(&transformer);
     slots = (device_slots){0};
+}
+
+static draft_head *head; /* NULL for the other drafters, which can do without context */
+
+/* The target only lends its embedding and its output head. Passes of 20 rows split prompts, and a group's blocks. */
+static void draft_with_head(head_config config) {
+    head_tensors tensors;
+    model_config *body = start_weights();
+    body->gates_attention = config.kind == HEAD_MTP;
+    body->layers = config.kind == HEAD_MTP ? 1 : 2;
+    body->window[1] = 12;
+    random_head_fill(&weights, &config, QUANT_Q8_0, &tensors);
+    model_options sizes = {KV_F16, PAGES, 20, .max_logit_rows = 20};
+    assert_ok(head_create(transformer.model, &config, &tensors, &sizes, &head, &error), &error);
+    head_drafter_options options = {head, &tensors, &kernels_available(0)->vocab, threads, "test", slots};
+    assert_ok(head_drafter_create(&options, &drafter, &error), &error);
+}
+
+#define DFLASH HEAD_DFLASH, .taps = {1, 0}, .tap_count = 2, .block = 8, .sees_ahead = {true}, .logit_scale = 1
+
+static void make_dflash(void) {
+    start_weights();
+    open_transformer(deferred_backend_wrap);
+    draft_with_head((head_config){DFLASH});
+}
+
+static void make_dflash_on_a_device(void) {
+    start_weights();
+    open_transformer(wrap_picking);
+    create_slots();
+    draft_with_head((head_config){DFLASH});
+}
+
+static void make_dflash2(void) {
+    start_weights();
+    open_transformer(wrap_picking);
+    draft_with_head(
+        (head_config){DFLASH, .conv_taps = 2, .conv_group = 16, .selector_rank = 32, .selector_candidates = 16});
+}
+
+static void make_mtp(void) {
+    start_weights();
+    open_transformer(deferred_backend_wrap);
+    draft_with_head((head_config){HEAD_MTP, .taps = {1}, .tap_count = 1});
+}
+
+static void free_head(void) {
+    head_drafter_destroy(&drafter);
+    head_destroy(head);
+    head = NULL;
+    free_transformer();
 }
 
 static void make_hashes(void) {
@@ -143,6 +200,10 @@ static const struct subject {
         {"a draft model in Gemma's form", make_gemma, free_transformer},
         {"a hybrid draft model with experts", make_hybrid_with_experts, free_transformer},
         {"a draft model on a device", make_transformer_on_a_device, free_transformer},
+        {"DFlash", make_dflash, free_head},
+        {"DFlash on a device", make_dflash_on_a_device, free_head},
+        {"DFlash2", make_dflash2, free_head},
+        {"MTP", make_mtp, free_head},
         {"a draft model of hashes", make_hashes, free_hashes},
         {"a recurrent draft model", make_recurrent_hashes, free_hashes},
         {"the tests' own", make_oracle, free_oracle},
@@ -171,8 +232,8 @@ typedef enum { DRAFT, DRAFT_DEVICE, PREVIEW } call;
 
 static group open_group(void) {
     group g = {0};
-    assert_ok(drafter.open(drafter.self, &(pl_draft_setup){sizeof(pl_draft_setup), VOCAB, ROWS, 0}, &g.handle, &error),
-              &error);
+    pl_draft_setup setup = {sizeof setup, VOCAB, ROWS, drafter.tap_count * WIDTH};
+    assert_ok(drafter.open(drafter.self, &setup, &g.handle, &error), &error);
     return g;
 }
 
@@ -209,16 +270,27 @@ static void join(group *g, text t, const void *const *checkpoint, uint32_t check
     assert_int_equal(drafter.row_count(g->handle), g->count);
 }
 
+/* Stands in for a target's layers: it depends on the token and its position. */
+static void write_context(const text *t, uint32_t position, float *out) {
+    uint64_t state = (uint64_t)t->tokens[position] * LONGEST + position;
+    for (size_t i = 0; i < MOST_CONTEXT; i++) out[i] = test_random_float(&state);
+}
+
 /* Gives every row its next `length` tokens. */
 static void take(group *g, pl_status (*member)(void *, const pl_draft_update *, pl_error *), uint32_t length) {
     uint32_t lengths[ROWS];
     const pl_token *tokens[ROWS];
+    static float values[ROWS][LONGEST][MOST_CONTEXT];
+    const float *context[ROWS];
     for (uint32_t r = 0; r < g->count; r++) {
+        for (uint32_t i = 0; i < length; i++) write_context(&g->rows[r], g->rows[r].processed + i, values[r][i]);
+        context[r] = values[r][0];
         tokens[r] = g->rows[r].tokens + g->rows[r].processed;
         g->rows[r].processed += lengths[r] = length;
     }
-    assert_ok(member(g->handle, &(pl_draft_update){sizeof(pl_draft_update), lengths, .tokens = tokens}, &error),
-              &error);
+    pl_draft_update update = {sizeof update, lengths, tokens, head ? context : NULL, .context_stride = MOST_CONTEXT};
+    assert_ok(member(g->handle, &update, &error), &error);
+    memset(values, 0x55, sizeof values);
 }
 
 /* Rows of seeds `first` and on, each just after its prompt. */
@@ -336,20 +408,42 @@ static void a_row_from_a_checkpoint_carries_on_and_outlives_its_source(void **st
         play(&carried, DRAFT);
         void *pages[LONGEST / PL_CHECKPOINT_TOKENS] = {0};
         uint32_t captured = capture_row(&source, pages);
-        join(&restored, source.rows[0], (const void *const *)pages, MIN(usable, captured));
+        text joining = source.rows[0];
+        if (head) joining.processed = usable; /* the rest must come with its context */
+        join(&restored, joining, (const void *const *)pages, MIN(usable, captured));
         if (drafter.materialize) assert_ok(drafter.materialize(restored.handle, &error), &error);
         drafter.dispose(source.handle);
         for (size_t i = 0; i < COUNT_OF(pages) && pages[i]; i++)
             test_free(memset(pages[i], 0x55, drafter.checkpoint_bytes));
+        take(&restored, drafter.consume, source.rows[0].processed - joining.processed);
         assert_go_on_alike(&restored, &carried);
     }
+}
+
+/* A head cannot make up what it missed. */
+static void a_row_that_joins_past_its_checkpoint_drafts_and_captures_only_what_is_sound(void **state) {
+    (void)state;
+    enum { SOUND = 9 };
+    group source = prompted_group(1, 1), late = open_group();
+    void *pages[LONGEST / PL_CHECKPOINT_TOKENS] = {0};
+    uint32_t captured = capture_row(&source, pages);
+    join(&late, text_of(1, 60), (const void *const *)pages, MIN(SOUND, captured));
+    take(&late, drafter.consume, PROMPT - 60);
+    play(&late, DRAFT);
+    for (uint32_t i = 0; head && i < 2; i++)
+        assert_int_equal(drafter.capture(late.handle, 0, i, pages[0]), i ? 0 : SOUND);
+    drafter.dispose(source.handle);
+    drafter.dispose(late.handle);
+    for (size_t i = 0; i < COUNT_OF(pages) && pages[i]; i++) test_free(pages[i]);
 }
 
 static void filtering_keeps_the_right_rows(void **state) {
     (void)state;
     group filtered = prompted_group(0, ROWS), wanted = open_group();
-    join(&wanted, filtered.rows[3], NULL, 0);
-    join(&wanted, filtered.rows[1], NULL, 0);
+    uint32_t start = head ? 0 : PROMPT;
+    join(&wanted, text_of(3, start), NULL, 0);
+    join(&wanted, text_of(1, start), NULL, 0);
+    take(&wanted, drafter.consume, PROMPT - start);
     drafter.filter_rows(filtered.handle, (uint32_t[]){3, 1}, 2);
     assert_int_equal(drafter.row_count(filtered.handle), 2);
     filtered.rows[0] = filtered.rows[3];
@@ -396,6 +490,7 @@ int main(void) {
         cmocka_unit_test(draft_device_equals_draft),
         cmocka_unit_test(consume_equals_having_drafted_those_tokens),
         cmocka_unit_test(a_row_from_a_checkpoint_carries_on_and_outlives_its_source),
+        cmocka_unit_test(a_row_that_joins_past_its_checkpoint_drafts_and_captures_only_what_is_sound),
         cmocka_unit_test(filtering_keeps_the_right_rows),
         cmocka_unit_test(a_join_that_is_disposed_of_changes_nothing),
         cmocka_unit_test(rows_give_back_what_they_took),

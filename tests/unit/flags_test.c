@@ -124,7 +124,7 @@ static void mistakes_are_named(void **state) {
         {{"--stop", ""}, PL_ERR_INVALID, "cannot be empty"},
         {{"--device", "CUDA1"}, PL_ERR_UNSUPPORTED, "CUDA_VISIBLE_DEVICES"},
         {{"--draft-depth", "33"}, PL_ERR_INVALID, "32"},
-        {{"--dflash", "head.gguf"}, PL_ERR_UNSUPPORTED, "--dflash: not in this release"},
+        {{"--spec-type", "ngram"}, PL_ERR_UNSUPPORTED, "--spec-type: not in this release"},
         {{"--lora=x"}, PL_ERR_UNSUPPORTED, "--lora: not in this release"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)

@@ -22,6 +22,7 @@ enum {
 typedef struct {
     const uint32_t *pages;
     uint32_t first_row, rows, position;
+    uint32_t span_end; /* the position after its span's last row */
     uint32_t first_segment, end_segment;
     bool split;        /* one of several items for these rows */
     size_t first_part; /* where a split item leaves its results */
@@ -52,10 +53,11 @@ static range overlap(range a, range b) {
     return (range){MAX(a.first, b.first), MIN(a.end, b.end)};
 }
 
-/* The positions that any of `rows` rows from `position` can see. */
-static range visible(const attend_job *job, uint32_t position, uint32_t rows) {
-    uint32_t window = job->op->window;
-    return (range){window && position >= window ? position + 1 - window : 0, position + rows};
+/* The positions that any of an item's `rows` rows from `first` can see. */
+static range visible(const attend_job *job, const attention_item *item, uint32_t first, uint32_t rows) {
+    uint32_t window = job->op->window, position = item->position + first;
+    return (range){window && position >= window ? position + 1 - window : 0,
+                   job->op->sees_ahead ? item->span_end : position + rows};
 }
 
 static softmax_part *part_at(const attend_job *job, void *parts, size_t index) {
@@ -91,7 +93,7 @@ static void list_panels(const attend_job *job, const attention_item *item, uint3
 }
 
 static range seen_in_segment(const attend_job *job, const attention_item *item, uint32_t segment) {
-    return overlap((range){segment * SEGMENT, (segment + 1) * SEGMENT}, visible(job, item->position, item->rows));
+    return overlap((range){segment * SEGMENT, (segment + 1) * SEGMENT}, visible(job, item, 0, item->rows));
 }
 
 static void list_segment(const attend_job *job, const attention_item *item, uint32_t head, uint32_t segment,
@@ -156,8 +158,8 @@ static void attend_segment(const attend_job *job, const attention_item *item, ui
     }
 
     for (uint32_t query = 0; query < product.rows; query++)
-        weigh(job, overlap(all, visible(job, item->position + query / job->sharing, 1)), seen,
-              scores + query * SCORE_STRIDE, part_at(job, parts, query));
+        weigh(job, overlap(all, visible(job, item, query / job->sharing, 1)), seen, scores + query * SCORE_STRIDE,
+              part_at(job, parts, query));
 
     if (product.kind == PANEL_Q8_KEYS) product.kind = PANEL_Q8_VALUES;
     product.a_stride = SCORE_STRIDE;
@@ -245,8 +247,9 @@ static void plan_items(attend_job *job, bool may_split) {
     for (const batch_span *span = rows->spans; span < rows->spans + rows->span_count; span++) {
         for (uint32_t done = 0; done < span->row_count; done += block_rows) {
             attention_item item = {span_pages(span, &job->kv->shape), span->first_row + done,
-                                   MIN(block_rows, span->row_count - done), .position = span->position + done};
-            range seen = visible(job, item.position, item.rows);
+                                   MIN(block_rows, span->row_count - done), span->position + done,
+                                   .span_end = span->position + span->row_count};
+            range seen = visible(job, &item, 0, item.rows);
             uint32_t first = seen.first / SEGMENT, end = (uint32_t)ceil_div(seen.end, SEGMENT);
             item.split = may_split && span->row_count <= SPLIT_MAX_ROWS && end - first > 1;
             for (item.first_segment = first; item.first_segment < end; item.first_segment = item.end_segment) {

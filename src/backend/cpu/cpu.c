@@ -12,9 +12,14 @@ typedef struct {
     const backend_op *op;
 } row_job;
 
-static uint32_t position_of(const batch *rows, uint32_t row) {
+static const batch_span *span_of(const batch *rows, uint32_t row) {
     const batch_span *span = rows->spans;
     while (row >= span->first_row + span->row_count) span++;
+    return span;
+}
+
+static uint32_t position_of(const batch *rows, uint32_t row) {
+    const batch_span *span = span_of(rows, row);
     return span->position + row - span->first_row;
 }
 
@@ -50,6 +55,29 @@ static void add_normalised_row(void *context, uint32_t row, uint32_t thread) {
     float *normalised = cpu_thread_space(job->cpu, thread);
     cpu_normalise(job->cpu, &job->op->norm, buffer_row(job->op->in, row), normalised);
     job->cpu->kernels->blend(buffer_row(job->op->outs[0], row), 1, normalised, 1, job->op->in->cols);
+}
+
+static void normalise_row(void *context, uint32_t row, uint32_t thread) {
+    (void)thread;
+    const row_job *job = context;
+    cpu_normalise(job->cpu, &job->op->norm, buffer_row(job->op->in, row), buffer_row(job->op->outs[0], row));
+}
+
+static void convolve_row(void *context, uint32_t row, uint32_t thread) {
+    (void)thread;
+    const backend_op *op = ((const row_job *)context)->op;
+    const backend_convolution *c = &op->convolution;
+    size_t width = op->in->cols, groups = width / c->group;
+    float *out = buffer_row(op->outs[0], row);
+    if (!c->adds) memset(out, 0, width * sizeof *out);
+    for (uint32_t t = 0; t < c->taps && row >= span_of(op->batch, row)->first_row + t; t++) {
+        size_t tap = (size_t)c->side * c->taps + t;
+        const float *in = buffer_row(op->in, row - t), *base = c->base->values + tap * width;
+        const float *weights = buffer_row(c->weights, row) + tap * groups;
+        for (size_t group = 0; group < groups; group++)
+            for (size_t i = group * c->group; i < (group + 1) * c->group; i++)
+                out[i] += (base[i] + weights[group]) * in[i];
+    }
 }
 
 static void gate_row(void *context, uint32_t row, uint32_t thread) {
@@ -113,6 +141,12 @@ static void submit(backend *self, const backend_op *op) {
     case OP_RECUR:
     case OP_REPLAY:
         cpu_recur(cpu, op);
+        break;
+    case OP_NORM:
+        pool_for(cpu->pool, op->rows, normalise_row, &job);
+        break;
+    case OP_CONVOLVE:
+        pool_for(cpu->pool, op->rows, convolve_row, &job);
         break;
     }
 }
@@ -188,6 +222,13 @@ static float *read_rows(backend *self, backend_buffer *buffer, uint32_t first_ro
     return buffer_row(buffer, first_row);
 }
 
+static void write_rows(backend *self, backend_buffer *buffer, uint32_t first_row, uint32_t rows, const float *values,
+                       size_t stride) {
+    (void)self;
+    for (uint32_t i = 0; i < rows; i++)
+        memcpy(buffer_row(buffer, first_row + i), values + i * stride, buffer->cols * sizeof *values);
+}
+
 static void destroy(backend *self) {
     cpu_release_memory((cpu_backend *)self);
     mem_free(self);
@@ -199,7 +240,7 @@ pl_status cpu_backend_create(const kernels *table, pool *threads, backend **out,
     *cpu = (cpu_backend){
         .base = {cpu_load_matrix, cpu_load_vector, create_buffer, create_kv, submit, copy_page, wait_for_ops, read_rows,
                  read_page, write_page, destroy, .name = "cpu", .runs_experts = true,
-                 .create_states = cpu_create_states},
+                 .create_states = cpu_create_states, .write = write_rows},
         .kernels = table,
         .pool = threads,
     };

@@ -133,5 +133,9 @@ void cuda_submit(backend *self, const backend_op *op) {
     case OP_REPLAY:
         cuda_fail(gpu, PL_ERR_UNSUPPORTED, "the cuda backend has no experts and no recurrent layers");
         break;
+    case OP_NORM:
+    case OP_CONVOLVE:
+        cuda_fail(gpu, PL_ERR_UNSUPPORTED, "the cuda backend cannot run draft heads");
+        break;
     }
 }

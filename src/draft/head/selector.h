@@ -1,0 +1,30 @@
+/* What some DFlash heads do to their logits: a scale and a cap, and DFlash2's score for each pair of neighbours. Only a
+ * position's best few tokens get it, so it runs on the host. */
+#pragma once
+
+#include "loader/head.h"
+#include "sample/sampler.h"
+
+typedef struct {
+    const quant_traits *traits;
+    void *rows; /* one for each token */
+} codebook;
+
+/* Start from {0}. */
+typedef struct {
+    const head_config *config;
+    codebook predecessors, successors;
+    float *scratch;
+} selector;
+
+static inline bool selector_is_needed(const head_config *config) {
+    return config->selector_rank || config->logit_scale != 1 || config->logit_cap != 0;
+}
+
+/* Borrows the config. selector_free is due after a failure too. */
+pl_status selector_load(selector *s, const head_config *config, const head_tensors *tensors, pl_error *error);
+void selector_free(selector *s);
+
+/* Gives the best tokens their scores for following `previous`, and the rest minus infinity. `weights` is the
+ * position's head_result.extra. */
+void selector_rescore(const selector *s, sampler *top, pl_token previous, const float *weights, float *logits);
