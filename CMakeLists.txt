@@ -30,9 +30,9 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-set(PACELINE_LIBRARY_PACKAGES jansson libpcre2-8 libutf8proc libxxhash)
+set(PACELINE_LIBRARY_PACKAGES jansson libpcre2-8 libutf8proc libxxhash libcrypto)
 pkg_check_modules(LIBRARY_DEPS REQUIRED IMPORTED_TARGET ${PACELINE_LIBRARY_PACKAGES})
-pkg_check_modules(COMMAND_DEPS REQUIRED IMPORTED_TARGET libcurl libcrypto libedit libevent libevent_pthreads)
+pkg_check_modules(COMMAND_DEPS REQUIRED IMPORTED_TARGET libcurl libedit libevent libevent_pthreads)
 
 function(sources_in out)
   list(TRANSFORM ARGN REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0/*.c" OUTPUT_VARIABLE patterns)
@@ -41,7 +41,7 @@ function(sources_in out)
 endfunction()
 
 # What libpaceline holds.
-sources_in(library_sources base quant format tokenizer jinja grammar loader kernels backend model kv sched sample draft
+sources_in(library_sources base quant format tokenizer jinja grammar loader kernels backend model kv store sched sample draft
            engine chat api)
 list(FILTER library_sources EXCLUDE REGEX "/src/backend/cuda/")
 include(cmake/kernels.cmake)

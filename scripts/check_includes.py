@@ -7,7 +7,7 @@ from pathlib import Path
 
 LAYERS = [
     *("base", "quant", "format", "tokenizer", "jinja", "grammar", "loader", "kernels", "backend", "model"),
-    *("kv", "sched", "sample", "draft", "engine", "chat", "api", "hub", "server", "bench", "cli"),
+    *("kv", "store", "sched", "sample", "draft", "engine", "chat", "api", "hub", "server", "bench", "cli"),
 ]
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^"/>]+)/')
 

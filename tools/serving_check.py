@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures `paceline serve` on loopback. A benchmark: run it on a quiet machine.
 
-    tools/serving_check.py -m MODEL [prefix] [overhead] [gap] [soak] [masks] [tools] [-- FLAGS FOR THE ENGINE]
+    tools/serving_check.py -m MODEL [prefix] [overhead] [gap] [soak] [masks] [tools] [restart] [saving] [-- FLAGS FOR THE ENGINE]
 
 prefix    first-token time of a long prompt, cold and with its prefix cached
 overhead  the same generation over HTTP and through the library (`paceline run`), interleaved
@@ -9,12 +9,15 @@ gap       the longest pause in a stream while a long prompt arrives beside it
 soak      many concurrent clients, and resident memory once a fixed pool is full
 masks     what a schema adds to the choice of each token, against a plain decode step
 tools     parsing, rendering and compiling 30 tools, against the prefill of their prompt
+restart   first-token time of a long prompt, cold and from --cache-dir after a restart
+saving    requests with new prompts, with and without --cache-dir, interleaved
 """
 
 import argparse
 import http.client
 import itertools
 import json
+import os
 import random
 import re
 import subprocess
@@ -26,7 +29,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
+from statistics import mean, median, stdev
 from typing import Any
 
 Json = dict[str, Any]
@@ -131,6 +134,53 @@ def check_prefix(args: argparse.Namespace) -> None:
     print(f"  cold  {spread(cold, 'ms')}")
     print(f"  warm  {spread(warm, 'ms')}")
     print(f"  warm is {median(cold) / median(warm):.1f} times sooner")
+
+
+def evict_from_page_cache(folder: str) -> None:
+    for path in Path(folder).rglob("*.kv"):
+        with path.open("rb") as file:
+            os.fsync(file)
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def check_restart(args: argparse.Namespace) -> None:
+    times: dict[str, list[float]] = {"cold": [], "files in the page cache": [], "files on the device": []}
+    for repetition in range(args.reps):
+        with tempfile.TemporaryDirectory() as folder:
+            for name, samples in times.items():
+                if name == "files on the device":
+                    evict_from_page_cache(folder)
+                with serve(args, "--cache-dir", folder) as server:
+                    server.stats(GREEDY | {"prompt": [0], "n_predict": 2, "cache_prompt": False})
+                    milliseconds, cached = first_token(server, server.random_prompt(repetition, args.restart_tokens))
+                if cached != (0 if name == "cold" else args.restart_tokens - 1):
+                    raise CheckError(f"{name}: {cached} tokens came from the cache")
+                samples.append(milliseconds)
+    print(f"restart: time to the first token of {args.restart_tokens}, each time in a new server")
+    for name, samples in times.items():
+        print(f"  {name:<24} {spread(samples, 'ms')}: {median(times['cold']) / median(samples):.1f} times sooner")
+
+
+def check_saving(args: argparse.Namespace) -> None:
+    """A prompt is saved while its reply is decoded, so that a request bears its own cost."""
+    ratios = []
+    pool = "--kv-tokens", args.kv_tokens
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        serve(args, *pool) as plain,
+        serve(args, *pool, "--cache-dir", folder, "--cache-disk-mb", args.disk_mb) as saving,
+    ):
+        for pair in range(args.reps):
+            request = GREEDY | {"prompt": plain.random_prompt(pair, args.prefix_tokens), "n_predict": args.decode_tokens}
+            took = {}
+            for server in (plain, saving) if pair % 2 else (saving, plain):
+                stats = server.stats(request)
+                took[server.pid] = stats["ttft"]["ttft_ms"] + stats["decode_ms"]
+            ratios.append(100 * (took[saving.pid] / took[plain.pid] - 1))
+    print(f"saving: {args.prefix_tokens} new prompt tokens, then {args.decode_tokens} decoded")
+    print(f"  saving adds  {spread(ratios, '%')}")
+    if len(ratios) > 1:
+        print(f"  mean {mean(ratios):.1f} %, with a standard error of {stdev(ratios) / len(ratios) ** 0.5:.1f}")
 
 
 def check_overhead(args: argparse.Namespace) -> None:
@@ -279,6 +329,8 @@ CHECKS: dict[str, Callable[[argparse.Namespace], None]] = {
     "soak": check_soak,
     "masks": check_masks,
     "tools": check_tools,
+    "restart": check_restart,
+    "saving": check_saving,
 }
 
 
@@ -294,6 +346,7 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     parser.add_argument("-m", "--model", required=True)
     parser.add_argument("--binary", default=ROOT / "build" / "paceline")
     sizes = {"reps": 5, "prefix-tokens": 2000, "suffix-tokens": 16, "decode-tokens": 256, "arriving-tokens": 4000}
+    sizes |= {"restart-tokens": 4000, "disk-mb": 1024}
     for name, default in (sizes | {"clients": 256, "requests": 10000, "kv-tokens": 4096}).items():
         parser.add_argument(f"--{name}", type=positive, default=default, metavar="N", help=f"default: {default}")
     end = words.index("--") if "--" in words else len(words)

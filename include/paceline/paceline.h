@@ -84,6 +84,12 @@ typedef struct pl_engine_options {
     bool phase_timing;    /* fills pl_spec_stats.phases */
     const char *fill;     /* on, off: whether text that a grammar forces skips sampling; never changes an answer [on] */
     const char *device;   /* cpu; cuda, the first GPU, which never falls back to the CPU [cpu] */
+    /* The prefix cache's disk tier, which engines in any number of processes may share. */
+    const char *cache_dir;  /* made if it is missing [none: no disk tier] */
+    uint32_t cache_disk_mb; /* the most that the folder holds, in MiB [8192] */
+    /* May be NULL. Called with `user` on the engine's own threads, until it is destroyed: a damaged file, a full disk.
+     */
+    void (*on_log)(void *user, const char *message);
     /* Trained draft heads, which `draft` treats as it does draft_model. */
     const char *dflash; /* a DFlash or DFlash2 head made for this model: a GGUF file or a folder */
     bool mtp;           /* the head in a Qwen3.5-family model's own files */
@@ -122,7 +128,7 @@ typedef struct pl_engine_load {
 /* Loads the model and starts the engine's threads. Any thread may then call the functions below. */
 PL_API pl_status pl_engine_create(const pl_engine_options *options, pl_engine **engine, pl_error *error);
 
-/* Release every request first. NULL is allowed. */
+/* Release every request first. Waits for what is being saved to cache_dir. NULL is allowed. */
 PL_API void pl_engine_destroy(pl_engine *engine);
 
 PL_API const pl_engine_info *pl_engine_get_info(const pl_engine *engine);
@@ -232,7 +238,7 @@ typedef enum pl_finish {
     PL_FINISH_ERROR = 3,
 } pl_finish;
 
-typedef enum pl_cache_tier { PL_TIER_NONE = 0, PL_TIER_RAM = 1 } pl_cache_tier;
+typedef enum pl_cache_tier { PL_TIER_NONE = 0, PL_TIER_RAM = 1, PL_TIER_DISK = 2 } pl_cache_tier;
 
 typedef struct pl_op_time {
     const char *name;

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "api/device_check.h"
+#include "api/disk_settings.h"
 #include "api/handle.h"
 #include "api/prompt.h"
 #include "api/settings.h"
@@ -120,6 +121,8 @@ static pl_status assemble(pl_engine *engine, const pl_engine_options *options, d
     TRY(drafters_choose(&engine->drafters, options, engine->source, engine->device, error));
     TRY(choose_memory(engine, options, kv, error));
     TRY(prompt_load_templates(engine, options, error));
+    store_settings disk;
+    TRY(disk_settings_choose(engine, options, &disk, error));
     TRY(load_weights(engine, options, table, kv, error));
     engine_config config = {
         .runner = engine->model,
@@ -133,6 +136,7 @@ static pl_status assemble(pl_engine *engine, const pl_engine_options *options, d
         .ubatch_size = engine->info.ubatch_size,
         .op_timing = options->op_timing,
         .speculation = engine->drafters.config,
+        .disk = disk,
     };
     return engine_create(&config, &engine->core, error);
 }

@@ -38,7 +38,7 @@ static void write_phases(buf *out, const pl_stats *s) {
 }
 
 static void write_prefix(buf *out, const pl_stats *s) {
-    static const char *const tiers[] = {"none", "ram"};
+    static const char *const tiers[] = {"none", "ram", "disk"};
     double hit_rate = s->prompt_tokens ? (double)s->prefix_reusable_tokens / s->prompt_tokens : 0;
     buf_printf(out, "\"prefix_prev_cached_tokens\":%u,\"prefix_reusable_tokens\":%u,\"prefix_hit_rate\":%.9f,",
                s->prefix_prev_cached_tokens, s->prefix_reusable_tokens, hit_rate);

@@ -53,11 +53,13 @@ static void add_sampling(report *r, const char *name, float value) {
 static report make_report(const model_source *source, uint32_t context, kv_type kv) {
     report r = {source_config(source), source_info(source), source_tokenizer(source), .kv = kv};
     r.context = context ? context : r.config->trained_context;
-    r.kv_bytes_per_token = model_kv_bytes_per_token(r.config, kv);
-    r.kv_bytes = r.kv_bytes_per_token * r.context;
+    state_sizes sizes = model_state_sizes(r.config, kv);
+    r.kv_bytes_per_token = sizes.page_bytes / PAGE_TOKENS;
+    r.state_bytes = sizes.block_bytes[GROUP_RECURRENT];
+    r.kv_bytes = r.kv_bytes_per_token * r.context + r.state_bytes +
+                 sizes.block_bytes[GROUP_WINDOWED] / PAGE_TOKENS * MIN(r.context, sizes.window);
     for (uint32_t layer = 0; layer < r.config->layers; layer++) r.window = MAX(r.window, r.config->window[layer]);
     for (uint32_t layer = 0; layer < r.config->layers; layer++) r.recurrent_layers += r.config->recurrent[layer];
-    r.state_bytes = model_state_sizes(r.config, kv).block_bytes[GROUP_RECURRENT];
     const sampling_defaults *sampling = &r.info->sampling;
     add_sampling(&r, "temperature", sampling->temperature);
     add_sampling(&r, "top_k", (float)sampling->top_k);

@@ -66,6 +66,10 @@ static const flag engine_table[] = {
      .help = "The longest request in tokens, prompt plus output. Default: the model's own, or the pool if smaller"},
     {"--kv-tokens", "N", flag_u32, FIELD(engine.kv_tokens),
      .help = "The pool that requests and the prefix cache share. Default: half the free memory of the device"},
+    {"--cache-dir", "DIR", flag_text, FIELD(engine.cache_dir),
+     .help = "Keep the prefix cache in this folder too, across restarts. Processes may share it. Default: none"},
+    {"--cache-disk-mb", "N", flag_u32, FIELD(engine.cache_disk_mb), .min = 1,
+     .help = "The most that --cache-dir holds, in MiB. Default 8192"},
     {"-np --parallel", "N", set_count, FIELD(engine.max_running), .help = "Requests running at once. Default 16"},
     {"--max-queue", "N", flag_u32, FIELD(engine.max_waiting), .min = 1, .help = "Requests waiting. Default 256"},
     {"-ub --ubatch-size", "N", flag_u32, FIELD(engine.ubatch_size), .min = 1,
@@ -98,7 +102,7 @@ static const flag engine_table[] = {
     {"--op-timing", NULL, flag_on, FIELD(engine.op_timing), .help = "Time the prefill by operation, at some cost"},
     {"--phase-timing", NULL, flag_on, FIELD(engine.phase_timing), .help = "Time the phases of speculation's rounds"},
 
-    {"--spec-type --cache-dir --cache-disk-mb", .set = flag_refused},
+    {"--spec-type", .set = flag_refused},
     /* llama-server's, and they would change the answer. */
     {"--lora --lora-scaled --control-vector --control-vector-scaled -mm --mmproj --override-kv --rope-scaling "
      "--rope-scale --rope-freq-base --rope-freq-scale --yarn-orig-ctx --grammar --grammar-file "

@@ -7,13 +7,13 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
-#include "engine/step.h"
+#include "engine/disk_tier.h"
 
 /* What other threads have asked for since the last step. */
 typedef struct {
     engine_request *arrivals, *last_arrival;
     engine_request *departures;
-    bool cancellations, stop;
+    bool cancellations, disk_news, stop;
 } inbox;
 
 struct engine_core {
@@ -33,10 +33,10 @@ struct engine_core {
 
 /* ---- The engine thread ---- */
 
-static inbox take_inbox(engine_core *e) {
+static inbox take_inbox(engine_core *e, bool has_work) {
     pthread_mutex_lock(&e->lock);
     const inbox *in = &e->inbox;
-    while (stepper_is_idle(&e->stepper) && !in->arrivals && !in->departures && !in->stop)
+    while (!has_work && !in->arrivals && !in->cancellations && !in->disk_news && !in->stop)
         pthread_cond_wait(&e->wake, &e->lock);
     inbox taken = e->inbox;
     e->inbox = (inbox){0};
@@ -72,22 +72,42 @@ static void handle_inbox(engine_core *e, const inbox *in) {
 
 static void *engine_main(void *argument) {
     engine_core *e = argument;
-    for (;;) {
-        inbox in = take_inbox(e);
+    stepper *s = &e->stepper;
+    for (bool has_work = false;;) {
+        inbox in = take_inbox(e, has_work);
         handle_inbox(e, &in);
         if (in.stop) return NULL;
-        if (stepper_is_idle(&e->stepper)) continue;
-        stepper_plan(&e->stepper);
+        disk_tier_exchange(s);
+        has_work = !stepper_is_idle(s);
+        if (!has_work) continue;
+        stepper_plan(s);
         publish(e);
-        stepper_run(&e->stepper);
+        if (!s->plan->batch.row_count) { /* all wait for the disk */
+            has_work = disk_tier_exchange(s);
+            continue;
+        }
+        stepper_run(s);
         publish(e);
     }
 }
 
 /* ---- Other threads ---- */
 
+static void unlock_and_wake(engine_core *e) {
+    pthread_cond_signal(&e->wake);
+    pthread_mutex_unlock(&e->lock);
+}
+
+static void on_disk_news(void *user) {
+    engine_core *e = user;
+    pthread_mutex_lock(&e->lock);
+    e->inbox.disk_news = true;
+    unlock_and_wake(e);
+}
+
 static pl_status start(engine_core *e, const engine_config *config, pl_error *error) {
     TRY(stepper_init(&e->stepper, config, error));
+    TRY(disk_tier_open(&e->stepper, on_disk_news, e, error));
     e->event_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     if (e->event_fd < 0) return error_set(error, PL_ERR_IO, "cannot create an eventfd: %s", strerror(errno));
     int failure = thread_start(&e->thread, engine_main, e);
@@ -108,11 +128,6 @@ pl_status engine_create(const engine_config *config, engine_core **out, pl_error
     else
         engine_destroy(e);
     return status;
-}
-
-static void unlock_and_wake(engine_core *e) {
-    pthread_cond_signal(&e->wake);
-    pthread_mutex_unlock(&e->lock);
 }
 
 void engine_destroy(engine_core *e) {
@@ -150,6 +165,7 @@ pl_status engine_submit(engine_core *e, const request_spec *spec, engine_request
     engine_request *r = request_create(&e->stepper.config, spec);
     if (!r) return error_no_memory(error);
     timeline_end_phase(&r->timeline, PHASE_TOKENIZE, clock_now_us());
+    disk_tier_look_up(&e->stepper, r);
     pthread_mutex_lock(&e->lock);
     pl_status status = check_room(e, error);
     if (status == PL_OK) {

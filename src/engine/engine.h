@@ -5,6 +5,7 @@
 #include "draft/speculator.h"
 #include "model/runner.h"
 #include "sample/sampler.h"
+#include "store/store.h"
 #include "tokenizer/tokenizer.h"
 
 typedef struct engine_core engine_core;
@@ -23,6 +24,7 @@ typedef struct {
     uint32_t max_running, max_waiting, ubatch_size;
     bool op_timing;
     speculation_config speculation;
+    store_settings disk; /* its folder is needed only by engine_create */
 } engine_config;
 
 static inline bool engine_is_end_token(const engine_config *config, pl_token token) {

@@ -2,7 +2,6 @@
 
 #include <math.h>
 #include <string.h>
-#include <xxhash.h>
 
 #include "base/clock.h"
 #include "base/mem.h"
@@ -16,9 +15,13 @@ static family *join_family(const request_spec *spec) {
     }
     family *f = mem_alloc(1, sizeof *f);
     if (!f) return NULL;
-    /* Aiming a collision at a salt takes knowing it, and whoever does can simply use it. */
-    XXH128_hash_t hash = XXH3_128bits(spec->cache_salt.data, spec->cache_salt.length);
-    f->salt = (kv_salt){{hash.low64, hash.high64}, spec->cache_prompt ? 0 : atomic_fetch_add(&private_families, 1) + 1};
+    store_key key;
+    if (!key_extend(&(store_key){0}, spec->cache_salt.data, spec->cache_salt.length, &key)) {
+        mem_free(f);
+        return NULL;
+    }
+    memcpy(f->salt.hash, key.bytes, sizeof f->salt.hash);
+    f->salt.family = spec->cache_prompt ? 0 : atomic_fetch_add(&private_families, 1) + 1;
     atomic_init(&f->members, 1);
     return f;
 }
@@ -123,6 +126,7 @@ void request_destroy(engine_request *r, kv_cache *cache) {
         if (cache && r->family->salt.family) kv_forget(cache, &r->family->salt);
         mem_free(r->family);
     }
+    store_discard_ticket(r->ticket);
     mem_free(r->tokens);
     mem_free(r->sequence.kv.pages);
     mem_free(r->sequence.kv.window_pages);

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "engine/disk_tier.h"
 
 pl_status stepper_init(stepper *s, const engine_config *config, pl_error *error) {
     const runner *model = config->runner;
@@ -26,6 +27,7 @@ pl_status stepper_init(stepper *s, const engine_config *config, pl_error *error)
 }
 
 void stepper_free(stepper *s) {
+    store_destroy(s->store);
     speculator_destroy(s->speculator);
     mem_free(s->picks);
     mem_free(s->kept_rows);
@@ -50,6 +52,7 @@ static void finish(stepper *s, engine_request *r, pl_finish reason, int64_t now_
     r->finished_us = now_us;
     timeline_finish(&r->timeline, reason, now_us);
     if (r->sequence.draft) speculator_finish(s->speculator, &r->draft);
+    disk_tier_finish(s, r);
     sched_remove(s->scheduler, &r->sequence);
     r->next_finished = s->finished;
     s->finished = r;
@@ -68,6 +71,7 @@ void stepper_plan(stepper *s) {
     s->plan = sched_plan_step(s->scheduler);
     const sched_start *starts = s->plan->starts, *end = starts + s->plan->start_count;
     for (const sched_start *start = starts; start < end; start++) kv_copy_hit(s->config.runner, &start->hit);
+    disk_tier_note_plan(s);
     int64_t planned_us = clock_now_us();
     for (const sched_start *start = starts; start < end; start++)
         timeline_note_start(&request_of(start->sequence)->timeline, &start->hit, start->sequence->kv.length,

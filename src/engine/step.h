@@ -10,6 +10,7 @@ typedef struct {
     scheduler *scheduler;
     sampler *sampler;
     speculator *speculator;
+    store *store;        /* NULL without a disk tier */
     pick *picks;         /* by logit row; NULL unless the runner picks */
     uint32_t *kept_rows; /* by span: the proposals that were accepted */
 
@@ -30,6 +31,6 @@ bool stepper_is_idle(const stepper *s);
 void stepper_add(stepper *s, engine_request *r);
 void stepper_finish_cancelled(stepper *s);
 
-/* The two halves of a step, when not idle. */
+/* The two halves of a step, when not idle. The second is left out if the plan has no rows. */
 void stepper_plan(stepper *s);
 void stepper_run(stepper *s);

@@ -21,15 +21,28 @@ void timeline_end_phase(timeline *t, phase ended, int64_t now_us) {
     t->mark_us = now_us;
 }
 
-void timeline_note_start(timeline *t, const kv_hit *hit, uint32_t reused, int64_t from_us, int64_t until_us) {
+void timeline_note_restoring(timeline *t, uint32_t usable_in_ram, uint32_t matched_on_disk, int64_t from_us) {
+    if (t->admitted_us) return;
     timeline_end_phase(t, PHASE_QUEUE, from_us);
-    timeline_end_phase(t, PHASE_KV_RESET, until_us);
-    if (t->admitted_us) return; /* resuming finds the request's own work in the cache, which is no hit */
     t->admitted_us = from_us;
+    t->is_restoring = true;
+    t->usable_in_ram = usable_in_ram;
+    t->matched_on_disk = matched_on_disk;
+}
+
+void timeline_note_start(timeline *t, const kv_hit *hit, uint32_t reused, int64_t from_us, int64_t until_us) {
+    bool is_from_disk = t->is_restoring && reused > t->usable_in_ram;
+    if (!t->is_restoring) timeline_end_phase(t, PHASE_QUEUE, from_us);
+    timeline_end_phase(t, PHASE_KV_RESET, until_us);
+    t->is_restoring = false;
+    if (t->has_started) return; /* resuming finds the request's own work in the cache, which is no hit */
+    t->has_started = true;
+    if (!t->admitted_us) t->admitted_us = from_us;
+    uint32_t matched_on_disk = is_from_disk ? t->matched_on_disk : 0;
     t->stats.cached_tokens = reused;
-    t->stats.prefix_tier = reused ? PL_TIER_RAM : PL_TIER_NONE;
-    t->stats.prefix_reusable_tokens = MIN(hit->matched, t->stats.prompt_tokens - 1);
-    t->stats.prefix_prev_cached_tokens = hit->best_length;
+    t->stats.prefix_tier = is_from_disk ? PL_TIER_DISK : reused ? PL_TIER_RAM : PL_TIER_NONE;
+    t->stats.prefix_reusable_tokens = MIN(MAX(hit->matched, matched_on_disk), t->stats.prompt_tokens - 1);
+    t->stats.prefix_prev_cached_tokens = MAX(hit->best_length, matched_on_disk);
 }
 
 void timeline_note_pass(timeline *t, uint32_t rows, int64_t step_began_us, int64_t pass_began_us,

@@ -11,12 +11,17 @@ typedef struct {
     pl_op_time ops[RUNNER_MAX_OPS];
     int64_t mark_us;     /* the last boundary */
     int64_t admitted_us; /* 0 while it has never left the queue */
+    bool has_started;
+
+    bool is_restoring;
+    uint32_t usable_in_ram, matched_on_disk; /* before the restoring */
 } timeline;
 
 void timeline_init(timeline *t, int64_t t_entry_us, uint32_t prompt_tokens);
 
-/* These three do nothing after the first token. */
+/* These four do nothing after the first token. */
 void timeline_end_phase(timeline *t, phase ended, int64_t now_us);
+void timeline_note_restoring(timeline *t, uint32_t usable_in_ram, uint32_t matched_on_disk, int64_t from_us);
 void timeline_note_start(timeline *t, const kv_hit *hit, uint32_t reused, int64_t from_us, int64_t until_us);
 void timeline_note_pass(timeline *t, uint32_t rows, int64_t step_began_us, int64_t pass_began_us,
                         const batch_result *result);

@@ -166,5 +166,8 @@ bool kv_acquire_pages(kv_cache *cache, kv_sequence *sequence, const pl_token *to
 uint32_t kv_restore_window(kv_cache *cache, uint32_t page);
 uint32_t kv_restore_snapshot(kv_cache *cache, const kv_sequence *sequence);
 
+/* Frees a cached block, such as one that could not be written. */
+void kv_drop_block(kv_cache *cache, state_group group, uint32_t block);
+
 /* Verifies every invariant, given all the live sequences. It visits every page, so it is for tests. */
 pl_status kv_check(const kv_cache *cache, const kv_sequence *const *sequences, size_t count, pl_error *error);

@@ -110,6 +110,12 @@ pl_status source_open(const char *path, const source_options *options, model_sou
     return status;
 }
 
+const file *const *source_files(const model_source *source, size_t *count) {
+    const tensor_table *table = source->gguf ? gguf_tensors(source->gguf) : &source->safetensors;
+    *count = table->file_count;
+    return (const file *const *)table->files;
+}
+
 void source_release_files(model_source *source) {
     binding_free(&source->binding);
     tensor_table_free(&source->safetensors);

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/file.h"
 #include "loader/config.h"
 #include "loader/tensor.h"
 
@@ -50,6 +51,9 @@ const model_config *source_config(const model_source *source);
 const model_tensors *source_tensors(const model_source *source);
 const model_info *source_info(const model_source *source);
 const struct tokenizer *source_tokenizer(const model_source *source);
+
+/* The files of weights, until source_release_files. */
+const file *const *source_files(const model_source *source, size_t *count);
 
 /* Closes the files and frees their headers once the weights have been read. Tensors are invalid afterwards; the config,
  * the info and the tokenizer stay. */

@@ -96,13 +96,13 @@ static bool holds_pages(const sched_sequence *q) {
     return q->kv.page_count > 0;
 }
 
-static uint32_t reuse_limit(const sched_sequence *q) {
+uint32_t sched_reuse_limit(const sched_sequence *q) {
     return MIN(q->logits_from, q->known - 1);
 }
 
 /* Whether an older sequence is about to compute a prefix of this one that is worth waiting for. */
 static bool should_follow(const scheduler *s, const sched_sequence *q) {
-    uint32_t limit = reuse_limit(q), promised = 0;
+    uint32_t limit = sched_reuse_limit(q), promised = 0;
     sched_sequence *leader = NULL;
     for (sched_sequence *other = s->oldest; other != q; other = other->newer) {
         if (!holds_pages(other) || other->kv.length >= other->prompt_count) continue;
@@ -118,15 +118,34 @@ static bool should_follow(const scheduler *s, const sched_sequence *q) {
            (!kv_has_groups(s->cache) || kv_mark(&leader->kv, promised));
 }
 
+static bool should_restore(const scheduler *s, sched_sequence *q) {
+    if (!q->stored) return false;
+    q->usable_before_restoring = kv_usable(s->cache, &q->kv.salt, q->tokens, sched_reuse_limit(q));
+    return q->stored > q->usable_before_restoring;
+}
+
+static bool begin_restoring(scheduler *s, sched_sequence *q, uint32_t spare_pages) {
+    q->restoring = kv_acquire_pages(s->cache, &q->kv, q->tokens, q->known, q->stored, spare_pages);
+    if (q->restoring) q->stored = 0; /* it is tried once */
+    return q->restoring;
+}
+
+void sched_end_restoring(scheduler *s, sched_sequence *sequence) {
+    kv_release(s->cache, &sequence->kv);
+    sequence->restoring = false;
+}
+
 /* Gets pages for every known token, unless the sequence is to follow another. False if the pool is short. */
 static bool provide(scheduler *s, sched_sequence *q, uint32_t spare_pages) {
     if (holds_pages(q)) return kv_reserve(s->cache, &q->kv, q->known);
     q->following = should_follow(s, q);
     if (q->following) return true;
+    if (should_restore(s, q)) return begin_restoring(s, q, spare_pages);
     sched_start *start = &s->starts[s->plan.start_count];
-    if (!kv_acquire(s->cache, &q->kv, q->tokens, q->known, reuse_limit(q), spare_pages, &start->hit)) return false;
+    if (!kv_acquire(s->cache, &q->kv, q->tokens, q->known, sched_reuse_limit(q), spare_pages, &start->hit))
+        return false;
     /* Where one text has left another, a third is likely to. */
-    if (start->hit.matched >= q->kv.length + WORTH_WAITING_TOKENS && start->hit.matched < reuse_limit(q))
+    if (start->hit.matched >= q->kv.length + WORTH_WAITING_TOKENS && start->hit.matched < sched_reuse_limit(q))
         kv_mark(&q->kv, start->hit.matched);
     start->sequence = q;
     s->plan.start_count++;
@@ -137,7 +156,7 @@ static void preempt_newest(scheduler *s) {
     sched_sequence *q = s->first_waiting ? s->first_waiting->older : s->newest;
     s->load.preemptions += holds_pages(q);
     kv_release(s->cache, &q->kv);
-    q->running = false;
+    q->running = q->restoring = false;
     s->first_waiting = q;
     s->load.running--;
     s->load.waiting++;
@@ -168,7 +187,7 @@ typedef struct {
 } allowance;
 
 static uint32_t rows_wanted(const sched_sequence *q) {
-    return holds_pages(q) ? q->known - q->kv.length - q->rows : 0;
+    return holds_pages(q) && !q->restoring ? q->known - q->kv.length - q->rows : 0;
 }
 
 static uint32_t logit_rows_in_step(const sched_sequence *q) {

@@ -20,6 +20,7 @@ typedef struct sched_sequence {
     uint32_t prompt_count, known;
     uint32_t logits_from;        /* rows from this position on yield logits, so no cache hit may pass it */
     uint32_t filled;             /* of the newest tokens, how many came without a pass of their own */
+    uint32_t stored;             /* a prefix that the caller can restore from another tier, or 0 */
     kv_sequence kv;              /* kv.length is the computed count */
     struct draft_request *draft; /* the caller's; may be NULL */
 
@@ -27,6 +28,8 @@ typedef struct sched_sequence {
     struct sched_sequence *older, *newer;
     bool running;
     bool following; /* is waiting for another sequence to compute the prefix that they share */
+    bool restoring; /* has pages from kv_acquire_pages, and no rows until sched_end_restoring or a preemption */
+    uint32_t usable_before_restoring;
 
     /* In the step being planned. */
     uint32_t rows;
@@ -81,7 +84,13 @@ void sched_add(scheduler *s, sched_sequence *sequence);
 /* What it has committed stays cached. */
 void sched_remove(scheduler *s, sched_sequence *sequence);
 
-/* The next step, valid until the next call. It has rows unless there are no sequences. */
+/* The next plan starts the sequence on whatever is cached by then. */
+void sched_end_restoring(scheduler *s, sched_sequence *sequence);
+
+/* The most tokens that a cache hit may cover. */
+uint32_t sched_reuse_limit(const sched_sequence *sequence);
+
+/* The next step, valid until the next call. It has rows unless there are no sequences, or all wait for restoring. */
 const sched_plan *sched_plan_step(scheduler *s);
 
 /* Sets the proposals of a sequence that decodes in this step: as many as there are pages for without preempting. The

@@ -63,6 +63,7 @@ engine_rig *rig_create(rig_options options) {
         .ubatch_size = given_or(options.ubatch_size, 64),
         .op_timing = options.op_timing,
         .speculation = options.speculation,
+        .disk = options.disk,
     };
     rig->model = hash_model_create(TINY_VOCAB, given_or(options.pages, 200),
                                    config.max_running + config.ubatch_size + options.proposal_rows,

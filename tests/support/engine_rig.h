@@ -14,6 +14,7 @@ typedef struct {
     uint32_t proposal_rows;
     speculation_config speculation;
     hash_groups groups;
+    store_settings disk;
 } rig_options;
 
 typedef struct {

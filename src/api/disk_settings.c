@@ -1,0 +1,53 @@
+#include "api/disk_settings.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "kernels/kernels.h"
+
+enum { DEFAULT_DISK_MB = 8192 };
+
+static pl_status add_config(store_key *key, const char *folder, pool *threads, pl_error *error) {
+    char path[PATH_MAX];
+    file config;
+    TRY(file_join(folder, "config.json", path, error));
+    TRY(file_open(path, &config, error));
+    pl_status status = key_add_file(key, &config, threads, error);
+    file_close(&config);
+    return status;
+}
+
+/* A GGUF file holds its own rope settings and the like; a folder has them in config.json. */
+static pl_status add_model(store_key *key, const model_source *source, const char *path, const char *quant,
+                           pool *threads, pl_error *error) {
+    size_t count;
+    const file *const *files = source_files(source, &count);
+    for (size_t i = 0; i < count; i++) TRY(key_add_file(key, files[i], threads, error));
+    if (!file_is_folder(path)) return PL_OK;
+    TRY(add_config(key, path, threads, error));
+    return key_add_text(key, quant, strlen(quant), error);
+}
+
+pl_status disk_settings_choose(const pl_engine *engine, const pl_engine_options *options, store_settings *out,
+                               pl_error *error) {
+    *out = (store_settings){
+        .folder = options->cache_dir,
+        .budget_bytes = (uint64_t)(options->cache_disk_mb ? options->cache_disk_mb : DEFAULT_DISK_MB) << 20,
+        .log = {options->on_log, options->user},
+    };
+    if (!options->cache_dir && options->cache_disk_mb)
+        return error_set(error, PL_ERR_INVALID, "cache_disk_mb needs a folder: set cache_dir (--cache-dir)");
+    if (!options->cache_dir) return PL_OK;
+    TRY(file_make_folders(options->cache_dir, error)); /* fails before the long work */
+
+    /* Kinds of GPU may round differently. Every CPU gives the same bits. */
+    const pl_engine_info *info = &engine->info;
+    char how[256];
+    snprintf(how, sizeof how, "arithmetic %d, %s %s, kv %s", ARITHMETIC_VERSION, info->device,
+             info->device_model ? info->device_model : "", info->kv_type);
+    const char *quant = options->quant ? options->quant : "q8_0";
+    TRY(key_add_text(&out->model, how, strlen(how), error));
+    TRY(add_model(&out->model, engine->source, options->model, quant, engine->threads, error));
+    const model_source *draft = engine->drafters.model_source;
+    return draft ? add_model(&out->drafters, draft, options->draft_model, quant, engine->threads, error) : PL_OK;
+}
