@@ -17,7 +17,6 @@ import argparse
 import http.client
 import itertools
 import json
-import os
 import random
 import re
 import subprocess
@@ -136,29 +135,22 @@ def check_prefix(args: argparse.Namespace) -> None:
     print(f"  warm is {median(cold) / median(warm):.1f} times sooner")
 
 
-def evict_from_page_cache(folder: str) -> None:
-    for path in Path(folder).rglob("*.kv"):
-        with path.open("rb") as file:
-            os.fsync(file)
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-
-
 def check_restart(args: argparse.Namespace) -> None:
-    times: dict[str, list[float]] = {"cold": [], "files in the page cache": [], "files on the device": []}
+    cold: list[float] = []
+    restored: list[float] = []
     for repetition in range(args.reps):
         with tempfile.TemporaryDirectory() as folder:
-            for name, samples in times.items():
-                if name == "files on the device":
-                    evict_from_page_cache(folder)
+            for samples, expected in (cold, 0), (restored, args.restart_tokens - 1):
                 with serve(args, "--cache-dir", folder) as server:
                     server.stats(GREEDY | {"prompt": [0], "n_predict": 2, "cache_prompt": False})
                     milliseconds, cached = first_token(server, server.random_prompt(repetition, args.restart_tokens))
-                if cached != (0 if name == "cold" else args.restart_tokens - 1):
-                    raise CheckError(f"{name}: {cached} tokens came from the cache")
+                if cached != expected:
+                    raise CheckError(f"{cached} tokens came from the cache, not {expected}")
                 samples.append(milliseconds)
-    print(f"restart: time to the first token of {args.restart_tokens}, each time in a new server")
-    for name, samples in times.items():
-        print(f"  {name:<24} {spread(samples, 'ms')}: {median(times['cold']) / median(samples):.1f} times sooner")
+    print(f"restart: time to the first token after {args.restart_tokens}, each time in a new server")
+    print(f"  cold      {spread(cold, 'ms')}")
+    print(f"  restored  {spread(restored, 'ms')}")
+    print(f"  restored is {median(cold) / median(restored):.1f} times sooner")
 
 
 def check_saving(args: argparse.Namespace) -> None:

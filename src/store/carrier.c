@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "store/disk.h"
 
 typedef struct {
     parcel *first, *last;
@@ -74,8 +75,8 @@ parcel *carrier_make_parcel(carrier *c, size_t payload_bytes) {
         c->spare.bytes -= size;
     }
     pthread_mutex_unlock(&c->lock);
-    if (!p) p = mem_alloc(1, sizeof *p + size);
-    if (p) *p = (parcel){.size = size};
+    if (!p) p = mem_alloc(1, sizeof *p + DISK_BLOCK_BYTES + size);
+    if (p) *p = (parcel){.size = size, .bytes = (uint8_t *)(p + 1) + -(uintptr_t)(p + 1) % DISK_BLOCK_BYTES};
     return p;
 }
 

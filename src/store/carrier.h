@@ -15,7 +15,7 @@ typedef struct parcel {
     /* The carrier's own. */
     struct parcel *next;
     size_t size;
-    _Alignas(max_align_t) uint8_t bytes[];
+    uint8_t *bytes; /* aligned to a block, in the same allocation */
 } parcel;
 
 static inline void *parcel_payload(parcel *p) {

@@ -3,9 +3,12 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <unistd.h>
+
+enum { LEAST_DIRECT_BYTES = 128 << 10 };
 
 int (*disk_fault)(const char *operation);
 
@@ -31,24 +34,35 @@ int disk_open(const char *path, int flags, int *fd, struct stat *info) {
     return failure;
 }
 
-int disk_read(int fd, void *bytes, size_t size) {
-    for (size_t done = 0; done < size;) {
-        ssize_t got = 0;
-        int failure = ATTEMPT("read", got = pread(fd, (char *)bytes + done, size - done, (off_t)done));
-        if (failure || !got) return failure ? failure : ENODATA;
-        done += (size_t)got;
+static int transfer(int fd, char *bytes, size_t *done, size_t end, bool is_write) {
+    while (*done < end) {
+        ssize_t moved = 0;
+        int failure = is_write ? ATTEMPT("write", moved = pwrite(fd, bytes + *done, end - *done, (off_t)*done))
+                               : ATTEMPT("read", moved = pread(fd, bytes + *done, end - *done, (off_t)*done));
+        if (failure || !moved) return failure ? failure : is_write ? ENOSPC : ENODATA;
+        *done += (size_t)moved;
     }
     return 0;
 }
 
-int disk_write(int fd, const void *bytes, size_t size) {
-    for (size_t done = 0; done < size;) {
-        ssize_t put = 0;
-        int failure = ATTEMPT("write", put = pwrite(fd, (const char *)bytes + done, size - done, (off_t)done));
-        if (failure || !put) return failure ? failure : ENOSPC;
-        done += (size_t)put;
+/* Filling the kernel's page cache would take a core from the model, and memory from the pool. So the whole blocks of a
+ * large file go past it, where the file system allows. */
+static int transfer_all(int fd, char *bytes, size_t size, bool is_write) {
+    size_t done = 0;
+    if (size >= LEAST_DIRECT_BYTES && (uintptr_t)bytes % DISK_BLOCK_BYTES == 0 && fcntl(fd, F_SETFL, O_DIRECT) == 0) {
+        int failure = transfer(fd, bytes, &done, size - size % DISK_BLOCK_BYTES, is_write);
+        if (failure && failure != EINVAL) return failure;
+        if (fcntl(fd, F_SETFL, 0) != 0) return errno;
     }
-    return 0;
+    return transfer(fd, bytes, &done, size, is_write);
+}
+
+int disk_read(int fd, void *bytes, size_t size) {
+    return transfer_all(fd, bytes, size, false);
+}
+
+int disk_write(int fd, const void *bytes, size_t size) {
+    return transfer_all(fd, (char *)bytes, size, true);
 }
 
 int disk_try_lock(int fd) {

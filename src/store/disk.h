@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <sys/stat.h>
 
+enum { DISK_BLOCK_BYTES = 4096 };
+
 /* For tests: unless it is NULL, it is asked before each operation, on that operation's thread, and an errno from it
  * takes the operation's place. Set it only while no engine exists. */
 extern int (*disk_fault)(const char *operation);
@@ -15,7 +17,7 @@ int disk_make_private_folder(const char *path);
 /* Never follows a link or blocks, and makes files that only their owner can read. Give `fd` to close(). */
 int disk_open(const char *path, int flags, int *fd, struct stat *info);
 
-/* All of `size` bytes from the file's start. */
+/* All of `size` bytes from the file's start. It is cheaper if `bytes` is aligned to a block. */
 int disk_read(int fd, void *bytes, size_t size);
 int disk_write(int fd, const void *bytes, size_t size);
 

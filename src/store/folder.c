@@ -15,7 +15,7 @@
 #define PARTIAL_NAME "partial"
 
 /* A file is charged in whole blocks, and for its name. Eviction frees a share more, so that it is rare. */
-enum { BLOCK_BYTES = 4096, NAME_BYTES = 128, EMPTY_BYTES = 2 * BLOCK_BYTES, EVICTED_SHARE = 10 };
+enum { NAME_BYTES = 128, EMPTY_BYTES = 2 * DISK_BLOCK_BYTES, EVICTED_SHARE = 10 };
 enum { LOCK_PAUSE_US = 500, LOCK_TRIES = 10000 };
 
 typedef struct {
@@ -90,7 +90,7 @@ pl_status folder_read(const store_folder *f, const entry_id *id, uint8_t *bytes,
 /* ---- The budget ---- */
 
 static uint64_t charge_for(uint64_t size) {
-    return round_up(size, BLOCK_BYTES) + NAME_BYTES;
+    return round_up(size, DISK_BLOCK_BYTES) + NAME_BYTES;
 }
 
 typedef struct {

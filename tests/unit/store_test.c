@@ -8,6 +8,7 @@
 #include "base/mem.h"
 #include "draft/model_drafter.h"
 #include "store/disk.h"
+#include "store/folder.h"
 #include "store/ranking.h"
 #include "support/engine_rig.h"
 #include "support/test.h"
@@ -201,6 +202,22 @@ static void a_slow_disk_delays_only_the_request_that_needs_it(void **state) {
     rig_destroy(rig);
 }
 
+/* Such a file goes past the page cache, all but its last block. */
+static void a_large_entry_comes_back_whole(void **state) {
+    (void)state;
+    enum { SIZE = (1 << 20) + ENTRY_HEADER_BYTES };
+    uint8_t *written = mem_map(SIZE), *read = mem_map(SIZE);
+    for (uint64_t i = 0, random = 1; i < SIZE; i++) written[i] = (uint8_t)test_random(&random);
+    store_folder folder;
+    entry_id id = {.key = {{1}}};
+    assert_ok(folder_open(place.path, ROOMY, &folder, &error), &error);
+    assert_ok(folder_write(&folder, &id, (entry_place){0}, written, SIZE, &error), &error);
+    assert_ok(folder_read(&folder, &id, read, SIZE, &error), &error);
+    assert_memory_equal(read, written, SIZE);
+    mem_unmap(written, SIZE);
+    mem_unmap(read, SIZE);
+}
+
 static int fill_disk(const char *operation) {
     return strcmp(operation, "write") == 0 ? ENOSPC : 0;
 }
@@ -276,6 +293,7 @@ int main(void) {
         TEST(a_restart_finds_every_kind_of_state),
         TEST(a_drafter_finds_its_checkpoints),
         TEST(a_slow_disk_delays_only_the_request_that_needs_it),
+        TEST(a_large_entry_comes_back_whole),
         TEST(a_full_disk_is_a_logged_miss),
         TEST(small_engines_share_a_small_folder),
     };
