@@ -163,7 +163,10 @@ def check_saving(args: argparse.Namespace) -> None:
         serve(args, *pool, "--cache-dir", folder, "--cache-disk-mb", args.disk_mb) as saving,
     ):
         for pair in range(args.reps):
-            request = GREEDY | {"prompt": plain.random_prompt(pair, args.prefix_tokens), "n_predict": args.decode_tokens}
+            request = GREEDY | {
+                "prompt": plain.random_prompt(pair, args.prefix_tokens),
+                "n_predict": args.decode_tokens,
+            }
             took = {}
             for server in (plain, saving) if pair % 2 else (saving, plain):
                 stats = server.stats(request)
