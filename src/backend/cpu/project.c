@@ -45,13 +45,13 @@ static void prepare_tile(void *context, uint32_t tile, uint32_t thread) {
 
 /* Fills in `product`'s weights and inputs, and runs it. */
 static void multiply(const project_job *job, const backend_linear *linear, size_t first_group, uint32_t tile,
-                     matmul_tile product) {
+                     matmul_tile *product) {
     const backend_matrix *matrix = linear->matrix;
-    product.matrix = &matrix->packed;
-    product.first_group = first_group;
-    product.inputs = job->cpu->inputs[matrix->input].data + tile * tile_bytes(job, matrix->input);
-    product.bias = linear->bias ? linear->bias->values + first_group * job->cpu->kernels->lanes : NULL;
-    job->cpu->kernels->matmul[matrix->packed.type](&product);
+    product->matrix = &matrix->packed;
+    product->first_group = first_group;
+    product->inputs = job->cpu->inputs[matrix->input].data + tile * tile_bytes(job, matrix->input);
+    product->bias = linear->bias ? linear->bias->values + first_group * job->cpu->kernels->lanes : NULL;
+    job->cpu->kernels->matmul[matrix->packed.type](product);
 }
 
 static void activate(const project_job *job, size_t first_group, uint32_t tile, const matmul_tile *up,
@@ -64,7 +64,7 @@ static void activate(const project_job *job, size_t first_group, uint32_t tile, 
     }
     float *gate = cpu_thread_space(job->cpu, thread);
     multiply(job, &job->op->linears[1], first_group, tile,
-             (matmul_tile){.groups = up->groups, .rows = up->rows, .out = gate, .out_stride = width});
+             &(matmul_tile){.groups = up->groups, .rows = up->rows, .out = gate, .out_stride = width});
     for (uint32_t r = 0; r < up->rows; r++)
         (job->op->ffn == FFN_GELU_GATED ? k->gelu_gate : k->silu_gate)(gate + r * width, up->out + r * up->out_stride,
                                                                        width);
@@ -86,7 +86,7 @@ static void multiply_panel(void *context, uint32_t task, uint32_t thread) {
             .out_stride = op->outs[which]->stride,
             .add = op->kind == OP_PROJECT_ADD,
         };
-        multiply(job, &op->linears[which], first_group, tile, product);
+        multiply(job, &op->linears[which], first_group, tile, &product);
         if (op->kind == OP_ACTIVATE) activate(job, first_group, tile, &product, thread);
     }
 }

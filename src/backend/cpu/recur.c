@@ -11,7 +11,7 @@
 
 _Static_assert((int)CONFIG_WIDTH_UNIT % (int)PANEL == 0, "a head is whole strips");
 
-enum { PARTS = 3, RUN_ROWS = 16 /* stay in L1 beside a strip of the matrix */ };
+enum { PARTS = 3, LINE_VALUES = 16, RUN_ROWS = 16 /* stay in L1 beside a strip of the matrix */ };
 
 /* What the recurrence takes of some rows: in a pass's buffers, or as logged for a replay. */
 typedef enum { QKV, STEP, STRENGTH, FIELDS } field;
@@ -116,7 +116,7 @@ static void write_output(const head_task *t, uint32_t row, float *read) {
 
 /* Rows are far apart and a head's share of each is short, so the processor does not see them coming. */
 static void prefetch_row(const head_task *t, uint32_t row) {
-    for (size_t i = 0; i < t->job->shape->head_dim; i += 64 / sizeof(float)) {
+    for (size_t i = 0; i < t->job->shape->head_dim; i += LINE_VALUES) {
         for (size_t part = 0; part < PARTS; part++)
             __builtin_prefetch(field_of(&t->rows, QKV, row) + t->channels[part] + i, 0, 2);
         if (t->gates) __builtin_prefetch(t->gates + row * t->job->op->outs[0]->stride + i, 1, 2);
@@ -155,10 +155,22 @@ static head_task start_task(const recur_job *job, uint32_t task, uint32_t thread
         job, head, {query, keys + query, 2 * keys + head * dim}, .space = cpu_thread_space(job->cpu, thread)};
 }
 
+/* In decoding these short, scattered pieces come from memory, so each task fetches those of the next. */
+static void prefetch_convolution(const head_task *t, uint32_t block) {
+    const delta_config *shape = t->job->shape;
+    const float *history = state_of(t, block), *taps = t->job->op->delta->taps->values;
+    for (size_t i = 0; i < t->job->history_values; i += LINE_VALUES) __builtin_prefetch(history + i, 1, 2);
+    for (size_t tap = 0; tap < shape->taps; tap++, taps += delta_channels(shape))
+        for (size_t part = 0; part < PARTS; part++)
+            for (size_t i = 0; i < shape->head_dim; i += LINE_VALUES)
+                __builtin_prefetch(taps + t->channels[part] + i, 0, 2);
+}
+
 static void recur_head(void *context, uint32_t task, uint32_t thread) {
     const recur_job *job = context;
     const batch_span *span = &job->op->batch->spans[task / job->shape->value_heads];
-    head_task t = start_task(job, task, thread);
+    head_task t = start_task(job, task, thread), next = start_task(job, task + 1, thread);
+    if (next.head) prefetch_convolution(&next, span->state);
     t.rows = rows_in_buffers(job->op, span->first_row);
     t.gates = buffer_row(job->op->outs[0], span->first_row) + t.head * job->shape->head_dim;
 
