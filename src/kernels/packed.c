@@ -35,7 +35,7 @@ ALWAYS_INLINE void write_block(quant_type type, const packed_matrix matrix, size
     for (size_t run = 0; run < runs; run++) {
         uint32_t quads[RUN_QUADS];
         EACH_QUAD(q) quads[q] = file_quad(type, from, (int)run, q);
-        write_run(format.bits, quads, packed_run(&matrix, block * runs + run, format.bits * plane) + 4 * lane, plane);
+        write_run(format.bits, quads, packed_run(&matrix, block * runs + run) + 4 * lane, plane);
     }
     uint8_t *scales = packed_headers(&matrix) + block * packed_header_bytes(format) * matrix.lanes;
     uint8_t *halves = scales + packed_d_offset(format) * matrix.lanes;
@@ -48,7 +48,7 @@ ALWAYS_INLINE void write_block(quant_type type, const packed_matrix matrix, size
 
 ALWAYS_INLINE void write_floats(size_t size, const packed_matrix matrix, size_t run, size_t lane, const uint8_t *from,
                                 size_t count) {
-    uint8_t *planes = packed_run(&matrix, run, RUN * size * matrix.lanes);
+    uint8_t *planes = packed_run(&matrix, run);
     for (size_t i = 0; i < count; i++) memcpy(planes + (i * matrix.lanes + lane) * size, from + i * size, size);
 }
 
@@ -75,13 +75,26 @@ void packed_write_group(const packed_matrix *matrix, size_t group, const void *r
     EACH_WEIGHT_TYPE(WRITE_AS)
 }
 
-packed_matrix packed_matrix_plan(quant_type type, uint32_t rows, uint32_t cols, uint32_t lanes) {
+/* An Ice Lake core gains from eight streams; a Zen 5 core loses a quarter to a half of its bandwidth. */
+bool packed_prefers_streams(void) {
+#ifdef __x86_64__
+    __builtin_cpu_init();
+    return !__builtin_cpu_is("amd");
+#else
+    return true;
+#endif
+}
+
+packed_matrix packed_matrix_plan(quant_type type, uint32_t rows, uint32_t cols, uint32_t lanes, bool streams) {
     const packed_format format = packed_format_of(type);
     packed_matrix matrix = {
         type, lanes, rows, cols, ceil_div(rows, lanes), .blocks = ceil_div(cols, input_values(format.input))};
     size_t blocks = matrix.groups * matrix.blocks, runs = blocks * input_values(format.input) / RUN;
+    size_t run_bytes = (size_t)format.bits * 4 * lanes, rounds = ceil_div(runs, STREAMS);
     /* Streams start an eighth of a page apart, so that they use different cache sets and cross pages in turn. */
-    matrix.stream_bytes = round_up(ceil_div(runs, STREAMS) * format.bits * 4 * lanes, 4096) + 4096 / STREAMS;
-    matrix.bytes = STREAMS * matrix.stream_bytes + blocks * packed_header_bytes(format) * lanes;
+    matrix.stream_bytes = streams ? round_up(rounds * run_bytes, 4096) + 4096 / STREAMS : run_bytes;
+    matrix.round_bytes = streams ? run_bytes : STREAMS * run_bytes;
+    matrix.headers_at = streams ? STREAMS * matrix.stream_bytes : rounds * matrix.round_bytes;
+    matrix.bytes = matrix.headers_at + blocks * packed_header_bytes(format) * lanes;
     return matrix;
 }

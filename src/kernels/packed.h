@@ -12,7 +12,8 @@
  *   8 bits  a plane a quad
  *   floats  a plane of weights for each input
  *
- * Successive runs are dealt out to STREAMS regions, because a core reads several sequential streams faster than one.
+ * Successive runs are dealt out to STREAMS regions, because some cores read several sequential streams faster than one.
+ * For the others the runs follow each other.
  * One more region holds a header for each block: a super block's scales, then a plane of halves for d, and one for m if
  * the type has it. A packed matrix is as large as it was in its file. */
 #pragma once
@@ -110,20 +111,24 @@ static inline size_t packed_header_bytes(packed_format format) {
 typedef struct {
     quant_type type;
     uint32_t lanes, rows, cols;
-    size_t groups, blocks; /* blocks in a group */
-    size_t stream_bytes, bytes;
+    size_t groups, blocks;            /* blocks in a group */
+    size_t stream_bytes, round_bytes; /* from a run to the next, and to the one STREAMS later */
+    size_t headers_at, bytes;
     uint8_t *data; /* the caller's: zeroed and aligned to a cache line */
 } packed_matrix;
 
-packed_matrix packed_matrix_plan(quant_type type, uint32_t rows, uint32_t cols, uint32_t lanes);
+/* Whether this processor is faster with several streams. No result depends on it. */
+bool packed_prefers_streams(void);
+
+packed_matrix packed_matrix_plan(quant_type type, uint32_t rows, uint32_t cols, uint32_t lanes, bool streams);
 
 /* Runs are counted from the start of the matrix. */
-static inline uint8_t *packed_run(const packed_matrix *matrix, size_t run, size_t run_bytes) {
-    return matrix->data + run % STREAMS * matrix->stream_bytes + run / STREAMS * run_bytes;
+static inline uint8_t *packed_run(const packed_matrix *matrix, size_t run) {
+    return matrix->data + run % STREAMS * matrix->stream_bytes + run / STREAMS * matrix->round_bytes;
 }
 
 static inline uint8_t *packed_headers(const packed_matrix *matrix) {
-    return matrix->data + STREAMS * matrix->stream_bytes;
+    return matrix->data + matrix->headers_at;
 }
 
 /* Packs a group from its rows as a file holds them. Threads may write different groups at once. */

@@ -55,7 +55,9 @@ static size_t tile_bytes(const kernels *k) {
 
 static void lay_out_matrix(const kernels *k) {
     input_kind kind = packed_format_of(matrix.type).input;
-    matrix.packed = packed_matrix_plan(matrix.type, OUTPUTS, COLS, k->lanes);
+    static bool streams; /* the two layouts take turns */
+    streams = !streams;
+    matrix.packed = packed_matrix_plan(matrix.type, OUTPUTS, COLS, k->lanes, streams);
     matrix.packed.data = matrix.space;
     memset(matrix.inputs, 0, sizeof matrix.inputs);
     for (size_t group = 0; group < matrix.packed.groups; group++)

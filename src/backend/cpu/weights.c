@@ -37,7 +37,8 @@ pl_status cpu_load_matrix(backend *self, const weight_tensor *tensor, const back
     backend_matrix *matrix = cpu_allocate(cpu, sizeof *matrix);
     if (!matrix) return error_no_memory(error);
     packed_matrix *packed = &matrix->packed;
-    *packed = packed_matrix_plan(tensor->traits->type, tensor->rows, tensor->cols, cpu->kernels->lanes);
+    *packed = packed_matrix_plan(tensor->traits->type, tensor->rows, tensor->cols, cpu->kernels->lanes,
+                                 packed_prefers_streams());
     packed->data = cpu_allocate(cpu, packed->bytes);
     matrix->input = packed_format_of(packed->type).input;
     matrix->group_bytes = quant_row_bytes(tensor->traits, tensor->cols) * packed->lanes;

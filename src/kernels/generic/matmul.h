@@ -170,7 +170,7 @@ INLINE bool multiply_if_fits(quant_type type, const matmul_tile *tile, const int
         EACH_CELL(r, c) sums[r][c] = (vf){0};
         const void *in = tile->inputs;
         for (size_t end = block + matrix.blocks; block < end; block++) {
-            const uint8_t *run = packed_run(&matrix, block * runs, format.bits * PLANE);
+            const uint8_t *run = packed_run(&matrix, block * runs);
             const uint8_t *header = packed_headers(&matrix) + block * header_bytes;
             prefetch_weights(header, header_bytes);
             if (format.input == INPUT_FLOAT) add_float_block(type, run, in, rows, sums);

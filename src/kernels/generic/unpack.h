@@ -96,7 +96,7 @@ static void decode_block(const packed_matrix *matrix, size_t block, int column, 
         int run = quad / RUN_QUADS, scale = format.halved ? quad / 4 : run;
         float step = format.scale_planes ? d * (float)scale_at(scales, scale)[lane] : d;
         float offset = format.scale_planes && format.has_min ? m * (float)scale_at(mins, scale)[lane] : m;
-        const uint8_t *planes = packed_run(matrix, block * runs + run, format.bits * PLANE);
+        const uint8_t *planes = packed_run(matrix, block * runs + run);
         uint32_t codes = stored_quad(format, planes, quad % RUN_QUADS, column)[lane];
         for (int i = 0; i < 4; i++, codes >>= 8)
             *out++ =
@@ -114,7 +114,7 @@ static void decode_row(const packed_matrix *matrix, uint32_t row, float *out) {
         return;
     }
     for (size_t col = 0; col < matrix->cols; col++) {
-        const uint8_t *run = packed_run(matrix, first_block + col / RUN, format.bits * PLANE);
+        const uint8_t *run = packed_run(matrix, first_block + col / RUN);
         out[col] = float_weights(matrix->type, run, col % RUN, column)[row % LANES];
     }
 }
