@@ -1,12 +1,13 @@
 #!/usr/bin/env python3
 """Measures `paceline serve` on loopback. A benchmark: run it on a quiet machine.
 
-    tools/serving_check.py -m MODEL [prefix] [overhead] [gap] [soak] [masks] [tools] [restart] [saving] [-- FLAGS FOR THE ENGINE]
+    tools/serving_check.py -m MODEL [CHECK...] [-- FLAGS FOR THE ENGINE]
 
 prefix    first-token time of a long prompt, cold and with its prefix cached
 overhead  the same generation over HTTP and through the library (`paceline run`), interleaved
 gap       the longest pause in a stream while a long prompt arrives beside it
 soak      many concurrent clients, and resident memory once a fixed pool is full
+mixed     good, bad and abandoned requests for --seconds; fails on a wrong reply, growth or a descriptor left open
 masks     what a schema adds to the choice of each token, against a plain decode step
 tools     parsing, rendering and compiling 30 tools, against the prefill of their prompt
 restart   first-token time of a long prompt, cold and from --cache-dir after a restart
@@ -23,6 +24,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -59,6 +61,9 @@ class Server:
 
     def resident_mb(self) -> float:
         return int(Path(f"/proc/{self.pid}/status").read_text().split("VmRSS:")[1].split()[0]) / 1024
+
+    def descriptors(self) -> int:
+        return len(list(Path(f"/proc/{self.pid}/fd").iterdir()))
 
     def random_prompt(self, seed: int, length: int) -> list[int]:
         chance = random.Random(seed)
@@ -260,6 +265,79 @@ def check_soak(args: argparse.Namespace) -> None:
         raise CheckError("not every request finished")
 
 
+def good_request(number: int, words: list[int]) -> Json:
+    """Many share a prefix, and together they are several times the pool."""
+    chance = random.Random(number)
+    prompt = words[: chance.randrange(100)] + chance.choices(words, k=chance.randrange(1, 100))
+    request = {"prompt": prompt, "n_predict": 24, "seed": number, "temperature": chance.choice([0, 1])}
+    schema = {"type": "array", "items": {"type": "integer", "maximum": number}}
+    extras: list[Json] = [{}, {"json_schema": schema}, {"stop": ["e"]}, {"cache_salt": str(number % 3)}]
+    return request | chance.choice(extras)
+
+
+def content_of(server: Server, request: Json, stream: bool) -> str:
+    if stream:
+        return "".join(event["content"] for _, event in server.stream(request))
+    with closing(server.connect()) as connection:
+        return str(json.load(post(connection, request))["content"])
+
+
+def send_bad_request(server: Server, request: Json, chance: random.Random) -> None:
+    faults: list[Json] = [{"prompt": [-5]}, {"top_p": "x"}, {"json_schema": {"$ref": "#/no"}}, {"prompt": [1] * 50000}]
+    bodies = [json.dumps(request)[:-1], "[" * 1000, *(json.dumps(request | fault) for fault in faults)]
+    with closing(server.connect()) as connection:
+        connection.request("POST", "/completion", chance.choice(bodies).encode())
+        if (status := connection.getresponse().status) != 400:
+            raise CheckError(f"a bad request got HTTP {status}")
+
+
+def abandon_request(server: Server, request: Json, chance: random.Random) -> None:
+    """Leaves in the middle of the body, right after it, or after the first bytes of the reply."""
+    body = json.dumps(request | {"n_predict": -1, "stream": True}).encode()
+    moment = chance.randrange(3)
+    with closing(server.connect()) as connection:
+        connection.request("POST", "/completion", body if moment else body[:20], {"Content-Length": str(len(body))})
+        if moment == 2:
+            with connection.getresponse() as response:
+                response.read(1)
+
+
+def check_mixed(args: argparse.Namespace) -> None:
+    variety, clients, periods, most_growth_mb = 200, 8, 10, 2
+
+    def client(seed: int, until: float) -> Counter[str]:
+        chance, sent = random.Random(seed), Counter[str]()
+        while time.monotonic() < until:
+            number, kind = chance.randrange(variety), chance.choice(["good", "good", "bad", "abandoned"])
+            if kind != "good":
+                (send_bad_request if kind == "bad" else abandon_request)(server, requests[number], chance)
+            elif content_of(server, requests[number], chance.random() < 0.5) != alone[number]:
+                raise CheckError(f"this differs from its lone run: {json.dumps(requests[number])}")
+            sent[kind] += 1
+        return sent
+
+    with serve(args, "--kv-tokens", args.kv_tokens) as server, ThreadPoolExecutor(clients) as pool:
+        descriptors, words = server.descriptors(), server.random_prompt(0, 200)
+        requests = [good_request(number, words) for number in range(variety)]
+        alone = [content_of(server, request | {"cache_prompt": False}, False) for request in requests]
+        total, resident = Counter[str](), []
+        for period in range(periods):
+            until = time.monotonic() + args.seconds / periods
+            total = sum(pool.map(client, range(period * clients, (period + 1) * clients), [until] * clients), total)
+            resident.append(server.resident_mb())
+        patience = time.monotonic() + 10
+        while (left := server.descriptors() - descriptors) and time.monotonic() < patience:
+            time.sleep(0.05)
+        live = server.metric("kv_tokens_live")
+    growth = resident[-1] - resident[periods // 2 - 1]
+    print(f"mixed: {clients} clients for {args.seconds} s sent " + ", ".join(f"{n} {k}" for k, n in total.items()))
+    print("  every good reply equalled its lone run")
+    print(f"  resident MiB after each tenth  {' '.join(f'{mb:.1f}' for mb in resident)}")
+    print(f"  {growth:+.2f} MiB in the second half; {left} descriptors and {live:.0f} live tokens left over")
+    if growth > most_growth_mb or left or live:
+        raise CheckError("the server did not give back all that it took")
+
+
 def order_schema() -> Json:
     """The `json` workload's, with an end to its strings, so that random weights visit all of it."""
     text = (ROOT / "src" / "bench" / "data" / "order.json").read_text()
@@ -322,6 +400,7 @@ CHECKS: dict[str, Callable[[argparse.Namespace], None]] = {
     "overhead": check_overhead,
     "gap": check_gap,
     "soak": check_soak,
+    "mixed": check_mixed,
     "masks": check_masks,
     "tools": check_tools,
     "restart": check_restart,
@@ -341,7 +420,7 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     parser.add_argument("-m", "--model", required=True)
     parser.add_argument("--binary", default=ROOT / "build" / "paceline")
     sizes = {"reps": 5, "prefix-tokens": 2000, "suffix-tokens": 16, "decode-tokens": 256, "arriving-tokens": 4000}
-    sizes |= {"restart-tokens": 4000, "disk-mb": 1024}
+    sizes |= {"restart-tokens": 4000, "disk-mb": 1024, "seconds": 600}
     for name, default in (sizes | {"clients": 256, "requests": 10000, "kv-tokens": 4096}).items():
         parser.add_argument(f"--{name}", type=positive, default=default, metavar="N", help=f"default: {default}")
     end = words.index("--") if "--" in words else len(words)
