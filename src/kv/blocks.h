@@ -57,8 +57,8 @@ uint32_t snapshot_find(const kv_cache *cache, uint32_t page, const kv_salt *salt
                        uint32_t count);
 
 /* Takes over a pinned block as the state at a position that the sequence has committed. */
-void snapshot_attach(kv_cache *cache, const kv_sequence *sequence, uint32_t position, uint32_t block);
-void snapshot_drop(kv_cache *cache, uint32_t block);
+void snapshot_attach(kv_cache *cache, const kv_sequence *sequence, uint32_t position, uint32_t id);
+void snapshot_drop(kv_cache *cache, uint32_t id);
 
 /* Drops those on a page, or on NO_PAGE. `salt` may be NULL for all. */
 void snapshots_drop(kv_cache *cache, uint32_t page, const kv_salt *salt);

@@ -88,7 +88,7 @@ void sched_remove(scheduler *s, sched_sequence *sequence);
 void sched_end_restoring(scheduler *s, sched_sequence *sequence);
 
 /* The most tokens that a cache hit may cover. */
-uint32_t sched_reuse_limit(const sched_sequence *sequence);
+uint32_t sched_reuse_limit(const sched_sequence *q);
 
 /* The next step, valid until the next call. It has rows unless there are no sequences, or all wait for restoring. */
 const sched_plan *sched_plan_step(scheduler *s);
