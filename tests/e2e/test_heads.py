@@ -123,14 +123,32 @@ def test_heads_give_plain_answers_batched_cached_and_preempted(target, request, 
 
 
 @pytest.mark.parametrize("head", ["dflash", "mtp"])
-def test_a_cache_hit_brings_the_head_its_context(hybrid, tmp_path, head):
-    flags = ["--mtp"] if head == "mtp" else ["--dflash", write_dflash(tmp_path)]
+def test_a_cache_hit_brings_the_head_its_context_from_memory_and_from_disk(hybrid, tmp_path, head):
+    flags = ["--mtp"] if head == "mtp" else ["--dflash", write_dflash(tmp_path / "head")]
+    flags += ["--draft", "model", "--draft-depth", 3, "--cache-dir", tmp_path / "cache"]
     request = {"prompt": IDS, "n_predict": 200, "ignore_eos": True, "seed": 1}
     request |= {"temperature": 3, "top_k": 0, "min_p": 0, "top_p": 1}
-    with Server(hybrid, "--draft", "model", "--draft-depth", 3, *flags) as server:
-        cold, warm = (server.ask("/completion", **request)["stats"] for _ in range(2))
-    assert warm["cached_tokens"] == len(IDS) - 1 and 20 < cold["spec"]["accepted"] < cold["spec"]["drafted"]
-    assert warm["spec"]["acceptance_lengths"] == cold["spec"]["acceptance_lengths"]
+    with Server(hybrid, *flags) as server:
+        cold, *hits = (server.ask("/completion", **request)["stats"] for _ in range(2))
+    with Server(hybrid, *flags) as server:
+        hits.append(server.ask("/completion", **request)["stats"])
+    assert [hit["ttft"]["prefix_tier"] for hit in hits] == ["ram", "disk"]
+    assert 20 < cold["spec"]["accepted"] < cold["spec"]["drafted"]
+    assert all(hit["spec"]["acceptance_lengths"] == cold["spec"]["acceptance_lengths"] for hit in hits)
+
+
+def test_checkpoints_on_disk_are_kept_apart_by_the_head_s_weights(dense, tmp_path):
+    def files_after(head):
+        with Server(
+            dense, "--dflash", head, "--draft-depth", 2, "--cache-dir", tmp_path / f"for {head.name}"
+        ) as server:
+            server.ask("/completion", prompt=IDS, n_predict=1)
+        return {path.name for path in (tmp_path / f"for {head.name}").rglob("*") if path.is_file()}
+
+    first = files_after(write_dflash(tmp_path / "first"))
+    assert (
+        files_after(write_dflash(tmp_path / "copy")) == first != files_after(write_dflash(tmp_path / "other", seed=5))
+    )
 
 
 def refusal(model, *flags):

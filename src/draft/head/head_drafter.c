@@ -206,17 +206,17 @@ static pl_status open_group(void *self, const pl_draft_setup *setup, void **grou
     uint32_t rows = setup->max_rows, logit_rows = p->body->max_logit_rows;
     if (rows > logit_rows || setup->vocab_size != p->body->vocab_size || setup->context_width != p->context_width)
         return error_set(error, PL_ERR_INVALID, "the head was loaded for another target, or for fewer rows");
-    head_group *g = mem_zalloc(1, sizeof *g);
+    head_group *g = mem_alloc(1, sizeof *g);
     if (!g) return error_no_memory(error);
-    g->shared = p;
-    g->max_rows = rows;
-    bool allocated = (g->rows = mem_alloc(rows, sizeof(head_row *))) &&
-                     (g->spare_rows = mem_alloc(rows, sizeof(head_row *))) &&
-                     (g->tokens = mem_zalloc(p->body->max_rows, sizeof *g->tokens)) &&
-                     (g->spans = mem_alloc(rows, sizeof *g->spans)) &&
-                     (g->logit_rows = mem_alloc(logit_rows, sizeof *g->logit_rows)) &&
-                     (g->logit_owners = mem_alloc(logit_rows, sizeof *g->logit_owners)) &&
-                     (g->picks = mem_alloc(logit_rows, sizeof *g->picks));
+    *g = (head_group){p, .max_rows = rows};
+    g->rows = mem_alloc(rows, sizeof(head_row *));
+    g->spare_rows = mem_alloc(rows, sizeof(head_row *));
+    g->tokens = mem_zalloc(p->body->max_rows, sizeof *g->tokens);
+    g->spans = mem_alloc(rows, sizeof *g->spans);
+    g->logit_rows = mem_alloc(logit_rows, sizeof *g->logit_rows);
+    g->logit_owners = mem_alloc(logit_rows, sizeof *g->logit_owners);
+    g->picks = mem_alloc(logit_rows, sizeof *g->picks);
+    bool allocated = g->rows && g->spare_rows && g->tokens && g->spans && g->logit_rows && g->logit_owners && g->picks;
     if (allocated)
         *group = g;
     else
