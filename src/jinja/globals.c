@@ -65,6 +65,7 @@ static value make_joiner(vm *m, const call *c) {
 
 static value raise_exception(vm *m, const call *c) {
     span message = value_to_string(m, c->arg[0]).string->text;
+    if (!message.length || !*message.data) vm_fail(m, "raise_exception was called with no message");
     vm_abort(m, PL_ERR_INVALID, "%.*s", (int)MIN(message.length, sizeof m->error.message), message.data);
 }
 

@@ -79,6 +79,7 @@ static void errors_say_where_and_why(void **state) {
     check_fails(none, "{{ d.k.append(1) }}", PL_ERR_INVALID, "'append' would change");
     check_fails(none, "{{ 2 ** 63 }}", PL_ERR_INVALID, "64 bits");
     check_fails(none, "{{ raise_exception('no\n' + s) }}", PL_ERR_INVALID, "no ß");
+    check_fails(none, "{{ raise_exception('') }}", PL_ERR_INVALID, "raise_exception was called with no message");
 }
 
 #define TIMES(count, body) "{% for i in range(" #count ") %}" body "{% endfor %}"
