@@ -1,6 +1,7 @@
 #include "base/json.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -108,9 +109,12 @@ static pl_status parse(const char *text, size_t length, unsigned max_depth, bool
     pl_status status = mend(&m, max_depth, python_floats, error);
     if (status == PL_OK) {
         json_error_t why;
+        errno = 0; /* Jansson reports a failed allocation as bad syntax, or with no message */
         *out = json_loadb(m.copied ? m.mended.data : m.text, m.copied ? m.mended.length : m.length,
                           JSON_ALLOW_NUL | JSON_DECODE_ANY, &why);
-        if (!*out)
+        if (!*out && errno == ENOMEM)
+            status = error_no_memory(error);
+        else if (!*out)
             status = error_set(error, PL_ERR_INVALID, "invalid JSON at line %d, column %d: %s", why.line, why.column,
                                why.text);
     }

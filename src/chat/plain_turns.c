@@ -1,5 +1,6 @@
 #include "chat/plain_turns.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,9 +25,9 @@ static void write_spaced(buf *out, const json_t *value) {
     bool exact = false;
     for (int digits = 15; !exact; digits++) {
         char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(digits));
-        json_t *back = text ? json_loads(text, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL) : NULL;
+        json_t *back = NULL;
+        out->failed |= !text || json_read_text(text, strlen(text), UINT_MAX, &back, NULL) == PL_ERR_MEMORY;
         exact = !text || digits == 17 || json_equal(back, value);
-        out->failed |= !text;
         if (text && exact) buf_puts(out, text);
         json_decref(back);
         free(text);

@@ -35,7 +35,8 @@ static const char *ask(survey *s, const char *sample) {
     s->text = NULL;
     buf json = {0};
     for (const char *c = sample; *c; c++) buf_append(&json, *c == '\'' ? "\"" : c, 1);
-    json_t *chat = json.failed ? NULL : json_loads(json.data, 0, NULL);
+    json_t *chat = NULL;
+    if (!json.failed) json_read_text(json.data, json.length, JSON_DEFAULT_MAX_DEPTH, &chat, NULL);
     s->failed |= !chat || s->render(s->template, chat, &s->text) == PL_ERR_MEMORY;
     json_decref(chat);
     buf_free(&json);

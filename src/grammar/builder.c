@@ -108,7 +108,10 @@ grammar_part part_bytes(grammar_builder *b, pl_string bytes) {
 static bool provide_dfa(grammar_builder *b, term language) {
     grammar *g = b->made;
     if (words_get(&b->dfa_of, language)) return true;
-    if (!mem_reserve(&g->dfas, &b->dfa_capacity, g->dfa_count + 1, sizeof *g->dfas)) b->terms.out_of_memory = true;
+    if (!mem_reserve(&g->dfas, &b->dfa_capacity, g->dfa_count + 1, sizeof *g->dfas)) {
+        b->terms.out_of_memory = true;
+        return false;
+    }
     int64_t held_back = b->terms.fuel / 2;
     b->terms.fuel -= held_back;
     bool built = dfa_build(&b->terms, language, &g->dfas[g->dfa_count]);

@@ -16,14 +16,17 @@ typedef struct {
 
 enum { NO_FRAME = 0 };
 
+static bool lacks_memory(const machine *m) {
+    return m->out_of_memory || m->states.failed || m->frames.failed || m->gathered.failed || m->tasks.failed;
+}
+
 static bool burn(machine *m, int64_t fuel) {
     m->fuel -= fuel;
-    m->out_of_memory |= m->states.failed || m->frames.failed || m->gathered.failed || m->tasks.failed;
-    return m->fuel >= 0 && !m->out_of_memory;
+    return m->fuel >= 0 && !lacks_memory(m);
 }
 
 pl_status machine_check(const machine *m, pl_error *error) {
-    if (m->out_of_memory) return error_no_memory(error);
+    if (lacks_memory(m)) return error_no_memory(error);
     return m->fuel >= 0 ? PL_OK : error_set(error, PL_ERR_INVALID, "the schema is too ambiguous to follow any further");
 }
 

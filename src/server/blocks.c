@@ -50,15 +50,16 @@ bool blocks_next_step(block_list *list, bool ended, block_step *step) {
     return true;
 }
 
-json_t *block_arguments(const block *call) {
+json_t *block_arguments(const block *call, buf *out) {
     json_t *arguments;
     pl_status status = json_read_text(buf_text(&call->text), call->text.length, MAX_ARGUMENT_DEPTH, &arguments, NULL);
+    out->failed |= status == PL_ERR_MEMORY;
     return status == PL_OK ? arguments : NULL;
 }
 
-bool blocks_end_in_call(const block_list *list) {
+bool blocks_end_in_call(const block_list *list, buf *out) {
     const block *last = list->count ? &list->items[list->count - 1] : NULL;
-    json_t *arguments = last && last->kind == BLOCK_CALL ? block_arguments(last) : NULL;
+    json_t *arguments = last && last->kind == BLOCK_CALL ? block_arguments(last, out) : NULL;
     bool whole = arguments;
     json_decref(arguments);
     return whole;

@@ -36,8 +36,8 @@ typedef struct {
 /* The next thing that a stream has yet to say, if any. The last block is closed once the reply has `ended`. */
 bool blocks_next_step(block_list *list, bool ended, block_step *step);
 
-/* A call's arguments, for json_decref. NULL if they were cut short. */
-json_t *block_arguments(const block *call);
+/* A call's arguments, for json_decref. NULL if they were cut short, or memory ran out, which fails `out`. */
+json_t *block_arguments(const block *call, buf *out);
 
 /* Whether there are calls, and the last is whole. */
-bool blocks_end_in_call(const block_list *list);
+bool blocks_end_in_call(const block_list *list, buf *out);

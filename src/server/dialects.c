@@ -122,16 +122,16 @@ static void close_envelope(const reply *r, bool with_summary, buf *out) {
     buf_puts(out, r->query.stream ? "}\n\n" : "}");
 }
 
-static const char *finish_reason(const reply_choice *c) {
+static const char *finish_reason(const reply_choice *c, buf *out) {
     pl_finish finish = c->done->stats->finish;
-    return finish == PL_FINISH_STOP && blocks_end_in_call(&c->blocks) ? "tool_calls" : stats_finish_name(finish);
+    return finish == PL_FINISH_STOP && blocks_end_in_call(&c->blocks, out) ? "tool_calls" : stats_finish_name(finish);
 }
 
 static void write_choice(const openai_shape *shape, const reply *r, const reply_choice *c, bool finished, buf *out) {
     buf_printf(out, "{\"index\":%zu", c->index);
     shape->write_content(r, c, out);
     if (finished)
-        dialect_name_member(out, "finish_reason", finish_reason(c));
+        dialect_name_member(out, "finish_reason", finish_reason(c, out));
     else
         buf_puts(out, ",\"finish_reason\":null");
     if (finished && r->choice_count > 1) {

@@ -23,7 +23,7 @@ static void write_stop(const reply *r, const reply_choice *c, buf *out) {
         reason = "max_tokens";
     else if (c->done->stop_index >= 0)
         reason = "stop_sequence";
-    else if (blocks_end_in_call(&c->blocks))
+    else if (blocks_end_in_call(&c->blocks, out))
         reason = "tool_use";
     dialect_name_member(out, "stop_reason", reason);
     if (c->done->stop_index >= 0)
@@ -36,7 +36,7 @@ static void write_stop(const reply *r, const reply_choice *c, buf *out) {
 static void write_block(const block *b, bool filled, buf *out) {
     pl_string text = filled ? dialect_text_of(&b->text) : (pl_string){"", 0};
     if (b->kind == BLOCK_CALL) {
-        json_t *input = filled ? block_arguments(b) : NULL;
+        json_t *input = filled ? block_arguments(b, out) : NULL;
         buf_printf(out, "{\"type\":\"tool_use\",\"id\":\"toolu_%016" PRIx64 "\"", b->id);
         dialect_name_member(out, "name", b->name);
         buf_printf(out, ",\"input\":%s", input ? text.data : "{}");

@@ -34,7 +34,7 @@ static bool was_cut(const reply_choice *c) {
 
 /* A custom tool's input is the one argument that the model was asked for. */
 static void write_content(const block *b, item_kind kind, const char *key, bool filled, buf *out) {
-    json_t *arguments = filled && kind == ITEM_CUSTOM ? block_arguments(b) : NULL;
+    json_t *arguments = filled && kind == ITEM_CUSTOM ? block_arguments(b, out) : NULL;
     pl_string text = kind == ITEM_CUSTOM ? fields_text(json_object_get(arguments, "input")) : dialect_text_of(&b->text);
     dialect_text_member(out, key, filled && text.data ? text : (pl_string){"", 0});
     json_decref(arguments);

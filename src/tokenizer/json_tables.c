@@ -6,6 +6,7 @@
 typedef struct {
     const char *at, *end;
     json_t *unescaped[2]; /* keeps the last strings alive, where they had escapes */
+    bool out_of_memory;
 } scanner;
 
 static void skip_space(scanner *s) {
@@ -37,7 +38,9 @@ static bool take_string(scanner *s, size_t slot, pl_string *out) {
     if (!take_raw_string(s, out)) return false;
     if (!memchr(out->data, '\\', out->length)) return true;
     json_decref(s->unescaped[slot]);
-    if (json_read_text(out->data - 1, out->length + 2, 1, &s->unescaped[slot], NULL) != PL_OK) return false;
+    pl_status status = json_read_text(out->data - 1, out->length + 2, 1, &s->unescaped[slot], NULL);
+    s->out_of_memory = status == PL_ERR_MEMORY;
+    if (status != PL_OK) return false;
     *out = (pl_string){json_string_value(s->unescaped[slot]), json_string_length(s->unescaped[slot])};
     return true;
 }
@@ -132,6 +135,7 @@ static pl_status read_table(pl_string table, const char *name, const char bracke
     json_decref(s.unescaped[0]);
     json_decref(s.unescaped[1]);
     if (well_formed) return status;
+    if (s.out_of_memory) return error_no_memory(error);
     return error_set(error, PL_ERR_FORMAT, "model.%s is malformed %zu bytes in", name, (size_t)(s.at - table.data));
 }
 
