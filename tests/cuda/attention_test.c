@@ -24,6 +24,7 @@ typedef struct {
     backend_buffer *mixed, *turns;
     uint32_t pages[SEQUENCES][MAX_PAGES];
     float *results[SEQUENCES]; /* by position */
+    bool sees_ahead;
 } attention;
 
 typedef struct {
@@ -92,7 +93,7 @@ static float *run_pass(const attention *a, const piece *pieces, uint32_t count, 
     if (attends)
         submit(a->side, &rows,
                (backend_op){OP_ATTEND, .in = a->store.outs[0], .outs = {a->mixed}, .kv = a->store.kv,
-                            .layer = a->store.layer, .window = a->c.window});
+                            .layer = a->store.layer, .window = a->c.window, .sees_ahead = a->sees_ahead});
     finish(a->side);
     return attends ? fetch_rows(a->side, a->mixed, rows.row_count, a->width) : NULL;
 }
@@ -165,10 +166,22 @@ static void check_ragged_batches(attention *a) {
     }
 }
 
+static void check_blocks(attention a, attention reference) {
+    static const piece blocks[] = {{0, 0, 4}, {0, 25, 16}, {0, 253, 5}, {0, 250, 16}, {0, 200, 64}};
+    a.sees_ahead = reference.sees_ahead = true;
+    for (const piece *p = blocks; p < blocks + COUNT_OF(blocks) && p->position + p->rows <= a.c.length; p++) {
+        describe(&a, "seeing ahead", *p, 1);
+        float *wanted = run_pass(&reference, p, 1, true), *got = run_pass(&a, p, 1, true);
+        expect_rows("against the CPU", got, wanted, p->rows, a.width, tolerances[a.c.type]);
+        mem_free(wanted), mem_free(got);
+    }
+}
+
 static void check(attention_case c) {
     attention reference = load_attention(cpu, c), a = load_attention(gpu, c);
     fill_results(&reference);
     fill_results(&a);
+    check_blocks(a, reference);
     bool close = true;
     for (uint32_t s = 0; s < SEQUENCES; s++) {
         describe(&a, "prompt", (piece){s, 0, a.lengths[s]}, 1);

@@ -57,8 +57,8 @@ static pl_request *submit_request(pl_engine *engine, uint32_t which, bool cached
     const uint32_t lengths[REQUESTS] = {large_sizes ? MAX_PROMPT : 70, 45, 3, 40};
     pl_token prompt[MAX_PROMPT];
     for (uint32_t i = 0; i < lengths[which]; i++)
-        prompt[i] =
-            (pl_token)test_random_below(&(uint64_t){i % 23 + (i < SHARED_PREFIX ? 0 : 100 * which)}, LEAST_VOCAB);
+        prompt[i] = (pl_token)test_random_below(&(uint64_t){i % 23 + (i < SHARED_PREFIX ? 0 : 100 * which)},
+                                                MIN(LEAST_VOCAB, pl_engine_get_info(engine)->vocab_size));
     pl_request_options options = PL_REQUEST_OPTIONS_INIT;
     options.tokens = prompt, options.token_count = lengths[which];
     options.max_tokens = OUTPUT_TOKENS, options.ignore_eos = true;
@@ -182,6 +182,23 @@ static void a_published_shape(void **state) {
     check_model((model_case){"qwen3-4b", "q4_k_m", "f16", 0.05f});
 }
 
+static void dflash_heads(void **state) {
+    (void)state;
+    const model_case c = {.shape = "the tiny folder"};
+    pl_engine_options options = {sizeof options, folder.path, .kv_tokens = 2048, .draft = "off", .device = "cuda"};
+    pl_engine *engine = start(options);
+    for (uint32_t i = 0; i < REQUESTS; i++) collect(submit_request(engine, i, false, false), &wanted[i]);
+    pl_engine_destroy(engine);
+    for (int has_selector = 0; has_selector < 2; has_selector++) {
+        tiny_folder head = tiny_folder_create_dflash(has_selector);
+        options.draft = "model", options.dflash = head.path, options.draft_depth = 4;
+        tally sums = check_engine(options, &c, has_selector ? "with DFlash2" : "with DFlash");
+        tiny_folder_remove(&head);
+        expect(sums.drafted > REQUESTS * OUTPUT_TOKENS, "%u were drafted", sums.drafted);
+    }
+    assert_expectations();
+}
+
 static void experts_and_recurrence_are_refused_by_name(void **state) {
     (void)state;
     static const char *const cases[][2] = {{"tiny-qwen3-moe", "qwen3moe"}, {"tiny-qwen3.5", "qwen35"}};
@@ -255,6 +272,7 @@ int main(int argc, char **argv) {
         two_sided_test(qwen3),
         two_sided_test(gemma3),
         two_sided_test(gpt2),
+        two_sided_test(dflash_heads),
         two_sided_test(experts_and_recurrence_are_refused_by_name),
         two_sided_test(a_published_shape),
         two_sided_test(a_step_waits_once_and_leaves_its_logits),

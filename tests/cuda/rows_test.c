@@ -109,6 +109,42 @@ static void a_normalised_branch_is_added(void **state) {
     assert_expectations();
 }
 
+/* Written rows, normalised, then convolved into a buffer and added to it. */
+static float *convolved(backend *side, const batch *rows, uint32_t cols, uint32_t group) {
+    enum { TAPS = 3, STRIDE = 700, ROWS = 9 };
+    static float values[ROWS * STRIDE];
+    for (uint64_t i = 0; i < COUNT_OF(values); i++) values[i] = test_random_float(&(uint64_t){i});
+    uint32_t weight_cols = 2 * TAPS * cols / group;
+    backend_buffer *in = new_buffer(side, ROWS, cols), *normed = new_buffer(side, ROWS, cols);
+    backend_buffer *weights = new_buffer(side, ROWS, weight_cols), *out = new_buffer(side, ROWS, cols);
+    backend_norm norm = {load_random_vector(side, cols, (value_range){1, 1, 0.5f}), NULL, NORM_RMS, 1e-2f};
+    backend_convolution how = {load_random_vector(side, 2 * TAPS * cols, (value_range){2, 0, 1}), weights, TAPS,
+                               .group = group};
+    const backend_matrix *table = load_table(side, 30, weight_cols, (value_range){3, 0, 1});
+    side->write(side, in, 4, ROWS - 4, values, STRIDE);
+    side->write(side, in, 0, 4, values + 5 * STRIDE, STRIDE);
+    embed(side, rows, table, weights);
+    submit(side, rows, (backend_op){OP_NORM, .in = in, .norm = norm, .outs = {normed}});
+    for (; how.side < 2; how.side++, how.adds = true)
+        submit(side, rows, (backend_op){OP_CONVOLVE, .in = normed, .outs = {out}, .convolution = how});
+    finish(side);
+    return fetch_rows(side, out, ROWS, cols);
+}
+
+static void a_convolution_stays_within_its_span(void **state) {
+    (void)state;
+    static const uint32_t widths[] = {48, 640};
+    for (uint32_t i = 0; i < COUNT_OF(widths); i++) {
+        plain_batch b;
+        plain_batch_fill(&b, 5, 9, 0);
+        batch_span spans[] = {{0, 4, .position = 7}, {4, 5, .position = 40}};
+        b.rows.spans = spans, b.rows.span_count = COUNT_OF(spans);
+        about("convolution, %u wide", widths[i]);
+        compare(convolved, &b.rows, 9, widths[i], 8 << i, 1e-5f);
+    }
+    assert_expectations();
+}
+
 static void a_read_starts_at_its_first_row(void **state) {
     (void)state;
     plain_batch b;
@@ -127,8 +163,11 @@ static void a_read_starts_at_its_first_row(void **state) {
 
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
-        two_sided_test(every_type_is_embedded),         two_sided_test(turns_have_the_bits_of_the_cpu),
-        two_sided_test(taps_and_gathers_copy_rows),     two_sided_test(a_normalised_branch_is_added),
+        two_sided_test(every_type_is_embedded),
+        two_sided_test(turns_have_the_bits_of_the_cpu),
+        two_sided_test(taps_and_gathers_copy_rows),
+        two_sided_test(a_normalised_branch_is_added),
+        two_sided_test(a_convolution_stays_within_its_span),
         two_sided_test(a_read_starts_at_its_first_row),
     };
     return run_tests_named(tests, argc, argv);

@@ -25,6 +25,7 @@ static attention_args arguments_for(const cuda_backend *gpu, const backend_op *o
         .panels = (uint32_t)ceil_div(shape->head_dim, PANEL),
         .slabs = (uint32_t)ceil_div(shape->head_dim, SLAB),
         .window = op->window,
+        .sees_ahead = op->sees_ahead,
         .scale = 1 / sqrtf((float)shape->head_dim),
     };
 }
@@ -64,7 +65,8 @@ static uint32_t list_items(const device_batch *rows, const backend_kv *kv, const
                                    span->position, first,           .queries = MIN(tile, queries - first)};
             uint32_t earliest = span->position + first / a->sharing;
             item.first_segment = (a->window && earliest >= a->window ? earliest + 1 - a->window : 0) / SEGMENT;
-            item.end_segment = (span->position + (first + item.queries - 1) / a->sharing) / SEGMENT + 1;
+            uint32_t last_query = (a->sees_ahead ? queries : first + item.queries) - 1;
+            item.end_segment = (span->position + last_query / a->sharing) / SEGMENT + 1;
             item.parts = prompts ? 1 : item.end_segment - item.first_segment;
             for (; item.part < item.parts; item.part++, item.first_segment++, count++)
                 if (out) out[count] = item;
@@ -76,9 +78,11 @@ static uint32_t list_items(const device_batch *rows, const backend_kv *kv, const
 static const attention_plan *plan_for(cuda_backend *gpu, const backend_op *op, const attention_args *a) {
     device_batch *rows = &gpu->batch;
     for (uint32_t i = 0; i < MIN(rows->plan_count, MAX_ATTENTION_PLANS); i++)
-        if (rows->plans[i].kv == op->kv && rows->plans[i].window == op->window) return &rows->plans[i];
+        if (rows->plans[i].kv == op->kv && rows->plans[i].window == op->window &&
+            rows->plans[i].sees_ahead == op->sees_ahead)
+            return &rows->plans[i];
     attention_plan *plan = &rows->plans[rows->plan_count++ % MAX_ATTENTION_PLANS];
-    *plan = (attention_plan){op->kv, op->window, .can_store = true};
+    *plan = (attention_plan){op->kv, op->window, op->sees_ahead, .can_store = true};
     for (int prompts = 0; prompts < 2; prompts++) {
         uint32_t count = list_items(rows, op->kv, a, prompts, NULL);
         if (!count) continue;

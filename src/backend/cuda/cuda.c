@@ -21,6 +21,16 @@ static float *read_rows(backend *self, backend_buffer *buffer, uint32_t first_ro
     return cuda_take_failure(gpu, NULL) == PL_OK ? values : NULL;
 }
 
+/* The wait frees `values`, which may be pinned. */
+static void write_rows(backend *self, backend_buffer *buffer, uint32_t first_row, uint32_t rows, const float *values,
+                       size_t stride) {
+    const device_rows *out = &buffer->device;
+    buffer->halves_rows = 0;
+    for (size_t i = 0; i < rows; i++)
+        cuda_copy((cuda_backend *)self, out->values + (first_row + i) * out->chunks * CHUNK, values + i * stride,
+                  out->cols * sizeof *values, cudaMemcpyHostToDevice, i + 1 == rows);
+}
+
 static pl_status create_kv(backend *self, const kv_shape *shape, backend_kv **out, pl_error *error) {
     cuda_backend *gpu = (cuda_backend *)self;
     size_t page_bytes = kv_shape_bytes_per_token(shape) * PAGE_TOKENS, bytes;
@@ -92,8 +102,9 @@ static void destroy(backend *self) {
 static void configure_kernels(cuda_backend *gpu) {
     const void *kernels[] = {
         prepare_kernel(),
-        streamed_product_kernel(false),
-        streamed_product_kernel(true),
+        streamed_product_kernel(INPUTS_FEW),
+        streamed_product_kernel(INPUTS_NARROW),
+        streamed_product_kernel(INPUTS_WIDE),
         tiled_product_kernel(),
         store_kv_kernel(false),
         store_kv_kernel(true),
@@ -104,7 +115,8 @@ static void configure_kernels(cuda_backend *gpu) {
         embed_kernel(),
         rotary_kernel(),
         copy_kernel(),
-        norm_add_kernel(),
+        norm_kernel(),
+        convolve_kernel(),
         summarise_kernel(),
         choose_kernel(),
     };
@@ -159,6 +171,7 @@ static pl_status create(pool *threads, backend **out, pl_error *error) {
                           destroy,
                           .name = "cuda",
                           .model = gpu->device.name,
+                          .write = write_rows,
                           .flush = cuda_flush,
                           .create_slots = create_slots,
                           .slots = slots,

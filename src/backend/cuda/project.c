@@ -5,18 +5,10 @@
  * spread. */
 #include "backend/cuda/state.h"
 
-enum {
-    MOST_PREPARED_BYTES = 24 << 10,
-    PREFETCHED_TILES = 32,
-    MOST_PREFETCHED_BYTES = 40 << 20 /* L2 must hold them */
-};
+enum { MOST_PREPARED_BYTES = 24 << 10 };
 
 static uint32_t sides_of(const product_args *a) {
     return 1 + is_gated(a->finish);
-}
-
-static size_t matrix_bytes(const device_matrix *matrix) {
-    return (size_t)matrix->groups * matrix->chunks * matrix->tile_bytes;
 }
 
 static size_t prepared_bytes(const product_args *a) {
@@ -31,7 +23,7 @@ static void provide_inputs(cuda_backend *gpu, backend_buffer *in, product_args *
     in->halves_rows = 0;
     bool decoding = a->rows <= MAX_STREAMED_ROWS;
     size_t blocks = MAX(a->rows, decoding ? (uint32_t)gpu->device.multiProcessorCount : 0);
-    launch next = cuda_launch_of(prepare_kernel(), blocks, 1, NARROW_WARPS * WARP,
+    launch next = cuda_launch_of(prepare_kernel(), blocks, 1, PREPARE_WARPS * WARP,
                                  decoding ? gpu->half_shared : 2 * sizeof(float) * a->in.chunks);
     next.args.product = (product_args){.in = a->in, .norm = a->norm, .rows = a->rows};
     cuda_queue(gpu, &next);
@@ -62,8 +54,8 @@ static uint32_t deal_blocks(product_args *a, uint32_t parts, uint32_t groups_eac
 }
 
 static launch plan_streamed(const cuda_backend *gpu, product_args *a, uint32_t parts) {
-    bool wide = a->rows > NARROW_ROWS;
-    uint32_t warps = wide ? WIDE_WARPS : NARROW_WARPS, rows = MIN(a->rows, TILE_ROWS), chunks = a->in.chunks;
+    input_order order = order_for(a->rows);
+    uint32_t warps = STREAMED_WARPS(order), rows = MIN(a->rows, TILE_ROWS), chunks = a->in.chunks;
     uint32_t processors = (uint32_t)gpu->device.multiProcessorCount;
     size_t scale_bytes = sides_of(a) * GROUP * 2 * sizeof(float),
            partial_bytes = sides_of(a) * chunks * rows * GROUP * sizeof(float);
@@ -76,14 +68,14 @@ static launch plan_streamed(const cuda_backend *gpu, product_args *a, uint32_t p
         groups_per_block(a, parts, processors, (uint32_t)MAX(1, MAX(room, 12 << 10) / (scale_bytes + partial_bytes)));
     uint32_t blocks = deal_blocks(a, parts, groups, processors);
     fixed += groups * (scale_bytes + partial_bytes);
-    a->depth = (uint32_t)MAX(1, MIN(MAX_RING_DEPTH, (gpu->half_shared - MIN(gpu->half_shared, fixed)) / layer));
+    uint32_t most_depth = order == INPUTS_FEW ? 2 : MAX_RING_DEPTH; /* deeper rings measured slower */
+    a->depth = (uint32_t)MAX(1, MIN(most_depth, (gpu->half_shared - MIN(gpu->half_shared, fixed)) / layer));
 
     a->inputs_at = (uint32_t)(SIGNAL_BYTES + a->depth * layer);
     a->sums_at = a->inputs_at + (uint32_t)prepared_bytes(a);
     a->scales_at = a->sums_at + (uint32_t)sum_bytes;
     a->partials_at = a->scales_at + (uint32_t)(groups * scale_bytes);
-    a->tiles_ahead = matrix_bytes(&a->matrices[0]) < MOST_PREFETCHED_BYTES ? PREFETCHED_TILES : 0;
-    return cuda_launch_of(streamed_product_kernel(wide), blocks, ceil_div(a->rows, TILE_ROWS), warps * WARP,
+    return cuda_launch_of(streamed_product_kernel(order), blocks, ceil_div(a->rows, TILE_ROWS), warps * WARP,
                           MAX(gpu->half_shared, fixed + a->depth * layer));
 }
 

@@ -32,8 +32,8 @@ typedef struct {
 struct backend_buffer {
     device_rows device; /* without halves */
     uint32_t rows;
-    scratch halves[2];    /* for narrow and for wide products, so that neither leaves values in the other's padding */
-    uint32_t halves_rows; /* of the last write, if it made them; or 0 */
+    scratch halves[INPUT_ORDERS]; /* apart, so that no order leaves values in another's padding */
+    uint32_t halves_rows;         /* of the last write, if it made them; or 0 */
     query_finish unfinished;
     scratch host;
 };
@@ -71,10 +71,11 @@ typedef struct {
     size_t bytes, used, sent;
 } description_block;
 
-/* The attention items of a batch, for the layers with one window. */
+/* The attention items of a batch, for the layers that see the same positions. */
 typedef struct {
     const backend_kv *kv;
     uint32_t window;
+    bool sees_ahead;
     const attention_item *items[2]; /* short spans', then prompts' */
     uint32_t counts[2];
     bool can_store;

@@ -15,7 +15,7 @@ static page_tables describe_pages(cuda_backend *gpu, const batch *rows, bool win
     for (const batch_span *span = rows->spans; span < rows->spans + rows->span_count; span++) {
         const uint32_t *table = windowed ? span->window_pages : span->pages;
         for (uint32_t i = 0; i < span->row_count; i++)
-            places[span->first_row + i] = (row_place){own.pages + first_page, span->position + i, 0};
+            places[span->first_row + i] = (row_place){own.pages + first_page, span->position + i, i};
         if (table) memcpy(pages + first_page, table, pages_of_span(span) * sizeof *pages);
         first_page += pages_of_span(span);
     }
@@ -35,7 +35,7 @@ uint32_t *cuda_halves(cuda_backend *gpu, backend_buffer *buffer, uint32_t rows) 
     bool wide = rows > NARROW_ROWS;
     size_t words = wide ? ceil_div(buffer->rows, TILE_ROWS) * buffer->device.chunks * INPUT_TILE_WORDS
                         : NARROW_ROWS * narrow_row_words(buffer->device.chunks);
-    return cuda_reserve(gpu, &buffer->halves[wide], ON_DEVICE, words * sizeof(uint32_t));
+    return cuda_reserve(gpu, &buffer->halves[order_for(rows)], ON_DEVICE, words * sizeof(uint32_t));
 }
 
 device_rows cuda_output(cuda_backend *gpu, backend_buffer *buffer, uint32_t rows, bool as_inputs) {
@@ -83,12 +83,27 @@ static void copy_rows(cuda_backend *gpu, const backend_op *op, const uint32_t *f
     cuda_queue(gpu, &next);
 }
 
-static void norm_add(cuda_backend *gpu, const backend_op *op) {
+static void normalise(cuda_backend *gpu, const backend_op *op) {
     if (op->norm.bias || op->norm.kind != NORM_RMS)
-        cuda_fail(gpu, PL_ERR_UNSUPPORTED, "the CUDA backend normalises a branch only by RMS, with no bias");
-    launch next = cuda_launch_of(norm_add_kernel(), op->rows, 1, NORM_ADD_WARPS * WARP, NORM_ADD_WARPS * sizeof(float));
-    next.args.norm_add =
-        (norm_add_args){op->in->device, cuda_output(gpu, op->outs[0], op->rows, false), cuda_norm(&op->norm)};
+        cuda_fail(gpu, PL_ERR_UNSUPPORTED, "the CUDA backend normalises whole rows only by RMS, with no bias");
+    launch next = cuda_launch_of(norm_kernel(), op->rows, 1, NORM_WARPS * WARP, NORM_WARPS * sizeof(float));
+    next.args.norm = (norm_args){op->in->device, cuda_output(gpu, op->outs[0], op->rows, false), cuda_norm(&op->norm),
+                                 op->kind == OP_NORM_ADD};
+    cuda_queue(gpu, &next);
+}
+
+static void convolve(cuda_backend *gpu, const backend_op *op) {
+    const backend_convolution *c = &op->convolution;
+    launch next = cuda_launch_of(convolve_kernel(), op->rows, op->in->device.chunks, CHUNK, 0);
+    next.args.convolve = (convolve_args){op->in->device,
+                                         cuda_output(gpu, op->outs[0], op->rows, false),
+                                         c->weights->device,
+                                         c->base->values,
+                                         gpu->batch.tables[0].places,
+                                         c->taps,
+                                         c->group,
+                                         c->side,
+                                         c->adds};
     cuda_queue(gpu, &next);
 }
 
@@ -124,18 +139,18 @@ void cuda_submit(backend *self, const backend_op *op) {
     case OP_PICK:
         cuda_pick(gpu, op);
         break;
+    case OP_NORM:
     case OP_NORM_ADD:
-        norm_add(gpu, op);
+        normalise(gpu, op);
+        break;
+    case OP_CONVOLVE:
+        convolve(gpu, op);
         break;
     case OP_EXPERTS:
     case OP_GATE:
     case OP_RECUR:
     case OP_REPLAY:
         cuda_fail(gpu, PL_ERR_UNSUPPORTED, "the cuda backend has no experts and no recurrent layers");
-        break;
-    case OP_NORM:
-    case OP_CONVOLVE:
-        cuda_fail(gpu, PL_ERR_UNSUPPORTED, "the cuda backend cannot run draft heads");
         break;
     }
 }

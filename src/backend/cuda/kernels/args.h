@@ -33,15 +33,17 @@ PORTABLE uint32_t is_gated(uint32_t finish) {
 enum {
     PRODUCT_PARTS = 3,
     MAX_STREAMED_ROWS = 64, /* in tiles of 16. Tiled products have too few blocks for so few rows */
-    NARROW_WARPS = 12,
-    WIDE_WARPS = 8,
-    MAX_RING_DEPTH = 8,
+    PREPARE_WARPS = 12,
+    MAX_RING_DEPTH = 3,
     TILED_WARPS = 8,
     TILED_ROW_TILES = 4,
     TILED_SIGNALS = TILED_ROW_TILES + 2 * TILED_WARPS, /* for one stage */
     MAX_TILED_STAGES = 3,
     SIGNAL_BYTES = 1024, /* at the start of shared memory */
 };
+
+/* As many as the registers of half a multiprocessor allow. */
+#define STREAMED_WARPS(order) ((order) == INPUTS_FEW ? 16 : (order) == INPUTS_NARROW ? 12 : 8)
 
 typedef struct {
     device_rows in; /* without halves, the kernel makes them in shared memory */
@@ -52,7 +54,7 @@ typedef struct {
     uint32_t rows, finish;
     uint32_t depth, slot_bytes;                          /* of a ring of tiles */
     uint32_t inputs_at, sums_at, scales_at, partials_at; /* in shared memory */
-    uint32_t tiles_ahead;                                /* that each warp brings into L2, beyond its ring */
+    uint32_t unused;
 } product_args;
 
 /* ---- Attention ---- */
@@ -76,7 +78,7 @@ typedef struct {
 
 typedef struct {
     const uint32_t *pages;
-    uint32_t position, unused;
+    uint32_t position, in_span; /* how many rows of its span precede it */
 } row_place;
 
 typedef struct {
@@ -90,7 +92,7 @@ typedef struct {
     uint32_t *arrivals; /* by part; zero between launches */
     uint32_t rows, item_count, kv_heads, sharing, head_dim, panels, slabs, window;
     float scale;
-    uint32_t unused;
+    uint32_t sees_ahead; /* to the end of a row's span */
 } attention_args;
 
 PORTABLE uint32_t attention_shared_bytes(uint32_t query_tiles, uint32_t panels) {
@@ -125,9 +127,18 @@ typedef struct {
 typedef struct {
     device_rows in, out;
     device_norm norm;
-} norm_add_args;
+    uint64_t adds; /* to `out` */
+} norm_args;
 
-enum { NORM_ADD_WARPS = 16 };
+enum { NORM_WARPS = 16 };
+
+/* As backend_convolution. */
+typedef struct {
+    device_rows in, out, weights;
+    const float *base;
+    const row_place *places;
+    uint32_t taps, group, side, adds;
+} convolve_args;
 
 /* ---- Picking ---- */
 
@@ -167,7 +178,8 @@ typedef union {
     embed_args embed;
     rotary_args rotary;
     copy_args copy;
-    norm_add_args norm_add;
+    norm_args norm;
+    convolve_args convolve;
     pick_args pick;
 } kernel_args;
 
@@ -176,14 +188,15 @@ typedef union {
 extern "C" {
 #endif
 const void *prepare_kernel(void);
-const void *streamed_product_kernel(bool wide);
+const void *streamed_product_kernel(input_order order);
 const void *tiled_product_kernel(void);
 const void *store_kv_kernel(bool q8);
 const void *attention_kernel(bool q8, bool prompt);
 const void *embed_kernel(void);
 const void *rotary_kernel(void);
 const void *copy_kernel(void);
-const void *norm_add_kernel(void);
+const void *norm_kernel(void);
+const void *convolve_kernel(void);
 const void *summarise_kernel(void);
 const void *choose_kernel(void);
 #ifdef __cplusplus

@@ -43,6 +43,10 @@ DEVICE uint32_t first_visible(const attention_args &a, uint32_t position) {
     return a.window && position >= a.window ? position + 1 - a.window : 0;
 }
 
+DEVICE uint32_t last_visible(const attention_args &a, const job &j, uint32_t position) {
+    return a.sees_ahead ? j.item.position + j.item.rows - 1 : position;
+}
+
 DEVICE uint32_t row_of_query(const attention_args &a, const job &j, uint32_t query) {
     return (j.item.first_query + least(query, j.item.queries - 1)) / a.sharing;
 }
@@ -124,33 +128,37 @@ DEVICE bool has_page(const job &j, uint32_t page) {
     return page >= j.first_page && page < j.end_page;
 }
 
-/* The id of the segment's page number lane % 8, or of a page that may stand in for it under weights of zero. */
-DEVICE uint32_t page_ids(const job &j, uint32_t segment) {
+/* The head's panels in the segment's page number lane % 8, or in a page that stands in for it under weights of zero. */
+template <bool Q8> DEVICE uintptr_t page_address(const attention_args &a, const job &j, uint32_t segment) {
     uint32_t page = segment * SEGMENT_PAGES + my_lane() % SEGMENT_PAGES;
-    return j.item.pages[has_page(j, page) ? page : j.end_page - 1];
+    return (uintptr_t)head_panels<Q8>(a, j.item.pages[has_page(j, page) ? page : j.end_page - 1], j.head);
+}
+
+DEVICE uint32_t own_line_dim(const attention_args &a, const job &j, int eight) {
+    return least(j.slab * SLAB + (eight * WARPS + threadIdx.x / WARP) * 8 + my_lane() / 4, a.head_dim - 1);
 }
 
 /* The lane's query n is lane / 4 + 8n, at positions[n]. Calls use(n, its softmax over the segment). */
 template <int TILES, bool Q8, typename F>
-DEVICE void attend_segment(const attention_args &a, const job &j, uint32_t segment, uint32_t ids,
+DEVICE void attend_segment(const attention_args &a, const job &j, uint32_t segment, uintptr_t pages,
                            const uint32_t (&positions)[2 * TILES], F use) {
     workspace<TILES> &w = *shared_at<workspace<TILES>>(0);
     uint32_t lane = my_lane(), warp = my_warp(), first_page = segment * SEGMENT_PAGES;
     float scores[TILES][4][4] = {}, peaks[2 * TILES];
     if (has_page(j, first_page + warp))
-        score_page<TILES, Q8>(a, head_panels<Q8>(a, from_lane(ids, warp), j.head), shared_at<uint4>(sizeof w), scores);
+        score_page<TILES, Q8>(a, (const uint8_t *)from_lane(pages, warp), shared_at<uint4>(sizeof w), scores);
 
     uint4 lines[WARPS][OWN_EIGHTS];
     UNROLL_FULLY
     for (int page = 0; page < WARPS; page++) {
-        const uint8_t *values = head_panels<Q8>(a, from_lane(ids, page), j.head) + a.panels * panel_bytes<Q8>();
+        const uint8_t *panels = (const uint8_t *)from_lane(pages, page);
         UNROLL_FULLY
         for (int i = 0; i < OWN_EIGHTS; i++) {
-            uint32_t dim = j.slab * SLAB + (i * WARPS + warp) * 8 + lane / 4;
-            bool wanted = has_page(j, first_page + page) && dim < a.head_dim;
-            lines[page][i] = wanted
-                                 ? load_line<Q8>(values + dim / PANEL * panel_bytes<Q8>(), dim % PANEL, lane % 4, true)
-                                 : uint4{0, 0, 0, 0};
+            uint32_t dim = own_line_dim(a, j, i);
+            lines[page][i] = {0, 0, 0, 0};
+            if (Q8 && !has_page(j, first_page + page)) continue; /* unpacking them all at once would spill */
+            lines[page][i] =
+                load_line<Q8>(panels + (a.panels + dim / PANEL) * panel_bytes<Q8>(), dim % PANEL, lane % 4, true);
         }
     }
 
@@ -161,7 +169,7 @@ DEVICE void attend_segment(const attention_args &a, const job &j, uint32_t segme
         UNROLL_FULLY
         for (int i = 0; i < 8; i++) {
             float &score = scores[n / 2][i / 2][n % 2 * 2 + i % 2];
-            if (own + i - first > positions[n] - first) score = -INFINITY;
+            if (own + i - first > last_visible(a, j, positions[n]) - first) score = -INFINITY;
             peak = fmaxf(peak, score);
         }
         peak = lanes_max(peak, 4);
@@ -259,9 +267,8 @@ DEVICE bool arrives_last(uint32_t *arrivals, uint32_t count) {
     __syncthreads();
     bool last = false;
     if (!threadIdx.x) {
-        __threadfence();
-        last = add_atomically(arrivals, 1) == count - 1;
-        if (last) *arrivals = 0, __threadfence();
+        last = arrive_at(arrivals) == count - 1;
+        if (last) *arrivals = 0;
     }
     return __syncthreads_or(last);
 }
@@ -274,25 +281,25 @@ template <int TILES, bool Q8> KERNEL(WARP *WARPS, TILES == 1 ? 2 : 1) attend(IN_
     if (index >= a.item_count || !a.items[index].queries) return await_earlier_kernels();
     job j = {a.items[index], share / a.slabs, share % a.slabs, 0, 0};
     j.first_page = first_visible(a, j.item.position + row_of_query(a, j, 0)) / PANEL;
-    j.end_page = (j.item.position + row_of_query(a, j, j.item.queries)) / PANEL + 1;
-    uint32_t positions[2 * TILES], ids = page_ids(j, j.item.first_segment);
+    j.end_page = last_visible(a, j, j.item.position + row_of_query(a, j, j.item.queries)) / PANEL + 1;
+    uint32_t positions[2 * TILES];
+    uintptr_t pages = page_address<Q8>(a, j, j.item.first_segment);
     UNROLL_FULLY
     for (int n = 0; n < 2 * TILES; n++) positions[n] = j.item.position + row_of_query(a, j, n * 8 + lane / 4);
 
     uint4 *queries = shared_at<uint4>(sizeof(workspace<TILES>));
     for (uint32_t i = threadIdx.x; i < TILES * a.panels * 2 * WARP; i += blockDim.x) queries[i] = {0, 0, 0, 0};
     if (lane == threadIdx.x / WARP && has_page(j, j.item.first_segment * SEGMENT_PAGES + lane))
-        prefetch(head_panels<Q8>(a, ids, j.head), 2 * a.panels * panel_bytes<Q8>());
-    if (!threadIdx.x && a.query_norm.weight) prefetch(a.query_norm.weight, a.panels * PANEL * 4);
-    if (!threadIdx.x && a.key_norm.weight) prefetch(a.key_norm.weight, a.panels * PANEL * 4);
+        prefetch((const void *)pages, 2 * a.panels * panel_bytes<Q8>());
     __syncthreads();
-    await_earlier_kernels();
     finish_heads<TILES, Q8>(a, j, queries);
+    await_earlier_kernels();
     __syncthreads();
 
     if constexpr (TILES == 1) {
         uint32_t first_part = share * a.item_count + index - j.item.part;
-        attend_segment<TILES, Q8>(a, j, j.item.first_segment, ids, positions, [&](int n, const softmax &own) {
+        attend_segment<TILES, Q8>(a, j, j.item.first_segment, pages, positions, [&](int n, const softmax &own) {
+            if (n && j.item.queries <= 8) return;
             softmax all = {NO_PEAK, 0, {}};
             merge(all, own);
             if (j.item.parts == 1)
@@ -310,10 +317,10 @@ template <int TILES, bool Q8> KERNEL(WARP *WARPS, TILES == 1 ? 2 : 1) attend(IN_
         for (int n = 0; n < 2 * TILES; n++) all[n] = {NO_PEAK, 0, {}};
         NOT_UNROLLED
         for (uint32_t segment = j.item.first_segment; segment < j.item.end_segment; segment++) {
-            uint32_t next_ids = page_ids(j, segment + 1);
-            attend_segment<TILES, Q8>(a, j, segment, ids, positions,
+            uintptr_t next_pages = page_address<Q8>(a, j, segment + 1);
+            attend_segment<TILES, Q8>(a, j, segment, pages, positions,
                                       [&](int n, const softmax &own) { merge(all[n], own); });
-            ids = next_ids;
+            pages = next_pages;
         }
         UNROLL_FULLY
         for (int n = 0; n < 2 * TILES; n++) write_result(a, j, n * 8 + lane / 4, all[n]);
@@ -328,7 +335,6 @@ template <bool Q8> KERNEL(WARP *WARPS, 2) store_kv(IN_PLACE kernel_args args) {
     if (row >= a.rows) return await_earlier_kernels();
     row_place place = a.places[row];
     uint32_t page = place.pages[place.position / PANEL];
-    await_earlier_kernels();
     store_head<Q8>(a, row, task / 2 % a.kv_heads, task % 2, page, place.position % PANEL);
 }
 

@@ -57,5 +57,5 @@ DEVICE uint32_t as_input(float first, float second) {
 /* `col` is even, and `rows` is the operation's count. */
 DEVICE void store_pair(const device_rows &out, uint32_t rows, uint32_t row, uint32_t col, float2 pair) {
     *(float2 *)(row_of(out, row) + col) = pair;
-    if (out.halves) out.halves[input_place(rows, out.chunks, row, col)] = as_input(pair.x, pair.y);
+    if (out.halves) out.halves[input_place(order_for(rows), out.chunks, row, col)] = as_input(pair.x, pair.y);
 }

@@ -15,7 +15,7 @@ DEVICE uint8_t *shared_memory() {
     return block_memory;
 }
 
-/* ---- Warps and blocks. Kernels also call __syncthreads, __syncthreads_or, __syncwarp and __threadfence ---- */
+/* ---- Warps and blocks. Kernels also call __syncthreads, __syncthreads_or and __syncwarp ---- */
 
 template <typename T> DEVICE T from_lane_xor(T value, int mask) {
     return __shfl_xor_sync(~0u, value, mask);
@@ -40,6 +40,13 @@ DEVICE uint32_t count_bits(uint32_t bits) {
 /* Returns the value before. */
 DEVICE uint32_t add_atomically(uint32_t *counter, uint32_t amount) {
     return atomicAdd(counter, amount);
+}
+
+/* Adds one, likewise. What came before it is visible to whoever arrives later. */
+DEVICE uint32_t arrive_at(uint32_t *counter) {
+    uint32_t before;
+    asm volatile("atom.acq_rel.gpu.global.add.u32 %0, [%1], 1;" : "=r"(before) : "l"(counter) : "memory");
+    return before;
 }
 
 /* For what another block of the same launch wrote. */
@@ -185,6 +192,22 @@ DEVICE void copy_start(void *to, const void *from, uint32_t bytes, copy_signal *
         asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(place + at), "l"((const char *)from + at)
                      : "memory");
     asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(barrier) : "memory");
+#endif
+}
+
+/* The same, for weights: they pass through L2 once, and should not push out what every layer needs. */
+DEVICE void copy_start_once(void *to, const void *from, uint32_t bytes, copy_signal *signal) {
+#if BULK_COPIES
+    asm volatile("{ .reg .pred one; .reg .b64 once;\n"
+                 "createpolicy.fractional.L2::evict_first.b64 once, 1.0;\n"
+                 "elect.sync _|one, 0xffffffff;\n"
+                 "@one mbarrier.arrive.expect_tx.shared.b64 _, [%3], %2;\n"
+                 "@one cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
+                 "[%0], [%1], %2, [%3], once; }" ::"r"(shared_address(to)),
+                 "l"(from), "r"(bytes), "r"(shared_address(signal))
+                 : "memory");
+#else
+    copy_start(to, from, bytes, signal);
 #endif
 }
 

@@ -10,34 +10,43 @@ struct dimension {
     float value, weight, partner, partner_weight, cosine, sine;
 };
 
-DEVICE dimension load_dimension(const attention_args &a, const float *head, const float *weights, const float *turn,
-                                uint32_t dim) {
+DEVICE uint32_t partner_of(uint32_t dim, uint32_t pairs) {
+    return dim < pairs ? dim + pairs : dim - pairs;
+}
+
+DEVICE dimension load_weights(const attention_args &a, const float *weights, uint32_t pairs, uint32_t dim) {
     dimension d = {0, 1, 0, 1, 1, 0};
-    uint32_t pairs = turn ? a.turns.cols / 2 : 0, partner = dim < pairs ? dim + pairs : dim - pairs;
-    if (dim < a.head_dim) d.value = head[dim];
     if (dim < a.head_dim && weights) d.weight = weights[dim];
-    if (dim < 2 * pairs) {
-        d.partner = head[partner];
-        if (weights) d.partner_weight = weights[partner];
-        d.cosine = turn[least(dim, partner)];
-        d.sine = turn[pairs + least(dim, partner)];
-    }
+    if (dim < 2 * pairs && weights) d.partner_weight = weights[partner_of(dim, pairs)];
     return d;
 }
 
+DEVICE void load_values(const attention_args &a, const float *head, const float *turn, uint32_t pairs, uint32_t dim,
+                        dimension &d) {
+    uint32_t partner = partner_of(dim, pairs);
+    if (dim < a.head_dim) d.value = head[dim];
+    if (dim >= 2 * pairs) return;
+    d.partner = head[partner];
+    d.cosine = turn[least(dim, partner)];
+    d.sine = turn[pairs + least(dim, partner)];
+}
+
 /* Calls use(panel, value) with the lane's dimension of each panel. `norm` is NULL for values, which stay as they are.
- */
+ * It awaits the earlier kernels, as late as it can. */
 template <typename F>
 DEVICE void finish_head(const attention_args &a, const float *head, const device_norm *norm, uint32_t row, F use) {
     uint32_t lane = my_lane();
     const float *weights = norm ? norm->weight : NULL, *turn = norm && a.turns.values ? row_of(a.turns, row) : NULL;
+    uint32_t pairs = turn ? a.turns.cols / 2 : 0;
     float gain = 1;
     NOT_UNROLLED
     for (uint32_t first = 0; first < a.panels; first += SLAB_PANELS) {
         dimension dims[SLAB_PANELS];
         UNROLL_FULLY
-        for (int i = 0; i < SLAB_PANELS; i++)
-            dims[i] = load_dimension(a, head, weights, turn, (first + i) * PANEL + lane);
+        for (int i = 0; i < SLAB_PANELS; i++) dims[i] = load_weights(a, weights, pairs, (first + i) * PANEL + lane);
+        await_earlier_kernels();
+        UNROLL_FULLY
+        for (int i = 0; i < SLAB_PANELS; i++) load_values(a, head, turn, pairs, (first + i) * PANEL + lane, dims[i]);
         if (weights && !first) {
             float sum = 0;
             UNROLL_FULLY

@@ -23,14 +23,12 @@ typedef enum {
 } scale_kind;
 
 #define TILE_FORMAT(bits, scales) ((bits)*8 + (scales))
+/* clang-format off */
 #define EACH_TILE_FORMAT(X)                                                                                            \
-    X(4, SCALES_STEP)                                                                                                  \
-    X(4, SCALES_STEP_BASE)                                                                                             \
-    X(4, SCALES_NESTED)                                                                                                \
-    X(4, SCALES_NESTED_16)                                                                                             \
-    X(4, SCALES_NIBBLES_16)                                                                                            \
+    X(4, SCALES_STEP) X(4, SCALES_STEP_BASE) X(4, SCALES_NESTED) X(4, SCALES_NESTED_16) X(4, SCALES_NIBBLES_16)        \
     X(5, SCALES_STEP) X(5, SCALES_STEP_BASE) X(5, SCALES_NESTED) X(6, SCALES_NESTED_16) X(8, SCALES_STEP)              \
-        X(16, SCALES_NONE)
+    X(16, SCALES_NONE)
+/* clang-format on */
 
 /* A lane's words are its codes, then its scales. */
 PORTABLE uint32_t lane_words(uint32_t bits, scale_kind scales) {
@@ -50,17 +48,26 @@ PORTABLE uint32_t tile_bytes(uint32_t bits, scale_kind scales) {
 /* Inputs to products are halves, divided by this so that outliers fit. Gains undo that too. */
 #define HEADROOM 16.0f
 
-enum { NARROW_ROWS = 8, TILE_ROWS = 16, INPUT_TILE_WORDS = TILE_ROWS * CHUNK / 2 };
+enum { FEW_ROWS = 4, NARROW_ROWS = 8, TILE_ROWS = 16, INPUT_TILE_WORDS = TILE_ROWS * CHUNK / 2 };
+
+/* Products of different row counts take their inputs in different orders. */
+typedef enum { INPUTS_FEW, INPUTS_NARROW, INPUTS_WIDE, INPUT_ORDERS } input_order;
+
+PORTABLE input_order order_for(uint32_t rows) {
+    return rows <= FEW_ROWS ? INPUTS_FEW : rows <= NARROW_ROWS ? INPUTS_NARROW : INPUTS_WIDE;
+}
 
 /* The padding keeps neighbouring rows in different banks. */
 PORTABLE uint32_t narrow_row_words(uint32_t chunks) {
     return chunks * (CHUNK / 2) + 16;
 }
 
-/* The word that holds inputs `col` and col + 1 of one of `rows` rows, in the order that multiply_add takes them. */
-PORTABLE size_t input_place(uint32_t rows, uint32_t chunks, uint32_t row, uint32_t col) {
+/* The word that holds inputs `col` and col + 1 of a row, placed as multiply_add takes them. */
+PORTABLE size_t input_place(input_order order, uint32_t chunks, uint32_t row, uint32_t col) {
     uint32_t chunk = col / CHUNK, t = col / LANE_VALUES % 4, eight = col / 8 % 8, pair = col / 2 % 4;
-    if (rows <= NARROW_ROWS) return row * narrow_row_words(chunks) + chunk * (CHUNK / 2) + (eight * 4 + t) * 4 + pair;
+    uint32_t narrow_start = row * narrow_row_words(chunks) + chunk * (CHUNK / 2);
+    if (order == INPUTS_FEW) return narrow_start + (eight / 2 * 8 + pair % 2 * 4 + t) * 4 + eight % 2 * 2 + pair / 2;
+    if (order == INPUTS_NARROW) return narrow_start + (eight * 4 + t) * 4 + pair;
     return ((size_t)(row / TILE_ROWS) * chunks + chunk) * INPUT_TILE_WORDS +
            ((eight * 2 + pair % 2) * WARP + row % 8 * 4 + t) * 4 + pair / 2 * 2 + row / 8 % 2;
 }

@@ -53,24 +53,43 @@ KERNEL(CHUNK, 1) copy_rows(IN_PLACE kernel_args args) {
     if (col < a.in.cols) row_of(a.out, blockIdx.x)[a.first_col + col] = row_of(a.in, from)[col];
 }
 
-KERNEL(WARP *NORM_ADD_WARPS, 2) norm_add(IN_PLACE kernel_args args) {
-    const norm_add_args &a = args.norm_add;
+KERNEL(WARP *NORM_WARPS, 2) normalise(IN_PLACE kernel_args args) {
+    const norm_args &a = args.norm;
     let_next_kernel_start();
     await_earlier_kernels();
     const float *in = row_of(a.in, blockIdx.x);
     float *out = row_of(a.out, blockIdx.x), *sums = shared_at<float>(0), sum = 0;
-    for (uint32_t col = threadIdx.x; col < a.in.cols; col += WARP * NORM_ADD_WARPS) sum = fmaf(in[col], in[col], sum);
+    for (uint32_t col = threadIdx.x; col < a.in.cols; col += WARP * NORM_WARPS) sum = fmaf(in[col], in[col], sum);
     sum = lanes_sum(sum);
     if (!my_lane()) sums[threadIdx.x / WARP] = sum;
     __syncthreads();
-    sum = lanes_sum(sums[threadIdx.x % NORM_ADD_WARPS], NORM_ADD_WARPS);
+    sum = lanes_sum(sums[threadIdx.x % NORM_WARPS], NORM_WARPS);
     float gain = fast_inverse_root(fast_divide(sum, (float)a.in.cols) + a.norm.epsilon);
-    for (uint32_t col = threadIdx.x; col < a.in.cols; col += WARP * NORM_ADD_WARPS)
-        out[col] = fmaf(in[col] * gain, a.norm.weight[col], out[col]);
+    for (uint32_t col = threadIdx.x; col < a.in.cols; col += WARP * NORM_WARPS)
+        out[col] = fmaf(in[col] * gain, a.norm.weight[col], a.adds ? out[col] : 0);
 }
 
-const void *norm_add_kernel(void) {
-    return (const void *)norm_add;
+/* Here too a block takes a chunk of a row. */
+KERNEL(CHUNK, 1) convolve(IN_PLACE kernel_args args) {
+    const convolve_args &a = args.convolve;
+    let_next_kernel_start();
+    uint32_t row = blockIdx.x, col = blockIdx.y * CHUNK + threadIdx.x, taps = least(a.taps, a.places[row].in_span + 1);
+    await_earlier_kernels();
+    if (col >= a.in.cols) return;
+    float *out = row_of(a.out, row) + col, sum = a.adds ? *out : 0;
+    for (uint32_t back = 0; back < taps; back++) {
+        uint32_t place = (a.side * a.taps + back) * a.in.cols + col;
+        sum = fmaf(a.base[place] + row_of(a.weights, row)[place / a.group], row_of(a.in, row - back)[col], sum);
+    }
+    *out = sum;
+}
+
+const void *convolve_kernel(void) {
+    return (const void *)convolve;
+}
+
+const void *norm_kernel(void) {
+    return (const void *)normalise;
 }
 
 const void *embed_kernel(void) {

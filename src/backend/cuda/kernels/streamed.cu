@@ -13,44 +13,60 @@ struct tile_stream {
     copy_signal *signals;
 };
 
-DEVICE void step_past_tile(tile_stream &s) {
+DEVICE void refill(tile_stream &s, const product_args &a, uint32_t slot) {
+    if (!s.uncopied) return;
+    copy_start_once(s.ring + slot * a.slot_bytes, s.next, s.tile_bytes, s.signals + slot);
     s.next += s.tile_bytes;
     s.uncopied--;
     if (++s.next_group == s.groups) s.next_group = 0, s.next += s.skip_bytes;
 }
 
-DEVICE void refill(tile_stream &s, const product_args &a, uint32_t slot) {
-    if (!s.uncopied) return;
-    copy_start(s.ring + slot * a.slot_bytes, s.next, s.tile_bytes, s.signals + slot);
-    step_past_tile(s);
+/* With few rows the weights are the left matrix: their even pairs above, and their odd ones below. Each row is then two
+ * columns, its even pairs and its odd ones, which halves the multiply_adds. */
+template <int BITS, scale_kind SCALES>
+DEVICE void multiply_tile(const uint8_t *tile, const uint4 (&x)[4], uint32_t rows, float *partials) {
+    uint32_t lane = my_lane();
+    float sums[4] = {};
+    unpack<BITS, SCALES>(tile, lane, [&](int i, uint4 w) {
+        multiply_add(sums, w.x, w.y, w.z, w.w, i % 2 ? x[i / 2].z : x[i / 2].x, i % 2 ? x[i / 2].w : x[i / 2].y);
+    });
+    if (lane % 4 < rows) partials[lane % 4 * GROUP + lane / 4] = sums[0] + sums[3];
 }
 
-/* `inputs` are the lane's, at the first tile's chunk, and `partials` the first tile's. Narrow inputs fill both halves
- * of a multiply_add with the same rows: the even pairs above, and the odd ones below. */
-template <bool WIDE, int BITS, scale_kind SCALES>
+/* Narrow inputs fill both halves of the left matrix with the same rows: the even pairs above, and the odd ones below.
+ */
+template <int BITS, scale_kind SCALES, int COUNT>
+DEVICE void multiply_tile(const uint8_t *tile, const uint4 (&x)[COUNT], uint32_t rows, float *partials) {
+    constexpr bool WIDE = COUNT == 16;
+    constexpr int ODD = WIDE ? 0 : 2;
+    uint32_t lane = my_lane();
+    tile_sums sums = {};
+    unpack<BITS, SCALES>(tile, lane, [&](int i, uint4 weights) {
+        multiply_eight(sums, x[WIDE ? 2 * i : i], x[WIDE ? 2 * i + 1 : i], weights);
+    });
+    float2 *own = (float2 *)partials + lane;
+    if (lane < rows * 4) own[0] = {sums.even[0] + sums.odd[ODD], sums.even[1] + sums.odd[ODD + 1]};
+    if (WIDE && lane + WARP < rows * 4) own[WARP] = {sums.even[2] + sums.odd[2], sums.even[3] + sums.odd[3]};
+}
+
+/* `inputs` are the lane's, at the first tile's chunk, and `partials` the first tile's. */
+template <input_order ORDER, int BITS, scale_kind SCALES>
 DEVICE void multiply_tiles(tile_stream &s, const product_args &a, uint32_t rows, uint32_t count, uint32_t group,
-                           const uint4 *inputs, float2 *partials) {
-    uint32_t lane = my_lane(), slot = 0, turn = 0;
-    partials += lane;
+                           const uint4 *inputs, float *partials) {
+    constexpr int COUNT = 4 << ORDER, STRIDE = ORDER == INPUTS_FEW ? 8 : ORDER == INPUTS_NARROW ? 4 : WARP;
+    uint32_t slot = 0, turn = 0;
     NOT_UNROLLED
     while (count) {
-        uint4 x[WIDE ? 16 : 8];
+        uint4 x[COUNT];
         UNROLL_FULLY
-        for (int i = 0; i < (WIDE ? 16 : 8); i++) x[i] = inputs[i * (WIDE ? WARP : 4)];
-        inputs += (WIDE ? INPUT_TILE_WORDS : CHUNK / 2) / 4;
+        for (int i = 0; i < COUNT; i++) x[i] = inputs[i * STRIDE];
+        inputs += COUNT * STRIDE;
         uint32_t tiles = least(count, s.groups - group);
         count -= tiles, group = 0;
         NOT_UNROLLED
-        for (; tiles; tiles--, partials += rows * 4) {
+        for (; tiles; tiles--, partials += rows * GROUP) {
             copy_await(s.signals + slot, turn);
-            tile_sums sums = {};
-            unpack<BITS, SCALES>(s.ring + slot * a.slot_bytes, lane, [&](int i, uint4 weights) {
-                multiply_eight(sums, x[WIDE ? 2 * i : i], x[WIDE ? 2 * i + 1 : i], weights);
-            });
-            constexpr int ODD = WIDE ? 0 : 2;
-            if (lane < rows * 4) partials[0] = {sums.even[0] + sums.odd[ODD], sums.even[1] + sums.odd[ODD + 1]};
-            if (WIDE && lane + WARP < rows * 4)
-                partials[WARP] = {sums.even[2] + sums.odd[2], sums.even[3] + sums.odd[3]};
+            multiply_tile<BITS, SCALES>(s.ring + slot * a.slot_bytes, x, rows, partials);
             __syncwarp();
             refill(s, a, slot);
             if (++slot == a.depth) slot = 0, turn++;
@@ -65,7 +81,8 @@ DEVICE float2 add_partials(const float2 *partials, uint32_t chunks, uint32_t str
     return total;
 }
 
-template <bool WIDE> KERNEL(WARP *(WIDE ? WIDE_WARPS : NARROW_WARPS), 2) streamed_product(IN_PLACE kernel_args args) {
+template <input_order ORDER> KERNEL(WARP *STREAMED_WARPS(ORDER), 2) streamed_product(IN_PLACE kernel_args args) {
+    constexpr bool WIDE = ORDER == INPUTS_WIDE, FEW = ORDER == INPUTS_FEW;
     const product_args &a = args.product;
     let_next_kernel_start();
     uint32_t lane = my_lane(), warp = my_warp(), chunks = a.in.chunks;
@@ -92,10 +109,6 @@ template <bool WIDE> KERNEL(WARP *(WIDE ? WIDE_WARPS : NARROW_WARPS), 2) streame
     __syncwarp();
     NOT_UNROLLED
     for (uint32_t slot = 0; slot < a.depth; slot++) refill(s, a, slot);
-    tile_stream ahead = s;
-    NOT_UNROLLED
-    for (uint32_t i = least(s.uncopied, a.tiles_ahead); i; i--, step_past_tile(ahead))
-        if (!lane) prefetch(ahead.next, ahead.tile_bytes);
 
     float4 *scales = shared_at<float4>(a.scales_at);
     uint32_t pairs = groups * 4, first_col = first_group * GROUP;
@@ -107,7 +120,11 @@ template <bool WIDE> KERNEL(WARP *(WIDE ? WIDE_WARPS : NARROW_WARPS), 2) streame
     if (WIDE || halves) {
         await_earlier_kernels();
     } else {
-        prepare_rows(a, 0, rows, shared_at<float>(a.sums_at), shared_at<uint32_t>(a.inputs_at));
+        float *sums = shared_at<float>(a.sums_at);
+        if (FEW && is_plain_rms(a.norm) && chunks <= STREAMED_WARPS(ORDER))
+            prepare_few_rows(a, sums, shared_at<uint32_t>(a.inputs_at));
+        else
+            prepare_rows(a, 0, rows, sums, shared_at<uint32_t>(a.inputs_at));
         halves = shared_at<uint32_t>(a.inputs_at);
         __syncthreads();
     }
@@ -117,15 +134,15 @@ template <bool WIDE> KERNEL(WARP *(WIDE ? WIDE_WARPS : NARROW_WARPS), 2) streame
     if (a.finish == FINISH_ADD && threadIdx.x < pairs)
         first_addend = ((float2 *)(row_of(out, first_row) + first_col))[threadIdx.x];
 
-    uint32_t own_row = WIDE ? first_row + lane / 4 : least(lane / 4, rows - 1);
-    const uint4 *inputs =
-        (const uint4 *)(halves + input_place(a.rows, chunks, own_row, chunk * CHUNK + lane % 4 * LANE_VALUES));
+    uint32_t own_row = WIDE ? first_row + lane / 4 : least(lane / (FEW ? 8 : 4), rows - 1);
+    uint32_t own_col = chunk * CHUNK + lane % 4 * LANE_VALUES + (FEW ? lane / 4 % 2 * 2 : 0);
+    const uint4 *inputs = (const uint4 *)(halves + input_place(ORDER, chunks, own_row, own_col));
     float2 *partials = shared_at<float2>(a.partials_at); /* [side][chunk][group][row][pair] */
     switch (matrix.format) {
 #define MULTIPLY(bits, kind)                                                                                           \
     case TILE_FORMAT(bits, kind):                                                                                      \
-        multiply_tiles<WIDE, bits, kind>(s, a, rows, count, group, inputs,                                             \
-                                         partials + (side * tiles + first) * rows * 4);                                \
+        multiply_tiles<ORDER, bits, kind>(s, a, rows, count, group, inputs,                                            \
+                                          (float *)partials + (side * tiles + first) * rows * GROUP);                  \
         break;
         EACH_TILE_FORMAT(MULTIPLY)
     }
@@ -145,14 +162,16 @@ template <bool WIDE> KERNEL(WARP *(WIDE ? WIDE_WARPS : NARROW_WARPS), 2) streame
 }
 
 /* For rows that do not fit in a product's shared memory. A block takes one, if there is one for it. */
-KERNEL(WARP *NARROW_WARPS, 2) prepare(IN_PLACE kernel_args args) {
+KERNEL(WARP *PREPARE_WARPS, 2) prepare(IN_PLACE kernel_args args) {
     const product_args &a = args.product;
     let_next_kernel_start();
     prepare_rows(a, blockIdx.x, blockIdx.x < a.rows, shared_at<float>(0), a.in.halves);
 }
 
-const void *streamed_product_kernel(bool wide) {
-    return wide ? (const void *)streamed_product<true> : (const void *)streamed_product<false>;
+const void *streamed_product_kernel(input_order order) {
+    if (order == INPUTS_FEW) return (const void *)streamed_product<INPUTS_FEW>;
+    return order == INPUTS_WIDE ? (const void *)streamed_product<INPUTS_WIDE>
+                                : (const void *)streamed_product<INPUTS_NARROW>;
 }
 
 const void *prepare_kernel(void) {

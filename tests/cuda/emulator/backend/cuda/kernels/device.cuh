@@ -65,8 +65,6 @@ DEVICE void __syncwarp(emulator::site where = {}) {
     lanes_where(false, where);
 }
 
-DEVICE void __threadfence() {}
-
 template <typename T> DEVICE T from_lane(T value, int lane, emulator::site where = {}) {
     static_assert(sizeof(T) == 4 || sizeof(T) == 8);
     uint64_t bits = 0;
@@ -146,9 +144,17 @@ void await_earlier_kernels(emulator::site where = {});
 
 typedef uint64_t copy_signal;
 
+DEVICE uint32_t arrive_at(uint32_t *counter) {
+    return add_atomically(counter, 1);
+}
+
 void prefetch(const void *from, uint32_t bytes, emulator::site where = {});
 void signal_init(copy_signal *signal, emulator::site where = {});
 void copy_start(void *to, const void *from, uint32_t bytes, copy_signal *signal, emulator::site where = {});
+DEVICE void copy_start_once(void *to, const void *from, uint32_t bytes, copy_signal *signal,
+                            emulator::site where = {}) {
+    copy_start(to, from, bytes, signal, where);
+}
 void copy_await(copy_signal *signal, uint32_t turn, emulator::site where = {});
 
 #pragma GCC visibility pop
