@@ -21,6 +21,10 @@ static bool key_starts_with(const gguf_value *value, const char *prefix) {
     return text_starts_with(value->key, (pl_string){prefix, strlen(prefix)});
 }
 
+static void note_missing_head(const exporter *e) {
+    notice_send(&e->source->notices, "the model's multi-token prediction head is left out");
+}
+
 static void copy_metadata(const exporter *e) {
     size_t count;
     const gguf_value *values = gguf_values(e->source->gguf, &count);
@@ -29,7 +33,7 @@ static void copy_metadata(const exporter *e) {
             gguf_put_value(e->writer, &values[i]);
     if (!e->source->spec.draft_layers) return;
     spec_drop_draft_layers(&e->source->spec, e->writer);
-    notice_send(&e->source->notices, "the model's multi-token prediction head is left out");
+    note_missing_head(e);
 }
 
 static pl_status describe_folder(const exporter *e) {
@@ -42,6 +46,7 @@ static pl_status describe_folder(const exporter *e) {
     const char *ignored = spec_llama_cpp_ignores(spec);
     if (ignored)
         notice_send(&source->notices, "llama.cpp ignores this model's %s, so its results will differ", ignored);
+    if (tensor_table_find(&source->safetensors, "mtp.fc.weight")) note_missing_head(e);
     spec_to_gguf(spec, e->writer);
     TRY(tokenizer_write_gguf(source->tokenizer, spec->config.vocab_size, e->writer, e->error));
     info_to_gguf(&source->info, e->writer);

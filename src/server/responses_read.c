@@ -49,9 +49,9 @@ static json_t *parse_arguments(const fields *item) {
     pl_string text = fields_text(fields_need(item, "arguments", FIELD_STRING));
     json_t *arguments = NULL;
     if (!text.length) return json_object();
-    if (json_read_text(text.data, text.length, JSON_DEFAULT_MAX_DEPTH, &arguments, NULL) != PL_OK ||
-        !json_is_object(arguments))
-        fields_refuse(item, "arguments", "must hold a JSON object");
+    pl_status status = json_read_text(text.data, text.length, JSON_DEFAULT_MAX_DEPTH, &arguments, NULL);
+    if (status == PL_ERR_MEMORY) return NULL; /* which the transcript reports */
+    if (!json_is_object(arguments)) fields_refuse(item, "arguments", "must hold a JSON object");
     return arguments;
 }
 

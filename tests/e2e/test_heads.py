@@ -83,6 +83,7 @@ def test_mtp_matches_pytorch_from_a_folder_and_from_gguf(tmp_path, architecture)
     assert relative_error(logits, np.concatenate([reference.draft(*each) for each in rounds.items()])) < 0.01
     assert sum(rounds.values(), []) == logits.argmax(1).tolist()
     assert_same(drafts(write_gguf_with_mtp(model, tmp_path), "mtp", tmp_path, 3), got)
+    assert "head is left out" in paceline("convert", "-m", model, "-o", tmp_path / "headless.gguf").stderr
 
 
 def test_a_config_without_a_list_of_layers_gets_the_published_default(dense, tmp_path):
