@@ -58,4 +58,4 @@ lint:
 	@scripts/lint.sh $(BUILD) $(JOBS)
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-tsan
+	rm -rf $(BUILD) $(BUILD)-asan $(BUILD)-tsan build-fuzz

@@ -18,3 +18,11 @@ endforeach()
 foreach(set ${foreign_sets})
   list(FILTER library_sources EXCLUDE REGEX "/src/kernels/${set}/")
 endforeach()
+
+# Instrumenting the kernels for a fuzzer takes minutes. The harnesses load models on the scalar ones, which keep ASan.
+if(PACELINE_SANITIZE MATCHES fuzzer)
+  set_property(SOURCE src/kernels/scalar/scalar.c PROPERTY COMPILE_OPTIONS -O0 -g0 -fno-sanitize=fuzzer-no-link,undefined)
+  foreach(set ${native_sets})
+    set_property(SOURCE src/kernels/${set}/${set}.c APPEND PROPERTY COMPILE_OPTIONS -O0 -g0 -fno-sanitize=all)
+  endforeach()
+endif()

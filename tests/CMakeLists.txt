@@ -22,6 +22,8 @@ endforeach()
 add_test(NAME bench_selftest COMMAND scripts/test-env.sh pytest tests/bench WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(bench_selftest PROPERTIES TIMEOUT 1200 ENVIRONMENT PACELINE_BUILD=${PROJECT_BINARY_DIR})
 
+add_subdirectory(faults)
+add_subdirectory(fuzz)
 if(TARGET paceline_cuda)
   add_subdirectory(cuda)
 endif()

@@ -1,0 +1,10 @@
+# The linker sends these calls through inject.c, so the library needs no hooks for it.
+set(wrapped malloc calloc realloc free mem_map mem_unmap pthread_create json_loadb open read pread)
+list(TRANSFORM wrapped PREPEND LINKER:--wrap=)
+
+add_executable(sweep_test sweep_test.c inject.c routes.c workload.c)
+set_target_properties(sweep_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_link_libraries(sweep_test PRIVATE test_support)
+target_link_options(sweep_test PRIVATE ${wrapped})
+add_test(NAME sweep_test COMMAND sweep_test)
+set_tests_properties(sweep_test PROPERTIES TIMEOUT 600 LABELS unit)

@@ -1,0 +1,18 @@
+# NAME_fuzz.c is a libFuzzer harness. Other builds only compile them, so that warnings and clang-tidy cover them.
+add_library(fuzz_support STATIC support.c json_mutator.c)
+target_link_libraries(fuzz_support PUBLIC paceline_internal)
+add_custom_target(fuzzers)
+
+file(GLOB harnesses CONFIGURE_DEPENDS *_fuzz.c)
+foreach(source ${harnesses})
+  get_filename_component(name ${source} NAME_WE)
+  if(PACELINE_SANITIZE MATCHES fuzzer)
+    add_executable(${name} ${source})
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${name} OBJECT ${source})
+  endif()
+  target_link_libraries(${name} PRIVATE fuzz_support)
+  add_dependencies(fuzzers ${name})
+endforeach()
