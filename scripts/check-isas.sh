@@ -9,7 +9,7 @@ trap 'rm -rf "$scratch"' EXIT
 
 flags=(-std=c17 -O2 -Wall -Wextra -Werror -ffp-contract=off -fno-math-errno -D_GNU_SOURCE -DXXH_INLINE_ALL -Iinclude -Isrc -Itests)
 shared=(src/base/{error,utf8,mem,pool}.c src/quant/*.c src/kernels/{packed,scalar/scalar}.c src/backend/kv_type.c
-    src/backend/cpu/*.c src/model/*.c tests/support/{test,random_weights,model_rig,deferred_backend}.c)
+    src/backend/cpu/*.c src/model/*.c src/sample/*.c tests/support/{test,random_weights,model_rig,deferred_backend}.c)
 
 # Usage: check COMPILER RUNNER "KERNEL FLAGS" SELECT_SOURCE SET...
 check() {
