@@ -202,6 +202,15 @@ static pl_status start(server *s, pl_error *error) {
     return start_listening(s, error);
 }
 
+/* Freeing a signal's event restores its default action, by which a late second signal would kill the process. */
+static void hold_stop_signals(void) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+}
+
 /* Clients go first, which withdraws their jobs; then the workers; then what those had handed to the engine. */
 static void shut_down(server *s) {
     s->stopping = true;
@@ -210,6 +219,7 @@ static void shut_down(server *s) {
     calls_free(&s->router.calls);
     if (s->engine_news) event_free(s->engine_news);
     pl_engine_destroy(s->engine);
+    hold_stop_signals();
     struct event *events[] = {s->terminate, s->interrupt, s->deadline};
     for (size_t i = 0; i < COUNT_OF(events); i++)
         if (events[i]) event_free(events[i]);

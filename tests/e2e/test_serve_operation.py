@@ -378,6 +378,13 @@ def test_it_listens_while_the_model_loads(model, tmp_path, stopped):
             wait_until(lambda: server.send("/health").status == 200)
 
 
+def test_signals_up_to_the_last_moment_leave_the_exit_code_0(model):
+    with Server(model) as server:
+        while server.process.poll() is None:
+            server.process.terminate()
+        assert server.process.returncode == 0
+
+
 def test_a_bad_model_or_a_taken_port_is_exit_1(server, model, tmp_path):
     assert "--port" in paceline("serve", "-m", model, "--port", server.port, expect=1).stderr
     broken = tiny_models.write_model(tmp_path / "broken")
