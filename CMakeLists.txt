@@ -30,8 +30,7 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-set(PACELINE_LIBRARY_PACKAGES jansson libpcre2-8 libutf8proc libxxhash libcrypto)
-pkg_check_modules(LIBRARY_DEPS REQUIRED IMPORTED_TARGET ${PACELINE_LIBRARY_PACKAGES})
+pkg_check_modules(LIBRARY_DEPS REQUIRED IMPORTED_TARGET jansson libpcre2-8 libutf8proc libxxhash libcrypto)
 pkg_check_modules(COMMAND_DEPS REQUIRED IMPORTED_TARGET libcurl libedit libevent libevent_pthreads)
 
 function(sources_in out)
@@ -60,6 +59,10 @@ embed_text(paceline_internal bench_passage_txt ${PROJECT_SOURCE_DIR}/src/bench/d
 embed_text(paceline_internal bench_edit_txt ${PROJECT_SOURCE_DIR}/src/bench/data/edit.txt)
 embed_text(paceline_internal bench_order_json ${PROJECT_SOURCE_DIR}/src/bench/data/order.json)
 embed_text(paceline_internal bench_recipes_json ${PROJECT_SOURCE_DIR}/src/bench/data/recipes.json)
+foreach(file index.html icon.svg style.css main.js api.js dom.js live.js markdown.js reply.js settings.js stats.js)
+  string(MAKE_C_IDENTIFIER page_${file} symbol)
+  embed_text(paceline_internal ${symbol} ${PROJECT_SOURCE_DIR}/src/server/page/${file})
+endforeach()
 
 add_executable(paceline_command src/cli/main.c)
 set_target_properties(paceline_command PROPERTIES OUTPUT_NAME paceline)
@@ -73,6 +76,7 @@ target_link_libraries(shape_model PRIVATE shapes)
 
 include(cmake/library.cmake)
 include(cmake/cuda.cmake)
+include(cmake/package.cmake)
 
 if(PACELINE_TESTS)
   enable_testing()

@@ -10,9 +10,9 @@ export PROMPT MODEL
 first_time_flags = $(if $(wildcard $(BUILD)/CMakeCache.txt),,-DPACELINE_WERROR=OFF)
 configure = cmake -S . -B $(BUILD) --log-level=WARNING $(first_time_flags) $(CMAKE_FLAGS)
 compile = MAKEFLAGS=--no-print-directory cmake --build $(BUILD) --parallel $(JOBS)
-products = --target paceline_command paceline_shared paceline_static
+products = --target paceline_command paceline_shared paceline_static paceline_man_page
 
-.PHONY: all run test test-programs test-cuda test-cuda-emulated install lint clean
+.PHONY: all run test test-programs test-cuda test-cuda-emulated install package lint clean
 .NOTPARALLEL:
 
 all:
@@ -28,6 +28,7 @@ run:
 
 test-programs:
 	@scripts/packages.sh install build test
+	@scripts/packages.sh install browser package || echo "The tests that need those will be skipped."
 	@$(configure) -DPACELINE_TESTS=ON
 	@$(compile)
 
@@ -51,6 +52,12 @@ test-cuda-emulated:
 # The shell leaves the ~ in PREFIX=~/x alone.
 install: all
 	@cmake --install $(BUILD) --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
+
+package:
+	@scripts/packages.sh install build
+	@if command -v dpkg >/dev/null; then scripts/packages.sh install package; fi
+	@$(MAKE) --no-print-directory all
+	@cpack --config $(BUILD)/CPackConfig.cmake -B $(BUILD)/packages
 
 lint:
 	@scripts/packages.sh install build test lint

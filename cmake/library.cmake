@@ -1,4 +1,4 @@
-# libpaceline, shared and static, and what `cmake --install` copies. Both libraries define pl_* and nothing else.
+# libpaceline, shared and static, and the files that other builds find it by. Both libraries define pl_* and nothing else.
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
@@ -27,14 +27,13 @@ foreach(library paceline_shared paceline_static)
   target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 endforeach()
 
-install(TARGETS paceline_command)
 install(TARGETS paceline_shared paceline_static EXPORT paceline INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/paceline TYPE INCLUDE)
-install(FILES LICENSE TYPE DOC)
 
 # Both kinds of package file find the prefix from their own place, so that it can be chosen at install time.
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/paceline)
-string(JOIN " " required_packages ${PACELINE_LIBRARY_PACKAGES})
+# As Requires.private, these would make even users of the shared library install their development packages.
+string(JOIN " " static_flags ${LIBRARY_DEPS_STATIC_LDFLAGS})
 file(RELATIVE_PATH include_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(${CMAKE_CURRENT_LIST_DIR}/paceline.pc.in paceline.pc @ONLY)
 write_basic_package_version_file(paceline-config-version.cmake COMPATIBILITY SameMajorVersion)

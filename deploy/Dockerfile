@@ -3,20 +3,15 @@ FROM debian:12-slim AS build
 WORKDIR /source
 COPY scripts/packages.sh scripts/
 RUN scripts/packages.sh install build
-COPY CMakeLists.txt Makefile LICENSE ./
-COPY cmake cmake
-COPY scripts scripts
-COPY include include
-COPY src src
-COPY tools tools
-RUN make install PREFIX=/opt/paceline
+COPY . .
+RUN make
 
 FROM debian:12-slim
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates libcurl4 libedit2 libevent-2.1-7 \
         libevent-pthreads-2.1-7 libjansson4 libpcre2-8-0 libssl3 libutf8proc2 libxxhash0 \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --system paceline && install -d -o paceline /data
-COPY --from=build /opt/paceline/bin/paceline /usr/local/bin/
+COPY --from=build /source/build/paceline /usr/local/bin/
 USER paceline
 ENV HF_HOME=/data/models
 VOLUME /data

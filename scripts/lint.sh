@@ -14,7 +14,7 @@ check() {
 }
 
 format_c() {
-    find include src tests tools examples -regex '.*\.\(c\|h\|cu\|cuh\|cpp\)' -print0 |
+    find abi include src tests tools examples -regex '.*\.\(c\|h\|cu\|cuh\|cpp\)' -print0 |
         xargs -0 clang-format --dry-run --Werror
 }
 
@@ -31,6 +31,7 @@ check includes scripts/test-env.sh python scripts/check_includes.py
 check ruff scripts/test-env.sh ruff check --quiet
 check "ruff format" scripts/test-env.sh ruff format --check --quiet
 check mypy scripts/test-env.sh mypy
+check abi scripts/test-env.sh python scripts/check_abi.py
 check clang-tidy tidy_c
 
 if ((${#failed[@]})); then

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Usage: packages.sh check|install GROUP...
-# Finds the system packages that the groups (build, test, lint, fuzz, cuda, neon, emulated) lack. `install` gets them with apt; `check` names them.
+# Finds the system packages that the groups below lack. `install` gets them with apt; `check` names them.
 set -euo pipefail
 
 # Group, Debian package, and a command that succeeds wherever the thing is present, however it got there.
@@ -22,6 +22,11 @@ build libevent-dev         pkg-config libevent_pthreads
 test  libcmocka-dev        pkg-config cmocka
 test  python3-venv         has_python
 test  haproxy              command -v haproxy
+test  groff-base           command -v groff
+browser chromium           has_chromium
+package dpkg-dev           command -v dpkg-shlibdeps
+package file               command -v file
+lint  abigail-tools        command -v abidiff
 lint  clang-format         command -v clang-format
 lint  clang-tidy           command -v clang-tidy
 fuzz  clang                command -v clang
@@ -36,6 +41,7 @@ emulated libsimde-dev      has_header simde/x86/avx512.h
 
 has_header() { echo "#include <$1>" | cc -E -; }
 has_python() { command -v micromamba || command -v mamba || command -v conda || python3 -c 'import ensurepip, venv'; }
+has_chromium() { command -v chromium || command -v chromium-browser; }
 has_libfuzzer() { compgen -G "$(clang -print-runtime-dir)/libclang_rt.fuzzer*"; }
 is_installed() { [ "$(dpkg-query -W -f '${db:Status-Status}' "$1")" = installed ]; }
 

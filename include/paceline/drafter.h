@@ -9,7 +9,7 @@
  * Everything else is called only between rounds.
  *
  * One thread at a time calls a group, and every request waits for it. What a call is given is valid only during that
- * call, unless stated. Arrays "by row" have an entry for each of the group's rows. Structs only ever grow at the end.
+ * call, unless stated. Arrays "by row" have an entry for each of the group's rows. Structs grow as in paceline.h.
  */
 #ifndef PACELINE_DRAFTER_H
 #define PACELINE_DRAFTER_H

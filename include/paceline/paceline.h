@@ -3,9 +3,17 @@
  * An engine holds one model and runs any number of requests in one step loop, on threads of its own. Submit a request,
  * read its events until PL_EVENT_DONE, then release it.
  *
- * Structs that you fill start with `size`: begin with the matching _INIT macro, and a program keeps working when later
- * releases append fields. Structs that the library fills are handed out by pointer and only ever grow at the end.
- * Text is UTF-8. The library never prints, exits or reads the environment.
+ * Ownership. What you pass in is copied or finished with when the call returns, except `user` and `drafters`. What you
+ * get back is the library's, unless the function says that it is the caller's: free that with pl_free. After a failure
+ * there is nothing to free. A pointer may be NULL only where that is stated.
+ *
+ * Threads. Any thread may call any function, with two rules: one thread at a time reads a given request, and nothing
+ * uses an engine or a request during or after its destroy or release. An engine does not survive fork().
+ *
+ * Compatibility. Structs that start with `size` may grow at the end, and the others never change. Begin those that you
+ * fill with their _INIT macro. Enums may gain values.
+ *
+ * Text is UTF-8. The library never prints, exits, downloads or reads the environment.
  */
 #ifndef PACELINE_PACELINE_H
 #define PACELINE_PACELINE_H
@@ -40,9 +48,10 @@ typedef struct pl_error {
     char message[508]; /* one line that names the cause */
 } pl_error;
 
+/* Of the library in use, such as "0.1.0". */
 PL_API const char *pl_version(void);
 
-/* Frees a result that a function says is the caller's. */
+/* Frees a result that a function says is the caller's. NULL is allowed. */
 PL_API void pl_free(void *memory);
 
 /* ---- Engine ---- */
@@ -50,73 +59,79 @@ PL_API void pl_free(void *memory);
 typedef struct pl_engine pl_engine;
 typedef int32_t pl_token;
 
-/* Zero or NULL means the default, which is given in brackets. Strings are copied. */
+/* Only `model` is required. Zero or NULL means the default, which is given in brackets. */
 typedef struct pl_engine_options {
     size_t size;
+
     const char *model;         /* a GGUF file, or a folder with config.json and safetensors */
     const char *quant;         /* how safetensors weights are held: f32, f16, q8_0, q4_0 [q8_0] */
     const char *kv_type;       /* f16, q8_0 [f16] */
-    const char *cpu_isa;       /* auto, scalar, avx2, avxvnni, avx512, neon [auto] */
     const char *chat_template; /* Jinja source [the model's own] */
-    uint32_t threads;          /* [the least of physical cores, CPU affinity and cgroup quota] */
-    uint32_t context_size;     /* the longest request, prompt plus output [the model's own, or the pool] */
-    uint32_t kv_tokens;        /* the pool that requests and the prefix cache share [half the free memory] */
-    uint32_t max_running;      /* [16] */
-    uint32_t max_waiting;      /* [256] */
-    uint32_t ubatch_size;      /* the most prompt tokens in one step [512] */
-    bool op_timing;            /* fills pl_stats.ops, at some cost in speed */
-    bool trust_special_text;   /* control tokens spelled out in a chat message act as control tokens */
-    /* What one chat may cost. Past a limit it is refused with PL_ERR_INVALID. */
+
+    const char *device;    /* cpu; cuda, the first GPU, which never falls back to the CPU [cpu] */
+    const char *cpu_isa;   /* auto, scalar, avx2, avxvnni, avx512, neon [auto] */
+    uint32_t threads;      /* [the least of physical cores, CPU affinity and cgroup quota] */
+    uint32_t context_size; /* the longest request, prompt plus output [the model's own, or the pool] */
+    uint32_t kv_tokens;    /* the pool that requests and the prefix cache share [half the free memory] */
+    uint32_t max_running;  /* requests [16] */
+    uint32_t max_waiting;  /* [256] */
+    uint32_t ubatch_size;  /* the most prompt tokens in one step [512] */
+
+    /* The prefix cache's disk tier, which engines in any number of processes may share. */
+    const char *cache_dir;  /* made if it is missing [none: no disk tier] */
+    uint32_t cache_disk_mb; /* the most that the folder holds, in MiB [8192] */
+
+    /* Speculative decoding and fill, which never change an answer. */
+    uint32_t draft_depth;    /* proposals a round, at most 32 [what measurement shows to be fastest] */
+    const char *draft;       /* off; lookup; model, for the drafters given below; auto, for both [auto] */
+    const char *draft_model; /* a small model with the same vocabulary, given as `model` is */
+    const char *dflash;      /* a DFlash or DFlash2 head made for this model: a GGUF file or a folder */
+    const struct pl_drafter *const *drafters; /* up to two of your own, which outlive the engine: see drafter.h */
+    size_t drafter_count;
+    const char *fill; /* on, off: whether forced and predicted text skips steps [on] */
+    bool mtp;         /* drafts with the head in a Qwen3.5-family model's own files */
+
+    /* These cost some speed. */
+    bool op_timing;    /* fills pl_stats.ops */
+    bool phase_timing; /* fills pl_spec_stats.phases */
+
+    /* How a chat is read. Past a limit it is refused with PL_ERR_INVALID. */
+    bool trust_special_text;     /* control tokens spelled out in a message act as control tokens */
     uint32_t max_json_depth;     /* [128] */
     uint32_t max_template_depth; /* [1024] */
     uint64_t max_template_steps; /* [100 million, plus 32 for each byte of the chat] */
     uint64_t max_template_bytes; /* of output [256 MiB] */
-    /* Called only inside pl_engine_create, on the calling thread. Either may be NULL. */
+
+    /* A line worth logging, such as a converted tensor or a full disk, valid during the call. Any thread may call it,
+     * several at once, until pl_engine_destroy returns. It must not call the library. */
     void (*on_notice)(void *user, const char *message);
-    bool (*on_progress)(void *user, double share_loaded); /* false cancels the load */
+    /* Called only inside pl_engine_create, on its thread. Returning false cancels the load. */
+    bool (*on_progress)(void *user, double share_loaded);
     void *user;
-    /* Speculative decoding, which never changes an answer. */
-    const char *draft;       /* off; lookup; model, for the drafters given below; auto, for both [auto] */
-    const char *draft_model; /* a small model with the same vocabulary, given as `model` is */
-    const struct pl_drafter *const *drafters; /* up to two of your own: see drafter.h */
-    size_t drafter_count;
-    uint32_t draft_depth; /* proposals a round, at most 32 [what measurement shows to be fastest] */
-    bool phase_timing;    /* fills pl_spec_stats.phases */
-    const char *fill;     /* on, off: whether text that a grammar forces skips sampling; never changes an answer [on] */
-    const char *device;   /* cpu; cuda, the first GPU, which never falls back to the CPU [cpu] */
-    /* The prefix cache's disk tier, which engines in any number of processes may share. */
-    const char *cache_dir;  /* made if it is missing [none: no disk tier] */
-    uint32_t cache_disk_mb; /* the most that the folder holds, in MiB [8192] */
-    /* May be NULL. Called with `user` on the engine's own threads, until it is destroyed: a damaged file, a full disk.
-     */
-    void (*on_log)(void *user, const char *message);
-    /* Trained draft heads, which `draft` treats as it does draft_model. */
-    const char *dflash; /* a DFlash or DFlash2 head made for this model: a GGUF file or a folder */
-    bool mtp;           /* the head in a Qwen3.5-family model's own files */
 } pl_engine_options;
 
 #define PL_ENGINE_OPTIONS_INIT                                                                                         \
     { .size = sizeof(pl_engine_options) }
 
-/* The model and the settings in force. Lives as long as the engine. */
+/* The model and the settings in force. It and its strings live as long as the engine, and never change. */
 typedef struct pl_engine_info {
     size_t size;
     const char *name, *architecture;
     const char *weight_type; /* the type that holds most of the weights, such as q4_k */
     const char *kv_type, *cpu_isa;
+    const char *device;        /* cpu or cuda */
+    const char *device_model;  /* which GPU; NULL on the CPU */
     const char *chat_template; /* NULL when the model only continues text */
     uint64_t parameters, weight_bytes, kv_bytes_per_token;
     uint32_t vocab_size, trained_context;
     uint32_t threads, context_size, kv_tokens, max_running, max_waiting, ubatch_size;
     pl_token bos_token, eos_token; /* -1 when there is none */
+
     /* What PL_MODEL_DEFAULT stands for. */
     float temperature, top_p, min_p, repeat_penalty;
     int32_t top_k;
-    const char *device;       /* cpu or cuda */
-    const char *device_model; /* which GPU; NULL on the CPU */
 } pl_engine_info;
 
-/* A snapshot of the load. Set `size` before the call. */
 typedef struct pl_engine_load {
     size_t size;
     uint32_t running, waiting;
@@ -125,13 +140,18 @@ typedef struct pl_engine_load {
     uint64_t steps, preemptions; /* since the start */
 } pl_engine_load;
 
-/* Loads the model and starts the engine's threads. Any thread may then call the functions below. */
+#define PL_ENGINE_LOAD_INIT                                                                                            \
+    { .size = sizeof(pl_engine_load) }
+
+/* Loads the model and starts the engine's threads. `*engine` is yours to destroy. */
 PL_API pl_status pl_engine_create(const pl_engine_options *options, pl_engine **engine, pl_error *error);
 
 /* Release every request first. Waits for what is being saved to cache_dir. NULL is allowed. */
 PL_API void pl_engine_destroy(pl_engine *engine);
 
 PL_API const pl_engine_info *pl_engine_get_info(const pl_engine *engine);
+
+/* Fills `load` with a snapshot. */
 PL_API void pl_engine_get_load(pl_engine *engine, pl_engine_load *load);
 
 /* For event loops: an eventfd that becomes readable when any request has new events. Read it, then call
@@ -168,6 +188,7 @@ PL_API pl_status pl_chat_tokenize(const pl_engine *engine, const char *chat, siz
 
 typedef struct pl_request pl_request;
 
+/* It need not end with a NUL. In options, a NULL `data` means absent. */
 typedef struct pl_string {
     const char *data;
     size_t length;
@@ -182,9 +203,6 @@ typedef struct pl_logit_bias {
 #define PL_MODEL_DEFAULT (-1)
 #define PL_NO_LIMIT UINT32_MAX
 
-enum { PL_MAX_STOPS = 256, PL_MAX_STOP_BYTES = 1024, PL_MAX_TOP_LOGPROBS = 1024 };
-
-/* Everything is copied by pl_request_submit. */
 typedef struct pl_request_options {
     size_t size;
 
@@ -193,26 +211,26 @@ typedef struct pl_request_options {
     pl_string chat;
     pl_string text; /* continued as it is, after BOS if the model uses one and the text lacks it */
     const pl_token *tokens;
-    const pl_request *sibling; /* an unreleased request: shares its prompt, grammar, cache settings, prefill */
     size_t token_count;
+    const pl_request *sibling; /* an unreleased request: shares its prompt, grammar, cache settings, prefill */
 
     uint32_t max_tokens; /* clamped to the context; 0 only computes the prompt */
-    uint64_t seed;
-    float temperature; /* 0 is greedy */
-    int32_t top_k;     /* 0 is off */
+    uint64_t seed;       /* 0 is a seed like any other: vary it for varied replies */
+    float temperature;   /* 0 is greedy */
+    int32_t top_k;       /* 0 is off */
     float top_p, min_p;
     float repeat_penalty;
     uint32_t repeat_last_n; /* how far back repeat_penalty looks, prompt included */
     float presence_penalty, frequency_penalty;
     const pl_logit_bias *logit_bias;
     size_t logit_bias_count;
-    const pl_string *stop;
+    const pl_string *stop; /* at most 256, of at most 1,024 bytes */
     size_t stop_count;
     bool ignore_eos; /* bans the end tokens */
 
     bool logprobs;         /* of the raw logits */
     bool prompt_logprobs;  /* sends a PL_EVENT_PROMPT_TOKEN for each prompt token */
-    uint32_t top_logprobs; /* this many alternatives with each logprob */
+    uint32_t top_logprobs; /* this many alternatives with each logprob, at most 1,024 */
 
     bool cache_prompt;    /* false: neither reads nor feeds anything remembered across requests */
     pl_string cache_salt; /* requests share cached state only under the same salt */
@@ -300,6 +318,14 @@ typedef enum pl_event_kind {
     PL_EVENT_DONE = 2, /* exactly one, the last */
 } pl_event_kind;
 
+/* How a generated token came. The token itself is the same either way. Later releases may add values. */
+typedef enum pl_origin {
+    PL_ORIGIN_SAMPLED = 0,
+    PL_ORIGIN_DRAFTED = 1,   /* a drafter proposed it, and the model agreed */
+    PL_ORIGIN_FORCED = 2,    /* filled in: the schema, a call's form or the reasoning budget left no choice */
+    PL_ORIGIN_PREDICTED = 3, /* filled in from the prediction, and the model agreed */
+} pl_origin;
+
 typedef struct pl_candidate {
     pl_token token;
     float logprob;
@@ -315,14 +341,15 @@ typedef struct pl_call_delta {
 typedef struct pl_event {
     size_t size;
     pl_event_kind kind;
-    int64_t t_us; /* CLOCK_MONOTONIC when the engine produced it */
+    pl_origin origin; /* of a PL_EVENT_TOKEN */
+    int64_t t_us;     /* CLOCK_MONOTONIC when the engine produced it */
 
     /* New text, in whole characters; either may be empty, and PL_EVENT_DONE may carry what was held back.
      * Only a chat request has reasoning. */
     pl_string text, reasoning;
 
-    pl_token token;
-    float logprob; /* NaN when not asked for, and for the first prompt token */
+    pl_token token; /* -1 in PL_EVENT_DONE */
+    float logprob;  /* NaN when not asked for, and for the first prompt token */
     const pl_candidate *top;
     size_t top_count;
 
@@ -335,18 +362,19 @@ typedef struct pl_event {
     size_t call_count;
 } pl_event;
 
-/* Renders and tokenizes the prompt on the calling thread, then queues the request. */
+/* Renders and tokenizes the prompt on the calling thread, then queues the request. `*request` is yours to
+ * release. */
 PL_API pl_status pl_request_submit(pl_engine *engine, const pl_request_options *options, pl_request **request,
                                    pl_error *error);
 
 /* The next event, or NULL if none comes within timeout_ms (negative: no limit) or PL_EVENT_DONE has been read.
- * It is valid until the next call; PL_EVENT_DONE, until the release. One thread at a time reads a request. */
+ * It and all that it points to are valid until the next call; PL_EVENT_DONE, until the release. */
 PL_API const pl_event *pl_request_next(pl_request *request, int timeout_ms);
 
 /* The prompt's ids, which live as long as the request. */
 PL_API const pl_token *pl_request_prompt(const pl_request *request, size_t *count);
 
-/* Ends the request within a step; PL_EVENT_DONE still follows. Any thread may call it. */
+/* Ends the request within a step; PL_EVENT_DONE still follows. It may be called while another thread reads. */
 PL_API void pl_request_cancel(pl_request *request);
 
 /* Cancels the request if it is still running, and frees it. Does not block. NULL is allowed. */

@@ -33,7 +33,7 @@ pl_status disk_settings_choose(const pl_engine *engine, const pl_engine_options 
     *out = (store_settings){
         .folder = options->cache_dir,
         .budget_bytes = (uint64_t)(options->cache_disk_mb ? options->cache_disk_mb : DEFAULT_DISK_MB) << 20,
-        .log = {options->on_log, options->user},
+        .log = {options->on_notice, options->user},
     };
     if (!options->cache_dir && options->cache_disk_mb)
         return error_set(error, PL_ERR_INVALID, "cache_disk_mb needs a folder: set cache_dir (--cache-dir)");

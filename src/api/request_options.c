@@ -43,12 +43,13 @@ static pl_status check_bias(const pl_request_options *o, uint32_t vocab_size, pl
 
 static pl_status check_stops(const pl_request_options *o, pl_error *error) {
     TRY(check_array("stop", o->stop, o->stop_count, error));
-    if (o->stop_count > PL_MAX_STOPS)
-        return error_set(error, PL_ERR_INVALID, "stop has %zu strings; the limit is %d", o->stop_count, PL_MAX_STOPS);
+    if (o->stop_count > REQUEST_MAX_STOPS)
+        return error_set(error, PL_ERR_INVALID, "stop has %zu strings; the limit is %d", o->stop_count,
+                         REQUEST_MAX_STOPS);
     for (size_t i = 0; i < o->stop_count; i++) {
         pl_string stop = o->stop[i];
-        if (!stop.data || !stop.length || stop.length > PL_MAX_STOP_BYTES)
-            return error_set(error, PL_ERR_INVALID, "stop[%zu] must have 1 to %d bytes", i, PL_MAX_STOP_BYTES);
+        if (!stop.data || !stop.length || stop.length > REQUEST_MAX_STOP_BYTES)
+            return error_set(error, PL_ERR_INVALID, "stop[%zu] must have 1 to %d bytes", i, REQUEST_MAX_STOP_BYTES);
         if (!utf8_is_valid(stop.data, stop.length))
             return error_set(error, PL_ERR_INVALID, "stop[%zu] is not UTF-8", i);
     }
@@ -56,8 +57,8 @@ static pl_status check_stops(const pl_request_options *o, pl_error *error) {
 }
 
 static pl_status check_top_logprobs(const pl_request_options *o, pl_error *error) {
-    if (o->top_logprobs > PL_MAX_TOP_LOGPROBS)
-        return error_set(error, PL_ERR_INVALID, "top_logprobs must be at most %d, not %u", PL_MAX_TOP_LOGPROBS,
+    if (o->top_logprobs > REQUEST_MAX_TOP_LOGPROBS)
+        return error_set(error, PL_ERR_INVALID, "top_logprobs must be at most %d, not %u", REQUEST_MAX_TOP_LOGPROBS,
                          o->top_logprobs);
     if (o->top_logprobs && !o->logprobs && !o->prompt_logprobs)
         return error_set(error, PL_ERR_INVALID, "top_logprobs needs logprobs");

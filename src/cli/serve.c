@@ -146,7 +146,8 @@ int command_serve(int argc, char **argv) {
     };
     const flag_syntax syntax = {
         .usage = "serve [-m MODEL] [FLAGS]",
-        .about = "Serves a model over HTTP, with the routes of OpenAI and llama-server.",
+        .about =
+            "Serves a model over HTTP, with the routes of OpenAI, Anthropic and llama-server, and a chat page at /.",
         .groups = groups,
     };
     int exit_code;

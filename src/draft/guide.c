@@ -42,16 +42,16 @@ pl_status guide_mask(guide *g, const uint32_t **mask, pl_error *error) {
     return g->matcher ? matcher_mask(g->matcher, &g->at, mask, error) : PL_OK;
 }
 
-static void count_token(guide *g, token_origin origin) {
-    if (origin != ORIGIN_MODEL) {
+static void count_token(guide *g, pl_origin origin) {
+    if (origin == PL_ORIGIN_FORCED || origin == PL_ORIGIN_PREDICTED) {
         if (origin != g->last_origin) g->span_lens[g->stats.events++] = 0;
         g->span_lens[g->stats.events - 1]++;
-        ++*(origin == ORIGIN_GRAMMAR ? &g->stats.strict : &g->stats.echo);
+        ++*(origin == PL_ORIGIN_FORCED ? &g->stats.strict : &g->stats.echo);
     }
     g->last_origin = origin;
 }
 
-pl_status guide_take(guide *g, const pl_token *output, uint32_t length, token_origin origin, pl_error *error) {
+pl_status guide_take(guide *g, const pl_token *output, uint32_t length, pl_origin origin, pl_error *error) {
     if (g->fills) count_token(g, origin);
     if (g->echo.count) echo_follow(&g->echo, output, length);
     if (!g->matcher) return PL_OK;

@@ -15,8 +15,6 @@ typedef struct {
     bool caches_reply; /* a forced ending takes a pass, which leaves it in the prefix cache */
 } guide_spec;
 
-typedef enum { ORIGIN_MODEL, ORIGIN_GRAMMAR, ORIGIN_PREDICTION } token_origin;
-
 /* Zeroed, it allows everything and knows nothing. */
 typedef struct {
     matcher *matcher;
@@ -28,7 +26,7 @@ typedef struct {
 
     pl_fill_stats stats;
     uint32_t *span_lens;
-    token_origin last_origin;
+    pl_origin last_origin;
 } guide;
 
 /* A stream's proposals. */
@@ -53,7 +51,7 @@ pl_token guide_fill(const guide *g);
 pl_status guide_mask(guide *g, const uint32_t **mask, pl_error *error);
 
 /* Takes in the last token of `output`. */
-pl_status guide_take(guide *g, const pl_token *output, uint32_t length, token_origin origin, pl_error *error);
+pl_status guide_take(guide *g, const pl_token *output, uint32_t length, pl_origin origin, pl_error *error);
 
 /* Makes a chain of the guesses that the grammar allows and that are worth a row, at most `room` long. `chances` are
  * each guess's, if those before it are right. */

@@ -10,6 +10,7 @@
 typedef struct {
     int64_t t_us;
     pl_event_kind kind;
+    pl_origin origin;
     pl_token token;
     float logprob;
     uint32_t top_count;
@@ -41,7 +42,8 @@ void mailbox_free(mailbox *m) {
 
 bool mailbox_post(mailbox *m, const pl_event *event) {
     static const char nuls[ALIGNMENT];
-    record head = {event->t_us,       event->kind, event->token, event->logprob, (uint32_t)event->top_count,
+    record head = {event->t_us,       event->kind,    event->origin,
+                   event->token,      event->logprob, (uint32_t)event->top_count,
                    event->text.length};
     pthread_mutex_lock(&m->lock);
     size_t start = m->posted.length;
@@ -99,6 +101,7 @@ static const pl_event *read_record(mailbox *m) {
     m->current = (pl_event){
         .size = sizeof(pl_event),
         .kind = head.kind,
+        .origin = head.origin,
         .t_us = head.t_us,
         .text = {text, head.text_length},
         .reasoning = {"", 0},

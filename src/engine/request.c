@@ -172,12 +172,12 @@ pl_status request_emit_prompt_token(engine_request *r, uint32_t position, float 
     return post(r, &(pl_event){.kind = PL_EVENT_PROMPT_TOKEN, .token = token, .logprob = logprob}, r->unsent.length);
 }
 
-pl_status request_emit_token(engine_request *r, pl_token token, float logprob, bool is_end) {
+pl_status request_emit_token(engine_request *r, pl_token token, float logprob, pl_origin origin, bool is_end) {
     r->tokens[r->sequence.known++] = token;
     if (!is_end) token_decoder_push(&r->decoder, token, &r->unsent);
     stop_verdict verdict = stops_scan(r->stops, r->stop_count, r->unsent.data, r->unsent.length);
     r->stop_index = verdict.index;
-    pl_event event = {.kind = PL_EVENT_TOKEN, .token = token, .logprob = logprob};
+    pl_event event = {.kind = PL_EVENT_TOKEN, .origin = origin, .token = token, .logprob = logprob};
     TRY(post(r, &event, verdict.length));
     timeline_note_token(&r->timeline, event.t_us);
     return PL_OK;

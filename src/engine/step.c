@@ -144,16 +144,16 @@ static bool is_full(const engine_request *r) {
     return r->sequence.known - r->sequence.prompt_count == r->max_tokens;
 }
 
-static pl_status emit(stepper *s, engine_request *r, pl_token token, float logprob, token_origin origin) {
+static pl_status emit(stepper *s, engine_request *r, pl_token token, float logprob, pl_origin origin) {
     const sched_sequence *q = &r->sequence;
     bool is_end = engine_is_end_token(&s->config, token);
-    TRY(request_emit_token(r, token, logprob, is_end));
+    TRY(request_emit_token(r, token, logprob, origin, is_end));
     r->stopped = is_end || r->stop_index >= 0;
     return guide_take(&r->guide, r->tokens + q->prompt_count, q->known - q->prompt_count, origin, &r->error);
 }
 
-/* Emits the token that a row yields, and then those that need no row. `predicted` may be TOKEN_NONE. */
-static pl_status generate(stepper *s, engine_request *r, logit_row *row, pl_token predicted) {
+/* Emits the token that a row yields, and then those that need no row. `proposed` may be TOKEN_NONE. */
+static pl_status generate(stepper *s, engine_request *r, logit_row *row, pl_token proposed) {
     if (!r->timeline.stats.first_token) timeline_end_phase(&r->timeline, PHASE_PREFILL, clock_now_us());
     const guide *g = &r->guide;
     sched_sequence *q = &r->sequence;
@@ -162,9 +162,12 @@ static pl_status generate(stepper *s, engine_request *r, logit_row *row, pl_toke
     float logprob = NAN;
     if (!is_forced) TRY(choose_token(s, r, row, &token));
     if (r->logprobs) TRY(score_token(s, r, row, token, &logprob));
-    TRY(emit(s, r, token, logprob, is_forced ? ORIGIN_GRAMMAR : token == predicted ? ORIGIN_PREDICTION : ORIGIN_MODEL));
+    pl_origin origin = is_forced ? PL_ORIGIN_FORCED : PL_ORIGIN_SAMPLED;
+    if (!is_forced && token == proposed)
+        origin = r->draft.chosen == CHOSE_FILL ? PL_ORIGIN_PREDICTED : PL_ORIGIN_DRAFTED;
+    TRY(emit(s, r, token, logprob, origin));
     for (q->filled = 0; !r->stopped && !is_full(r) && (token = guide_fill(g)) != TOKEN_NONE; q->filled++)
-        TRY(emit(s, r, token, NAN, ORIGIN_GRAMMAR));
+        TRY(emit(s, r, token, NAN, PL_ORIGIN_FORCED));
     q->logits_from = q->known - 1;
     return PL_OK;
 }
@@ -182,8 +185,8 @@ static pl_status use_logits(stepper *s, const sched_item *item, const batch_resu
         q->logits_from = MAX(q->logits_from, position + 1);
         s->has_news = true;
         if (r->prompt_logprobs && position < q->prompt_count) TRY(score_prompt(s, r, position, &row));
-        pl_token predicted = i < q->proposal_count && r->draft.chosen == CHOSE_FILL ? q->proposals[i] : TOKEN_NONE;
-        if (position + 1 == q->known && r->max_tokens) TRY(generate(s, r, &row, predicted));
+        pl_token proposed = i < q->proposal_count ? q->proposals[i] : TOKEN_NONE;
+        if (position + 1 == q->known && r->max_tokens) TRY(generate(s, r, &row, proposed));
     }
     return PL_OK;
 }

@@ -66,6 +66,7 @@ static void check_reasoning_format(const fields *f) {
 static void read_request(query *q, const fields *f, const service *s) {
     refuse_other_media(f);
     check_reasoning_format(f);
+    q->return_origins = fields_bool(f, "return_origins", false);
     q->options.logprobs = fields_bool(f, "logprobs", false);
     q->options.top_logprobs = (uint32_t)fields_integer(f, "top_logprobs", 0, QUERY_MAX_TOP_LOGPROBS, 0);
     if (q->options.top_logprobs && !q->options.logprobs)

@@ -16,6 +16,7 @@ static void read_logprobs(query *q, const fields *f) {
 }
 
 static void read_request(query *q, const fields *f, const service *s) {
+    q->return_origins = fields_bool(f, "return_origins", false);
     q->echo = fields_bool(f, "echo", false);
     read_logprobs(q, f);
     if (fields_integer(f, "best_of", 1, INT32_MAX, 1) > q->n)

@@ -130,6 +130,7 @@ static const char *finish_reason(const reply_choice *c, buf *out) {
 static void write_choice(const openai_shape *shape, const reply *r, const reply_choice *c, bool finished, buf *out) {
     buf_printf(out, "{\"index\":%zu", c->index);
     shape->write_content(r, c, out);
+    if (r->query.return_origins) dialect_column_member(out, "origins", &c->origins);
     if (finished)
         dialect_name_member(out, "finish_reason", finish_reason(c, out));
     else

@@ -58,7 +58,7 @@ static void write_histogram(buf *out, const char *name, const histogram *h, cons
 }
 
 static void write_load(buf *out, pl_engine *engine) {
-    pl_engine_load load = {.size = sizeof load};
+    pl_engine_load load = PL_ENGINE_LOAD_INIT;
     pl_engine_get_load(engine, &load);
     write_value(out, "gauge", "requests_running", load.running, "Requests in the step loop.");
     write_value(out, "gauge", "requests_waiting", load.waiting, "Requests in the queue.");

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/request_options.h"
 #include "base/mem.h"
 #include "base/random.h"
 #include "base/text.h"
@@ -88,7 +89,8 @@ static uint32_t read_max_tokens(const fields *f, const server_config *config) {
 void query_read_stops(query *q, const fields *f, const char *name) {
     json_t *stop = fields_get(f, name, FIELD_STRING | FIELD_ARRAY);
     size_t count = json_is_string(stop) ? 1 : json_array_size(stop);
-    if (count > PL_MAX_STOPS) refuse_field(f->refusal, name, "holds more than the limit of %d strings", PL_MAX_STOPS);
+    if (count > REQUEST_MAX_STOPS)
+        refuse_field(f->refusal, name, "holds more than the limit of %d strings", REQUEST_MAX_STOPS);
     if (!stop || f->refusal->status) return;
     mem_free(q->stops);
     q->options.stop_count = 0;
@@ -96,8 +98,8 @@ void query_read_stops(query *q, const fields *f, const char *name) {
     if (!refuse_unless_allocated(f->refusal, q->stops)) return;
     for (size_t i = 0; i < count; i++) {
         json_t *item = json_is_string(stop) ? stop : json_array_get(stop, i);
-        if (!json_is_string(item) || json_string_length(item) > PL_MAX_STOP_BYTES)
-            refuse_field(f->refusal, name, "must hold strings of at most %d bytes", PL_MAX_STOP_BYTES);
+        if (!json_is_string(item) || json_string_length(item) > REQUEST_MAX_STOP_BYTES)
+            refuse_field(f->refusal, name, "must hold strings of at most %d bytes", REQUEST_MAX_STOP_BYTES);
         else if (json_string_length(item))
             q->stops[q->options.stop_count++] = keep_text(q, item, f->refusal);
     }

@@ -19,7 +19,7 @@ typedef struct {
     query_prompt *prompts;
     size_t prompt_count;
     uint32_t n; /* choices for each prompt */
-    bool stream, include_usage, echo, return_tokens;
+    bool stream, include_usage, echo, return_tokens, return_origins;
 
     /* For /v1/responses. */
     buf settings;         /* the members that a response repeats */

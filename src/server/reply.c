@@ -70,6 +70,7 @@ void reply_destroy(reply *r) {
         blocks_free(&c->blocks);
         buf_free(&c->text);
         buf_free(&c->reasoning);
+        buf_free(&c->origins);
         for (size_t k = 0; k < CHOICE_COLUMNS; k++) buf_free(&c->columns[k]);
     }
     mem_free(r->choices);
@@ -92,16 +93,22 @@ static void count_event(reply *r, reply_choice *c, const pl_event *event, metric
     }
 }
 
+static void note_origin(buf *origins, pl_origin origin) {
+    static const char *const names[] = {"sampled", "drafted", "forced", "predicted"};
+    buf_printf(origins, "%s\"%s\"", origins->length ? "," : "", names[origin]);
+}
+
 static void take_event(const reply *r, reply_choice *c, const pl_event *event, refusal *why) {
     if (event->kind != PL_EVENT_DONE && r->dialect->note_token) r->dialect->note_token(r, c, event);
     if (event->kind == PL_EVENT_PROMPT_TOKEN) return;
+    if (event->kind == PL_EVENT_TOKEN && r->query.return_origins) note_origin(&c->origins, event->origin);
     buf_append(&c->text, event->text.data, event->text.length);
     buf_append(&c->reasoning, event->reasoning.data, event->reasoning.length);
     if (event->error)
         refuse(why, event->error->status == PL_ERR_INVALID ? 400 : 500, NULL, "%s", event->error->message);
     if (event->reasoning.length) c->reasoning_tokens = c->generated;
 
-    bool failed = !blocks_add(&c->blocks, event) || c->text.failed || c->reasoning.failed;
+    bool failed = !blocks_add(&c->blocks, event) || c->text.failed || c->reasoning.failed || c->origins.failed;
     for (size_t k = 0; k < CHOICE_COLUMNS; k++) failed |= c->columns[k].failed;
     refuse_unless_allocated(why, !failed);
 }
@@ -111,6 +118,7 @@ static void stream_choice(const reply *r, reply_choice *c, buf *out) {
     c->opened = true;
     buf_truncate(&c->text, 0);
     buf_truncate(&c->reasoning, 0);
+    buf_truncate(&c->origins, 0);
     for (size_t k = 0; k < CHOICE_COLUMNS; k++) buf_truncate(&c->columns[k], 0);
     if (c->done) r->dialect->write_finish(r, c, out);
 }

@@ -18,7 +18,7 @@ typedef struct {
 
     /* What has not been sent. Columns are comma-separated JSON lists that the dialect adds to token by token, so that
      * a long reply is never formatted all at once. */
-    buf text, reasoning, columns[CHOICE_COLUMNS];
+    buf text, reasoning, origins, columns[CHOICE_COLUMNS];
 
     block_list blocks; /* all of the reply */
 
@@ -33,7 +33,7 @@ typedef struct {
 } reply_choice;
 
 static inline bool reply_choice_has_news(const reply_choice *c) {
-    return c->text.length || c->reasoning.length || c->columns[0].length;
+    return c->text.length || c->reasoning.length || c->origins.length || c->columns[0].length;
 }
 
 /* A route's way of speaking. Each write_ function that streams appends whole events. Those marked may be NULL. */

@@ -6,9 +6,10 @@
 #include "server/access.h"
 #include "server/answers.h"
 #include "server/dialects.h"
+#include "server/page.h"
 
 typedef struct {
-    const char *path; /* ending in a slash, it takes all that lies below */
+    const char *path; /* a folder, ending in a slash, takes all that lies below */
     call_handler post;
     void (*get)(const service *s, buf *out);
     void (*probe)(router *r, http_exchange *x); /* answered in every phase, and not logged */
@@ -38,7 +39,14 @@ static void send_metrics(router *r, http_exchange *x) {
     buf_free(&text);
 }
 
+static void send_page(router *r, http_exchange *x) {
+    (void)r;
+    page_send(x);
+}
+
 static const route routes[] = {
+    {"/", .probe = send_page, .needs_no_key = true},
+    {"/page/", .probe = send_page, .needs_no_key = true},
     {"/v1/chat/completions", .post.dialect = &dialect_chat},
     {"/chat/completions", .post.dialect = &dialect_chat},
     {"/v1/completions", .post.dialect = &dialect_completions},
@@ -64,7 +72,7 @@ static const route *find_route(const char *path) {
     for (size_t i = 0; i < COUNT_OF(routes); i++) {
         size_t length = strlen(routes[i].path);
         if (strncmp(path, routes[i].path, length) != 0) continue;
-        if (!path[length] || routes[i].path[length - 1] == '/') return &routes[i];
+        if (!path[length] || (length > 1 && routes[i].path[length - 1] == '/')) return &routes[i];
     }
     return NULL;
 }

@@ -222,7 +222,7 @@ static void a_step_waits_once_and_leaves_its_logits(void **state) {
         emulator_counts before = *emulated;
         about("depth %u", depth);
         collect(submit_request(engine, 2, false, false), &got[0]);
-        pl_engine_load load = {.size = sizeof load};
+        pl_engine_load load = PL_ENGINE_LOAD_INIT;
         pl_engine_get_load(engine, &load);
         uint64_t waits = emulated->synchronizes - before.synchronizes;
         expect(waits <= load.steps, "%d waits in %d steps", (int)waits, (int)load.steps);

@@ -7,7 +7,7 @@ import pytest
 from harness import ROOT
 from jsonschema import Draft202012Validator as Validator
 from random_schemas import random_schemas
-from serving import CHAT, Server, at_once
+from serving import CHAT, COMPLETIONS, HELLO, Server, at_once
 from tiny_models import write_model
 
 PLAIN = ("--draft", "off", "--fill", "off")
@@ -71,6 +71,24 @@ def test_fill_and_drafters_change_no_token_and_no_logprob(tiny):
             if fill == "on":
                 counts = [checked_fill(reply["stats"]) for reply in got]
                 assert all(each["strict"] for each in counts) and any(each["echo"] for each in counts)
+
+
+@pytest.mark.parametrize("route", [CHAT, COMPLETIONS])
+def test_origins_agree_with_the_statistics(tiny, route):
+    schema = json.loads((ROOT / "src/bench/data/order.json").read_text())
+    request = NOISE | {"messages": HELLO, "json_schema": schema, "seed": 1, "max_tokens": 200, "logit_bias": CLOSING}
+    with Server(tiny, "--draft", "model", "-md", tiny, "--draft-depth", 4) as server:
+        [plain] = server.ask(route, **request)["choices"]
+        assert "origins" not in plain
+        text = plain["message"]["content"] if route == CHAT else plain["text"]
+        request |= {"return_origins": True, "prediction": {"type": "content", "content": text[: len(text) // 2]}}
+        for chunks in ([server.ask(route, **request)], server.stream(route, **request)[:-1]):
+            counts = Counter(origin for chunk in chunks for origin in chunk["choices"][0]["origins"])
+            stats = chunks[-1]["stats"]
+            assert set(counts) == {"sampled", "drafted", "forced", "predicted"}
+            assert counts.total() == stats["generated_tokens"]
+            assert (counts["forced"], counts["predicted"]) == (stats["fill"]["strict"], stats["fill"]["echo"])
+            assert 0 <= counts["drafted"] - stats["spec"]["accepted"] <= stats["ttft"]["spec_passes"]
 
 
 def test_bans_that_leave_the_schema_no_token_are_the_request_s_fault(tiny):

@@ -1,13 +1,14 @@
-"""Installs the build, and builds the example against that from outside the tree."""
+"""Installs and packages the build, and uses the result from outside the tree."""
 
 import json
+import os
 import re
 import shlex
 import shutil
 import sys
 
 import pytest
-from harness import BUILD, PACELINE, ROOT, run
+from harness import BUILD, PACELINE, ROOT, paceline, run
 from tiny_models import write_model
 
 PROMPT = "Once upon a time"
@@ -67,6 +68,71 @@ def test_the_example_builds_with_cmake(prefix, check_example, tmp_path):
     run("cmake", "--build", tmp_path)
     check_example(tmp_path / "complete", shared=True)
     check_example(tmp_path / "complete_static", shared=False)
+
+
+@pytest.fixture(scope="module")
+def packages(prefix, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("packages")
+    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", folder)
+    return folder
+
+
+def files_in(folder):
+    return {path.relative_to(folder) for path in folder.rglob("*")}
+
+
+@pytest.mark.parametrize("kind", ["tar.gz", "deb"])
+def test_a_package_holds_the_whole_install_and_works(packages, prefix, libdir, check_example, tmp_path, kind):
+    if kind == "deb" and not shutil.which("dpkg-shlibdeps"):
+        pytest.skip("dpkg-dev is not installed")
+    [package] = packages.glob(f"*.{kind}")
+    if kind == "deb":
+        run("dpkg-deb", "--extract", package, tmp_path)
+        assert "libjansson4" in run("dpkg-deb", "--field", package, "Depends").stdout
+        assert "ldconfig" in run("dpkg-deb", "--info", package, "postinst").stdout
+    else:
+        run("tar", "-xf", package, "-C", tmp_path)
+    [root] = tmp_path.iterdir()
+    assert files_in(root) == files_in(prefix)
+    assert run(root / "bin/paceline", "--version").stdout == paceline("--version").stdout
+
+    lib = root / libdir.relative_to(prefix)
+    only_ours = {"PKG_CONFIG_LIBDIR": lib / "pkgconfig", "PKG_CONFIG_PATH": ""}
+    flags = run("pkg-config", "--cflags", "--libs", "paceline", env=only_ours).stdout
+    run("cc", root / "share/doc/paceline/examples/complete.c", *shlex.split(flags), "-o", tmp_path / "complete")
+    check_example(tmp_path / "complete", shared=True, env={"LD_LIBRARY_PATH": lib})
+
+
+def test_the_man_page_has_every_command_and_flag(prefix):
+    page = run("groff", "-man", "-ww", "-Tascii", "-P-cbou", "-rLL=500n", prefix / "share/man/man1/paceline.1")
+    assert page.stderr == ""
+    text = " ".join(page.stdout.split())
+    commands = re.findall(r"^  (\w+)", paceline("--help").stdout, re.M)
+    assert "serve" in commands
+    for command in commands:
+        assert f"PACELINE {command.upper()}" in text
+        for entry in re.findall(r"^  -.*(?:\n   .*)*", paceline(command, "--help").stdout, re.M):
+            assert " ".join(entry.split()) in text
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("p", "pull perplexity"),
+        ("help se", "serve"),
+        ("serve --api", "--api-key --api-key-file"),
+        ("run --api", ""),
+        ("run --kv-type ", "f16 q8_0"),
+        ("run --draft = o", "off"),
+        ("run --draft-depth ", "auto"),
+        ("run -m ", ""),
+    ],
+)
+def test_completion_offers_commands_flags_and_values(prefix, typed, offered):
+    script = 'source "$0"; COMP_WORDS=(paceline "$@"); COMP_CWORD=$#; _paceline; echo "${COMPREPLY[*]}"'
+    source = prefix / "share/bash-completion/completions/paceline"
+    path = {"PATH": f"{prefix / 'bin'}:{os.environ['PATH']}"}
+    assert run("bash", "-c", script, source, *typed.split(" "), env=path).stdout == offered + "\n"
 
 
 def test_the_include_check_catches_an_upward_include(tmp_path):

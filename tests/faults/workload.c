@@ -126,7 +126,7 @@ static pl_request *hold(pl_engine *engine) {
 
 void workload_wait(pl_engine *engine) {
     struct pollfd news = {.fd = pl_engine_event_fd(engine), .events = POLLIN};
-    pl_engine_load load = {.size = sizeof load};
+    pl_engine_load load = PL_ENGINE_LOAD_INIT;
     for (pl_engine_get_load(engine, &load); load.running + load.waiting; pl_engine_get_load(engine, &load)) {
         assert_int_equal(poll(&news, 1, 60000), 1);
         eventfd_read(news.fd, &(eventfd_t){0});

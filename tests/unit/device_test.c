@@ -122,7 +122,7 @@ static pl_stats assert_replies_are_the_cpu_s(bool logprobs) {
 }
 
 static uint64_t steps(void) {
-    pl_engine_load load = {.size = sizeof load};
+    pl_engine_load load = PL_ENGINE_LOAD_INIT;
     pl_engine_get_load(engine, &load);
     return load.steps;
 }

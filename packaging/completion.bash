@@ -1,0 +1,30 @@
+# Completion for paceline in bash, and in zsh after bashcompinit. It reads the command's own help.
+
+# Prints each visible flag's names and value, such as "-t --threads N".
+_paceline_flags() {
+    "$1" "$2" --help 2>/dev/null | awk -F '  +' '/^  -/ { gsub(",", "", $2); print $2 }'
+}
+
+_paceline() {
+    local program=${COMP_WORDS[0]/#\~/$HOME} command=${COMP_WORDS[1]} word=${COMP_WORDS[COMP_CWORD]}
+    local flag=${COMP_WORDS[COMP_CWORD - 1]} choices
+    # Bash splits --flag=value into three words.
+    if [[ $word == = ]]; then
+        word=
+    elif [[ $flag == = ]]; then
+        flag=${COMP_WORDS[COMP_CWORD - 2]}
+    fi
+
+    if ((COMP_CWORD == 1)) || [[ $command == help ]]; then
+        choices="$("$program" --help | awk '/^  [a-z]/ { print $1 }') --help --version"
+    elif [[ $word == -* ]]; then
+        choices="$(_paceline_flags "$program" "$command" | tr ' ' '\n' | grep '^-') --help"
+    else
+        choices=$(_paceline_flags "$program" "$command" | awk -v flag="$flag" 'index(" " $0, " " flag " ") && /\|/ { print $NF }' |
+            tr '|' '\n' | grep -x '[a-z0-9_]*')
+    fi
+    # With no choices, the shell completes file names.
+    COMPREPLY=($(compgen -W "$choices" -- "$word"))
+}
+
+complete -o default -F _paceline paceline
