@@ -1,5 +1,6 @@
 #include "base/buf.h"
 
+#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -27,7 +28,7 @@ void buf_putc(buf *b, char c) {
     buf_append(b, &c, 1);
 }
 
-void buf_vprintf(buf *b, const char *format, va_list args) {
+static void buf_vprintf(buf *b, const char *format, va_list args) {
     va_list copy;
     va_copy(copy, args);
     int length = vsnprintf(NULL, 0, format, copy);

@@ -16,7 +16,6 @@ void buf_append(buf *b, const void *bytes, size_t length);
 void buf_puts(buf *b, const char *text);
 void buf_putc(buf *b, char c);
 void buf_printf(buf *b, const char *format, ...) PRINTF_LIKE(2);
-void buf_vprintf(buf *b, const char *format, va_list args);
 
 /* Appends text with U+FFFD in place of whatever is not UTF-8. */
 void buf_append_utf8_lossy(buf *b, const char *text, size_t length);

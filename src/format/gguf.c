@@ -19,9 +19,13 @@ typedef struct {
     int index, count;
 } shard_place;
 
+static bool is_one_integer(const gguf_value *value) {
+    return !value->is_array && (value->type <= GGUF_I32 || value->type == GGUF_U64 || value->type == GGUF_I64);
+}
+
 static int64_t integer_or(const gguf_header *header, const char *key, int64_t absent) {
     const gguf_value *value = gguf_header_find(header, key);
-    return value && !value->is_array && gguf_is_integer(value->type) ? gguf_int_at(value, 0) : absent;
+    return value && is_one_integer(value) ? gguf_int_at(value, 0) : absent;
 }
 
 static pl_status read_shard(gguf_file *gguf, const char *path, gguf_header *header, shard_place *place,
@@ -122,10 +126,6 @@ const gguf_value *gguf_find(const gguf_file *gguf, const char *key) {
     return gguf_header_find(&gguf->header, key);
 }
 
-bool gguf_is_integer(gguf_type type) {
-    return type <= GGUF_I32 || type == GGUF_U64 || type == GGUF_I64;
-}
-
 int64_t gguf_int_at(const gguf_value *value, size_t index) {
     size_t width = gguf_type_bytes(value->type);
     uint64_t bits = 0;
@@ -162,7 +162,7 @@ static pl_status wrong_type(const gguf_file *gguf, const char *key, const char *
 pl_status gguf_get_int(const gguf_file *gguf, const char *key, int64_t *out, pl_error *error) {
     const gguf_value *value = gguf_find(gguf, key);
     if (!value) return PL_OK;
-    if (value->is_array || !gguf_is_integer(value->type)) return wrong_type(gguf, key, "an integer", error);
+    if (!is_one_integer(value)) return wrong_type(gguf, key, "an integer", error);
     *out = gguf_int_at(value, 0);
     return PL_OK;
 }

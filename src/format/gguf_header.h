@@ -14,5 +14,3 @@ typedef struct {
 pl_status gguf_header_read(const file *f, gguf_header *out, tensor_table *table, pl_error *error);
 void gguf_header_free(gguf_header *header);
 const gguf_value *gguf_header_find(const gguf_header *header, const char *key);
-
-bool gguf_is_integer(gguf_type type);

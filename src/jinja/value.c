@@ -120,12 +120,12 @@ size_t value_length(vm *m, value v) {
     return 0;
 }
 
-bool value_is_iterable(value v) {
+static bool is_iterable(value v) {
     return (v.kind >= KIND_UNDEFINED && v.kind <= KIND_DICT) || v.kind == KIND_GENERATOR;
 }
 
 list *value_items(vm *m, value v) {
-    if (!value_is_iterable(v)) value_reject(m, v, "something to loop over");
+    if (!is_iterable(v)) value_reject(m, v, "something to loop over");
     if (value_has_list(v)) return v.list;
     if (v.kind == KIND_DICT) return dict_list(m, v.dict, KIND_KEYS);
     list *items = list_create(m);

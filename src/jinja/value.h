@@ -81,7 +81,6 @@ enum { ORDER_NONE = 2 };
 int value_order(vm *m, value a, value b);
 
 size_t value_length(vm *m, value v);
-bool value_is_iterable(value v);
 
 /* What a loop over `v` would visit. It uses up a generator, and must not be changed. */
 list *value_items(vm *m, value v);
