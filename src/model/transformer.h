@@ -1,4 +1,4 @@
-/* What binding (model.c) hands to the forward pass (forward.c). */
+/* A model as its backend holds it. Private to src/model. */
 #pragma once
 
 #include "model/model.h"
@@ -45,6 +45,13 @@ typedef struct {
     backend_buffer *delta_steps, *delta_strengths; /* [rows, value_heads] */
 } transformer;
 
+/* ---- pools.c ---- */
+
+/* Gives each layer its pool, and the runner its sizes of state and its functions for pages and blocks. */
+pl_status transformer_create_pools(transformer *m, const model_options *options, pl_error *error);
+
+/* ---- bind.c ---- */
+
 /* Steps do nothing once one has failed, so that binding reads as a list. */
 typedef struct {
     transformer *model;
@@ -57,6 +64,11 @@ const backend_vector *bind_vector(binder *b, const weight_tensor *tensor);
 backend_linear bind_linear(binder *b, weight_pair tensors);
 backend_norm bind_norm(binder *b, weight_pair tensors);
 backend_buffer *bind_buffer(binder *b, uint32_t rows, uint32_t cols);
+
+/* Loads every weight and makes the working buffers. */
+void bind_model(binder *b, const model_tensors *tensors, const model_options *options);
+
+/* ---- forward.c: functions of the runner ---- */
 
 pl_status transformer_forward(runner *self, const batch *rows, batch_result *result, pl_error *error);
 void transformer_keep_rows(runner *self, const batch *rows, const uint32_t *kept);
