@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "base/mem.h"
+#include "base/text.h"
 #include "base/utf8.h"
 
 #define MAX_FILE_BYTES ((size_t)512 << 20)
@@ -146,8 +147,7 @@ json_t *json_read_member(const json_t *object, const char *key) {
 }
 
 bool json_read_equals(const json_t *value, const char *word) {
-    return json_is_string(value) && json_string_length(value) == strlen(word) &&
-           strcmp(json_string_value(value), word) == 0;
+    return json_is_string(value) && text_is(json_read_string(value), word);
 }
 
 void json_write_string(buf *out, const char *text, size_t length) {

@@ -17,6 +17,12 @@ pl_status json_read_file(const char *path, json_t **out, pl_error *error);
 /* An object's member, or NULL when it is absent or null. */
 json_t *json_read_member(const json_t *object, const char *key);
 
+/* A string's text, with any NULs in it; empty for another value or NULL. */
+static inline pl_string json_read_string(const json_t *value) {
+    return json_is_string(value) ? (pl_string){json_string_value(value), json_string_length(value)}
+                                 : (pl_string){"", 0};
+}
+
 /* Whether the value is the string `word`. */
 bool json_read_equals(const json_t *value, const char *word);
 

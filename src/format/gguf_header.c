@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/text.h"
 
 enum { READ_STEP = 256 << 10, MAX_HEADER_BYTES = 512 << 20, MAX_ENTRIES = 1 << 20, GGUF_MAX_DIMS = 4 };
 
@@ -149,9 +150,7 @@ static pl_status walk(walker *w) {
 }
 
 static int compare_keys(const void *a, const void *b) {
-    pl_string x = ((const gguf_value *)a)->key, y = ((const gguf_value *)b)->key;
-    int order = memcmp(x.data, y.data, MIN(x.length, y.length));
-    return order ? order : (x.length > y.length) - (x.length < y.length);
+    return text_compare(((const gguf_value *)a)->key, ((const gguf_value *)b)->key);
 }
 
 static pl_status sort_values(const walker *w) {
@@ -207,6 +206,6 @@ void gguf_header_free(gguf_header *header) {
 }
 
 const gguf_value *gguf_header_find(const gguf_header *header, const char *key) {
-    gguf_value wanted = {.key = {key, strlen(key)}};
+    gguf_value wanted = {.key = text_from(key)};
     return bsearch(&wanted, header->values, header->value_count, sizeof wanted, compare_keys);
 }

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/text.h"
 #include "format/gguf.h"
 #include "format/whole_file.h"
 
@@ -48,10 +49,6 @@ static void append_string(buf *out, pl_string text) {
     buf_append(out, text.data, text.length);
 }
 
-static pl_string text_of(const char *text) {
-    return (pl_string){text, strlen(text)};
-}
-
 static bool has_key(const buf *entry, pl_string key) {
     uint64_t length = key.length;
     return entry->length >= sizeof length + length && memcmp(entry->data, &length, sizeof length) == 0 &&
@@ -83,7 +80,7 @@ static buf *start_entry(gguf_writer *writer, pl_string key, gguf_type type, bool
 }
 
 static void put_scalar(gguf_writer *writer, const char *key, gguf_type type, const void *value) {
-    buf_append(start_entry(writer, text_of(key), type, false, 1), value, gguf_type_bytes(type));
+    buf_append(start_entry(writer, text_from(key), type, false, 1), value, gguf_type_bytes(type));
 }
 
 void gguf_put_u32(gguf_writer *writer, const char *key, uint32_t value) {
@@ -103,16 +100,16 @@ void gguf_put_bool(gguf_writer *writer, const char *key, bool value) {
 }
 
 void gguf_put_text(gguf_writer *writer, const char *key, const char *text) {
-    if (text) append_string(start_entry(writer, text_of(key), GGUF_STRING, false, 1), text_of(text));
+    if (text) append_string(start_entry(writer, text_from(key), GGUF_STRING, false, 1), text_from(text));
 }
 
 void gguf_put_strings(gguf_writer *writer, const char *key, const pl_string *strings, size_t count) {
-    buf *entry = start_entry(writer, text_of(key), GGUF_STRING, true, count);
+    buf *entry = start_entry(writer, text_from(key), GGUF_STRING, true, count);
     for (size_t i = 0; i < count; i++) append_string(entry, strings[i]);
 }
 
 void gguf_put_array(gguf_writer *writer, const char *key, gguf_type type, const void *numbers, size_t count) {
-    buf_append(start_entry(writer, text_of(key), type, true, count), numbers, count * gguf_type_bytes(type));
+    buf_append(start_entry(writer, text_from(key), type, true, count), numbers, count * gguf_type_bytes(type));
 }
 
 void gguf_put_value(gguf_writer *writer, const gguf_value *value) {
@@ -132,7 +129,7 @@ void gguf_writer_declare_stack(gguf_writer *writer, const char *name, const quan
         return;
     }
     buf *out = &writer->descriptions;
-    append_string(out, text_of(name));
+    append_string(out, text_from(name));
     append_u32(out, count ? 3 : rows ? 2 : 1);
     append_u64(out, cols);
     if (rows) append_u64(out, rows);

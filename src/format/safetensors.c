@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "base/mem.h"
+#include "base/text.h"
 
 enum { MAX_HEADER_BYTES = 100 * 1000 * 1000, MAX_HEADER_DEPTH = 8 };
 
@@ -43,7 +44,7 @@ static pl_status add_tensors(tensor_table *table, const file *f, json_t *header,
     uint64_t total = 0;
     json_object_foreach(header, name, entry) {
         if (strcmp(name, "__metadata__") == 0) continue;
-        stored_tensor *tensor = tensor_table_append(table, f, (pl_string){name, strlen(name)});
+        stored_tensor *tensor = tensor_table_append(table, f, text_from(name));
         if (!tensor) return error_no_memory(error);
         if (!describe(tensor, entry, data_start))
             return error_set(error, PL_ERR_FORMAT, "%s is corrupt: tensor %s has a wrong shape or place", f->path,

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/text.h"
 #include "grammar/parts.h"
 
 /* About half a second and 100 MB at worst. */
@@ -98,7 +99,7 @@ static grammar_part literal(grammar_builder *b, pl_string text, bool with_contro
 }
 
 grammar_part grammar_literal(grammar_builder *b, const char *text) {
-    return literal(b, (pl_string){text, strlen(text)}, true);
+    return literal(b, text_from(text), true);
 }
 
 grammar_part part_bytes(grammar_builder *b, pl_string bytes) {

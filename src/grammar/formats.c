@@ -62,8 +62,7 @@ format_kind format_parse(term_pool *p, pl_string name, term *out) {
     for (size_t i = 0; i < COUNT_OF(FORMATS); i++) {
         const char *pattern = FORMATS[i].pattern;
         if (!text_is(name, FORMATS[i].name)) continue;
-        return pattern && !pattern_parse(p, (pl_string){pattern, strlen(pattern)}, out) ? FORMAT_ENFORCED
-                                                                                        : FORMAT_UNENFORCEABLE;
+        return pattern && !pattern_parse(p, text_from(pattern), out) ? FORMAT_ENFORCED : FORMAT_UNENFORCEABLE;
     }
     return FORMAT_ANNOTATION;
 }

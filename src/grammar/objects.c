@@ -87,7 +87,7 @@ static bool is_required(schema_compiler *c, demand alternative, pl_string key) {
     EACH_SCHEMA(c, alternative, schema) {
         const json_t *names = schema_get(c, schema, "required");
         for (size_t i = 0; i < json_array_size(names); i++)
-            if (text_equals(schema_text(json_array_get(names, i)), key)) return true;
+            if (text_equals(json_read_string(json_array_get(names, i)), key)) return true;
     }
     return false;
 }
@@ -118,7 +118,7 @@ static void add_members(object_shape *o, demand alternative, presence listed, pr
     EACH_SCHEMA(c, alternative, schema) {
         const json_t *names = schema_get(c, schema, "required");
         for (size_t i = 0; i < json_array_size(names); i++)
-            add_member(o, schema_text(json_array_get(names, i)), required);
+            add_member(o, json_read_string(json_array_get(names, i)), required);
     }
 }
 

@@ -26,7 +26,7 @@ static term refuse(parser *s, const char *problem) {
 }
 
 static bool sees(const parser *s, const char *text) {
-    return text_starts_with((pl_string){s->at, (size_t)(s->end - s->at)}, (pl_string){text, strlen(text)});
+    return text_starts_with((pl_string){s->at, (size_t)(s->end - s->at)}, text_from(text));
 }
 
 static bool take(parser *s, const char *text) {
@@ -47,9 +47,9 @@ static bool take_number(parser *s, unsigned base, size_t least_digits, size_t mo
     uint64_t value = 0;
     size_t digits = 0;
     for (; digits < most_digits && s->at < s->end; digits++, s->at++) {
-        int c = (unsigned char)*s->at;
-        if (!(base == 16 ? isxdigit(c) : isdigit(c))) break;
-        value = MIN(value * base + (unsigned)(isdigit(c) ? c - '0' : tolower(c) - 'a' + 10), MAX_COUNT);
+        unsigned digit = text_digit_value(*s->at);
+        if (digit >= base) break;
+        value = MIN(value * base + digit, MAX_COUNT);
     }
     *out = (uint32_t)value;
     return digits >= least_digits;

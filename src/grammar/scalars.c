@@ -9,7 +9,7 @@
 /* With `written`, the one way to write it; otherwise every way. */
 static term constant_language(schema_compiler *c, const json_t *schema, const json_t *value, bool written) {
     term text;
-    if (json_is_string(value)) return term_text(c->terms, schema_text(value));
+    if (json_is_string(value)) return term_text(c->terms, json_read_string(value));
     if (json_is_number(value) && !written) return number_equal(c->terms, value);
     if (json_is_number(value)) {
         if (!number_text(c->terms, value, &text)) schema_refuse(c, schema, NULL, "a constant has more than 20 digits");
@@ -52,9 +52,9 @@ term scalar_pattern(schema_compiler *c, const json_t *schema, const char *keywor
 static term string_keywords(schema_compiler *c, const json_t *schema) {
     const json_t *pattern = schema_get(c, schema, "pattern"), *format = schema_get(c, schema, "format");
     term formatted = TERM_ALL;
-    if (format && format_parse(c->terms, schema_text(format), &formatted) == FORMAT_UNENFORCEABLE)
+    if (format && format_parse(c->terms, json_read_string(format), &formatted) == FORMAT_UNENFORCEABLE)
         schema_refuse(c, schema, "format", "this format cannot be enforced");
-    return pattern ? term_both(c->terms, formatted, scalar_pattern(c, schema, "pattern", schema_text(pattern)))
+    return pattern ? term_both(c->terms, formatted, scalar_pattern(c, schema, "pattern", json_read_string(pattern)))
                    : formatted;
 }
 

@@ -5,6 +5,7 @@
  * that only each schema's own keywords count. Equal demands are one id and one part, which ties up recursion. */
 #pragma once
 
+#include "base/text.h"
 #include "grammar/parts.h"
 
 typedef uint32_t demand;
@@ -26,10 +27,6 @@ typedef struct {
     words scalar_of;        /* by demand and type: its language plus 1 */
     words pattern_of;       /* by address: the language of a pattern or a format plus 1 */
 } schema_compiler;
-
-static inline pl_string schema_text(const json_t *string) {
-    return (pl_string){json_string_value(string), json_string_length(string)};
-}
 
 /* ---- keywords.c ---- */
 
@@ -104,5 +101,5 @@ grammar_part array_part(schema_compiler *c, demand alternative);
 grammar_part object_part(schema_compiler *c, demand alternative);
 
 static inline grammar_part punctuation(schema_compiler *c, const char *text) {
-    return part_bytes(c->builder, (pl_string){text, __builtin_strlen(text)});
+    return part_bytes(c->builder, text_from(text));
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/text.h"
 #include "grammar/term.h"
 
 /* A phase is one of these. UTF-8 adds 4 times the width, and the bytes left; the others add the digits read. */
@@ -76,7 +77,7 @@ static const symbol_range ANY_UNIT = {0, 0xFFFF}, ANY_CHARACTER = {0, LAST_CHARA
 static unsigned read_digit(spelling how, partial *state, uint8_t byte, symbol_range *out) {
     if (!isxdigit(byte)) return 0;
     uint32_t high = state->value >> 16, left = 4 - ++state->phase % 16;
-    uint32_t unit = (state->value & 0xFFFF) << 4 | (uint32_t)(isdigit(byte) ? byte - '0' : tolower(byte) - 'a' + 10);
+    uint32_t unit = (state->value & 0xFFFF) << 4 | text_digit_value(byte);
     symbol_range units = completions(unit, 4 * left);
     state->value = high << 16 | unit;
     if (!left)

@@ -61,8 +61,7 @@ typedef struct {
 
 static int by_bytes(const void *left, const void *right) {
     const entry *a = left, *b = right;
-    int order = memcmp(a->bytes, b->bytes, MIN(a->length, b->length));
-    return order ? order : (a->length > b->length) - (a->length < b->length);
+    return text_compare((pl_string){a->bytes, a->length}, (pl_string){b->bytes, b->length});
 }
 
 static uint32_t shared_depth(const entry *previous, const entry *e) {

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "base/utf8.h"
 
 /* Every line ending becomes \n, and the last is dropped. */
@@ -114,15 +115,11 @@ static lexeme read_outside_tag(lexer *l) {
     return (lexeme){.kind = LEX_TEXT, .text = text_before_tag(l, start, l->at)};
 }
 
-static unsigned digit_value(int c) {
-    return isdigit(c) ? (unsigned)(c - '0') : isxdigit(c) ? (unsigned)(tolower(c) - 'a' + 10) : 16;
-}
-
 static uint32_t read_code(lexer *l, unsigned base, int least, int most) {
     uint32_t code = 0;
     int digits = 0;
-    for (; digits < most && digit_value(peek(l, 0)) < base; digits++, l->at++)
-        code = code * base + digit_value(peek(l, 0));
+    for (; digits < most && text_digit_value(peek(l, 0)) < base; digits++, l->at++)
+        code = code * base + text_digit_value(peek(l, 0));
     if (digits < least) vm_fail(l->m, "an escape has too few digits");
     return code;
 }
@@ -137,7 +134,7 @@ static void read_escape(lexer *l, str *out) {
         l->at++;
         str_put_char(l->m, out, found ? (uint32_t)meanings[found - letters] : read_code(l, 16, hex_digits, hex_digits),
                      false);
-    } else if (digit_value(c) < 8) {
+    } else if (text_digit_value(c) < 8) {
         str_put_char(l->m, out, read_code(l, 8, 1, 3), false);
     } else if (!take(l, "\n")) {
         str_puts(l->m, out, "\\");
@@ -168,7 +165,7 @@ static void copy_byte(lexer *l, numeral *n) {
 }
 
 static void copy_digits(lexer *l, numeral *n, unsigned base) {
-    while (digit_value(peek(l, peek(l, 0) == '_')) < base) {
+    while (text_digit_value(peek(l, peek(l, 0) == '_')) < base) {
         take(l, "_");
         copy_byte(l, n);
     }
@@ -178,7 +175,7 @@ static value read_number(lexer *l) {
     bool after_dot = l->source.data[l->at - 1] == '.', real = false; /* a.0.1 is two subscripts */
     int prefix = peek(l, 0) == '0' ? tolower(peek(l, 1)) : 0;
     unsigned base = prefix == 'x' ? 16 : prefix == 'o' ? 8 : prefix == 'b' ? 2 : 10;
-    if (digit_value(peek(l, 2)) >= base) base = 10;
+    if (text_digit_value(peek(l, 2)) >= base) base = 10;
     if (base != 10) l->at += 2;
     numeral n = {0};
     copy_digits(l, &n, base);

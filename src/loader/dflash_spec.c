@@ -41,7 +41,7 @@ static uint32_t *count_in(head_spec *d, size_t index) {
 
 static pl_status start(head_spec *d, pl_error *error) {
     const architecture *qwen3;
-    TRY(architecture_by_gguf_name((pl_string){"qwen3", strlen("qwen3")}, &qwen3, error));
+    TRY(architecture_by_gguf_name(text_from("qwen3"), &qwen3, error));
     d->arch = *qwen3;
     d->arch.name = d->arch.model_type = "dflash";
     d->arch.roles &= ~(ROLE(TOKEN_EMBEDDING) | ROLE(OUTPUT));

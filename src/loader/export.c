@@ -18,7 +18,7 @@ typedef struct {
 } exporter;
 
 static bool key_starts_with(const gguf_value *value, const char *prefix) {
-    return text_starts_with(value->key, (pl_string){prefix, strlen(prefix)});
+    return text_starts_with(value->key, text_from(prefix));
 }
 
 static void note_missing_head(const exporter *e) {

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/text.h"
 #include "format/folder.h"
 #include "loader/info.h"
 #include "loader/members.h"
@@ -55,7 +56,7 @@ static pl_status read_generation_config(const info_reader *r, const json_t *json
 
 static pl_status set_template(const info_reader *r, char **field, const json_t *text) {
     if (!json_is_string(text)) return error_set(r->error, PL_ERR_FORMAT, "chat_template must be text");
-    return info_set_template(r, field, (pl_string){json_string_value(text), json_string_length(text)});
+    return info_set_template(r, field, json_read_string(text));
 }
 
 static pl_status read_templates(const info_reader *r, const json_t *json) {
@@ -91,14 +92,14 @@ static pl_status read_template_file(const info_reader *r, const char *folder, co
 /* The folder's own name, or REPO for a snapshot in the Hugging Face cache: models--OWNER--REPO/snapshots/HASH. */
 static pl_status read_name(const info_reader *r, const char *folder) {
     char path[PATH_MAX];
-    if (!realpath(folder, path)) return info_set_name(r, (pl_string){folder, strlen(folder)});
+    if (!realpath(folder, path)) return info_set_name(r, text_from(folder));
     char *name = strrchr(path, '/') + 1, *cached = strstr(path, "/models--");
     char *snapshots = cached ? strstr(cached, "/snapshots/") : NULL;
     if (snapshots) {
         *snapshots = '\0';
         for (char *dashes = strstr(cached, "--"); dashes; dashes = strstr(name, "--")) name = dashes + 2;
     }
-    return info_set_name(r, (pl_string){name, strlen(name)});
+    return info_set_name(r, text_from(name));
 }
 
 pl_status info_from_folder(const info_reader *r, const char *folder, const json_t *config) {

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/text.h"
 #include "loader/info.h"
 
 #define TEMPLATE_KEY "tokenizer.chat_template"
@@ -71,7 +72,7 @@ pl_status info_from_gguf(const info_reader *r, const gguf_file *gguf) {
     const char *path = gguf_path(gguf), *slash = strrchr(path, '/'), *file_name = slash ? slash + 1 : path;
     pl_string name = {0};
     TRY(gguf_get_string(gguf, "general.name", &name, r->error));
-    TRY(info_set_name(r, name.length ? name : (pl_string){file_name, strlen(file_name)}));
+    TRY(info_set_name(r, name.length ? name : text_from(file_name)));
     TRY(read_template(r, gguf, TEMPLATE_KEY, &r->info->chat_template));
     TRY(read_template(r, gguf, TOOL_TEMPLATE_KEY, &r->info->tool_chat_template));
     TRY(read_end_tokens(r, gguf));

@@ -114,7 +114,7 @@ static pl_status read_attention_scale(const reader *r) {
 }
 
 static pl_status read_rope_kind(const reader *r) {
-    pl_string name = {"linear", strlen("linear")};
+    pl_string name = text_from("linear");
     TRY(gguf_get_string(r->gguf, key_of(r->spec, "rope.scaling.type").text, &name, r->error));
     for (size_t kind = 0; kind < COUNT_OF(rope_kinds); kind++) {
         r->spec->rope.kind = (rope_kind)kind;

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/text.h"
 #include "loader/members.h"
 #include "loader/spec.h"
 
@@ -272,7 +273,7 @@ pl_status spec_from_json(const json_t *config, model_spec *out, pl_error *error)
     if (json_object_get(config, "dflash_config")) return error_set(error, PL_ERR_INVALID, SPEC_IS_A_HEAD);
     TRY(member_text(config, "model_type", &model_type, error));
     if (!model_type) return error_set(error, PL_ERR_FORMAT, "model_type is missing");
-    TRY(architecture_by_model_type((pl_string){model_type, strlen(model_type)}, &arch, error));
+    TRY(architecture_by_model_type(text_from(model_type), &arch, error));
     spec_start(out, arch);
     if (strcmp(model_type, arch->model_type) == 0) return read_text_model(config, out, error);
 

@@ -28,7 +28,7 @@ static pl_token find_named_token(const vocab *v, const side_files *side, const c
         if (mapped) named = mapped;
     }
     if (named) {
-        pl_string spelling = text_of_json(json_is_object(named) ? json_object_get(named, "content") : named);
+        pl_string spelling = json_read_string(json_is_object(named) ? json_object_get(named, "content") : named);
         return vocab_find(v, spelling.data, spelling.length);
     }
     const json_t *id = json_object_get(side->model_config, id_name);

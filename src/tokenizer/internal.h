@@ -55,8 +55,3 @@ pl_status tokenizer_finish(tokenizer *t, pl_error *error);
 
 /* A lower bound of the tokens in a text, found without splitting or merging. Stops once it is above `limit`. */
 pl_status tokenizer_count_at_least(const tokenizer *t, pl_string text, size_t limit, size_t *count, pl_error *error);
-
-static inline pl_string text_of_json(const json_t *string) {
-    return json_is_string(string) ? (pl_string){json_string_value(string), json_string_length(string)}
-                                  : (pl_string){"", 0};
-}

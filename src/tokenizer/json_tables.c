@@ -41,7 +41,7 @@ static bool take_string(scanner *s, size_t slot, pl_string *out) {
     pl_status status = json_read_text(out->data - 1, out->length + 2, 1, &s->unescaped[slot], NULL);
     s->out_of_memory = status == PL_ERR_MEMORY;
     if (status != PL_OK) return false;
-    *out = (pl_string){json_string_value(s->unescaped[slot]), json_string_length(s->unescaped[slot])};
+    *out = json_read_string(s->unescaped[slot]);
     return true;
 }
 

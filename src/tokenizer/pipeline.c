@@ -1,5 +1,6 @@
 /* Builds the stages from their description in tokenizer.json. What is not understood is refused by name. */
 #include "base/mem.h"
+#include "base/text.h"
 #include "tokenizer/internal.h"
 
 #define GPT2_PATTERN "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
@@ -7,7 +8,7 @@
 typedef pl_status stage_reader(tokenizer *t, const json_t *stage, pl_error *error);
 
 static pl_string string_in(const json_t *object, const char *key) {
-    return text_of_json(json_object_get(object, key));
+    return json_read_string(json_object_get(object, key));
 }
 
 static bool flag_in(const json_t *object, const char *key, bool absent) {
@@ -87,7 +88,7 @@ static pattern *last_pattern(tokenizer *t) {
 
 static pl_status add_split(tokenizer *t, const char *regex, split_behavior behavior, pl_error *error) {
     TRY(add_step(t, (split_step){.kind = STEP_SPLIT, .behavior = behavior}, error));
-    return pattern_compile((pl_string){regex, strlen(regex)}, true, last_pattern(t), error);
+    return pattern_compile(text_from(regex), true, last_pattern(t), error);
 }
 
 static pl_status read_split(tokenizer *t, const json_t *stage, pl_error *error) {
