@@ -12,7 +12,10 @@ pl_status refuse_lfs_pointer(const file *f, pl_error *error) {
                      f->path);
 }
 
-pl_status refuse_lfs_pointer_at(const char *path, pl_error *error) {
+pl_status folder_find_file(const char *folder, const char *name, char path[PATH_MAX], bool *found, pl_error *error) {
+    TRY(file_join(folder, name, path, error));
+    *found = file_exists(path);
+    if (!*found) return PL_OK;
     file f;
     TRY(file_open(path, &f, error));
     pl_status status = refuse_lfs_pointer(&f, error);
@@ -22,10 +25,10 @@ pl_status refuse_lfs_pointer_at(const char *path, pl_error *error) {
 
 pl_status folder_read_json(const char *folder, const char *name, json_t **out, pl_error *error) {
     char path[PATH_MAX];
+    bool found;
     *out = NULL;
-    TRY(file_join(folder, name, path, error));
-    if (!file_exists(path)) return PL_OK;
-    TRY(refuse_lfs_pointer_at(path, error));
+    TRY(folder_find_file(folder, name, path, &found, error));
+    if (!found) return PL_OK;
     TRY(json_read_file(path, out, error));
     if (json_is_object(*out)) return PL_OK;
     json_decref(*out);

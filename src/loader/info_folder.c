@@ -76,9 +76,9 @@ static pl_status read_templates(const info_reader *r, const json_t *json) {
 
 static pl_status read_template_file(const info_reader *r, const char *folder, const char *name, char **field) {
     char path[PATH_MAX];
-    TRY(file_join(folder, name, path, r->error));
-    if (!file_exists(path)) return PL_OK;
-    TRY(refuse_lfs_pointer_at(path, r->error));
+    bool found;
+    TRY(folder_find_file(folder, name, path, &found, r->error));
+    if (!found) return PL_OK;
     buf text = {0};
     pl_status status = file_read_all(path, MAX_TEMPLATE_BYTES, &text, r->error);
     if (status == PL_OK) {

@@ -5,10 +5,14 @@
 #include "format/safetensors.h"
 #include "loader/source_parts.h"
 
+static const tensor_table *table_of(const model_source *source) {
+    return source->gguf ? gguf_tensors(source->gguf) : &source->safetensors;
+}
+
 static pl_status bind_tensors(model_source *source, const char *path, pl_error *error) {
     const binding_input input = {
         .path = path,
-        .table = source->gguf ? gguf_tensors(source->gguf) : &source->safetensors,
+        .table = table_of(source),
         .is_gguf = source->gguf != NULL,
         .quant = source->quant,
         .notices = &source->notices,
@@ -111,7 +115,7 @@ pl_status source_open(const char *path, const source_options *options, model_sou
 }
 
 const file *const *source_files(const model_source *source, size_t *count) {
-    const tensor_table *table = source->gguf ? gguf_tensors(source->gguf) : &source->safetensors;
+    const tensor_table *table = table_of(source);
     *count = table->file_count;
     return (const file *const *)table->files;
 }

@@ -92,11 +92,11 @@ static pl_status parse(tokenizer *t, const buf *text, const side_files *side, pl
 
 static pl_status load(tokenizer *t, const char *folder, const side_files *side, pl_error *error) {
     char path[PATH_MAX];
-    TRY(file_join(folder, "tokenizer.json", path, error));
-    if (!file_exists(path))
+    bool found;
+    TRY(folder_find_file(folder, "tokenizer.json", path, &found, error));
+    if (!found)
         return error_set(error, PL_ERR_IO, "%s is missing; transformers writes it with the tokenizer's save_pretrained",
                          path);
-    TRY(refuse_lfs_pointer_at(path, error));
     buf text = {0};
     pl_status status = file_read_all(path, MAX_FILE_BYTES, &text, error);
     if (status == PL_OK) {
