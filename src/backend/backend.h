@@ -116,7 +116,7 @@ enum { OP_MAX_LINEARS = 4 };
 
 typedef struct {
     backend_op_kind kind;
-    const batch *batch; /* valid, with all that it points to, until `flush` or `wait`; one between two of those */
+    const batch *batch; /* the same, with all that it points to, until the next `flush` or `wait` */
     uint32_t rows;
     const backend_buffer *in;
     backend_buffer *outs[OP_MAX_LINEARS]; /* q, k and v for OP_STORE_KV */

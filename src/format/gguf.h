@@ -1,4 +1,4 @@
-/* Reads and writes GGUF, versions 2 and 3. An open file is constant, so any thread may use it. */
+/* Reads GGUF versions 2 and 3, and writes 3. An open file is constant, so any thread may use it. */
 #pragma once
 
 #include "format/stored_tensor.h"

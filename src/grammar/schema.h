@@ -25,7 +25,7 @@ typedef struct {
     interner addresses, lists;
     words part_of, pending; /* by demand: its part plus 1; the demands whose parts are only declared */
     words scalar_of;        /* by demand and type: its language plus 1 */
-    words pattern_of;       /* by address: the language of a pattern or a format plus 1 */
+    words pattern_of;       /* by address: the language of a pattern plus 1 */
 } schema_compiler;
 
 /* ---- keywords.c ---- */

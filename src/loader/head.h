@@ -10,8 +10,8 @@ typedef enum { HEAD_DFLASH, HEAD_MTP, HEAD_KINDS } head_kind;
 
 typedef struct {
     head_kind kind;
-    model_config body; /* its own layers */
-    uint32_t taps[HEAD_MAX_TAPS], tap_count;
+    model_config body;                       /* its own layers */
+    uint32_t taps[HEAD_MAX_TAPS], tap_count; /* the target's layers whose outputs it reads */
 
     /* DFlash. */
     uint32_t block; /* rows of a draft: the pending token, then masks */

@@ -35,7 +35,7 @@ pl_status spec_from_json(const json_t *config, model_spec *out, pl_error *error)
 
 pl_status spec_from_gguf(const gguf_file *gguf, model_spec *out, pl_error *error);
 
-/* The same for a spec that spec_start has given its architecture. */
+/* As spec_from_gguf, for a spec that spec_start has given its architecture. */
 pl_status spec_read_gguf_layers(const gguf_file *gguf, model_spec *out, pl_error *error);
 
 /* Puts the keys that spec_from_gguf reads. The divisors are a tensor, which is left to the caller. */

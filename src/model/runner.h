@@ -66,7 +66,7 @@ struct runner {
 
     void (*destroy)(runner *self);
 
-    /* The rest is NULL unless the runner picks, that is, takes batches with picks and slots. */
+    /* The next three are NULL unless the runner picks, that is, takes batches with picks and slots. */
 
     /* Queues a pass that is not timed, and returns. The next `forward` or `wait` on its device reports a failure. */
     void (*start)(runner *self, const batch *rows);

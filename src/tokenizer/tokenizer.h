@@ -13,7 +13,7 @@ struct gguf_writer;
 /* `path` is a GGUF file, of which only the metadata is read, or a Hugging Face folder. */
 pl_status tokenizer_open(const char *path, tokenizer **out, pl_error *error);
 
-/* Reads tokenizer.json, and tokenizer_config.json and special_tokens_map.json where they exist. */
+/* Reads tokenizer.json, and tokenizer_config.json, special_tokens_map.json and config.json where they exist. */
 pl_status tokenizer_from_folder(const char *folder, tokenizer **out, pl_error *error);
 
 /* Keeps no pointer into `gguf`. */

@@ -1,4 +1,4 @@
-/* The backend's entry points, and the operations that only move rows. */
+/* The backend's entry points, and the operations that work row by row. */
 #include <string.h>
 
 #include "backend/cpu/state.h"

@@ -1,4 +1,4 @@
-/* Describes a batch to the device, and queues the operations that only make, move or add rows. */
+/* Describes a batch to the device, and queues the operations that work row by row. */
 #include <string.h>
 
 #include "backend/cuda/state.h"

@@ -1,4 +1,4 @@
-/* The kernels that only make, move or add rows. A block takes one. */
+/* The kernels that work row by row. A block takes one. */
 #include "backend/cuda/kernels/unpack.cuh"
 #include "base/exact_math.h"
 

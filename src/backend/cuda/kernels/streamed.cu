@@ -1,4 +1,4 @@
-/* Products of up to 16 rows, which read each weight once.
+/* Products of up to MAX_STREAMED_ROWS rows, which read each weight once for every 16 of them.
  *
  * A block takes some groups of outputs over every chunk. Each warp takes a run of those tiles, chunk by chunk, so that
  * its inputs stay in registers, and pulls them through a ring in shared memory. It fills the ring while the kernel
