@@ -116,7 +116,7 @@ enum { OP_MAX_LINEARS = 4 };
 
 typedef struct {
     backend_op_kind kind;
-    const batch *batch; /* the same, with all that it points to, until the next `flush` or `wait` */
+    const batch *batch; /* no other until `flush` or `wait`, and valid until then with all it points to */
     uint32_t rows;
     const backend_buffer *in;
     backend_buffer *outs[OP_MAX_LINEARS]; /* q, k and v for OP_STORE_KV */
