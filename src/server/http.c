@@ -1,59 +1,22 @@
-#include "server/http.h"
-
+/* The server and its connections: accepting them, their limits, and the start and end of each exchange. */
 #include <errno.h>
-#include <event2/bufferevent.h>
-#include <event2/http.h>
 #include <event2/listener.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/queue.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "server/http_state.h"
 
 enum {
     MAX_HEADER_BYTES = 64 << 10,
     MAX_PIPELINED_BYTES = 64 << 10, /* read ahead while a reply is in progress */
     BODY_BUDGET = 4,                /* all bodies in memory together, in multiples of the largest allowed */
     SPARE_CONNECTIONS = 64,         /* accepted past the limit only to be told so */
-    MAX_DIRECT_WRITE = 4 << 10,
     LINGER_S = 5,
-};
-
-/* A connection carries one exchange at a time, so one struct is both. */
-typedef struct http_exchange connection;
-
-struct http_exchange {
-    http_server *server;
-    LIST_ENTRY(http_exchange) link;
-    struct bufferevent *channel;
-    struct evhttp_connection *evcon; /* NULL before it is adopted and while it lingers */
-    struct event *attention;         /* does, from the loop, what cannot be done inside evhttp's own calls */
-    size_t received;                 /* bytes of the current request */
-
-    bool busy;                      /* from on_request until the reply has been written */
-    struct evhttp_request *request; /* from on_request until the reply has been ended */
-    http_watcher watcher;
-    bool chunked; /* a stream is, unless the client speaks HTTP/1.0 */
-
-    struct event *lingering;
-    int64_t linger_until_us;
-};
-
-struct http_server {
-    http_options options;
-    struct event_base *base;
-    struct evhttp *evhttp;
-    struct evconnlistener *listener;
-    struct evbuffer *scratch;
-    LIST_HEAD(, http_exchange) connections;
-    unsigned connection_count; /* those that linger or are not yet adopted included */
-    unsigned adopted_count, busy_count;
-    size_t received;
 };
 
 /* ---- Connections ---- */
@@ -249,7 +212,7 @@ static void on_accept_error(struct evconnlistener *listener, void *user) {
     if (errno == EMFILE) evconnlistener_disable(listener);
 }
 
-/* ---- Exchanges ---- */
+/* ---- While a reply is in progress ---- */
 
 static void set_timeouts(connection *c) {
     struct timeval timeout = {.tv_sec = c->server->options.timeout_s};
@@ -292,114 +255,6 @@ static void on_request(struct evhttp_request *request, void *user) {
     set_timeouts(c);
     keep_reading(c);
     server->options.on_request(server->options.user, c);
-}
-
-const char *http_method(const http_exchange *x) {
-    static const struct {
-        enum evhttp_cmd_type type;
-        const char *name;
-    } methods[] = {{EVHTTP_REQ_GET, "GET"},         {EVHTTP_REQ_POST, "POST"}, {EVHTTP_REQ_HEAD, "HEAD"},
-                   {EVHTTP_REQ_OPTIONS, "OPTIONS"}, {EVHTTP_REQ_PUT, "PUT"},   {EVHTTP_REQ_DELETE, "DELETE"}};
-    for (size_t i = 0; i < COUNT_OF(methods); i++)
-        if (methods[i].type == evhttp_request_get_command(x->request)) return methods[i].name;
-    return "PATCH";
-}
-
-const char *http_path(const http_exchange *x) {
-    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(x->request));
-    return path ? path : "";
-}
-
-const char *http_peer(const http_exchange *x) {
-    char *address;
-    ev_uint16_t port;
-    evhttp_connection_get_peer(x->evcon, &address, &port);
-    return address;
-}
-
-const char *http_header(const http_exchange *x, const char *name) {
-    return evhttp_find_header(evhttp_request_get_input_headers(x->request), name);
-}
-
-struct evbuffer *http_take_body(http_exchange *x) {
-    struct evbuffer *body = evbuffer_new();
-    if (body) evbuffer_add_buffer(body, evhttp_request_get_input_buffer(x->request));
-    return body;
-}
-
-void http_watch(http_exchange *x, http_watcher watcher) {
-    x->watcher = watcher;
-}
-
-void http_add_header(http_exchange *x, const char *name, const char *value) {
-    evhttp_add_header(evhttp_request_get_output_headers(x->request), name, value);
-}
-
-static struct evhttp_request *take_request(http_exchange *x) {
-    struct evhttp_request *request = x->request;
-    x->request = NULL;
-    return request;
-}
-
-void http_send(http_exchange *x, int status, const char *content_type, const buf *body) {
-    if (content_type) http_add_header(x, "Content-Type", content_type);
-    struct evhttp_request *request = take_request(x);
-    bool has_body = body->length && evhttp_request_get_command(request) != EVHTTP_REQ_HEAD;
-    if (body->failed || (has_body && evbuffer_add(evhttp_request_get_output_buffer(request), body->data, body->length)))
-        status = HTTP_SERVUNAVAIL;
-    evhttp_send_reply(request, status, status == 429 ? "Too Many Requests" : NULL, NULL);
-}
-
-void http_send_refusal(http_exchange *x, const refusal *why) {
-    static const char anthropic[] = "/v1/messages";
-    buf body = {0};
-    (strncmp(http_path(x), anthropic, strlen(anthropic)) == 0 ? refusal_write_anthropic : refusal_write)(why, &body);
-    if (refusal_is_temporary(why)) http_add_header(x, "Retry-After", "1");
-    http_send(x, why->status, HTTP_JSON, &body);
-    buf_free(&body);
-}
-
-void http_stream_start(http_exchange *x) {
-    /* To an HTTP/1.0 client that asks for keep-alive, evhttp would promise a length of 0. */
-    const char *wish = http_header(x, "Connection");
-    if (wish && evutil_ascii_strcasecmp(wish, "close") != 0)
-        evhttp_remove_header(evhttp_request_get_input_headers(x->request), "Connection");
-    http_add_header(x, "Content-Type", "text/event-stream");
-    http_add_header(x, "Cache-Control", "no-cache");
-    http_add_header(x, "X-Accel-Buffering", "no");
-    evhttp_send_reply_start(x->request, HTTP_OK, NULL);
-    x->chunked = evhttp_find_header(evhttp_request_get_output_headers(x->request), "Transfer-Encoding") != NULL;
-}
-
-static void on_drained(struct evhttp_connection *evcon, void *user) {
-    (void)evcon;
-    connection *c = user;
-    if (c->request && c->watcher.on_drained) c->watcher.on_drained(c->watcher.user);
-}
-
-/* The usual token: one system call, where going through the event loop takes four. What the socket does not take is
- * queued, and there evhttp also meets any error. */
-static bool write_at_once(connection *c, const char *text, size_t length) {
-    char chunk[MAX_DIRECT_WRITE + sizeof "ffffffff\r\n\r\n"];
-    size_t total = (size_t)snprintf(chunk, sizeof chunk, "%zx\r\n%.*s\r\n", length, (int)length, text);
-    ssize_t result = send(bufferevent_getfd(c->channel), chunk, total, MSG_NOSIGNAL);
-    size_t sent = (size_t)MAX(result, 0);
-    return sent == total || bufferevent_write(c->channel, chunk + sent, total - sent) == 0;
-}
-
-bool http_stream_write(http_exchange *x, const char *text, size_t length) {
-    if (x->chunked && length <= MAX_DIRECT_WRITE && !http_stream_backlog(x)) return write_at_once(x, text, length);
-    if (evbuffer_add(x->server->scratch, text, length)) return false;
-    evhttp_send_reply_chunk_with_cb(x->request, x->server->scratch, on_drained, x);
-    return true;
-}
-
-size_t http_stream_backlog(const http_exchange *x) {
-    return evbuffer_get_length(bufferevent_get_output(x->channel));
-}
-
-void http_stream_end(http_exchange *x) {
-    evhttp_send_reply_end(take_request(x));
 }
 
 /* ---- The server ---- */
