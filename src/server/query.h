@@ -39,14 +39,21 @@ enum { QUERY_MAX_TOP_LOGPROBS = 100 };
 /* Starts a zeroed query with the fields that every dialect shares: sampling, stops, limits, schemas and the cache's. */
 void query_read_common(query *q, const fields *f, const service *s);
 
-/* `prompt`: text, ids, ids mixed with text, or a list of those. */
-void query_read_prompts(query *q, const fields *f, const service *s);
-
 /* A string or a list of them, under another name than `stop`. */
 void query_read_stops(query *q, const fields *f, const char *name);
 
 /* {"type", "schema"}, which every dialect has somewhere. */
 void query_read_format(query *q, const fields *format);
+
+/* The text of a JSON string, which then lives as long as the query. */
+pl_string query_keep_text(query *q, json_t *string, refusal *r);
+
+void query_free(query *q);
+
+/* ---- Prompts ---- */
+
+/* `prompt`: text, ids, ids mixed with text, or a list of those. */
+void query_read_prompts(query *q, const fields *f, const service *s);
 
 /* Makes room for the prompts. False after any refusal. */
 bool query_make_prompts(query *q, size_t count, const service *s, refusal *r);
@@ -59,4 +66,3 @@ void query_prompt_add_tokens(query_prompt *prompt, const json_t *array, const ch
 void query_prompt_decode(query_prompt *prompt, const service *s, refusal *r);
 
 void query_prompt_free(query_prompt *prompt);
-void query_free(query *q);
