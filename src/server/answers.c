@@ -17,8 +17,7 @@ static void write_piece(buf *out, const pl_engine *engine, pl_token token) {
 }
 
 void answer_tokenize(const fields *f, const service *s, buf *out) {
-    pl_string text = fields_text(fields_get(f, "content", FIELD_STRING));
-    if (!text.data) refuse_field(f->refusal, "content", "is required");
+    pl_string text = fields_text(fields_need(f, "content", FIELD_STRING));
     unsigned flags = (fields_bool(f, "add_special", false) ? PL_TOKENIZE_ADD_SPECIAL : 0) |
                      (fields_bool(f, "parse_special", true) ? PL_TOKENIZE_PARSE_SPECIAL : 0);
     bool with_pieces = fields_bool(f, "with_pieces", false);
@@ -51,8 +50,7 @@ static void write_only_member(buf *out, const char *key, pl_string text) {
 }
 
 void answer_detokenize(const fields *f, const service *s, buf *out) {
-    const json_t *tokens = fields_get(f, "tokens", FIELD_ARRAY);
-    if (!tokens) refuse_field(f->refusal, "tokens", "is required");
+    const json_t *tokens = fields_need(f, "tokens", FIELD_ARRAY);
     for (size_t i = 0; i < json_array_size(tokens); i++)
         if (json_is_string(json_array_get(tokens, i))) refuse_field(f->refusal, "tokens", "must hold ids, not text");
     query_prompt prompt = {0};

@@ -42,8 +42,7 @@ void chat_read_prompt(query *q, const fields *f, const service *s) {
     }
     if (!json_array_size(json_object_get(f->object, "messages")))
         refuse_field(f->refusal, "messages", "is required, with at least one message");
-    if (fields_bool(f, "continue_final_message", false))
-        refuse_field(f->refusal, "continue_final_message", "is not supported; leave it out");
+    if (fields_bool(f, "continue_final_message", false)) refuse_unsupported(f->refusal, "continue_final_message");
     read_tools(&t, f, s);
     transcript_finish(&t, q, f, s);
 }
@@ -53,7 +52,7 @@ static void refuse_other_media(const fields *f) {
     for (size_t i = 0; i < json_array_size(modalities); i++)
         if (!json_read_equals(json_array_get(modalities, i), "text"))
             refuse_field(f->refusal, "modalities", "may hold only \"text\"");
-    if (json_read_member(f->object, "audio")) refuse_field(f->refusal, "audio", "is not supported; leave it out");
+    if (json_read_member(f->object, "audio")) refuse_unsupported(f->refusal, "audio");
 }
 
 static void check_reasoning_format(const fields *f) {

@@ -21,7 +21,7 @@ static void read_request(query *q, const fields *f, const service *s) {
     read_logprobs(q, f);
     if (fields_integer(f, "best_of", 1, INT32_MAX, 1) > q->n)
         refuse_field(f->refusal, "best_of", "is not supported above 'n'");
-    if (*fields_string(f, "suffix", "")) refuse_field(f->refusal, "suffix", "is not supported; leave it out");
+    if (*fields_string(f, "suffix", "")) refuse_unsupported(f->refusal, "suffix");
     query_read_prompts(q, f, s);
     for (size_t i = 0; q->echo && i < q->prompt_count && !f->refusal->status; i++)
         query_prompt_decode(&q->prompts[i], s, f->refusal);

@@ -31,14 +31,12 @@ static void refuse_foreign_samplers(const fields *f) {
     };
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
         double value = fields_number(f, numbers[i].name, -DBL_MAX, DBL_MAX, numbers[i].off_from);
-        if (value < numbers[i].off_from || value > numbers[i].off_to)
-            refuse_field(f->refusal, numbers[i].name, "is not supported; leave it out");
+        if (value < numbers[i].off_from || value > numbers[i].off_to) refuse_unsupported(f->refusal, numbers[i].name);
     }
     static const char *const lists[] = {"grammar", "lora", "image_data", "multimodal_data"};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         const json_t *value = fields_get(f, lists[i], FIELD_STRING | FIELD_ARRAY);
-        if (json_string_length(value) || json_array_size(value))
-            refuse_field(f->refusal, lists[i], "is not supported; leave it out");
+        if (json_string_length(value) || json_array_size(value)) refuse_unsupported(f->refusal, lists[i]);
     }
     if (fields_bool(f, "post_sampling_probs", false))
         refuse_field(f->refusal, "post_sampling_probs", "is not supported; logprobs are those of the raw logits");

@@ -69,8 +69,7 @@ static bool holds_number(const json_t *array) {
 
 void query_read_prompts(query *q, const fields *f, const service *s) {
     refusal *r = f->refusal;
-    json_t *value = fields_get(f, "prompt", FIELD_STRING | FIELD_ARRAY);
-    if (!value) refuse_field(r, "prompt", "is required");
+    json_t *value = fields_need(f, "prompt", FIELD_STRING | FIELD_ARRAY);
     bool is_list = json_array_size(value) && !holds_number(value);
     if (!query_make_prompts(q, is_list ? json_array_size(value) : 1, s, r)) return;
     for (size_t i = 0; i < q->prompt_count && !r->status; i++) {

@@ -29,6 +29,10 @@ void refuse_field(refusal *r, const char *field, const char *format, ...) {
     va_end(args);
 }
 
+void refuse_unsupported(refusal *r, const char *field) {
+    refuse_field(r, field, "is not supported; leave it out");
+}
+
 bool refuse_unless_ok(refusal *r, pl_status status, const pl_error *error) {
     switch (status) {
     case PL_OK:

@@ -17,6 +17,9 @@ void refuse(refusal *r, int status, const char *code, const char *format, ...) P
 /* A 400 whose message is the field's name followed by the rest. */
 void refuse_field(refusal *r, const char *field, const char *format, ...) PRINTF_LIKE(3);
 
+/* For a field that asks for something which the server lacks. */
+void refuse_unsupported(refusal *r, const char *field);
+
 /* Takes the outcome of a library call, and returns whether it was PL_OK. */
 bool refuse_unless_ok(refusal *r, pl_status status, const pl_error *error);
 

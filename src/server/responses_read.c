@@ -159,7 +159,7 @@ static void refuse_state(const query *q, const fields *f) {
     for (size_t i = 0; i < COUNT_OF(stored); i++)
         if (json_read_member(f->object, stored[i]))
             refuse_field(f->refusal, stored[i], "cannot be honoured: nothing is stored, so send all of it as 'input'");
-    if (fields_bool(f, "background", false)) refuse_field(f->refusal, "background", "is not supported; leave it out");
+    if (fields_bool(f, "background", false)) refuse_unsupported(f->refusal, "background");
     if (fields_integer(f, "top_logprobs", 0, INT32_MAX, 0))
         refuse_field(f->refusal, "top_logprobs", "is not supported here; use /v1/chat/completions");
     if (q->n > 1) refuse_field(f->refusal, "n", "must be 1 on this route");
