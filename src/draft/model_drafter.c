@@ -1,6 +1,5 @@
 #include "draft/model_drafter.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "base/mem.h"
@@ -46,11 +45,7 @@ typedef struct {
     model_row **rows, **spare_rows;
     uint32_t count;
 
-    /* One pass. */
-    pl_token *tokens;
-    batch_span *spans;
-    uint32_t *logit_rows, *logit_owners;
-    pick *picks;
+    pass_arrays pass;
 } model_group;
 
 /* ---- Rows ---- */
@@ -179,7 +174,7 @@ static uint32_t capture(void *group, uint32_t row_index, uint32_t index, void *p
 
 /* As much as fits of what the rows have yet to compute, with logits where a drafting row reaches its goal. */
 static pl_status fill_batch(model_group *g, batch *b, pl_error *error) {
-    *b = (batch){.tokens = g->tokens, .spans = g->spans, .logit_rows = g->logit_rows};
+    *b = empty_batch(&g->pass);
     for (uint32_t i = 0; i < g->count; i++) {
         model_row *row = g->rows[i];
         uint32_t room = g->shared->model->max_rows - b->row_count;
@@ -187,14 +182,14 @@ static pl_status fill_batch(model_group *g, batch *b, pl_error *error) {
         if (g->shared->states_in_use) TRY(settle_state(g->shared, row, error));
         uint32_t behind = row->goal - row->computed, rows = MIN(behind, room);
         TRY(pages_reserve(&g->shared->pool, &row->pages, row->computed + rows, error));
-        memcpy(g->tokens + b->row_count, row->tokens + row->computed, rows * sizeof *g->tokens);
-        g->spans[b->span_count++] = (batch_span){b->row_count, rows, row->computed, .pages = row->pages.ids};
-        if (row->has_state) add_state(row, &g->spans[b->span_count - 1]);
+        memcpy(g->pass.tokens + b->row_count, row->tokens + row->computed, rows * sizeof *g->pass.tokens);
+        g->pass.spans[b->span_count++] = (batch_span){b->row_count, rows, row->computed, .pages = row->pages.ids};
+        if (row->has_state) add_state(row, &g->pass.spans[b->span_count - 1]);
         b->row_count += rows;
         row->computed += rows;
         if (!row->drafting || rows < behind) continue;
-        g->logit_owners[b->logit_row_count] = i;
-        g->logit_rows[b->logit_row_count++] = b->row_count - 1;
+        g->pass.logit_owners[b->logit_row_count] = i;
+        g->pass.logit_rows[b->logit_row_count++] = b->row_count - 1;
     }
     return PL_OK;
 }
@@ -206,46 +201,37 @@ static void add_proposal(model_row *row, const pl_draft_round *round, uint32_t i
 }
 
 static void plan_picks(model_group *g, drafting call, batch *b) {
-    b->picks = g->picks;
+    b->picks = g->pass.picks;
     for (uint32_t i = 0; i < b->logit_row_count; i++) {
-        const model_row *row = g->rows[g->logit_owners[i]];
+        const model_row *row = g->rows[g->pass.logit_owners[i]];
         uint32_t known = row->processed + 1;
-        g->picks[i] = (pick){&row->sampling,
-                             {row->tokens, row->prompt_count, known},
-                             row->tokens + known,
-                             row->goal - known,
-                             .slot = call.first_slot};
-        if (call.first_slot != PICK_NO_SLOT) g->picks[i].slot += (int32_t)next_place(call.round, g->logit_owners[i]);
+        g->pass.picks[i] = (pick){&row->sampling,
+                                  {row->tokens, row->prompt_count, known},
+                                  row->tokens + known,
+                                  row->goal - known,
+                                  .slot = call.first_slot};
+        if (call.first_slot != PICK_NO_SLOT)
+            g->pass.picks[i].slot += (int32_t)next_place(call.round, g->pass.logit_owners[i]);
     }
-}
-
-static pl_status choose(const model_group *g, const batch_result *result, uint32_t logit_row, pl_token *token,
-                        float *logprob, pl_error *error) {
-    if (result->picks) {
-        *logprob = result->picks[logit_row].logprob;
-        return sampler_take_pick(&result->picks[logit_row], token, error);
-    }
-    const model_row *row = g->rows[g->logit_owners[logit_row]];
-    float *logits = result->logits + logit_row * result->logit_stride;
-    sample_history history = {row->tokens, row->prompt_count, row->goal};
-    TRY(sampler_choose(g->shared->sampler, logits, &row->sampling, &history, token, error));
-    return sampler_score(g->shared->sampler, logits, *token, logprob, NULL, 0, error);
 }
 
 static pl_status run_pass(model_group *g, const pl_draft_round *round, const batch *b, pl_error *error) {
     batch_result result;
     TRY(g->shared->model->forward(g->shared->model, b, &result, error));
     for (uint32_t i = 0; round && i < b->logit_row_count; i++) {
-        uint32_t index = g->logit_owners[i];
+        uint32_t index = g->pass.logit_owners[i];
+        model_row *row = g->rows[index];
+        const pick_result *picked = result.picks ? &result.picks[i] : NULL;
+        float *logits = picked ? NULL : result.logits + i * result.logit_stride;
+        sample_history history = {row->tokens, row->prompt_count, row->goal};
         pl_token token;
-        float logprob;
-        TRY(choose(g, &result, i, &token, &logprob, error));
+        float confidence;
+        TRY(choose_proposal(g->shared->sampler, picked, logits, &row->sampling, &history, &token, &confidence, error));
         if ((uint32_t)token >= g->target_vocab) continue;
-        float confidence = MIN(expf(logprob), 1);
         round->tokens[next_place(round, index)] = token;
         if (round->confidence) round->confidence[next_place(round, index)] = confidence;
-        g->rows[index]->survival *= confidence;
-        add_proposal(g->rows[index], round, index, token);
+        row->survival *= confidence;
+        add_proposal(row, round, index, token);
     }
     return PL_OK;
 }
@@ -253,8 +239,8 @@ static pl_status run_pass(model_group *g, const pl_draft_round *round, const bat
 static void queue_pass(model_group *g, const pl_draft_round *round, const batch *b) {
     g->shared->model->start(g->shared->model, b);
     for (uint32_t i = 0; round && i < b->logit_row_count; i++) {
-        uint32_t index = g->logit_owners[i];
-        add_proposal(g->rows[index], round, index, token_in_slot((uint32_t)g->picks[i].slot));
+        uint32_t index = g->pass.logit_owners[i];
+        add_proposal(g->rows[index], round, index, token_in_slot((uint32_t)g->pass.picks[i].slot));
     }
 }
 
@@ -336,11 +322,7 @@ static void dispose(void *group) {
     filter_rows(g, NULL, 0);
     mem_free(g->rows);
     mem_free(g->spare_rows);
-    mem_free(g->tokens);
-    mem_free(g->spans);
-    mem_free(g->logit_rows);
-    mem_free(g->logit_owners);
-    mem_free(g->picks);
+    pass_arrays_free(&g->pass);
     mem_free(g);
 }
 
@@ -357,13 +339,8 @@ static pl_status open_group(void *self, const pl_draft_setup *setup, void **grou
         .max_rows = setup->max_rows,
         .rows = mem_alloc(setup->max_rows, sizeof(model_row *)),
         .spare_rows = mem_alloc(setup->max_rows, sizeof(model_row *)),
-        .tokens = mem_alloc(p->model->max_rows, sizeof *g->tokens),
-        .spans = mem_alloc(setup->max_rows, sizeof *g->spans),
-        .logit_rows = mem_alloc(setup->max_rows, sizeof *g->logit_rows),
-        .logit_owners = mem_alloc(setup->max_rows, sizeof *g->logit_owners),
-        .picks = mem_alloc(setup->max_rows, sizeof *g->picks),
     };
-    if (!g->rows || !g->spare_rows || !g->tokens || !g->spans || !g->logit_rows || !g->logit_owners || !g->picks) {
+    if (!g->rows || !g->spare_rows || !pass_arrays_alloc(&g->pass, p->model->max_rows, g->max_rows, g->max_rows)) {
         dispose(g);
         return error_no_memory(error);
     }

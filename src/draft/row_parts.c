@@ -1,20 +1,21 @@
 #include "draft/row_parts.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/mem.h"
 
-pl_status pages_reserve(page_pool *pool, page_list *pages, uint32_t positions, pl_error *error) {
+pl_status pages_reserve(page_pool *supply, page_list *pages, uint32_t positions, pl_error *error) {
     while (pages->count * PAGE_TOKENS < positions) {
-        if (!pool->free_count && pool->touched == pool->count)
+        if (!supply->free_count && supply->touched == supply->count)
             return error_set(error, PL_ERR_MEMORY, "the drafter's pool is full");
-        pages->ids[pages->count++] = pool->free_count ? pool->free[--pool->free_count] : pool->touched++;
+        pages->ids[pages->count++] = supply->free_count ? supply->free[--supply->free_count] : supply->touched++;
     }
     return PL_OK;
 }
 
-void pages_release(page_pool *pool, page_list *pages) {
-    while (pages->count) pool->free[pool->free_count++] = pages->ids[--pages->count];
+void pages_release(page_pool *supply, page_list *pages) {
+    while (pages->count) supply->free[supply->free_count++] = pages->ids[--pages->count];
     mem_free(pages->ids);
 }
 
@@ -41,6 +42,39 @@ sample_params sample_params_copy(const pl_draft_row *row, uint32_t vocab_size, p
     for (size_t i = 0; i < row->logit_bias_count; i++)
         if ((uint32_t)row->logit_bias[i].token < vocab_size) bias[params.bias_count++] = row->logit_bias[i];
     return params;
+}
+
+pl_status choose_proposal(sampler *s, const pick_result *picked, float *logits, const sample_params *params,
+                          const sample_history *history, pl_token *token, float *confidence, pl_error *error) {
+    float logprob;
+    if (picked) {
+        TRY(sampler_take_pick(picked, token, error));
+        logprob = picked->logprob;
+    } else {
+        TRY(sampler_choose(s, logits, params, history, token, error));
+        TRY(sampler_score(s, logits, *token, &logprob, NULL, 0, error));
+    }
+    *confidence = MIN(expf(logprob), 1);
+    return PL_OK;
+}
+
+bool pass_arrays_alloc(pass_arrays *a, uint32_t tokens, uint32_t spans, uint32_t logit_rows) {
+    *a = (pass_arrays){
+        .tokens = mem_zalloc(tokens, sizeof *a->tokens),
+        .spans = mem_alloc(spans, sizeof *a->spans),
+        .logit_rows = mem_alloc(logit_rows, sizeof *a->logit_rows),
+        .logit_owners = mem_alloc(logit_rows, sizeof *a->logit_owners),
+        .picks = mem_alloc(logit_rows, sizeof *a->picks),
+    };
+    return a->tokens && a->spans && a->logit_rows && a->logit_owners && a->picks;
+}
+
+void pass_arrays_free(pass_arrays *a) {
+    mem_free(a->tokens);
+    mem_free(a->spans);
+    mem_free(a->logit_rows);
+    mem_free(a->logit_owners);
+    mem_free(a->picks);
 }
 
 pl_status draft_into_buffer(drafting_call draft, void *group, uint32_t rows, const device_slots *slots,

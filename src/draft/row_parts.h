@@ -1,8 +1,9 @@
-/* What the drafters that run weights have in common: pages, sampling settings, and the bookkeeping of the contract. */
+/* What the drafters that run weights have in common: pages, sampling, passes and the bookkeeping of the contract. */
 #pragma once
 
 #include "model/runner.h"
 #include "paceline/drafter.h"
+#include "sample/sampler.h"
 
 /* Hands out a runner's page ids, low ones first. */
 typedef struct {
@@ -15,16 +16,36 @@ typedef struct {
 } page_list;
 
 /* Extends the list, which has the room, to hold that many positions. */
-pl_status pages_reserve(page_pool *pool, page_list *pages, uint32_t positions, pl_error *error);
+pl_status pages_reserve(page_pool *supply, page_list *pages, uint32_t positions, pl_error *error);
 
 /* Gives the pages back, and frees the list. */
-void pages_release(page_pool *pool, page_list *pages);
+void pages_release(page_pool *supply, page_list *pages);
 
 /* The settings with which the engine samples a row. It borrows the row's logit_bias. */
 sample_params sample_params_of_row(const pl_draft_row *row);
 
 /* The same with a copy, in `bias`, of the entries for tokens below vocab_size. */
 sample_params sample_params_copy(const pl_draft_row *row, uint32_t vocab_size, pl_logit_bias *bias);
+
+/* A proposal and its confidence: the device's if it `picked`, and otherwise sampled from `logits`. */
+pl_status choose_proposal(sampler *s, const pick_result *picked, float *logits, const sample_params *params,
+                          const sample_history *history, pl_token *token, float *confidence, pl_error *error);
+
+/* The arrays behind a group's batch. */
+typedef struct {
+    pl_token *tokens;
+    batch_span *spans;
+    uint32_t *logit_rows, *logit_owners; /* an owner is a row of the group */
+    pick *picks;
+} pass_arrays;
+
+/* False when out of memory. pass_arrays_free is due either way. */
+bool pass_arrays_alloc(pass_arrays *a, uint32_t tokens, uint32_t spans, uint32_t logit_rows);
+void pass_arrays_free(pass_arrays *a);
+
+static inline batch empty_batch(const pass_arrays *a) {
+    return (batch){.tokens = a->tokens, .spans = a->spans, .logit_rows = a->logit_rows};
+}
 
 /* A call that drafts. */
 typedef struct {

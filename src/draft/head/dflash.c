@@ -86,29 +86,29 @@ static bool add_block(head_group *g, drafting call, uint32_t index, batch *b) {
     head_row *row = g->rows[index];
     uint32_t block = p->config->block, depth = MIN(call.round->depth[index], block - 1);
     if (b->row_count + block > p->body->max_rows || b->logit_row_count + depth > p->body->max_logit_rows) return false;
-    g->spans[b->span_count++] = (batch_span){b->row_count, block, row->held, .pages = row->pages.ids};
+    g->pass.spans[b->span_count++] = (batch_span){b->row_count, block, row->held, .pages = row->pages.ids};
     for (uint32_t place = 0; place < depth; place++, b->logit_row_count++) {
         int32_t slot = call.first_slot + (int32_t)(index * PL_DRAFT_MAX_DEPTH + place);
-        g->logit_rows[b->logit_row_count] = b->row_count + 1 + place;
-        g->logit_owners[b->logit_row_count] = index;
-        g->picks[b->logit_row_count] = pick_for(row, place, call.first_slot == PICK_NO_SLOT ? PICK_NO_SLOT : slot);
+        g->pass.logit_rows[b->logit_row_count] = b->row_count + 1 + place;
+        g->pass.logit_owners[b->logit_row_count] = index;
+        g->pass.picks[b->logit_row_count] = pick_for(row, place, call.first_slot == PICK_NO_SLOT ? PICK_NO_SLOT : slot);
         row->tokens[row->processed + 1 + place] = (pl_token)p->body->vocab_size;
     }
-    g->tokens[b->row_count++] = row->tokens[row->processed];
-    while (--block) g->tokens[b->row_count++] = p->config->mask_token;
+    g->pass.tokens[b->row_count++] = row->tokens[row->processed];
+    while (--block) g->pass.tokens[b->row_count++] = p->config->mask_token;
     return true;
 }
 
 static pl_status run_blocks(head_group *g, drafting call, const batch *b, pl_error *error) {
     head_provider *p = g->shared;
     if (call.first_slot != PICK_NO_SLOT) {
-        for (uint32_t i = 0; i < b->logit_row_count; i++) call.round->lengths[g->logit_owners[i]]++;
+        for (uint32_t i = 0; i < b->logit_row_count; i++) call.round->lengths[g->pass.logit_owners[i]]++;
         return head_run_blocks(p->head, b, NULL, error);
     }
     head_result result;
     TRY(head_run_blocks(p->head, b, &result, error));
     for (uint32_t i = 0; i < b->logit_row_count; i++) {
-        uint32_t index = g->logit_owners[i];
+        uint32_t index = g->pass.logit_owners[i];
         const head_row *row = g->rows[index];
         if (!row->drafting) continue;
         float *logits = b->picks ? NULL : result.logits + i * result.logit_stride;
@@ -123,8 +123,8 @@ static pl_status run_blocks(head_group *g, drafting call, const batch *b, pl_err
 static pl_status draft(head_group *g, drafting call, pl_error *error) {
     TRY(clear_backlogs(g, error));
     for (uint32_t next = 0; next < g->count;) {
-        batch b = empty_batch(g);
-        if (runner_picks(g->shared->body) && !selector_is_needed(g->shared->config)) b.picks = g->picks;
+        batch b = empty_batch(&g->pass);
+        if (runner_picks(g->shared->body) && !selector_is_needed(g->shared->config)) b.picks = g->pass.picks;
         while (next < g->count && (!g->rows[next]->drafting || add_block(g, call, next, &b))) next++;
         if (b.row_count) TRY(run_blocks(g, call, &b, error));
     }

@@ -1,5 +1,4 @@
 /* The rows of a head, and all of the drafter's contract that its two methods have in common. */
-#include <math.h>
 #include <string.h>
 
 #include "base/mem.h"
@@ -91,7 +90,7 @@ static uint32_t capture_page(void *group, uint32_t row_index, uint32_t index, vo
 
 void head_add_span(head_group *g, head_row *row, uint32_t count, batch *b) {
     g->shared->method->put_rows(g, row, b->row_count, count);
-    g->spans[b->span_count++] = (batch_span){b->row_count, count, row->computed, .pages = row->pages.ids};
+    g->pass.spans[b->span_count++] = (batch_span){b->row_count, count, row->computed, .pages = row->pages.ids};
     b->row_count += count;
     row->computed += count;
 }
@@ -107,7 +106,7 @@ static void distrust_pages(head_group *g) {
 
 pl_status head_run_to_goals(head_group *g, pl_error *error) {
     for (;;) {
-        batch b = empty_batch(g);
+        batch b = empty_batch(&g->pass);
         for (uint32_t i = 0; i < g->count && b.row_count < g->shared->body->max_rows; i++) {
             head_row *row = g->rows[i];
             if (row->computed < row->goal)
@@ -120,26 +119,16 @@ pl_status head_run_to_goals(head_group *g, pl_error *error) {
     }
 }
 
-static pl_status choose(sampler *s, const head_row *row, uint32_t known, float *logits, const pick_result *picked,
-                        pl_token *token, float *logprob) {
-    if (picked) {
-        *logprob = picked->logprob;
-        return sampler_take_pick(picked, token, NULL);
-    }
-    TRY(sampler_choose(s, logits, &row->sampling, &(sample_history){row->tokens, row->prompt_count, known}, token,
-                       NULL));
-    return sampler_score(s, logits, *token, logprob, NULL, 0, NULL);
-}
-
 /* Logits that leave nothing to choose end the row's draft, and no other's. */
 void head_propose(head_group *g, const pl_draft_round *round, uint32_t index, float *logits,
                   const pick_result *picked) {
     head_row *row = g->rows[index];
     uint32_t known = row->processed + 1 + round->lengths[index];
-    float logprob;
-    row->drafting = choose(g->shared->sampler, row, known, logits, picked, &row->tokens[known], &logprob) == PL_OK;
+    sample_history history = {row->tokens, row->prompt_count, known};
+    float confidence;
+    row->drafting = choose_proposal(g->shared->sampler, picked, logits, &row->sampling, &history, &row->tokens[known],
+                                    &confidence, NULL) == PL_OK;
     if (!row->drafting) return;
-    float confidence = MIN(expf(logprob), 1);
     round->tokens[next_place(round, index)] = row->tokens[known];
     if (round->confidence) round->confidence[next_place(round, index)] = confidence;
     row->survival *= confidence;
@@ -197,8 +186,10 @@ static pl_status take_update(void *group, const pl_draft_update *update, pl_erro
 static void close_group(void *group) {
     head_group *g = group;
     keep_rows(g, NULL, 0);
-    void *parts[] = {g->rows, g->spare_rows, g->tokens, g->spans, g->logit_rows, g->logit_owners, g->picks, g};
-    for (size_t i = 0; i < COUNT_OF(parts); i++) mem_free(parts[i]);
+    mem_free(g->rows);
+    mem_free(g->spare_rows);
+    pass_arrays_free(&g->pass);
+    mem_free(g);
 }
 
 static pl_status open_group(void *self, const pl_draft_setup *setup, void **group, pl_error *error) {
@@ -211,12 +202,7 @@ static pl_status open_group(void *self, const pl_draft_setup *setup, void **grou
     *g = (head_group){p, .max_rows = rows};
     g->rows = mem_alloc(rows, sizeof(head_row *));
     g->spare_rows = mem_alloc(rows, sizeof(head_row *));
-    g->tokens = mem_zalloc(p->body->max_rows, sizeof *g->tokens);
-    g->spans = mem_alloc(rows, sizeof *g->spans);
-    g->logit_rows = mem_alloc(logit_rows, sizeof *g->logit_rows);
-    g->logit_owners = mem_alloc(logit_rows, sizeof *g->logit_owners);
-    g->picks = mem_alloc(logit_rows, sizeof *g->picks);
-    bool allocated = g->rows && g->spare_rows && g->tokens && g->spans && g->logit_rows && g->logit_owners && g->picks;
+    bool allocated = g->rows && g->spare_rows && pass_arrays_alloc(&g->pass, p->body->max_rows, rows, logit_rows);
     if (allocated)
         *group = g;
     else

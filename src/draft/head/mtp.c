@@ -38,7 +38,7 @@ static void put_rows(head_group *g, head_row *row, uint32_t first_row, uint32_t 
         for (size_t j = 0; state && j < p->context_width; j++) row->kept[j] = bf16_to_float(state[j]);
         head_put_context(p->head, first_row + i, 1, row->kept, p->context_width);
         uint32_t gap = position + 1 < row->seam ? 0 : row->processed - row->held;
-        g->tokens[first_row + i] = row->tokens[position + 1 + gap];
+        g->pass.tokens[first_row + i] = row->tokens[position + 1 + gap];
     }
 }
 
@@ -82,21 +82,21 @@ static pl_status shorten_backlogs(head_group *g, pl_error *error) {
 static pl_status run_steps(head_group *g, const pl_draft_round *round, pl_error *error) {
     const head_provider *p = g->shared;
     for (uint32_t step = 0;; step++) {
-        batch b = empty_batch(g);
+        batch b = empty_batch(&g->pass);
         for (uint32_t i = 0; i < g->count; i++) {
             head_row *row = g->rows[i];
             if (!row->drafting) continue;
             head_add_span(g, row, row->held + step - row->computed, &b);
-            g->logit_owners[b.logit_row_count] = i;
-            g->logit_rows[b.logit_row_count++] = b.row_count - 1;
+            g->pass.logit_owners[b.logit_row_count] = i;
+            g->pass.logit_rows[b.logit_row_count++] = b.row_count - 1;
         }
         if (!b.row_count) return PL_OK;
         head_result result;
         TRY(head_run_mtp(p->head, &b, step > 0, &result, error));
         for (uint32_t i = 0; i < b.logit_row_count; i++) {
-            memcpy(g->rows[g->logit_owners[i]]->kept, result.extra + i * result.extra_stride,
+            memcpy(g->rows[g->pass.logit_owners[i]]->kept, result.extra + i * result.extra_stride,
                    p->context_width * sizeof(float));
-            head_propose(g, round, g->logit_owners[i], result.logits + i * result.logit_stride, NULL);
+            head_propose(g, round, g->pass.logit_owners[i], result.logits + i * result.logit_stride, NULL);
         }
     }
 }

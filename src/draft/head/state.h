@@ -52,11 +52,7 @@ typedef struct {
     head_row **rows, **spare_rows;
     uint32_t count, max_rows;
 
-    /* One pass. */
-    pl_token *tokens;
-    batch_span *spans;
-    uint32_t *logit_rows, *logit_owners;
-    pick *picks;
+    pass_arrays pass;
 } head_group;
 
 struct head_method {
@@ -79,10 +75,6 @@ struct head_method {
 };
 
 extern const head_method dflash_method, mtp_method;
-
-static inline batch empty_batch(const head_group *g) {
-    return (batch){.tokens = g->tokens, .spans = g->spans, .logit_rows = g->logit_rows};
-}
 
 /* Adds the row's next `count` positions. */
 void head_add_span(head_group *g, head_row *row, uint32_t count, batch *b);
