@@ -5,6 +5,7 @@
 
 #include "api/handle.h"
 #include "base/mem.h"
+#include "base/text.h"
 #include "draft/lookup/lookup.h"
 #include "draft/model_drafter.h"
 
@@ -61,7 +62,7 @@ static pl_status check_vocabulary(const model_source *target, const model_source
         pl_string a = tokenizer_token_bytes(ours, token), b = tokenizer_token_bytes(theirs, token);
         if (!a.length || !b.length || (tokenizer_is_control(ours, token) && tokenizer_is_control(theirs, token)))
             continue;
-        if (a.length != b.length || memcmp(a.data, b.data, a.length) != 0)
+        if (!text_equals(a, b))
             return error_set(error, PL_ERR_INVALID,
                              "its vocabulary differs from the model's at token %d; use one with the same tokenizer",
                              token);

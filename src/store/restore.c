@@ -20,8 +20,8 @@ static bool place_order(store *s, store_ticket *t, const kv_sequence *sequence) 
     order_line *lines = mem_alloc((size_t)pages * s->layer_count, sizeof *lines);
     t->spots = mem_alloc((size_t)pages * s->layer_count, sizeof *t->spots);
     for (uint32_t i = 0; lines && t->spots && i < pages; i++) {
-        for (uint32_t n = 0; n < s->layer_count; n++) { /* the page first, since the rest hangs on it */
-            entry_spot spot = {(LAYER_PAGES + n) % s->layer_count, MIN((i + 1) * PAGE_TOKENS, last)};
+        for (uint32_t n = 0; n < s->layer_count; n++) {
+            entry_spot spot = {nth_layer(s, n), MIN((i + 1) * PAGE_TOKENS, last)};
             if (!is_wanted(s, t, sequence, spot)) continue;
             lines[t->spot_count] = (order_line){ticket_entry(s, t, spot), s->layer_bytes[spot.layer]};
             t->spots[t->spot_count++] = spot;

@@ -105,8 +105,8 @@ static size_t save_some(store *s, store_ticket *t, size_t room) {
     uint32_t cached = kv_find_path(s->parts.cache, &t->salt, t->tokens, t->goal, t->path);
     while (t->saved < cached && room) {
         if (!ends_entries(s, t, ++t->saved)) continue;
-        for (uint32_t n = 0; n < s->layer_count; n++) { /* the page first, since the rest hangs on it */
-            size_t used = save_entry(s, t, (entry_spot){(LAYER_PAGES + n) % s->layer_count, t->saved});
+        for (uint32_t n = 0; n < s->layer_count; n++) {
+            size_t used = save_entry(s, t, (entry_spot){nth_layer(s, n), t->saved});
             room -= MIN(room, used);
         }
     }

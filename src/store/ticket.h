@@ -64,6 +64,11 @@ static inline uint32_t page_of_end(uint32_t end) {
     return (end - 1) / PAGE_TOKENS;
 }
 
+/* Entries that end at one position are taken in this order: the page first, since the rest hangs on it. */
+static inline uint32_t nth_layer(const store *s, uint32_t n) {
+    return (LAYER_PAGES + n) % s->layer_count;
+}
+
 /* Whether a runner's device has done all that it was given, without a failure. */
 static inline bool store_settle(const store *s) {
     return !s->parts.model->wait || s->parts.model->wait(s->parts.model, NULL) == PL_OK;
