@@ -33,7 +33,7 @@ static void show_progress(const server_visit *v, const char *doing) {
     double visits = (double)(v->round * plan->config_count + v->config) + within;
     char detail[256];
     snprintf(detail, sizeof detail, "round %u/%u, %s: %s", v->round + 1, plan->rounds, config_name(v), doing);
-    v->observer->progress(v->observer->user, visits / (double)(plan->rounds * plan->config_count), detail);
+    v->observer->progress(visits / (double)(plan->rounds * plan->config_count), detail);
 }
 
 /* Says it now, and again under the table. */

@@ -5,8 +5,7 @@
 #include "bench/results.h"
 
 typedef struct {
-    void (*progress)(void *user, double share, const char *detail);
-    void *user;
+    void (*progress)(double share, const char *detail);
     notice_sink notices;
 } bench_observer;
 

@@ -214,8 +214,7 @@ static pl_status emit_recipe(const bench_command *b, const bench_results *result
 
 /* ---- The run ---- */
 
-static void show_progress(void *user, double share, const char *detail) {
-    (void)user;
+static void show_progress(double share, const char *detail) {
     if (isatty(STDERR_FILENO))
         cli_progress("bench", share, detail);
     else

@@ -116,7 +116,6 @@ static void unpin(kv_cache *cache, uint32_t id) {
 
 /* ---- Matching ---- */
 
-/* `path` may be NULL. */
 uint32_t kv_find_path(const kv_cache *cache, const kv_salt *salt, const pl_token *tokens, uint32_t count,
                       uint32_t *path) {
     uint32_t matched = 0;
@@ -128,10 +127,6 @@ uint32_t kv_find_path(const kv_cache *cache, const kv_salt *salt, const pl_token
         parent = child.page;
     }
     return matched;
-}
-
-uint32_t kv_match(const kv_cache *cache, const kv_salt *salt, const pl_token *tokens, uint32_t count) {
-    return kv_find_path(cache, salt, tokens, count, NULL);
 }
 
 /* Writes the pages that it visits to `path`, unless that is NULL. */

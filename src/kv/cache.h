@@ -93,8 +93,7 @@ uint32_t kv_interval(const kv_cache *cache);
 bool kv_salt_equal(const kv_salt *a, const kv_salt *b);
 uint32_t kv_common_prefix(const pl_token *a, const pl_token *b, uint32_t limit);
 
-/* How many leading tokens are cached, and how many of those a sequence could start on. They change nothing. */
-uint32_t kv_match(const kv_cache *cache, const kv_salt *salt, const pl_token *tokens, uint32_t count);
+/* How many leading tokens a sequence could start on. It changes nothing. */
 uint32_t kv_usable(const kv_cache *cache, const kv_salt *salt, const pl_token *tokens, uint32_t count);
 
 /* Starts an empty sequence on its longest usable prefix, of at most `reuse_limit` tokens, and reserves pages for all
@@ -144,7 +143,7 @@ const kv_checkpoint *kv_find_checkpoint(kv_cache *cache, uint32_t page, kv_name_
 
 /* ---- For another tier ---- */
 
-/* As kv_match, and writes the pages that hold the match to `path`. */
+/* How many leading tokens are cached. Writes the pages that hold them to `path`, unless that is NULL. */
 uint32_t kv_find_path(const kv_cache *cache, const kv_salt *salt, const pl_token *tokens, uint32_t count,
                       uint32_t *path);
 

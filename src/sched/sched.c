@@ -65,7 +65,6 @@ void sched_add(scheduler *s, sched_sequence *sequence) {
     *(s->newest ? &s->newest->newer : &s->oldest) = sequence;
     s->newest = sequence;
     if (!s->first_waiting) s->first_waiting = sequence;
-    s->load.waiting++;
 }
 
 void sched_remove(scheduler *s, sched_sequence *sequence) {
@@ -73,10 +72,7 @@ void sched_remove(scheduler *s, sched_sequence *sequence) {
     if (s->first_waiting == sequence) s->first_waiting = sequence->newer;
     *(sequence->older ? &sequence->older->newer : &s->oldest) = sequence->newer;
     *(sequence->newer ? &sequence->newer->older : &s->newest) = sequence->older;
-    if (sequence->running)
-        s->load.running--;
-    else
-        s->load.waiting--;
+    if (sequence->running) s->load.running--;
     s->load.short_of_pages = false; /* the next plan may find room */
 }
 
@@ -159,7 +155,6 @@ static void preempt_newest(scheduler *s) {
     q->running = q->restoring = false;
     s->first_waiting = q;
     s->load.running--;
-    s->load.waiting++;
 }
 
 static void provide_for_running(scheduler *s) {
@@ -174,7 +169,6 @@ static void admit(scheduler *s) {
         s->first_waiting->running = true;
         s->first_waiting = s->first_waiting->newer;
         s->load.running++;
-        s->load.waiting--;
     }
     s->load.short_of_pages = s->first_waiting && s->load.running < s->limits.max_running;
 }

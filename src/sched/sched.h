@@ -70,7 +70,7 @@ typedef struct {
 } sched_limits;
 
 typedef struct {
-    uint32_t running, waiting;
+    uint32_t running;
     bool short_of_pages; /* the last plan left a sequence waiting although a place was free */
     uint64_t preemptions;
 } sched_load;

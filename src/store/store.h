@@ -46,7 +46,7 @@ store_ticket *store_look_up(const store *s, const kv_salt *salt, const pl_token 
                             uint32_t reuse_limit, uint32_t longest);
 
 typedef struct {
-    uint32_t matched, usable; /* as kv_match and kv_usable */
+    uint32_t matched, usable; /* as kv_find_path and kv_usable */
 } store_match;
 
 store_match store_get_match(const store_ticket *t);

@@ -43,7 +43,7 @@ static void store(kv_cache *cache, text *t, uint32_t count) {
 }
 
 static uint32_t cached(const kv_cache *cache, const text *t) {
-    return kv_match(cache, &t->kv.salt, t->tokens, LONGEST);
+    return kv_find_path(cache, &t->kv.salt, t->tokens, LONGEST, NULL);
 }
 
 static void a_hit_is_exact_to_the_token(void **state) {

@@ -86,14 +86,14 @@ static void leave(world *w, client *c) {
     const kv_salt *salt = &c->sequence.kv.salt;
     uint32_t computed = c->sequence.kv.length;
     sched_remove(w->scheduler, &c->sequence);
-    assert_int_equal(kv_match(w->cache, salt, c->tokens, computed), computed);
+    assert_int_equal(kv_find_path(w->cache, salt, c->tokens, computed, NULL), computed);
     c->live = false;
     w->earlier[below(w, REMEMBERED)] = *c;
     for (uint32_t i = 0; i < CLIENTS; i++)
         if (w->clients[i].live && kv_salt_equal(&w->clients[i].sequence.kv.salt, salt)) return;
     if (!salt->family) return;
     kv_forget(w->cache, salt);
-    assert_int_equal(kv_match(w->cache, salt, c->tokens, computed), 0);
+    assert_int_equal(kv_find_path(w->cache, salt, c->tokens, computed, NULL), 0);
 }
 
 static pl_token next_token(const client *c, const float *logits) {
@@ -188,8 +188,10 @@ static void check_cache(world *w) {
         if (w->clients[i].live) live[count++] = &w->clients[i].sequence.kv;
     pl_error error;
     assert_ok(kv_check(w->cache, live, count, &error), &error);
-    sched_load load = sched_get_load(w->scheduler);
-    assert_int_equal(load.running + load.waiting, count);
+    size_t in_line = 0, running = 0;
+    for (const sched_sequence *q = sched_oldest(w->scheduler); q; q = q->newer, in_line++) running += q->running;
+    assert_int_equal(in_line, count);
+    assert_int_equal(sched_get_load(w->scheduler).running, running);
     kv_usage usage = kv_get_usage(w->cache);
     w->tally->steps_with_full_pool += usage.live + usage.cached == w->model->base.page_count;
 }

@@ -186,7 +186,8 @@ static void a_stop_an_end_token_or_the_limit_cuts_an_accepted_run(void **state) 
         draft_rig_finish(rig, r, &got);
         assert_string_equal(got.output.text, cases[i].text);
         assert_true(got.output.count == cases[i].generated && got.stats.spec->rounds == 1);
-        assert_int_equal(kv_match(rig->stepper.cache, &salt, whole, COUNT_OF(whole)), 2 + cases[i].generated - 1);
+        assert_int_equal(kv_find_path(rig->stepper.cache, &salt, whole, COUNT_OF(whole), NULL),
+                         2 + cases[i].generated - 1);
         draft_rig_destroy(rig);
     }
 }
