@@ -1,3 +1,4 @@
+/* Checks a request's options. It runs on the caller's thread. */
 #pragma once
 
 #include "engine/engine.h"

@@ -18,7 +18,7 @@ typedef enum {
     WORK_TEXT,      /* prompt speed on a text */
     WORK_CHAT,      /* decode speed on conversations, taken together */
     WORK_SYNTHETIC, /* exact token counts: ppN, tgN, tgN@D */
-    WORK_STREAMS,   /* tgNxS */
+    WORK_STREAMS,   /* tgNxS, hotNxS */
     WORK_TURNS,     /* a growing conversation with the cache on */
 } workload_kind;
 

@@ -43,10 +43,8 @@ static const flag contender_flags[] = {
 static const flag work_flags[] = {
     {"--workloads", "LIST", flag_text, FIELD(workloads),
      .help = "Default prompt,code,prose,short,edit,turns. Also copy, json, predict, none, and exact sizes: pp512 (a "
-             "prompt of 512 "
-             "tokens), "
-             "tg128 (decode 128), tg64@2048 (decode 64 after 2,048), tg64x4 (4 streams at once), hot64x4 (the same, on "
-             "unpredictable text at temperature 1)"},
+             "prompt of 512 tokens), tg128 (decode 128), tg64@2048 (decode 64 after 2,048), tg64x4 (4 streams at "
+             "once), hot64x4 (the same, on unpredictable text at temperature 1)"},
     {"--concurrency", "LIST", flag_text, FIELD(concurrency), .help = "Add simultaneous streams, such as 1,4,8"},
     {"--prompts", "FILE", flag_text, FIELD(prompts_file), .help = "Add your own prompts, as JSON Lines"},
     {"--prompt-file", "FILE", flag_text, FIELD(prompt_file), .help = "The text for prompt speed"},

@@ -1,5 +1,5 @@
 /* What every command shares. Results go to stdout; everything here writes to stderr. Main thread only, except for
- * cli_notice.
+ * notices and the bar.
  *
  *     int command_example(int argc, char **argv) {
  *         model_flags model = {0};

@@ -25,7 +25,7 @@ static inline uint32_t speculator_rows(const speculation_config *config) {
     return config->drafter_count || config->fill ? SPECULATOR_ROWS : 0;
 }
 
-/* A pl_draft_buffer for each drafter, and one to spare. */
+/* A pl_draft_buffer for each drafter, and one slot more for speculator_amend_picks. */
 static inline uint32_t speculator_slot_count(uint32_t drafter_count, uint32_t max_running) {
     return drafter_count * max_running * PL_DRAFT_MAX_DEPTH + 1;
 }

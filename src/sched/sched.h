@@ -9,9 +9,8 @@
 
 typedef struct scheduler scheduler;
 
-enum {
-    SCHED_MAX_PROPOSALS = BATCH_MAX_TENTATIVE
-}; /* and fill rows, in one step, beyond the limits on rows and logit rows */
+/* Proposals and fill rows in one step, beyond the limits on rows and logit rows. */
+enum { SCHED_MAX_PROPOSALS = BATCH_MAX_TENTATIVE };
 
 /* The caller owns it. No sequence may outgrow the whole pool. */
 typedef struct sched_sequence {

@@ -4,7 +4,7 @@
 #include "server/fields.h"
 #include "server/service.h"
 
-/* One of the three is set. */
+/* A chat, a text or tokens. Tokens may be given their text too. */
 typedef struct {
     buf chat;
     pl_string text;
