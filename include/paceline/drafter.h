@@ -2,6 +2,7 @@
  *
  * A proposal is kept only when it equals the token that would have been sampled anyway, so no drafter can change an
  * answer. One that fails, or breaks the rules below, is detached from the rows concerned and the requests carry on.
+ * Only a failure of `open` is reported.
  *
  * A drafter owns its weights and outlives its groups. A group holds its state for the rows of a batch, one row a
  * request, numbered from 0 in the order of joining. A row's *processed* tokens have been through the target; its
@@ -91,7 +92,7 @@ typedef struct pl_draft_verified {
     float logits[PL_DRAFT_CANDIDATES];
 } pl_draft_verified;
 
-/* Tokens that the target has processed and that stay. */
+/* Tokens that stay. The target has processed them, unless fill emitted them and the drafter has no tap_layers. */
 typedef struct pl_draft_update {
     size_t size;
     const uint32_t *lengths;       /* by row; 0 for a row that takes no part */
@@ -110,14 +111,14 @@ typedef struct pl_draft_update {
 typedef struct pl_drafter {
     size_t size;
     void *self;
-    const char *name; /* in statistics */
+    const char *name; /* in statistics, and unlike any other drafter's */
 
     /* Optional. Names the checkpoints' format, weights and settings; pages are shared only under an equal name. */
     const char *name_space;
     size_t checkpoint_bytes; /* of one page */
 
-    /* Optional. Target layers, counted from 0, whose outputs are concatenated in this order into `context`. Tokens
-     * that a row joins with have none. */
+    /* Optional. Up to 64 target layers, counted from 0, whose outputs are concatenated in this order into `context`.
+     * Tokens that a row joins with have none. */
     const uint32_t *tap_layers;
     uint32_t tap_count;
     bool wants_candidates;
@@ -128,7 +129,8 @@ typedef struct pl_drafter {
     void (*dispose)(void *group);
     uint32_t (*row_count)(const void *group);
 
-    /* Does all that can fail in adding a row, and changes nothing. One of the next two calls follows at once. */
+    /* Does all that can fail in adding a row, and changes nothing. Only `row_count` may be called between
+     * this and one of the next two. */
     pl_status (*prepare_append)(void *group, const pl_draft_row *row, void **prepared, pl_error *error);
     void (*append)(void *group, void *prepared);
     void (*dispose_prepared)(void *group, void *prepared);

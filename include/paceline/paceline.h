@@ -105,7 +105,7 @@ typedef struct pl_engine_options {
     /* A line worth logging, such as a converted tensor or a full disk, valid during the call. Any thread may call it,
      * several at once, until pl_engine_destroy returns. It must not call the library. */
     void (*on_notice)(void *user, const char *message);
-    /* Called only inside pl_engine_create, on its thread. Returning false cancels the load. */
+    /* Called only inside pl_engine_create, on its thread, from 0 to 1 for each model. False cancels the load. */
     bool (*on_progress)(void *user, double share_loaded);
     void *user;
 } pl_engine_options;
@@ -224,7 +224,7 @@ typedef struct pl_request_options {
     float presence_penalty, frequency_penalty;
     const pl_logit_bias *logit_bias;
     size_t logit_bias_count;
-    const pl_string *stop; /* at most 256, of at most 1,024 bytes */
+    const pl_string *stop; /* at most 256, of 1 to 1,024 bytes */
     size_t stop_count;
     bool ignore_eos; /* bans the end tokens */
 
@@ -238,7 +238,7 @@ typedef struct pl_request_options {
 
     uint32_t reasoning_budget; /* a chat's reasoning is closed after this many tokens */
     pl_string json_schema;     /* the content must satisfy it (docs/schemas.md); {"type": "object"} is any object */
-    pl_string prediction;      /* text that the reply is likely to repeat; it changes only the speed */
+    pl_string prediction;      /* text that the reply may repeat, within the context; it never changes the answer */
 } pl_request_options;
 
 #define PL_REQUEST_OPTIONS_INIT                                                                                        \
@@ -362,8 +362,8 @@ typedef struct pl_event {
     size_t call_count;
 } pl_event;
 
-/* Renders and tokenizes the prompt on the calling thread, then queues the request. `*request` is yours to
- * release. */
+/* Renders and tokenizes the prompt, compiles any schema and looks in cache_dir, all on the calling thread, so an event
+ * loop should leave it to a worker. Then queues the request. `*request` is yours to release. */
 PL_API pl_status pl_request_submit(pl_engine *engine, const pl_request_options *options, pl_request **request,
                                    pl_error *error);
 

@@ -385,6 +385,17 @@ def test_signals_up_to_the_last_moment_leave_the_exit_code_0(model):
         assert server.process.returncode == 0
 
 
+def test_a_flag_beats_a_recipe_s_other_flag_for_the_same_setting(model, tmp_path):
+    (tmp_path / "template").write_text("{{ 'theirs' }}")
+    args = ["--kv-type", "q8_0", "--chat-template-file", str(tmp_path / "template")]
+    recipe = {"id": "r", "match": {}, "args": args, "why": "a test", "measured": "never"}
+    (tmp_path / "recipes").write_text(json.dumps({"version": 1, "recipes": [recipe]}))
+    with Server(model, "--recipes", tmp_path / "recipes", "-ctk", "f16", "--chat-template", "{{ 'ours' }}") as server:
+        props = server.send("/props").json
+        assert "applied recipe r" in server.log
+    assert (props["engine"]["kv_type"], props["chat_template"]) == ("f16", "{{ 'ours' }}")
+
+
 def test_a_bad_model_or_a_taken_port_is_exit_1(server, model, tmp_path):
     assert "--port" in paceline("serve", "-m", model, "--port", server.port, expect=1).stderr
     broken = tiny_models.write_model(tmp_path / "broken")

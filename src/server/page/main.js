@@ -35,6 +35,7 @@ const TEXT_EXAMPLES = [
 const [scroller, message, send] = ["scroller", "message", "send"].map(byId);
 const conversation = stored("sessionStorage", "conversation", []);
 let props = null; // null while the server is not ready
+let propsAreStale = false; // a hidden tab asks nothing, and so misses a restart
 let running = null; // the AbortController of the reply in progress
 
 function showState() {
@@ -152,9 +153,10 @@ function showServer() {
 
 async function watchServer() {
   try {
-    if (!props) {
+    if (!props || (propsAreStale && !document.hidden)) {
       await request("health"); // which, unlike /props, leaves no line in the log
       props = await (await request("props")).json();
+      propsAreStale = false;
       showServer();
     }
     if (!document.hidden) {
@@ -187,6 +189,7 @@ message.onkeydown = (event) => {
 document.onkeydown = (event) => {
   if (event.key === "Escape" && !document.querySelector("dialog[open]")) running?.abort();
 };
+document.onvisibilitychange = () => (propsAreStale = true);
 byId("new-chat").onclick = () => {
   running?.abort();
   conversation.set([]);
