@@ -75,7 +75,7 @@ void packed_write_group(const packed_matrix *matrix, size_t group, const void *r
     EACH_WEIGHT_TYPE(WRITE_AS)
 }
 
-/* An Ice Lake core gains from eight streams; a Zen 5 core loses a quarter to a half of its bandwidth. */
+/* An Ice Lake core gains from eight streams; a Zen 5 core is faster with one. */
 bool packed_prefers_streams(void) {
 #ifdef __x86_64__
     __builtin_cpu_init();
@@ -94,6 +94,8 @@ packed_matrix packed_matrix_plan(quant_type type, uint32_t rows, uint32_t cols, 
     /* Streams start an eighth of a page apart, so that they use different cache sets and cross pages in turn. */
     matrix.stream_bytes = streams ? round_up(rounds * run_bytes, 4096) + 4096 / STREAMS : run_bytes;
     matrix.round_bytes = streams ? run_bytes : STREAMS * run_bytes;
+    /* Either way several KiB are on their way, which covers the memory's latency. */
+    matrix.prefetch_ahead = streams ? 512 : 6144;
     matrix.headers_at = streams ? STREAMS * matrix.stream_bytes : rounds * matrix.round_bytes;
     matrix.bytes = matrix.headers_at + blocks * packed_header_bytes(format) * lanes;
     return matrix;

@@ -113,6 +113,7 @@ typedef struct {
     uint32_t lanes, rows, cols;
     size_t groups, blocks;            /* blocks in a group */
     size_t stream_bytes, round_bytes; /* from a run to the next, and to the one STREAMS later */
+    size_t prefetch_ahead;            /* bytes, in each stream */
     size_t headers_at, bytes;
     uint8_t *data; /* the caller's: zeroed and aligned to a cache line */
 } packed_matrix;

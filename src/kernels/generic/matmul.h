@@ -4,7 +4,7 @@
 
 #include "kernels/generic/unpack.h"
 
-enum { CACHE_LINE = 64, PREFETCH_AHEAD = 512 /* in each stream */ };
+enum { CACHE_LINE = 64 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define EACH_COLUMN(c) UNROLLED for (int c = 0; c < COLUMNS; c++)
@@ -15,7 +15,7 @@ typedef vi int_tile[TILE_ROWS][COLUMNS];
 typedef vf float_tile[TILE_ROWS][COLUMNS];
 
 INLINE void prefetch_weights(const uint8_t *at, size_t bytes) {
-    UNROLLED for (size_t line = 0; line < bytes; line += CACHE_LINE) __builtin_prefetch(at + PREFETCH_AHEAD + line);
+    UNROLLED for (size_t line = 0; line < bytes; line += CACHE_LINE) __builtin_prefetch(at + line);
 }
 
 INLINE bool needs_two_digits(packed_format format) {
@@ -80,12 +80,13 @@ INLINE void dot_quads(packed_format format, const uint8_t *run, int first, int c
     }
 }
 
-INLINE void add_float_block(quant_type type, const uint8_t *run, const float_input *in, const int rows,
+INLINE void add_float_block(quant_type type, const uint8_t *run, size_t ahead, const float_input *in, const int rows,
                             float_tile sums) {
     float_tile partials;
     EACH_CELL(r, c) partials[r][c] = (vf){0};
     for (size_t k = 0; k < RUN; k += 4) {
-        prefetch_weights(run + k * packed_format_of(type).bits / 8 * GROUP, packed_format_of(type).bits / 2 * GROUP);
+        prefetch_weights(run + ahead + k * packed_format_of(type).bits / 8 * GROUP,
+                         packed_format_of(type).bits / 2 * GROUP);
         UNROLLED for (size_t i = 0; i < 4; i++) {
             vf weights[COLUMNS];
             EACH_COLUMN(c) weights[c] = float_weights(type, run, k + i, c);
@@ -95,9 +96,9 @@ INLINE void add_float_block(quant_type type, const uint8_t *run, const float_inp
     EACH_CELL(r, c) sums[r][c] += partials[r][c];
 }
 
-INLINE void add_block(packed_format format, const uint8_t *run, const uint8_t *header, const block_input *in,
-                      const int rows, float_tile sums) {
-    prefetch_weights(run, format.bits * PLANE);
+INLINE void add_block(packed_format format, const uint8_t *run, size_t ahead, const uint8_t *header,
+                      const block_input *in, const int rows, float_tile sums) {
+    prefetch_weights(run + ahead, format.bits * PLANE);
     int_tile totals;
     EACH_CELL(r, c)
     totals[r][c] = vi_splat(code_zero(format) ? in[r].minus_sum[(format.zero > 8) + (format.zero > 16)] : 0);
@@ -122,8 +123,8 @@ INLINE vi dot_sums(packed_format format, const vu *words, const super_input *in)
 
 _Static_assert(SUPER_BLOCK_VALUES / RUN == STREAMS, "a super block has one run in each stream");
 
-INLINE void add_super_block(packed_format format, const uint8_t *planes, size_t stream_bytes, const uint8_t *header,
-                            const super_input *in, const int rows, float_tile sums) {
+INLINE void add_super_block(packed_format format, const uint8_t *planes, size_t stream_bytes, size_t ahead,
+                            const uint8_t *header, const super_input *in, const int rows, float_tile sums) {
     const int per_run = format.halved ? 2 : 1, quads = RUN_QUADS / per_run;
     vu scales[COLUMNS][4], mins[COLUMNS][4];
     vi run_scales[16][COLUMNS];
@@ -136,7 +137,7 @@ INLINE void add_super_block(packed_format format, const uint8_t *planes, size_t 
     totals[r][c] = code_zero(format) ? -(dot_sums(format, scales[c], &in[r]) * code_zero(format)) : (vi){0};
 #pragma GCC unroll 1
     for (int run = 0; run < 8; run++, planes += stream_bytes) {
-        prefetch_weights(planes, format.bits * PLANE);
+        prefetch_weights(planes + ahead, format.bits * PLANE);
         UNROLLED for (int part = 0; part < per_run; part++) dot_quads(
             format, planes, part * quads, quads, run_scales[run * per_run + part], in->q + run * RUN, rows, totals);
     }
@@ -164,6 +165,7 @@ INLINE bool multiply_if_fits(quant_type type, const matmul_tile *tile, const int
     const packed_format format = packed_format_of(type);
     const packed_matrix matrix = *tile->matrix;
     const size_t header_bytes = packed_header_bytes(format) * GROUP, runs = input_values(format.input) / RUN;
+    const size_t ahead = matrix.prefetch_ahead;
     size_t block = tile->first_group * matrix.blocks;
     for (size_t group = 0; group < tile->groups; group++) {
         float_tile sums, results;
@@ -172,10 +174,11 @@ INLINE bool multiply_if_fits(quant_type type, const matmul_tile *tile, const int
         for (size_t end = block + matrix.blocks; block < end; block++) {
             const uint8_t *run = packed_run(&matrix, block * runs);
             const uint8_t *header = packed_headers(&matrix) + block * header_bytes;
-            prefetch_weights(header, header_bytes);
-            if (format.input == INPUT_FLOAT) add_float_block(type, run, in, rows, sums);
-            if (format.input == INPUT_BLOCK) add_block(format, run, header, in, rows, sums);
-            if (format.input == INPUT_SUPER) add_super_block(format, run, matrix.stream_bytes, header, in, rows, sums);
+            prefetch_weights(header + ahead, header_bytes);
+            if (format.input == INPUT_FLOAT) add_float_block(type, run, ahead, in, rows, sums);
+            if (format.input == INPUT_BLOCK) add_block(format, run, ahead, header, in, rows, sums);
+            if (format.input == INPUT_SUPER)
+                add_super_block(format, run, matrix.stream_bytes, ahead, header, in, rows, sums);
             in = (const char *)in + TILE_ROWS * input_bytes(format.input);
         }
         EACH_CELL(r, c) results[r][c] = sums[r][c]; /* a copy, so that the sums can stay in registers */
