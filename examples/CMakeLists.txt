@@ -7,7 +7,8 @@ find_package(paceline 0.1 REQUIRED)
 add_executable(complete complete.c)
 target_link_libraries(complete PRIVATE paceline::paceline)
 
-add_executable(complete_static complete.c)
+# Built on request, since it needs the development packages of the library's dependencies.
+add_executable(complete_static EXCLUDE_FROM_ALL complete.c)
 target_link_libraries(complete_static PRIVATE paceline::paceline_static)
 
 add_executable(own_drafter own_drafter.c)

@@ -65,7 +65,7 @@ def test_the_example_builds_with_pkg_config(libdir, check_example, tmp_path, sha
 def test_the_example_builds_with_cmake(prefix, check_example, tmp_path):
     source = shutil.copytree(ROOT / "examples", tmp_path / "source")
     run("cmake", "-S", source, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
-    run("cmake", "--build", tmp_path)
+    run("cmake", "--build", tmp_path, "--target", "all", "complete_static")
     check_example(tmp_path / "complete", shared=True)
     check_example(tmp_path / "complete_static", shared=False)
 
