@@ -22,15 +22,14 @@ static pl_status set_device(const flag *f, const char *text, void *field, pl_err
     return flag_choice(f, strcmp(text, "none") == 0 ? "cpu" : text, field, error);
 }
 
-/* llama-server types keys and values apart. Here they share a type, so two that differ cannot both be honoured.
- * The field is that of --kv-type, by which a recipe knows the two for one setting. */
+/* llama-server types keys and values apart. Here they share a type, so two that differ cannot both be honoured. */
 static pl_status set_half_of_kv(const flag *f, const char *text, void *field, pl_error *error) {
-    model_flags *flags = (void *)((char *)field - FIELD(engine.kv_type));
+    model_flags *flags = field;
     if (flags->half_of_kv && strcmp(flags->half_of_kv, text) != 0)
         return error_set(error, PL_ERR_INVALID, "keys and values share one type, and %s was given; use --kv-type",
                          flags->half_of_kv);
     flags->half_of_kv = text;
-    return flag_choice(f, text, field, error);
+    return flag_choice(f, text, &flags->engine.kv_type, error);
 }
 
 static pl_status set_depth(const flag *f, const char *text, void *field, pl_error *error) {
@@ -79,7 +78,7 @@ static const flag engine_table[] = {
      .help = "How safetensors weights are held. Default q8_0. GGUF weights are used as stored"},
     {"--kv-type", "f16|q8_0", flag_choice, FIELD(engine.kv_type),
      .help = "How keys and values are held. Default f16. -ctk and -ctv set it too"},
-    {"-ctk -ctv --cache-type-k --cache-type-v", "f16|q8_0", set_half_of_kv, FIELD(engine.kv_type), .help = NULL},
+    {"-ctk -ctv --cache-type-k --cache-type-v", "f16|q8_0", set_half_of_kv, 0, .help = NULL},
     {"--cpu-isa", "auto|scalar|avx2|avxvnni|avx512|neon", flag_choice, FIELD(engine.cpu_isa),
      .help = "The kernels to use; all give the same bits. Default auto"},
     {"-dev --device", "cpu|cuda", set_device, FIELD(engine.device), .help = "Where the model runs. Default cpu"},
@@ -135,6 +134,11 @@ flag_group model_flag_group(model_flags *flags) {
 
 flag_group engine_flag_group(model_flags *flags) {
     return (flag_group){"Engine", engine_table, flags};
+}
+
+size_t engine_flag_setting(const flag *f) {
+    if (f->set == set_half_of_kv) return FIELD(engine.kv_type);
+    return f->offset == FIELD(chat_template_file) ? FIELD(engine.chat_template) : f->offset;
 }
 
 bool model_flags_use_draft_model(const model_flags *flags) {

@@ -30,6 +30,9 @@ flag_group model_flag_group(model_flags *flags);
 /* Threads, context, weight and KV types and the like, with those of llama-server's flags that do not apply. */
 flag_group engine_flag_group(model_flags *flags);
 
+/* Equal for those of its flags that decide the same thing, such as a template's text and its file. */
+size_t engine_flag_setting(const flag *f);
+
 /* A model on this machine. */
 typedef struct {
     char *path; /* a GGUF file or a folder */

@@ -59,12 +59,6 @@ static bool is_named(const flag *f, int argc, char *const *argv) {
     return false;
 }
 
-/* A template is one setting, whether it is given as text or as a file. */
-static size_t setting_of(const flag *f) {
-    return f->offset == offsetof(model_flags, chat_template_file) ? offsetof(model_flags, engine.chat_template)
-                                                                  : f->offset;
-}
-
 /* A copy of the table in which the fields that `argv` sets, under any of their names, can no longer be set. */
 static flag *without_explicit(const flag *table, int argc, char *const *argv) {
     size_t count = 0;
@@ -75,7 +69,7 @@ static flag *without_explicit(const flag *table, int argc, char *const *argv) {
     for (size_t i = 0; i < count; i++) {
         if (table[i].set == flag_ignored || !is_named(&table[i], argc, argv)) continue;
         for (size_t j = 0; j < count; j++)
-            if (setting_of(&copy[j]) == setting_of(&table[i])) copy[j].set = flag_ignored;
+            if (engine_flag_setting(&copy[j]) == engine_flag_setting(&table[i])) copy[j].set = flag_ignored;
     }
     return copy;
 }

@@ -6,6 +6,7 @@
 
 #include "base/mem.h"
 #include "base/random.h"
+#include "base/text.h"
 
 #define FIELD(name) offsetof(sampling_flags, request.name)
 #define KWARGS offsetof(sampling_flags, template_kwargs)
@@ -30,7 +31,7 @@ static pl_status add_stop(const flag *f, const char *text, void *field, pl_error
     if (!*text) return error_set(error, PL_ERR_INVALID, "a stop string cannot be empty");
     if (!mem_reserve(&flags->stops, &flags->stop_capacity, flags->request.stop_count + 1, sizeof *flags->stops))
         return error_no_memory(error);
-    flags->stops[flags->request.stop_count++] = (pl_string){text, strlen(text)};
+    flags->stops[flags->request.stop_count++] = text_from(text);
     flags->request.stop = flags->stops;
     return PL_OK;
 }

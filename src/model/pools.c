@@ -50,38 +50,6 @@ state_sizes model_state_sizes(const model_config *config, kv_type kv) {
     return measure_state(config, kv, layers_in_pool(config, ORDINARY_PAGES, true) > 0);
 }
 
-static pl_status create_pools(transformer *m, const model_options *options, pl_error *error) {
-    const model_config *config = &m->config;
-    backend *device = m->device;
-    bool windows_apart = options->blocks[GROUP_WINDOWED] && model_state_sizes(config, options->kv).window;
-    state_sizes sizes = measure_state(config, options->kv, windows_apart);
-    m->base.page_bytes = sizes.page_bytes;
-    m->base.window = sizes.window;
-    for (state_group group = 0; group < GROUP_COUNT; group++)
-        if (sizes.block_bytes[group])
-            m->base.groups[group] = (block_pool){options->blocks[group], sizes.block_bytes[group]};
-
-    kv_shape pages = shape_of_pages(config, options->kv, ORDINARY_PAGES, windows_apart);
-    pages.page_count = options->page_count;
-    TRY(device->create_kv(device, &pages, &m->kv, error));
-    pages = shape_of_pages(config, options->kv, GROUP_WINDOWED, windows_apart);
-    pages.page_count = options->blocks[GROUP_WINDOWED];
-    if (pages.layers) TRY(device->create_kv(device, &pages, &m->groups[GROUP_WINDOWED], error));
-    state_shape states = shape_of_states(config);
-    states.count = options->blocks[GROUP_RECURRENT];
-    if (states.layers && !states.count)
-        return error_set(error, PL_ERR_INVALID, "a %s model needs room for its recurrent state", config->architecture);
-    if (states.layers) TRY(device->create_states(device, &states, &m->groups[GROUP_RECURRENT], error));
-
-    uint32_t used[POOLS] = {0};
-    for (uint32_t layer = 0; layer < config->layers; layer++) {
-        uint32_t pool = pool_of(config, layer, windows_apart);
-        m->layers[layer].pool = pool == ORDINARY_PAGES ? m->kv : m->groups[pool];
-        m->layers[layer].index_in_pool = used[pool]++;
-    }
-    return PL_OK;
-}
-
 /* Positions past `tokens` are overwritten before they are read, so the whole page may be copied. */
 static void copy_page(runner *self, uint32_t from, uint32_t to, uint32_t tokens) {
     (void)tokens;
@@ -121,5 +89,34 @@ pl_status transformer_create_pools(transformer *m, const model_options *options,
     m->base.copy_block = copy_block;
     m->base.read_block = read_block;
     m->base.write_block = write_block;
-    return create_pools(m, options, error);
+
+    const model_config *config = &m->config;
+    backend *device = m->device;
+    bool windows_apart = options->blocks[GROUP_WINDOWED] && model_state_sizes(config, options->kv).window;
+    state_sizes sizes = measure_state(config, options->kv, windows_apart);
+    m->base.page_bytes = sizes.page_bytes;
+    m->base.window = sizes.window;
+    for (state_group group = 0; group < GROUP_COUNT; group++)
+        if (sizes.block_bytes[group])
+            m->base.groups[group] = (block_pool){options->blocks[group], sizes.block_bytes[group]};
+
+    kv_shape pages = shape_of_pages(config, options->kv, ORDINARY_PAGES, windows_apart);
+    pages.page_count = options->page_count;
+    TRY(device->create_kv(device, &pages, &m->kv, error));
+    pages = shape_of_pages(config, options->kv, GROUP_WINDOWED, windows_apart);
+    pages.page_count = options->blocks[GROUP_WINDOWED];
+    if (pages.layers) TRY(device->create_kv(device, &pages, &m->groups[GROUP_WINDOWED], error));
+    state_shape states = shape_of_states(config);
+    states.count = options->blocks[GROUP_RECURRENT];
+    if (states.layers && !states.count)
+        return error_set(error, PL_ERR_INVALID, "a %s model needs room for its recurrent state", config->architecture);
+    if (states.layers) TRY(device->create_states(device, &states, &m->groups[GROUP_RECURRENT], error));
+
+    uint32_t used[POOLS] = {0};
+    for (uint32_t layer = 0; layer < config->layers; layer++) {
+        uint32_t pool = pool_of(config, layer, windows_apart);
+        m->layers[layer].pool = pool == ORDINARY_PAGES ? m->kv : m->groups[pool];
+        m->layers[layer].index_in_pool = used[pool]++;
+    }
+    return PL_OK;
 }

@@ -75,7 +75,7 @@ static void read_request(query *q, const fields *f, const service *s) {
 
 static void note_token(const reply *r, reply_choice *c, const pl_event *event) {
     if (r->query.options.logprobs)
-        dialect_write_logprob(dialect_next_item(&c->columns[LOGPROBS]), r->service->engine, event);
+        dialect_write_logprob(column_next_item(&c->columns[LOGPROBS]), r->service->engine, event);
 }
 
 static void write_logprobs(const reply *r, const reply_choice *c, buf *out) {

@@ -90,13 +90,13 @@ static size_t next_offset(reply_choice *c, const pl_event *event, pl_string toke
 static void note_token(const reply *r, reply_choice *c, const pl_event *event) {
     if (!r->query.options.logprobs) return;
     pl_string token = dialect_token_text(r->service->engine, event->token);
-    write_token(dialect_next_item(&c->columns[TOKENS]), token);
-    json_write_float(dialect_next_item(&c->columns[TOKEN_LOGPROBS]), event->logprob);
+    write_token(column_next_item(&c->columns[TOKENS]), token);
+    json_write_float(column_next_item(&c->columns[TOKEN_LOGPROBS]), event->logprob);
     if (isnan(event->logprob))
-        buf_puts(dialect_next_item(&c->columns[TOP_LOGPROBS]), "null");
+        buf_puts(column_next_item(&c->columns[TOP_LOGPROBS]), "null");
     else
-        write_top(dialect_next_item(&c->columns[TOP_LOGPROBS]), r->service->engine, event);
-    buf_printf(dialect_next_item(&c->columns[TEXT_OFFSET]), "%zu", next_offset(c, event, token));
+        write_top(column_next_item(&c->columns[TOP_LOGPROBS]), r->service->engine, event);
+    buf_printf(column_next_item(&c->columns[TEXT_OFFSET]), "%zu", next_offset(c, event, token));
 }
 
 static void write_text(const reply *r, const reply_choice *c, buf *out) {

@@ -15,9 +15,9 @@ static void read_request(query *q, const fields *f, const service *s) {
 
 static void note_token(const reply *r, reply_choice *c, const pl_event *event) {
     if (r->query.return_tokens || r->query.stream)
-        buf_printf(dialect_next_item(&c->columns[TOKENS]), "%d", event->token);
+        buf_printf(column_next_item(&c->columns[TOKENS]), "%d", event->token);
     if (r->query.options.logprobs)
-        dialect_write_logprob(dialect_next_item(&c->columns[PROBABILITIES]), r->service->engine, event);
+        dialect_write_logprob(column_next_item(&c->columns[PROBABILITIES]), r->service->engine, event);
 }
 
 static void open_result(const reply *r, const reply_choice *c, buf *out) {

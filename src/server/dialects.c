@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "api/stats_json.h"
+#include "base/text.h"
 
 void dialect_open_event(buf *out, const char *type) {
     buf_printf(out, "event: %s\ndata: {\"type\":\"%s\"", type, type);
@@ -21,7 +22,7 @@ void dialect_text_member(buf *out, const char *key, pl_string text) {
 }
 
 void dialect_name_member(buf *out, const char *key, const char *name) {
-    dialect_text_member(out, key, (pl_string){name, strlen(name)});
+    dialect_text_member(out, key, text_from(name));
 }
 
 void dialect_column_member(buf *out, const char *key, const buf *column) {
@@ -36,11 +37,6 @@ void dialect_enclose(buf *out, size_t start) {
     else
         buf_putc(out, '{');
     buf_putc(out, '}');
-}
-
-buf *dialect_next_item(buf *column) {
-    if (column->length) buf_putc(column, ',');
-    return column;
 }
 
 void dialect_write_bytes(buf *out, pl_string bytes) {

@@ -30,9 +30,6 @@ void dialect_column_member(buf *out, const char *key, const buf *column);
 /* Makes an object of the members appended since the length was `start`. */
 void dialect_enclose(buf *out, size_t start);
 
-/* Starts a column's next item, and returns the column. */
-buf *dialect_next_item(buf *column);
-
 /* A JSON array of byte values. */
 void dialect_write_bytes(buf *out, pl_string bytes);
 

@@ -95,7 +95,7 @@ static void count_event(reply *r, reply_choice *c, const pl_event *event, metric
 
 static void note_origin(buf *origins, pl_origin origin) {
     static const char *const names[] = {"sampled", "drafted", "forced", "predicted"};
-    buf_printf(origins, "%s\"%s\"", origins->length ? "," : "", names[origin]);
+    buf_printf(column_next_item(origins), "\"%s\"", names[origin]);
 }
 
 static void take_event(const reply *r, reply_choice *c, const pl_event *event, refusal *why) {

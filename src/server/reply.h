@@ -32,6 +32,12 @@ typedef struct {
     } position; /* of the next token, for a dialect that reports offsets */
 } reply_choice;
 
+/* Starts a column's next item, and returns the column. */
+static inline buf *column_next_item(buf *column) {
+    if (column->length) buf_putc(column, ',');
+    return column;
+}
+
 static inline bool reply_choice_has_news(const reply_choice *c) {
     return c->text.length || c->reasoning.length || c->origins.length || c->columns[0].length;
 }
