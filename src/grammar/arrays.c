@@ -39,16 +39,17 @@ static grammar_part build(const array_shape *a) {
     schema_compiler *c = a->compiler;
     grammar_builder *b = c->builder;
     uint32_t fixed = (uint32_t)a->items.count - 1;
-    grammar_part rest = PART_EMPTY;
+    grammar_part rest = PART_EMPTY, comma = spaced(c, ",");
     if (a->most > fixed) {
-        grammar_part item = GRAMMAR_SEQUENCE(b, punctuation(c, ", "), demand_part(c, a->items.at[fixed]));
+        grammar_part item = GRAMMAR_SEQUENCE(b, comma, demand_part(c, a->items.at[fixed]), PART_SPACE);
         rest = part_repeat(b, item, a->least - MIN(a->least, fixed), a->most - (a->most == UNBOUNDED ? 0 : fixed));
     }
     for (uint32_t position = MIN(fixed, a->most); position--;) {
-        rest = GRAMMAR_SEQUENCE(b, punctuation(c, position ? ", " : ""), demand_part(c, a->items.at[position]), rest);
+        rest =
+            GRAMMAR_SEQUENCE(b, position ? comma : PART_EMPTY, demand_part(c, a->items.at[position]), PART_SPACE, rest);
         if (position >= a->least) rest = grammar_optional(b, rest);
     }
-    return GRAMMAR_SEQUENCE(b, punctuation(c, "["), rest, punctuation(c, "]"));
+    return GRAMMAR_SEQUENCE(b, spaced(c, "["), rest, punctuation(c, "]"));
 }
 
 static bool already_avoids(const array_shape *a, demand rival, uint32_t least, uint32_t most) {

@@ -42,7 +42,8 @@ grammar_builder *grammar_builder_create(grammar_vocab *vocab) {
     if (b->made && term_pool_init(&b->terms, FUEL)) {
         add(b, (part){.kind = KIND_CHOICE});
         add(b, (part){.kind = KIND_SEQUENCE, .viable = true, .nullable = true});
-        if (add(b, (part){.kind = KIND_END, .viable = true}) == PART_END) return b;
+        add(b, (part){.kind = KIND_END, .viable = true});
+        if (add(b, (part){.kind = KIND_SPACE, .viable = true, .nullable = true}) == PART_SPACE) return b;
     }
     grammar_builder_destroy(b);
     return NULL;
@@ -106,6 +107,10 @@ grammar_part part_bytes(grammar_builder *b, pl_string bytes) {
     return literal(b, bytes, false);
 }
 
+grammar_part grammar_space(grammar_builder *b) {
+    return builder_ok(b) ? PART_SPACE : PART_NOTHING;
+}
+
 static bool provide_dfa(grammar_builder *b, term language) {
     grammar *g = b->made;
     if (words_get(&b->dfa_of, language)) return true;
@@ -139,7 +144,22 @@ bool part_text(grammar_builder *b, term language, spelling how, uint32_t least, 
 
 /* ---- Combinations ---- */
 
+static bool are_members_viable(const grammar *g, const part *p) {
+    const uint32_t *links = g->links.at + p->first;
+    uint32_t required = 0;
+    bool has_any = g->parts[links[MEMBERS_OTHER]].viable;
+    for (uint32_t place = MEMBERS_FIRST; place < p->count; place += 2) {
+        bool is_required = links[place + 1] != MEMBER_OPTIONAL, viable = g->parts[links[place]].viable;
+        if (is_required && !viable) return false;
+        required += is_required;
+        has_any |= viable;
+    }
+    if (required > 1 && !g->parts[links[MEMBERS_SEPARATOR]].viable) return false;
+    return MAX(required, p->least) <= p->most && (has_any || !p->least);
+}
+
 static bool is_viable(const grammar *g, const part *p) {
+    if (p->kind == KIND_MEMBERS) return are_members_viable(g, p);
     uint32_t viable = 0;
     for (uint32_t i = 0; i < p->count; i++) viable += g->parts[g->links.at[p->first + i]].viable;
     return p->kind == KIND_CHOICE ? viable > 0 : viable == p->count || (p->kind == KIND_REPEAT && !p->least);
@@ -197,6 +217,39 @@ grammar_part part_repeat(grammar_builder *b, grammar_part item, uint32_t least, 
 
 grammar_part grammar_repeat(grammar_builder *b, grammar_part item) {
     return part_repeat(b, item, 0, UNBOUNDED);
+}
+
+grammar_part part_members(grammar_builder *b, words *named, grammar_part other, grammar_part separator, uint32_t least,
+                          uint32_t most) {
+    grammar *g = b->made;
+    part made = {KIND_MEMBERS,
+                 .nullable = !least,
+                 .first = (uint32_t)g->links.count,
+                 .count = MEMBERS_FIRST + (uint32_t)named->count,
+                 .least = least,
+                 .most = most};
+    bool has_empty = g->parts[other].nullable;
+    for (size_t i = 0; i + 1 < named->count; i += 2) {
+        has_empty |= g->parts[named->at[i]].nullable;
+        made.nullable &= named->at[i + 1] == MEMBER_OPTIONAL;
+    }
+    if (has_empty) builder_fail(b, PL_ERR_INVALID, "a grammar has a member that may be empty");
+    words_append(&g->links, (uint32_t[]){separator, other}, MEMBERS_FIRST);
+    words_append(&g->links, named->at, named->count);
+    b->terms.out_of_memory |= named->failed;
+    words_free(named);
+    if (!builder_ok(b)) return PART_NOTHING;
+    made.viable = is_viable(g, &made);
+    return add(b, made);
+}
+
+grammar_part grammar_members(grammar_builder *b, const grammar_member *members, size_t count, const grammar_part *other,
+                             grammar_part separator, bool any_order) {
+    member_rule required = any_order ? MEMBER_REQUIRED : MEMBER_IN_ORDER;
+    words named = {0};
+    for (size_t i = 0; i < count; i++)
+        words_append(&named, (uint32_t[]){members[i].part, members[i].required ? required : MEMBER_OPTIONAL}, 2);
+    return part_members(b, &named, other ? *other : PART_NOTHING, separator, 0, UNBOUNDED);
 }
 
 grammar_part part_declare(grammar_builder *b) {

@@ -28,16 +28,29 @@ void grammar_builder_destroy(grammar_builder *b);
 /* Exactly this text, which may be empty. */
 grammar_part grammar_literal(grammar_builder *b, const char *text);
 
+/* Whitespace, possibly none: at most two line breaks and 64 spaces or tabs. Two of these in a row allow twice that. */
+grammar_part grammar_space(grammar_builder *b);
+
 typedef struct {
     const json_t *schema; /* NULL is any value */
     const json_t *root;   /* what "$ref" is relative to; NULL means `schema` */
     const char *path;     /* starts the path in an error, as in "tools[2].function.parameters" */
-    /* Never fails: a keyword that cannot be enforced is left out, and a schema that nothing satisfies is any value. */
+    /* Never fails: a keyword that cannot be enforced is left out, and a schema that nothing satisfies is any value.
+     * The keys of an object may then come in any order, and not only the optional ones. */
     bool lenient;
     bool object_only; /* as if the schema also said "type": "object" */
+
+    /* Beside JSON's spellings, at every depth: True, False, None, and strings and keys in single quotes, with the
+     * escapes \' \" \\ \n \r \t and \uXXXX. */
+    bool python;
+    /* Unless NULL, a string is written with no escapes between two copies of this marker, which it never holds, and
+     * null may be None. A key is written like a string, or bare: one that the schema names if it has none of :,{}[] and
+     * no space at either end, and any other if it matches [A-Za-z0-9_.$-]+. */
+    const char *raw_quote;
 } grammar_schema;
 
-/* A JSON value in the one layout (docs/schemas.md). What cannot be enforced is PL_ERR_INVALID and names its path. */
+/* A JSON value, with grammar_space between its tokens but not around it (docs/schemas.md). What cannot be enforced is
+ * PL_ERR_INVALID and names its path. */
 grammar_part grammar_json(grammar_builder *b, const grammar_schema *schema);
 
 /* A value and then `terminator`. A string is written raw, with no quotes or escapes, and never holds the terminator;
@@ -51,6 +64,17 @@ grammar_part grammar_sequence(grammar_builder *b, const grammar_part *parts, siz
 grammar_part grammar_choice(grammar_builder *b, const grammar_part *parts, size_t count);
 grammar_part grammar_optional(grammar_builder *b, grammar_part inside);
 grammar_part grammar_repeat(grammar_builder *b, grammar_part item); /* zero or more times */
+
+typedef struct {
+    grammar_part part;
+    bool required;
+} grammar_member;
+
+/* Each member at most once and every required one, with `separator` between two. `*other`, unless NULL, may come any
+ * number of times at any place. Without `any_order` the required members come in the order given, and the optional ones
+ * at any place. Only the separator may match the empty text. */
+grammar_part grammar_members(grammar_builder *b, const grammar_member *members, size_t count, const grammar_part *other,
+                             grammar_part separator, bool any_order);
 
 #define GRAMMAR_PARTS(...)                                                                                             \
     (const grammar_part[]){__VA_ARGS__}, sizeof((grammar_part[]){__VA_ARGS__}) / sizeof(grammar_part)

@@ -1,56 +1,18 @@
 #include "grammar/machine.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/mem.h"
+#include "grammar/frames.h"
 
-enum { READING_WORDS = sizeof(reading) / sizeof(uint32_t), PLACE_WORDS = READING_WORDS - 1 };
-enum { MAX_STATES = 1 << 16, MAX_MERGE_DEPTH = 2048, FUEL_A_FRAME = 8, FUEL_A_READING = 4 };
-
-/* A stack's top: go on in `part` at `index`, and then in `parent`. `fork` is another top, with a lower part and index.
- */
-typedef struct {
-    uint32_t part, index, parent, fork;
-} frame;
-
-enum { NO_FRAME = 0 };
-
-static bool lacks_memory(const machine *m) {
-    return m->out_of_memory || m->states.failed || m->frames.failed || m->gathered.failed || m->tasks.failed;
-}
-
-static bool burn(machine *m, int64_t fuel) {
-    m->fuel -= fuel;
-    return m->fuel >= 0 && !lacks_memory(m);
-}
+enum { PLACE_WORDS = READING_WORDS - 1, MAX_STATES = 1 << 16, MAX_MERGE_DEPTH = 2048 };
 
 pl_status machine_check(const machine *m, pl_error *error) {
     if (lacks_memory(m)) return error_no_memory(error);
     return m->fuel >= 0 ? PL_OK : error_set(error, PL_ERR_INVALID, "the schema is too ambiguous to follow any further");
 }
 
-static uint32_t reading_count(const machine *m, uint32_t state) {
-    return interned_length(&m->states, state) / READING_WORDS;
-}
-
-static reading reading_of(const machine *m, uint32_t state, uint32_t index) {
-    reading r;
-    memcpy(&r, interned(&m->states, state) + index * READING_WORDS, sizeof r);
-    return r;
-}
-
-/* ---- Stacks ---- */
-
-static uint32_t push(machine *m, frame f) {
-    if (!burn(m, FUEL_A_FRAME)) return NO_FRAME;
-    return intern(&m->frames, (uint32_t[]){f.part, f.index, f.parent, f.fork}, 4);
-}
-
-static frame frame_of(const machine *m, uint32_t stack) {
-    const uint32_t *w = interned(&m->frames, stack);
-    return (frame){w[0], w[1], w[2], w[3]};
-}
+/* ---- Gathering the readings of a state ---- */
 
 static uint32_t merge(machine *m, uint32_t a, uint32_t b, unsigned depth) {
     if (a == b || a == NO_FRAME || b == NO_FRAME) return MAX(a, b);
@@ -66,26 +28,6 @@ static uint32_t merge(machine *m, uint32_t a, uint32_t b, unsigned depth) {
     }
     x.fork = merge(m, x.fork, b, depth + 1);
     return push(m, x);
-}
-
-/* ---- Gathering the readings of a state ---- */
-
-static void gather(machine *m, reading r) {
-    uint32_t list[READING_WORDS];
-    memcpy(list, &r, sizeof r);
-    if (burn(m, FUEL_A_READING)) words_append(&m->gathered, list, READING_WORDS);
-}
-
-static void plan(machine *m, grammar_part id, uint32_t index, uint32_t stack) {
-    if (m->grammar->parts[id].viable) words_append(&m->tasks, (uint32_t[]){id, index, stack}, 3);
-}
-
-static void leave(machine *m, uint32_t stack) {
-    while (stack != NO_FRAME && burn(m, 1)) {
-        frame f = frame_of(m, stack);
-        plan(m, f.part, f.index, f.parent);
-        stack = f.fork;
-    }
 }
 
 /* Between two symbols of a text. */
@@ -105,6 +47,7 @@ static void resume(machine *m, grammar_part id, uint32_t index, uint32_t stack) 
         gather(m, (reading){.part = id});
         break;
     case KIND_LITERAL:
+    case KIND_SPACE:
         gather(m, (reading){.part = id, .stack = stack});
         break;
     case KIND_TEXT:
@@ -119,6 +62,9 @@ static void resume(machine *m, grammar_part id, uint32_t index, uint32_t stack) 
             plan(m, links[p->first + index], 0, stack);
         else
             leave(m, stack);
+        break;
+    case KIND_MEMBERS:
+        members_resume(m, id, index, stack);
         break;
     case KIND_REPEAT:
         if (index >= p->least) leave(m, stack);
@@ -157,8 +103,7 @@ static uint32_t add_state(machine *m) {
     return burn(m, 0) ? state : DEAD;
 }
 
-/* Does the planned tasks, and makes a state of all that is gathered. */
-static uint32_t finish_state(machine *m) {
+uint32_t machine_finish_state(machine *m) {
     while (m->tasks.count && burn(m, 1)) {
         const uint32_t *task = m->tasks.at + (m->tasks.count -= 3);
         resume(m, task[0], task[1], task[2]);
@@ -191,9 +136,8 @@ static void step_in_text(machine *m, reading r, uint32_t symbol) {
         r.owed--;
     } else {
         symbol_range ranges[MAX_SPELLING_RANGES] = {{symbol, symbol}};
-        spelling how = p->spelling == SPELL_JSON && d->states[r.at].open ? SPELL_JSON_LOOSE : p->spelling;
         unsigned count =
-            symbol < FIRST_CONTROL ? spelling_read(how, &r.partial, (uint8_t)symbol, ranges) : !r.partial.phase;
+            symbol < FIRST_CONTROL ? spelling_read(p->spelling, &r.partial, (uint8_t)symbol, ranges) : !r.partial.phase;
         const dfa_edge *edge = NULL;
         while (count && !edge) edge = find_edge(p, d, &r, ranges[--count]);
         if (!edge) return;
@@ -211,32 +155,65 @@ static void step_in_text(machine *m, reading r, uint32_t symbol) {
         rest_in_text(m, r);
 }
 
+static void step_in_space(machine *m, reading r, uint32_t symbol) {
+    bool is_blank = symbol == ' ' || symbol == '\t';
+    if (!is_blank && symbol != '\n' && symbol != '\r') return;
+    r.at += is_blank;
+    r.count += symbol == '\r' || (symbol == '\n' && !r.owed);
+    r.owed = symbol == '\r';
+    if (r.at <= MAX_BLANKS && r.count <= MAX_LINE_BREAKS) gather(m, r);
+}
+
+uint32_t machine_past_space(machine *m, uint32_t state) {
+    uint32_t stack = NO_FRAME;
+    for (uint32_t i = 0; i < reading_count(m, state); i++) {
+        reading r = reading_of(m, state, i);
+        if (r.part > PART_SPACE) break; /* readings are sorted by part */
+        if (r.part == PART_SPACE) stack = merge(m, stack, r.stack, 0);
+    }
+    if (stack == NO_FRAME) return DEAD;
+    if (words_get(&m->past_space, stack)) return m->past_space.at[stack] - 1;
+    leave(m, stack);
+    uint32_t past = machine_finish_state(m);
+    words_set(&m->past_space, stack, past + 1);
+    return past;
+}
+
 uint32_t machine_work_out(machine *m, uint32_t state, uint32_t symbol) {
     const grammar *g = m->grammar;
+    uint32_t past = machine_past_space(m, state);
+    if (past != DEAD)
+        past = symbol < FIRST_CONTROL ? machine_step(m, past, (uint8_t)symbol) : machine_work_out(m, past, symbol);
     for (uint32_t i = 0; i < reading_count(m, state) && burn(m, 1); i++) {
         reading r = reading_of(m, state, i);
         const part *p = &g->parts[r.part];
         if (p->kind == KIND_TEXT) step_in_text(m, r, symbol);
+        if (p->kind == KIND_SPACE) step_in_space(m, r, symbol);
         if (p->kind != KIND_LITERAL || g->links.at[p->first + r.at] != symbol) continue;
         if (++r.at < p->count)
             gather(m, r);
         else
             leave(m, r.stack);
     }
-    uint32_t next = finish_state(m);
+    bool has_own = m->gathered.count || m->tasks.count;
+    for (uint32_t i = 0; has_own && i < reading_count(m, past); i++) gather(m, reading_of(m, past, i));
+    uint32_t next = has_own ? machine_finish_state(m) : past;
     if (symbol < FIRST_CONTROL) m->next[state][symbol] = next;
     return next;
 }
 
 /* ---- What a state allows ---- */
 
-bool machine_can_end(const machine *m, uint32_t state) {
-    return reading_count(m, state) && reading_of(m, state, 0).part == PART_END;
+bool machine_can_end(machine *m, uint32_t state) {
+    for (; state != DEAD; state = machine_past_space(m, state))
+        if (reading_of(m, state, 0).part == PART_END) return true;
+    return false;
 }
 
-void machine_list_controls(const machine *m, uint32_t state, void (*visit)(void *user, symbol_range tokens),
-                           void *user) {
+void machine_list_controls(machine *m, uint32_t state, void (*visit)(void *user, symbol_range tokens), void *user) {
     const grammar *g = m->grammar;
+    uint32_t past = machine_past_space(m, state);
+    if (past != DEAD) machine_list_controls(m, past, visit, user);
     for (uint32_t i = 0; i < reading_count(m, state); i++) {
         reading r = reading_of(m, state, i);
         const part *p = &g->parts[r.part];
@@ -265,7 +242,7 @@ uint32_t machine_split_plain(machine *m, uint32_t state, uint32_t *characters) {
         else
             gather(m, r);
     }
-    return finish_state(m);
+    return machine_finish_state(m);
 }
 
 uint32_t machine_close_thought(machine *m, uint32_t state) {
@@ -273,7 +250,7 @@ uint32_t machine_close_thought(machine *m, uint32_t state) {
         reading r = reading_of(m, state, i);
         plan(m, m->grammar->parts[r.part].closing, 0, r.stack);
     }
-    return finish_state(m);
+    return machine_finish_state(m);
 }
 
 /* ---- Life ---- */
@@ -289,12 +266,18 @@ void machine_free(machine *m) {
     interner_free(&m->frames);
     words_free(&m->gathered);
     words_free(&m->tasks);
+    words_free(&m->scratch);
+    words_free(&m->past_space);
     mem_free(m->next);
 }
 
 uint32_t machine_start(machine *m) {
     plan(m, m->grammar->root, 0, NO_FRAME);
-    return finish_state(m);
+    return machine_finish_state(m);
+}
+
+static bool indexes_a_note(const machine *m, frame f) {
+    return m->grammar->parts[f.part].kind == KIND_MEMBERS;
 }
 
 /* A frame's id is above those that it refers to, so one pass down finds the live ones and one pass up copies them. */
@@ -306,11 +289,14 @@ uint32_t machine_keep_only(machine *m, uint32_t state) {
     m->out_of_memory |= !moved;
     if (moved) {
         for (uint32_t i = 0; i < reading_count(&old, state); i++) moved[reading_of(&old, state, i).stack] = true;
-        for (uint32_t id = frame_count - 1; id; id--)
-            if (moved[id]) moved[frame_of(&old, id).parent] = moved[frame_of(&old, id).fork] = true;
+        for (uint32_t id = frame_count - 1; id; id--) {
+            frame f = frame_of(&old, id);
+            if (moved[id]) moved[f.parent] = moved[f.fork] = moved[indexes_a_note(m, f) ? f.index : NO_FRAME] = true;
+        }
         moved[NO_FRAME] = NO_FRAME;
         for (uint32_t id = 1; id < frame_count; id++) {
             frame f = frame_of(&old, id);
+            if (indexes_a_note(m, f)) f.index = moved[f.index];
             if (moved[id]) moved[id] = push(m, (frame){f.part, f.index, moved[f.parent], moved[f.fork]});
         }
         for (uint32_t i = 0; i < reading_count(&old, state); i++) {
@@ -321,5 +307,5 @@ uint32_t machine_keep_only(machine *m, uint32_t state) {
     }
     mem_free(moved);
     machine_free(&old);
-    return finish_state(m);
+    return machine_finish_state(m);
 }

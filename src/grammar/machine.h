@@ -1,7 +1,10 @@
 /* Runs a grammar as an automaton over bytes and control tokens, whose states are made as they are first reached.
  *
  * A state is a set of readings: a place in a literal or a text, with the stack of what comes after it. Readings at the
- * same place share one forked stack, so ambiguity does not multiply them. Every state but DEAD can reach the end. */
+ * same place share one forked stack, so ambiguity does not multiply them. Every state but DEAD can reach the end.
+ *
+ * Whitespace has hundreds of states, and hundreds of keys may follow it. So a reading in whitespace stands for what
+ * comes after it too, which is worked out once, as a state of its own. */
 #pragma once
 
 #include "grammar/parts.h"
@@ -11,9 +14,9 @@ enum { DEAD = 0 };
 
 typedef struct {
     grammar_part part;
-    uint32_t at;    /* a literal's next symbol, or the state of a text's automaton */
-    uint32_t count; /* of a text's symbols, as far as its bounds tell them apart */
-    uint32_t owed;  /* continuation bytes of a character that has already been counted */
+    uint32_t at;    /* a literal's next symbol, the state of a text's automaton, or the blanks in whitespace */
+    uint32_t count; /* of a text's symbols, as far as its bounds tell them apart; or of line breaks */
+    uint32_t owed;  /* continuation bytes of a character that has already been counted; or 1 after a CR */
     partial partial;
     uint32_t stack;
 } reading;
@@ -23,8 +26,9 @@ typedef struct {
     interner states, frames;
     uint32_t (*next)[256]; /* by state and byte */
     size_t next_capacity;
-    words gathered, tasks; /* scratch */
-    int64_t fuel;          /* the caller gives it; see machine_check */
+    words past_space; /* by stack: the state that follows whitespace on it, plus 1 */
+    words gathered, tasks, scratch;
+    int64_t fuel; /* the caller gives it; see machine_check */
     bool out_of_memory;
 } machine;
 
@@ -42,11 +46,13 @@ static inline uint32_t machine_step(machine *m, uint32_t state, uint8_t byte) {
     return next == NOT_YET_KNOWN ? machine_work_out(m, state, byte) : next;
 }
 
-bool machine_can_end(const machine *m, uint32_t state);
+/* The state in which the whitespace that this one is in has ended, or DEAD if it is in none. */
+uint32_t machine_past_space(machine *m, uint32_t state);
+
+bool machine_can_end(machine *m, uint32_t state);
 
 /* Calls `visit` with ranges of the control tokens that may come next. */
-void machine_list_controls(const machine *m, uint32_t state, void (*visit)(void *user, symbol_range tokens),
-                           void *user);
+void machine_list_controls(machine *m, uint32_t state, void (*visit)(void *user, symbol_range tokens), void *user);
 
 /* How many plain characters (see vocab.h) may follow, whatever they are. The state that it returns holds the readings
  * which that does not describe. */

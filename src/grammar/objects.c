@@ -1,4 +1,4 @@
-/* Objects: the named members in the schema's order, and then any others. */
+/* Objects: the members that the schemas name, and any others that they allow. */
 #include "base/mem.h"
 #include "base/text.h"
 #include "grammar/schema.h"
@@ -11,6 +11,7 @@ typedef struct {
     pl_string key;
     demand value;
     presence presence;
+    bool keeps_order; /* the schema itself requires it, and is not lenient */
 } member;
 
 typedef struct {
@@ -97,12 +98,14 @@ static bool is_required(schema_compiler *c, demand alternative, pl_string key) {
 static void add_member(object_shape *o, pl_string key, presence how) {
     schema_compiler *c = o->compiler;
     if (!term_burn(c->terms, 32 + key.length)) return;
+    bool keeps_order = how == REQUIRED && !c->source->lenient;
     const json_t *place = json_object_getn(o->places, key.data, key.length);
     if (place && o->members) {
-        if (how == REQUIRED) o->members[json_integer_value(place)].presence = how;
+        member *known = &o->members[json_integer_value(place)];
+        if (how == REQUIRED) *known = (member){key, known->value, how, keeps_order};
     } else if (mem_reserve(&o->members, &o->capacity, o->count + 1, sizeof *o->members) &&
                json_object_setn_new_nocheck(o->places, key.data, key.length, json_integer((json_int_t)o->count)) == 0) {
-        o->members[o->count++] = (member){key, named_demand(c, o->alternative, key), how};
+        o->members[o->count++] = (member){key, named_demand(c, o->alternative, key), how, keeps_order};
     } else {
         c->terms->out_of_memory = true;
     }
@@ -140,6 +143,11 @@ static term unnamed_keys(object_shape *o) {
     return term_both(p, others, key_language(o->compiler, o->alternative));
 }
 
+static grammar_part member_part(schema_compiler *c, grammar_part key, demand value) {
+    return GRAMMAR_SEQUENCE(c->builder, key, PART_SPACE, punctuation(c, ":"), PART_SPACE, demand_part(c, value),
+                            PART_SPACE);
+}
+
 /* One key that is not named, and its value. */
 static grammar_part other_member(object_shape *o) {
     schema_compiler *c = o->compiler;
@@ -154,69 +162,35 @@ static grammar_part other_member(object_shape *o) {
         demand value = value_demand(c, o->alternative, &key);
         if (value != NO_DEMAND && demand_is_impossible(c, value)) continue;
         grammar_part name;
-        if (!part_text(c->builder, term_both(c->terms, key.language, unnamed_keys(o)), SPELL_JSON, 0, UNBOUNDED, &name))
+        if (!other_key(c, term_both(c->terms, key.language, unnamed_keys(o)), &name))
             schema_refuse(c, first, NULL, "enforcing its keys would take too many states");
-        words_push(&options, GRAMMAR_SEQUENCE(c->builder, punctuation(c, "\""), name, punctuation(c, "\": "),
-                                              demand_part(c, value)));
+        words_push(&options, member_part(c, name, value));
     }
     return part_any_of(c->builder, &options);
 }
 
 /* ---- Parts ---- */
 
-static grammar_part key_part(schema_compiler *c, pl_string key) {
-    buf text = {0};
-    json_write_string(&text, key.data, key.length);
-    buf_puts(&text, ": ");
-    c->terms->out_of_memory |= text.failed;
-    grammar_part made = part_bytes(c->builder, (pl_string){text.data, text.length});
-    buf_free(&text);
-    return made;
-}
-
-/* Members are not counted, since other keys may repeat. So a bound must follow from the named ones, or be 1. */
-static void count_members(object_shape *o, bool *may_be_empty, uint32_t *most_others) {
-    schema_compiler *c = o->compiler;
-    uint32_t required = 0, named = 0, least, most;
-    EACH_MEMBER(o, m) {
-        required += m->presence == REQUIRED;
-        named += m->presence != ABSENT;
-    }
-    demand_bounds(c, o->alternative, "minProperties", "maxProperties", &least, &most);
-    EACH_SCHEMA(c, o->alternative, schema) {
-        const json_t *high = schema_get(c, schema, "maxProperties");
-        if (json_number_value(schema_get(c, schema, "minProperties")) > MAX(required, 1))
-            schema_refuse(c, schema, "minProperties", "it cannot be enforced above 1 and the number that are required");
-        if (high && json_number_value(high) < named)
-            schema_refuse(c, schema, "maxProperties", "it cannot be enforced below the number of named properties");
-    }
-    *may_be_empty = !least;
-    *most_others = most == UNBOUNDED ? most : most - MIN(most, named);
-}
-
-/* From the end backwards: `opening` is what may come while nothing is written, and `rest` once something is. */
 static grammar_part build(object_shape *o) {
     schema_compiler *c = o->compiler;
-    grammar_builder *b = c->builder;
-    bool may_be_empty;
-    uint32_t most;
-    count_members(o, &may_be_empty, &most);
-    grammar_part opening = may_be_empty ? PART_EMPTY : PART_NOTHING, rest = PART_EMPTY;
-    if (most && o->other_member != PART_NOTHING) {
-        grammar_part another = GRAMMAR_SEQUENCE(b, punctuation(c, ", "), o->other_member);
-        grammar_part after_one = part_repeat(b, another, 0, most - (most != UNBOUNDED));
-        opening = GRAMMAR_CHOICE(b, opening, GRAMMAR_SEQUENCE(b, o->other_member, after_one));
-        rest = part_repeat(b, another, 0, most);
-    }
-    for (size_t i = o->count; i--;) {
-        const member *m = &o->members[i];
+    uint32_t required = 0, least, most;
+    words named = {0};
+    EACH_MEMBER(o, m) {
         if (m->presence == ABSENT) continue;
-        grammar_part from_here = GRAMMAR_SEQUENCE(b, key_part(c, m->key), demand_part(c, m->value), rest);
-        if (m->presence == REQUIRED) opening = rest = PART_NOTHING;
-        opening = GRAMMAR_CHOICE(b, from_here, opening);
-        rest = GRAMMAR_CHOICE(b, GRAMMAR_SEQUENCE(b, punctuation(c, ", "), from_here), rest);
+        required += m->presence == REQUIRED;
+        words_push(&named, member_part(c, named_key(c, m->key), m->value));
+        words_push(&named, m->keeps_order            ? MEMBER_IN_ORDER
+                           : m->presence == REQUIRED ? MEMBER_REQUIRED
+                                                     : MEMBER_OPTIONAL);
     }
-    return GRAMMAR_SEQUENCE(b, punctuation(c, "{"), opening, punctuation(c, "}"));
+    /* Other keys may repeat, so counting them proves no more than that there is one. */
+    EACH_SCHEMA(c, o->alternative, schema) {
+        if (json_number_value(schema_get(c, schema, "minProperties")) > MAX(required, 1))
+            schema_refuse(c, schema, "minProperties", "it cannot be enforced above 1 and the number that are required");
+    }
+    demand_bounds(c, o->alternative, "minProperties", "maxProperties", &least, &most);
+    grammar_part members = part_members(c->builder, &named, o->other_member, spaced(c, ","), MIN(least, 1), most);
+    return GRAMMAR_SEQUENCE(c->builder, spaced(c, "{"), members, punctuation(c, "}"));
 }
 
 /* ---- Rivals ---- */
@@ -240,7 +214,7 @@ static void avoid_rivals(object_shape *o, size_t next);
 
 static void avoid_with(object_shape *o, size_t next, member *m, presence how, demand value) {
     member old = *m;
-    *m = (member){m->key, value, how};
+    *m = (member){m->key, value, how, m->keeps_order};
     if (schema_descend(o->compiler, NULL)) {
         avoid_rivals(o, next);
         o->compiler->depth--;

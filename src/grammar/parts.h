@@ -7,17 +7,31 @@
 #include "grammar/spelling.h"
 #include "grammar/vocab.h"
 
-typedef enum { KIND_LITERAL, KIND_TEXT, KIND_SEQUENCE, KIND_CHOICE, KIND_REPEAT, KIND_END } part_kind;
+typedef enum {
+    KIND_LITERAL,
+    KIND_TEXT,
+    KIND_SPACE,
+    KIND_SEQUENCE,
+    KIND_CHOICE,
+    KIND_REPEAT,
+    KIND_MEMBERS,
+    KIND_END,
+} part_kind;
 
-/* Every grammar starts with these: no text, the empty text, and the end of the reply. */
-enum { PART_NOTHING, PART_EMPTY, PART_END };
+/* Every grammar starts with these: no text, the empty text, the end of the reply, and bounded whitespace. */
+enum { PART_NOTHING, PART_EMPTY, PART_END, PART_SPACE };
+enum { MAX_LINE_BREAKS = 2, MAX_BLANKS = 64 };
+
+/* The links of a set of members: the separator, the other member, and then each named one followed by its rule. */
+enum { MEMBERS_SEPARATOR, MEMBERS_OTHER, MEMBERS_FIRST };
+typedef enum { MEMBER_OPTIONAL, MEMBER_REQUIRED, MEMBER_IN_ORDER } member_rule;
 
 typedef struct {
     part_kind kind;
     bool viable;           /* some text matches it; the others are never entered */
     bool nullable;         /* the empty text does */
     uint32_t first, count; /* in the grammar's links: a literal's symbols, or the parts inside */
-    uint32_t least, most;  /* a text's symbols, or a repeat's items */
+    uint32_t least, most;  /* a text's symbols, a repeat's items, or members */
 
     /* A text's. */
     uint32_t dfa;
@@ -58,6 +72,10 @@ grammar_part part_bytes(grammar_builder *b, pl_string bytes);
 bool part_text(grammar_builder *b, term language, spelling how, uint32_t least, uint32_t most, grammar_part *out);
 
 grammar_part part_repeat(grammar_builder *b, grammar_part item, uint32_t least, uint32_t most);
+
+/* `named` holds each member and then its rule, and is freed. `other` may be PART_NOTHING. `least` is 0 or 1. */
+grammar_part part_members(grammar_builder *b, words *named, grammar_part other, grammar_part separator, uint32_t least,
+                          uint32_t most);
 
 /* Frees the list. */
 grammar_part part_any_of(grammar_builder *b, words *parts);

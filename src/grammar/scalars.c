@@ -6,6 +6,14 @@
 
 /* ---- Constants ---- */
 
+/* Every spelling of null, true or false. */
+static term word_language(schema_compiler *c, const json_t *value) {
+    bool is_null = json_is_null(value), is_true = json_is_true(value);
+    term word = term_text(c->terms, text_from(is_null ? "null" : is_true ? "true" : "false"));
+    if (!c->source->python && !(is_null && c->source->raw_quote)) return word;
+    return term_either(c->terms, word, term_text(c->terms, text_from(is_null ? "None" : is_true ? "True" : "False")));
+}
+
 /* With `written`, the one way to write it; otherwise every way. */
 static term constant_language(schema_compiler *c, const json_t *schema, const json_t *value, bool written) {
     term text;
@@ -15,9 +23,7 @@ static term constant_language(schema_compiler *c, const json_t *schema, const js
         if (!number_text(c->terms, value, &text)) schema_refuse(c, schema, NULL, "a constant has more than 20 digits");
         return text;
     }
-    return term_text(c->terms, json_is_null(value)   ? (pl_string){"null", 4}
-                               : json_is_true(value) ? (pl_string){"true", 4}
-                                                     : (pl_string){"false", 5});
+    return word_language(c, value);
 }
 
 /* TERM_ALL if the alternative has no "const" or "enum". */
@@ -135,33 +141,25 @@ static void refuse_as_too_large(schema_compiler *c, demand alternative) {
     schema_refuse(c, demand_next_schema(c, alternative, &(uint32_t){0}), NULL, problem);
 }
 
-/* The longest length is counted. The shortest is too if nothing else is asked; otherwise it joins the language. */
-static bool try_string(schema_compiler *c, term language, spelling how, uint32_t least, uint32_t most,
-                       const char *terminator, grammar_part *out) {
-    term_pool *p = c->terms;
-    bool counts_least = language == TERM_ALL && !terminator;
-    if (least > most) language = TERM_NONE;
-    language = term_both(p, language, term_characters(p, counts_least ? 0 : least, UNBOUNDED));
-    if (terminator) {
-        uint32_t length;
-        term marker = marker_term(c->builder, terminator, SPELL_UTF8, &length);
-        language = term_both(p, term_then(p, language, marker), marker_first_match(p, term_then(p, TERM_ALL, marker)));
-        most = (uint32_t)MIN((uint64_t)most + length, UNBOUNDED);
-    }
-    return part_text(c->builder, language, terminator ? SPELL_UTF8 : how, counts_least ? least : 0, most, out);
-}
-
-grammar_part string_part(schema_compiler *c, demand alternative, const char *terminator) {
+grammar_part string_part(schema_compiler *c, demand alternative, const quoting *q) {
     uint32_t least, most;
     demand_bounds(c, alternative, "minLength", "maxLength", &least, &most);
     term listed = constants(c, alternative, TYPE_STRING, true);
     term language = term_both(c->terms, listed, conditions(c, alternative, TYPE_STRING));
     grammar_part made;
-    if (try_string(c, language, listed == TERM_ALL ? SPELL_JSON : SPELL_JSON_TIGHT, least, most, terminator, &made))
-        return made;
+    if (quoted_text(c, q, language, least, most, &made)) return made;
     refuse_as_too_large(c, alternative);
-    try_string(c, TERM_ALL, SPELL_JSON, 0, most, terminator, &made);
+    quoted_text(c, q, TERM_ALL, 0, most, &made);
     return made;
+}
+
+static grammar_part quoted_string(schema_compiler *c, demand alternative) {
+    quoting each[MAX_QUOTINGS];
+    grammar_part ways[MAX_QUOTINGS];
+    size_t count = quotings(c, constants(c, alternative, TYPE_STRING, true) != TERM_ALL, each);
+    for (size_t i = 0; i < count; i++)
+        ways[i] = GRAMMAR_SEQUENCE(c->builder, each[i].opening, string_part(c, alternative, &each[i]), each[i].closing);
+    return grammar_choice(c->builder, ways, count);
 }
 
 static term every_value(schema_compiler *c, demand alternative, value_type type, bool is_free) {
@@ -176,10 +174,7 @@ static term every_value(schema_compiler *c, demand alternative, value_type type,
 
 grammar_part scalar_part(schema_compiler *c, demand alternative, value_type type) {
     term_pool *p = c->terms;
-    if (type == TYPE_STRING) {
-        grammar_part inside = string_part(c, alternative, NULL);
-        return GRAMMAR_SEQUENCE(c->builder, punctuation(c, "\""), inside, punctuation(c, "\""));
-    }
+    if (type == TYPE_STRING) return quoted_string(c, alternative);
     term listed = constants(c, alternative, type, true), wanted = conditions(c, alternative, type);
     if (listed == TERM_ALL || wants_integer(c, alternative))
         listed = term_both(p, listed, every_value(c, alternative, type, wanted == TERM_ALL));

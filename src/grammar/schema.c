@@ -48,7 +48,8 @@ static grammar_part bare_part(schema_compiler *c, demand d, const char *terminat
         if (type != TYPE_STRING) add_parts(c, d, type, &parts);
     grammar_part json = part_any_of(c->builder, &parts);
     demand_expand(c, d, TYPE_STRING, &parts);
-    for (size_t i = 0; i < parts.count; i++) parts.at[i] = string_part(c, parts.at[i], terminator);
+    quoting raw = {.how = SPELL_UTF8, .terminator = terminator};
+    for (size_t i = 0; i < parts.count; i++) parts.at[i] = string_part(c, parts.at[i], &raw);
     words_push(&parts, GRAMMAR_SEQUENCE(c->builder, json, grammar_literal(c->builder, terminator)));
     return part_any_of(c->builder, &parts);
 }
@@ -101,7 +102,9 @@ static grammar_part compile_or_relax(grammar_builder *b, const grammar_schema *s
     if (b->error.status != PL_OK) {
         b->error.status = PL_OK;
         b->terms.fuel = FUEL_FOR_ANY_VALUE;
-        root = compile(b, &(grammar_schema){.path = source->path, .object_only = source->object_only}, terminator);
+        grammar_schema any_value = *source;
+        any_value.schema = any_value.root = NULL;
+        root = compile(b, &any_value, terminator);
     }
     b->terms.fuel = left;
     return root;

@@ -85,6 +85,27 @@ grammar_part demand_part(schema_compiler *c, demand d);
 /* True only if it is plain that no value meets it. */
 bool demand_is_impossible(schema_compiler *c, demand d);
 
+/* ---- quoting.c ---- */
+
+/* One way to write a string. */
+typedef struct {
+    grammar_part opening, closing;
+    spelling how;
+    const char *terminator; /* of a raw string, which is read as the end of its text; otherwise NULL */
+} quoting;
+
+enum { MAX_QUOTINGS = 2 };
+
+/* Returns how many ways there are. `is_listed` says that the schema names the string. */
+size_t quotings(schema_compiler *c, bool is_listed, quoting out[MAX_QUOTINGS]);
+
+/* What stands between the opening and the closing. False as for part_text. */
+bool quoted_text(schema_compiler *c, const quoting *q, term language, uint32_t least, uint32_t most, grammar_part *out);
+
+/* A key with its quotes. False as for part_text. */
+grammar_part named_key(schema_compiler *c, pl_string key);
+bool other_key(schema_compiler *c, term language, grammar_part *out);
+
 /* ---- scalars.c, arrays.c, objects.c ---- */
 
 /* The values of a scalar type that meet a demand: a string's characters, or another value's text. */
@@ -93,8 +114,8 @@ term scalar_language(schema_compiler *c, demand d, value_type type);
 /* The language of the pattern `source`, which lives as long as the schema; every string if it is refused. */
 term scalar_pattern(schema_compiler *c, const json_t *schema, const char *keyword, pl_string source);
 
-/* A string's characters, with nothing around them. With a terminator they are raw, and it follows them. */
-grammar_part string_part(schema_compiler *c, demand alternative, const char *terminator);
+/* What stands between a string's opening and its closing. */
+grammar_part string_part(schema_compiler *c, demand alternative, const quoting *q);
 
 grammar_part scalar_part(schema_compiler *c, demand alternative, value_type type);
 grammar_part array_part(schema_compiler *c, demand alternative);
@@ -102,4 +123,9 @@ grammar_part object_part(schema_compiler *c, demand alternative);
 
 static inline grammar_part punctuation(schema_compiler *c, const char *text) {
     return part_bytes(c->builder, text_from(text));
+}
+
+/* A bracket, comma or colon. Each token of JSON takes the whitespace after it, so that no two spaces meet. */
+static inline grammar_part spaced(schema_compiler *c, const char *text) {
+    return GRAMMAR_SEQUENCE(c->builder, punctuation(c, text), PART_SPACE);
 }

@@ -54,11 +54,19 @@ unsigned spelling_free_bytes(partial state) {
 
 /* ---- Escapes ---- */
 
+/* All but ASCII letters and digits, the space, and - . _ */
+static const symbol_range ESCAPABLE[] = {{0, 0x1F},  {'!', ','}, {'/', '/'},           {':', '@'},
+                                         {'[', '^'}, {'`', '`'}, {'{', LAST_CHARACTER}};
+
+bool spelling_is_never_escaped(uint32_t character) {
+    for (size_t i = 0; i < COUNT_OF(ESCAPABLE); i++)
+        if (character >= ESCAPABLE[i].first && character <= ESCAPABLE[i].last) return false;
+    return true;
+}
+
 static unsigned add_escapable(spelling how, symbol_range *out, unsigned count, symbol_range range) {
-    static const symbol_range escapable[] = {{0, 0x1F}, {'"', '"'}, {'\\', '\\'}, {0x7F, LAST_CHARACTER}};
-    if (how == SPELL_JSON_LOOSE) return add_range(out, count, range);
-    for (size_t i = 0; i < COUNT_OF(escapable) - (how == SPELL_JSON_TIGHT); i++)
-        count = add_range(out, count, overlap(range, escapable[i]));
+    if (how == SPELL_JSON || how == SPELL_PYTHON) return add_range(out, count, range);
+    for (size_t i = 0; i < COUNT_OF(ESCAPABLE); i++) count = add_range(out, count, overlap(range, ESCAPABLE[i]));
     return count;
 }
 
@@ -88,7 +96,8 @@ static unsigned read_digit(spelling how, partial *state, uint8_t byte, symbol_ra
 }
 
 static unsigned read_escape(spelling how, partial *state, uint8_t byte, symbol_range *out) {
-    static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
+    const char *letters = how >= SPELL_PYTHON ? "\"\\nrt'" : "\"\\nrt/bf";
+    const char *meanings = how >= SPELL_PYTHON ? "\"\\\n\r\t'" : "\"\\\n\r\t/\b\f";
     if (state->phase == BEFORE_LOW || state->phase == BEFORE_LOW + 1) {
         if (byte != (state->phase == BEFORE_LOW ? '\\' : 'u')) return 0;
         state->phase = byte == 'u' ? IN_LOW_UNIT : BEFORE_LOW + 1;
@@ -106,7 +115,7 @@ static unsigned read_escape(spelling how, partial *state, uint8_t byte, symbol_r
 unsigned spelling_read(spelling how, partial *state, uint8_t byte, symbol_range out[MAX_SPELLING_RANGES]) {
     if (state->phase >= AFTER_BACKSLASH) return read_escape(how, state, byte, out);
     if (state->phase || (how != SPELL_BYTES && byte >= 0x80)) return read_utf8(state, byte, out);
-    if (how >= SPELL_JSON && (byte < ' ' || byte == '"')) return 0;
+    if (how >= SPELL_JSON && (byte < ' ' || byte == (how >= SPELL_PYTHON ? '\'' : '"'))) return 0;
     if (how < SPELL_JSON || byte != '\\') return add_range(out, 0, (symbol_range){byte, byte});
     state->phase = AFTER_BACKSLASH;
     return add_escapable(how, out, 0, ANY_CHARACTER);

@@ -7,10 +7,15 @@
 typedef enum {
     SPELL_BYTES, /* a symbol is a byte */
     SPELL_UTF8,
-    SPELL_JSON,       /* as inside a string; printable ASCII is never written as an escape */
-    SPELL_JSON_TIGHT, /* only what must be escaped may be */
-    SPELL_JSON_LOOSE, /* anything may be */
+    SPELL_JSON, /* as inside a string */
+    SPELL_JSON_TIGHT,
+    SPELL_PYTHON, /* as inside single quotes */
+    SPELL_PYTHON_TIGHT,
 } spelling;
+
+/* The tight spellings are for keys and listed values. They never escape these characters, as no writer of JSON does,
+ * which leaves one way to write most such texts, so that they can be forced. */
+bool spelling_is_never_escaped(uint32_t character);
 
 /* The part of a character that has been read. Zero is between characters. */
 typedef struct {

@@ -92,7 +92,7 @@ static bool build_trie(entry *entries, size_t count, trie *out) {
 /* 0 unless the token is plain. */
 static size_t plain_characters(pl_string bytes) {
     for (size_t at = 0; at < bytes.length; at++)
-        if ((uint8_t)bytes.data[at] < ' ' || bytes.data[at] == '"' || bytes.data[at] == '\\') return 0;
+        if ((uint8_t)bytes.data[at] < ' ' || strchr("\"'\\", bytes.data[at])) return 0;
     size_t count = utf8_count_characters(bytes.data, bytes.length);
     return count <= MAX_PLAIN_CHARACTERS && utf8_is_valid(bytes.data, bytes.length) ? count : 0;
 }

@@ -1,4 +1,4 @@
-/* A vocabulary arranged for masks. Most tokens are plain: a few whole characters that need no escape in a JSON string.
+/* A vocabulary arranged for masks. Most tokens are plain: a few whole characters that need no escape in any quotes.
  * Inside a string those are allowed by their length alone, and only the others need a walk. */
 #pragma once
 

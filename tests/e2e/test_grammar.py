@@ -132,11 +132,71 @@ def test_number_keywords_agree_with_decimal_arithmetic(bytes_only):
             assert accepted(bytes_only, schema, texts) == wanted, schema
 
 
-def test_the_layout_is_fixed(bytes_only):
-    good = ['{"a": [1, 2], "b": {}}', "1" * 20, "-0.5e+10", '"\\u00e9\\ud83d\\ude00\\/\\n"', '"\x7f"']
-    bad = ['{"a":1}', "[1,2]", "[ ]", " 1", "1\n", "1" * 21, "0." + "1" * 20, "01", "1.", "-0", '"\n"', '"\\x"']
-    bad += ['"\\ud83d"', '"\\ude00"', '"\\ud83d\\u0041"', "[1, ]", '{"a": 1, }', "1e400"]
+def test_only_json_is_written(bytes_only):
+    good = [
+        '{"a": [1, 2], "b": {}}',
+        '{"a":1}',
+        "[ ]",
+        "{\n}",
+        "[\r\n\t1 ,2\n]",
+        '"\\u00e9\\ud83d\\ude00\\/\\n"',
+        '"\x7f"',
+    ]
+    bad = [" 1", "1\n", "01", "1.", "- 1", '"\n"', '"\\x"', "[1 2]", "[\f]", "True", "'a'", "{a: 1}"]
+    bad += ['"\\ud83d"', '"\\ude00"', '"\\ud83d\\u0041"', "[1, ]", "[,]", '{"a": 1, }', "{,}", "1e400"]
     assert accepted(bytes_only, True, good + bad) == good
+
+
+@pytest.mark.parametrize("form", ["{_}", "[_]", '{_"a":1}', '{"a"_:1}', '{"a":_1}', '{"a":1_}', "[1_,2]", "[1,_[]]"])
+def test_whitespace_is_bounded_at_every_place(bytes_only, form):
+    good = [form.replace("_", gap) for gap in ("\n\n" + " " * 64, "\t\r\n" * 2 + " " * 62)]
+    bad = [form.replace("_", gap) for gap in ("\n\n\n", "\r\r\n\r", " " * 65, "\t\n" + " " * 64)]
+    assert accepted(bytes_only, True, good + bad) == good
+
+
+def test_only_required_keys_keep_their_order(bytes_only):
+    schema = {"properties": {key: {} for key in "abcd"}, "required": ["d", "b"]}
+    orders = [keys for n in range(5) for keys in itertools.product("abcde", repeat=n)]
+    texts = {"{" + ",".join(f'"{key}":0' for key in keys) + "}": keys for keys in orders}
+    valid = [t for t, keys in texts.items() if len(set(keys)) == len(keys) and {"b", "d"} <= set(keys) <= set("abcd")]
+    assert accepted(bytes_only, schema, list(texts), lenient=True) == valid
+    assert accepted(bytes_only, schema, list(texts)) == [t for t in valid if t.index("b") < t.index("d")]
+
+
+def test_max_properties_counts_every_key(bytes_only):
+    schema = {"properties": {"a": {}, "b": {}}, "required": ["b"], "additionalProperties": True, "maxProperties": 2}
+    texts = [layout(dict.fromkeys(keys, 0)) for keys in ("xb", "ba", "b", "axb", "bxy", "ax")]
+    assert accepted(bytes_only, schema, texts) == texts[:3]
+
+
+NESTED = {
+    "properties": {"it's": {"type": "string", "maxLength": 4}, "on": {"const": True}, "more": {"type": "object"}},
+    "required": ["on"],
+}
+
+
+def test_python_spellings(bytes_only):
+    good = [
+        repr({"on": True, "it's": "'\"\\\n", "more": {"a": [None, False, "\t"]}}),
+        r"""{"on":true,'it\'s':'\u00e9'}""",
+    ]
+    bad = ["{'on': False}", "{'on\": True}", "{'on': True, \"it's\": 'a'b'}", r"{'on': True, 'more': {'\/': 1}}"]
+    assert accepted(bytes_only, NESTED, good + bad, python=True) == good
+    words = [word + "</p>" for word in ("False", "false", "None", "null", "True", "true")]
+    assert accepted(bytes_only, {"enum": [False, None]}, words, python=True, terminator="</p>") == words[:4]
+    assert (
+        accepted(bytes_only, {"type": "boolean", "not": {"const": False}}, words, python=True, terminator="</p>")
+        == words[4:]
+    )
+
+
+@pytest.mark.parametrize("marker", ['<|"|>', "<|im_start|>"])
+def test_strings_between_raw_markers(bytes_only, marker):
+    good = ["{on:true,it's:~\"\\\n<~}", "{~on~: true, more:{a.b:[None,null,~~],~c d~:1}}"]
+    bad = ['{"on":true}', "{on:True}", "{on:true,it's:~12345~}", "{on:true,it's:~a~b~}", "{on:true,more:{c d:1}}"]
+    texts = [text.replace("~", marker) for text in good + bad]
+    assert accepted(bytes_only, NESTED, texts, raw_quote=marker) == texts[: len(good)]
+    assert accepted(bytes_only, {"$ref": "#"}, texts, raw_quote=marker, lenient=True) == texts[1:2]
 
 
 def parses(parse, text):
@@ -277,8 +337,8 @@ def test_forced_text_takes_its_own_tokens_and_leaves_the_last_open(gpt2_model):
     fields = {"full name": {"type": "string"}, "status": {"enum": ["married", "single person"]}}
     schema = {"type": "object", "properties": fields, "required": list(fields)}
     [answer] = ask(gpt2_model, [{"schema": schema, "follow": '{"full name": "Ann", "status": "single person"}'}])
-    # A string's opening quote could merge with its first character, unless the choices rule that out.
+    # A run's last token is left open where it could merge with what follows, as a closing quote does with a colon.
     assert answer["steps"] == [
-        *('{"', "full", " name", '":', None, None, None),
-        *(' "', "status", '":', ' "', None, " person", '"}', "<|endoftext|>"),
+        *(None, "full", " name", None, None, None, None),
+        *(None, "status", None, None, None, " person", None, "<|endoftext|>"),
     ]

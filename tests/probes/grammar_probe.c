@@ -1,6 +1,7 @@
 /* grammar_probe TOKENIZER   answers a JSON array of requests on stdin with one line of JSON each
  *
- * A request is {"schema", "lenient", "terminator", "texts", "walks", "audit", "follow"}, and the answer {"error"} or:
+ * A request is {"schema", "lenient", "python", "raw_quote", "terminator", "texts", "walks", "audit", "follow"}, and the
+ * answer {"error"} or:
  *   accepts      whether each of the texts is a whole reply
  *   walks        that many replies of random allowed tokens, or null for those that grew too long; with "audit", each
  *                mask is compared with trying every token
@@ -126,7 +127,9 @@ static json_t *answer_to(grammar_vocab *vocab, const json_t *request, uint64_t s
     grammar_builder *b = grammar_builder_create(vocab);
     grammar_schema schema = {.schema = json_object_get(request, "schema"),
                              .path = "schema",
-                             .lenient = json_is_true(json_object_get(request, "lenient"))};
+                             .lenient = json_is_true(json_object_get(request, "lenient")),
+                             .python = json_is_true(json_object_get(request, "python")),
+                             .raw_quote = json_string_value(json_object_get(request, "raw_quote"))};
     const char *terminator = json_string_value(json_object_get(request, "terminator"));
     grammar *g = NULL;
     grammar_compile(b, terminator ? grammar_bare_value(b, &schema, terminator) : grammar_json(b, &schema), &g, &error);

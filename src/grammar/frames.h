@@ -1,0 +1,79 @@
+/* The inside of a machine, for the files that run one kind of part: its stacks, and how a new state is gathered. */
+#pragma once
+
+#include <string.h>
+
+#include "grammar/machine.h"
+
+enum { READING_WORDS = sizeof(reading) / sizeof(uint32_t), FUEL_A_FRAME = 8, FUEL_A_READING = 4 };
+
+/* The top of a stack: go on in `part` at `index`, and then in `parent`. `fork` is another top, with a lower part and
+ * index. A frame whose part is PART_NOTHING is a *note*: a value in `index` and up to two other notes. A part that has
+ * to remember what was written builds lists and trees of notes, and the `index` of its own frames is a note. */
+typedef struct {
+    uint32_t part, index, parent, fork;
+} frame;
+
+enum { NO_FRAME = 0 };
+
+static inline bool lacks_memory(const machine *m) {
+    return m->out_of_memory || m->states.failed || m->frames.failed || m->gathered.failed || m->tasks.failed ||
+           m->scratch.failed || m->past_space.failed;
+}
+
+static inline bool burn(machine *m, int64_t fuel) {
+    m->fuel -= fuel;
+    return m->fuel >= 0 && !lacks_memory(m);
+}
+
+static inline uint32_t push(machine *m, frame f) {
+    if (!burn(m, FUEL_A_FRAME)) return NO_FRAME;
+    return intern(&m->frames, (uint32_t[]){f.part, f.index, f.parent, f.fork}, 4);
+}
+
+static inline uint32_t note(machine *m, uint32_t value, uint32_t parent, uint32_t fork) {
+    return push(m, (frame){PART_NOTHING, value, parent, fork});
+}
+
+static inline frame frame_of(const machine *m, uint32_t stack) {
+    const uint32_t *w = interned(&m->frames, stack);
+    return (frame){w[0], w[1], w[2], w[3]};
+}
+
+static inline uint32_t reading_count(const machine *m, uint32_t state) {
+    return interned_length(&m->states, state) / READING_WORDS;
+}
+
+static inline reading reading_of(const machine *m, uint32_t state, uint32_t index) {
+    reading r;
+    memcpy(&r, interned(&m->states, state) + index * READING_WORDS, sizeof r);
+    return r;
+}
+
+/* Adds a reading to the state that is being made. */
+static inline void gather(machine *m, reading r) {
+    uint32_t list[READING_WORDS];
+    memcpy(list, &r, sizeof r);
+    if (burn(m, FUEL_A_READING)) words_append(&m->gathered, list, READING_WORDS);
+}
+
+/* Adds the task of going on in a part at `index`. */
+static inline void plan(machine *m, grammar_part id, uint32_t index, uint32_t stack) {
+    if (m->grammar->parts[id].viable) words_append(&m->tasks, (uint32_t[]){id, index, stack}, 3);
+}
+
+/* Plans whatever comes after a part that is complete. */
+static inline void leave(machine *m, uint32_t stack) {
+    while (stack != NO_FRAME && burn(m, 1)) {
+        frame f = frame_of(m, stack);
+        plan(m, f.part, f.index, f.parent);
+        stack = f.fork;
+    }
+}
+
+/* Does the planned tasks, and makes a state of all that is gathered. */
+uint32_t machine_finish_state(machine *m);
+
+/* ---- members.c ---- */
+
+void members_resume(machine *m, grammar_part id, uint32_t written, uint32_t stack);
