@@ -239,6 +239,7 @@ typedef struct pl_request_options {
     uint32_t reasoning_budget; /* a chat's reasoning is closed after this many tokens */
     pl_string json_schema;     /* the content must satisfy it (docs/schemas.md); {"type": "object"} is any object */
     pl_string prediction;      /* text that the reply may repeat, within the context; it never changes the answer */
+    pl_string grammar;         /* GBNF that the content must match (docs/grammars.md), in place of json_schema */
 } pl_request_options;
 
 #define PL_REQUEST_OPTIONS_INIT                                                                                        \

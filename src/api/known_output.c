@@ -14,7 +14,8 @@ static pl_status make_grammar(const pl_engine *engine, const pl_request_options 
         error_prefix(error, "json_schema");
         return status;
     }
-    status = chat_constraint_compile(&form->shape, schema, options->reasoning_budget, engine->vocab, out, error);
+    content_rule content = {schema, options->grammar};
+    status = chat_constraint_compile(&form->shape, &content, options->reasoning_budget, engine->vocab, out, error);
     json_decref(schema);
     return status;
 }

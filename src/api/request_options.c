@@ -102,6 +102,9 @@ pl_status request_options_resolve(const pl_request_options *o, const pl_engine_i
                          "t_entry_us must be a past reading of CLOCK_MONOTONIC, in microseconds");
     TRY(check_prompt_fields(o, error));
     TRY(check_array("json_schema", o->json_schema.data, o->json_schema.length, error));
+    TRY(check_array("grammar", o->grammar.data, o->grammar.length, error));
+    if (o->grammar.length && o->json_schema.data)
+        return error_set(error, PL_ERR_INVALID, "grammar cannot be given together with json_schema");
     TRY(check_array("prediction", o->prediction.data, o->prediction.length, error));
     TRY(check_stops(o, error));
     TRY(check_top_logprobs(o, error));

@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "chat/parameters.h"
 #include "chat/reasoning.h"
+#include "grammar/gbnf.h"
 
 typedef struct {
     grammar_builder *b;
@@ -205,14 +206,17 @@ static grammar_part free_reply(const plan *p, grammar_part calls, uint32_t budge
 }
 
 /* Calls or JSON, perhaps after reasoning. Templates differ in the newlines between the two, so the model chooses. */
-static grammar_part fixed_reply(const plan *p, grammar_part calls, const json_t *schema, uint32_t budget) {
+static grammar_part fixed_reply(const plan *p, grammar_part calls, const content_rule *content, uint32_t budget) {
     tool_use use = p->shape->tools.use;
     grammar_part answers[2];
     size_t count = 0;
     if (use == TOOLS_OPTIONAL || use == TOOLS_REQUIRED)
         answers[count++] = GRAMMAR_SEQUENCE(p->b, say(p, p->spelling->openings[0]), calls);
     if (use != TOOLS_REQUIRED)
-        answers[count++] = grammar_json(p->b, &(grammar_schema){.schema = schema, .path = "json_schema"});
+        answers[count++] =
+            content->gbnf.length
+                ? grammar_gbnf(p->b, content->gbnf)
+                : grammar_json(p->b, &(grammar_schema){.schema = content->schema, .path = "json_schema"});
     grammar_part answer = grammar_choice(p->b, answers, count);
 
     thinking_state thinking = p->shape->thinking;
@@ -223,12 +227,13 @@ static grammar_part fixed_reply(const plan *p, grammar_part calls, const json_t 
     return GRAMMAR_CHOICE(p->b, GRAMMAR_SEQUENCE(p->b, say(p, REASONING_OPEN), after_opening), answer);
 }
 
-pl_status chat_constraint_compile(const reply_shape *shape, const json_t *schema, uint32_t reasoning_budget,
+pl_status chat_constraint_compile(const reply_shape *shape, const content_rule *content, uint32_t reasoning_budget,
                                   grammar_vocab *vocab, grammar **out, pl_error *error) {
     *out = NULL;
     uint32_t budget = shape->thinking_off ? 0 : reasoning_budget;
     bool may_think = shape->thinking == THINKING_POSSIBLE || shape->thinking == THINKING_OPEN;
-    if (!schema && shape->tools.use == TOOLS_ABSENT && !(may_think && budget != PL_NO_LIMIT)) return PL_OK;
+    bool has_rule = content->schema || content->gbnf.length;
+    if (!has_rule && shape->tools.use == TOOLS_ABSENT && !(may_think && budget != PL_NO_LIMIT)) return PL_OK;
 
     plan p = {.b = grammar_builder_create(vocab),
               .shape = shape,
@@ -238,8 +243,8 @@ pl_status chat_constraint_compile(const reply_shape *shape, const json_t *schema
     note_allocation(&p, p.b && p.parameter_name);
     if (p.status == PL_OK) {
         grammar_part calls = shape->tools.callable ? calls_from_name(&p) : say(&p, "");
-        grammar_part root = schema || shape->tools.use == TOOLS_REQUIRED ? fixed_reply(&p, calls, schema, budget)
-                                                                         : free_reply(&p, calls, budget);
+        grammar_part root = has_rule || shape->tools.use == TOOLS_REQUIRED ? fixed_reply(&p, calls, content, budget)
+                                                                           : free_reply(&p, calls, budget);
         if (p.status == PL_OK) p.status = grammar_compile(p.b, root, out, error);
     }
     json_decref(p.parameter_name);

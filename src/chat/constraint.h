@@ -4,7 +4,12 @@
 #include "chat/prompt.h"
 #include "grammar/grammar.h"
 
-/* `schema` is that of the content, or NULL; errors call it "json_schema". `reasoning_budget` is in tokens, or
- * PL_NO_LIMIT. `*out` is for grammar_release, and NULL when the reply is free. */
-pl_status chat_constraint_compile(const reply_shape *shape, const json_t *schema, uint32_t reasoning_budget,
+/* What the content must be. At most one of the two is set; errors call them "json_schema" and "grammar". */
+typedef struct {
+    const json_t *schema;
+    pl_string gbnf;
+} content_rule;
+
+/* `reasoning_budget` is in tokens, or PL_NO_LIMIT. `*out` is for grammar_release, and NULL when the reply is free. */
+pl_status chat_constraint_compile(const reply_shape *shape, const content_rule *content, uint32_t reasoning_budget,
                                   grammar_vocab *vocab, grammar **out, pl_error *error);

@@ -105,7 +105,7 @@ static const flag engine_table[] = {
     {"--spec-type", .set = flag_refused},
     /* llama-server's, and they would change the answer. */
     {"--lora --lora-scaled --control-vector --control-vector-scaled -mm --mmproj --override-kv --rope-scaling "
-     "--rope-scale --rope-freq-base --rope-freq-scale --yarn-orig-ctx --grammar --grammar-file "
+     "--rope-scale --rope-freq-base --rope-freq-scale --yarn-orig-ctx "
      "--mirostat --context-shift --embedding --embeddings --rerank --reranking",
      .set = flag_refused},
     /* llama-server's, and they tune things that Paceline lacks or always does. */

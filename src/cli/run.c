@@ -125,6 +125,8 @@ static int run(const flag_syntax *syntax, const run_flags *flags) {
         return cli_usage_error(syntax, "--raw skips the chat template, so it cannot take a system message");
     if (flags->system && flags->system_file) return cli_usage_error(syntax, "give --system or its file, not both");
     if (flags->schema && flags->schema_file) return cli_usage_error(syntax, "give --schema or --json-schema, not both");
+    if ((flags->schema || flags->schema_file) && flags->sampling.request.grammar.length)
+        return cli_usage_error(syntax, "give a schema or a grammar, not both");
     bool chats = !flags->words.count && !flags->file && isatty(STDIN_FILENO);
     buf prompt = {0};
     pl_error error;

@@ -7,6 +7,7 @@
 #include "base/mem.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "cli/text_input.h"
 
 #define FIELD(name) offsetof(sampling_flags, request.name)
 #define KWARGS offsetof(sampling_flags, template_kwargs)
@@ -17,7 +18,7 @@ static pl_status set_limit(const flag *f, const char *text, void *field, pl_erro
     return PL_OK;
 }
 
-/* The next three get the whole struct as their field. */
+/* The next five get the whole struct as their field. */
 
 static pl_status set_seed(const flag *f, const char *text, void *field, pl_error *error) {
     sampling_flags *flags = field;
@@ -50,6 +51,23 @@ static pl_status add_bias(const flag *f, const char *text, void *field, pl_error
     flags->biases[flags->request.logit_bias_count++] = (pl_logit_bias){(pl_token)token, bias};
     flags->request.logit_bias = flags->biases;
     return PL_OK;
+}
+
+static pl_status set_grammar(const flag *f, const char *text, void *field, pl_error *error) {
+    (void)f;
+    (void)error;
+    sampling_flags *flags = field;
+    flags->request.grammar = text_from(text);
+    return PL_OK;
+}
+
+static pl_status set_grammar_file(const flag *f, const char *path, void *field, pl_error *error) {
+    (void)f;
+    sampling_flags *flags = field;
+    buf_truncate(&flags->grammar, 0);
+    TRY(text_input_read(path, &flags->grammar, error));
+    flags->request.grammar = (pl_string){flags->grammar.data, flags->grammar.length};
+    return flags->grammar.length ? PL_OK : error_set(error, PL_ERR_INVALID, "%s is empty", path);
 }
 
 static pl_status add_kwargs(const flag *f, const char *text, void *field, pl_error *error) {
@@ -104,6 +122,8 @@ static const flag table[] = {
      .help = "Taken from it for each time it was generated"},
     {"-l --logit-bias", "ID(+|-)BIAS", add_bias, .help = "Such as 42+1.5, or 42-inf to ban a token. May be repeated"},
     {"-r --stop --reverse-prompt", "TEXT", add_stop, .help = "End the reply before this text. May be repeated"},
+    {"--grammar-file", "FILE", set_grammar_file, .help = "The answer matches this GBNF grammar"},
+    {"--grammar", "GBNF", set_grammar, .help = "The same, with the grammar as text"},
     {"--ignore-eos", NULL, flag_on, FIELD(ignore_eos), .help = "Ban the end tokens"},
     {"--no-cache-prompt", NULL, flag_off, FIELD(cache_prompt),
      .help = "Neither read nor feed the prefix cache, unless a request asks to"},
@@ -134,4 +154,5 @@ void sampling_flags_free(sampling_flags *flags) {
     json_decref(flags->template_kwargs);
     mem_free(flags->stops);
     mem_free(flags->biases);
+    buf_free(&flags->grammar);
 }

@@ -10,6 +10,7 @@ typedef struct {
     json_t *template_kwargs; /* an object, or NULL */
     pl_string *stops;
     pl_logit_bias *biases;
+    buf grammar; /* the text of --grammar-file */
     size_t stop_capacity, bias_capacity;
 } sampling_flags;
 

@@ -33,7 +33,7 @@ static void refuse_foreign_samplers(const fields *f) {
         double value = fields_number(f, numbers[i].name, -DBL_MAX, DBL_MAX, numbers[i].off_from);
         if (value < numbers[i].off_from || value > numbers[i].off_to) refuse_unsupported(f->refusal, numbers[i].name);
     }
-    static const char *const lists[] = {"grammar", "lora", "image_data", "multimodal_data"};
+    static const char *const lists[] = {"lora", "image_data", "multimodal_data"};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         const json_t *value = fields_get(f, lists[i], FIELD_STRING | FIELD_ARRAY);
         if (json_string_length(value) || json_array_size(value)) refuse_unsupported(f->refusal, lists[i]);
@@ -131,7 +131,7 @@ static void read_logit_bias(query *q, const fields *f, const service *s) {
     }
 }
 
-/* ---- Schemas and predictions ---- */
+/* ---- Grammars, schemas and predictions ---- */
 
 /* NULL stands for any object. */
 static void set_schema(query *q, const fields *f, const char *name, const json_t *schema) {
@@ -142,6 +142,8 @@ static void set_schema(query *q, const fields *f, const char *name, const json_t
         buf_puts(&q->schema, "{\"type\":\"object\"}");
     refuse_unless_allocated(f->refusal, !q->schema.failed);
     q->options.json_schema = (pl_string){q->schema.data, q->schema.length};
+    if (q->has_grammar) refuse_field(f->refusal, "grammar", "cannot be given together with a JSON schema");
+    q->options.grammar = (pl_string){0}; /* the server's own is only a default */
 }
 
 void query_read_format(query *q, const fields *format) {
@@ -152,6 +154,15 @@ void query_read_format(query *q, const fields *format) {
     const fields *holder = inner.object ? &inner : format;
     bool optional = strcmp(type, "json_object") == 0;
     set_schema(q, holder, "schema", (optional ? fields_get : fields_need)(holder, "schema", FIELD_OBJECT | FIELD_BOOL));
+}
+
+/* llama-server's clients send an empty grammar for none. */
+static void read_grammar(query *q, const fields *f) {
+    json_t *grammar_text = fields_get(f, "grammar", FIELD_STRING);
+    q->has_grammar = json_string_length(grammar_text) > 0;
+    if (q->has_grammar) q->options.grammar = query_keep_text(q, grammar_text, f->refusal);
+    if (q->options.grammar.length && fields_bool(f, "grammar_lazy", false))
+        refuse_unsupported(f->refusal, "grammar_lazy");
 }
 
 static void read_schema(query *q, const fields *f) {
@@ -181,6 +192,7 @@ void query_read_common(query *q, const fields *f, const service *s) {
     q->options = s->config->sampling;
     refuse_foreign_samplers(f);
     check_sampler_order(f);
+    read_grammar(q, f);
     read_schema(q, f);
     read_prediction(q, f);
     read_sampling(&q->options, f, s->config);

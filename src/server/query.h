@@ -20,6 +20,7 @@ typedef struct {
     size_t prompt_count;
     uint32_t n; /* choices for each prompt */
     bool stream, include_usage, echo, return_tokens, return_origins;
+    bool has_grammar; /* of its own, rather than the server's */
 
     /* For /v1/responses. */
     buf settings;         /* the members that a response repeats */

@@ -97,9 +97,25 @@ static bool keep_loading(void *user, double share) {
     return !((server *)user)->stopping;
 }
 
+/* A fault in the server's own grammar would otherwise be blamed on every request. Submitting one compiles it. */
+static pl_status check_default_grammar(const server *s) {
+    pl_request_options options = PL_REQUEST_OPTIONS_INIT;
+    options.grammar = s->config->sampling.grammar;
+    if (!options.grammar.length) return PL_OK;
+    options.tokens = &(pl_token){0};
+    options.token_count = 1;
+    options.max_tokens = 0;
+    options.cache_prompt = false;
+    pl_request *request;
+    TRY(pl_request_submit(s->engine, &options, &request, s->error));
+    pl_request_release(request);
+    return PL_OK;
+}
+
 static void load_model(void *user) {
     server *s = user;
     s->status = s->load(s->load_user, keep_loading, s, &s->engine, s->error);
+    if (s->status == PL_OK) s->status = check_default_grammar(s);
 }
 
 static void on_engine_news(evutil_socket_t fd, short what, void *user) {

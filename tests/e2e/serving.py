@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -195,6 +196,37 @@ class Server:
 
     def memory_mb(self, field):
         return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) / 1024
+
+
+@contextmanager
+def llama_server(llama_cpp, file):
+    """llama.cpp's server on loopback, as a function that sends the fields of a /completion request."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    flags = ["--host", "127.0.0.1", "--port", port, "-t", 1, "-c", 256, "-np", 1, "-fa", "off"]
+    command = [str(part) for part in (llama_cpp / "llama-server", "-m", file, *flags)]
+
+    def send(path, body=None):
+        with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)) as connection:
+            connection.request("POST" if body else "GET", path, body and json.dumps(body))
+            return Reply.read(connection.getresponse())
+
+    def is_ready():
+        assert process.poll() is None, "llama-server has ended"
+        with suppress(ConnectionError):
+            return send("/health").status == 200
+
+    def complete(**body):
+        reply = send("/completion", body)
+        assert reply.status == 200, reply.text
+        return reply.json
+
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            wait_until(is_ready)
+            yield complete
+        finally:
+            process.kill()
 
 
 def raw_post(path, body):

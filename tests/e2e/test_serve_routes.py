@@ -279,7 +279,7 @@ BAD_FIELDS = [
     (CHAT, "top_logprobs", 2),
     (CHAT, "cache_salt", 1),
     (CHAT, "stream_options", {"include_usage": 1}),
-    (CHAT, "grammar", 'root ::= "a"'),
+    (CHAT, "grammar", ["a"]),
     (CHAT, "mirostat", 2),
     (CHAT, "samplers", ["top_k", "temperature"]),
     (CHAT, "samplers", ["penalties", "temperature", "top_k", "top_p", "min_p"]),

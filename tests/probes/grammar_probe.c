@@ -1,7 +1,7 @@
 /* grammar_probe TOKENIZER   answers a JSON array of requests on stdin with one line of JSON each
  *
  * A request is {"schema", "lenient", "python", "raw_quote", "terminator", "texts", "walks", "audit", "follow"}, and the
- * answer {"error"} or:
+ * answer {"error"} or what follows. "gbnf" may stand in place of "schema".
  *   accepts      whether each of the texts is a whole reply
  *   walks        that many replies of random allowed tokens, or null for those that grew too long; with "audit", each
  *                mask is compared with trying every token
@@ -15,6 +15,7 @@
 #include "base/file.h"
 #include "base/mem.h"
 #include "base/utf8.h"
+#include "grammar/gbnf.h"
 #include "grammar/matcher.h"
 #include "support/test.h"
 
@@ -132,7 +133,11 @@ static json_t *answer_to(grammar_vocab *vocab, const json_t *request, uint64_t s
                              .raw_quote = json_string_value(json_object_get(request, "raw_quote"))};
     const char *terminator = json_string_value(json_object_get(request, "terminator"));
     grammar *g = NULL;
-    grammar_compile(b, terminator ? grammar_bare_value(b, &schema, terminator) : grammar_json(b, &schema), &g, &error);
+    const json_t *gbnf = json_object_get(request, "gbnf");
+    grammar_part root = gbnf         ? grammar_gbnf(b, json_read_string(gbnf))
+                        : terminator ? grammar_bare_value(b, &schema, terminator)
+                                     : grammar_json(b, &schema);
+    grammar_compile(b, root, &g, &error);
     grammar_builder_destroy(b);
     json_t *answer = json_pack("{sI}", "compile_us", (json_int_t)(clock_now_us() - began_us));
     if (g)

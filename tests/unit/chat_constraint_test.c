@@ -83,7 +83,8 @@ static pl_status compile(grammar_vocab *vocab, reply_shape shape, const char *ch
                          pl_error *error) {
     json_t *request = parse(chat), *content = parse(schema);
     assert_ok(tool_offer_read(request, &shape.tools, error), error);
-    pl_status status = chat_constraint_compile(&shape, content, PL_NO_LIMIT, vocab, out, error);
+    pl_status status =
+        chat_constraint_compile(&shape, &(content_rule){.schema = content}, PL_NO_LIMIT, vocab, out, error);
     json_decref(shape.tools.callable);
     json_decref(request);
     json_decref(content);
