@@ -240,6 +240,15 @@ typedef struct pl_request_options {
     pl_string json_schema;     /* the content must satisfy it (docs/schemas.md); {"type": "object"} is any object */
     pl_string prediction;      /* text that the reply may repeat, within the context; it never changes the answer */
     pl_string grammar;         /* GBNF that the content must match (docs/grammars.md), in place of json_schema */
+
+    /* DRY: a token that would lengthen a repeat of n tokens, n at least dry_allowed_length, loses
+     * dry_multiplier * dry_base ^ (n - dry_allowed_length) from its logit. A multiplier of 0 is off. */
+    float dry_multiplier, dry_base;
+    uint32_t dry_allowed_length;
+    uint32_t dry_penalty_last_n; /* how far back it looks, prompt included */
+    /* Texts that no repeat reaches across: at most 64, of 1 to 64 bytes. NULL means a newline, :, " and *. */
+    const pl_string *dry_sequence_breakers;
+    size_t dry_sequence_breaker_count;
 } pl_request_options;
 
 #define PL_REQUEST_OPTIONS_INIT                                                                                        \
@@ -247,7 +256,7 @@ typedef struct pl_request_options {
         .size = sizeof(pl_request_options), .max_tokens = PL_NO_LIMIT, .temperature = PL_MODEL_DEFAULT,                \
         .top_k = PL_MODEL_DEFAULT, .top_p = PL_MODEL_DEFAULT, .min_p = PL_MODEL_DEFAULT,                               \
         .repeat_penalty = PL_MODEL_DEFAULT, .repeat_last_n = PL_NO_LIMIT, .cache_prompt = true,                        \
-        .reasoning_budget = PL_NO_LIMIT                                                                                \
+        .reasoning_budget = PL_NO_LIMIT, .dry_base = 1.75f, .dry_allowed_length = 2, .dry_penalty_last_n = 64          \
     }
 
 typedef enum pl_finish {

@@ -41,17 +41,17 @@ static pl_status check_bias(const pl_request_options *o, uint32_t vocab_size, pl
     return PL_OK;
 }
 
-static pl_status check_stops(const pl_request_options *o, pl_error *error) {
-    TRY(check_array("stop", o->stop, o->stop_count, error));
-    if (o->stop_count > REQUEST_MAX_STOPS)
-        return error_set(error, PL_ERR_INVALID, "stop has %zu strings; the limit is %d", o->stop_count,
-                         REQUEST_MAX_STOPS);
-    for (size_t i = 0; i < o->stop_count; i++) {
-        pl_string stop = o->stop[i];
-        if (!stop.data || !stop.length || stop.length > REQUEST_MAX_STOP_BYTES)
-            return error_set(error, PL_ERR_INVALID, "stop[%zu] must have 1 to %d bytes", i, REQUEST_MAX_STOP_BYTES);
-        if (!utf8_is_valid(stop.data, stop.length))
-            return error_set(error, PL_ERR_INVALID, "stop[%zu] is not UTF-8", i);
+static pl_status check_strings(const char *name, const pl_string *strings, size_t count, size_t most, size_t most_bytes,
+                               pl_error *error) {
+    TRY(check_array(name, strings, count, error));
+    if (count > most)
+        return error_set(error, PL_ERR_INVALID, "%s has %zu strings; the limit is %zu", name, count, most);
+    for (size_t i = 0; i < count; i++) {
+        pl_string text = strings[i];
+        if (!text.data || !text.length || text.length > most_bytes)
+            return error_set(error, PL_ERR_INVALID, "%s[%zu] must have 1 to %zu bytes", name, i, most_bytes);
+        if (!utf8_is_valid(text.data, text.length))
+            return error_set(error, PL_ERR_INVALID, "%s[%zu] is not UTF-8", name, i);
     }
     return PL_OK;
 }
@@ -94,6 +94,22 @@ static pl_status resolve_sampling(const pl_request_options *o, const pl_engine_i
     return check_bias(o, info->vocab_size, error);
 }
 
+static pl_status resolve_dry(const pl_request_options *o, dry_settings *dry, pl_error *error) {
+    static const pl_string usual_breakers[] = {{"\n", 1}, {":", 1}, {"\"", 1}, {"*", 1}};
+    *dry = (dry_settings){
+        .multiplier = o->dry_multiplier,
+        .base = o->dry_base,
+        .allowed_length = o->dry_allowed_length,
+        .last_n = o->dry_penalty_last_n,
+        .breakers = o->dry_sequence_breakers ? o->dry_sequence_breakers : usual_breakers,
+        .breaker_count = o->dry_sequence_breakers ? o->dry_sequence_breaker_count : COUNT_OF(usual_breakers),
+    };
+    TRY(check_range("dry_multiplier", dry->multiplier, 0, LARGE, error));
+    if (dry_is_on(dry)) TRY(check_range("dry_base", dry->base, 1, LARGE, error));
+    return check_strings("dry_sequence_breakers", o->dry_sequence_breakers, o->dry_sequence_breaker_count,
+                         DRY_MAX_BREAKERS, DRY_MAX_BREAKER_BYTES, error);
+}
+
 pl_status request_options_resolve(const pl_request_options *o, const pl_engine_info *info, request_spec *spec,
                                   pl_error *error) {
     int64_t now_us = clock_now_us();
@@ -106,7 +122,7 @@ pl_status request_options_resolve(const pl_request_options *o, const pl_engine_i
     if (o->grammar.length && o->json_schema.data)
         return error_set(error, PL_ERR_INVALID, "grammar cannot be given together with json_schema");
     TRY(check_array("prediction", o->prediction.data, o->prediction.length, error));
-    TRY(check_stops(o, error));
+    TRY(check_strings("stop", o->stop, o->stop_count, REQUEST_MAX_STOPS, REQUEST_MAX_STOP_BYTES, error));
     TRY(check_top_logprobs(o, error));
     TRY(check_array("cache_salt", o->cache_salt.data, o->cache_salt.length, error));
     *spec = (request_spec){
@@ -120,5 +136,6 @@ pl_status request_options_resolve(const pl_request_options *o, const pl_engine_i
         .cache_salt = o->cache_salt,
         .t_entry_us = o->t_entry_us ? o->t_entry_us : now_us,
     };
+    TRY(resolve_dry(o, &spec->dry, error));
     return resolve_sampling(o, info, &spec->sampling, error);
 }

@@ -3,6 +3,8 @@
 
 #include "paceline/drafter.h"
 
+typedef struct dry_penalty dry_penalty; /* sample/dry.h */
+
 typedef struct {
     uint64_t seed;
     float temperature; /* 0 is greedy */
@@ -13,6 +15,7 @@ typedef struct {
     float presence_penalty, frequency_penalty; /* over the output alone */
     const pl_logit_bias *bias;                 /* entries for one token add up */
     size_t bias_count;
+    dry_penalty *dry; /* NULL is off. A device ignores it, so with one the host must choose */
 } sample_params;
 
 /* The prompt, then the output so far, whose length is the counter of the noise. */

@@ -18,7 +18,7 @@ static pl_status set_limit(const flag *f, const char *text, void *field, pl_erro
     return PL_OK;
 }
 
-/* The next five get the whole struct as their field. */
+/* The next six get the whole struct as their field. */
 
 static pl_status set_seed(const flag *f, const char *text, void *field, pl_error *error) {
     sampling_flags *flags = field;
@@ -35,6 +35,31 @@ static pl_status add_stop(const flag *f, const char *text, void *field, pl_error
     flags->stops[flags->request.stop_count++] = text_from(text);
     flags->request.stop = flags->stops;
     return PL_OK;
+}
+
+/* As in llama.cpp, a breaker may be written with escapes such as \n, and "none" empties the list. */
+static pl_status add_breaker(const flag *f, const char *text, void *field, pl_error *error) {
+    (void)f;
+    static const char letters[] = "nrt'\"\\", meanings[] = "\n\r\t'\"\\";
+    sampling_flags *flags = field;
+    size_t *count = &flags->request.dry_sequence_breaker_count, length = 0;
+    flags->request.dry_sequence_breakers = flags->breakers;
+    if (strcmp(text, "none") == 0) {
+        *count = 0;
+        return PL_OK;
+    }
+    if (*count == DRY_MAX_BREAKERS)
+        return error_set(error, PL_ERR_INVALID, "the limit is %d breakers", DRY_MAX_BREAKERS);
+    char *bytes = flags->breaker_bytes[*count];
+    while (*text && length < DRY_MAX_BREAKER_BYTES) {
+        const char *letter = text[0] == '\\' && text[1] ? strchr(letters, text[1]) : NULL;
+        bytes[length++] = *(letter ? &meanings[letter - letters] : text);
+        text += letter ? 2 : 1;
+    }
+    if (*text || !length)
+        return error_set(error, PL_ERR_INVALID, "a breaker must have 1 to %d bytes", DRY_MAX_BREAKER_BYTES);
+    flags->breakers[(*count)++] = (pl_string){bytes, length};
+    return text_input_check("the breaker", bytes, length, error);
 }
 
 static pl_status add_bias(const flag *f, const char *text, void *field, pl_error *error) {
@@ -120,6 +145,15 @@ static const flag table[] = {
      .help = "Taken once from the logit of each token generated before"},
     {"--frequency-penalty", "X", flag_float, FIELD(frequency_penalty), .min = -2, .max = 2,
      .help = "Taken from it for each time it was generated"},
+    {"--dry-multiplier", "X", flag_float, FIELD(dry_multiplier), .max = 1000,
+     .help = "DRY: taken from the logit of a token that lengthens a repeat, such as 0.8. Default 0: off"},
+    {"--dry-base", "X", flag_float, FIELD(dry_base), .min = 1, .max = 1000,
+     .help = "That grows by this factor with each further token of the repeat. Default 1.75"},
+    {"--dry-allowed-length", "N", flag_u32, FIELD(dry_allowed_length), .help = "A repeat this long is free. Default 2"},
+    {"--dry-penalty-last-n", "N", set_limit, FIELD(dry_penalty_last_n),
+     .help = "How far back DRY looks; -1 is all. Default 64"},
+    {"--dry-sequence-breaker", "TEXT", add_breaker,
+     .help = "No repeat reaches across this text. May be repeated, or be none. Default: \\n : \" *"},
     {"-l --logit-bias", "ID(+|-)BIAS", add_bias, .help = "Such as 42+1.5, or 42-inf to ban a token. May be repeated"},
     {"-r --stop --reverse-prompt", "TEXT", add_stop, .help = "End the reply before this text. May be repeated"},
     {"--grammar-file", "FILE", set_grammar_file, .help = "The answer matches this GBNF grammar"},
@@ -134,7 +168,7 @@ static const flag table[] = {
     {"--reasoning-budget", "N", set_budget,
      .help = "Close the reasoning after N tokens; 0 is --no-think. Default -1: never"},
     {"--reasoning-format", "auto|deepseek", check_choice, .help = NULL},
-    {"--typical --typical-p --top-nsigma --top-n-sigma --xtc-probability --xtc-threshold --dry-multiplier "
+    {"--typical --typical-p --top-nsigma --top-n-sigma --xtc-probability --xtc-threshold "
      "--dynatemp-range --samplers --sampling-seq",
      .set = flag_refused},
     {0},

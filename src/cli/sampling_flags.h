@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "cli/flags.h"
+#include "sample/dry.h"
 
 typedef struct {
     pl_request_options request; /* all but the prompt; its lists point into the fields below */
@@ -10,6 +11,8 @@ typedef struct {
     json_t *template_kwargs; /* an object, or NULL */
     pl_string *stops;
     pl_logit_bias *biases;
+    pl_string breakers[DRY_MAX_BREAKERS];
+    char breaker_bytes[DRY_MAX_BREAKERS][DRY_MAX_BREAKER_BYTES];
     buf grammar; /* the text of --grammar-file */
     size_t stop_capacity, bias_capacity;
 } sampling_flags;

@@ -4,6 +4,7 @@
 
 #include "draft/speculator.h"
 #include "model/runner.h"
+#include "sample/dry.h"
 #include "sample/sampler.h"
 #include "store/store.h"
 #include "tokenizer/tokenizer.h"
@@ -37,7 +38,8 @@ static inline bool engine_is_end_token(const engine_config *config, pl_token tok
 typedef struct {
     const pl_token *prompt;
     uint32_t prompt_count, max_tokens;
-    sample_params sampling;
+    sample_params sampling; /* without its `dry`, which is made from the next field */
+    dry_settings dry;
     bool ignore_eos;
     const pl_string *stops; /* UTF-8, and not empty */
     uint32_t stop_count;

@@ -71,7 +71,9 @@ static bool copy_sampling(engine_request *r, const engine_config *config, const 
     r->sampling = spec->sampling;
     r->sampling.bias = r->bias;
     r->sampling.bias_count = count;
-    return true;
+    if (!dry_is_on(&spec->dry)) return true;
+    r->sampling.dry = dry_create(&spec->dry, config->tokenizer, spec->prompt_count + spec->max_tokens);
+    return r->sampling.dry != NULL;
 }
 
 static bool copy_stops(engine_request *r, const request_spec *spec) {
@@ -131,6 +133,7 @@ void request_destroy(engine_request *r, kv_cache *cache) {
     mem_free(r->sequence.kv.pages);
     mem_free(r->sequence.kv.window_pages);
     mem_free(r->bias);
+    dry_destroy(r->sampling.dry);
     mem_free(r->top);
     mem_free(r->stops);
     guide_free(&r->guide);

@@ -117,7 +117,7 @@ static pl_status fetch_logits(stepper *s, engine_request *r, logit_row *row) {
 static pl_status choose_token(stepper *s, engine_request *r, logit_row *row, pl_token *token) {
     const uint32_t *mask;
     TRY(guide_mask(&r->guide, &mask, &r->error));
-    if (row->picked && !mask) return sampler_take_pick(row->picked, token, &r->error);
+    if (row->picked && !mask && !r->sampling.dry) return sampler_take_pick(row->picked, token, &r->error);
     TRY(fetch_logits(s, r, row));
     sample_history history = history_of(r);
     if (mask) return sampler_choose_among(s->sampler, row->logits, mask, &r->sampling, &history, token, &r->error);

@@ -6,14 +6,17 @@
 
 #include "base/mem.h"
 #include "kernels/noise.h"
+#include "sample/dry.h"
 #include "sample/scan.h"
 
 /* A token whose logit is being changed. */
 typedef struct {
     pl_token token;
     float raw;
-    bool recent;      /* within repeat_last_n */
-    uint32_t emitted; /* times in the output */
+    bool recent;            /* within repeat_last_n */
+    uint32_t emitted;       /* times in the output */
+    bool repeats;           /* it would lengthen a repeat that DRY penalizes */
+    uint32_t repeat_length; /* of the longest one */
 } edit;
 
 struct sampler {
@@ -62,6 +65,18 @@ static edit *edit_of(sampler *s, const float *logits, pl_token token) {
     return &s->edits[s->edit_number[token] - 1];
 }
 
+typedef struct {
+    sampler *sampler;
+    const float *logits;
+} edited_row;
+
+static void note_repeat(void *user, pl_token next, uint32_t length) {
+    const edited_row *row = user;
+    edit *e = edit_of(row->sampler, row->logits, next);
+    e->repeats = true;
+    e->repeat_length = MAX(e->repeat_length, length);
+}
+
 static void apply_edits(sampler *s, float *logits, const sample_params *p, const sample_history *history) {
     for (size_t i = 0; i < p->bias_count; i++) logits[edit_of(s, logits, p->bias[i].token)->token] += p->bias[i].bias;
     if (p->repeat_penalty != 1)
@@ -70,11 +85,13 @@ static void apply_edits(sampler *s, float *logits, const sample_params *p, const
     if (p->presence_penalty != 0 || p->frequency_penalty != 0)
         for (uint32_t i = history->prompt_count; i < history->count; i++)
             edit_of(s, logits, history->tokens[i])->emitted++;
+    if (p->dry) dry_find_repeats(p->dry, history, note_repeat, &(edited_row){s, logits});
 
     for (const edit *e = s->edits; e < s->edits + s->edit_count; e++) {
         float *logit = &logits[e->token];
         if (e->recent) *logit = *logit > 0 ? *logit / p->repeat_penalty : *logit * p->repeat_penalty;
         if (e->emitted) *logit -= (float)e->emitted * p->frequency_penalty + p->presence_penalty;
+        if (e->repeats) *logit -= dry_penalty_of(p->dry, e->token, e->repeat_length);
     }
 }
 

@@ -1,7 +1,7 @@
 /* Chooses tokens. A sample is a pure function of the logits, the parameters and the history, so a sampler holds only
  * scratch memory and serves every request. One thread at a time may use it, and it must be free to use the pool.
  *
- * The order is llama.cpp's: bias, penalties, top-k, top-p, min-p, and temperature last. */
+ * The order is llama.cpp's: bias, penalties, DRY, top-k, top-p, min-p, and temperature last. */
 #pragma once
 
 #include "backend/pick.h"

@@ -54,6 +54,10 @@ void dialect_write_settings(buf *out, const pl_request_options *o, int64_t seed,
     write_setting(out, "repeat_penalty", or_default(o->repeat_penalty, info->repeat_penalty));
     write_setting(out, "presence_penalty", o->presence_penalty);
     write_setting(out, "frequency_penalty", o->frequency_penalty);
+    write_setting(out, "dry_multiplier", o->dry_multiplier);
+    write_setting(out, "dry_base", o->dry_base);
+    buf_printf(out, ",\"dry_allowed_length\":%u,\"dry_penalty_last_n\":%" PRId64, o->dry_allowed_length,
+               signed_limit(o->dry_penalty_last_n));
     buf_printf(out, ",\"ignore_eos\":%s}", o->ignore_eos ? "true" : "false");
 }
 

@@ -22,12 +22,17 @@ static void refuse_foreign_samplers(const fields *f) {
         const char *name;
         double off_from, off_to;
     } numbers[] = {
-        {"mirostat", 0, 0},           {"typical_p", 1, DBL_MAX},
-        {"tfs_z", 1, DBL_MAX},        {"dynatemp_range", -DBL_MAX, 0},
-        {"dry_multiplier", 0, 0},     {"xtc_probability", -DBL_MAX, 0},
-        {"top_n_sigma", -DBL_MAX, 0}, {"adaptive_target", -DBL_MAX, -DBL_MIN},
-        {"min_keep", 0, 1},           {"min_tokens", 0, 0},
-        {"n_indent", 0, 0},           {"t_max_predict_ms", -DBL_MAX, 0},
+        {"mirostat", 0, 0},
+        {"typical_p", 1, DBL_MAX},
+        {"tfs_z", 1, DBL_MAX},
+        {"dynatemp_range", -DBL_MAX, 0},
+        {"xtc_probability", -DBL_MAX, 0},
+        {"top_n_sigma", -DBL_MAX, 0},
+        {"adaptive_target", -DBL_MAX, -DBL_MIN},
+        {"min_keep", 0, 1},
+        {"min_tokens", 0, 0},
+        {"n_indent", 0, 0},
+        {"t_max_predict_ms", -DBL_MAX, 0},
     };
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
         double value = fields_number(f, numbers[i].name, -DBL_MAX, DBL_MAX, numbers[i].off_from);
@@ -43,16 +48,22 @@ static void refuse_foreign_samplers(const fields *f) {
 }
 
 /* llama-server's clients send the order with every request. The samplers not named here are off, or refused above. */
-static void check_sampler_order(const fields *f) {
-    static const char *const ours[] = {"penalties", "top_k", "top_p", "min_p", "temperature"};
+static void check_sampler_order(const fields *f, bool with_dry) {
+    static const char *const ours[] = {"penalties", "dry", "top_k", "top_p", "min_p", "temperature"};
+    enum { DRY = 1 };
     const json_t *order = fields_get(f, "samplers", FIELD_ARRAY);
     size_t next = 0;
     bool in_order = true;
     for (size_t i = 0; i < json_array_size(order); i++)
-        for (size_t k = 0; k < COUNT_OF(ours); k++)
-            if (json_read_equals(json_array_get(order, i), ours[k])) in_order &= k == next++;
+        for (size_t k = 0; k < COUNT_OF(ours); k++) {
+            if (!json_read_equals(json_array_get(order, i), ours[k]) || (k == DRY && !with_dry)) continue;
+            in_order &= k == next++;
+            next += next == DRY && !with_dry;
+        }
     if (json_array_size(order) && !(in_order && next == COUNT_OF(ours)))
-        refuse_field(f->refusal, "samplers", "must list penalties, top_k, top_p, min_p and temperature, in that order");
+        refuse_field(f->refusal, "samplers",
+                     "must list penalties, %stop_k, top_p, min_p and temperature, in that order",
+                     with_dry ? "dry, " : "");
 }
 
 static void read_sampling(pl_request_options *o, const fields *f, const server_config *config) {
@@ -81,23 +92,46 @@ static uint32_t read_max_tokens(const fields *f, const server_config *config) {
     return limit < 0 ? PL_NO_LIMIT : (uint32_t)MIN(limit, PL_NO_LIMIT);
 }
 
+/* Replaces `*list` by the strings of `value`, which is one or an array, and returns their number. Empty ones say
+ * nothing, and are left out. */
+static size_t read_strings(query *q, const fields *f, const char *name, json_t *value, size_t most, size_t most_bytes,
+                           pl_string **list) {
+    size_t count = json_is_string(value) ? 1 : json_array_size(value), kept = 0;
+    if (count > most) refuse_field(f->refusal, name, "holds more than the limit of %zu strings", most);
+    if (f->refusal->status) return 0;
+    mem_free(*list);
+    *list = mem_alloc(count, sizeof **list);
+    if (!refuse_unless_allocated(f->refusal, *list)) return 0;
+    for (size_t i = 0; i < count; i++) {
+        json_t *item = json_is_string(value) ? value : json_array_get(value, i);
+        if (!json_is_string(item) || json_string_length(item) > most_bytes)
+            refuse_field(f->refusal, name, "must hold strings of at most %zu bytes", most_bytes);
+        else if (json_string_length(item))
+            (*list)[kept++] = query_keep_text(q, item, f->refusal);
+    }
+    return kept;
+}
+
 void query_read_stops(query *q, const fields *f, const char *name) {
     json_t *stop = fields_get(f, name, FIELD_STRING | FIELD_ARRAY);
-    size_t count = json_is_string(stop) ? 1 : json_array_size(stop);
-    if (count > REQUEST_MAX_STOPS)
-        refuse_field(f->refusal, name, "holds more than the limit of %d strings", REQUEST_MAX_STOPS);
-    if (!stop || f->refusal->status) return;
-    mem_free(q->stops);
-    q->options.stop_count = 0;
-    q->options.stop = q->stops = mem_alloc(count, sizeof *q->stops);
-    if (!refuse_unless_allocated(f->refusal, q->stops)) return;
-    for (size_t i = 0; i < count; i++) {
-        json_t *item = json_is_string(stop) ? stop : json_array_get(stop, i);
-        if (!json_is_string(item) || json_string_length(item) > REQUEST_MAX_STOP_BYTES)
-            refuse_field(f->refusal, name, "must hold strings of at most %d bytes", REQUEST_MAX_STOP_BYTES);
-        else if (json_string_length(item))
-            q->stops[q->options.stop_count++] = query_keep_text(q, item, f->refusal);
-    }
+    if (!stop) return;
+    q->options.stop_count = read_strings(q, f, name, stop, REQUEST_MAX_STOPS, REQUEST_MAX_STOP_BYTES, &q->stops);
+    q->options.stop = q->stops;
+}
+
+static void read_dry(query *q, const fields *f) {
+    pl_request_options *o = &q->options;
+    o->dry_multiplier = (float)fields_number(f, "dry_multiplier", 0, 1000, o->dry_multiplier);
+    /* To llama-server a base below 1 stands for the default, and its clients send 0 when they do not use DRY. */
+    double base = fields_number(f, "dry_base", 0, 1000, 0);
+    if (base >= 1) o->dry_base = (float)base;
+    o->dry_allowed_length = (uint32_t)fields_integer(f, "dry_allowed_length", 0, INT32_MAX, o->dry_allowed_length);
+    o->dry_penalty_last_n = (uint32_t)fields_integer(f, "dry_penalty_last_n", -1, INT32_MAX, o->dry_penalty_last_n);
+    json_t *breakers = o->dry_multiplier != 0 ? fields_get(f, "dry_sequence_breakers", FIELD_ARRAY) : NULL;
+    if (!breakers) return;
+    o->dry_sequence_breaker_count =
+        read_strings(q, f, "dry_sequence_breakers", breakers, DRY_MAX_BREAKERS, DRY_MAX_BREAKER_BYTES, &q->breakers);
+    o->dry_sequence_breakers = q->breakers;
 }
 
 static void add_bias(query *q, int64_t token, const json_t *bias, const service *s, refusal *r) {
@@ -191,11 +225,12 @@ static void read_prediction(query *q, const fields *f) {
 void query_read_common(query *q, const fields *f, const service *s) {
     q->options = s->config->sampling;
     refuse_foreign_samplers(f);
-    check_sampler_order(f);
     read_grammar(q, f);
     read_schema(q, f);
     read_prediction(q, f);
     read_sampling(&q->options, f, s->config);
+    read_dry(q, f);
+    check_sampler_order(f, q->options.dry_multiplier != 0);
     query_read_stops(q, f, "stop");
     read_logit_bias(q, f, s);
     q->options.max_tokens = read_max_tokens(f, s->config);
@@ -214,6 +249,7 @@ void query_free(query *q) {
     for (size_t i = 0; i < q->prompt_count; i++) query_prompt_free(&q->prompts[i]);
     mem_free(q->prompts);
     mem_free(q->stops);
+    mem_free(q->breakers);
     mem_free(q->biases);
     buf_free(&q->schema);
     buf_free(&q->prediction);

@@ -26,7 +26,7 @@ typedef struct {
     buf settings;         /* the members that a response repeats */
     json_t *tool_origins; /* for each name that the model knows: {"name", "namespace"?, "custom"} */
 
-    pl_string *stops;
+    pl_string *stops, *breakers;
     pl_logit_bias *biases;
     buf schema, prediction;
     json_t *kept; /* the strings in use, so that the rest of the body can be freed */

@@ -81,6 +81,8 @@ static pl_request_options options_of(size_t index, const pl_request *previous) {
         o.max_tokens = 56;
     } else if (index == 3 || !previous) {
         o.text = TEXT(STORY "Friday");
+        o.grammar = TEXT("word ::= [a-c]+ | \"(\" word \")\"\n"
+                         "root ::= <|turn|>? word \", \" root | <[0]> !<think>*");
     } else {
         o.sibling = previous;
     }
@@ -89,6 +91,7 @@ static pl_request_options options_of(size_t index, const pl_request *previous) {
         o.logit_bias = &bias;
         o.stop_count = o.logit_bias_count = 1;
         o.repeat_penalty = 1.2f;
+        o.dry_multiplier = 1;
         o.logprobs = true;
         o.top_logprobs = 2;
     }

@@ -208,7 +208,9 @@ static void make_pick(deferred *d, const known_buffer *in, const float *row, con
         tokens[i] = (pl_token)MIN((uint32_t)tokens[i], in->cols);
     }
     sample_history history = {tokens, p->history.prompt_count, count};
-    pl_status status = sampler_choose(in->sampler, logits, p->params, &history, &out->token, NULL);
+    sample_params params = *p->params;
+    params.dry = NULL; /* as on a real device */
+    pl_status status = sampler_choose(in->sampler, logits, &params, &history, &out->token, NULL);
     if (status == PL_OK) status = sampler_score(in->sampler, logits, out->token, &out->logprob, NULL, 0, NULL);
     out->max = status == PL_OK ? 0 : status == PL_ERR_INVALID ? -INFINITY : NAN;
     if (p->wants_candidates) sampler_top(in->sampler, logits, PL_DRAFT_CANDIDATES, out->ids, out->logits);

@@ -50,7 +50,7 @@ static void replies_are_the_same_alone_batched_cached_and_rechunked(void **state
         rig_prompt(prompts[i], 200, 9 * i, i);
         specs[i] = rig_spec(prompts[i], 20 + 11 * i, 40);
         reusable += specs[i].prompt_count - 1;
-        if (i % 2) specs[i].sampling = (sample_params){i, 0.9f, 50, 0.9f, 0.01f, 1.1f, 30, 0.5f, 0.1f, NULL, 0};
+        if (i % 2) specs[i].sampling = (sample_params){i, 0.9f, 50, 0.9f, 0.01f, 1.1f, 30, 0.5f, 0.1f, NULL, 0, NULL};
     }
     run_alone(specs, CROWD);
     for (uint32_t ubatch_size = 1; ubatch_size < 100; ubatch_size *= 7) {
