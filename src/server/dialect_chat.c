@@ -43,6 +43,7 @@ void chat_read_prompt(query *q, const fields *f, const service *s) {
     if (!json_array_size(json_object_get(f->object, "messages")))
         refuse_field(f->refusal, "messages", "is required, with at least one message");
     if (fields_bool(f, "continue_final_message", false)) refuse_unsupported(f->refusal, "continue_final_message");
+    transcript_drop_billing_header(&t);
     read_tools(&t, f, s);
     transcript_finish(&t, q, f, s);
 }

@@ -1,18 +1,8 @@
 /* A request to Anthropic's /v1/messages. */
 #include <string.h>
 
-#include "base/text.h"
 #include "server/dialects.h"
 #include "server/transcript.h"
-
-/* Claude Code puts this block first in its system prompt. It differs in every request, and would defeat the cache. */
-#define BILLING_HEADER "x-anthropic-billing-header:"
-
-static void read_text(transcript *t, const char *role, json_t *text) {
-    bool is_header = text_starts_with(fields_text(text), (pl_string){BILLING_HEADER, strlen(BILLING_HEADER)}) &&
-                     !strchr(json_string_value(text), '\n');
-    if (!is_header || strcmp(role, "system") != 0) transcript_add_text(t, role, text);
-}
 
 static void read_content(transcript *t, const fields *f, const char *name, const char *role);
 
@@ -33,7 +23,7 @@ static void read_block(transcript *t, const fields *b, const char *role) {
     fields_need(b, "type", FIELD_STRING);
     const char *type = fields_word(b, "type", types, "");
     if (strcmp(type, "text") == 0) {
-        read_text(t, role, fields_need(b, "text", FIELD_STRING));
+        transcript_add_text(t, role, fields_need(b, "text", FIELD_STRING));
     } else if (strcmp(type, "thinking") == 0) {
         transcript_add_reasoning(t, fields_need(b, "thinking", FIELD_STRING));
     } else if (strcmp(type, "tool_use") == 0) {
@@ -46,7 +36,7 @@ static void read_block(transcript *t, const fields *b, const char *role) {
 
 static void read_content(transcript *t, const fields *f, const char *name, const char *role) {
     json_t *content = fields_get(f, name, FIELD_STRING | FIELD_ARRAY);
-    if (json_is_string(content)) read_text(t, role, content);
+    if (json_is_string(content)) transcript_add_text(t, role, content);
     fields b;
     for (size_t i = 0; fields_item(f, name, i, &b); i++) read_block(t, &b, role);
 }

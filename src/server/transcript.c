@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/text.h"
 
 transcript transcript_start(refusal *r) {
     transcript t = {json_pack("{s[]s[]}", "messages", "tools"), r};
@@ -43,9 +44,28 @@ static json_t *message_of(transcript *t, const char *role) {
     return last_role_is(t, role) ? last_message(t) : start_message(t, role);
 }
 
+static bool is_instruction(const char *role) {
+    return role && (strcmp(role, "system") == 0 || strcmp(role, "developer") == 0);
+}
+
+/* Claude Code puts this line first in its system prompt, and proxies pass it on to the other routes. It differs in
+ * every request, and would defeat the cache. */
+static bool is_billing_header(const json_t *text) {
+    return text_starts_with(fields_text(text), text_from("x-anthropic-billing-header:")) &&
+           !strchr(json_string_value(text), '\n');
+}
+
+void transcript_drop_billing_header(transcript *t) {
+    json_t *messages = json_object_get(t->chat, "messages"), *first = json_array_get(messages, 0);
+    json_t *content = json_object_get(first, "content");
+    const json_t *text = json_is_array(content) ? json_object_get(json_array_get(content, 0), "text") : content;
+    if (is_instruction(json_string_value(json_object_get(first, "role"))) && is_billing_header(text))
+        json_array_remove(json_array_size(content) > 1 ? content : messages, 0);
+}
+
 void transcript_add_text(transcript *t, const char *role, json_t *text) {
-    if (strcmp(role, "system") == 0 || strcmp(role, "developer") == 0)
-        role = !last_message(t) || last_role_is(t, "system") ? "system" : "developer";
+    if (is_instruction(role) && is_billing_header(text)) return;
+    if (is_instruction(role)) role = !last_message(t) || last_role_is(t, "system") ? "system" : "developer";
     append(t, message_of(t, role), "content", json_pack("{sssO}", "type", "text", "text", text));
 }
 
@@ -111,12 +131,22 @@ static void read_thinking(transcript *t, query *q, const fields *f, json_t *vari
         set(t, variables, "enable_thinking", json_true());
 }
 
+/* At the top level it means what it does among the request's own variables. */
+static void read_enable_thinking(transcript *t, const fields *f, const json_t *given, json_t *variables) {
+    json_t *outer = fields_get(f, "enable_thinking", FIELD_BOOL);
+    const json_t *inner = json_read_member(given, "enable_thinking");
+    if (outer && inner && !json_equal(outer, inner))
+        refuse_field(f->refusal, "enable_thinking", "contradicts 'chat_template_kwargs.enable_thinking'");
+    if (outer) set(t, variables, "enable_thinking", json_incref(outer));
+}
+
 /* The variables are the server's, then the reasoning settings, then the request's own. */
 void transcript_finish(transcript *t, query *q, const fields *f, const service *s) {
     json_t *given = fields_get(f, "chat_template_kwargs", FIELD_OBJECT);
     json_t *variables = s->config->template_kwargs ? json_deep_copy(s->config->template_kwargs) : json_object();
     read_thinking(t, q, f, variables);
     if (given) refuse_unless_allocated(t->refusal, json_object_update(variables, given) == 0);
+    read_enable_thinking(t, f, given, variables);
     transcript_set(t, "chat_template_kwargs", variables);
     if (query_make_prompts(q, 1, s, t->refusal)) {
         json_write_value(&q->prompts[0].chat, t->chat);

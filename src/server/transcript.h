@@ -18,6 +18,10 @@ void transcript_set(transcript *t, const char *key, json_t *value);
  * one system message until someone else has spoken; later ones stay in their place, so that the prefix stays cached. */
 void transcript_add_text(transcript *t, const char *role, json_t *text);
 
+/* transcript_add_text leaves out Claude Code's billing header. This does so for messages that were set whole, where it
+ * opens the first one. */
+void transcript_drop_billing_header(transcript *t);
+
 void transcript_add_reasoning(transcript *t, json_t *text);
 void transcript_add_call(transcript *t, json_t *id, json_t *name, json_t *arguments);
 

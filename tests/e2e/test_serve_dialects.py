@@ -47,6 +47,43 @@ def calling(name, **arguments):
     return {"id": "c1", "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
 
 
+def test_a_billing_header_leaves_the_rest_cached_on_every_route(server):
+    def parts(*texts):
+        return [{"type": "text", "text": text} for text in texts]
+
+    header, brief = (
+        "x-anthropic-billing-header: cc_version=2.1; cch={};".format,
+        {"role": "system", "content": "Be brief"},
+    )
+    requests = [
+        (CHAT, {"messages": [{"role": "system", "content": parts(header(1), "Be brief")}, *HELLO]}),
+        (CHAT, {"messages": [{"role": "system", "content": parts(header(2))}, brief, *HELLO]}),
+        (CHAT, {"messages": [{"role": "system", "content": header(3)}, brief, *HELLO]}),
+        (RESPONSES, {"instructions": header(4), "input": [brief, *HELLO]}),
+    ]
+    for path, request in requests:
+        assert_same_prompt(server, path, request, {"messages": [brief, *HELLO]})
+    for role, content in [("user", header(5)), ("system", header(6) + "\nBe brief")]:
+        messages = [{"role": role, "content": content}, *HELLO]
+        assert content in server.ask("/apply-template", messages=messages)["prompt"]
+
+
+@pytest.mark.parametrize("path", ASKING)
+def test_enable_thinking_at_the_top_level(tmp_path, path):
+    template = tiny_models.CHAT_TEMPLATE + "{{ '<think></think>' if enable_thinking is false else '<think>' }}"
+    loop = {"logit_bias": {"97": 50}, "max_tokens": 3}
+    with Server(tiny_models.write_model(tmp_path, chat_template=template)) as server:
+        for value in [False, True]:
+            inner = {"chat_template_kwargs": {"enable_thinking": value}}
+            for fields in [{}, inner, {"reasoning_effort": "none"}]:
+                request = ASKING[path] | fields | {"enable_thinking": value}
+                assert_same_prompt(server, path, request, {"messages": HELLO} | inner)
+            reply = server.send(path, ASKING[path] | loop | {"enable_thinking": value}).text
+            assert any(f'"{word}"' in reply for word in ["reasoning_content", "thinking", "reasoning_text"]) == value
+            refused = server.send(path, ASKING[path] | inner | {"enable_thinking": not value})
+            assert refused.status == 400 and "'enable_thinking' contradicts" in refused.text
+
+
 def test_a_request_in_the_manner_of_claude_code(server):
     def text(words):
         return {"type": "text", "text": words, "cache_control": {"type": "ephemeral"}}
