@@ -224,7 +224,7 @@ typedef struct pl_request_options {
     float presence_penalty, frequency_penalty;
     const pl_logit_bias *logit_bias;
     size_t logit_bias_count;
-    const pl_string *stop; /* at most 256, of 1 to 1,024 bytes */
+    const pl_string *stop; /* at most 256, of 1 to 1,024 bytes; one may be a control token's spelling */
     size_t stop_count;
     bool ignore_eos; /* bans the end tokens */
 

@@ -175,10 +175,22 @@ pl_status request_emit_prompt_token(engine_request *r, uint32_t position, float 
     return post(r, &(pl_event){.kind = PL_EVENT_PROMPT_TOKEN, .token = token, .logprob = logprob}, r->unsent.length);
 }
 
+/* Control tokens and end tokens give no text to search, so a stop string is compared with their spelling. */
+static int32_t stop_naming(const engine_request *r, pl_token token, bool is_end) {
+    const tokenizer *t = r->decoder.tokenizer;
+    if (!is_end && !tokenizer_is_control(t, token)) return -1;
+    return stops_find(r->stops, r->stop_count, tokenizer_token_bytes(t, token));
+}
+
 pl_status request_emit_token(engine_request *r, pl_token token, float logprob, pl_origin origin, bool is_end) {
     r->tokens[r->sequence.known++] = token;
-    if (!is_end) token_decoder_push(&r->decoder, token, &r->unsent);
+    int32_t stop = stop_naming(r, token, is_end);
+    if (stop >= 0)
+        token_decoder_finish(&r->decoder, &r->unsent);
+    else if (!is_end)
+        token_decoder_push(&r->decoder, token, &r->unsent);
     stop_verdict verdict = stops_scan(r->stops, r->stop_count, r->unsent.data, r->unsent.length);
+    if (stop >= 0 && verdict.index < 0) verdict = (stop_verdict){r->unsent.length, stop};
     r->stop_index = verdict.index;
     pl_event event = {.kind = PL_EVENT_TOKEN, .origin = origin, .token = token, .logprob = logprob};
     TRY(post(r, &event, verdict.length));

@@ -60,7 +60,8 @@ void request_destroy(engine_request *r, kv_cache *cache);
 /* These report failure in r->error. An event's alternatives are in r->top. */
 pl_status request_emit_prompt_token(engine_request *r, uint32_t position, float logprob);
 
-/* Appends the token to the sequence. Sets stop_index if it completes a stop string. An end token gives no text. */
+/* Appends the token to the sequence. Sets stop_index if it completes a stop string, or is a control token that one
+ * spells. An end token gives no text. */
 pl_status request_emit_token(engine_request *r, pl_token token, float logprob, pl_origin origin, bool is_end);
 
 /* Sends PL_EVENT_DONE, once the timeline is finished. */

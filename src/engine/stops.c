@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/text.h"
 
 stop_verdict stops_scan(const pl_string *stops, uint32_t count, const char *text, size_t length) {
     size_t hold_from = length;
@@ -15,4 +16,10 @@ stop_verdict stops_scan(const pl_string *stops, uint32_t count, const char *text
         }
     }
     return (stop_verdict){hold_from, -1};
+}
+
+int32_t stops_find(const pl_string *stops, uint32_t count, pl_string text) {
+    for (uint32_t i = 0; i < count; i++)
+        if (text_equals(stops[i], text)) return (int32_t)i;
+    return -1;
 }

@@ -10,3 +10,6 @@ typedef struct {
 
 /* `text` is what earlier calls held back, then the new piece. Of several matches, the one that starts first counts. */
 stop_verdict stops_scan(const pl_string *stops, uint32_t count, const char *text, size_t length);
+
+/* The index of the stop string that is exactly `text`, or -1. */
+int32_t stops_find(const pl_string *stops, uint32_t count, pl_string text);

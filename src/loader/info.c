@@ -5,6 +5,7 @@
 
 #include "base/mem.h"
 #include "base/utf8.h"
+#include "tokenizer/turn_tokens.h"
 
 pl_status info_start(const info_reader *r) {
     const float absent = PL_MODEL_DEFAULT;
@@ -31,12 +32,22 @@ pl_status info_add_end_token(const info_reader *r, int64_t id) {
         notice_send(r->notices, "the end token %" PRId64 " is outside the model's vocabulary, so it cannot occur", id);
         return PL_OK;
     }
+    /* Converters name any <|end|> as the end of a turn. Harmony's would cut a reply off after its reasoning. */
+    if (info->end_token_count && id == turn_tokens_message_end(r->tokenizer)) return PL_OK;
     for (uint32_t i = 0; i < info->end_token_count; i++)
         if (info->end_tokens[i] == id) return PL_OK;
     if (info->end_token_count == SOURCE_MAX_END_TOKENS)
         return error_set(r->error, PL_ERR_UNSUPPORTED, "more than %d end tokens", SOURCE_MAX_END_TOKENS);
     info->end_tokens[info->end_token_count++] = (pl_token)id;
     info->eos_token = info->end_tokens[0];
+    return PL_OK;
+}
+
+pl_status info_add_known_end_tokens(const info_reader *r) {
+    pl_token known[MAX_KNOWN_END_TOKENS];
+    r->info->named_end_token_count = r->info->end_token_count;
+    for (size_t i = 0, count = turn_tokens_list_ends(r->tokenizer, known); i < count; i++)
+        TRY(info_add_end_token(r, known[i]));
     return PL_OK;
 }
 

@@ -26,6 +26,8 @@ void info_to_gguf(const model_info *info, gguf_writer *writer);
 /* ---- For the two readers. The caller adds the file's name to an error. ---- */
 
 pl_status info_add_end_token(const info_reader *r, int64_t id);
+/* Call it after those that the model names. */
+pl_status info_add_known_end_tokens(const info_reader *r);
 pl_status info_set_name(const info_reader *r, pl_string name);
 pl_status info_set_template(const info_reader *r, char **field, pl_string text);
 pl_status info_check_sampling(const info_reader *r);

@@ -107,6 +107,7 @@ pl_status info_from_folder(const info_reader *r, const char *folder, const json_
     TRY(read_object(r, folder, "config.json", config, read_end_tokens));
     TRY(read_object(r, folder, "config.json", json_object_get(config, "text_config"), read_end_tokens));
     TRY(read_json_file(r, folder, "generation_config.json", read_generation_config));
+    TRY(info_add_known_end_tokens(r));
     /* In rising order of priority. */
     TRY(read_json_file(r, folder, "chat_template.json", read_templates));
     TRY(read_json_file(r, folder, "tokenizer_config.json", read_templates));

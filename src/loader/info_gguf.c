@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "loader/info.h"
+#include "tokenizer/turn_tokens.h"
 
 #define TEMPLATE_KEY "tokenizer.chat_template"
 #define TOOL_TEMPLATE_KEY TEMPLATE_KEY ".tool_use"
@@ -15,9 +16,10 @@ static const char *const end_token_keys[] = {
     "tokenizer.ggml.eom_token_id",
 };
 
-/* Most GGUF files name one end token and count on the reader to know these. */
-static const char *const well_known_end_tokens[] = {
-    "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>", "<end_of_turn>", "<|endoftext|>", "<|end_of_text|>", "<EOT>",
+static const char *const infill_end_keys[] = {
+    "tokenizer.ggml.fim_pad_token_id",
+    "tokenizer.ggml.fim_rep_token_id",
+    "tokenizer.ggml.fim_sep_token_id",
 };
 
 static const struct {
@@ -35,20 +37,27 @@ static pl_status in_file(const info_reader *r, const gguf_file *gguf, pl_status 
     return status;
 }
 
+static pl_status read_end_keys(const info_reader *r, const gguf_file *gguf, const char *const *keys, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        int64_t id = TOKEN_NONE;
+        TRY(gguf_get_int(gguf, keys[i], &id, r->error));
+        TRY(in_file(r, gguf, info_add_end_token(r, id)));
+    }
+    return PL_OK;
+}
+
 static pl_status read_end_tokens(const info_reader *r, const gguf_file *gguf) {
     const gguf_value *list = NULL;
     TRY(gguf_get_array(gguf, END_TOKENS_KEY, GGUF_I32, &list, r->error));
     for (size_t i = 0; list && i < list->count; i++) TRY(in_file(r, gguf, info_add_end_token(r, gguf_int_at(list, i))));
-    for (size_t i = 0; i < COUNT_OF(end_token_keys); i++) {
-        int64_t id = TOKEN_NONE;
-        TRY(gguf_get_int(gguf, end_token_keys[i], &id, r->error));
-        TRY(in_file(r, gguf, info_add_end_token(r, id)));
-    }
-    for (size_t i = 0; !list && i < COUNT_OF(well_known_end_tokens); i++) {
-        const char *text = well_known_end_tokens[i];
-        TRY(info_add_end_token(r, tokenizer_find(r->tokenizer, text, strlen(text))));
-    }
-    return PL_OK;
+    TRY(read_end_keys(r, gguf, end_token_keys, COUNT_OF(end_token_keys)));
+    /* A folder says whether the end of a document ends a reply. Other writers' files have lost that, so there it does.
+     */
+    pl_token document_ends[MAX_KNOWN_END_TOKENS];
+    size_t count = list ? 0 : turn_tokens_list_document_ends(r->tokenizer, document_ends);
+    for (size_t i = 0; i < count; i++) TRY(info_add_end_token(r, document_ends[i]));
+    TRY(read_end_keys(r, gguf, infill_end_keys, COUNT_OF(infill_end_keys)));
+    return info_add_known_end_tokens(r);
 }
 
 static pl_status read_sampling(const info_reader *r, const gguf_file *gguf) {
@@ -86,8 +95,8 @@ void info_to_gguf(const model_info *info, gguf_writer *writer) {
     if (info->tool_chat_template)
         gguf_put_strings(writer, "tokenizer.chat_templates", &(pl_string){"tool_use", strlen("tool_use")}, 1);
 
-    gguf_put_array(writer, END_TOKENS_KEY, GGUF_I32, info->end_tokens, info->end_token_count);
-    for (size_t i = 0; i < MIN(info->end_token_count, COUNT_OF(end_token_keys)); i++)
+    gguf_put_array(writer, END_TOKENS_KEY, GGUF_I32, info->end_tokens, info->named_end_token_count);
+    for (size_t i = 0; i < MIN(info->named_end_token_count, COUNT_OF(end_token_keys)); i++)
         gguf_put_u32(writer, end_token_keys[i], (uint32_t)info->end_tokens[i]);
 
     for (size_t i = 0; i < COUNT_OF(sampling_keys); i++) {

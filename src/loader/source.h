@@ -36,6 +36,8 @@ typedef struct {
     pl_token bos_token, eos_token; /* what a template means by them; -1 when there is none */
     pl_token end_tokens[SOURCE_MAX_END_TOKENS]; /* each of them ends a reply */
     uint32_t end_token_count;
+    uint32_t
+        named_end_token_count; /* the first ones; the rest are known by their spelling, and are never written out */
     sampling_defaults sampling;
     uint64_t parameters, weight_bytes; /* as held; a tied head counts once */
     const char *weight_type;           /* the type that holds most of the parameters */

@@ -3,18 +3,24 @@
 #include "base/mem.h"
 #include "format/gguf.h"
 #include "tokenizer/presets.h"
+#include "tokenizer/turn_tokens.h"
 
 /* The keys that make a tokenizer. An array is NULL, a string empty and an id TOKEN_NONE when it is absent. */
 typedef struct {
     pl_string model, pre, description;
     const gguf_value *tokens, *kinds, *merges, *scores;
-    int64_t bos, eos, unknown;
+    int64_t bos, eos, unknown, eot, eom;
     bool add_bos, add_eos, add_space_prefix;
     bool says_add_bos;
 } metadata;
 
 static pl_status read_metadata(const gguf_file *gguf, metadata *m, pl_error *error) {
-    *m = (metadata){.bos = TOKEN_NONE, .eos = TOKEN_NONE, .unknown = TOKEN_NONE, .add_space_prefix = true};
+    *m = (metadata){.bos = TOKEN_NONE,
+                    .eos = TOKEN_NONE,
+                    .unknown = TOKEN_NONE,
+                    .eot = TOKEN_NONE,
+                    .eom = TOKEN_NONE,
+                    .add_space_prefix = true};
     TRY(gguf_get_string(gguf, "tokenizer.ggml.model", &m->model, error));
     TRY(gguf_get_string(gguf, GGUF_DESCRIPTION_KEY, &m->description, error));
     if (text_is(m->model, "llama") && !m->description.length) { /* SentencePiece's own defaults */
@@ -29,6 +35,8 @@ static pl_status read_metadata(const gguf_file *gguf, metadata *m, pl_error *err
     TRY(gguf_get_array(gguf, "tokenizer.ggml.scores", GGUF_F32, &m->scores, error));
     TRY(gguf_get_int(gguf, "tokenizer.ggml.bos_token_id", &m->bos, error));
     TRY(gguf_get_int(gguf, "tokenizer.ggml.eos_token_id", &m->eos, error));
+    TRY(gguf_get_int(gguf, "tokenizer.ggml.eot_token_id", &m->eot, error));
+    TRY(gguf_get_int(gguf, "tokenizer.ggml.eom_token_id", &m->eom, error));
     TRY(gguf_get_int(gguf, "tokenizer.ggml.unknown_token_id", &m->unknown, error));
     TRY(gguf_get_bool(gguf, "tokenizer.ggml.add_bos_token", &m->add_bos, error));
     TRY(gguf_get_bool(gguf, "tokenizer.ggml.add_eos_token", &m->add_eos, error));
@@ -91,6 +99,9 @@ static pl_status use_description(tokenizer *t, const metadata *m, pl_error *erro
 
 static pl_status use_preset(tokenizer *t, metadata *m, pl_error *error) {
     bool add_bos = true;
+    const int64_t named_ends[] = {m->eos, m->eot, m->eom};
+    for (size_t i = 0; i < COUNT_OF(named_ends); i++) turn_tokens_retype_named(t, named_ends[i]);
+    turn_tokens_retype(t);
     if (text_is(m->model, "llama")) {
         TRY(preset_apply_sentencepiece(t, m->add_space_prefix, error));
         TRY(add_scores(t, m->scores, error));

@@ -18,8 +18,10 @@ static const struct {
     {&dialect_chat, "{\"messages\": [" HELLO "], \"max_tokens\": 3, \"logprobs\": true, \"stream\": true,"
                     "\"chat_template_kwargs\": {\"a\": 1}, \"prediction\": {\"type\": \"content\", \"content\": \"a\"},"
                     "\"response_format\": {\"type\": \"json_object\"}}"},
-    {&dialect_completions, "{\"prompt\": [\"a\", [1, 2]], \"max_tokens\": 2, \"echo\": true, \"logprobs\": 1, \"n\": 2,"
-                           "\"stop\": [\"zz\"], \"logit_bias\": {\"5\": 1}, \"cache_salt\": \"s\"}"},
+    {&dialect_completions,
+     "{\"prompt\": [\"a\", [1, 2]], \"max_tokens\": 2, \"echo\": true, \"logprobs\": 1, \"n\": 2,"
+     "\"stop\": [\"zz\"], \"logit_bias\": {\"5\": 1}, \"cache_salt\": \"s\","
+     "\"grammar\": \"root ::= [a-c]+\", \"dry_multiplier\": 1, \"dry_sequence_breakers\": [\"b\"]}"},
     {&dialect_llama, "{\"prompt\": [1, \"a\"], \"n_predict\": 2, \"n_probs\": 1, \"json_schema\": " SCHEMA "}"},
     {&dialect_messages,
      "{\"system\": \"Go\", \"max_tokens\": 64, \"tool_choice\": {\"type\": \"tool\", \"name\": \"f\"},"
