@@ -1,7 +1,8 @@
-/* The input is a JSON schema or, if it is not JSON, a string's pattern. A random reply to it must never be stuck, and
- * must be JSON if it ends. */
+/* The input is a JSON schema or, if it is not JSON, a GBNF grammar or a string's pattern. A random reply to it must
+ * never be stuck, and one to a schema must be JSON if it ends. */
 #include <string.h>
 
+#include "grammar/gbnf.h"
 #include "grammar/matcher.h"
 #include "support.h"
 
@@ -24,7 +25,7 @@ static pl_token choose(const uint32_t *mask, uint64_t *random) {
     return TOKEN_NONE;
 }
 
-static void walk(grammar *g, uint64_t random) {
+static void walk(grammar *g, bool is_json, uint64_t random) {
     matcher *m;
     matcher_cursor at;
     pl_error error = {0};
@@ -40,20 +41,22 @@ static void walk(grammar *g, uint64_t random) {
         if (!fuzz_succeeded(matcher_check(m, &error), &error)) break;
         REQUIRE(advanced);
         pl_string bytes = tokenizer_token_bytes(words, token);
-        if (token == end_token) REQUIRE(fuzz_is_json(&text));
+        if (token == end_token && is_json) REQUIRE(fuzz_is_json(&text));
         buf_append(&text, bytes.data, bytes.length);
     }
     buf_free(&text);
     matcher_destroy(m);
 }
 
-static bool compile_and_walk(grammar_vocab *vocab, const grammar_schema *schema, uint64_t seed) {
+/* Of the schema, or else of the input as GBNF. */
+static bool compile_and_walk(grammar_vocab *vocab, const grammar_schema *schema, pl_string input) {
     grammar_builder *b = grammar_builder_create(vocab);
     grammar *g = NULL;
     pl_error error = {0};
-    bool compiled = fuzz_succeeded(grammar_compile(b, grammar_json(b, schema), &g, &error), &error);
+    grammar_part root = schema ? grammar_json(b, schema) : grammar_gbnf(b, input);
+    bool compiled = fuzz_succeeded(grammar_compile(b, root, &g, &error), &error);
     grammar_builder_destroy(b);
-    if (compiled) walk(g, seed);
+    if (compiled) walk(g, schema != NULL, input.length);
     grammar_release(g);
     return compiled;
 }
@@ -66,9 +69,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         REQUIRE(grammar_vocab_create(words, tokenizer_size(words), &end_token, 1, &vocab, NULL) == PL_OK);
     }
     json_t *schema = fuzz_parse(data, size);
+    pl_string input = {(const char *)data, size};
+    if (!schema && compile_and_walk(vocab, NULL, input)) return 0;
     if (!schema) schema = json_pack("{ss ss%}", "type", "string", "pattern", (const char *)data, size);
-    if (schema && !compile_and_walk(vocab, &(grammar_schema){.schema = schema, .path = "schema"}, size))
-        compile_and_walk(vocab, &(grammar_schema){.schema = schema, .path = "schema", .lenient = true}, size);
+    if (schema && !compile_and_walk(vocab, &(grammar_schema){.schema = schema, .path = "schema"}, input))
+        compile_and_walk(vocab, &(grammar_schema){.schema = schema, .path = "schema", .lenient = true}, input);
     json_decref(schema);
     return 0;
 }

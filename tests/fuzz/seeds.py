@@ -83,7 +83,11 @@ def jinja_seeds():
 def schema_seeds():
     patterns = [rb"^[a-f\d]{2,4}(-\w+)?$", rb"(?:a|[^\s\u00e9])*?\.\x41", rb"^\p{L}\b.{3,}$"]
     tree = {"$defs": {"t": {"type": "array", "items": {"$ref": "#/$defs/t"}, "maxItems": 2}}, "$ref": "#/$defs/t"}
-    return [*random_schemas(1, 40), *patterns, tree, {"type": "string", "format": "date-time"}]
+    grammars = [
+        b'root ::= sum "=" [0-9]{1,3}\nsum ::= term ([-+] term)*\nterm ::= [0-9]+ | "(" sum ")" # a comment',
+        rb'root ::= <think> !<[272,10-12]>* </think> ( "\x41\u00e9"? | [^\n\]] . root ){2,} <|im_end|>?',
+    ]
+    return [*random_schemas(1, 40), *patterns, *grammars, tree, {"type": "string", "format": "date-time"}]
 
 
 def request_seeds():
