@@ -73,7 +73,6 @@ static void make_control(tokenizer *t, pl_token id) {
 void turn_tokens_retype(tokenizer *t) {
     pl_token ends[MAX_KNOWN_END_TOKENS];
     for (size_t count = turn_tokens_list_ends(t, ends); count--;) make_control(t, ends[count]);
-    for (size_t i = 0; i < COUNT_OF(document_ends); i++) make_control(t, find(t, document_ends[i]));
     for (size_t i = 0; i < COUNT_OF(other_markers); i++) make_control(t, find(t, other_markers[i]));
     make_control(t, turn_tokens_message_end(t));
 }
