@@ -643,7 +643,7 @@
         <var-decl name='ms' type-id='a0eb0f08' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='pl_request_options' size-in-bits='1792' is-struct='yes' visibility='default' id='ac5cd0d6'>
+    <class-decl name='pl_request_options' size-in-bits='2176' is-struct='yes' visibility='default' id='ac5cd0d6'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -733,6 +733,27 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='1664'>
         <var-decl name='prediction' type-id='efdd8dc8' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1792'>
+        <var-decl name='grammar' type-id='efdd8dc8' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1920'>
+        <var-decl name='dry_multiplier' type-id='a6c45d85' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1952'>
+        <var-decl name='dry_base' type-id='a6c45d85' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1984'>
+        <var-decl name='dry_allowed_length' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2016'>
+        <var-decl name='dry_penalty_last_n' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2048'>
+        <var-decl name='dry_sequence_breakers' type-id='e20842b6' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2112'>
+        <var-decl name='dry_sequence_breaker_count' type-id='b59d7dce' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='pl_spec_stats' size-in-bits='832' is-struct='yes' visibility='default' id='bb1dec8d'>

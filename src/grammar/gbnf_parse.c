@@ -59,7 +59,9 @@ static void fail_expecting(parser *p, const char *wanted) {
     while (length < 24 && peek(p, length) >= ' ') length++;
     length = utf8_valid_prefix(p->at, length);
     if (!is_going(p)) return;
-    if (length)
+    if (peek(p, 0) == 0xC2 && peek(p, 1) == 0xA0) /* it would look like a space in the message */
+        GBNF_FAIL(p->b, p->line, "expected %s at a no-break space (U+00A0)", wanted);
+    else if (length)
         GBNF_FAIL(p->b, p->line, "expected %s at '%.*s'", wanted, (int)length, p->at);
     else if (at_line_end(p))
         GBNF_FAIL(p->b, p->line, "expected %s before the end of the line", wanted);

@@ -140,6 +140,7 @@ FAULTS = [
     ('root ::= "a")', "line 1: expected a string, a class, a name or the end of the rule at ')'"),
     ('root ::= * "a"', "at '* \"a\"'"),
     ('root = "a"', "line 1: expected '::=' at '= \"a\"'"),
+    ('root ::=\u00a0"a"', "at a no-break space"),
     ('root ::= "a"\n | "b"', "line 2: a line starts with '|'"),
     (r"root ::= [\d]", "after the backslash at 'd]'"),
     (r'root ::= "\u12"', "expected a hexadecimal digit"),

@@ -33,7 +33,7 @@ static penalty_row penalties_of(const dry_settings *settings, const pl_token *to
 /* The number of tokens after the breaker that starts last, or all of them. */
 static uint32_t since_breaker(const dry_settings *s, const pl_token *tokens, uint32_t count) {
     char text[LONGEST * 16];
-    uint32_t owner[sizeof text], length = 0, since = count;
+    uint32_t owner[sizeof text] = {0}, length = 0, since = count;
     for (uint32_t i = 0; i < count; i++)
         for (const char *byte = tokenizer_token_bytes(words, tokens[i]).data; *byte; byte++) {
             owner[length] = i;
@@ -78,7 +78,7 @@ static void penalties_equal_the_reference(void **state) {
         s.allowed_length = test_random_below(&seed, 4);
         s.last_n = 1 + test_random_below(&seed, LONGEST);
         s.breaker_count = test_random_below(&seed, 4);
-        pl_token tokens[LONGEST];
+        pl_token tokens[LONGEST] = {0};
         uint32_t count = 1 + test_random_below(&seed, LONGEST), period = 1 + test_random_below(&seed, 9);
         for (uint32_t i = 0; i < count; i++) {
             bool repeats = i >= period && test_random_below(&seed, 8);
