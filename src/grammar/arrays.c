@@ -5,9 +5,10 @@
 typedef struct {
     schema_compiler *compiler;
     uint32_t least, most;
-    words items;  /* what each position demands; the last stands for all later ones */
-    words rivals; /* alternatives that the array must not meet */
-    words ways;   /* the parts found so far */
+    const json_t *unique; /* a schema that says "uniqueItems", or NULL */
+    words items;          /* what each position demands; the last stands for all later ones */
+    words rivals;         /* alternatives that the array must not meet */
+    words ways;           /* the parts found so far */
 } array_shape;
 
 /* Older drafts write a tuple as "items" and "additionalItems". */
@@ -35,9 +36,22 @@ static demand item_demand(schema_compiler *c, demand alternative, size_t positio
     return all;
 }
 
+static bool can_keep_unique(const array_shape *a) {
+    const char *problem = NULL;
+    for (size_t i = 1; i < MIN(a->items.count, a->most); i++)
+        if (a->items.at[i] != a->items.at[0]) problem = "it cannot be enforced on a tuple";
+    if (!problem && demand_may_nest(a->compiler, a->items.at[0]))
+        problem = "it cannot be enforced on items that may be objects or arrays";
+    if (problem) schema_refuse(a->compiler, a->unique, "uniqueItems", problem);
+    return !problem;
+}
+
 static grammar_part build(const array_shape *a) {
     schema_compiler *c = a->compiler;
     grammar_builder *b = c->builder;
+    if (a->unique && a->most > 1 && can_keep_unique(a))
+        return GRAMMAR_SEQUENCE(b, spaced(c, "["), unique_items(c, a->items.at[0], a->least, a->most),
+                                punctuation(c, "]"));
     uint32_t fixed = (uint32_t)a->items.count - 1;
     grammar_part rest = PART_EMPTY, comma = spaced(c, ",");
     if (a->most > fixed) {
@@ -102,8 +116,7 @@ grammar_part array_part(schema_compiler *c, demand alternative) {
     demand_bounds(c, alternative, "minItems", "maxItems", &a.least, &a.most);
     EACH_SCHEMA(c, alternative, schema) {
         const json_t *unique = schema_get(c, schema, "uniqueItems");
-        if (unique && !json_is_false(unique) && a.most > 1)
-            schema_refuse(c, schema, "uniqueItems", "this keyword cannot be enforced");
+        if (unique && !json_is_false(unique)) a.unique = schema;
     }
     demand_expand_failures(c, alternative, TYPE_ARRAY, &a.rivals);
     size_t longest = tuple_length(c, alternative);

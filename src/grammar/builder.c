@@ -111,26 +111,30 @@ grammar_part grammar_space(grammar_builder *b) {
     return builder_ok(b) ? PART_SPACE : PART_NOTHING;
 }
 
-static bool provide_dfa(grammar_builder *b, term language) {
+static bool provide_dfa(grammar_builder *b, term language, bool counts_digits, uint32_t *index) {
     grammar *g = b->made;
-    if (words_get(&b->dfa_of, language)) return true;
+    size_t key = 2 * (size_t)language + counts_digits;
+    uint32_t known = words_get(&b->dfa_of, key);
+    *index = known ? known - 1 : g->dfa_count;
+    if (known) return true;
     if (!mem_reserve(&g->dfas, &b->dfa_capacity, g->dfa_count + 1, sizeof *g->dfas)) {
         b->terms.out_of_memory = true;
         return false;
     }
     int64_t held_back = b->terms.fuel / 2;
     b->terms.fuel -= held_back;
-    bool built = dfa_build(&b->terms, language, &g->dfas[g->dfa_count]);
+    bool built = dfa_build(&b->terms, language, counts_digits, &g->dfas[g->dfa_count]);
     b->terms.fuel = MAX(b->terms.fuel, 0) + held_back;
-    if (built) words_set(&b->dfa_of, language, ++g->dfa_count);
+    if (built) words_set(&b->dfa_of, key, ++g->dfa_count);
     return built && builder_ok(b);
 }
 
 bool part_text(grammar_builder *b, term language, spelling how, uint32_t least, uint32_t most, grammar_part *out) {
     *out = PART_NOTHING;
     if (!builder_ok(b) || language == TERM_NONE || least > most) return true;
-    if (!provide_dfa(b, language)) return false;
-    uint32_t index = b->dfa_of.at[language] - 1, shortest = b->made->dfas[index].states[0].distance;
+    uint32_t index;
+    if (!provide_dfa(b, language, how == SPELL_NUMBER, &index)) return false;
+    uint32_t shortest = b->made->dfas[index].states[0].distance;
     if (shortest == UNBOUNDED || shortest > most) return true;
     *out = add(b, (part){.kind = KIND_TEXT,
                          .viable = true,
@@ -250,6 +254,16 @@ grammar_part grammar_members(grammar_builder *b, const grammar_member *members, 
     for (size_t i = 0; i < count; i++)
         words_append(&named, (uint32_t[]){members[i].part, members[i].required ? required : MEMBER_OPTIONAL}, 2);
     return part_members(b, &named, other ? *other : PART_NOTHING, separator, 0, UNBOUNDED);
+}
+
+grammar_part part_distinct(grammar_builder *b, words *ways, grammar_part separator, uint32_t least, uint32_t most) {
+    part made = {KIND_DISTINCT,  .viable = true, .nullable = !least, .count = DISTINCT_FIRST + (uint32_t)ways->count,
+                 .least = least, .most = most};
+    words_push(&b->made->links, separator);
+    words_append(&b->made->links, ways->at, ways->count);
+    b->terms.out_of_memory |= ways->failed;
+    words_free(ways);
+    return made.count > DISTINCT_FIRST ? add(b, made) : least ? PART_NOTHING : PART_EMPTY;
 }
 
 grammar_part part_declare(grammar_builder *b) {

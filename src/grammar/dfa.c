@@ -48,17 +48,23 @@ typedef struct {
     uint32_t *queue;
 } backward;
 
+/* Queues the state, and those that reach it at no cost, which keeps the queue in order of distance. */
+static void set_distance(dfa *d, const backward *back, uint32_t state, uint32_t distance, uint32_t *queued) {
+    d->states[state].distance = distance;
+    back->queue[(*queued)++] = state;
+    for (uint32_t e = d->counts_digits ? back->first[state] : 0; e; e = back->next[e - 1])
+        if (!dfa_edge_cost(d, &d->edges[e - 1]) && d->states[back->from[e - 1]].distance == UNBOUNDED)
+            set_distance(d, back, back->from[e - 1], distance, queued);
+}
+
 static void measure_distances(dfa *d, const backward *back) {
     uint32_t queued = 0;
     for (uint32_t s = 0; s < d->state_count; s++)
         if (!d->states[s].distance) back->queue[queued++] = s;
     for (uint32_t i = 0; i < queued; i++)
-        for (uint32_t e = back->first[back->queue[i]]; e; e = back->next[e - 1]) {
-            dfa_state *source = &d->states[back->from[e - 1]];
-            if (source->distance != UNBOUNDED) continue;
-            source->distance = d->states[back->queue[i]].distance + 1;
-            back->queue[queued++] = back->from[e - 1];
-        }
+        for (uint32_t e = back->first[back->queue[i]]; e; e = back->next[e - 1])
+            if (d->states[back->from[e - 1]].distance == UNBOUNDED)
+                set_distance(d, back, back->from[e - 1], d->states[back->queue[i]].distance + 1, &queued);
 }
 
 static uint32_t printable_count(const dfa_edge *edge) {
@@ -114,8 +120,8 @@ static void drop_dead_edges(dfa *d) {
     }
 }
 
-bool dfa_build(term_pool *p, term language, dfa *out) {
-    *out = (dfa){0};
+bool dfa_build(term_pool *p, term language, bool counts_digits, dfa *out) {
+    *out = (dfa){.counts_digits = counts_digits};
     explorer x = {.pool = p, .out = out};
     intern(&x.terms, &language, 1);
     bool has_memory = mem_reserve(&out->edges, &x.edge_capacity, 1, sizeof *out->edges) && !x.terms.failed;
@@ -134,6 +140,28 @@ bool dfa_build(term_pool *p, term language, dfa *out) {
 void dfa_free(dfa *d) {
     mem_free(d->states);
     mem_free(d->edges);
+}
+
+uint32_t dfa_count_texts(term_pool *p, const dfa *d, uint32_t longest, uint32_t enough) {
+    /* By state, the texts of this length and of the next that lead there. */
+    uint64_t *ways = mem_zalloc(2 * (size_t)d->state_count, sizeof *ways), total = 0;
+    p->out_of_memory |= !ways;
+    bool goes_on = ways;
+    if (ways) ways[0] = 1;
+    for (uint32_t length = 0; goes_on && total < enough && length <= longest; length++) {
+        uint64_t *now = ways + length % 2 * d->state_count, *next = ways + (length + 1) % 2 * d->state_count;
+        goes_on = false;
+        for (uint32_t s = 0; s < d->state_count; now[s++] = 0) {
+            if (!now[s]) continue;
+            if (!d->states[s].distance) total += now[s];
+            for (const dfa_edge *end, *edge = dfa_edges_from(d, s, 0, &end); edge < end; edge++)
+                next[edge->to] = MIN(next[edge->to] + now[s] * (edge->last - edge->first + 1), enough);
+            goes_on = term_burn(p, d->states[s].edge_count);
+        }
+        goes_on &= term_burn(p, d->state_count / 16);
+    }
+    mem_free(ways);
+    return (uint32_t)MIN(total, enough);
 }
 
 const dfa_edge *dfa_edges_from(const dfa *d, uint32_t state, uint32_t symbol, const dfa_edge **end) {

@@ -8,13 +8,17 @@
 enum { READING_WORDS = sizeof(reading) / sizeof(uint32_t), FUEL_A_FRAME = 8, FUEL_A_READING = 4 };
 
 /* The top of a stack: go on in `part` at `index`, and then in `parent`. `fork` is another top, with a lower part and
- * index. A frame whose part is PART_NOTHING is a *note*: a value in `index` and up to two other notes. A part that has
+ * index. A frame whose part is PART_EMPTY is a *note*: a value in `index` and up to two other notes. A part that has
  * to remember what was written builds lists and trees of notes, and the `index` of its own frames is a note. */
 typedef struct {
     uint32_t part, index, parent, fork;
 } frame;
 
 enum { NO_FRAME = 0 };
+
+/* After machine_forget_items: what an item's text is, and the part of a reading that needed it. */
+#define FORGOTTEN UINT32_MAX
+enum { PART_IN_DOUBT = PART_NOTHING };
 
 static inline bool lacks_memory(const machine *m) {
     return m->out_of_memory || m->states.failed || m->frames.failed || m->gathered.failed || m->tasks.failed ||
@@ -32,7 +36,7 @@ static inline uint32_t push(machine *m, frame f) {
 }
 
 static inline uint32_t note(machine *m, uint32_t value, uint32_t parent, uint32_t fork) {
-    return push(m, (frame){PART_NOTHING, value, parent, fork});
+    return push(m, (frame){PART_EMPTY, value, parent, fork});
 }
 
 static inline frame frame_of(const machine *m, uint32_t stack) {
@@ -73,6 +77,43 @@ static inline void leave(machine *m, uint32_t stack) {
 
 /* Does the planned tasks, and makes a state of all that is gathered. */
 uint32_t machine_finish_state(machine *m);
+
+/* ---- Texts ---- */
+
+static inline bool text_may_end(const machine *m, const reading *r) {
+    const part *p = &m->grammar->parts[r->part];
+    return !m->grammar->dfas[p->dfa].states[r->at].distance && r->count >= p->least;
+}
+
+/* Whether the text can still end in time after taking the edge. */
+static inline bool edge_fits(const machine *m, const reading *r, const dfa_edge *edge) {
+    const part *p = &m->grammar->parts[r->part];
+    const dfa *d = &m->grammar->dfas[p->dfa];
+    return p->most == UNBOUNDED || d->states[edge->to].distance + dfa_edge_cost(d, edge) <= p->most - r->count;
+}
+
+static inline void take_edge(const machine *m, reading *r, const dfa_edge *edge) {
+    const part *p = &m->grammar->parts[r->part];
+    r->at = edge->to;
+    if (r->count < p->least || p->most != UNBOUNDED) r->count += dfa_edge_cost(&m->grammar->dfas[p->dfa], edge);
+}
+
+/* Gathers a reading that is between two symbols, and plans what follows if the text may end there. */
+void machine_rest_in_text(machine *m, reading r);
+
+/* ---- distinct.c ---- */
+
+void distinct_resume(machine *m, grammar_part id, uint32_t after, uint32_t stack);
+
+/* Whether the item can still end as a new one after some symbol that is both in `range` and on the edge. */
+bool distinct_allows(machine *m, const reading *r, const dfa_edge *edge, symbol_range range);
+
+/* With how many of the symbols in `range` an earlier item goes on. */
+uint32_t distinct_count_rivals(machine *m, const reading *r, symbol_range range);
+
+void distinct_take(machine *m, reading *r, uint32_t symbol);
+bool distinct_is_new(machine *m, const reading *r);
+void distinct_end_item(machine *m, const reading *r);
 
 /* ---- members.c ---- */
 

@@ -30,12 +30,15 @@ static uint32_t merge(machine *m, uint32_t a, uint32_t b, unsigned depth) {
     return push(m, x);
 }
 
-/* Between two symbols of a text. */
-static void rest_in_text(machine *m, reading r) {
+void machine_rest_in_text(machine *m, reading r) {
     const part *p = &m->grammar->parts[r.part];
     const dfa_state *state = &m->grammar->dfas[p->dfa].states[r.at];
     if (state->edge_count && r.count < p->most) gather(m, r);
-    if (!state->distance && r.count >= p->least) leave(m, r.stack);
+    if (!text_may_end(m, &r)) return;
+    if (r.list == NO_FRAME)
+        leave(m, r.stack);
+    else if (distinct_is_new(m, &r))
+        distinct_end_item(m, &r);
 }
 
 /* Goes on in a part of which `index` items are done. */
@@ -51,7 +54,7 @@ static void resume(machine *m, grammar_part id, uint32_t index, uint32_t stack) 
         gather(m, (reading){.part = id, .stack = stack});
         break;
     case KIND_TEXT:
-        rest_in_text(m, (reading){.part = id, .stack = stack});
+        machine_rest_in_text(m, (reading){.part = id, .stack = stack});
         break;
     case KIND_CHOICE:
         for (uint32_t i = 0; i < p->count; i++) plan(m, links[p->first + i], 0, stack);
@@ -65,6 +68,9 @@ static void resume(machine *m, grammar_part id, uint32_t index, uint32_t stack) 
         break;
     case KIND_MEMBERS:
         members_resume(m, id, index, stack);
+        break;
+    case KIND_DISTINCT:
+        distinct_resume(m, id, index, stack);
         break;
     case KIND_REPEAT:
         if (index >= p->least) leave(m, stack);
@@ -116,16 +122,21 @@ uint32_t machine_finish_state(machine *m) {
 
 /* ---- Steps ---- */
 
-/* Whether the text can still end in time after taking the edge. */
-static bool fits(const part *p, const dfa *d, const reading *r, const dfa_edge *edge) {
-    return p->most == UNBOUNDED || d->states[edge->to].distance < p->most - r->count;
+static bool may_take(machine *m, const reading *r, const dfa_edge *edge, symbol_range range) {
+    return edge_fits(m, r, edge) && (r->rivals == NO_FRAME || distinct_allows(m, r, edge, range));
 }
 
-static const dfa_edge *find_edge(const part *p, const dfa *d, const reading *r, symbol_range range) {
+static const dfa_edge *find_edge(machine *m, const dfa *d, const reading *r, symbol_range range) {
     const dfa_edge *end, *edge = dfa_edges_from(d, r->at, range.first, &end);
     for (; edge < end && edge->first <= range.last; edge++)
-        if (fits(p, d, r, edge)) return edge;
+        if (may_take(m, r, edge, range)) return edge;
     return NULL;
+}
+
+/* Whether it makes no difference which of the characters in `range` is being written. */
+static bool are_alike(machine *m, const reading *r, const dfa_edge *edge, symbol_range range) {
+    if (edge->first > range.first || edge->last < range.last) return false;
+    return r->list == NO_FRAME || (r->written == FORGOTTEN && !distinct_count_rivals(m, r, range));
 }
 
 static void step_in_text(machine *m, reading r, uint32_t symbol) {
@@ -139,20 +150,20 @@ static void step_in_text(machine *m, reading r, uint32_t symbol) {
         unsigned count =
             symbol < FIRST_CONTROL ? spelling_read(p->spelling, &r.partial, (uint8_t)symbol, ranges) : !r.partial.phase;
         const dfa_edge *edge = NULL;
-        while (count && !edge) edge = find_edge(p, d, &r, ranges[--count]);
+        while (count && !edge) edge = find_edge(m, d, &r, ranges[--count]);
         if (!edge) return;
         /* Where the rest of a character makes no difference, forgetting its start saves many states. */
-        if (edge->first <= ranges[0].first && edge->last >= ranges[0].last) r.owed = spelling_free_bytes(r.partial);
+        if (are_alike(m, &r, edge, ranges[0])) r.owed = spelling_free_bytes(r.partial);
         if (r.owed || !r.partial.phase) {
             r.partial = (partial){0};
-            r.at = edge->to;
-            r.count += r.count < p->least || p->most != UNBOUNDED;
+            take_edge(m, &r, edge);
+            if (r.list != NO_FRAME) distinct_take(m, &r, ranges[0].first);
         }
     }
     if (r.owed || r.partial.phase)
         gather(m, r);
     else
-        rest_in_text(m, r);
+        machine_rest_in_text(m, r);
 }
 
 static void step_in_space(machine *m, reading r, uint32_t symbol) {
@@ -188,6 +199,7 @@ uint32_t machine_work_out(machine *m, uint32_t state, uint32_t symbol) {
         reading r = reading_of(m, state, i);
         const part *p = &g->parts[r.part];
         if (p->kind == KIND_TEXT) step_in_text(m, r, symbol);
+        if (r.part == PART_IN_DOUBT) gather(m, r);
         if (p->kind == KIND_SPACE) step_in_space(m, r, symbol);
         if (p->kind != KIND_LITERAL || g->links.at[p->first + r.at] != symbol) continue;
         if (++r.at < p->count)
@@ -222,7 +234,7 @@ void machine_list_controls(machine *m, uint32_t state, void (*visit)(void *user,
         if (p->kind != KIND_TEXT || r.owed || r.partial.phase) continue;
         const dfa *d = &g->dfas[p->dfa];
         for (const dfa_edge *end, *edge = dfa_edges_from(d, r.at, FIRST_CONTROL, &end); edge < end; edge++)
-            if (fits(p, d, &r, edge))
+            if (may_take(m, &r, edge, (symbol_range){FIRST_CONTROL, LAST_SYMBOL}))
                 visit(user,
                       (symbol_range){MAX(edge->first, FIRST_CONTROL) - FIRST_CONTROL, edge->last - FIRST_CONTROL});
     }
@@ -237,7 +249,8 @@ uint32_t machine_split_plain(machine *m, uint32_t state, uint32_t *characters) {
         const dfa_state *here = between_characters ? &m->grammar->dfas[p->dfa].states[r.at] : NULL;
         if (here && here->open && p->most == UNBOUNDED)
             *characters = UNBOUNDED;
-        else if (here && here->steady && (here->distance || p->spelling >= SPELL_JSON)) /* only a quote can end it */
+        else if (here && here->steady && r.rivals == NO_FRAME &&
+                 (here->distance || p->spelling >= SPELL_JSON)) /* only a quote can end it */
             *characters = MAX(*characters, p->most - r.count - here->distance);
         else
             gather(m, r);
@@ -277,7 +290,8 @@ uint32_t machine_start(machine *m) {
 }
 
 static bool indexes_a_note(const machine *m, frame f) {
-    return m->grammar->parts[f.part].kind == KIND_MEMBERS;
+    part_kind kind = m->grammar->parts[f.part].kind;
+    return kind == KIND_MEMBERS || kind == KIND_DISTINCT;
 }
 
 /* A frame's id is above those that it refers to, so one pass down finds the live ones and one pass up copies them. */
@@ -288,7 +302,10 @@ uint32_t machine_keep_only(machine *m, uint32_t state) {
     uint32_t frame_count = interner_count(&old.frames), *moved = mem_zalloc(frame_count, sizeof *moved);
     m->out_of_memory |= !moved;
     if (moved) {
-        for (uint32_t i = 0; i < reading_count(&old, state); i++) moved[reading_of(&old, state, i).stack] = true;
+        for (uint32_t i = 0; i < reading_count(&old, state); i++) {
+            reading r = reading_of(&old, state, i);
+            moved[r.stack] = moved[r.list] = moved[r.rivals] = moved[r.written] = true;
+        }
         for (uint32_t id = frame_count - 1; id; id--) {
             frame f = frame_of(&old, id);
             if (moved[id]) moved[f.parent] = moved[f.fork] = moved[indexes_a_note(m, f) ? f.index : NO_FRAME] = true;
@@ -302,6 +319,9 @@ uint32_t machine_keep_only(machine *m, uint32_t state) {
         for (uint32_t i = 0; i < reading_count(&old, state); i++) {
             reading r = reading_of(&old, state, i);
             r.stack = moved[r.stack];
+            r.list = moved[r.list];
+            r.rivals = moved[r.rivals];
+            r.written = moved[r.written];
             gather(m, r);
         }
     }

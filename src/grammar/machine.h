@@ -18,6 +18,12 @@ typedef struct {
     uint32_t count; /* of a text's symbols, as far as its bounds tell them apart; or of line breaks */
     uint32_t owed;  /* continuation bytes of a character that has already been counted; or 1 after a CR */
     partial partial;
+
+    /* In an item of a list of distinct ones; see distinct.c. */
+    uint32_t list;    /* a frame of the list; otherwise 0 */
+    uint32_t rivals;  /* the rest of each earlier item that starts as this one does */
+    uint32_t written; /* this one so far, backwards */
+
     uint32_t stack;
 } reading;
 
@@ -57,6 +63,11 @@ void machine_list_controls(machine *m, uint32_t state, void (*visit)(void *user,
 /* How many plain characters (see vocab.h) may follow, whatever they are. The state that it returns holds the readings
  * which that does not describe. */
 uint32_t machine_split_plain(machine *m, uint32_t state, uint32_t *characters);
+
+/* A state that remembers the item it is in would lead to a new state for every token. This one does not remember, and
+ * allows the same until the item is needed: it then leads to a state that is in doubt, and stays in doubt. */
+uint32_t machine_forget_items(machine *m, uint32_t state);
+bool machine_is_in_doubt(const machine *m, uint32_t state);
 
 /* The state in which a thought's closing comes next, or DEAD outside a thought. */
 uint32_t machine_close_thought(machine *m, uint32_t state);

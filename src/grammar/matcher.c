@@ -85,17 +85,28 @@ static bool extends(matcher *m, const trie *t, pl_string prefix, uint32_t state)
     return false;
 }
 
-/* Appends the tokens of the forced text, which leads to `state`. False if they do not cover all of it. */
+/* Appends the tokens of the forced text's first `length` bytes, less a character that those cut. */
+static void encode_start(matcher *m, size_t length) {
+    vocab_encode(m->vocab, (pl_string){m->text.data, utf8_valid_prefix(buf_text(&m->text), length)}, &m->forced);
+}
+
+/* Appends the tokens of the forced text, which leads to `state`. False if they do not cover all of it. A token that
+ * reaches past the text's end may start at any byte, so only those tokens are sure that the text before it has too. */
 static bool force_text(matcher *m, uint32_t state) {
     size_t first = m->forced.count, length = m->text.length, covered = 0;
-    vocab_encode(m->vocab, (pl_string){m->text.data, utf8_valid_prefix(buf_text(&m->text), length)}, &m->forced);
-    for (size_t i = first; i < m->forced.count; i++) {
-        pl_string rest = {m->text.data + covered, length - covered};
-        if (extends(m, &m->vocab->plain, rest, state) || extends(m, &m->vocab->other, rest, state))
-            m->forced.count = i;
-        else
-            covered += tokenizer_token_bytes(m->vocab->tokenizer, (pl_token)m->forced.at[i]).length;
+    encode_start(m, length);
+    for (size_t cut = length - MIN(length, m->vocab->longest); cut < length && m->forced.count > first; cut++) {
+        pl_string rest = {m->text.data + cut, length - cut};
+        if (!extends(m, &m->vocab->plain, rest, state) && !extends(m, &m->vocab->other, rest, state)) continue;
+        size_t other = m->forced.count, shared = 0;
+        encode_start(m, cut);
+        const uint32_t *tokens = m->forced.at;
+        size_t most = MIN(other - first, m->forced.count - other);
+        while (shared < most && tokens[first + shared] == tokens[other + shared]) shared++;
+        m->forced.count = first + shared;
     }
+    for (size_t i = first; i < m->forced.count; i++)
+        covered += tokenizer_token_bytes(m->vocab->tokenizer, (pl_token)m->forced.at[i]).length;
     buf_truncate(&m->text, 0);
     return covered == length;
 }
@@ -154,13 +165,17 @@ bool matcher_advance(matcher *m, matcher_cursor *at, pl_token token) {
 
 /* ---- Masks ---- */
 
-static void walk(matcher *m, const trie *t, uint32_t state, uint32_t *mask) {
+/* `state` may have forgotten an item. The few tokens that it cannot judge are tried on the entry's own state. */
+static void walk(matcher *m, const trie *t, uint32_t state, bool has_forgotten, cached_mask *entry) {
     uint32_t *path = m->path;
     path[0] = state;
     for (uint32_t i = 0, count = state == DEAD ? 0 : t->count; i < count;) {
         trie_node node = t->nodes[i];
         uint32_t next = path[node.depth + 1] = machine_step(&m->machine, path[node.depth], node.byte);
-        if (next != DEAD && node.token != TOKEN_NONE) mask_set(mask, (uint32_t)node.token);
+        if (next != DEAD && node.token != TOKEN_NONE) {
+            bool is_sure = !has_forgotten || !machine_is_in_doubt(&m->machine, next);
+            if (is_sure || step_token(m, entry->state, node.token) != DEAD) mask_set(entry->bits, (uint32_t)node.token);
+        }
         i = next != DEAD ? i + 1 : node.skip;
     }
 }
@@ -180,14 +195,15 @@ static void mark_controls(void *user, symbol_range tokens) {
 
 static void fill_mask(matcher *m, cached_mask *entry) {
     const grammar_vocab *v = m->vocab;
-    uint32_t characters, rest = machine_split_plain(&m->machine, entry->state, &characters), *mask = entry->bits;
+    uint32_t rough = machine_forget_items(&m->machine, entry->state);
+    uint32_t characters, rest = machine_split_plain(&m->machine, rough, &characters), *mask = entry->bits;
     characters = MIN(characters, MAX_PLAIN_CHARACTERS);
     if (characters)
         memcpy(mask, v->plain_masks + (size_t)(characters - 1) * v->mask_words, v->mask_words * sizeof *mask);
     else
         memset(mask, 0, v->mask_words * sizeof *mask);
-    if (characters < MAX_PLAIN_CHARACTERS) walk(m, &v->plain, rest, mask);
-    walk(m, &v->other, entry->state, mask);
+    if (characters < MAX_PLAIN_CHARACTERS) walk(m, &v->plain, rest, rough != entry->state, entry);
+    walk(m, &v->other, rough, rough != entry->state, entry);
     machine_list_controls(&m->machine, entry->state, mark_controls, &(control_marker){&v->silent, mask});
     for (size_t i = 0; i < v->ends.count && machine_can_end(&m->machine, entry->state); i++)
         mask_set(mask, v->ends.at[i]);

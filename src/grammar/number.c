@@ -4,38 +4,70 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/mem.h"
+#include "base/text.h"
 
-enum { MAX_DIGITS = 20, EXPONENT_DIGITS = 2, MAX_FACTOR = 999999999 };
+enum { MAX_FACTOR = 999999999 };
 
+/* ---- Values ---- */
+
+/* d.ddd times a power of ten, with no zero at the end. Zero has no digits. */
 typedef struct {
     bool negative;
-    char text[400]; /* of the magnitude; any double fits */
-    size_t length, whole_digits;
+    char digits[24];
+    int exponent;
 } decimal;
 
-static void write_real(double magnitude, char *out, size_t size) {
-    int digits = 0;
-    do snprintf(out, size, "%.*e", digits++, magnitude);
-    while (digits < DBL_DECIMAL_DIG && strtod(out, NULL) != magnitude);
-    int decimals = digits - 1 - (int)strtol(strchr(out, 'e') + 1, NULL, 10);
-    snprintf(out, size, "%.*f", MAX(decimals, 0), magnitude);
+static const decimal LARGEST = {false, "17976931348623157", 308}, SMALLEST = {false, "4", -324};
+
+/* Takes the digits of `text` up to any exponent, and skips the point, whatever the locale makes it. */
+static decimal read_digits(bool negative, const char *text, int exponent) {
+    decimal d = {negative, .exponent = exponent};
+    size_t count = 0;
+    for (; *text && *text != 'e'; text++)
+        if (*text >= '0' && *text <= '9') d.digits[count++] = *text;
+    while (count && d.digits[count - 1] == '0') d.digits[--count] = 0;
+    return d;
+}
+
+static decimal from_integer(long long value) {
+    char text[24];
+    unsigned long long bits = (unsigned long long)value;
+    int length = snprintf(text, sizeof text, "%llu", value < 0 ? -bits : bits);
+    return read_digits(value < 0, text, length - 1);
+}
+
+static decimal from_real(double value) {
+    char text[32];
+    int decimals = 0;
+    do snprintf(text, sizeof text, "%.*e", decimals++, fabs(value));
+    while (decimals < DBL_DECIMAL_DIG && strtod(text, NULL) != fabs(value));
+    return read_digits(value < 0, text, (int)strtol(strchr(text, 'e') + 1, NULL, 10));
 }
 
 static decimal decimal_of(const json_t *value) {
-    decimal d = {.negative = json_number_value(value) < 0};
-    unsigned long long bits = (unsigned long long)json_integer_value(value);
-    if (json_is_integer(value))
-        snprintf(d.text, sizeof d.text, "%llu", d.negative ? -bits : bits);
-    else
-        write_real(fabs(json_real_value(value)), d.text, sizeof d.text);
-    d.length = strlen(d.text);
-    d.whole_digits = strspn(d.text, "0123456789");
-    if (d.whole_digits < d.length) d.text[d.whole_digits] = '.'; /* whatever the locale */
-    return d;
+    return json_is_integer(value) ? from_integer(json_integer_value(value)) : from_real(json_real_value(value));
 }
+
+/* A magnitude written out. Any double fits. */
+typedef struct {
+    char text[400];
+    size_t length, whole_digits;
+} plain;
+
+static plain write_out(const char *digits, int exponent) {
+    plain out = {.whole_digits = (size_t)MAX(exponent, 0) + 1};
+    int count = (int)strlen(digits);
+    for (int power = MAX(exponent, 0); power >= MIN(exponent - count + 1, 0); power--) {
+        int at = exponent - power;
+        if (power == -1) out.text[out.length++] = '.';
+        out.text[out.length++] = at >= 0 && at < count ? digits[at] : '0';
+    }
+    return out;
+}
+
+/* ---- Pieces ---- */
 
 static term digits(term_pool *p, uint32_t least, uint32_t most) {
     return term_repeat(p, term_range(p, '0', '9'), least, most);
@@ -45,77 +77,180 @@ static term after(term_pool *p, char first, term rest) {
     return term_then(p, term_symbol(p, (uint32_t)first), rest);
 }
 
-static term zeros(term_pool *p) {
-    return term_repeat(p, term_symbol(p, '0'), 0, UNBOUNDED);
+static term perhaps_after(term_pool *p, char first, term rest) {
+    return term_either(p, rest, after(p, first, rest));
 }
 
-/* With up to `whole_digits`, or with a point and up to `mixed_digits`. */
-static term plain_texts(term_pool *p, uint32_t whole_digits, uint32_t mixed_digits) {
-    term whole =
-        term_either(p, term_symbol(p, '0'), term_then(p, term_range(p, '1', '9'), digits(p, 0, whole_digits - 1)));
-    term mixed = term_then(p, whole, after(p, '.', digits(p, 1, UNBOUNDED)));
-    term magnitude = term_either(p, whole, term_both(p, mixed, term_characters(p, 0, mixed_digits + 1)));
-    term zero = after(p, '0', term_optional(p, after(p, '.', zeros(p))));
-    return term_either(p, magnitude, after(p, '-', term_without(p, magnitude, zero)));
+static term after_nonzero(term_pool *p, term rest) {
+    return term_then(p, term_range(p, '1', '9'), rest);
 }
 
-term number_texts(term_pool *p, number_form form) {
-    if (form != NUMBERS_ANY) return plain_texts(p, MAX_DIGITS, form == NUMBERS_WHOLE ? 0 : DBL_DIG);
-    term sign = term_optional(p, term_either(p, term_symbol(p, '+'), term_symbol(p, '-')));
-    term exponent = term_then(p, term_either(p, term_symbol(p, 'e'), term_symbol(p, 'E')),
-                              term_then(p, sign, digits(p, 1, EXPONENT_DIGITS)));
-    term mantissa = plain_texts(p, MAX_DIGITS - EXPONENT_DIGITS, MAX_DIGITS - EXPONENT_DIGITS);
-    return term_either(p, plain_texts(p, MAX_DIGITS, MAX_DIGITS), term_then(p, mantissa, exponent));
+static term zeros(term_pool *p, uint32_t least) {
+    return term_repeat(p, term_symbol(p, '0'), least, UNBOUNDED);
 }
 
-static term with_sign(term_pool *p, const decimal *d, term magnitude) {
-    return d->negative ? after(p, '-', magnitude) : magnitude;
+static term with_fraction(term_pool *p, term whole, term fraction) {
+    return term_then(p, whole, term_optional(p, after(p, '.', fraction)));
 }
 
-bool number_text(term_pool *p, const json_t *value, term *out) {
-    decimal d = decimal_of(value);
-    *out = with_sign(p, &d, term_text(p, (pl_string){d.text, d.length}));
-    return d.length - (d.whole_digits < d.length) <= MAX_DIGITS;
+static term with_exponent(term_pool *p, term mantissa, term exponent) {
+    static const uint32_t letter[] = {'E', 'E' + 1, 'e', 'e' + 1};
+    return term_then(p, mantissa, term_then(p, term_set(p, letter, COUNT_OF(letter)), exponent));
 }
 
-static term magnitude_equal(term_pool *p, const decimal *d) {
-    term padding = d->whole_digits < d->length ? zeros(p) : term_optional(p, after(p, '.', zeros(p)));
-    return term_then(p, term_text(p, (pl_string){d->text, d->length}), padding);
+static term with_any_sign(term_pool *p, term magnitude) {
+    return term_either(p, after(p, '+', magnitude), perhaps_after(p, '-', magnitude));
+}
+
+static term naturals(term_pool *p) {
+    return term_either(p, term_symbol(p, '0'), after_nonzero(p, digits(p, 0, UNBOUNDED)));
+}
+
+static term mantissas(term_pool *p) {
+    return with_fraction(p, term_range(p, '1', '9'), digits(p, 1, UNBOUNDED));
+}
+
+static term plain_zero(term_pool *p) {
+    return with_fraction(p, term_symbol(p, '0'), zeros(p, 1));
+}
+
+static term any_zero(term_pool *p) {
+    return term_either(p, plain_zero(p), with_exponent(p, plain_zero(p), with_any_sign(p, digits(p, 1, 3))));
+}
+
+/* ---- Magnitudes ---- */
+
+static term plain_equal(term_pool *p, plain d) {
+    term text = term_text(p, (pl_string){d.text, d.length});
+    return d.whole_digits < d.length ? term_then(p, text, zeros(p, 0)) : with_fraction(p, text, zeros(p, 1));
 }
 
 /* It has more whole digits, or as many and a higher digit at the first difference. */
-static term magnitude_above(term_pool *p, const decimal *d) {
-    term rest = term_then(p, zeros(p), term_then(p, term_range(p, '1', '9'), TERM_ALL));
-    if (d->whole_digits == d->length) rest = after(p, '.', rest);
-    for (size_t at = d->length; at--;) {
-        rest = after(p, d->text[at], rest);
-        if (at == d->whole_digits) continue;
-        uint32_t owed = at < d->whole_digits ? (uint32_t)(d->whole_digits - at - 1) : 0;
-        term higher = term_range(p, (uint32_t)d->text[at] + 1, '9');
-        rest = term_either(p, rest, term_then(p, higher, term_then(p, digits(p, owed, owed), TERM_ALL)));
+static term plain_above(term_pool *p, plain d) {
+    static const uint32_t digit_or_point[] = {'.', '.' + 1, '0', '9' + 1};
+    term anything = term_repeat(p, term_set(p, digit_or_point, COUNT_OF(digit_or_point)), 0, UNBOUNDED);
+    term rest = term_then(p, zeros(p, 0), after_nonzero(p, anything));
+    if (d.whole_digits == d.length) rest = after(p, '.', rest);
+    for (size_t at = d.length; at--;) {
+        rest = after(p, d.text[at], rest);
+        if (at == d.whole_digits) continue;
+        uint32_t owed = at < d.whole_digits ? (uint32_t)(d.whole_digits - at - 1) : 0;
+        term higher = term_range(p, (uint32_t)d.text[at] + 1, '9');
+        rest = term_either(p, rest, term_then(p, higher, term_then(p, digits(p, owed, owed), anything)));
     }
-    uint32_t longer = (uint32_t)d->whole_digits + 1;
-    return term_either(p, rest, term_then(p, digits(p, longer, longer), TERM_ALL));
+    uint32_t longer = (uint32_t)d.whole_digits + 1;
+    return term_either(p, rest, term_then(p, digits(p, longer, longer), anything));
+}
+
+/* An exponent's digits may start with zeros. */
+static term padded_above(term_pool *p, int value) {
+    decimal d = from_integer(value);
+    term unpadded = after_nonzero(p, digits(p, 0, UNBOUNDED));
+    return term_then(p, zeros(p, 0), term_both(p, unpadded, plain_above(p, write_out(d.digits, d.exponent))));
+}
+
+static term exponent_above(term_pool *p, int value) {
+    if (value >= 0) return perhaps_after(p, '+', padded_above(p, value));
+    term any = digits(p, 1, UNBOUNDED), smaller = term_without(p, any, padded_above(p, -value - 1));
+    return term_either(p, perhaps_after(p, '+', any), after(p, '-', smaller));
+}
+
+static term exponent_equal(term_pool *p, int value) {
+    char text[16];
+    snprintf(text, sizeof text, "%d", abs(value));
+    term padded = term_then(p, zeros(p, 0), term_text(p, text_from(text)));
+    return value > 0 ? perhaps_after(p, '+', padded) : value ? after(p, '-', padded) : with_any_sign(p, padded);
+}
+
+static term scientific_above(term_pool *p, const decimal *d) {
+    if (!*d->digits) return with_exponent(p, mantissas(p), TERM_ALL);
+    term higher = term_both(p, mantissas(p), plain_above(p, write_out(d->digits, 0)));
+    return term_either(p, with_exponent(p, mantissas(p), exponent_above(p, d->exponent)),
+                       with_exponent(p, higher, exponent_equal(p, d->exponent)));
+}
+
+static term magnitude_equal(term_pool *p, const decimal *d) {
+    if (!*d->digits) return any_zero(p);
+    return term_either(p, plain_equal(p, write_out(d->digits, d->exponent)),
+                       with_exponent(p, plain_equal(p, write_out(d->digits, 0)), exponent_equal(p, d->exponent)));
+}
+
+/* ---- Conditions ---- */
+
+static term equal(term_pool *p, const decimal *d) {
+    term magnitude = magnitude_equal(p, d);
+    return d->negative ? after(p, '-', magnitude) : *d->digits ? magnitude : perhaps_after(p, '-', magnitude);
+}
+
+static term above(term_pool *p, decimal d, bool or_equal) {
+    term beyond = term_either(p, plain_above(p, write_out(d.digits, d.exponent)), scientific_above(p, &d));
+    if (d.negative) beyond = after(p, '-', beyond);
+    if (or_equal != d.negative) beyond = term_either(p, beyond, equal(p, &d));
+    return d.negative ? term_not(p, beyond) : beyond;
 }
 
 term number_equal(term_pool *p, const json_t *value) {
     decimal d = decimal_of(value);
-    return with_sign(p, &d, magnitude_equal(p, &d));
+    return equal(p, &d);
 }
 
 term number_above(term_pool *p, const json_t *value, bool or_equal) {
-    decimal d = decimal_of(value);
-    term beyond = magnitude_above(p, &d);
-    if (or_equal != d.negative) beyond = term_either(p, beyond, magnitude_equal(p, &d));
-    return d.negative ? term_not(p, after(p, '-', beyond)) : beyond;
+    return above(p, decimal_of(value), or_equal);
+}
+
+term number_clear_of(term_pool *p, const json_t *value, bool is_above) {
+    double bound = json_number_value(value), next = nextafter(bound, is_above ? INFINITY : -INFINITY);
+    if (bound == 0 || isinf(next)) return TERM_ALL; /* no text that may be written lies between the two */
+    term clear = above(p, from_real(next), is_above);
+    return term_either(p, perhaps_after(p, '-', naturals(p)), is_above ? clear : term_not(p, clear));
 }
 
 bool number_multiple(term_pool *p, const json_t *value, term *out) {
     decimal d = decimal_of(value);
+    plain written = write_out(d.digits, d.exponent);
     uint64_t factor = 0;
-    for (size_t at = 0; at < d.length && factor <= MAX_FACTOR; at++)
-        if (at != d.whole_digits) factor = factor * 10 + (unsigned)(d.text[at] - '0');
+    for (size_t at = 0; at < written.length && factor <= MAX_FACTOR; at++)
+        if (at != written.whole_digits) factor = factor * 10 + (unsigned)(written.text[at] - '0');
     if (d.negative || !factor || factor > MAX_FACTOR) return false;
-    *out = term_multiple(p, (uint32_t)factor, (uint32_t)(d.length - MIN(d.whole_digits + 1, d.length)));
+    size_t decimals = written.length - MIN(written.whole_digits + 1, written.length);
+    *out = term_multiple(p, (uint32_t)factor, (uint32_t)decimals);
     return true;
+}
+
+/* ---- Forms ---- */
+
+/* An exponent from the digit `least` to 99. */
+static term ending_from(term_pool *p, char least) {
+    term value = term_either(p, term_range(p, (uint32_t)least, '9'), after_nonzero(p, digits(p, 1, 1)));
+    return with_exponent(p, TERM_EMPTY, perhaps_after(p, '+', term_then(p, zeros(p, 0), value)));
+}
+
+/* The exponent is at least the number of decimals, or those are all zeros. Each pair of bounds has its own copy of
+ * these states, which is why there are at most nine decimals. */
+static term scientific_whole(term_pool *p) {
+    term decimals = TERM_NONE;
+    for (char count = '9'; count > '0'; count--)
+        decimals = term_then(p, digits(p, 1, 1), term_either(p, ending_from(p, count), decimals));
+    term one_digit = with_fraction(p, term_range(p, '1', '9'), zeros(p, 1));
+    return term_either(p, term_then(p, one_digit, ending_from(p, '0')), after_nonzero(p, after(p, '.', decimals)));
+}
+
+static term plain_magnitudes(term_pool *p, number_form form) {
+    term fraction = form == NUMBERS_WHOLE      ? zeros(p, 1)
+                    : form == NUMBERS_SHORTEST ? term_then(p, digits(p, 0, UNBOUNDED), term_range(p, '1', '9'))
+                                               : digits(p, 1, UNBOUNDED);
+    term all = with_fraction(p, naturals(p), fraction);
+    if (form != NUMBERS_SHORT) return all;
+    return term_either(p, naturals(p), term_both(p, all, term_characters(p, 0, DBL_DIG + 1)));
+}
+
+term number_texts(term_pool *p, number_form form) {
+    term all = plain_magnitudes(p, form);
+    if (form >= NUMBERS_PLAIN) return term_either(p, all, after(p, '-', term_without(p, all, plain_zero(p))));
+    if (form == NUMBERS_ANY)
+        all = term_either(p, all, with_exponent(p, all, with_any_sign(p, perhaps_after(p, '0', digits(p, 1, 2)))));
+    term scientific = form == NUMBERS_WHOLE
+                          ? scientific_whole(p)
+                          : term_without(p, scientific_above(p, &SMALLEST), scientific_above(p, &LARGEST));
+    return perhaps_after(p, '-', term_either(p, term_either(p, all, any_zero(p)), scientific));
 }

@@ -15,6 +15,7 @@ typedef enum {
     KIND_CHOICE,
     KIND_REPEAT,
     KIND_MEMBERS,
+    KIND_DISTINCT,
     KIND_END,
 } part_kind;
 
@@ -26,12 +27,18 @@ enum { MAX_LINE_BREAKS = 2, MAX_BLANKS = 64 };
 enum { MEMBERS_SEPARATOR, MEMBERS_OTHER, MEMBERS_FIRST };
 typedef enum { MEMBER_OPTIONAL, MEMBER_REQUIRED, MEMBER_IN_ORDER } member_rule;
 
+/* The links of a list of distinct items: the separator, and then four for each way to write an item. Two items are the
+ * same if they have the same tag and their texts have the same symbols, zeros at the end of a fraction aside. */
+enum { DISTINCT_SEPARATOR, DISTINCT_FIRST };
+enum { WAY_TAG, WAY_OPENING, WAY_TEXT, WAY_CLOSING, WAY_LINKS };
+typedef enum { ITEM_NULL, ITEM_FALSE, ITEM_TRUE, ITEM_NUMBER, ITEM_STRING } item_tag;
+
 typedef struct {
     part_kind kind;
     bool viable;           /* some text matches it; the others are never entered */
     bool nullable;         /* the empty text does */
     uint32_t first, count; /* in the grammar's links: a literal's symbols, or the parts inside */
-    uint32_t least, most;  /* a text's symbols, a repeat's items, or members */
+    uint32_t least, most;  /* a text's symbols, or the items or members inside */
 
     /* A text's. */
     uint32_t dfa;
@@ -56,7 +63,7 @@ struct grammar_builder {
     grammar_vocab *vocab;
     size_t part_capacity, dfa_capacity;
     term_pool terms; /* its fuel is the whole builder's */
-    words dfa_of;    /* by term: its automaton plus 1, or 0 */
+    words dfa_of;    /* by term and way of counting: its automaton plus 1, or 0 */
     pl_error error;  /* the first failure */
 };
 
@@ -76,6 +83,9 @@ grammar_part part_repeat(grammar_builder *b, grammar_part item, uint32_t least, 
 /* `named` holds each member and then its rule, and is freed. `other` may be PART_NOTHING. `least` is 0 or 1. */
 grammar_part part_members(grammar_builder *b, words *named, grammar_part other, grammar_part separator, uint32_t least,
                           uint32_t most);
+
+/* Frees `ways`, whose parts must be viable and, if `least` is above 1, able to write that many distinct items. */
+grammar_part part_distinct(grammar_builder *b, words *ways, grammar_part separator, uint32_t least, uint32_t most);
 
 /* Frees the list. */
 grammar_part part_any_of(grammar_builder *b, words *parts);

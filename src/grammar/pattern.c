@@ -115,6 +115,8 @@ static uint32_t parse_escaped_character(parser *s, uint32_t c, bool in_class) {
     if (c > 0x7F || !isalnum((int)c)) return c;
     if (strchr(letters, (int)c)) return '\t' + (uint32_t)(strchr(letters, (int)c) - letters);
     if (c == 'u') return parse_unicode_escape(s);
+    if (c == 'U') /* Python's, which pydantic passes on */
+        return take_number(s, 16, 8, 8, &c) && c <= LAST_CHARACTER ? c : refuse(s, "a \\U escape is malformed");
     if (c == 'x') return take_number(s, 16, 2, 2, &c) ? c : refuse(s, "a \\x escape is malformed");
     if (c == 'c' && s->at < s->end && isalpha((unsigned char)*s->at)) return take_character(s) % 32;
     if (c == '0' && !take_number(s, 10, 1, 1, &(uint32_t){0})) return 0;

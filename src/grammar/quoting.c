@@ -5,14 +5,14 @@
 size_t quotings(schema_compiler *c, bool is_listed, quoting out[MAX_QUOTINGS]) {
     const char *marker = c->source->raw_quote;
     if (marker) {
-        out[0] = (quoting){grammar_literal(c->builder, marker), PART_EMPTY, SPELL_UTF8, marker};
+        out[0] = (quoting){grammar_literal(c->builder, marker), PART_EMPTY, SPELL_UTF8, .terminator = marker};
         return 1;
     }
     grammar_part quote = punctuation(c, "\"");
-    out[0] = (quoting){quote, quote, is_listed ? SPELL_JSON_TIGHT : SPELL_JSON, NULL};
+    out[0] = (quoting){quote, quote, .how = is_listed ? SPELL_JSON_TIGHT : SPELL_JSON};
     if (!c->source->python) return 1;
     quote = punctuation(c, "'");
-    out[1] = (quoting){quote, quote, is_listed ? SPELL_PYTHON_TIGHT : SPELL_PYTHON, NULL};
+    out[1] = (quoting){quote, quote, .how = is_listed ? SPELL_PYTHON_TIGHT : SPELL_PYTHON};
     return 2;
 }
 
@@ -27,6 +27,10 @@ bool quoted_text(schema_compiler *c, const quoting *q, term language, uint32_t l
         uint32_t length;
         term marker = marker_term(c->builder, q->terminator, SPELL_UTF8, &length);
         language = term_both(p, term_then(p, language, marker), marker_first_match(p, term_then(p, TERM_ALL, marker)));
+        pl_token control = vocab_control_at(c->builder->vocab, text_from(q->terminator));
+        if (q->has_one_ending && control != TOKEN_NONE && length == 1)
+            language =
+                term_both(p, language, term_then(p, TERM_ALL, term_symbol(p, FIRST_CONTROL + (uint32_t)control)));
         most = (uint32_t)MIN((uint64_t)most + length, UNBOUNDED);
     }
     return part_text(c->builder, language, q->how, counts_least ? least : 0, most, out);

@@ -6,37 +6,29 @@
 
 /* ---- Constants ---- */
 
-/* Every spelling of null, true or false. */
-static term word_language(schema_compiler *c, const json_t *value) {
+term word_language(schema_compiler *c, const json_t *value) {
     bool is_null = json_is_null(value), is_true = json_is_true(value);
     term word = term_text(c->terms, text_from(is_null ? "null" : is_true ? "true" : "false"));
     if (!c->source->python && !(is_null && c->source->raw_quote)) return word;
     return term_either(c->terms, word, term_text(c->terms, text_from(is_null ? "None" : is_true ? "True" : "False")));
 }
 
-/* With `written`, the one way to write it; otherwise every way. */
-static term constant_language(schema_compiler *c, const json_t *schema, const json_t *value, bool written) {
-    term text;
+static term constant_language(schema_compiler *c, const json_t *value) {
     if (json_is_string(value)) return term_text(c->terms, json_read_string(value));
-    if (json_is_number(value) && !written) return number_equal(c->terms, value);
-    if (json_is_number(value)) {
-        if (!number_text(c->terms, value, &text)) schema_refuse(c, schema, NULL, "a constant has more than 20 digits");
-        return text;
-    }
-    return word_language(c, value);
+    return json_is_number(value) ? number_equal(c->terms, value) : word_language(c, value);
 }
 
 /* TERM_ALL if the alternative has no "const" or "enum". */
-static term constants(schema_compiler *c, demand alternative, value_type type, bool written) {
+static term constants(schema_compiler *c, demand alternative, value_type type) {
     term all = TERM_ALL;
     EACH_SCHEMA(c, alternative, schema) {
         const json_t *only = json_object_get(schema, "const"), *list = schema_get(c, schema, "enum");
-        if (only) all = term_both(c->terms, all, constant_language(c, schema, only, written));
+        if (only) all = term_both(c->terms, all, constant_language(c, only));
         if (!list) continue;
         words options = {0};
         for (size_t i = 0; i < json_array_size(list) && builder_ok(c->builder); i++)
             if (schema_type_of(json_array_get(list, i)) == type)
-                words_push(&options, constant_language(c, schema, json_array_get(list, i), written));
+                words_push(&options, constant_language(c, json_array_get(list, i)));
         all = term_both(c->terms, all, term_any_of(c->terms, &options));
         words_free(&options);
     }
@@ -88,6 +80,17 @@ static bool wants_integer(schema_compiler *c, demand alternative) {
     return whole;
 }
 
+/* The values that meet a demand which the alternative must fail. */
+static term excluded(schema_compiler *c, demand alternative, value_type type) {
+    words each = {0};
+    demand failure;
+    for (uint32_t at = 0; demand_next_failure(c, alternative, &at, &failure);)
+        words_push(&each, scalar_language(c, failure, type));
+    term all = term_any_of(c->terms, &each);
+    words_free(&each);
+    return all;
+}
+
 /* All but constants, lengths, and that a number is whole. */
 static term conditions(schema_compiler *c, demand alternative, value_type type) {
     term all = TERM_ALL;
@@ -95,18 +98,12 @@ static term conditions(schema_compiler *c, demand alternative, value_type type) 
         if (type == TYPE_STRING) all = term_both(c->terms, all, string_keywords(c, schema));
         if (type == TYPE_NUMBER) all = term_both(c->terms, all, number_keywords(c, schema));
     }
-    words excluded = {0};
-    demand failure;
-    for (uint32_t at = 0; demand_next_failure(c, alternative, &at, &failure);)
-        words_push(&excluded, scalar_language(c, failure, type));
-    all = term_without(c->terms, all, term_any_of(c->terms, &excluded));
-    words_free(&excluded);
-    return all;
+    return term_without(c->terms, all, excluded(c, alternative, type));
 }
 
 static term alternative_language(schema_compiler *c, demand alternative, value_type type) {
     term_pool *p = c->terms;
-    term all = term_both(p, conditions(c, alternative, type), constants(c, alternative, type, false));
+    term all = term_both(p, conditions(c, alternative, type), constants(c, alternative, type));
     if (type == TYPE_NUMBER && wants_integer(c, alternative)) return term_both(p, all, term_multiple(p, 1, 0));
     if (type != TYPE_STRING) return all;
     uint32_t least, most;
@@ -128,7 +125,43 @@ term scalar_language(schema_compiler *c, demand d, value_type type) {
     return language;
 }
 
+/* ---- Numbers ---- */
+
+/* Clients read a number as a double, which must not round onto an exclusive bound. */
+static term clear_of_bounds(schema_compiler *c, demand alternative) {
+    static const char *const keywords[][2] = {{"exclusiveMaximum", "maximum"}, {"exclusiveMinimum", "minimum"}};
+    term all = TERM_ALL;
+    EACH_SCHEMA(c, alternative, schema) {
+        for (size_t is_lower = 0; is_lower < COUNT_OF(keywords); is_lower++) {
+            const json_t *bound = schema_get(c, schema, keywords[is_lower][0]);
+            if (json_is_true(bound)) bound = schema_get(c, schema, keywords[is_lower][1]);
+            if (json_is_number(bound)) all = term_both(c->terms, all, number_clear_of(c->terms, bound, is_lower));
+        }
+    }
+    return all;
+}
+
+term number_language(schema_compiler *c, demand alternative, bool is_compared) {
+    term_pool *p = c->terms;
+    term listed = constants(c, alternative, TYPE_NUMBER), wanted = conditions(c, alternative, TYPE_NUMBER);
+    term all = term_both(p, listed, wanted);
+    /* Rounding to a double could change the answer to these, and a multiple is known only for plain texts. */
+    bool is_delicate = is_compared || excluded(c, alternative, TYPE_NUMBER) != TERM_NONE;
+    EACH_SCHEMA(c, alternative, schema) is_delicate |= schema_get(c, schema, "multipleOf") != NULL;
+    if (is_delicate)
+        return term_both(p, alternative_language(c, alternative, TYPE_NUMBER),
+                         number_texts(p, listed == TERM_ALL ? NUMBERS_SHORT : NUMBERS_PLAIN));
+    if (wants_integer(c, alternative)) return term_both(p, all, number_texts(p, NUMBERS_WHOLE));
+    if (listed != TERM_ALL) return all;
+    if (wanted == TERM_ALL) return number_texts(p, NUMBERS_ANY);
+    return term_both(p, term_both(p, all, clear_of_bounds(c, alternative)), number_texts(p, NUMBERS_COMPARABLE));
+}
+
 /* ---- Parts ---- */
+
+bool string_is_listed(schema_compiler *c, demand alternative) {
+    return constants(c, alternative, TYPE_STRING) != TERM_ALL;
+}
 
 static void refuse_as_too_large(schema_compiler *c, demand alternative) {
     static const char *const suspects[] = {"pattern", "multipleOf", "enum", "oneOf", "not", "minLength"};
@@ -144,7 +177,7 @@ static void refuse_as_too_large(schema_compiler *c, demand alternative) {
 grammar_part string_part(schema_compiler *c, demand alternative, const quoting *q) {
     uint32_t least, most;
     demand_bounds(c, alternative, "minLength", "maxLength", &least, &most);
-    term listed = constants(c, alternative, TYPE_STRING, true);
+    term listed = constants(c, alternative, TYPE_STRING);
     term language = term_both(c->terms, listed, conditions(c, alternative, TYPE_STRING));
     grammar_part made;
     if (quoted_text(c, q, language, least, most, &made)) return made;
@@ -156,31 +189,31 @@ grammar_part string_part(schema_compiler *c, demand alternative, const quoting *
 static grammar_part quoted_string(schema_compiler *c, demand alternative) {
     quoting each[MAX_QUOTINGS];
     grammar_part ways[MAX_QUOTINGS];
-    size_t count = quotings(c, constants(c, alternative, TYPE_STRING, true) != TERM_ALL, each);
+    size_t count = quotings(c, string_is_listed(c, alternative), each);
     for (size_t i = 0; i < count; i++)
         ways[i] = GRAMMAR_SEQUENCE(c->builder, each[i].opening, string_part(c, alternative, &each[i]), each[i].closing);
     return grammar_choice(c->builder, ways, count);
 }
 
-static term every_value(schema_compiler *c, demand alternative, value_type type, bool is_free) {
-    if (type == TYPE_NULL) return constant_language(c, NULL, json_null(), true);
-    if (type == TYPE_BOOLEAN)
-        return term_either(c->terms, constant_language(c, NULL, json_true(), true),
-                           constant_language(c, NULL, json_false(), true));
-    return number_texts(c->terms, wants_integer(c, alternative) ? NUMBERS_WHOLE
-                                  : is_free                     ? NUMBERS_ANY
-                                                                : NUMBERS_COMPARABLE);
+static grammar_part number_part(schema_compiler *c, demand alternative) {
+    grammar_part made;
+    if (part_text(c->builder, number_language(c, alternative, false), SPELL_NUMBER, 0, MAX_NUMBER_DIGITS, &made))
+        return made;
+    refuse_as_too_large(c, alternative);
+    term any = number_texts(c->terms, wants_integer(c, alternative) ? NUMBERS_WHOLE : NUMBERS_ANY);
+    part_text(c->builder, any, SPELL_NUMBER, 0, MAX_NUMBER_DIGITS, &made);
+    return made;
 }
 
 grammar_part scalar_part(schema_compiler *c, demand alternative, value_type type) {
-    term_pool *p = c->terms;
     if (type == TYPE_STRING) return quoted_string(c, alternative);
-    term listed = constants(c, alternative, type, true), wanted = conditions(c, alternative, type);
-    if (listed == TERM_ALL || wants_integer(c, alternative))
-        listed = term_both(p, listed, every_value(c, alternative, type, wanted == TERM_ALL));
+    if (type == TYPE_NUMBER) return number_part(c, alternative);
+    term spelled = type == TYPE_NULL
+                       ? word_language(c, json_null())
+                       : term_either(c->terms, word_language(c, json_true()), word_language(c, json_false()));
     grammar_part made;
-    if (part_text(c->builder, term_both(p, listed, wanted), SPELL_BYTES, 0, UNBOUNDED, &made)) return made;
-    refuse_as_too_large(c, alternative);
-    part_text(c->builder, every_value(c, alternative, type, true), SPELL_BYTES, 0, UNBOUNDED, &made);
+    if (!part_text(c->builder, term_both(c->terms, spelled, alternative_language(c, alternative, type)), SPELL_BYTES, 0,
+                   UNBOUNDED, &made))
+        refuse_as_too_large(c, alternative);
     return made;
 }

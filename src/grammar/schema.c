@@ -18,7 +18,7 @@ static grammar_part value_part(schema_compiler *c, demand d) {
     return part_any_of(c->builder, &parts);
 }
 
-static bool may_nest(schema_compiler *c, demand d) {
+bool demand_may_nest(schema_compiler *c, demand d) {
     words nested = {0};
     demand_expand(c, d, TYPE_ARRAY, &nested);
     demand_expand(c, d, TYPE_OBJECT, &nested);
@@ -30,7 +30,7 @@ static bool may_nest(schema_compiler *c, demand d) {
 /* A value that may hold others is only declared, so that deep and recursive schemas take no stack. */
 grammar_part demand_part(schema_compiler *c, demand d) {
     if (words_get(&c->part_of, d)) return words_get(&c->part_of, d) - 1;
-    bool is_deferred = may_nest(c, d);
+    bool is_deferred = demand_may_nest(c, d);
     if (is_deferred) words_push(&c->pending, d);
     grammar_part made = is_deferred ? part_declare(c->builder) : value_part(c, d);
     words_set(&c->part_of, d, made + 1);
@@ -39,7 +39,7 @@ grammar_part demand_part(schema_compiler *c, demand d) {
 }
 
 bool demand_is_impossible(schema_compiler *c, demand d) {
-    return (words_get(&c->part_of, d) || !may_nest(c, d)) && demand_part(c, d) == PART_NOTHING;
+    return (words_get(&c->part_of, d) || !demand_may_nest(c, d)) && demand_part(c, d) == PART_NOTHING;
 }
 
 static grammar_part bare_part(schema_compiler *c, demand d, const char *terminator) {

@@ -82,6 +82,9 @@ bool schema_descend(schema_compiler *c, const json_t *schema);
 
 grammar_part demand_part(schema_compiler *c, demand d);
 
+/* Whether an array or an object might meet it. */
+bool demand_may_nest(schema_compiler *c, demand d);
+
 /* True only if it is plain that no value meets it. */
 bool demand_is_impossible(schema_compiler *c, demand d);
 
@@ -92,6 +95,7 @@ typedef struct {
     grammar_part opening, closing;
     spelling how;
     const char *terminator; /* of a raw string, which is read as the end of its text; otherwise NULL */
+    bool has_one_ending;    /* a terminator that is a control token may not be spelled out */
 } quoting;
 
 enum { MAX_QUOTINGS = 2 };
@@ -106,7 +110,7 @@ bool quoted_text(schema_compiler *c, const quoting *q, term language, uint32_t l
 grammar_part named_key(schema_compiler *c, pl_string key);
 bool other_key(schema_compiler *c, term language, grammar_part *out);
 
-/* ---- scalars.c, arrays.c, objects.c ---- */
+/* ---- scalars.c, arrays.c, unique.c, objects.c ---- */
 
 /* The values of a scalar type that meet a demand: a string's characters, or another value's text. */
 term scalar_language(schema_compiler *c, demand d, value_type type);
@@ -114,11 +118,23 @@ term scalar_language(schema_compiler *c, demand d, value_type type);
 /* The language of the pattern `source`, which lives as long as the schema; every string if it is refused. */
 term scalar_pattern(schema_compiler *c, const json_t *schema, const char *keyword, pl_string source);
 
+/* Every spelling of null, true or false. */
+term word_language(schema_compiler *c, const json_t *value);
+
+/* The numbers that may be written. `is_compared` says that they will be compared with each other. */
+term number_language(schema_compiler *c, demand alternative, bool is_compared);
+
+bool string_is_listed(schema_compiler *c, demand alternative);
+
 /* What stands between a string's opening and its closing. */
 grammar_part string_part(schema_compiler *c, demand alternative, const quoting *q);
 
 grammar_part scalar_part(schema_compiler *c, demand alternative, value_type type);
 grammar_part array_part(schema_compiler *c, demand alternative);
+
+/* What stands between the brackets of an array of scalars that may not repeat. */
+grammar_part unique_items(schema_compiler *c, demand item, uint32_t least, uint32_t most);
+
 grammar_part object_part(schema_compiler *c, demand alternative);
 
 static inline grammar_part punctuation(schema_compiler *c, const char *text) {

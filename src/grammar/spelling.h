@@ -5,7 +5,8 @@
 #include <stdint.h>
 
 typedef enum {
-    SPELL_BYTES, /* a symbol is a byte */
+    SPELL_BYTES,  /* a symbol is a byte */
+    SPELL_NUMBER, /* likewise, and only digits count towards the length */
     SPELL_UTF8,
     SPELL_JSON, /* as inside a string */
     SPELL_JSON_TIGHT,

@@ -7,6 +7,7 @@ PATTERNS = ["^[a-c]{2,4}$", r"^\d+(\.\d\d)?$", "x", "^(?!a)[a-z]*$", "^(é|😀|
 FORMATS = ["date", "uuid", "ipv4", "ipv6", "email"]
 CONSTANTS = [None, True, False, 0, 1, -7, 2.5, "", "a", "ab", "é\n", [], [1, "a"], {}, {"a": 1, "b": [None]}]
 BOUNDS = [-1000, -2.5, -1, 0, 0.125, 1, 1.1, 7, 99, 100, 12345.678]
+UNWRITABLE = "no value that satisfies it|uniqueItems: it cannot be enforced on a tuple"  # the only refusals
 
 
 def some(rng, **choices):
@@ -54,6 +55,9 @@ def node(rng, depth, positive=True, inside=False):
             additionalProperties=lambda: rng.choice([False, child()]),
             patternProperties=lambda: {"^a": child()},
         )
+    if kind == "array" and positive and rng.random() < 0.3:
+        items = {"type": ["string", "number", "boolean", "null"], "allOf": [scalar(rng, positive)]}
+        return {"type": kind, "items": items, "uniqueItems": True, "minItems": rng.randrange(4)}
     if kind == "array":
         return {"type": kind, "items": child()} | some(
             rng,

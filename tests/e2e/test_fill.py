@@ -1,12 +1,13 @@
 """Schemas, fill and predictions through the server, on real kernels, against jsonschema and plain decoding."""
 
 import json
+import re
 from collections import Counter
 
 import pytest
 from harness import ROOT
 from jsonschema import Draft202012Validator as Validator
-from random_schemas import random_schemas
+from random_schemas import UNWRITABLE, random_schemas
 from serving import CHAT, COMPLETIONS, HELLO, Server, at_once
 from tiny_models import write_model
 
@@ -37,7 +38,7 @@ def test_random_weights_under_random_schemas_give_valid_json_or_run_out(tiny):
             request = NOISE | {"json_schema": schema, "seed": seed, "n_predict": 150, "logit_bias": CLOSING}
             reply = server.send("/completion", request)
             if reply.status != 200:
-                assert "no value that satisfies it" in reply.refusal(400)["message"]
+                assert re.search(UNWRITABLE, reply.refusal(400)["message"])
                 continue
             text, stats = reply.json["content"], reply.json["stats"]
             ends[stats["finish_reason"]] += 1

@@ -13,7 +13,8 @@ import pytest
 import tokenizer_families
 from harness import probe
 from jsonschema import Draft202012Validator as Validator
-from random_schemas import random_schemas
+from random_instances import random_case
+from random_schemas import UNWRITABLE, random_schemas
 from tiny_models import write_tokenizer
 
 
@@ -40,7 +41,7 @@ def accepted(tokenizer, schema, texts, **options):
 
 
 def spellings(value):
-    """The value in each order of keys, and with whole numbers written as integers."""
+    """The value in each order of keys."""
     if isinstance(value, dict):
         for keys in itertools.islice(itertools.permutations(value), 120):
             yield from (
@@ -50,8 +51,6 @@ def spellings(value):
         yield from map(list, itertools.product(*map(spellings, value)))
     else:
         yield value
-        if isinstance(value, float) and value.is_integer():
-            yield int(value)
 
 
 def test_the_json_schema_test_suite(bytes_only, test_data):
@@ -77,7 +76,7 @@ def test_the_json_schema_test_suite(bytes_only, test_data):
             ] += 1
     assert counts == {
         **{"schemas": 143, "impossible schemas": 9, "refused schemas": 22},
-        **{"invalid": 233, "valid": 259, "respelled": 12, "left out": 3},
+        **{"invalid": 233, "valid": 268, "respelled": 3, "left out": 3},
     }
 
 
@@ -85,7 +84,7 @@ def check_walks(schemas, answers):
     """Returns how many replies were checked."""
     checked = 0
     for schema, answer in zip(schemas, answers, strict=True):
-        assert "walks" in answer or "no value that satisfies it" in answer["error"], (schema, answer)
+        assert "walks" in answer or re.search(UNWRITABLE, answer["error"]), (schema, answer)
         for text in filter(None, answer.get("walks", [])):
             assert Validator(schema, format_checker=Validator.FORMAT_CHECKER).is_valid(json.loads(text)), (schema, text)
             checked += 1
@@ -130,6 +129,136 @@ def test_number_keywords_agree_with_decimal_arithmetic(bytes_only):
             inside = [t for t in texts if low <= Decimal(t) <= high and Decimal(t) % step == 0]
             wanted = [t for t in inside if not (strict and Decimal(t) in (low, high))]
             assert accepted(bytes_only, schema, texts) == wanted, schema
+
+
+def notations(text):
+    """The number as it is, and in scientific notation as Python and C print it."""
+    value = Decimal(text)
+    return [text, f"{value.normalize():e}", f"{float(value):.3E}"] if value else [text, "-" + text, "0.0e+00"]
+
+
+@pytest.mark.parametrize("kind", ["number", "integer"])
+def test_bounds_and_constants_hold_in_every_notation(bytes_only, kind):
+    rng = random.Random(4)
+    values = [f"{Decimal(n).scaleb(power):f}" for n in range(-130, 130) for power in (-12, -2, -1, 0, 1, 11)]
+    texts = sorted({each for text in values for each in notations(text)})
+    fitting = [t for t in texts if kind == "number" or Decimal(t) % 1 == 0]
+    for _ in range(8):
+        low, high = sorted(Decimal(rng.choice(values + ["0"] * 200)) for _ in range(2))
+        listed = {Decimal(text) for text in rng.sample(fitting, 5)}
+        for schema, wanted in [
+            (
+                {"minimum": float(low), "exclusiveMaximum": float(high)},
+                [t for t in fitting if low <= Decimal(t) < high],
+            ),
+            (
+                {"exclusiveMinimum": float(low), "maximum": float(high)},
+                [t for t in fitting if low < Decimal(t) <= high],
+            ),
+            ({"enum": list(map(float, listed))}, [t for t in fitting if Decimal(t) in listed]),
+        ]:
+            got = accepted(bytes_only, schema | {"type": [kind, "null"]}, texts)
+            assert set(got) <= set(wanted), schema
+            # An integer's exponent must cover all of its decimals, unless those are all zeros.
+            assert all(kind == "integer" and re.search(r"0E\+0[12]$", t) for t in set(wanted) - set(got)), schema
+
+
+@pytest.mark.parametrize(
+    ("schema", "good", "bad"),
+    [
+        (
+            {},
+            ["-" + "1" * 40, "0." + "1" * 39, "1." + "1" * 37 + "e-10"],
+            ["1" * 41, "1." + "1" * 40, "1" * 39 + "e10"],
+        ),
+        ({}, ["-0", "15e-1", "1.7976931348623157e308", "5e-324"], ["1.8e308", "1e-325", "1e", "+1"]),
+        ({"type": "integer"}, ["1" * 40, "1.0", "1e3", "1.5E+3", "-0"], ["1.5", "1.55e1", "1e-1", "1" * 41]),
+        ({"minimum": 0.1}, ["0.10000000000000001", "0.30000000000000004"], ["0.09999999999999999"]),
+        ({"exclusiveMinimum": 1}, ["1.0000000000000002"], ["1.00000000000000001", "1e0"]),
+        ({"exclusiveMinimum": 2**60}, [str(2**60 + 1)], [str(2**60), f"{2**60}.5"]),
+        ({"const": 1e300}, ["1e300", "1.0E+300"], ["1e30"]),
+        ({"not": {"type": "integer"}}, ["1.5"], ["1.0", "1e3", "1.00000000000000001"]),
+    ],
+)
+def test_numbers_keep_their_digits_and_stay_valid_as_doubles(bytes_only, schema, good, bad):
+    assert accepted(bytes_only, schema, good + bad) == good
+
+
+def test_escapes_stand_for_their_characters(bytes_only):
+    schema = {"properties": {"é/<": {"enum": ["a/😀"]}, "b": {"pattern": r"^A\U0001F600$"}}}
+    good = [r'{"\u00e9\/\u003C": "a\/\ud83d\ude00"}', '{"é/<": "a/😀", "b": "A😀"}', r'{"b": "\u0041\ud83d\ude00"}']
+    bad = ['{"b": "A😁"}', '{"b": "AU0001F600"}', r'{"é/<": "a/😀", "\u00e9/<": "a/😀"}']
+    assert accepted(bytes_only, schema, good + bad) == good
+
+
+def unique(items, **more):
+    return {"type": "array", "items": items, "uniqueItems": True, **more}
+
+
+SCALARS = {"type": ["string", "number", "boolean", "null"]}
+
+
+def test_unique_items_are_compared_by_value(bytes_only):
+    items = ["1", "1.0", "10", "1.5", "1.50", "1.05", "0", "0.00", "true", "false", "null"]
+    items += ['"1"', '""', r'"\u0000"', '"a"', r'"\u0061"', '"ab"', '"😀"', r'"\ud83d\ude00"']
+    texts = ["[" + ", ".join(each) + "]" for n in range(4) for each in itertools.product(items, repeat=n)]
+    valid = Validator(unique(SCALARS)).is_valid
+    assert accepted(bytes_only, unique(SCALARS), texts) == [text for text in texts if valid(json.loads(text))]
+    assert accepted(bytes_only, unique(SCALARS), ["[0, -0]", "[1e1, 10]", "[1.5, 1.50000000000000001]"]) == []
+    texts = ["[True, None, 'a']", "[True, true]", "['a', \"a\"]"]
+    assert accepted(bytes_only, unique(SCALARS), texts, python=True) == texts[:1]
+    texts = [text.replace("~", "<|im_start|>") for text in ("[~a~,~ab~]", "[~a~,~a~]")]
+    assert accepted(bytes_only, unique(SCALARS), texts, raw_quote="<|im_start|>") == texts[:1]
+
+
+FEW_VALUES = [
+    ({"enum": ["a", "ab", "é", "ê", 1, 1.0, 1.5, 10, None, True]}, 9),
+    ({"type": "integer", "minimum": -2, "maximum": 11}, 14),
+    ({"type": "string", "pattern": "^[a😀]+$", "maxLength": 2}, 6),
+    ({"anyOf": [{"enum": ["a", "b"]}, {"enum": ["b", "c"]}, {"type": "boolean"}]}, 5),
+    ({"type": "number", "multipleOf": 0.25, "minimum": 0, "maximum": 1}, 5),
+]
+
+
+def test_a_unique_list_can_use_up_its_values_but_is_never_stuck(tmp_path):
+    tokenizer_families.train(tmp_path, **tokenizer_families.FAMILIES["qwen2"])
+    schemas = [unique(items, minItems=least) for items, count in FEW_VALUES for least in (count - 1, count)]
+    schemas += [unique({"type": "string", "maxLength": 1}, minItems=9), unique(SCALARS, minItems=3, maxItems=4)]
+    assert check_walks(schemas, ask(tmp_path, [{"schema": s, "walks": 3, "audit": True} for s in schemas])) > 25
+    answers = ask(tmp_path, [{"schema": unique(items, minItems=count + 1)} for items, count in FEW_VALUES])
+    assert all("no value that satisfies it" in answer["error"] for answer in answers)
+
+
+def test_a_token_that_spans_items_cannot_repeat_one(gpt2_model):
+    """GPT-2 has tokens such as `","` and `",` that end one item and start the next."""
+    schemas = [
+        unique({"enum": ["", ",", "."]}, minItems=3),
+        unique({"type": "string", "pattern": "^[.,]?$"}, minItems=3),
+    ]
+    assert check_walks(schemas, ask(gpt2_model, [{"schema": s, "walks": 2, "audit": True} for s in schemas])) == 4
+
+
+def test_a_long_unique_list_remembers_its_first_item(gpt2_model):
+    items = [f"Item number {n * 7919}, at some length" for n in range(300)]
+    request = {"schema": unique({"type": "string"}), "follow": layout(items)}
+    assert "steps" in ask(gpt2_model, [request])[0]
+    repeated = json.dumps([request | {"follow": layout(items + items[:1])}])
+    assert "own tokens were refused" in probe("grammar", gpt2_model, stdin=repeated, expect=1).stderr
+
+
+def test_valid_instances_are_accepted_in_any_layout_and_order(bytes_only):
+    rng = random.Random(5)
+    cases = [random_case(rng) for _ in range(200)]
+    for lenient in (False, True):
+        requests = []
+        for schema, make in cases:
+            texts = [make(lenient) for _ in range(5)]
+            assert all(Validator(schema).is_valid(json.loads(text)) for text in texts), (schema, texts)
+            requests.append({"schema": schema, "texts": texts, "lenient": lenient, "walks": 2})
+        answers = ask(bytes_only, requests)
+        for request, answer in zip(requests, answers, strict=True):
+            assert all(answer["accepts"]), (request, answer)
+        assert check_walks([schema for schema, _ in cases], answers) > 200
 
 
 def test_only_json_is_written(bytes_only):
@@ -254,7 +383,9 @@ def in_property(schema):
         ({"pattern": "^((a{999}){999}){999}$"}, ".pattern: enforcing it would take too many states"),
         ({"multipleOf": 123456789}, ".multipleOf: enforcing it"),
         ({"format": "regex"}, ".format: this format cannot"),
-        ({"uniqueItems": True}, ".uniqueItems: this keyword cannot"),
+        ({"uniqueItems": True}, ".uniqueItems: it cannot be enforced on items that may be objects"),
+        (unique({"type": "null"}, prefixItems=[{"type": "string"}]), ".uniqueItems: it cannot be enforced on a tuple"),
+        ({"pattern": r"\U00110000"}, r".pattern: a \U escape is malformed"),
         ({"contains": {}}, ".contains: this keyword cannot"),
         ({"minProperties": 2}, ".minProperties: it cannot"),
         ({"maxLength": -1}, ".maxLength: it must be a whole number"),
