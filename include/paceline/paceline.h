@@ -333,7 +333,7 @@ typedef enum pl_origin {
     PL_ORIGIN_SAMPLED = 0,
     PL_ORIGIN_DRAFTED = 1,   /* a drafter proposed it, and the model agreed */
     PL_ORIGIN_FORCED = 2,    /* filled in: the schema, a call's form or the reasoning budget left no choice */
-    PL_ORIGIN_PREDICTED = 3, /* filled in from the prediction, and the model agreed */
+    PL_ORIGIN_PREDICTED = 3, /* filled in from the prediction or the reply's layout, and the model agreed */
 } pl_origin;
 
 typedef struct pl_candidate {

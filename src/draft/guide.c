@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "draft/depth.h"
 
 /* Depth control would not choose less, but a fixed depth takes all that there is. */
 static const float LEAST_SURVIVAL = 0.1f;
@@ -55,27 +56,21 @@ pl_status guide_take(guide *g, const pl_token *output, uint32_t length, pl_origi
     if (g->fills) count_token(g, origin);
     if (g->echo.count) echo_follow(&g->echo, output, length);
     if (!g->matcher) return PL_OK;
+    if (g->fills) outline_follow(&g->outline, g->matcher, &g->at, output[length - 1]);
     bool allowed = matcher_advance(g->matcher, &g->at, output[length - 1]);
     matcher_tidy(g->matcher, &g->at);
     TRY(matcher_check(g->matcher, error));
     return allowed ? PL_OK : error_set(error, PL_ERR_INVALID, "the grammar refused a token that it had allowed");
 }
 
-/* A proposal's row yields the token after it, so it is of no use before the end or before what is filled for free. */
-static bool is_worth_a_row(const guide *g, matcher_cursor *at, pl_token token) {
-    if (!g->matcher) return true;
-    if (!matcher_advance(g->matcher, at, token) || matcher_has_ended(at)) return false;
-    return !g->fills || g->waits || matcher_forced(g->matcher, at) == TOKEN_NONE;
-}
-
 void guide_vet(guide *g, const pl_token *guesses, const float *chances, uint32_t count, uint32_t room,
                draft_chain *out) {
     matcher_cursor at = g->at;
     float survival = 1;
-    out->forced = 0;
-    for (out->length = 0; out->length < room; out->length++) {
-        uint32_t i = out->length;
-        pl_token token = g->matcher && g->waits ? matcher_forced(g->matcher, &at) : TOKEN_NONE;
+    bool forces = g->matcher && g->fills;
+    *out = (draft_chain){0};
+    for (uint32_t i = 0; i < room; i++) {
+        pl_token token = forces ? matcher_forced(g->matcher, &at) : TOKEN_NONE;
         bool is_forced = token != TOKEN_NONE;
         if (is_forced && i < count && guesses[i] != token) count = i;
         if (!is_forced && i >= count) return;
@@ -83,19 +78,32 @@ void guide_vet(guide *g, const pl_token *guesses, const float *chances, uint32_t
             token = guesses[i];
             survival *= chances[i];
         }
-        if (!is_worth_a_row(g, &at, token)) return;
+        if (g->matcher && (!matcher_advance(g->matcher, &at, token) || matcher_has_ended(&at))) return;
         out->forced |= (uint32_t)is_forced << i;
         out->tokens[i] = token;
         out->survival[i] = survival;
+        /* A row yields the token after it, so a chain does not end before what is filled for free. */
+        if (!forces || g->waits || matcher_forced(g->matcher, &at) == TOKEN_NONE) out->length = i + 1;
     }
+}
+
+static float vet_own(guide *g, const pl_token *guesses, const float *chances, uint32_t count, uint32_t room,
+                     draft_chain *out) {
+    guide_vet(g, guesses, chances, count, room, out);
+    while (out->length && out->survival[out->length - 1] < LEAST_SURVIVAL) out->length--;
+    return depth_expected_tokens(out->survival, out->length);
 }
 
 void guide_propose(guide *g, uint32_t room, draft_chain *out) {
     float chances[PL_DRAFT_MAX_DEPTH];
-    out->length = out->forced = 0;
+    *out = (draft_chain){0};
     if (!g->fills) return;
-    guide_vet(g, g->echo.tokens + g->echo.next, chances, echo_guess(&g->echo, room, chances), room, out);
-    while (out->length && out->survival[out->length - 1] < LEAST_SURVIVAL) out->length--;
+    float promise = vet_own(g, g->echo.tokens + g->echo.next, chances, echo_guess(&g->echo, room, chances), room, out);
+    uint32_t count = g->matcher ? outline_guess(&g->outline, g->matcher, &g->at, chances) : 0;
+    draft_chain outlined;
+    if (!count || vet_own(g, g->outline.tokens, chances, count, room, &outlined) <= promise) return;
+    *out = outlined;
+    out->is_outline = true;
 }
 
 void guide_note_check(guide *g, uint32_t proposed) {

@@ -194,7 +194,7 @@ static void chain_offer(const draft_unit *u, draft_request *r, draft_chain *out)
 static bool seconds_prediction(const draft_request *r, const draft_chain *offer) {
     uint32_t first = 0;
     while (first < r->chain.length && r->chain.forced >> first & 1) first++;
-    return r->chosen == CHOSE_FILL && first < MIN(r->chain.length, offer->length) &&
+    return r->chosen == CHOSE_FILL && !r->chain.is_outline && first < MIN(r->chain.length, offer->length) &&
            offer->tokens[first] == r->chain.tokens[first];
 }
 

@@ -190,6 +190,12 @@ uint32_t machine_past_space(machine *m, uint32_t state) {
     return past;
 }
 
+uint32_t machine_skip_space(machine *m, uint32_t state) {
+    while (state != DEAD && reading_of(m, state, reading_count(m, state) - 1).part == PART_SPACE)
+        state = machine_past_space(m, state);
+    return state;
+}
+
 uint32_t machine_work_out(machine *m, uint32_t state, uint32_t symbol) {
     const grammar *g = m->grammar;
     uint32_t past = machine_past_space(m, state);

@@ -27,7 +27,7 @@ typedef struct {
     uint32_t stack;
 } reading;
 
-typedef struct {
+typedef struct machine {
     const grammar *grammar;
     interner states, frames;
     uint32_t (*next)[256]; /* by state and byte */
@@ -54,6 +54,14 @@ static inline uint32_t machine_step(machine *m, uint32_t state, uint8_t byte) {
 
 /* The state in which the whitespace that this one is in has ended, or DEAD if it is in none. */
 uint32_t machine_past_space(machine *m, uint32_t state);
+
+/* Likewise, but a state in which more than whitespace may go on is returned as it is. */
+uint32_t machine_skip_space(machine *m, uint32_t state);
+
+typedef enum { NO_MEMBER_CHOICE, CHOSE_REQUIRED_MEMBER, CHOSE_OPTIONAL_MEMBER } member_choice;
+
+/* For guesses: where one of several members may come, narrows the state to the next in the order they were given. */
+uint32_t machine_expect_member(machine *m, uint32_t state, member_choice *choice);
 
 bool machine_can_end(machine *m, uint32_t state);
 

@@ -47,6 +47,11 @@ static bool refuel(matcher *m) {
     return true;
 }
 
+machine *matcher_machine(matcher *m) {
+    refuel(m);
+    return &m->machine;
+}
+
 static uint32_t step_token(matcher *m, uint32_t state, pl_token token) {
     if (vocab_is_silent(m->vocab, token)) return machine_work_out(&m->machine, state, FIRST_CONTROL + (uint32_t)token);
     pl_string bytes = tokenizer_token_bytes(m->vocab->tokenizer, token);

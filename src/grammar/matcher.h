@@ -34,6 +34,9 @@ static inline bool matcher_has_ended(const matcher_cursor *at) {
     return !at->state;
 }
 
+/* For a look at single bytes from a cursor's state (machine.h). It has fuel for one call's work. */
+struct machine *matcher_machine(matcher *m);
+
 /* Why the matcher can no longer be trusted, if so: it is out of memory, or the grammar is too ambiguous. */
 pl_status matcher_check(const matcher *m, pl_error *error);
 

@@ -46,3 +46,46 @@ void members_resume(machine *m, grammar_part id, uint32_t written, uint32_t stac
         enter(m, id, place, written, stack);
     }
 }
+
+/* ---- Guessing ---- */
+
+/* Which member a reading is in, of the innermost set on its stack. */
+typedef struct {
+    uint32_t set;  /* the stack under that set, which is higher for an inner one; NO_FRAME outside any */
+    uint32_t rank; /* lowest for the first member after the one before it */
+    bool is_required;
+} membership;
+
+static membership membership_of(const machine *m, uint32_t stack) {
+    enum { MOST_FRAMES = 16 }; /* a key is never that deep in its member */
+    const grammar *g = m->grammar;
+    for (unsigned i = 0; i < MOST_FRAMES && stack != NO_FRAME && g->parts[frame_of(m, stack).part].kind != KIND_MEMBERS;
+         i++)
+        stack = frame_of(m, stack).parent;
+    frame top = frame_of(m, stack);
+    const part *p = &g->parts[top.part];
+    if (p->kind != KIND_MEMBERS) return (membership){0};
+    uint32_t place = frame_of(m, top.index).index, previous = frame_of(m, frame_of(m, top.index).parent).index;
+    if (place < MEMBERS_FIRST) return (membership){top.parent, 2 * p->count, false};
+    return (membership){top.parent, place > previous ? place : p->count + place,
+                        g->links.at[p->first + place + 1] != MEMBER_OPTIONAL};
+}
+
+uint32_t machine_expect_member(machine *m, uint32_t state, member_choice *choice) {
+    membership best = {0};
+    uint32_t count = reading_count(m, state);
+    *choice = NO_MEMBER_CHOICE;
+    for (uint32_t i = 0; count > 1 && i < count; i++) {
+        membership each = membership_of(m, reading_of(m, state, i).stack);
+        if (each.set > best.set || (each.set == best.set && each.rank < best.rank)) best = each;
+    }
+    if (best.set == NO_FRAME) return state;
+    for (uint32_t i = 0; i < count; i++) {
+        membership each = membership_of(m, reading_of(m, state, i).stack);
+        if (each.set == best.set && each.rank == best.rank)
+            gather(m, reading_of(m, state, i));
+        else
+            *choice = best.is_required ? CHOSE_REQUIRED_MEMBER : CHOSE_OPTIONAL_MEMBER;
+    }
+    return machine_finish_state(m);
+}

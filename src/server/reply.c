@@ -166,8 +166,9 @@ token_totals reply_totals(const reply *r) {
         totals.cached += stats->cached_tokens;
         totals.generated += stats->generated_tokens;
         totals.reasoning += r->choices[i].reasoning_tokens;
-        totals.prediction_accepted += stats->fill ? stats->fill->verify_accepted : 0;
-        totals.prediction_rejected += stats->fill ? stats->fill->verify_rejected : 0;
+        if (!stats->fill || !totals.has_prediction) continue; /* fill also verifies its own guesses at a layout */
+        totals.prediction_accepted += stats->fill->verify_accepted;
+        totals.prediction_rejected += stats->fill->verify_rejected;
     }
     return totals;
 }

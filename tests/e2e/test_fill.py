@@ -115,4 +115,5 @@ def test_a_real_model_extracts_the_same_with_fewer_passes(chat_model):
         own_tokens = server.ask("/tokenize", content=text)["tokens"]
     assert filled["choices"][0]["message"]["content"] == text
     assert filled["stats"]["generated_tokens"] == len(own_tokens) + 1, "forced text takes the tokenizer's own tokens"
-    assert checked_fill(filled["stats"])["strict"] > len(own_tokens) / 2
+    fill = checked_fill(filled["stats"])
+    assert fill["strict"] and fill["echo"] and fill["injected"] > len(own_tokens) / 2

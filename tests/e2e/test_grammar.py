@@ -11,7 +11,7 @@ from decimal import Decimal
 
 import pytest
 import tokenizer_families
-from harness import probe
+from harness import ROOT, probe
 from jsonschema import Draft202012Validator as Validator
 from random_instances import random_case
 from random_schemas import UNWRITABLE, random_schemas
@@ -259,6 +259,17 @@ def test_valid_instances_are_accepted_in_any_layout_and_order(bytes_only):
         for request, answer in zip(requests, answers, strict=True):
             assert all(answer["accepts"]), (request, answer)
         assert check_walks([schema for schema, _ in cases], answers) > 200
+
+
+def test_forcing_never_bans_the_tokens_of_a_valid_reply(gpt2_model):
+    """The probe fails if it is refused a token of the text. Values that start alike make runs end inside words."""
+    rng = random.Random(6)
+    requests = [{"schema": schema, "follow": make(False)} for schema, make in (random_case(rng) for _ in range(40))]
+    words = sorted(set(re.findall("[a-z]{5,}", (ROOT / "docs/schemas.md").read_text())))
+    requests += [
+        {"schema": {"enum": [word, word[:cut] + "q"]}, "follow": layout(word)} for word in words for cut in (3, 4)
+    ]
+    assert sum(step is not None for answer in ask(gpt2_model, requests) for step in answer["steps"]) > len(requests)
 
 
 def test_only_json_is_written(bytes_only):

@@ -117,9 +117,11 @@ def test_two_schemas_are_refused(server):
 def test_with_tools_and_a_schema_the_reply_is_one_or_the_other(server):
     tools = [{"type": "function", "function": {"name": "f"}}]
     even = {"temperature": 100, "parallel_tool_calls": False, "seed": 0, "n": 12}
-    reply = server.ask(CHAT, messages=HELLO, tools=tools, response_format=format_of({"const": 1}), **even)
-    outcomes = {(choice["finish_reason"], choice["message"]["content"]) for choice in reply["choices"]}
-    assert outcomes == {("stop", "1"), ("tool_calls", None)}
+    reply = server.ask(CHAT, messages=HELLO, tools=tools, response_format=format_of({"const": "a"}), **even)
+    outcomes = {
+        (choice["finish_reason"], json.loads(choice["message"]["content"] or "null")) for choice in reply["choices"]
+    }
+    assert outcomes == {("stop", "a"), ("tool_calls", None)}
 
 
 @pytest.mark.parametrize("template", ["calls_json", "calls_xml"])
@@ -152,6 +154,61 @@ def test_thinking_has_a_budget_or_is_off_even_if_the_template_does_not_heed_that
         return turn.reasoning, bool(turn.text)
 
     assert [ask({}), ask(budget), ask(off)] == [("x" * 20, False), ("x" * 7, True), ("", True)]
+
+
+SEARCH = {
+    "type": "object",
+    "properties": {"query": {"type": "string"}, "lang": {"type": "string"}, "page": {"type": "integer"}},
+    "required": ["query"],
+}
+
+
+def wanting(folder, reply, template=tiny_models.CHAT_TEMPLATE, **variables):
+    model = Reciter(folder, template)
+    model.learn(their_chat(template, {"messages": HELLO, **variables})["text"], reply)
+    return Server(model.write(), "--draft", "off", "--temp", 0)
+
+
+@pytest.mark.parametrize(
+    ("response_format", "text"),
+    [
+        ({"type": "json_object"}, '{\n  "name": "Ida",\n  "age": 30\n}'),  # as SmolLM2-360M writes it
+        (format_of({"type": "array", "items": {"type": "string"}}), '[\n"Apple",\n"Banana",\n"Orange",\n"Grapes"\n]'),
+        (format_of(SEARCH), '{"page":2,"query":"owls","lang":"sv"}'),
+        (format_of({"type": "string", "pattern": r"^\U0001F600+$"}), '"😀😀"'),
+    ],
+)
+def test_a_valid_reply_is_left_alone(tmp_path, response_format, text):
+    with wanting(tmp_path, text) as server:
+        reply = server.ask(CHAT, messages=HELLO, response_format=response_format)
+    assert reply["choices"][0]["message"]["content"] == text
+
+
+def test_a_repeated_item_gives_way_to_a_new_one(tmp_path):
+    schema = {"type": "array", "items": {"enum": ["red", "green", "blue"]}, "uniqueItems": True, "minItems": 3}
+    with wanting(tmp_path, '["red", "red", "red"]') as server:
+        reply = server.ask(CHAT, messages=HELLO, response_format=format_of(schema))
+    colours = json.loads(reply["choices"][0]["message"]["content"])
+    assert colours[0] == "red" and sorted(colours) == ["blue", "green", "red"]
+
+
+def test_arguments_keep_their_order_and_every_digit_on_each_route(tmp_path):
+    arguments = '{"page": %s, "query": "owls", "lang": "sv"}' % ("1234567890" * 4)
+    function = {"name": "search", "description": "Searches", "parameters": SEARCH}
+    tools = [{"type": "function", "function": function}]
+    call = '<tool_call>\n{"name": "search", "arguments": %s}\n</tool_call>' % arguments
+    with wanting(tmp_path, call, (TEMPLATES / "calls_json.jinja").read_text(), tools=tools) as server:
+        chat = server.ask(CHAT, messages=HELLO, tools=tools)
+        response = server.ask(RESPONSES, input="Hello", tools=[{"type": "function", **function}])
+        theirs = [{"name": "search", "description": "Searches", "input_schema": SEARCH}]
+        message = server.ask(MESSAGES, messages=HELLO, tools=theirs, max_tokens=200)
+    assert chat["stats"]["fill"]["echo"] > 0
+    texts = [
+        chat["choices"][0]["message"]["tool_calls"][0]["function"]["arguments"],
+        response["output"][0]["arguments"],
+    ]
+    for got in (*map(json.loads, texts), message["content"][0]["input"]):
+        assert list(got.items()) == list(json.loads(arguments).items())
 
 
 def test_a_prediction_changes_only_the_work(tmp_path):
