@@ -196,7 +196,7 @@ def test_arguments_keep_their_order_and_every_digit_on_each_route(tmp_path):
     arguments = '{"page": %s, "query": "owls", "lang": "sv"}' % ("1234567890" * 4)
     function = {"name": "search", "description": "Searches", "parameters": SEARCH}
     tools = [{"type": "function", "function": function}]
-    call = '<tool_call>\n{"name": "search", "arguments": %s}\n</tool_call>' % arguments
+    call = '<tool_call>\n{"name": "search", "arguments": ' + arguments + "}\n</tool_call>"
     with wanting(tmp_path, call, (TEMPLATES / "calls_json.jinja").read_text(), tools=tools) as server:
         chat = server.ask(CHAT, messages=HELLO, tools=tools)
         response = server.ask(RESPONSES, input="Hello", tools=[{"type": "function", **function}])

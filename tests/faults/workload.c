@@ -72,8 +72,10 @@ static pl_request_options options_of(size_t index, const pl_request *previous) {
         o.temperature = 0;
     } else if (index == 1) {
         o.chat = TEXT("{\"messages\": [{\"role\": \"user\", \"content\": \"Weather?\"}]}");
-        o.json_schema = TEXT("{\"properties\": {\"day\": {\"type\": \"string\", \"pattern\": \"^[MT][a-e]$\"}, \"mm\":"
-                             "{\"enum\": [1, 20]}}, \"required\": [\"day\", \"mm\"], \"type\": \"object\"}");
+        o.json_schema =
+            TEXT("{\"properties\": {\"day\": {\"type\": \"string\", \"pattern\": \"^[MT][a-e]$\"}, \"mm\":"
+                 "{\"type\": \"array\", \"items\": {\"enum\": [1, 20]}, \"uniqueItems\": true, \"minItems\": 2}},"
+                 "\"required\": [\"day\", \"mm\"], \"type\": \"object\"}");
     } else if (index == 2) {
         o.chat = TEXT("{\"messages\": [{\"role\": \"user\", \"content\": \"Go\"}], \"tool_choice\": \"required\","
                       "\"tools\": [{\"type\": \"function\", \"function\": {\"name\": \"f\", \"parameters\":"
@@ -85,6 +87,13 @@ static pl_request_options options_of(size_t index, const pl_request *previous) {
                          "root ::= <|turn|>? word \", \" root | <[0]> !<think>*");
     } else {
         o.sibling = previous;
+    }
+    if (index == 1 || index == 2) { /* random weights would spend their tokens on whitespace, escapes and decimals */
+        static const pl_logit_bias idle[] = {{' ', -99},  {'\t', -99}, {'\n', -99},
+                                             {'\r', -99}, {'\\', -99}, {'.', -99}};
+        o.logit_bias = idle;
+        o.logit_bias_count = sizeof idle / sizeof *idle;
+        o.max_tokens += 8;
     }
     if (index >= 3) {
         o.stop = &stop;
