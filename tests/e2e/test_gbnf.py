@@ -194,7 +194,7 @@ def test_llama_cpp_chooses_the_same_tokens(model, llama_cpp, tmp_path):
 # ---- The ways in ----
 
 CODE, CODE_PATTERN = 'root ::= "ID-" [0-9]{4} ("x" | "é")', r"ID-\d{4}[xé]"
-SCHEMA = {"const": 7}
+SCHEMA = {"const": True}
 
 
 def test_every_route_takes_a_grammar(server):
@@ -232,7 +232,7 @@ def test_refusals(server):
     assert lazy.refusal(400)["param"] == "grammar_lazy"
     broken = server.send("/completion", {"prompt": "a", "grammar": "root ::= x", "stream": True})
     assert "grammar: line 1: the rule 'x' is not defined" in broken.refusal(400)["message"]
-    assert server.ask("/completion", prompt="a", grammar="", json_schema=SCHEMA)["content"].strip() == "7"
+    assert server.ask("/completion", prompt="a", grammar="", json_schema=SCHEMA)["content"].strip() == "true"
 
 
 def test_the_servers_grammar_is_a_default(model, tmp_path):
@@ -241,7 +241,7 @@ def test_the_servers_grammar_is_a_default(model, tmp_path):
         for absent in [{}, {"grammar": ""}]:
             assert re.fullmatch(CODE_PATTERN, server.ask("/completion", prompt="a", **absent)["content"])
         assert server.ask("/completion", prompt="a", grammar='root ::= "b"')["content"] == "b"
-        assert server.ask("/completion", prompt="a", json_schema=SCHEMA)["content"].strip() == "7"
+        assert server.ask("/completion", prompt="a", json_schema=SCHEMA)["content"].strip() == "true"
     log = paceline("serve", "-m", model, "--port", 0, "--grammar", "root ::= x", expect=1).stderr
     assert "grammar: line 1: the rule 'x' is not defined" in log and "ready" not in log
 

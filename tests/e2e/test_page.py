@@ -155,7 +155,7 @@ def test_the_charts_show_the_reply_s_statistics(visit, tiny):
 
     reply.get_by_role("switch").check()
     assert "a_long_key" in "".join(reply.locator(".tokens .filled").all_text_contents())
-    expect(reply.locator(".legend .filled")).to_have_text(f"{stats['fill']['strict']} filled")
+    expect(reply.locator(".legend .filled")).to_have_text(f"{stats['fill']['injected']} filled")
     colours = "node => getComputedStyle(node).backgroundColor"
     kinds = ("sampled", "drafted", "filled")
     assert len({reply.locator(f".tokens .{kind}").first.evaluate(colours) for kind in kinds}) == 3

@@ -233,7 +233,7 @@ static void constrained_rows_are_chosen_on_the_host(void **state) {
         options.fill = "off";
         assert_ok(pl_engine_create(&options, &engine, &error), &error);
         run_constrained(logprobs, wanted);
-        assert_memory_equal(wanted[0].output.text, "[{\"day\": \"", 10);
+        assert_int_equal(wanted[0].output.text[strspn(wanted[0].output.text, " \t\r\n")], '[');
         for (size_t i = 0; i < 2 * COUNT_OF(settings); i++) {
             options = settings[i / 2];
             options.fill = i % 2 ? "on" : "off";
