@@ -333,7 +333,7 @@
         <var-decl name='accepted' type-id='8f92235e' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='pl_engine_info' size-in-bits='1280' is-struct='yes' visibility='default' id='406873ad'>
+    <class-decl name='pl_engine_info' size-in-bits='1344' is-struct='yes' visibility='default' id='406873ad'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -415,6 +415,9 @@
       <data-member access='public' layout-offset-in-bits='1216'>
         <var-decl name='top_k' type-id='3ff5601b' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='1280'>
+        <var-decl name='tool_format' type-id='80f4b756' visibility='default'/>
+      </data-member>
     </class-decl>
     <class-decl name='pl_engine_load' size-in-bits='384' is-struct='yes' visibility='default' id='6bc0ae01'>
       <data-member access='public' layout-offset-in-bits='0'>
@@ -439,7 +442,7 @@
         <var-decl name='preemptions' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='pl_engine_options' size-in-bits='1600' is-struct='yes' visibility='default' id='a813578d'>
+    <class-decl name='pl_engine_options' size-in-bits='1664' is-struct='yes' visibility='default' id='a813578d'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -538,6 +541,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='1536'>
         <var-decl name='user' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1600'>
+        <var-decl name='tool_format' type-id='80f4b756' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='pl_error' size-in-bits='4096' is-struct='yes' visibility='default' id='602eff4c'>
@@ -806,7 +812,7 @@
         <var-decl name='phase_count' type-id='b59d7dce' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='pl_stats' size-in-bits='1600' is-struct='yes' visibility='default' id='4bed4be9'>
+    <class-decl name='pl_stats' size-in-bits='1664' is-struct='yes' visibility='default' id='4bed4be9'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -899,6 +905,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='1536'>
         <var-decl name='fill' type-id='eb927882' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1600'>
+        <var-decl name='warning' type-id='80f4b756' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='pl_string' size-in-bits='128' is-struct='yes' visibility='default' id='5e8fe703'>

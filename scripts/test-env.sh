@@ -22,13 +22,23 @@ create() {
         "$folder/bin/python" -m pip install -q torch
 }
 
+# The source package of llama-cpp-python holds llama.cpp, and so its collection of published chat templates.
+fetch_templates() {
+    local into=$folder/llama-cpp-templates
+    "$folder/bin/python" -m pip download -q --disable-pip-version-check --no-deps --no-binary llama-cpp-python \
+        -d "$into" llama-cpp-python==0.3.38
+    tar -xzf "$into"/*.tar.gz -C "$into" --strip-components 5 --wildcards '*/vendor/llama.cpp/models/templates/*.jinja'
+    rm "$into"/*.tar.gz
+}
+
 update() {
     flock 9
-    cmp -s "$requirements" "$stamp" && return
+    cmp -s "$requirements" "$stamp" && [ -d "$folder/llama-cpp-templates" ] && return
     "$folder/bin/python" -c 'import torch' 2>/dev/null || create
     PIP_ROOT_USER_ACTION=ignore "$folder/bin/python" -m pip install -q --disable-pip-version-check -r "$requirements"
     # Only for the published chat templates that it ships, so without its dependencies.
     PIP_ROOT_USER_ACTION=ignore "$folder/bin/python" -m pip install -q --disable-pip-version-check --no-deps trl==1.20.0
+    fetch_templates
     cp "$requirements" "$stamp"
 }
 

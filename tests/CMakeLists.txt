@@ -6,7 +6,7 @@ target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_support PUBLIC paceline_internal shapes PkgConfig::CMOCKA)
 
 # unit/NAME_test.c is a cmocka program; probes/NAME_probe.c exposes a module to the pytest suite.
-file(GLOB programs CONFIGURE_DEPENDS unit/*_test.c probes/*_probe.c)
+file(GLOB programs CONFIGURE_DEPENDS unit/*_test.c unit/formats/*_test.c probes/*_probe.c)
 foreach(source ${programs})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})

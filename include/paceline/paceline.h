@@ -108,6 +108,8 @@ typedef struct pl_engine_options {
     /* Called only inside pl_engine_create, on its thread, from 0 to 1 for each model. False cancels the load. */
     bool (*on_progress)(void *user, double share_loaded);
     void *user;
+
+    const char *tool_format; /* how the model writes tool calls (docs/tools.md) [the one that its template reveals] */
 } pl_engine_options;
 
 #define PL_ENGINE_OPTIONS_INIT                                                                                         \
@@ -130,6 +132,8 @@ typedef struct pl_engine_info {
     /* What PL_MODEL_DEFAULT stands for. */
     float temperature, top_p, min_p, repeat_penalty;
     int32_t top_k;
+
+    const char *tool_format; /* NULL when the model only continues text */
 } pl_engine_info;
 
 typedef struct pl_engine_load {
@@ -207,7 +211,7 @@ typedef struct pl_request_options {
     size_t size;
 
     /* The prompt: set exactly one of these four. A chat is JSON in OpenAI's form: {"messages": [...]}, optionally with
-     * "tools", "tool_choice", "parallel_tool_calls" and "chat_template_kwargs". */
+     * "tools", "tool_choice", "parallel_tool_calls", "chat_template_kwargs" and "continue_final_message". */
     pl_string chat;
     pl_string text; /* continued as it is, after BOS if the model uses one and the text lacks it */
     const pl_token *tokens;
@@ -320,6 +324,7 @@ typedef struct pl_stats {
     size_t op_count;
     const pl_spec_stats *spec; /* NULL unless a drafter was armed */
     const pl_fill_stats *fill; /* NULL unless fill was armed */
+    const char *warning;       /* what part of the request the model was not given, and why; usually NULL */
 } pl_stats;
 
 typedef enum pl_event_kind {

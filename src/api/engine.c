@@ -4,7 +4,6 @@
 #include "api/device_check.h"
 #include "api/disk_settings.h"
 #include "api/handle.h"
-#include "api/prompt.h"
 #include "api/settings.h"
 #include "backend/cpu/cpu.h"
 #include "backend/cuda_loader.h"
@@ -104,6 +103,15 @@ static pl_status load_weights(pl_engine *engine, const pl_engine_options *option
     return PL_OK;
 }
 
+static pl_status load_templates(pl_engine *engine, const pl_engine_options *options, pl_error *error) {
+    engine->trust_special_text = options->trust_special_text;
+    engine->max_json_depth = options->max_json_depth ? options->max_json_depth : JSON_DEFAULT_MAX_DEPTH;
+    TRY(templates_load(engine->source, options, &engine->templates, error));
+    engine->info.chat_template = engine->templates.source;
+    engine->info.tool_format = templates_tool_format(&engine->templates);
+    return PL_OK;
+}
+
 static pl_status assemble(pl_engine *engine, const pl_engine_options *options, device_opener open_device,
                           pl_error *error) {
     const kernels *table;
@@ -120,7 +128,7 @@ static pl_status assemble(pl_engine *engine, const pl_engine_options *options, d
     TRY(open_source(engine, options, kv, error));
     TRY(drafters_choose(&engine->drafters, options, engine->source, engine->device, error));
     TRY(choose_memory(engine, options, kv, error));
-    TRY(prompt_load_templates(engine, options, error));
+    TRY(load_templates(engine, options, error));
     store_settings disk;
     TRY(disk_settings_choose(engine, options, &disk, error));
     TRY(load_weights(engine, options, table, kv, error));
@@ -168,7 +176,7 @@ void pl_engine_destroy(pl_engine *engine) {
     if (engine->model) engine->model->destroy(engine->model);
     if (engine->device) engine->device->destroy(engine->device);
     pool_destroy(engine->threads);
-    prompt_free_templates(engine);
+    templates_free(&engine->templates);
     grammar_vocab_destroy(engine->vocab);
     if (engine->source) source_close(engine->source);
     mem_free(engine);

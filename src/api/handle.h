@@ -2,17 +2,11 @@
 #pragma once
 
 #include "api/drafters.h"
+#include "api/templates.h"
 #include "backend/backend.h"
-#include "chat/prompt.h"
 #include "engine/engine.h"
 #include "kernels/kernels.h"
 #include "loader/source.h"
-
-/* A template that does not compile fails the requests that need it, not the load. */
-typedef struct {
-    chat_template *compiled; /* or NULL, for the reason in `problem` */
-    pl_error problem;
-} template_slot;
 
 /* Nothing here changes after pl_engine_create. */
 struct pl_engine {
@@ -26,9 +20,8 @@ struct pl_engine {
     drafter_set drafters;
     engine_core *core;
 
-    char *template_source;
-    template_slot chat, tool_chat;
-    bool has_tool_chat, trust_special_text;
+    model_templates templates;
+    bool trust_special_text;
     unsigned max_json_depth;
 };
 

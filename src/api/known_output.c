@@ -4,7 +4,7 @@
 #include "chat/constraint.h"
 
 /* A prompt that is not a chat has a shape with no reasoning and no tools. */
-static pl_status make_grammar(const pl_engine *engine, const pl_request_options *options, const reply_form *form,
+static pl_status make_grammar(const pl_engine *engine, const pl_request_options *options, const prompt *p,
                               grammar **out, pl_error *error) {
     pl_string text = options->json_schema;
     json_t *schema = NULL;
@@ -15,9 +15,10 @@ static pl_status make_grammar(const pl_engine *engine, const pl_request_options 
         return status;
     }
     content_rule content = {schema, options->grammar};
-    status = chat_constraint_compile(&form->shape, &content, options->reasoning_budget, engine->vocab, out, error);
+    status = chat_constraint_compile(&p->form.shape, &content, options->reasoning_budget, engine->vocab, out, error);
     json_decref(schema);
-    return status;
+    if (status != PL_OK || !p->form.shape.content_is_fixed || !p->begun.length) return status;
+    return grammar_continue(*out, buf_string(&p->begun), error);
 }
 
 static pl_status encode_prediction(const pl_engine *engine, pl_string text, known_output *out, pl_error *error) {
@@ -28,10 +29,10 @@ static pl_status encode_prediction(const pl_engine *engine, pl_string text, know
     return status;
 }
 
-pl_status known_output_make(const pl_engine *engine, const pl_request_options *options, const reply_form *form,
+pl_status known_output_make(const pl_engine *engine, const pl_request_options *options, const prompt *p,
                             grammar *inherited, known_output *out, pl_error *error) {
     *out = (known_output){.grammar = grammar_retain(inherited)};
-    if (!options->sibling) TRY(make_grammar(engine, options, form, &out->grammar, error));
+    if (!options->sibling) TRY(make_grammar(engine, options, p, &out->grammar, error));
     return options->prediction.length ? encode_prediction(engine, options->prediction, out, error) : PL_OK;
 }
 

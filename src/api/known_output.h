@@ -10,6 +10,6 @@ typedef struct {
 } known_output;
 
 /* A sibling takes `inherited`, the grammar of its original. Call known_output_free after a failure too. */
-pl_status known_output_make(const pl_engine *engine, const pl_request_options *options, const reply_form *form,
+pl_status known_output_make(const pl_engine *engine, const pl_request_options *options, const prompt *p,
                             grammar *inherited, known_output *out, pl_error *error);
 void known_output_free(known_output *known);

@@ -8,56 +8,7 @@
 /* A prompt this far past the context is still counted, so that the refusal says by how much to shorten it. */
 enum { COUNTED_EXCESS = 1 << 16 };
 
-/* ---- Templates ---- */
-
-static pl_string token_text(const pl_engine *engine, pl_token token) {
-    return token == TOKEN_NONE ? (pl_string){0} : tokenizer_token_bytes(engine->tokenizer, token);
-}
-
-static pl_status compile(const pl_engine *engine, const pl_engine_options *options, const char *source,
-                         template_slot *slot, pl_error *error) {
-    chat_template_options how = {
-        .source = {source, strlen(source)},
-        .bos = token_text(engine, engine->info.bos_token),
-        .eos = token_text(engine, engine->info.eos_token),
-        .limits = {.steps = options->max_template_steps,
-                   .depth = options->max_template_depth,
-                   .output_bytes = options->max_template_bytes},
-    };
-    pl_status status = chat_template_create(&how, &slot->compiled, &slot->problem);
-    if (status == PL_ERR_MEMORY) return error_no_memory(error);
-    if (status == PL_OK) return PL_OK;
-    error_prefix(&slot->problem, "chats cannot be served without another chat template");
-    notice_send(&(notice_sink){options->on_notice, options->user}, "%s", slot->problem.message);
-    return PL_OK;
-}
-
-pl_status prompt_load_templates(pl_engine *engine, const pl_engine_options *options, pl_error *error) {
-    const model_info *model = source_info(engine->source);
-    engine->trust_special_text = options->trust_special_text;
-    engine->max_json_depth = options->max_json_depth ? options->max_json_depth : JSON_DEFAULT_MAX_DEPTH;
-    const char *source = options->chat_template ? options->chat_template : model->chat_template;
-    if (!source) {
-        error_write(&engine->chat.problem, PL_ERR_UNSUPPORTED,
-                    "this model has no chat template and only continues text: send it text, or give it a template");
-        return PL_OK;
-    }
-    engine->info.chat_template = engine->template_source = mem_strdup(source);
-    if (!engine->template_source) return error_no_memory(error);
-    TRY(compile(engine, options, source, &engine->chat, error));
-    if (options->chat_template || !model->tool_chat_template) return PL_OK;
-    TRY(compile(engine, options, model->tool_chat_template, &engine->tool_chat, error));
-    /* The generic form is plain messages, which a template for tools alone may not take. */
-    const chat_template *for_tools = engine->tool_chat.compiled;
-    engine->has_tool_chat = !for_tools || chat_template_call_form(for_tools) != CALL_FORM_GENERIC;
-    return PL_OK;
-}
-
-void prompt_free_templates(pl_engine *engine) {
-    if (engine->chat.compiled) chat_template_destroy(engine->chat.compiled);
-    if (engine->tool_chat.compiled) chat_template_destroy(engine->tool_chat.compiled);
-    mem_free(engine->template_source);
-}
+/* ---- Chats ---- */
 
 static pl_status render(const pl_engine *engine, pl_string chat, chat_prompt *out, pl_error *error) {
     json_t *parsed;
@@ -67,7 +18,7 @@ static pl_status render(const pl_engine *engine, pl_string chat, chat_prompt *ou
         return status;
     }
     bool has_tools = json_array_size(json_read_member(parsed, "tools")) > 0;
-    const template_slot *slot = has_tools && engine->has_tool_chat ? &engine->tool_chat : &engine->chat;
+    const template_slot *slot = templates_choose(&engine->templates, has_tools);
     status = slot->compiled ? chat_prompt_render(slot->compiled, parsed, time(NULL), out, error)
                             : error_set(error, PL_ERR_UNSUPPORTED, "%s", slot->problem.message);
     json_decref(parsed);
@@ -103,7 +54,7 @@ static pl_status encode(const pl_engine *engine, pl_string text, encode_options 
 
 /* A rendered chat may begin with BOS already. */
 pl_status prompt_from_text(const pl_engine *engine, pl_string text, prompt *out, pl_error *error) {
-    pl_string bos = token_text(engine, engine->info.bos_token);
+    pl_string bos = tokenizer_token_bytes(engine->tokenizer, engine->info.bos_token);
     bool opened = bos.length && text_starts_with(text, bos);
     encode_options how = {.flags = PL_TOKENIZE_PARSE_SPECIAL | (opened ? 0 : PL_TOKENIZE_ADD_SPECIAL)};
     return encode(engine, text, &how, out, error);
@@ -120,8 +71,10 @@ static encode_options chat_encoding(const pl_engine *engine, const chat_prompt *
 pl_status prompt_from_chat(const pl_engine *engine, pl_string chat, prompt *out, pl_error *error) {
     chat_prompt rendered;
     TRY(render(engine, chat, &rendered, error));
-    out->form = (reply_form){true, rendered.shape};
-    json_incref(out->form.shape.tools.callable);
+    out->form = (reply_form){true, rendered.shape, rendered.pictures_left_out};
+    tool_offer_retain(&out->form.shape.tools);
+    out->begun = rendered.begun;
+    rendered.begun = (buf){0};
     encode_options how = chat_encoding(engine, &rendered);
     pl_status status = encode(engine, (pl_string){rendered.text, rendered.length}, &how, out, error);
     chat_prompt_free(&rendered);
@@ -140,7 +93,8 @@ pl_status pl_chat_tokenize(const pl_engine *engine, const char *chat, size_t cha
 
 void prompt_free(prompt *p) {
     mem_free(p->owned);
-    json_decref(p->form.shape.tools.callable);
+    tool_offer_release(&p->form.shape.tools);
+    buf_free(&p->begun);
 }
 
 pl_status prompt_check_ids(const pl_engine *engine, const char *name, const pl_token *tokens, size_t count,

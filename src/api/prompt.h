@@ -7,6 +7,7 @@
 typedef struct {
     bool is_chat;
     reply_shape shape;
+    size_t pictures_left_out;
 } reply_form;
 
 typedef struct {
@@ -14,10 +15,8 @@ typedef struct {
     size_t count;
     pl_token *owned; /* `tokens`, for mem_free, unless they are the caller's */
     reply_form form;
+    buf begun; /* the start of the answer, if the caller wrote it */
 } prompt;
-
-pl_status prompt_load_templates(pl_engine *engine, const pl_engine_options *options, pl_error *error);
-void prompt_free_templates(pl_engine *engine);
 
 /* Call prompt_free after a failure too. */
 pl_status prompt_from_chat(const pl_engine *engine, pl_string chat, prompt *out, pl_error *error);

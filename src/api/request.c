@@ -1,4 +1,6 @@
-/* Requests, in public. A chat's reply is split into reasoning, text and calls here, on the reader's thread. */
+/* Requests, in public. A chat's tool calls are read here, on the reader's thread. */
+#include <stdio.h>
+
 #include "api/known_output.h"
 #include "api/request_options.h"
 #include "base/mem.h"
@@ -10,14 +12,20 @@ struct pl_request {
     reply_form form;
     grammar *grammar; /* for siblings */
 
-    /* With form.is_chat. */
-    chat_reader reader;
+    chat_reader reader; /* if a tool may be called */
     pl_event event;
-    pl_stats stats_on_failure;
+    pl_stats stats;
+    char warning[128];
 };
 
 static pl_status make_prompt(const pl_engine *engine, const pl_request_options *options, prompt *out, pl_error *error) {
-    if (options->chat.data) return prompt_from_chat(engine, options->chat, out, error);
+    if (options->chat.data) {
+        TRY(prompt_from_chat(engine, options->chat, out, error));
+        reply_shape *shape = &out->form.shape;
+        shape->content_is_fixed =
+            (options->json_schema.data || options->grammar.length) && shape->tools.use != TOOLS_REQUIRED;
+        return PL_OK;
+    }
     if (options->text.data) return prompt_from_text(engine, options->text, out, error);
     *out = (prompt){.tokens = options->tokens, .count = options->token_count};
     if (!options->sibling) return PL_OK;
@@ -25,32 +33,36 @@ static pl_status make_prompt(const pl_engine *engine, const pl_request_options *
         return error_set(error, PL_ERR_INVALID, "sibling belongs to another engine");
     out->tokens = pl_request_prompt(options->sibling, &out->count);
     out->form = options->sibling->form;
-    json_incref(out->form.shape.tools.callable);
+    tool_offer_retain(&out->form.shape.tools);
     return PL_OK;
 }
 
 static pl_status enqueue(pl_engine *engine, const pl_request_options *options, const prompt *p,
                          const known_output *known, request_spec *spec, pl_request **out, pl_error *error) {
     spec->grammar = known->grammar;
-    spec->caches_reply = p->form.shape.tools.callable && options->cache_prompt; /* calls are sent back */
+    const reply_shape *shape = &p->form.shape;
     spec->prediction = known->prediction;
     spec->prediction_count = (uint32_t)known->prediction_count;
     spec->prompt = p->tokens;
     spec->prompt_count = (uint32_t)p->count;
     spec->max_tokens = MIN(options->max_tokens, engine->info.context_size - spec->prompt_count);
-    spec->decode_flags = p->form.is_chat ? DECODE_TEXT_START : 0;
+    spec->decode_flags = p->form.is_chat && !shape->is_continued ? DECODE_TEXT_START : 0;
+    spec->splitter = reply_splitter(shape);
     spec->sibling = options->sibling ? options->sibling->inner : NULL;
 
-    pl_request *request = mem_alloc(1, sizeof *request);
-    if (!request) return error_no_memory(error);
-    *request = (pl_request){
-        .engine = engine, .form = p->form, .grammar = known->grammar, .reader = chat_reader_start(&p->form.shape)};
-    pl_status status = engine_submit(engine->core, spec, &request->inner, error);
+    buf markers = {0};
+    reply_list_markers(shape, &markers);
+    spec->shown_controls = markers.data;
+    pl_request *request = markers.failed ? NULL : mem_alloc(1, sizeof *request);
+    if (request) *request = (pl_request){.engine = engine, .form = p->form, .grammar = known->grammar};
+    pl_status status = request ? engine_submit(engine->core, spec, &request->inner, error) : error_no_memory(error);
+    buf_free(&markers);
     if (status != PL_OK) {
         mem_free(request);
         return status;
     }
-    json_incref(request->form.shape.tools.callable);
+    if (shape->tools.callable) request->reader = chat_reader_start(shape, known->grammar);
+    tool_offer_retain(&shape->tools);
     grammar_retain(request->grammar);
     *out = request;
     return PL_OK;
@@ -69,8 +81,7 @@ pl_status pl_request_submit(pl_engine *engine, const pl_request_options *options
     known_output output = {0};
     if (status == PL_OK) status = prompt_check(engine, &p, known.max_tokens > 0, error);
     if (status == PL_OK)
-        status =
-            known_output_make(engine, &known, &p.form, known.sibling ? known.sibling->grammar : NULL, &output, error);
+        status = known_output_make(engine, &known, &p, known.sibling ? known.sibling->grammar : NULL, &output, error);
     if (status == PL_OK) status = enqueue(engine, &known, &p, &output, &spec, request, error);
     known_output_free(&output);
     prompt_free(&p);
@@ -82,20 +93,29 @@ static void fail_for_memory(pl_request *request) {
     static const pl_error no_memory = {PL_ERR_MEMORY, "out of memory"};
     pl_request_cancel(request);
     if (request->event.kind != PL_EVENT_DONE) return;
-    request->stats_on_failure = *request->event.stats;
-    request->stats_on_failure.finish = PL_FINISH_ERROR;
-    request->event.stats = &request->stats_on_failure;
+    request->stats.finish = PL_FINISH_ERROR;
     request->event.error = &no_memory;
+}
+
+static void add_warning(pl_request *request) {
+    size_t count = request->form.pictures_left_out;
+    if (!count) return;
+    snprintf(request->warning, sizeof request->warning,
+             "%zu %s left out of the tools' results, because this model cannot see pictures", count,
+             count == 1 ? "picture was" : "pictures were");
+    request->stats.warning = request->warning;
 }
 
 const pl_event *pl_request_next(pl_request *request, int timeout_ms) {
     const pl_event *event = request_next(request->inner, timeout_ms);
     if (!event || !request->form.is_chat || event->kind == PL_EVENT_PROMPT_TOKEN) return event;
-    const tokenizer *t = request->engine->tokenizer;
-    bool is_control = event->token != TOKEN_NONE && tokenizer_is_control(t, event->token);
     request->event = *event;
-    if (!chat_reader_read(&request->reader, &request->event,
-                          is_control ? tokenizer_token_bytes(t, event->token).data : NULL))
+    if (event->kind == PL_EVENT_DONE) {
+        request->stats = *event->stats;
+        request->event.stats = &request->stats;
+        add_warning(request);
+    }
+    if (request->form.shape.tools.callable && !chat_reader_read(&request->reader, &request->event))
         fail_for_memory(request);
     return &request->event;
 }
@@ -113,6 +133,6 @@ void pl_request_release(pl_request *request) {
     engine_release(request->engine->core, request->inner);
     grammar_release(request->grammar);
     chat_reader_free(&request->reader);
-    json_decref(request->form.shape.tools.callable);
+    tool_offer_release(&request->form.shape.tools);
     mem_free(request);
 }

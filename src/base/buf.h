@@ -27,6 +27,10 @@ void buf_drop_front(buf *b, size_t length);
 /* The text, never NULL. */
 const char *buf_text(const buf *b);
 
+static inline pl_string buf_string(const buf *b) {
+    return (pl_string){buf_text(b), b->length};
+}
+
 /* Hands over the text for mem_free and empties the buffer. NULL if an allocation failed. */
 char *buf_take(buf *b);
 void buf_free(buf *b);

@@ -4,248 +4,273 @@
 
 #include "base/mem.h"
 #include "base/text.h"
-#include "base/utf8.h"
 #include "chat/parameters.h"
 
-#define WHITESPACE " \t\n\v\f\r"
-
-typedef enum { DIFFERS, MAY_MATCH, MATCHES } verdict;
-
-/* Steps `*at` past `word` if that is there. */
-static verdict take(const buf *held, size_t *at, const char *word) {
-    size_t length = strlen(word), seen = MIN(length, held->length - *at);
-    if (memcmp(buf_text(held) + *at, word, seen) != 0) return DIFFERS;
-    if (seen < length) return MAY_MATCH;
-    *at += length;
-    return MATCHES;
+/* As marker_take, but a marker that the format lacks is there, and empty. */
+static marker_verdict take(const char *marker, pl_string text, size_t *at) {
+    return marker ? marker_take(marker, text, at, false) : MARKER_MATCHES;
 }
 
-/* ---- Deltas ---- */
+/* ---- The head of a call: what leads to the name, the name, and what follows it ---- */
 
-static void add_delta(call_parser *p, const char *name) {
-    if (mem_reserve(&p->deltas, &p->delta_capacity, p->delta_count + 1, sizeof *p->deltas))
-        p->deltas[p->delta_count++] = (pl_call_delta){.index = p->call_count - 1, .name = name};
-    else
-        p->failed = true;
-}
+typedef struct {
+    marker_verdict verdict;
+    size_t end;
+    const char *name;
+} head;
 
-static void add_arguments(call_parser *p, const char *text, size_t length) {
-    if (length && !p->delta_count) add_delta(p, NULL);
-    if (!length || p->failed) return;
-    buf_append(&p->arguments, text, length);
-    p->deltas[p->delta_count - 1].arguments.length += length;
-}
-
-static void add_word(call_parser *p, const char *word) {
-    add_arguments(p, word, strlen(word));
-}
-
-/* As the inside of a JSON string. */
-static void add_escaped(call_parser *p, const char *text, size_t length) {
-    buf quoted = {0};
-    json_write_string(&quoted, text, length);
-    p->failed |= quoted.failed;
-    if (!quoted.failed) add_arguments(p, quoted.data + 1, quoted.length - 2);
-    buf_free(&quoted);
-}
-
-/* ---- Text, up to a call ---- */
-
-/* Whether an opening, a tool's name and what follows that stand at `*at`. If so, steps past them. */
-static verdict take_head(const call_parser *p, size_t *at, const char **name) {
-    const call_spelling *spelling = call_spelling_of(p->form);
-    verdict best = DIFFERS;
-    for (const char *const *opening = spelling->openings; *opening; opening++) {
-        size_t name_at = *at;
-        verdict opened = take(&p->held, &name_at, *opening);
-        if (opened == MAY_MATCH) best = MAY_MATCH;
-        if (opened != MATCHES) continue;
-        for (void *tool = json_object_iter(p->callable); tool; tool = json_object_iter_next(p->callable, tool)) {
-            size_t end = name_at;
-            *name = json_object_iter_key(tool);
-            verdict named = take(&p->held, &end, *name);
-            if (named == MATCHES) named = take(&p->held, &end, spelling->after_name);
-            if (named == MAY_MATCH) best = MAY_MATCH;
-            if (named != MATCHES) continue;
-            *at = end;
-            return MATCHES;
-        }
+/* One name may be the start of another, so the longest counts, and only once no longer one can come. */
+static head take_head(const reply_shape *shape, const char *lead, pl_string text, size_t at) {
+    head best = {.verdict = take(lead, text, &at)};
+    if (best.verdict != MARKER_MATCHES) return best;
+    best.verdict = MARKER_DIFFERS;
+    json_t *tools = shape->tools.callable;
+    for (void *tool = json_object_iter(tools); tool; tool = json_object_iter_next(tools, tool)) {
+        size_t end = at;
+        const char *name = json_object_iter_key(tool); /* it has no control character, and so is a marker */
+        marker_verdict verdict = take(name, text, &end);
+        if (verdict == MARKER_MATCHES) verdict = take(shape->format->calls.named, text, &end);
+        if (verdict == MARKER_MAY_MATCH) return (head){.verdict = verdict};
+        if (verdict == MARKER_MATCHES && end > best.end) best = (head){verdict, end, name};
     }
     return best;
 }
 
-static void open_call(call_parser *p, const char *name) {
+static head take_first_head(const reply_shape *shape, pl_string text, size_t at, bool starts_answer) {
+    const call_markers *calls = &shape->format->calls;
+    size_t opened = at;
+    head found = {.verdict = marker_take(calls->open, text, &opened, false)};
+    if (found.verdict == MARKER_MATCHES) found = take_head(shape, calls->lead, text, opened);
+    bool may_be_bare = calls->bare && (calls->bare_anywhere || starts_answer);
+    return found.verdict == MARKER_DIFFERS && may_be_bare ? take_head(shape, calls->bare, text, at) : found;
+}
+
+marker_verdict calls_find(const reply_shape *shape, pl_string text, size_t *at) {
+    for (; *at < text.length; ++*at) {
+        marker_verdict verdict = take_first_head(shape, text, *at, false).verdict;
+        if (verdict != MARKER_DIFFERS) return verdict;
+    }
+    return MARKER_DIFFERS;
+}
+
+/* ---- Deltas ---- */
+
+/* Until the end of a feed, a delta's length holds where its text starts in `arguments`. */
+static void add_delta(call_parser *p, const char *name) {
+    if (mem_reserve(&p->deltas, &p->delta_capacity, p->delta_count + 1, sizeof *p->deltas))
+        p->deltas[p->delta_count++] = (pl_call_delta){p->call_count - 1, name, {NULL, p->arguments.length}};
+    else
+        p->failed = true;
+}
+
+static void settle_deltas(call_parser *p) {
+    p->failed |= p->held.failed || p->arguments.failed;
+    if (p->failed) p->delta_count = 0;
+    size_t end = p->arguments.length;
+    for (size_t i = p->delta_count; i--;) {
+        size_t start = p->deltas[i].arguments.length;
+        p->deltas[i].arguments = (pl_string){buf_text(&p->arguments) + start, end - start};
+        end = start;
+    }
+    if (p->delta_count && !p->deltas[0].name && !p->deltas[0].arguments.length)
+        memmove(p->deltas, p->deltas + 1, --p->delta_count * sizeof *p->deltas);
+}
+
+static const parameter_markers *parameters_of(const call_parser *p) {
+    return &p->shape.format->parameters;
+}
+
+static void open_call(call_parser *p, head found) {
+    buf_drop_front(&p->held, found.end);
     p->call_count++;
-    add_delta(p, name);
-    p->parameters = json_object_get(json_object_get(p->callable, name), "parameters");
-    p->depth = p->parameter_count = 0;
+    add_delta(p, found.name);
+    p->parameters = json_object_get(json_object_get(p->shape.tools.callable, found.name), "parameters");
+    p->parameter_count = 0;
     p->spoke = false;
-    p->state = p->form == CALL_FORM_XML ? CALLS_PARAMETERS : CALLS_JSON;
-    if (p->form == CALL_FORM_XML) add_word(p, "{");
+    p->state = parameters_of(p)->named ? CALLS_PARAMETER : CALLS_LITERAL;
+    if (p->state == CALLS_PARAMETER) buf_putc(&p->arguments, '{');
 }
 
-/* A template puts its own whitespace before a call, so the model's is dropped. The generic form adds none. */
+/* Each of the read_ functions returns whether it reached another state. This one steps over a marker that must be
+ * there. A reply that is cut inside the marker leaves it out. */
+static bool read_marker(call_parser *p, const char *marker, calls_state next) {
+    size_t at = 0;
+    marker_verdict verdict = take(marker, buf_string(&p->held), &at);
+    if (verdict == MARKER_MAY_MATCH) return false;
+    buf_drop_front(&p->held, at);
+    p->malformed |= verdict == MARKER_DIFFERS;
+    p->state = verdict == MARKER_MATCHES ? next : CALLS_TEXT;
+    return true;
+}
+
+/* ---- Text, up to a call ---- */
+
 static size_t text_before_call(const call_parser *p, size_t at) {
-    size_t end = at;
-    while (end && p->held.data[end - 1] && strchr(WHITESPACE, p->held.data[end - 1])) end--;
-    return p->form == CALL_FORM_GENERIC && (end || p->spoke) ? at : end;
+    size_t end = marker_space_before(buf_string(&p->held), at);
+    return p->shape.keeps_space && (end || p->spoke) ? at : end;
 }
 
-/* Nothing else may follow the tag or an earlier call. If it is cut before its name is whole, it is left out. */
+/* Nothing but a call may follow the opening marker. If that is cut before its arguments, it is left out. */
 static bool is_surely_a_call(const call_parser *p, size_t at) {
-    return p->call_count || take(&p->held, &at, CALL_OPEN) == MATCHES;
+    return marker_take(p->shape.format->calls.open, buf_string(&p->held), &at, true) == MARKER_MATCHES;
 }
 
-/* Each of the read_ functions returns whether it reached another state. */
 static bool read_text(call_parser *p, bool last, buf *text) {
-    bool anywhere = call_spelling_of(p->form)->tagged;
-    size_t first_word = strspn(buf_text(&p->held), WHITESPACE), at = first_word, end = at;
-    const char *name = NULL;
-    verdict found = DIFFERS;
+    size_t first_word = strspn(buf_text(&p->held), MARKER_WHITESPACE), at = first_word;
+    head found = {0};
     for (; at < p->held.length; at++) {
-        end = at;
-        found = anywhere || (at == first_word && !p->spoke) ? take_head(p, &end, &name) : DIFFERS;
-        if (found == MATCHES || (found == MAY_MATCH && (!last || is_surely_a_call(p, at)))) break;
+        bool starts_answer = at == first_word && !p->spoke && !p->call_count;
+        if (p->shape.content_is_fixed && !starts_answer) continue;
+        found = take_first_head(&p->shape, buf_string(&p->held), at, starts_answer);
+        if (found.verdict == MARKER_MATCHES) break;
+        if (found.verdict == MARKER_MAY_MATCH && (!last || is_surely_a_call(p, at))) break;
     }
     size_t certain = text_before_call(p, at);
     bool trails_calls = p->call_count && !p->spoke && !certain;
     if (at == p->held.length && last && !trails_calls) certain = at;
     if (certain) buf_append(text, p->held.data, certain);
     p->spoke |= certain > 0;
-    buf_drop_front(&p->held, found == MATCHES ? end : certain);
-    if (found == MATCHES) open_call(p, name);
-    return found == MATCHES;
+    if (found.verdict == MARKER_MATCHES)
+        open_call(p, found);
+    else
+        buf_drop_front(&p->held, certain);
+    return found.verdict == MARKER_MATCHES;
 }
 
-/* ---- Arguments as JSON ---- */
-
-static bool read_json(call_parser *p) {
-    size_t at = 0;
-    while (at < p->held.length && p->state == CALLS_JSON) {
-        char c = p->held.data[at++];
-        if (p->escaped)
-            p->escaped = false;
-        else if (c == '"')
-            p->in_string = !p->in_string;
-        else if (p->in_string)
-            p->escaped = c == '\\';
-        else if (c == '{')
-            p->depth++;
-        else if (c == '}' && p->depth && !--p->depth)
-            p->state = CALLS_CLOSING;
-    }
-    add_arguments(p, p->held.data, at);
-    buf_drop_front(&p->held, at);
-    return p->state != CALLS_JSON;
+/* Whatever may still become another call or the closing when the reply ends is left out. */
+static bool read_between(call_parser *p) {
+    const call_markers *calls = &p->shape.format->calls;
+    head found = calls->next ? take_head(&p->shape, calls->next, buf_string(&p->held), 0) : (head){0};
+    if (found.verdict == MARKER_MATCHES) open_call(p, found);
+    if (found.verdict != MARKER_DIFFERS) return found.verdict == MARKER_MATCHES;
+    return read_marker(p, calls->close, CALLS_TEXT);
 }
 
-static bool read_closing(call_parser *p) {
-    size_t at = 0;
-    if (take(&p->held, &at, call_spelling_of(p->form)->closing) == MAY_MATCH) return false;
-    buf_drop_front(&p->held, at);
-    p->state = CALLS_TEXT;
+/* ---- Arguments ---- */
+
+static bool read_literal(call_parser *p, bool last) {
+    buf_drop_front(&p->held, literal_read(&p->literal, buf_string(&p->held), last, &p->arguments));
+    if (p->literal.state != LITERAL_WHOLE) return false;
+    literal_reset(&p->literal);
+    p->state = parameters_of(p)->named ? CALLS_AFTER_VALUE : CALLS_TAIL;
     return true;
 }
 
-/* ---- Arguments as XML ---- */
+/* Finds the marker that ends a key. Steps `*at` past it, and sets the key's length. */
+static bool take_key(call_parser *p, size_t *at, pl_string *key) {
+    const parameter_markers *markers = parameters_of(p);
+    *key = (pl_string){buf_text(&p->held) + *at, 0};
+    for (; *at < p->held.length; ++*at, key->length++) {
+        marker_verdict verdict = marker_take(markers->named_text, buf_string(&p->held), at, false);
+        p->value_claims_text = verdict == MARKER_MATCHES;
+        if (verdict == MARKER_DIFFERS) verdict = marker_take(markers->named, buf_string(&p->held), at, false);
+        if (verdict != MARKER_DIFFERS) return verdict == MARKER_MATCHES;
+    }
+    return false;
+}
 
 static bool read_parameter(call_parser *p) {
-    size_t at = strspn(buf_text(&p->held), "\n");
-    verdict opened = take(&p->held, &at, PARAMETER_OPEN);
-    if (opened == DIFFERS) {
-        buf_drop_front(&p->held, at);
-        add_word(p, "}");
-        p->state = CALLS_CLOSING;
-        return true;
-    }
-    const char *start = buf_text(&p->held) + at;
-    const char *end = memmem(start, p->held.length - at, PARAMETER_NAMED, strlen(PARAMETER_NAMED));
-    if (opened == MAY_MATCH || !end) return false;
-    pl_string name = {start, (size_t)(end - start)};
-    p->value_schema = parameter_schema(p->parameters, name);
-    p->value_is_text = parameter_kinds(p->value_schema, p->parameters) == KIND_TEXT;
-    add_word(p, p->parameter_count++ ? ", \"" : "\"");
-    add_escaped(p, name.data, name.length);
-    add_word(p, p->value_is_text ? "\": \"" : "\": ");
-    buf_drop_front(&p->held, at + name.length + strlen(PARAMETER_NAMED));
-    p->state = CALLS_VALUE;
+    const parameter_markers *markers = parameters_of(p);
+    const char *tail = p->shape.format->calls.tail;
+    pl_string held = buf_string(&p->held), key;
+    size_t at = 0;
+    marker_verdict verdict = take(tail, held, &at);
+    if (verdict == MARKER_MATCHES) buf_putc(&p->arguments, '}');
+    if (verdict != MARKER_DIFFERS) return read_marker(p, tail, CALLS_BETWEEN);
+    verdict = p->parameter_count ? take(markers->between, held, &at) : MARKER_MATCHES;
+    if (verdict == MARKER_MATCHES) verdict = take(markers->open, held, &at);
+    if (verdict == MARKER_DIFFERS) return read_marker(p, tail, CALLS_BETWEEN);
+    if (verdict == MARKER_MAY_MATCH || !take_key(p, &at, &key)) return false;
+
+    p->value_schema = parameter_schema(p->parameters, key);
+    p->value_is_text = markers->close && parameter_kinds(p->value_schema, p->parameters) == VALUE_TEXT;
+    if (p->parameter_count++) buf_puts(&p->arguments, ", ");
+    json_write_string(&p->arguments, key.data, key.length);
+    buf_puts(&p->arguments, p->value_is_text ? ": \"" : ": ");
+    buf_drop_front(&p->held, at);
+    p->state = markers->close ? CALLS_RAW_VALUE : CALLS_LITERAL;
     return true;
+}
+
+/* Whether the JSON text is a value that the parameter takes, and a string if and only if `as_text`. */
+static bool fits(call_parser *p, const buf *json, bool as_text) {
+    json_t *parsed = NULL;
+    pl_status status = json_read_text(buf_text(json), json->length, JSON_DEFAULT_MAX_DEPTH, &parsed, NULL);
+    p->failed |= json->failed || status == PL_ERR_MEMORY;
+    bool suits =
+        parsed && json_is_string(parsed) == as_text && parameter_may_be(p->value_schema, p->parameters, parsed);
+    json_decref(parsed);
+    return suits;
 }
 
 /* It is a string unless it reads as another kind of value that the parameter takes. */
 static void add_value(call_parser *p, pl_string value) {
-    static const char *const words[][2] = {{"True", "true"}, {"False", "false"}, {"None", "null"}};
-    pl_string json = value;
-    for (size_t i = 0; i < COUNT_OF(words); i++)
-        if (text_is(value, words[i][0])) json = (pl_string){words[i][1], strlen(words[i][1])};
-    json_t *parsed = NULL;
-    pl_status status = json_read_text(json.data, json.length, JSON_DEFAULT_MAX_DEPTH, &parsed, NULL);
-    p->failed |= status == PL_ERR_MEMORY;
-    if (status == PL_OK && !json_is_string(parsed) && parameter_may_be(p->value_schema, p->parameters, parsed)) {
-        add_arguments(p, json.data, json.length);
-    } else {
-        add_word(p, "\"");
-        add_escaped(p, value.data, value.length);
-        add_word(p, "\"");
-    }
-    json_decref(parsed);
+    buf text = {0}, other = {0};
+    json_write_string(&text, value.data, value.length);
+    bool is_literal = literal_read(&p->literal, value, true, &other) == value.length;
+    literal_reset(&p->literal);
+    bool is_text = (p->value_claims_text && fits(p, &text, true)) || !is_literal || !fits(p, &other, false);
+    const buf *chosen = is_text ? &text : &other;
+    buf_append(&p->arguments, chosen->data, chosen->length);
+    p->failed |= text.failed || other.failed;
+    buf_free(&text);
+    buf_free(&other);
 }
 
 /* What can only be a string is passed on as it comes, since it may be a whole file. */
-static bool read_value(call_parser *p, bool last) {
-    size_t length = 0, end = 0;
-    verdict closed;
-    while ((closed = take(&p->held, &end, PARAMETER_CLOSE)) == DIFFERS) end = ++length;
+static bool read_raw_value(call_parser *p, bool last) {
+    const char *close = parameters_of(p)->close;
+    size_t length, end = 0;
+    bool closed;
     if (p->value_is_text) {
-        if (closed != MATCHES) end = length = utf8_valid_prefix(buf_text(&p->held), length);
-        add_escaped(p, buf_text(&p->held), length);
-        if (closed == MATCHES) add_word(p, "\"");
-        buf_drop_front(&p->held, end);
-    } else if (closed == MATCHES || last) {
+        end = literal_read_raw(buf_string(&p->held), close, &p->arguments, &closed);
+        if (closed) buf_putc(&p->arguments, '"');
+    } else {
+        closed = marker_find(close, buf_string(&p->held), false, &length, &end) == MARKER_MATCHES;
+        if (!closed && !last) return false;
         add_value(p, (pl_string){buf_text(&p->held), length});
-        buf_drop_front(&p->held, end);
     }
-    if (closed == MATCHES) p->state = CALLS_PARAMETERS;
-    return closed == MATCHES;
+    buf_drop_front(&p->held, end);
+    if (closed) p->state = CALLS_AFTER_VALUE;
+    return closed;
 }
 
 /* ---- The parser ---- */
 
-call_parser call_parser_start(call_form form, json_t *callable) {
-    return (call_parser){.form = form, .callable = callable};
+call_parser call_parser_start(const reply_shape *shape) {
+    return (call_parser){.shape = *shape, .spoke = reply_has_spoken(shape), .literal.syntax = shape->format->literals};
 }
 
 static bool read_some(call_parser *p, bool last, buf *text) {
     switch (p->state) {
     case CALLS_TEXT:
         return read_text(p, last, text);
-    case CALLS_JSON:
-        return read_json(p);
-    case CALLS_CLOSING:
-        return read_closing(p);
-    case CALLS_PARAMETERS:
+    case CALLS_LITERAL:
+        return read_literal(p, last);
+    case CALLS_PARAMETER:
         return read_parameter(p);
+    case CALLS_RAW_VALUE:
+        return read_raw_value(p, last);
+    case CALLS_AFTER_VALUE:
+        return read_marker(p, parameters_of(p)->after, CALLS_PARAMETER);
+    case CALLS_TAIL:
+        return read_marker(p, p->shape.format->calls.tail, CALLS_BETWEEN);
     default:
-        return read_value(p, last);
+        return read_between(p);
     }
 }
 
 void call_parser_feed(call_parser *p, pl_string content, bool last, buf *text) {
-    buf_append(p->callable ? &p->held : text, content.data, content.length);
-    for (bool more = p->callable; more;) more = read_some(p, last, text);
-    p->failed |= p->held.failed || p->arguments.failed;
-    if (p->failed) p->delta_count = 0;
-    const char *arguments = buf_text(&p->arguments);
-    for (size_t i = 0; i < p->delta_count; arguments += p->deltas[i++].arguments.length)
-        p->deltas[i].arguments.data = arguments;
-}
-
-void call_parser_clear(call_parser *p) {
     p->delta_count = 0;
     buf_truncate(&p->arguments, 0);
+    if (p->state != CALLS_TEXT) add_delta(p, NULL);
+    buf_append(&p->held, content.data, content.length);
+    while (read_some(p, last, text)) continue;
+    settle_deltas(p);
 }
 
 void call_parser_free(call_parser *p) {
+    literal_reset(&p->literal);
     buf_free(&p->held);
     buf_free(&p->arguments);
     mem_free(p->deltas);

@@ -3,41 +3,48 @@
  * It expects what chat/constraint.h enforces. Anything else stays text. One thread at a time uses a parser. */
 #pragma once
 
-#include "chat/tools.h"
+#include "chat/literal.h"
+#include "chat/shape.h"
 
 typedef enum {
     CALLS_TEXT,
-    CALLS_JSON,       /* in the arguments */
-    CALLS_CLOSING,    /* after them */
-    CALLS_PARAMETERS, /* in the XML form, before a parameter or the closing */
-    CALLS_VALUE,
+    CALLS_LITERAL,   /* in the arguments' object, or in a parameter's value that is a literal */
+    CALLS_PARAMETER, /* before a parameter, or the tail */
+    CALLS_RAW_VALUE,
+    CALLS_AFTER_VALUE,
+    CALLS_TAIL,
+    CALLS_BETWEEN, /* after a call: another may come, or the closing */
 } calls_state;
 
 typedef struct {
-    call_form form;
-    json_t *callable; /* borrowed: a tool_offer's */
+    reply_shape shape; /* its tools are borrowed */
     calls_state state;
     buf held;
-    bool spoke; /* there has been more than whitespace since the start or the last call */
+    bool spoke;     /* there has been more than whitespace since the start or the last call */
+    bool malformed; /* a marker that a call needs was missing */
     uint32_t call_count;
 
     /* The call in progress. */
     const json_t *parameters, *value_schema;
-    size_t depth, parameter_count;
-    bool in_string, escaped, value_is_text;
+    size_t parameter_count;
+    literal_reader literal;
+    bool value_is_text;     /* it can be nothing else */
+    bool value_claims_text; /* the model marked it as a string */
 
-    /* What the calls since call_parser_clear added. */
+    /* What the last feed added to the calls. */
     pl_call_delta *deltas;
     size_t delta_count, delta_capacity;
     buf arguments; /* backs the deltas */
     bool failed;   /* for lack of memory */
 } call_parser;
 
-/* With a NULL `callable` all is text. */
-call_parser call_parser_start(call_form form, json_t *callable);
+/* The shape must have a format and callable tools. */
+call_parser call_parser_start(const reply_shape *shape);
 
-/* Appends to `text` and to the deltas what is now certain. `last` says that the reply has ended. */
+/* Appends to `text` what is now certain, and sets the deltas. `last` says that the reply has ended. */
 void call_parser_feed(call_parser *p, pl_string content, bool last, buf *text);
 
-void call_parser_clear(call_parser *p);
 void call_parser_free(call_parser *p);
+
+/* Moves `*at` to the first place from there on at which a call starts or may yet, or to the end of the text. */
+marker_verdict calls_find(const reply_shape *shape, pl_string text, size_t *at);

@@ -1,7 +1,7 @@
 /* From a chat's tools, tool choice, schema and reasoning state to the grammar of its reply. */
 #pragma once
 
-#include "chat/prompt.h"
+#include "chat/shape.h"
 #include "grammar/grammar.h"
 
 /* What the content must be. At most one of the two is set; errors call them "json_schema" and "grammar". */

@@ -14,11 +14,11 @@ typedef struct {
 } inquiry;
 
 static unsigned kind_of(const json_t *value) {
-    if (json_is_string(value)) return KIND_TEXT;
-    if (json_is_number(value)) return KIND_NUMBER;
-    if (json_is_boolean(value)) return KIND_BOOLEAN;
-    if (json_is_array(value)) return KIND_ARRAY;
-    return json_is_object(value) ? KIND_OBJECT : KIND_NULL;
+    if (json_is_string(value)) return VALUE_TEXT;
+    if (json_is_number(value)) return VALUE_NUMBER;
+    if (json_is_boolean(value)) return VALUE_BOOLEAN;
+    if (json_is_array(value)) return VALUE_ARRAY;
+    return json_is_object(value) ? VALUE_OBJECT : VALUE_NULL;
 }
 
 static unsigned kind_of_constant(const inquiry *q, const json_t *constant) {
@@ -30,12 +30,12 @@ static unsigned kind_named(const inquiry *q, const json_t *type) {
     static const char *const names[] = {"null", "boolean", "number", "string", "array", "object"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (json_read_equals(type, names[i])) return 1u << i;
-    if (!json_read_equals(type, "integer")) return KIND_ANY;
-    return json_number_value(q->value) == floor(json_number_value(q->value)) ? KIND_NUMBER : 0;
+    if (!json_read_equals(type, "integer")) return VALUE_ANY;
+    return json_number_value(q->value) == floor(json_number_value(q->value)) ? VALUE_NUMBER : 0;
 }
 
 static unsigned union_of(const inquiry *q, const json_t *array, unsigned (*kind)(const inquiry *, const json_t *)) {
-    unsigned kinds = json_is_array(array) ? 0 : KIND_ANY;
+    unsigned kinds = json_is_array(array) ? 0 : VALUE_ANY;
     for (size_t i = 0; i < json_array_size(array); i++) kinds |= kind(q, json_array_get(array, i));
     return kinds;
 }
@@ -46,7 +46,7 @@ static const json_t *referent(const json_t *schema, const json_t *root) {
 }
 
 static unsigned kinds_of(inquiry *q, const json_t *schema) {
-    if (!json_is_object(schema) || ++q->visits > MAX_VISITS) return KIND_ANY;
+    if (!json_is_object(schema) || ++q->visits > MAX_VISITS) return VALUE_ANY;
     const json_t *type = json_object_get(schema, "type"), *constant = json_object_get(schema, "const");
     unsigned kinds = json_is_array(type) ? union_of(q, type, kind_named) : kind_named(q, type);
     kinds &= union_of(q, json_object_get(schema, "enum"), kind_of_constant);
@@ -55,7 +55,7 @@ static unsigned kinds_of(inquiry *q, const json_t *schema) {
     static const char *const lists[] = {"allOf", "anyOf", "oneOf"};
     for (size_t k = 0; k < COUNT_OF(lists); k++) {
         const json_t *list = json_object_get(schema, lists[k]);
-        unsigned in_all = KIND_ANY, in_any = 0;
+        unsigned in_all = VALUE_ANY, in_any = 0;
         for (size_t i = 0; i < json_array_size(list); i++) {
             unsigned member = kinds_of(q, json_array_get(list, i));
             in_all &= member;

@@ -1,17 +1,17 @@
-/* What a tool's schema says of its parameters. The XML form needs that, since it writes each by itself and a string
- * without quotes. */
+/* What a tool's schema says of its parameters. A format that writes each by itself, and a string without quotes, needs
+ * that. */
 #pragma once
 
 #include "base/json.h"
 
 enum {
-    KIND_NULL = 1,
-    KIND_BOOLEAN = 2,
-    KIND_NUMBER = 4,
-    KIND_TEXT = 8,
-    KIND_ARRAY = 16,
-    KIND_OBJECT = 32,
-    KIND_ANY = 63
+    VALUE_NULL = 1,
+    VALUE_BOOLEAN = 2,
+    VALUE_NUMBER = 4,
+    VALUE_TEXT = 8,
+    VALUE_ARRAY = 16,
+    VALUE_OBJECT = 32,
+    VALUE_ANY = 63
 };
 
 /* The kinds of value that `schema` may allow. Its "$ref" points into `root`. NULL allows any. */

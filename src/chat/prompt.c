@@ -3,51 +3,41 @@
 #include <string.h>
 
 #include "base/mem.h"
-#include "chat/plain_turns.h"
-#include "chat/reasoning.h"
+#include "base/text.h"
+#include "chat/effort.h"
+#include "chat/mend.h"
+#include "chat/prefill.h"
 #include "chat/survey.h"
 
-struct chat_template {
-    jinja_template *compiled;
-    jinja_limits limits;
-    buf bos, eos;
-    chat_dialect dialect;
-    bool uses_reasoning;
-};
+/* Example turns are a history that never happened, and a model may quote it. Only a model below this many parameters
+ * gains more from them than that costs. */
+static const uint64_t SMALL_MODEL = 3000000000;
 
-static bool mentions(pl_string source, const char *word) {
-    return source.length && memmem(source.data, source.length, word, strlen(word));
-}
+struct chat_template {
+    chat_dialect dialect;
+    buf bos, eos;
+};
 
 static pl_string copy_token(pl_string text, buf *copy) {
     if (text.data) buf_append_utf8_lossy(copy, text.data, text.length);
     return (pl_string){text.data ? buf_text(copy) : NULL, copy->length};
 }
 
-static pl_status render_sample(const void *template, const json_t *chat, char **text) {
-    chat_prompt prompt;
-    pl_status status = chat_prompt_render(template, chat, 0, &prompt, NULL);
-    *text = prompt.text;
-    prompt.text = NULL;
-    chat_prompt_free(&prompt);
-    return status;
-}
-
 pl_status chat_template_create(const chat_template_options *options, chat_template **out, pl_error *error) {
     *out = NULL;
     chat_template *template = mem_zalloc(1, sizeof *template);
     if (!template) return error_no_memory(error);
-    pl_string source = options->source;
-    template->limits = options->limits;
-    template->dialect.bos = copy_token(options->bos, &template->bos);
-    template->dialect.eos = copy_token(options->eos, &template->eos);
-    template->dialect.knows_developer = mentions(source, "'developer'") || mentions(source, "\"developer\"");
-    template->uses_reasoning = mentions(source, REASONING_OPEN) || mentions(source, REASONING_CLOSE);
+    chat_dialect *dialect = &template->dialect;
+    dialect->limits = options->limits;
+    dialect->bos = copy_token(options->bos, &template->bos);
+    dialect->eos = copy_token(options->eos, &template->eos);
     pl_status status = template->bos.failed || template->eos.failed
                            ? error_no_memory(error)
-                           : jinja_compile(source.data, source.length, &template->compiled, error);
+                           : jinja_compile(options->source.data, options->source.length, &dialect->compiled, error);
     if (status == PL_ERR_FORMAT) error_prefix(error, "chat template");
-    if (status == PL_OK) status = survey_template(render_sample, template, &template->dialect, error);
+    if (status == PL_OK) status = survey_template(dialect, options->source, options->format, error);
+    if (dialect->format == &format_generic && options->model_parameters < SMALL_MODEL)
+        dialect->always |= MEND_EXAMPLE_TURNS;
     if (status == PL_OK)
         *out = template;
     else
@@ -57,81 +47,158 @@ pl_status chat_template_create(const chat_template_options *options, chat_templa
 
 void chat_template_destroy(chat_template *template) {
     if (!template) return;
-    jinja_destroy(template->compiled);
+    jinja_destroy(template->dialect.compiled);
     buf_free(&template->bos);
     buf_free(&template->eos);
     mem_free(template);
 }
 
-call_form chat_template_call_form(const chat_template *template) {
-    return template->dialect.calls.form;
+const reply_format *chat_template_format(const chat_template *template) {
+    return template->dialect.format;
 }
 
-/* Whether any message had no content and now has an empty one. */
-static bool fill_missing_content(const json_t *variables) {
-    const json_t *messages = json_object_get(variables, "messages");
-    bool filled = false;
-    for (size_t i = 0; i < json_array_size(messages); i++) {
-        json_t *message = json_array_get(messages, i);
-        if (!json_object_get(message, "content"))
-            filled |= json_object_set_new(message, "content", json_string("")) == 0;
-    }
-    return filled;
+bool chat_template_is_for_tools(const chat_template *template) {
+    return !(template->dialect.always & MEND_DESCRIBE_TOOLS);
 }
 
-/* transformers leaves a null content out. A template that cannot do without gets an empty one. */
-static pl_status render(const chat_template *template, const jinja_input *input, jinja_output *out, pl_error *error) {
-    pl_error why;
-    pl_status status = jinja_render(template->compiled, input, out, &why);
-    if (status == PL_ERR_INVALID && fill_missing_content(input->variables))
-        status = jinja_render(template->compiled, input, out, &why);
-    return status == PL_OK ? PL_OK : error_set(error, status, "chat template: %s", why.message);
-}
+/* ---- Rendering, with as few mends as it takes ---- */
 
-/* A template ignores the tools if it gives the same prompt without them. Takes them out of `variables`. */
-static pl_status check_tools_shown(const chat_template *template, const jinja_input *input, json_t *variables,
-                                   const jinja_output *with, pl_error *error) {
-    if (!json_read_member(variables, "tools")) return PL_OK;
-    if (json_object_set_new(variables, "tools", json_null()) != 0) return error_no_memory(error);
-    jinja_output without;
-    pl_status status = jinja_render(template->compiled, input, &without, NULL);
-    bool same =
-        status == PL_OK && without.length == with->length && memcmp(without.text, with->text, with->length) == 0;
-    jinja_output_free(&without);
-    if (status == PL_ERR_MEMORY) return error_no_memory(error);
-    if (!same) return PL_OK;
+static pl_status refuse_hidden(size_t index, pl_error *error) {
+    if (index == OUTLINE_TOOLS)
+        return error_set(error, PL_ERR_INVALID,
+                         "tools: the chat template would not show them to the model in this conversation");
     return error_set(error, PL_ERR_INVALID,
-                     "tools: the chat template would not show them to the model in this conversation");
+                     "messages[%zu]: the chat template would not show it to the model in this conversation", index);
 }
 
-static bool ends_with_tag(const jinja_output *prompt, const char *tag) {
-    size_t end = prompt->length, length = strlen(tag), ranges = prompt->user_range_count;
-    while (end && (prompt->text[end - 1] == '\n' || prompt->text[end - 1] == ' ')) end--;
-    return end >= length && memcmp(prompt->text + end - length, tag, length) == 0 &&
-           (!ranges || prompt->user_ranges[ranges - 1].end <= end - length);
+/* Words in the conversation can turn a template's tools off, and an outline lacks them. So the prompt itself must
+ * differ from the one without tools. */
+static pl_status check_tools_shown(const chat_dialect *dialect, const chat_variables *mended, time_t now,
+                                   const jinja_output *with, pl_error *error) {
+    if (!json_array_size(json_object_get(mended->values, "tools"))) return PL_OK;
+    chat_variables toolless;
+    jinja_output without = {0};
+    pl_status status = chat_variables_copy(mended, &toolless, NULL);
+    if (status == PL_OK && json_object_set_new(toolless.values, "tools", json_null()) != 0) status = PL_ERR_MEMORY;
+    if (status == PL_OK) status = chat_variables_render(&toolless, dialect, now, &without, NULL);
+    bool same = status == PL_OK &&
+                text_equals((pl_string){without.text, without.length}, (pl_string){with->text, with->length});
+    jinja_output_free(&without);
+    chat_variables_free(&toolless);
+    if (status == PL_ERR_MEMORY) return error_no_memory(error);
+    return same ? refuse_hidden(OUTLINE_TOOLS, error) : PL_OK;
 }
 
-static thinking_state thinking_after(const chat_template *template, const jinja_output *prompt) {
-    if (!template->uses_reasoning) return THINKING_NEVER;
-    if (ends_with_tag(prompt, REASONING_OPEN)) return THINKING_OPEN;
-    return ends_with_tag(prompt, REASONING_CLOSE) ? THINKING_CLOSED : THINKING_POSSIBLE;
+typedef struct {
+    mend_set mends;
+    chat_variables mended;
+    enum { UNTRIED, SHOWN, RUN_TOGETHER, HIDDEN, REFUSED } outcome;
+    pl_error why;
+} attempt;
+
+/* Only a lack of memory is an error. Texts that run together are worth mending, but not worth a refusal. */
+static pl_status try_to_render(const chat_dialect *dialect, const chat_variables *given, time_t now, attempt *a,
+                               jinja_output *out) {
+    outline_result outline = {0};
+    if (!dialect->ignores_messages) TRY(outline_check(given, dialect, a->mends, &outline, NULL));
+    a->outcome = outline.runs_together && a->mends == dialect->always ? RUN_TOGETHER : HIDDEN;
+    if (a->outcome == RUN_TOGETHER) return PL_OK;
+    pl_status status = outline.rendered && !outline.is_whole ? refuse_hidden(outline.first_hidden, &a->why) : PL_OK;
+    if (status == PL_OK && (status = chat_variables_render(&a->mended, dialect, now, out, &a->why)) != PL_OK)
+        a->outcome = REFUSED;
+    if (status == PL_OK) status = check_tools_shown(dialect, &a->mended, now, out, &a->why);
+    if (status == PL_OK) a->outcome = SHOWN;
+    return status == PL_ERR_MEMORY ? status : PL_OK;
+}
+
+static bool repeats_an_attempt(const attempt *attempts, size_t index) {
+    for (const attempt *a = attempts; a < attempts + index; a++)
+        if (a->outcome >= HIDDEN && json_equal(a->mended.values, attempts[index].mended.values)) return true;
+    return false;
+}
+
+/* A conversation that the template shows whole is rendered as transformers would render it. Otherwise each attempt
+ * departs further from that. If all fail, the error is what stayed hidden to the last, or else the template's own words
+ * about the conversation as it was sent. */
+static pl_status render(const chat_dialect *dialect, const chat_variables *given, time_t now, jinja_output *out,
+                        pl_error *error) {
+    mend_set known = dialect->always | dialect->if_needed;
+    attempt attempts[] = {{.mends = dialect->always},
+                          {.mends = known},
+                          {.mends = known | MENDS_TO_PLAIN_TURNS},
+                          {.mends = known | MEND_DESCRIBE_TOOLS},
+                          {.mends = known | MENDS_TO_PLAIN_TURNS | MEND_DESCRIBE_TOOLS | MEND_SYSTEM_AS_USER}};
+    const pl_error *why = NULL;
+    pl_status status = PL_OK;
+    bool shown = false;
+    for (size_t i = 0; i < COUNT_OF(attempts) && status == PL_OK && !shown; i++) {
+        attempt *a = &attempts[i];
+        status = mend_conversation(given, dialect->format, a->mends, &a->mended, NULL);
+        if (status != PL_OK || repeats_an_attempt(attempts, i)) continue;
+        jinja_output_free(out);
+        status = try_to_render(dialect, given, now, a, out);
+        shown = a->outcome == SHOWN;
+        if (a->outcome == HIDDEN || (a->outcome == REFUSED && !why)) why = &a->why;
+    }
+    for (size_t i = 0; i < COUNT_OF(attempts); i++) chat_variables_free(&attempts[i].mended);
+    if (status != PL_OK) return error_no_memory(error);
+    return shown ? PL_OK : error_set(error, PL_ERR_INVALID, "%s", why ? why->message : "");
+}
+
+/* ---- Where the prompt leaves the reply ---- */
+
+/* The template's own text after the last of the user's, as far back as a marker can start. */
+static pl_string own_ending(const jinja_output *prompt) {
+    enum { LONGEST_MARKER = 128 };
+    size_t start = prompt->user_range_count ? prompt->user_ranges[prompt->user_range_count - 1].end : 0;
+    start = MAX(start, prompt->length - MIN(prompt->length, LONGEST_MARKER));
+    return (pl_string){prompt->text + start, prompt->length - start};
+}
+
+static bool ends_with(pl_string text, const char *marker) {
+    for (size_t start = 0; start < text.length; start++) {
+        size_t end = start;
+        if (marker_take(marker, text, &end, true) == MARKER_MATCHES && end >= marker_space_before(text, text.length))
+            return true;
+    }
+    return false;
+}
+
+static thinking_state thinking_after(const reasoning_markers *markers, const jinja_output *prompt) {
+    pl_string ending = own_ending(prompt);
+    if (ends_with(ending, markers->open)) return THINKING_OPEN;
+    if (ends_with(ending, markers->answer_open)) return THINKING_OVER;
+    return ends_with(ending, markers->close) ? THINKING_CLOSED : THINKING_POSSIBLE;
+}
+
+static pl_status start_turn(const reply_format *format, const json_t *values, jinja_output *prompt, pl_error *error) {
+    if (!json_is_true(json_object_get(values, "add_generation_prompt")) ||
+        !ends_with(own_ending(prompt), format->turn_end))
+        return PL_OK;
+    return prompt_append(prompt, text_from(format->turn_start), false) ? PL_OK : error_no_memory(error);
 }
 
 pl_status chat_prompt_render(const chat_template *template, const json_t *request, time_t now, chat_prompt *out,
                              pl_error *error) {
+    const chat_dialect *dialect = &template->dialect;
     chat_variables variables = {0};
     jinja_output text = {0};
-    reply_shape shape = {.calls = template->dialect.calls};
+    prefill begun = {0};
+    reply_shape shape = {
+        .format = dialect->format, .reasoning = dialect->reasoning, .keeps_space = dialect->always & MEND_SPELL_CALLS};
     pl_status status = tool_offer_read(request, &shape.tools, error);
-    if (status == PL_OK) status = chat_variables_make(request, &template->dialect, &variables, error);
-    if (status == PL_OK) status = plain_turns_rewrite(request, &template->dialect, &variables, error);
-    jinja_input input = {variables.values, variables.trusted, now, template->limits};
-    if (status == PL_OK) status = render(template, &input, &text, error);
-    if (status == PL_OK) status = check_tools_shown(template, &input, variables.values, &text, error);
-    shape.thinking = thinking_after(template, &text);
+    if (status == PL_OK) status = chat_variables_make(request, dialect, &variables, error);
+    if (status == PL_OK) status = effort_translate(&dialect->effort, variables.values, error);
+    if (status == PL_OK) status = prefill_prepare(request, dialect, &variables, &begun, error);
+    if (status == PL_OK) status = render(dialect, &variables, now, &text, error);
+    if (status == PL_OK) status = start_turn(dialect->format, variables.values, &text, error);
+    if (status == PL_OK) shape.thinking = thinking_after(&shape.reasoning, &text);
     shape.thinking_off = json_is_false(json_object_get(variables.values, "enable_thinking"));
+    if (status == PL_OK) status = prefill_finish(&begun, &text, &shape, error);
+    if (begun.kind != PREFILL_ANSWER) buf_free(&begun.text);
+    *out = (chat_prompt){text.text, text.length, text.user_ranges,           text.user_range_count,
+                         shape,     begun.text,  variables.pictures_left_out};
     chat_variables_free(&variables);
-    *out = (chat_prompt){text.text, text.length, text.user_ranges, text.user_range_count, shape};
     if (status != PL_OK) chat_prompt_free(out);
     return status;
 }
@@ -139,6 +206,7 @@ pl_status chat_prompt_render(const chat_template *template, const json_t *reques
 void chat_prompt_free(chat_prompt *prompt) {
     mem_free(prompt->text);
     mem_free(prompt->user_ranges);
-    json_decref(prompt->shape.tools.callable);
+    tool_offer_release(&prompt->shape.tools);
+    buf_free(&prompt->begun);
     *prompt = (chat_prompt){0};
 }

@@ -1,41 +1,87 @@
 #include "chat/reader.h"
 
-#include <string.h>
+/* Each costs a pass over the rest of the reasoning. */
+enum { MAX_CHECKED_STARTS = 16 };
 
-chat_reader chat_reader_start(const reply_shape *shape) {
-    bool has_reasoning = shape->thinking != THINKING_NEVER;
-    return (chat_reader){.splitter = reasoning_start(has_reasoning, shape->thinking == THINKING_OPEN),
-                         .calls = call_parser_start(shape->calls.form, shape->tools.callable),
-                         .has_reasoning = has_reasoning};
+chat_reader chat_reader_start(const reply_shape *shape, grammar *g) {
+    return (chat_reader){.grammar = g, .calls = call_parser_start(shape), .trial = call_parser_start(shape)};
 }
 
-static bool is_tag(const chat_reader *reader, const char *control) {
-    if (!strcmp(control, REASONING_OPEN) || !strcmp(control, REASONING_CLOSE)) return reader->has_reasoning;
-    return reader->calls.callable && (!strcmp(control, CALL_OPEN) || !strcmp(control, CALL_CLOSE));
+static void release(chat_reader *r, size_t length) {
+    buf_append(&r->reasoning, r->held.data, length);
+    buf_drop_front(&r->held, length);
 }
 
-bool chat_reader_read(chat_reader *r, pl_event *event, const char *control) {
+/* Whether the held text from `r->tried` on still reads as nothing but calls. */
+static bool go_on_trying(chat_reader *r) {
+    buf words = {0};
+    call_parser_feed(&r->trial, (pl_string){r->held.data + r->tried, r->held.length - r->tried}, false, &words);
+    r->tried = r->held.length;
+    r->reasoning.failed |= r->trial.failed || words.failed;
+    bool only_calls = !words.length && !r->trial.malformed;
+    buf_free(&words);
+    return only_calls;
+}
+
+/* Passes on the reasoning that cannot be the start of calls which run to the end. */
+static void sift(chat_reader *r) {
+    for (;;) {
+        size_t start = 0;
+        marker_verdict verdict = calls_find(&r->calls.shape, buf_string(&r->held), &start);
+        size_t words = marker_space_before(buf_string(&r->held), start);
+        release(r, words);
+        if (verdict != MARKER_MATCHES || go_on_trying(r)) return;
+        release(r, start - words + 1);
+        call_parser_free(&r->trial);
+        r->trial = call_parser_start(&r->calls.shape);
+        r->tried = 0;
+    }
+}
+
+/* The grammar does not constrain reasoning, so it is asked now whether it would have taken the text as an answer. */
+static bool are_valid_calls(chat_reader *r, size_t start) {
+    buf reply = {0};
+    if (r->calls.shape.thinking == THINKING_OPEN) marker_write(&reply, r->calls.shape.reasoning.close, 0);
+    buf_append(&reply, r->held.data + start, r->held.length - start);
+    r->reasoning.failed |= reply.failed;
+    bool valid = !reply.failed && grammar_accepts(r->grammar, reply.data, reply.length);
+    buf_free(&reply);
+    return valid;
+}
+
+/* Whether the held reasoning ends with calls. If so, only they stay held. */
+static bool keep_calls(chat_reader *r) {
+    for (size_t start = 0, i = 0; i < MAX_CHECKED_STARTS; start++, i++) {
+        if (calls_find(&r->calls.shape, buf_string(&r->held), &start) != MARKER_MATCHES) return false;
+        if (!are_valid_calls(r, start)) continue;
+        release(r, marker_space_before(buf_string(&r->held), start));
+        return true;
+    }
+    return false;
+}
+
+bool chat_reader_read(chat_reader *r, pl_event *event) {
     bool last = event->kind == PL_EVENT_DONE;
+    bool ended_itself = last && event->stats->finish == PL_FINISH_STOP && event->stop_index < 0;
     buf_truncate(&r->reasoning, 0);
-    buf_truncate(&r->content, 0);
     buf_truncate(&r->text, 0);
-    call_parser_clear(&r->calls);
-    reasoning_feed(&r->splitter, event->text.data, event->text.length, &r->reasoning, &r->content);
-    if (control && is_tag(r, control))
-        reasoning_feed(&r->splitter, control, strlen(control), &r->reasoning, &r->content);
-    if (last) reasoning_finish(&r->splitter, &r->reasoning, &r->content);
-    call_parser_feed(&r->calls, (pl_string){buf_text(&r->content), r->content.length}, last, &r->text);
-    event->reasoning = (pl_string){buf_text(&r->reasoning), r->reasoning.length};
-    event->text = (pl_string){buf_text(&r->text), r->text.length};
+    buf_append(&r->held, event->reasoning.data, event->reasoning.length);
+    r->has_content |= event->text.length > 0;
+    if (!r->has_content) sift(r);
+    bool called_in_reasoning = ended_itself && !r->has_content && keep_calls(r);
+    if (!called_in_reasoning && (r->has_content || last)) release(r, r->held.length);
+    call_parser_feed(&r->calls, called_in_reasoning ? buf_string(&r->held) : event->text, last, &r->text);
+    event->reasoning = buf_string(&r->reasoning);
+    event->text = buf_string(&r->text);
     event->calls = r->calls.deltas;
     event->call_count = r->calls.delta_count;
-    return !r->reasoning.failed && !r->content.failed && !r->text.failed && !r->calls.failed;
+    return !r->held.failed && !r->reasoning.failed && !r->text.failed && !r->calls.failed;
 }
 
 void chat_reader_free(chat_reader *reader) {
-    reasoning_free(&reader->splitter);
     call_parser_free(&reader->calls);
+    call_parser_free(&reader->trial);
+    buf_free(&reader->held);
     buf_free(&reader->reasoning);
-    buf_free(&reader->content);
     buf_free(&reader->text);
 }

@@ -1,22 +1,29 @@
-/* Reads a streamed reply as reasoning, text and tool calls. One thread at a time uses a reader. */
+/* Finds the tool calls in a streamed reply whose reasoning is already apart. One thread at a time uses a reader.
+ *
+ * Calls are in the content, or at the end of the reasoning of a reply that has no content. Reasoning is therefore held
+ * back for as long as it reads as calls. */
 #pragma once
 
 #include "chat/calls.h"
-#include "chat/prompt.h"
-#include "chat/reasoning.h"
+#include "grammar/grammar.h"
 
 typedef struct {
-    reasoning_splitter splitter;
+    grammar *grammar;
     call_parser calls;
-    bool has_reasoning;
-    buf reasoning, content, text;
+    bool has_content;
+
+    buf held;          /* reasoning that may turn out to be calls */
+    call_parser trial; /* reads it, if `tried` */
+    size_t tried;      /* how much of it the trial has seen */
+
+    buf reasoning, text;
 } chat_reader;
 
-/* The shape must outlive the reader. */
-chat_reader chat_reader_start(const reply_shape *shape);
+/* The shape must have callable tools. They and `g`, the reply's grammar, must outlive the reader. */
+chat_reader chat_reader_start(const reply_shape *shape, grammar *g);
 
-/* Replaces the event's text by the three parts, which last until the next call. A control token has no text, so
- * `control` is the spelling of the event's token if it is one, and otherwise NULL. False once memory has run out. */
-bool chat_reader_read(chat_reader *reader, pl_event *event, const char *control);
+/* Rewrites the event's reasoning, text and calls, which then last until the next call. False once memory has run out.
+ */
+bool chat_reader_read(chat_reader *reader, pl_event *event);
 
 void chat_reader_free(chat_reader *reader);

@@ -3,102 +3,172 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/text.h"
+#include "chat/calls.h"
+#include "chat/effort.h"
 
-/* The samples are JSON with single quotes. Their marker words are in capitals. */
-#define SAYS(role, words) "{'role': '" role "', 'content': '" words "'}"
-#define TOOLS                                                                                                          \
-    "'tools': [{'type': 'function', 'function': {'name': 'probe', 'description': 'DESCRIBED', 'parameters': "          \
-    "{'type': 'object', 'properties': {'flag': {'type': 'boolean', 'description': 'A flag'}}, 'required': "            \
-    "['flag']}}}]"
-#define CALL(id) "{'id': '" id "', 'type': 'function', 'function': {'name': 'probe', 'arguments': {'flag': true}}}"
-#define CALLING(calls)                                                                                                 \
-    "{" TOOLS ", 'messages': [" SAYS(                                                                                  \
-        "user", "Go") ", {'role': 'assistant', 'content': '', 'tool_calls': [" calls "]},"                             \
-                      "{'role': 'tool', 'tool_call_id': 'call00001', 'name': 'probe', 'content': 'RETURNED'}]}"
+/* ---- Mends ---- */
 
-static const char system_sample[] = "{'messages': [" SAYS("system", "ORDERED") ", " SAYS("user", "Go") "]}";
-static const char developer_sample[] = "{'messages': [" SAYS("user", "Go") ", " SAYS("assistant", "ANSWERED") ", " SAYS(
-    "user", "Again") ", " SAYS("developer", "ORDERED") "]}";
-static const char one_call_sample[] = CALLING(CALL("call00001"));
-static const char two_calls_sample[] = CALLING(CALL("call00001") ", " CALL("call00002"));
-
+/* A sample that the template must show whole, and the mends to try in turn if it does not. */
 typedef struct {
-    survey_renderer *render;
-    const void *template;
-    char *text; /* the last sample's prompt */
-    bool failed;
-} survey;
+    const char *sample;
+    mend_set remedies[3];
+    bool must_part; /* texts that run together are a fault too */
+} trial;
 
-/* Empty if the template refuses it. Valid until the next. */
-static const char *ask(survey *s, const char *sample) {
-    mem_free(s->text);
-    s->text = NULL;
-    buf json = {0};
-    for (const char *c = sample; *c; c++) buf_append(&json, *c == '\'' ? "\"" : c, 1);
-    json_t *chat = NULL;
-    if (!json.failed) json_read_text(json.data, json.length, JSON_DEFAULT_MAX_DEPTH, &chat, NULL);
-    s->failed |= !chat || s->render(s->template, chat, &s->text) == PL_ERR_MEMORY;
-    json_decref(chat);
-    buf_free(&json);
-    return s->text ? s->text : "";
+static const trial basic_trials[] = {
+    {"U", .remedies = {MEND_TOOLS_AS_LIST, MEND_CONTENT_AS_PARTS}},
+    {"UAU", .remedies = {MEND_EMPTY_REASONING, MEND_CONTENT_AS_PARTS}},
+};
+
+static const trial turn_trials[] = {
+    {"SU", .remedies = {MEND_SYSTEM_AS_USER}},
+    {"SUA", .remedies = {MEND_SYSTEM_AS_USER}},
+    {"UU", .remedies = {MEND_JOIN_TURNS}, .must_part = true},
+    {"UAAU", .remedies = {MEND_JOIN_TURNS}, .must_part = true},
+    {"UEU", .remedies = {MEND_DROP_EMPTY | MEND_JOIN_TURNS}},
+    {"SSSU", .remedies = {MEND_ONE_SYSTEM}, .must_part = true},
+    {"SUASU", .remedies = {MEND_LATE_SYSTEM_AS_USER | MEND_ONE_SYSTEM}, .must_part = true},
+    {"UAUS", .remedies = {MEND_LATE_SYSTEM_AS_USER | MEND_ONE_SYSTEM}},
+    {"SAU", .remedies = {MEND_USER_FIRST}, .must_part = true},
+    {"AU", .remedies = {MEND_USER_FIRST}},
+    {"S", .remedies = {MEND_USER_FIRST}},
+};
+
+static const trial call_trials[] = {
+    {"+UWTAU", .remedies = {MEND_SPELL_CALLS_AFTER_TEXT, MEND_TEXT_APART, MEND_TEXT_APART | MEND_USER_BEFORE_CALLS}},
+    {"+UPTT", .remedies = {MEND_ONE_CALL_EACH}},
+    {"+UCTU", .remedies = {MEND_ASSISTANT_AFTER_RESULTS}},
+};
+
+static mend_set all_mends(const survey *s) {
+    return s->dialect->always | s->dialect->if_needed;
 }
 
-/* What follows the first `word`, or NULL. */
-static const char *past(const char *text, const char *word) {
-    const char *found = text ? strstr(text, word) : NULL;
-    return found ? found + strlen(word) : NULL;
+static bool is_shown_well(survey *s, const trial *t, mend_set mends) {
+    outline_result outline = sample_outline(s, t->sample, all_mends(s) | mends);
+    return outline.is_whole && !(outline.runs_together && t->must_part);
 }
 
-/* What follows the first sample call that is written in this style, or NULL. */
-static const char *past_call(survey *s, const char *text, const call_style *style) {
-    const call_spelling *spelling = call_spelling_of(style->form);
-    buf call = {0};
-    buf_printf(&call, "%sprobe%s", spelling->openings[0], spelling->after_name);
-    if (style->form == CALL_FORM_XML)
-        buf_printf(&call, PARAMETER_OPEN "flag" PARAMETER_NAMED "%s" PARAMETER_CLOSE "\n",
-                   style->python_words ? "True" : "true");
-    else
-        buf_puts(&call, "{\"flag\": true}");
-    buf_puts(&call, spelling->closing);
-    s->failed |= call.failed;
-    const char *rest = past(text, buf_text(&call));
-    buf_free(&call);
-    return rest;
-}
-
-static void copy_newlines(const char *text, char out[4]) {
-    size_t count = MIN(strspn(text, "\n"), 3);
-    memset(out, '\n', count);
-    out[count] = '\0';
-}
-
-/* A template has a form if it shows the tools, a call in that form, and then its result. */
-static call_style find_style(survey *s) {
-    static const call_style known[] = {{.form = CALL_FORM_JSON, .between = "\n"},
-                                       {.form = CALL_FORM_XML, .between = "\n"},
-                                       {.form = CALL_FORM_XML, .python_words = true, .between = "\n"},
-                                       {.form = CALL_FORM_LLAMA}};
-    const char *text = ask(s, one_call_sample);
-    for (size_t i = 0; i < COUNT_OF(known); i++) {
-        call_style style = known[i];
-        const char *rest = past_call(s, text, &style);
-        if (!past(text, "DESCRIBED") || !past(rest, "RETURNED")) continue;
-        copy_newlines(rest, style.after);
-        rest = past_call(s, ask(s, two_calls_sample), &style);
-        if (rest) copy_newlines(rest, style.between);
-        return style;
+/* Adds the first remedy that helps to `*found`. */
+static void run_trials(survey *s, const trial *trials, size_t count, mend_set unwanted, mend_set *found) {
+    for (const trial *t = trials; t < trials + count; t++) {
+        bool is_well = is_shown_well(s, t, 0);
+        for (size_t i = 0; i < COUNT_OF(t->remedies) && t->remedies[i] && !is_well; i++) {
+            is_well = !(t->remedies[i] & unwanted) && is_shown_well(s, t, t->remedies[i]);
+            if (is_well) *found |= t->remedies[i];
+        }
     }
-    return (call_style){.form = CALL_FORM_GENERIC, .between = "\n"};
 }
 
-pl_status survey_template(survey_renderer *render, const void *template, chat_dialect *dialect, pl_error *error) {
-    survey s = {render, template, NULL, false};
-    /* While a template is taken to know everything, the samples reach it as they are. */
-    dialect->calls.form = CALL_FORM_JSON;
-    dialect->shows_late_developer = true;
-    dialect->shows_system = past(ask(&s, system_sample), "ORDERED");
-    dialect->shows_late_developer = past(past(ask(&s, developer_sample), "ANSWERED"), "ORDERED");
-    dialect->calls = find_style(&s);
-    mem_free(s.text);
+/* Agents put instructions late so that the prefix stays cached. A template that moves them to the top undoes that. */
+static void survey_developer(survey *s) {
+    chat_dialect *d = s->dialect;
+    if (!template_quotes(s, "developer")) d->always |= MEND_DEVELOPER_AS_SYSTEM;
+    if (!sample_outline(s, "UAUD", d->always).is_in_order) d->always |= MEND_LATE_DEVELOPER_AS_USER;
+}
+
+/* ---- The format ---- */
+
+/* Whether the text holds the sample's call, and nothing else that is one, in the dialect's format. */
+static bool reads_as_sample_call(survey *s, pl_string text) {
+    reply_shape shape = {.format = s->dialect->format, .tools.callable = sample_callable(s)};
+    call_parser parser = call_parser_start(&shape);
+    buf words = {0};
+    call_parser_feed(&parser, text, true, &words);
+    json_t *got = NULL, *wanted = NULL;
+    if (parser.call_count == 1 && !parser.malformed && parser.state == CALLS_TEXT) {
+        s->failed |=
+            json_read_text(buf_text(&parser.arguments), parser.arguments.length, 2, &got, NULL) == PL_ERR_MEMORY;
+        s->failed |= json_read_text(SAMPLE_ARGUMENTS, strlen(SAMPLE_ARGUMENTS), 2, &wanted, NULL) != PL_OK;
+    }
+    bool same = json_equal(got, wanted);
+    s->failed |= parser.failed;
+    json_decref(got);
+    json_decref(wanted);
+    json_decref(shape.tools.callable);
+    call_parser_free(&parser);
+    buf_free(&words);
+    return same;
+}
+
+/* A call without an opening marker counts only where the reply starts, which is where `opening` ends. */
+static bool writes_calls(survey *s, const char *opening, mend_set mends) {
+    char *prompt = sample_render(s, "+UCT", mends);
+    const char *start = prompt ? strstr(prompt, SAMPLE_QUESTION) : NULL;
+    const char *end = start ? strstr(start, SAMPLE_RESULT) : NULL;
+    if (end) end += strlen(SAMPLE_RESULT); /* so that something always follows the call */
+    bool found = end && reads_as_sample_call(s, (pl_string){start, (size_t)(end - start)});
+    if (end && !found && opening && text_starts_with((pl_string){prompt, (size_t)(end - prompt)}, text_from(opening)))
+        found =
+            reads_as_sample_call(s, (pl_string){prompt + strlen(opening), (size_t)(end - prompt) - strlen(opening)});
+    mem_free(prompt);
+    return found;
+}
+
+/* Sets the dialect's format. Returns whether the template writes calls in it, perhaps only from arguments as text. */
+static bool try_format(survey *s, const reply_format *format, const char *opening) {
+    s->dialect->format = format;
+    if (writes_calls(s, opening, all_mends(s))) return true;
+    bool takes_text = writes_calls(s, opening, all_mends(s) | MEND_ARGUMENTS_AS_TEXT);
+    if (takes_text) s->dialect->always |= MEND_ARGUMENTS_AS_TEXT;
+    return takes_text;
+}
+
+static const reply_format *detect_format(survey *s, const char *opening, bool *writes) {
+    *writes = true;
+    for (size_t i = 0; format_at(i) != &format_generic; i++)
+        if (try_format(s, format_at(i), opening)) return format_at(i);
+    *writes = false;
+    for (size_t i = 0; format_at(i); i++)
+        if (format_at(i)->clue && template_mentions(s, format_at(i)->clue)) return format_at(i);
+    return &format_generic;
+}
+
+static reasoning_markers choose_reasoning(const survey *s, const reply_format *chosen, const reply_format *detected) {
+    if (chosen->reasoning.open) return chosen->reasoning;
+    if (detected->reasoning.open) return detected->reasoning;
+    if (template_mentions(s, THINK_OPEN) || template_mentions(s, THINK_CLOSE))
+        return (reasoning_markers){.open = THINK_OPEN, .close = THINK_CLOSE};
+    /* The template of a model that was trained to reason but not to call tools reveals no format. */
+    for (size_t i = 0; format_at(i); i++)
+        if (format_at(i)->reasoning.open && template_mentions(s, format_at(i)->reasoning.open))
+            return format_at(i)->reasoning;
+    return (reasoning_markers){0};
+}
+
+static void survey_format(survey *s, const reply_format *chosen) {
+    chat_dialect *d = s->dialect;
+    char *opening = sample_render(s, "+U", all_mends(s));
+    bool writes, shows_tools = opening && strstr(opening, SAMPLE_DESCRIPTION);
+    const reply_format *detected = detect_format(s, opening, &writes);
+    if (chosen && chosen != detected) {
+        writes = try_format(s, chosen, opening);
+        /* The template's own words about its tools would ask for the other format. */
+        shows_tools &= writes || detected == &format_generic;
+    }
+    mem_free(opening);
+    d->format = chosen ? chosen : detected;
+    d->reasoning = choose_reasoning(s, d->format, detected);
+    bool is_generic = d->format == &format_generic;
+    if (!shows_tools || is_generic) d->always |= MEND_DESCRIBE_TOOLS;
+    if (!writes || is_generic) d->always |= MEND_SPELL_CALLS;
+    if (is_generic || !sample_outline(s, "+UCTAU", all_mends(s)).is_whole)
+        d->always |= MEND_SPELL_CALLS | MEND_RESULTS_AS_USER;
+}
+
+pl_status survey_template(chat_dialect *dialect, pl_string source, const reply_format *chosen, pl_error *error) {
+    survey s = {.dialect = dialect, .source = source};
+    dialect->format = &format_generic;
+    dialect->if_needed = MEND_EMPTY_CONTENT | MEND_LINK_RESULTS | MEND_COMPLETE_TOOLS;
+    dialect->ignores_messages = !template_mentions(&s, "content") && !sample_outline(&s, "U", 0).is_whole;
+    run_trials(&s, basic_trials, COUNT_OF(basic_trials), 0, &dialect->always);
+    survey_developer(&s);
+    run_trials(&s, turn_trials, COUNT_OF(turn_trials), 0, &dialect->if_needed);
+    survey_format(&s, chosen);
+    /* Where a call has no opening marker, words before it would make it no call. */
+    run_trials(&s, call_trials, COUNT_OF(call_trials),
+               dialect->format->calls.bare_is_usual ? MEND_SPELL_CALLS_AFTER_TEXT : 0, &dialect->if_needed);
+    dialect->effort = effort_survey(&s, all_mends(&s));
     return s.failed ? error_no_memory(error) : PL_OK;
 }

@@ -4,25 +4,7 @@
 
 #define invalid(error, ...) error_set(error, PL_ERR_INVALID, __VA_ARGS__)
 
-#define NAME_KEY "{\"name\": \""
-#define TYPE_AND_NAME_KEYS "{\"type\": \"function\", \"name\": \""
-#define PYTHON_TAG "<|python_tag|>"
-
 enum { MAX_NAME_BYTES = 256 };
-
-const call_spelling *call_spelling_of(call_form form) {
-    static const call_spelling spellings[] = {
-        [CALL_FORM_GENERIC] = {"generic", {CALL_OPEN "\n" NAME_KEY}, "\", \"arguments\": ", "}\n" CALL_CLOSE, true},
-        [CALL_FORM_JSON] = {"json", {CALL_OPEN "\n" NAME_KEY}, "\", \"arguments\": ", "}\n" CALL_CLOSE, true},
-        [CALL_FORM_XML] = {"xml", {CALL_OPEN "\n<function="}, ">\n", "</function>\n" CALL_CLOSE, true},
-        [CALL_FORM_LLAMA] = {"llama",
-                             {NAME_KEY, TYPE_AND_NAME_KEYS, PYTHON_TAG NAME_KEY, PYTHON_TAG TYPE_AND_NAME_KEYS},
-                             "\", \"parameters\": ",
-                             "}",
-                             false},
-    };
-    return &spellings[form];
-}
 
 pl_status chat_error_within(pl_status status, pl_error *error, const char *array, size_t index) {
     if (status != PL_ERR_INVALID || !error) return status;
@@ -118,14 +100,26 @@ static pl_status read_offer(const json_t *chat, json_t *by_name, tool_offer *off
     return PL_OK;
 }
 
+static void drop(json_t **value) {
+    json_decref(*value);
+    *value = NULL;
+}
+
 pl_status tool_offer_read(const json_t *chat, tool_offer *out, pl_error *error) {
-    *out = (tool_offer){.callable = json_object()};
-    json_t *by_name = json_object();
-    pl_status status = by_name && out->callable ? read_offer(chat, by_name, out, error) : error_no_memory(error);
-    json_decref(by_name);
-    if (out->use == TOOLS_ABSENT || out->use == TOOLS_BANNED) {
-        json_decref(out->callable);
-        out->callable = NULL;
-    }
-    return status;
+    *out = (tool_offer){.offered = json_object(), .callable = json_object()};
+    if (!out->offered || !out->callable) return error_no_memory(error);
+    TRY(read_offer(chat, out->offered, out, error));
+    if (out->use == TOOLS_ABSENT) drop(&out->offered);
+    if (out->use == TOOLS_ABSENT || out->use == TOOLS_BANNED) drop(&out->callable);
+    return PL_OK;
+}
+
+void tool_offer_retain(const tool_offer *offer) {
+    json_incref(offer->offered);
+    json_incref(offer->callable);
+}
+
+void tool_offer_release(const tool_offer *offer) {
+    json_decref(offer->offered);
+    json_decref(offer->callable);
 }

@@ -35,10 +35,17 @@ static pl_status add_object(json_t *array, json_t **out, pl_error *error) {
     return json_array_append_new(array, *out) == 0 ? PL_OK : error_no_memory(error);
 }
 
-static pl_status append_part(const json_t *part, buf *text, pl_error *error) {
+/* A tool cannot know that the model has no eyes, and refusing its picture would end the conversation for good. So with
+ * `pictures`, which counts them, the model is told instead. */
+static pl_status append_part(const json_t *part, buf *text, size_t *pictures, pl_error *error) {
     if (!json_is_object(part)) return invalid(error, " must be an object");
     const json_t *type = json_object_get(part, "type"), *words = json_object_get(part, "text");
     if (!json_is_string(type)) return invalid(error, ".type must be a string");
+    if (pictures && (json_read_equals(type, "image_url") || json_read_equals(type, "image"))) {
+        buf_puts(text, "[A picture was left out here, because you cannot see pictures.]");
+        ++*pictures;
+        return PL_OK;
+    }
     if (!json_read_equals(type, "text"))
         return invalid(error, " has the type \"%.40s\", and only text is supported", json_string_value(type));
     if (!json_is_string(words)) return invalid(error, ".text must be a string");
@@ -46,7 +53,7 @@ static pl_status append_part(const json_t *part, buf *text, pl_error *error) {
     return PL_OK;
 }
 
-static pl_status flatten_content(json_t *message, pl_error *error) {
+static pl_status flatten_content(json_t *message, size_t *pictures, pl_error *error) {
     const json_t *content = json_object_get(message, "content");
     if (!content || json_is_string(content)) return PL_OK;
     if (!json_is_array(content)) return invalid(error, ".content must be a string or an array of text parts");
@@ -54,7 +61,8 @@ static pl_status flatten_content(json_t *message, pl_error *error) {
     pl_status status = PL_OK;
     for (size_t i = 0; status == PL_OK && i < json_array_size(content); i++) {
         if (i) buf_putc(&text, '\n');
-        status = chat_error_within(append_part(json_array_get(content, i), &text, error), error, ".content", i);
+        status =
+            chat_error_within(append_part(json_array_get(content, i), &text, pictures, error), error, ".content", i);
     }
     if (status == PL_OK)
         status =
@@ -63,20 +71,19 @@ static pl_status flatten_content(json_t *message, pl_error *error) {
     return status;
 }
 
-/* Clients send arguments as JSON text, and templates expect an object. */
+/* Clients send arguments as JSON text, and templates expect an object. Text that is not one, such as a call that was
+ * cut at the token limit, is shown whole as the value of one key. */
 static pl_status parse_arguments(json_t *function, pl_error *error) {
-    const json_t *given = json_object_get(function, "arguments");
+    json_t *given = json_object_get(function, "arguments"), *parsed = NULL;
+    if (json_is_object(given)) return PL_OK;
     if (!given || json_read_equals(given, "")) return put(function, "arguments", json_object(), error);
-    if (json_is_string(given)) {
-        json_t *parsed;
-        pl_error why;
-        pl_status status =
-            json_read_text(json_string_value(given), json_string_length(given), JSON_DEFAULT_MAX_DEPTH, &parsed, &why);
-        if (status == PL_ERR_INVALID) return invalid(error, ".function.arguments: %s", why.message);
-        TRY(put(function, "arguments", parsed, error));
-    }
-    if (json_is_object(json_object_get(function, "arguments"))) return PL_OK;
-    return invalid(error, ".function.arguments must be a JSON object");
+    if (!json_is_string(given)) return invalid(error, ".function.arguments must be a JSON object, or the text of one");
+    pl_string text = json_read_string(given);
+    if (json_read_text(text.data, text.length, JSON_DEFAULT_MAX_DEPTH, &parsed, NULL) == PL_ERR_MEMORY)
+        return error_no_memory(error);
+    if (json_is_object(parsed)) return put(function, "arguments", parsed, error);
+    json_decref(parsed);
+    return put(function, "arguments", json_pack("{sO}", "invalid_json", given), error);
 }
 
 static pl_status add_tool_call(json_t *given, json_t *calls, pl_error *error) {
@@ -127,7 +134,7 @@ static json_t *reasoning_of(const json_t *message) {
     return reasoning ? reasoning : json_read_member(message, "reasoning");
 }
 
-static pl_status add_message(json_t *given, const chat_dialect *dialect, chat_variables *v, pl_error *error) {
+static pl_status add_message(json_t *given, chat_variables *v, pl_error *error) {
     TRY(check_message(given, error));
     json_t *message, *reasoning = reasoning_of(given);
     TRY(add_object(json_object_get(v->values, "messages"), &message, error));
@@ -135,21 +142,21 @@ static pl_status add_message(json_t *given, const chat_dialect *dialect, chat_va
     if (reasoning) TRY(put(message, "thinking", json_incref(reasoning), error));
     TRY(copy_members(given, message, error));
     if (reasoning) TRY(put(message, "reasoning_content", json_incref(reasoning), error));
-    TRY(flatten_content(message, error));
-    TRY(convert_tool_calls(given, message, error));
-
     chat_role role = chat_role_of(given);
-    bool needs_content = role != ROLE_ASSISTANT || !(reasoning || json_object_get(message, "tool_calls"));
-    if (needs_content && !json_object_get(message, "content")) return invalid(error, ".content is required");
-    if (role == ROLE_DEVELOPER && !dialect->knows_developer) role = ROLE_SYSTEM;
+    TRY(flatten_content(message, role == ROLE_TOOL ? &v->pictures_left_out : NULL, error));
+    TRY(convert_tool_calls(given, message, error));
+    if (!json_object_get(message, "content")) {
+        if (role != ROLE_ASSISTANT) return invalid(error, ".content is required");
+        if (!reasoning && !json_object_get(message, "tool_calls")) TRY(put(message, "content", json_string(""), error));
+    }
     return role == ROLE_UNKNOWN ? PL_OK : put(message, "role", json_incref(json_array_get(v->trusted, role)), error);
 }
 
-static pl_status add_messages(const json_t *messages, const chat_dialect *dialect, chat_variables *v, pl_error *error) {
+static pl_status add_messages(const json_t *messages, chat_variables *v, pl_error *error) {
     if (!json_array_size(messages)) return invalid(error, "messages must be an array of at least one message");
     TRY(put(v->values, "messages", json_array(), error));
     for (size_t i = 0; i < json_array_size(messages); i++)
-        TRY(chat_error_within(add_message(json_array_get(messages, i), dialect, v, error), error, "messages", i));
+        TRY(chat_error_within(add_message(json_array_get(messages, i), v, error), error, "messages", i));
     return PL_OK;
 }
 
@@ -172,7 +179,8 @@ static pl_status add_token(const char *name, pl_string text, chat_variables *v, 
 
 pl_status chat_variables_make(const json_t *request, const chat_dialect *dialect, chat_variables *out,
                               pl_error *error) {
-    *out = (chat_variables){json_object(), json_array()};
+    *out = (chat_variables){.values = json_object(), .trusted = json_array(), .join_mark = json_array()};
+    if (!out->join_mark) return error_no_memory(error);
     if (!json_is_object(request)) return invalid(error, "a chat must be a JSON object");
     for (size_t i = 0; i < COUNT_OF(role_names); i++)
         if (json_array_append_new(out->trusted, json_string(role_names[i])) != 0) return error_no_memory(error);
@@ -182,14 +190,39 @@ pl_status chat_variables_make(const json_t *request, const chat_dialect *dialect
     TRY(put(out->values, "documents", json_null(), error));
     TRY(add_token("bos_token", dialect->bos, out, error));
     TRY(add_token("eos_token", dialect->eos, out, error));
-    TRY(add_messages(json_read_member(request, "messages"), dialect, out, error));
+    TRY(add_messages(json_read_member(request, "messages"), out, error));
     json_t *tools = json_object_get(request, "tools");
     TRY(put(out->values, "tools", json_array_size(tools) ? json_incref(tools) : json_null(), error));
     return add_kwargs(json_read_member(request, "chat_template_kwargs"), out->values, error);
 }
 
+pl_status chat_variables_copy(const chat_variables *variables, chat_variables *out, pl_error *error) {
+    *out = *variables;
+    json_incref(out->trusted);
+    json_incref(out->join_mark);
+    out->values = json_object();
+    if (json_object_update(out->values, variables->values) != 0) return error_no_memory(error);
+    TRY(put(out->values, "messages", json_array(), error));
+    const json_t *messages = json_object_get(variables->values, "messages");
+    for (size_t i = 0; i < json_array_size(messages); i++) {
+        json_t *message;
+        TRY(add_object(json_object_get(out->values, "messages"), &message, error));
+        TRY(copy_members(json_array_get(messages, i), message, error));
+    }
+    return PL_OK;
+}
+
 void chat_variables_free(chat_variables *variables) {
     json_decref(variables->values);
     json_decref(variables->trusted);
+    json_decref(variables->join_mark);
     *variables = (chat_variables){0};
+}
+
+pl_status chat_variables_render(const chat_variables *variables, const chat_dialect *dialect, time_t now,
+                                jinja_output *out, pl_error *error) {
+    jinja_input input = {variables->values, variables->trusted, now, dialect->limits, variables->join_mark};
+    pl_status status = jinja_render(dialect->compiled, &input, out, error);
+    if (status != PL_OK) error_prefix(error, "chat template");
+    return status;
 }

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "api/templates.h"
 #include "base/host.h"
 #include "base/json.h"
 #include "base/mem.h"
@@ -13,7 +14,7 @@
 
 typedef struct {
     model_flags model;
-    const char *quant, *kv_type;
+    const char *quant, *kv_type, *tool_format;
     uint32_t context;
     bool json;
 } inspect_settings;
@@ -25,6 +26,8 @@ static const flag inspect_flags[] = {
      .help = "How safetensors weights would be held. Default q8_0"},
     {"--kv-type -ctk -ctv", "f16|q8_0", flag_choice, offsetof(inspect_settings, kv_type),
      .help = "How keys and values would be held. Default f16"},
+    {"--tool-format", "NAME", flag_text, offsetof(inspect_settings, tool_format),
+     .help = "How the model would write tool calls. Default: the format that its template reveals"},
     {"--json", NULL, flag_on, offsetof(inspect_settings, json),
      .help = "Print one JSON object, with the chat template"},
     {0},
@@ -34,6 +37,7 @@ typedef struct {
     const model_config *config;
     const model_info *info;
     const tokenizer *tokenizer;
+    const char *tool_format;
     kv_type kv;
     uint32_t context, window, recurrent_layers;
     uint64_t kv_bytes_per_token, kv_bytes, state_bytes;
@@ -109,6 +113,7 @@ static void write_shape(const report *r, buf *out) {
 static void write_usage(const report *r, buf *out) {
     const model_info *info = r->info;
     buf_printf(out, "chat template  %s\n", info->chat_template ? "yes" : "none: the model only continues text");
+    if (r->tool_format) buf_printf(out, "tool format    %s\n", r->tool_format);
     buf_printf(out, "end tokens     %s", info->end_token_count ? "" : "none");
     for (uint32_t i = 0; i < info->end_token_count; i++) {
         pl_string text = tokenizer_token_bytes(r->tokenizer, info->end_tokens[i]);
@@ -161,6 +166,7 @@ static void write_json(const report *r, buf *out) {
     write_text_member(out, "weight_type", info->weight_type);
     write_text_member(out, "chat_template", info->chat_template);
     write_text_member(out, "tool_chat_template", info->tool_chat_template);
+    write_text_member(out, "tool_format", r->tool_format);
     buf_printf(out, "\"experts\": %u, \"experts_used\": %u, \"recurrent_layers\": %u, \"state_bytes\": %" PRIu64 ", ",
                c->experts.count, c->experts.used, r->recurrent_layers, r->state_bytes);
     buf_printf(out,
@@ -194,7 +200,12 @@ static pl_status inspect(const inspect_settings *settings, const char *path, pl_
     model_source *source;
     TRY(kv_type_parse(settings->kv_type, &kv, error));
     TRY(source_open(path, &(source_options){.quant = settings->quant, .notices = cli_notices}, &source, error));
-    const report r = make_report(source, settings->context, kv);
+    report r = make_report(source, settings->context, kv);
+    model_templates templates = {0};
+    pl_engine_options options = {.tool_format = settings->tool_format, .on_notice = cli_notices.send};
+    pl_status status = templates_load(source, &options, &templates, error);
+    r.tool_format = templates_tool_format(&templates);
+    templates_free(&templates);
     if (r.context > r.config->trained_context)
         cli_notice("the model's own context is %u tokens", r.config->trained_context);
     buf out = {0};
@@ -205,7 +216,7 @@ static pl_status inspect(const inspect_settings *settings, const char *path, pl_
         write_usage(&r, &out);
         write_memory(&r, &out);
     }
-    pl_status status = out.failed ? error_no_memory(error) : PL_OK;
+    if (status == PL_OK && out.failed) status = error_no_memory(error);
     if (status == PL_OK) fputs(out.data, stdout);
     buf_free(&out);
     source_close(source);

@@ -97,6 +97,8 @@ static const flag engine_table[] = {
     {"--chat-template-file", "FILE", flag_text, FIELD(chat_template_file), .help = "Replaces the model's template"},
     {"--chat-template", "JINJA", set_template, FIELD(engine.chat_template),
      .help = "The same, as text or the name chatml"},
+    {"--tool-format", "NAME", flag_text, FIELD(engine.tool_format),
+     .help = "How the model writes tool calls. Default: the format that its template reveals"},
     {"--trust-special-text", NULL, flag_on, FIELD(engine.trust_special_text),
      .help = "Let control tokens spelled out in a message act as control tokens, as transformers does"},
     {"--op-timing", NULL, flag_on, FIELD(engine.op_timing), .help = "Time the prefill by operation, at some cost"},

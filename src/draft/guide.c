@@ -11,7 +11,6 @@ static const float LEAST_SURVIVAL = 0.1f;
 pl_status guide_init(guide *g, const guide_spec *spec, pl_error *error) {
     *g = (guide){.fills = spec->fill && (spec->grammar || spec->prediction_count)};
     g->waits = g->fills && spec->logprobs;
-    g->caches_reply = spec->caches_reply;
     if (spec->grammar) TRY(matcher_create(spec->grammar, &g->matcher, &g->at, error));
     if (!g->fills) return PL_OK;
     g->span_lens = mem_alloc(spec->max_tokens, sizeof *g->span_lens);
@@ -32,10 +31,7 @@ pl_token guide_forced(const guide *g) {
 }
 
 pl_token guide_fill(const guide *g) {
-    pl_token token = g->fills && !g->waits ? guide_forced(g) : TOKEN_NONE;
-    if (token == TOKEN_NONE || !g->caches_reply) return token;
-    matcher_cursor after = g->at;
-    return matcher_advance(g->matcher, &after, token) && matcher_has_ended(&after) ? TOKEN_NONE : token;
+    return g->fills && !g->waits ? guide_forced(g) : TOKEN_NONE;
 }
 
 pl_status guide_mask(guide *g, const uint32_t **mask, pl_error *error) {

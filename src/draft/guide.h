@@ -12,7 +12,6 @@ typedef struct {
     uint32_t prediction_count;
     uint32_t max_tokens;
     bool fill, logprobs;
-    bool caches_reply; /* a forced ending takes a pass, which leaves it in the prefix cache */
 } guide_spec;
 
 /* Zeroed, it allows everything and knows nothing. */
@@ -23,7 +22,6 @@ typedef struct {
     reply_outline outline;
     bool fills;
     bool waits; /* forced tokens need logprobs, so they enter as proposals that cannot fail */
-    bool caches_reply;
 
     pl_fill_stats stats;
     uint32_t *span_lens;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "draft/speculator.h"
+#include "markup/reasoning.h"
 #include "model/runner.h"
 #include "sample/dry.h"
 #include "sample/sampler.h"
@@ -43,7 +44,9 @@ typedef struct {
     bool ignore_eos;
     const pl_string *stops; /* UTF-8, and not empty */
     uint32_t stop_count;
-    unsigned decode_flags; /* DECODE_*, for the output */
+    unsigned decode_flags;       /* DECODE_*, for the output */
+    reasoning_splitter splitter; /* as yet unfed. It runs here, so that stop strings apply only to the content */
+    const char *shown_controls;  /* a control token whose text is part of this gives that text; may be NULL */
     bool logprobs, prompt_logprobs;
     uint32_t top_logprobs;
     bool cache_prompt;
@@ -53,7 +56,6 @@ typedef struct {
     grammar *grammar; /* may be NULL; retained */
     const pl_token *prediction;
     uint32_t prediction_count;
-    bool caches_reply; /* all of it, even an ending that is forced */
 } request_spec;
 
 pl_status engine_create(const engine_config *config, engine_core **out, pl_error *error);
@@ -73,6 +75,6 @@ void engine_release(engine_core *e, engine_request *r);
 pl_engine_load engine_get_load(engine_core *e);
 int engine_event_fd(const engine_core *e);
 
-/* As pl_request_next, with all text in `text`. */
+/* As pl_request_next, with tool calls still in the text. */
 const pl_event *request_next(engine_request *r, int timeout_ms);
 const pl_token *request_prompt(const engine_request *r, size_t *count);

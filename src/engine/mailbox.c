@@ -6,7 +6,8 @@
 #include "base/clock.h"
 #include "base/mem.h"
 
-/* In the buffer, the alternatives follow it, then the text, then NULs up to the next multiple of ALIGNMENT. */
+/* In the buffer, the alternatives follow it, then the text and the reasoning, each with NULs up to the next multiple of
+ * ALIGNMENT. */
 typedef struct {
     int64_t t_us;
     pl_event_kind kind;
@@ -14,7 +15,7 @@ typedef struct {
     pl_token token;
     float logprob;
     uint32_t top_count;
-    size_t text_length;
+    size_t text_length, reasoning_length;
 } record;
 
 enum { ALIGNMENT = alignof(pl_candidate) };
@@ -42,15 +43,18 @@ void mailbox_free(mailbox *m) {
 
 bool mailbox_post(mailbox *m, const pl_event *event) {
     static const char nuls[ALIGNMENT];
-    record head = {event->t_us,       event->kind,    event->origin,
-                   event->token,      event->logprob, (uint32_t)event->top_count,
-                   event->text.length};
+    record head = {event->t_us,        event->kind,
+                   event->origin,      event->token,
+                   event->logprob,     (uint32_t)event->top_count,
+                   event->text.length, event->reasoning.length};
     pthread_mutex_lock(&m->lock);
     size_t start = m->posted.length;
     buf_append(&m->posted, &head, sizeof head);
     buf_append(&m->posted, event->top, event->top_count * sizeof *event->top);
     buf_append(&m->posted, event->text.data, event->text.length);
     buf_append(&m->posted, nuls, padding_after(event->text.length));
+    buf_append(&m->posted, event->reasoning.data, event->reasoning.length);
+    buf_append(&m->posted, nuls, padding_after(event->reasoning.length));
     bool stored = !m->posted.failed;
     if (!stored) buf_truncate(&m->posted, start);
     pthread_mutex_unlock(&m->lock);
@@ -97,14 +101,15 @@ static const pl_event *read_record(mailbox *m) {
     memcpy(&head, at, sizeof head);
     const pl_candidate *top = (const pl_candidate *)(at + sizeof head);
     const char *text = (const char *)(top + head.top_count);
-    m->read_at = (size_t)(text - m->taken.data) + head.text_length + padding_after(head.text_length);
+    const char *reasoning = text + head.text_length + padding_after(head.text_length);
+    m->read_at = (size_t)(reasoning - m->taken.data) + head.reasoning_length + padding_after(head.reasoning_length);
     m->current = (pl_event){
         .size = sizeof(pl_event),
         .kind = head.kind,
         .origin = head.origin,
         .t_us = head.t_us,
         .text = {text, head.text_length},
-        .reasoning = {"", 0},
+        .reasoning = {reasoning, head.reasoning_length},
         .token = head.token,
         .logprob = head.logprob,
         .top = head.top_count ? top : NULL,

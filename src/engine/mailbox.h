@@ -22,7 +22,7 @@ typedef struct {
 void mailbox_init(mailbox *m);
 void mailbox_free(mailbox *m);
 
-/* Copies the event with its text and alternatives. False when out of memory. */
+/* Copies the event with its texts and alternatives. False when out of memory. */
 bool mailbox_post(mailbox *m, const pl_event *event);
 
 /* What the last event points to must live as long as the mailbox. */

@@ -90,8 +90,8 @@ static bool copy_stops(engine_request *r, const request_spec *spec) {
 
 static bool arm(engine_request *r, const speculation_config *config, const request_spec *spec) {
     if (!r->max_tokens) return true;
-    guide_spec known = {spec->grammar, spec->prediction, spec->prediction_count, r->max_tokens,
-                        config->fill,  r->logprobs,      spec->caches_reply};
+    guide_spec known = {spec->grammar, spec->prediction, spec->prediction_count,
+                        r->max_tokens, config->fill,     r->logprobs};
     if (guide_init(&r->guide, &known, NULL) != PL_OK) return false;
     if (!config->drafter_count && !r->guide.fills) return true;
     r->draft =
@@ -110,12 +110,14 @@ engine_request *request_create(const engine_config *config, const request_spec *
     r->prompt_logprobs = spec->prompt_logprobs;
     r->prompt_decoder = token_decoder_start(config->tokenizer, DECODE_SHOW_CONTROL | DECODE_TEXT_START);
     r->decoder = token_decoder_start(config->tokenizer, spec->decode_flags);
+    r->splitter = spec->splitter;
+    r->shown_controls = spec->shown_controls ? mem_strdup(spec->shown_controls) : NULL;
     r->stop_index = -1;
     timeline_init(&r->timeline, spec->t_entry_us, spec->prompt_count);
     mailbox_init(&r->mailbox);
     r->family = join_family(spec);
-    if (r->family && copy_prompt(r, spec) && copy_sampling(r, config, spec) && copy_stops(r, spec) &&
-        arm(r, &config->speculation, spec)) {
+    if (r->family && (r->shown_controls || !spec->shown_controls) && copy_prompt(r, spec) &&
+        copy_sampling(r, config, spec) && copy_stops(r, spec) && arm(r, &config->speculation, spec)) {
         mark_boundaries(r, config);
         return r;
     }
@@ -139,6 +141,10 @@ void request_destroy(engine_request *r, kv_cache *cache) {
     guide_free(&r->guide);
     tally_free(&r->draft.tally);
     buf_free(&r->stop_text);
+    mem_free(r->shown_controls);
+    reasoning_free(&r->splitter);
+    buf_free(&r->decoded);
+    buf_free(&r->reasoning);
     buf_free(&r->unsent);
     mailbox_free(&r->mailbox);
     mem_free(r);
@@ -155,14 +161,20 @@ const pl_token *request_prompt(const engine_request *r, size_t *count) {
 
 /* ---- Events ---- */
 
-/* Sends the first `length` bytes of the unsent text with the event. */
+static bool lost_text(const engine_request *r) {
+    return r->decoded.failed || r->reasoning.failed || r->unsent.failed;
+}
+
+/* Sends the new reasoning and the first `length` bytes of the unsent text with the event. */
 static pl_status post(engine_request *r, pl_event *event, size_t length) {
     event->t_us = clock_now_us();
     event->text = (pl_string){r->unsent.data, length};
     event->top = r->top;
     event->top_count = isnan(event->logprob) ? 0 : r->top_logprobs;
-    if (r->unsent.failed || !mailbox_post(&r->mailbox, event)) return error_no_memory(&r->error);
+    event->reasoning = buf_string(&r->reasoning);
+    if (lost_text(r) || !mailbox_post(&r->mailbox, event)) return error_no_memory(&r->error);
     buf_drop_front(&r->unsent, length);
+    buf_truncate(&r->reasoning, 0);
     return PL_OK;
 }
 
@@ -182,18 +194,45 @@ static int32_t stop_naming(const engine_request *r, pl_token token, bool is_end)
     return stops_find(r->stops, r->stop_count, tokenizer_token_bytes(t, token));
 }
 
+/* Stop strings spare the reasoning, but one that is its closing marker asks for the reasoning alone. */
+static int32_t stop_after_reasoning(const engine_request *r) {
+    for (uint32_t i = 0; i < r->stop_count; i++) {
+        size_t end = 0;
+        if (marker_take(r->splitter.markers.close, r->stops[i], &end, true) == MARKER_MATCHES &&
+            end == r->stops[i].length)
+            return (int32_t)i;
+    }
+    return -1;
+}
+
+/* Splits the decoded text, and looks for a stop string in the content. Returns how much of that can be sent. */
+static size_t take_decoded(engine_request *r, bool last) {
+    bool had_reasoned = r->splitter.has_reasoned;
+    if (last) token_decoder_finish(&r->decoder, &r->decoded);
+    reasoning_feed(&r->splitter, buf_string(&r->decoded), last, &r->reasoning, &r->unsent);
+    buf_truncate(&r->decoded, 0);
+    stop_verdict verdict = {0, r->splitter.has_reasoned && !had_reasoned ? stop_after_reasoning(r) : -1};
+    if (verdict.index < 0) verdict = stops_scan(r->stops, r->stop_count, r->unsent.data, r->unsent.length);
+    r->stop_index = verdict.index;
+    return last && verdict.index < 0 ? r->unsent.length : verdict.length;
+}
+
+static void decode(engine_request *r, pl_token token) {
+    const tokenizer *t = r->decoder.tokenizer;
+    pl_string spelling = tokenizer_token_bytes(t, token);
+    token_decoder_push(&r->decoder, token, &r->decoded);
+    if (r->shown_controls && tokenizer_is_control(t, token) && strstr(r->shown_controls, spelling.data))
+        buf_append(&r->decoded, spelling.data, spelling.length);
+}
+
 pl_status request_emit_token(engine_request *r, pl_token token, float logprob, pl_origin origin, bool is_end) {
     r->tokens[r->sequence.known++] = token;
-    int32_t stop = stop_naming(r, token, is_end);
-    if (stop >= 0)
-        token_decoder_finish(&r->decoder, &r->unsent);
-    else if (!is_end)
-        token_decoder_push(&r->decoder, token, &r->unsent);
-    stop_verdict verdict = stops_scan(r->stops, r->stop_count, r->unsent.data, r->unsent.length);
-    if (stop >= 0 && verdict.index < 0) verdict = (stop_verdict){r->unsent.length, stop};
-    r->stop_index = verdict.index;
+    int32_t named = stop_naming(r, token, is_end);
+    if (!is_end && named < 0) decode(r, token);
+    size_t length = take_decoded(r, named >= 0);
+    if (r->stop_index < 0) r->stop_index = named;
     pl_event event = {.kind = PL_EVENT_TOKEN, .origin = origin, .token = token, .logprob = logprob};
-    TRY(post(r, &event, verdict.length));
+    TRY(post(r, &event, length));
     timeline_note_token(&r->timeline, event.t_us);
     return PL_OK;
 }
@@ -202,11 +241,13 @@ void request_emit_done(engine_request *r) {
     pl_stats *stats = &r->timeline.stats;
     if (tally_is_armed(&r->draft.tally)) tally_finish(&r->draft.tally, stats);
     guide_finish(&r->guide, stats);
-    if (r->stop_index >= 0)
-        buf_truncate(&r->unsent, 0);
-    else
-        token_decoder_finish(&r->decoder, &r->unsent);
-    if (r->unsent.failed) {
+    size_t length = 0;
+    if (r->stop_index < 0) {
+        length = take_decoded(r, true);
+        if (r->stop_index >= 0 && stats->finish == PL_FINISH_LENGTH) stats->finish = PL_FINISH_STOP;
+    }
+    buf_truncate(&r->unsent, length);
+    if (lost_text(r)) {
         stats->finish = PL_FINISH_ERROR;
         (void)error_no_memory(&r->error);
     }
@@ -215,7 +256,7 @@ void request_emit_done(engine_request *r) {
         .kind = PL_EVENT_DONE,
         .t_us = r->finished_us,
         .text = {buf_text(&r->unsent), r->unsent.length},
-        .reasoning = {"", 0},
+        .reasoning = buf_string(&r->reasoning),
         .token = TOKEN_NONE,
         .logprob = NAN,
         .stats = stats,

@@ -31,7 +31,10 @@ struct engine_request {
     buf stop_text;
 
     token_decoder prompt_decoder, decoder;
-    buf unsent; /* text that may be the start of a stop string */
+    char *shown_controls;
+    reasoning_splitter splitter;
+    buf decoded, reasoning; /* on their way into the splitter, and into the next event */
+    buf unsent;             /* content that may be the start of a stop string */
     int32_t stop_index;
     pl_error error;
     timeline timeline;

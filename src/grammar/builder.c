@@ -68,6 +68,7 @@ void grammar_release(grammar *g) {
     mem_free(g->dfas);
     mem_free(g->parts);
     words_free(&g->links);
+    buf_free(&g->begun);
     mem_free(g);
 }
 

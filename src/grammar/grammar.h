@@ -81,18 +81,37 @@ grammar_part grammar_members(grammar_builder *b, const grammar_member *members, 
 #define GRAMMAR_SEQUENCE(b, ...) grammar_sequence(b, GRAMMAR_PARTS(__VA_ARGS__))
 #define GRAMMAR_CHOICE(b, ...) grammar_choice(b, GRAMMAR_PARTS(__VA_ARGS__))
 
+/* Whitespace around a whole value or call: at most four characters, two of them line breaks. A model that wants words
+ * there can write nothing but whitespace, and would use up all that grammar_space allows. */
+grammar_part grammar_margin(grammar_builder *b);
+
+/* What a marker (markup/marker.h) matches, with grammar_space for each gap. NULL is the empty text. */
+grammar_part grammar_marker(grammar_builder *b, const char *marker);
+
+/* What a marker's ID matches, other than the keys of `taken`, which may be NULL. */
+grammar_part grammar_id(grammar_builder *b, json_t *taken);
+
 typedef struct {
-    const char *text;
+    const char *text;  /* a marker */
     grammar_part then; /* what must follow the trigger's text; the free text is over after it */
     bool banned;       /* instead, the text never appears */
     bool at_start;     /* it counts only where nothing but whitespace comes before it in the free text */
+
+    /* Unless NULL, it counts only once one of this object's keys and the marker `named` have followed its text. `then`
+     * still starts right after the text. */
+    json_t *names;
+    const char *named;
 } grammar_trigger;
 
 /* Any tokens, up to the first trigger and through its `then`. With `may_end` the reply may also end before one. */
 grammar_part grammar_free_text(grammar_builder *b, const grammar_trigger *triggers, size_t count, bool may_end);
 
-/* Any tokens through the first `terminator`; the reply cannot end in it. Once the reply has `budget` tokens (or never,
- * with PL_NO_LIMIT), `closing` is forced in place of the rest. A grammar has one budget: the least that was given. */
+/* Any tokens that do not complete the marker. */
+grammar_part grammar_text_without(grammar_builder *b, const char *marker);
+
+/* Any tokens through the first match of the marker `terminator`; the reply cannot end in it. Once the reply has
+ * `budget` tokens (or never, with PL_NO_LIMIT), the text `closing` is forced in place of the rest. A grammar has one
+ * budget: the least that was given. */
 grammar_part grammar_thought(grammar_builder *b, const char *terminator, uint32_t budget, const char *closing);
 
 /* The reply is `root` and then an end token. Destroy the builder afterwards. The grammar is counted: any thread may
@@ -101,5 +120,8 @@ pl_status grammar_compile(grammar_builder *b, grammar_part root, grammar **out, 
 grammar *grammar_retain(grammar *g);
 void grammar_release(grammar *g); /* NULL is allowed */
 
-/* For tests: whether `text`, encoded with its control tokens, is a whole reply. */
+/* Makes the grammar that of the rest of a reply that starts with `text`. No other thread may have it yet. */
+pl_status grammar_continue(grammar *g, pl_string text, pl_error *error);
+
+/* Whether `text`, encoded with its control tokens, is a whole reply. */
 bool grammar_accepts(grammar *g, const char *text, size_t length);

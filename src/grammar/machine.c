@@ -291,8 +291,12 @@ void machine_free(machine *m) {
 }
 
 uint32_t machine_start(machine *m) {
+    const buf *begun = &m->grammar->begun;
     plan(m, m->grammar->root, 0, NO_FRAME);
-    return machine_finish_state(m);
+    uint32_t state = machine_finish_state(m);
+    for (size_t at = 0; at < begun->length && state != DEAD; at++)
+        state = machine_step(m, state, (uint8_t)begun->data[at]);
+    return state;
 }
 
 static bool indexes_a_note(const machine *m, frame f) {

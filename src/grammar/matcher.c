@@ -277,6 +277,19 @@ void matcher_tidy(matcher *m, matcher_cursor *at) {
     for (size_t i = 0; i < CACHED_MASKS; i++) m->masks[i] = (cached_mask){.bits = m->masks[i].bits};
 }
 
+pl_status grammar_continue(grammar *g, pl_string text, pl_error *error) {
+    buf_append(&g->begun, text.data, text.length);
+    if (g->begun.failed) return error_no_memory(error);
+    matcher m = {0};
+    machine_init(&m.machine, g);
+    uint32_t state = refuel(&m) ? machine_start(&m.machine) : DEAD;
+    pl_status status = matcher_check(&m, error);
+    machine_free(&m.machine);
+    if (status != PL_OK || state != DEAD) return status;
+    return error_set(error, PL_ERR_INVALID,
+                     "the reply that the last message begins cannot satisfy the schema or grammar");
+}
+
 bool grammar_accepts(grammar *g, const char *text, size_t length) {
     matcher m = {.vocab = g->vocab};
     machine_init(&m.machine, g);

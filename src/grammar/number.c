@@ -219,20 +219,15 @@ bool number_multiple(term_pool *p, const json_t *value, term *out) {
 
 /* ---- Forms ---- */
 
-/* An exponent from the digit `least` to 99. */
-static term ending_from(term_pool *p, char least) {
-    term value = term_either(p, term_range(p, (uint32_t)least, '9'), after_nonzero(p, digits(p, 1, 1)));
+/* An exponent from 0 to 99. */
+static term positive_ending(term_pool *p) {
+    term value = digits(p, 1, 2);
     return with_exponent(p, TERM_EMPTY, perhaps_after(p, '+', term_then(p, zeros(p, 0), value)));
 }
 
-/* The exponent is at least the number of decimals, or those are all zeros. Each pair of bounds has its own copy of
- * these states, which is why there are at most nine decimals. */
+/* 1.5e3 is whole too. But to allow it is to make a model that wants 4.5 go on to 4.5e1, and 4.0 is nearer than 45. */
 static term scientific_whole(term_pool *p) {
-    term decimals = TERM_NONE;
-    for (char count = '9'; count > '0'; count--)
-        decimals = term_then(p, digits(p, 1, 1), term_either(p, ending_from(p, count), decimals));
-    term one_digit = with_fraction(p, term_range(p, '1', '9'), zeros(p, 1));
-    return term_either(p, term_then(p, one_digit, ending_from(p, '0')), after_nonzero(p, after(p, '.', decimals)));
+    return term_then(p, with_fraction(p, term_range(p, '1', '9'), zeros(p, 1)), positive_ending(p));
 }
 
 static term plain_magnitudes(term_pool *p, number_form form) {

@@ -56,6 +56,7 @@ struct grammar {
     words links;
     grammar_part root;
     uint32_t budget;
+    buf begun; /* the start of the reply, which the caller wrote */
 };
 
 struct grammar_builder {

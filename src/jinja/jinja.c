@@ -86,6 +86,17 @@ static list *import_array(vm *m, rendering *r, const json_t *json) {
     return items;
 }
 
+static value import_joined(vm *m, const rendering *r, const json_t *pieces) {
+    str *joined = str_create(m);
+    for (size_t i = 1; i < json_array_size(pieces); i++) {
+        const json_t *piece = json_array_get(pieces, i);
+        pl_string text = json_read_string(json_is_array(piece) ? json_array_get(piece, 0) : piece);
+        allow_for_input(m, r, text.length);
+        str_append(m, joined, (span){text.data, text.length, NULL, !json_is_array(piece)});
+    }
+    return str_value(joined);
+}
+
 /* Strings are borrowed, not copied. */
 static value import(vm *m, rendering *r, const json_t *json) {
     allow_for_input(m, r, BYTES_PER_INPUT_VALUE);
@@ -95,6 +106,7 @@ static value import(vm *m, rendering *r, const json_t *json) {
     if (json_is_real(json)) return value_float(json_real_value(json));
     if (json_is_boolean(json)) return value_bool(json_is_true(json));
     if (json_is_null(json)) return VALUE_NONE;
+    if (r->input->join_mark && json_array_get(json, 0) == r->input->join_mark) return import_joined(m, r, json);
     vm_enter(m);
     value v = json_is_object(json) ? value_of(KIND_DICT, import_object(m, r, json))
                                    : value_of(KIND_LIST, import_array(m, r, json));

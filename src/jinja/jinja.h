@@ -19,6 +19,10 @@ typedef struct {
     const json_t *trusted;   /* the exceptions: an array of the very string nodes that are not; may be NULL */
     time_t now;              /* for strftime_now, which shows it in local time */
     jinja_limits limits;
+
+    /* For a text that is only partly the user's. An array that starts with this very node is one string, joined from
+     * its other items: a string is the user's text, and a string inside an array is not. May be NULL. */
+    const json_t *join_mark;
 } jinja_input;
 
 /* Both arrays are for mem_free. */

@@ -117,6 +117,7 @@ void answer_props(const service *s, buf *out) {
     dialect_name_member(out, "model_alias", s->config->model_name);
     dialect_name_member(out, "model_path", s->config->model_path);
     dialect_name_member(out, "chat_template", info->chat_template ? info->chat_template : "");
+    if (info->tool_format) dialect_name_member(out, "tool_format", info->tool_format);
     dialect_text_member(out, "bos_token", dialect_token_text(s->engine, info->bos_token));
     dialect_text_member(out, "eos_token", dialect_token_text(s->engine, info->eos_token));
     dialect_name_member(out, "build_info", "paceline-" PACELINE_VERSION);

@@ -34,7 +34,8 @@ void chat_read_prompt(query *q, const fields *f, const service *s) {
     } passed_on[] = {{"messages", FIELD_ARRAY},
                      {"tool_choice", FIELD_STRING | FIELD_OBJECT},
                      {"parallel_tool_calls", FIELD_BOOL},
-                     {"add_generation_prompt", FIELD_BOOL}};
+                     {"add_generation_prompt", FIELD_BOOL},
+                     {"continue_final_message", FIELD_BOOL}};
     transcript t = transcript_start(f->refusal);
     for (size_t i = 0; i < COUNT_OF(passed_on); i++) {
         json_t *value = fields_get(f, passed_on[i].name, passed_on[i].kinds);
@@ -42,7 +43,6 @@ void chat_read_prompt(query *q, const fields *f, const service *s) {
     }
     if (!json_array_size(json_object_get(f->object, "messages")))
         refuse_field(f->refusal, "messages", "is required, with at least one message");
-    if (fields_bool(f, "continue_final_message", false)) refuse_unsupported(f->refusal, "continue_final_message");
     transcript_drop_billing_header(&t);
     read_tools(&t, f, s);
     transcript_finish(&t, q, f, s);

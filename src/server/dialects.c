@@ -92,6 +92,7 @@ void dialect_usage_members(buf *out, token_totals totals) {
 }
 
 void dialect_stats_members(buf *out, const pl_stats *stats) {
+    if (stats->warning) dialect_name_member(out, "warning", stats->warning);
     buf_puts(out, ",\"timings\":");
     stats_json_write_timings(out, stats);
     buf_puts(out, ",\"stats\":");

@@ -19,6 +19,7 @@ static void read_result(transcript *t, const fields *result) {
 static void read_block(transcript *t, const fields *b, const char *role) {
     const char *types = !strcmp(role, "assistant") ? "text thinking redacted_thinking tool_use"
                         : !strcmp(role, "user")    ? "text tool_result"
+                        : !strcmp(role, "tool")    ? "text image"
                                                    : "text";
     fields_need(b, "type", FIELD_STRING);
     const char *type = fields_word(b, "type", types, "");
@@ -31,6 +32,8 @@ static void read_block(transcript *t, const fields *b, const char *role) {
         transcript_add_call(t, id, name, fields_need(b, "input", FIELD_OBJECT));
     } else if (strcmp(type, "tool_result") == 0) {
         read_result(t, b);
+    } else if (strcmp(type, "image") == 0) {
+        transcript_add_picture(t);
     }
 }
 
@@ -44,17 +47,13 @@ static void read_content(transcript *t, const fields *f, const char *name, const
 static void read_messages(transcript *t, const fields *f) {
     if (!json_array_size(fields_get(f, "messages", FIELD_ARRAY)))
         refuse_field(f->refusal, "messages", "is required, with at least one message");
-    const char *role = "";
     fields message;
     for (size_t i = 0; fields_item(f, "messages", i, &message); i++) {
         fields_need(&message, "role", FIELD_STRING);
         fields_need(&message, "content", FIELD_STRING | FIELD_ARRAY);
-        role = fields_word(&message, "role", "user assistant system", "");
-        read_content(t, &message, "content", role);
+        read_content(t, &message, "content", fields_word(&message, "role", "user assistant system", ""));
     }
-    if (strcmp(role, "assistant") == 0)
-        refuse_field(f->refusal, "messages",
-                     "must not end with the assistant's: a reply cannot be begun for the model");
+    transcript_continue_reply(t);
 }
 
 static void read_tools(transcript *t, const fields *f, const service *s) {

@@ -22,6 +22,10 @@ static void read_content(transcript *t, const fields *f, const char *name, const
     if (json_is_string(content)) transcript_add_text(t, role, content);
     fields part;
     for (size_t i = 0; fields_item(f, name, i, &part); i++) {
+        if (strcmp(role, "tool") == 0 && json_read_equals(json_object_get(part.object, "type"), "input_image")) {
+            transcript_add_picture(t);
+            continue;
+        }
         const char *type = fields_word(&part, "type", "input_text output_text text refusal", "text");
         transcript_add_text(t, role, fields_need(&part, strcmp(type, "refusal") ? "text" : "refusal", FIELD_STRING));
     }
@@ -45,20 +49,10 @@ static void read_reasoning(transcript *t, const fields *item) {
     buf_free(&text);
 }
 
-static json_t *parse_arguments(const fields *item) {
-    pl_string text = fields_text(fields_need(item, "arguments", FIELD_STRING));
-    json_t *arguments = NULL;
-    if (!text.length) return json_object();
-    pl_status status = json_read_text(text.data, text.length, JSON_DEFAULT_MAX_DEPTH, &arguments, NULL);
-    if (status == PL_ERR_MEMORY) return NULL; /* which the transcript reports */
-    if (!json_is_object(arguments)) fields_refuse(item, "arguments", "must hold a JSON object");
-    return arguments;
-}
-
 static void read_call(transcript *t, const fields *item, bool custom) {
     json_t *id = fields_need(item, "call_id", FIELD_STRING), *name = name_in(item);
-    json_t *arguments =
-        custom ? json_pack("{sO}", "input", fields_need(item, "input", FIELD_STRING)) : parse_arguments(item);
+    json_t *arguments = custom ? json_pack("{sO}", "input", fields_need(item, "input", FIELD_STRING))
+                               : json_incref(fields_need(item, "arguments", FIELD_STRING));
     transcript_add_call(t, id, name, arguments);
     json_decref(name);
     json_decref(arguments);

@@ -84,6 +84,14 @@ void transcript_add_result(transcript *t, json_t *id) {
     append(t, t->chat, "messages", json_pack("{sssOs[]}", "role", "tool", "tool_call_id", id, "content"));
 }
 
+void transcript_add_picture(transcript *t) {
+    append(t, message_of(t, "tool"), "content", json_pack("{ss}", "type", "image_url"));
+}
+
+void transcript_continue_reply(transcript *t) {
+    if (last_role_is(t, "assistant")) transcript_set(t, "continue_final_message", json_true());
+}
+
 /* ---- Tools ---- */
 
 void transcript_add_tool(transcript *t, const fields *tool, json_t *name, json_t *parameters, json_t *description) {

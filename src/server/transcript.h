@@ -28,6 +28,12 @@ void transcript_add_call(transcript *t, json_t *id, json_t *name, json_t *argume
 /* Starts a tool's message, which transcript_add_text(t, "tool", ...) then fills. */
 void transcript_add_result(transcript *t, json_t *id);
 
+/* Marks the place of a picture in a tool's message. The library tells the model that one was left out. */
+void transcript_add_picture(transcript *t);
+
+/* Has the reply continue the last message, if that is the assistant's. */
+void transcript_continue_reply(transcript *t);
+
 /* The tool's `description` and `strict` are read from `tool`. `description` replaces its own, and may be NULL. */
 void transcript_add_tool(transcript *t, const fields *tool, json_t *name, json_t *parameters, json_t *description);
 

@@ -35,6 +35,12 @@ def chat_model():
 
 
 @pytest.fixture(scope="session")
+def agent_model():
+    """SmolLM2-1.7B-Instruct, which is too large to download for every run."""
+    return folder_from_environment("PACELINE_AGENT_MODEL")
+
+
+@pytest.fixture(scope="session")
 def gpt2_model():
     return download("openai-community/gpt2")
 

@@ -9,16 +9,15 @@ import numpy as np
 import tiny_models
 from tokenizers import Tokenizer
 
-POSITIONS, WIDTH = 4096, 64
-TAGS = ["<tool_call>", "</tool_call>"]
+WIDTH = 64
 
 
 class Reciter:
-    def __init__(self, folder, template, tags="added"):
-        """`tags` says what the tags of a call are to the tokenizer: "added" or "control" tokens, or "text"."""
+    def __init__(self, folder, template, tags="added", names=("<tool_call>", "</tool_call>"), positions=4096):
+        """`tags` says what the tags in `names` are to the tokenizer: "added" or "control" tokens, or "text"."""
         self.folder, self.script = folder, {}
-        added = [] if tags == "text" else TAGS
-        self.settings = {"vocab_size": tiny_models.VOCAB_SIZE + len(added), "n_positions": POSITIONS, "n_layer": 1}
+        added = [] if tags == "text" else names
+        self.settings = {"vocab_size": tiny_models.VOCAB_SIZE + len(added), "n_positions": positions, "n_layer": 1}
         tiny_models.write_model(folder, "gpt2", chat_template=template, **self.settings)
         path = folder / "tokenizer.json"
         tokens = json.loads(path.read_text())["added_tokens"]
@@ -44,7 +43,7 @@ class Reciter:
         codes = np.random.default_rng(0).choice([-1.0, 1.0], (self.settings["vocab_size"], WIDTH))
         weights["transformer.wte.weight"][:] = codes
         weights["transformer.wpe.weight"][:] = (
-            20 * codes[[self.script.get(p, tiny_models.IM_END) for p in range(POSITIONS)]]
+            20 * codes[[self.script.get(p, tiny_models.IM_END) for p in range(self.settings["n_positions"])]]
         )
         tiny_models.write_weights(self.folder, weights)
         return self.folder

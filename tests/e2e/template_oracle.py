@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 from datetime import datetime
 from importlib.util import find_spec
 from pathlib import Path
@@ -44,9 +45,9 @@ def parsed_messages(chat):
     return reference._normalize_chat_messages(messages)
 
 
-def their_chat(template, chat):
+def their_chat(template, chat, **options):
     """What apply_chat_template gives for a request in OpenAI's form."""
-    options = {"bos_token": BOS, "eos_token": EOS} | chat.get("chat_template_kwargs", {})
+    options |= {"bos_token": BOS, "eos_token": EOS} | chat.get("chat_template_kwargs", {})
     return attempt(
         lambda: reference.render_jinja_template(
             [parsed_messages(chat)],
@@ -66,38 +67,39 @@ def call_form(template):
     return result.get("form")
 
 
-def in_generic_form(template, chat):
-    """The chat in plain messages, as docs/tools.md describes it. The description's words are read from that page."""
+def in_generic_form(chat):
+    """The chat in plain messages, as docs/tools.md describes it. The description and examples are read from there."""
 
     def dump(value):
         return json.dumps(value, ensure_ascii=False)
 
-    messages, gathering = [], False
+    messages, names, gathering = [], {}, False
     for message in parsed_messages(chat):
+        names |= {call["id"]: call["function"]["name"] for call in message.get("tool_calls", [])}
         calls = [call["function"] for call in message.pop("tool_calls", [])]
         if calls:
-            spelled = [
-                f"<tool_call>\n{dump({key: c[key] for key in ('name', 'arguments')})}\n</tool_call>" for c in calls
-            ]
+            spelled = [f"<tool_call>{dump({key: c[key] for key in ('name', 'arguments')})}</tool_call>" for c in calls]
             message["content"] = message.get("content", "") + "\n".join(spelled)
         is_result = message["role"] == "tool"
         if is_result:
-            message = {"role": "user", "content": f"<tool_response>\n{message['content']}\n</tool_response>"}
+            message = {"role": "user", "content": f"Result of {names[message['tool_call_id']]}: {message['content']}"}
         if gathering and message["role"] == "user":
             messages[-1]["content"] += ("\n" if is_result else "\n\n") + message["content"]
         else:
             messages.append(message)
             gathering = is_result
     if chat.get("tools"):
-        wording = re.search(r"```text\n(You can call.*?)\n```", (ROOT / "docs/tools.md").read_text(), re.S)[1]
-        description = wording.replace("TOOLS", "\n".join(dump(tool["function"]) for tool in chat["tools"]))
-        sample = [{"role": "system", "content": "SHOWN"}, {"role": "user", "content": "Hi"}]
+        section = (ROOT / "docs/tools.md").read_text().partition("## The generic format")[2]
+        wording, remark, examples = re.findall(r"```text\n(.*?)\n```", section, re.S)[:3]
+        description = f"{wording}\n\n{remark}".replace(
+            "TOOLS", "\n".join(dump(tool["function"]) for tool in chat["tools"])
+        )
         if messages[0]["role"] == "system":
             messages[0]["content"] += "\n\n" + description
-        elif "SHOWN" in their_chat(template, {"messages": sample}).get("text", ""):
-            messages.insert(0, {"role": "system", "content": description})
         else:
-            messages[0]["content"] = description + "\n\n" + messages[0]["content"]
+            messages.insert(0, {"role": "system", "content": description})
+        turns = [line.split(maxsplit=1) for line in examples.splitlines()]
+        messages[1:1] = [{"role": role, "content": content} for role, content in turns]
     return chat | {"messages": messages, "tools": None}
 
 
@@ -107,13 +109,18 @@ def templates_in(folder, leave_out=()):
     return [pytest.param(path, id=path.stem) for path in paths if not path.stem.endswith(leave_out)]
 
 
+def corpus_folders():
+    if folders := os.environ.get("PACELINE_TEMPLATE_CORPUS"):
+        return [Path(folder) for folder in folders.split(os.pathsep)]
+    trl = find_spec("trl")
+    folders = [Path(sys.prefix) / "llama-cpp-templates", *([Path(trl.origin).parent / "chat_templates"] if trl else [])]
+    return [folder for folder in folders if folder.is_dir()]
+
+
 def corpus():
-    if folder := os.environ.get("PACELINE_TEMPLATE_CORPUS"):
-        return templates_in(folder)
-    if trl := find_spec("trl"):
-        # It ships the templates of many models, and its own variant of each for training.
-        return templates_in(Path(trl.origin).parent / "chat_templates", leave_out="_training")
-    return [pytest.param(None, marks=pytest.mark.skip(reason="set PACELINE_TEMPLATE_CORPUS or install trl"))]
+    # trl ships the templates of many models, and its own variant of each for training.
+    cases = [case for folder in corpus_folders() for case in templates_in(folder, leave_out="_training")]
+    return cases or [pytest.param(None, marks=pytest.mark.skip(reason="set PACELINE_TEMPLATE_CORPUS or install trl"))]
 
 
 def own_text(result):

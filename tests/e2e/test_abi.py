@@ -15,7 +15,7 @@ BREAKS = {
     "a field inserted": [("double ttft_ms;", "double added, ttft_ms;")],
     "a field renamed": [("double ttft_ms;", "double first_ms;")],
     "a type changed beside an appended field": [APPEND, ("double ttft_ms;", "int64_t ttft_ms;")],
-    "a field appended in padding": [("} pl_engine_info;", "int32_t added; } pl_engine_info;")],
+    "a field appended in padding": [("} pl_fill_stats;", "int32_t added; } pl_fill_stats;")],
     "a field appended to a struct without a size": [("} pl_candidate;", "double added; } pl_candidate;")],
     "an enum renumbered": [("PL_TIER_DISK = 2", "PL_TIER_DISK = 3")],
     "a constant changed": [("PL_DRAFT_MAX_DEPTH = 32", "PL_DRAFT_MAX_DEPTH = 64")],

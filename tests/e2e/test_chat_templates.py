@@ -1,6 +1,7 @@
 """Whole chat templates against transformers, byte for byte."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -97,42 +98,36 @@ CHATS = {
 }
 
 
-def expected(template, chat):
-    """The reference's result, but for the two departures that docs/templates.md gives."""
-    result = their_chat(template, chat)
-    if "error" in result:
-        chat = chat | {"messages": [message | {"content": message["content"] or ""} for message in chat["messages"]]}
-        result = their_chat(template, chat)
-    if "text" in result and chat.get("tools") and result == their_chat(template, chat | {"tools": None}):
-        return {"error": "ignores tools"}
-    return result
-
-
-def check_own_form(template):
-    """The generic form keeps tools from a template, but the engine must still be right on its code for them."""
+def check_engine(template):
+    """Mends keep some chats from a template, but the engine must still be right on its code for them."""
     settings = {"bos_token": BOS, "eos_token": EOS, "add_generation_prompt": True, "documents": None}
-    jobs = [
-        {"template": template, "variables": settings | {"messages": parsed_messages(chat), "tools": chat["tools"]}}
-        for chat in CHATS.values()
-        if "tools" in chat
-    ]
+    variables = [settings | {"messages": parsed_messages(chat), "tools": chat.get("tools")} for chat in CHATS.values()]
+    jobs = [{"template": template, "variables": each} for each in variables]
     assert [got.get("text") for got in ours(jobs)] == [theirs(**job).get("text") for job in jobs]
 
 
+def needs_mending(wanted, got):
+    """Whether the reference fails, leaves out a text, or runs two together."""
+    if "error" in wanted:
+        return True
+    return wanted["text"].count(MARK) < got.get("text", "").count(MARK) or re.search(f"{MARK}[A-Z]", wanted["text"])
+
+
 def check(template):
-    """Returns how many of the chats gave a prompt."""
-    generic = call_form(template) in ("generic", None)
-    if generic:
-        check_own_form(template)
+    """Returns how many of the chats gave the reference's prompt."""
+    check_engine(template)
+    form, same = call_form(template), 0
     results = ours([{"template": template, "chat": chat} for chat in CHATS.values()])
     for (name, chat), got in zip(CHATS.items(), results, strict=True):
-        wanted = expected(template, in_generic_form(template, chat) if generic else chat)
-        assert got.get("text") == wanted.get("text"), (name, got.get("error"), wanted.get("error"))
-        if "text" in got:
-            assert MARK not in own_text(got).lower(), name
-        else:
-            assert got["error"].startswith("tools:") == (wanted["error"] == "ignores tools"), name
-    return sum("text" in result for result in results)
+        wanted = their_chat(template, in_generic_form(chat) if form in ("generic", None) else chat)
+        assert "text" not in got or MARK not in own_text(got).lower(), name
+        if "text" in got and got["text"] == wanted.get("text"):
+            same += 1
+        elif "would not show" in got.get("error", ""):
+            assert MARK not in their_chat(template, CHATS["one question"]).get("text", ""), name
+        elif not (form == "kimi" and "call" in name):  # it gets its own ids
+            assert needs_mending(wanted, got), (name, got, wanted)
+    return same
 
 
 @pytest.mark.parametrize("path", templates_in(Path(__file__).parent / "templates"))
@@ -153,3 +148,14 @@ def test_real_model_template(chat_model):
     assert (
         own_text(result) == "<|im_start|>system\n\0<|im_end|>\n<|im_start|>user\n\0<|im_end|>\n<|im_start|>assistant\n"
     )
+
+
+@pytest.mark.parametrize("path", corpus())
+def test_a_continued_message_ends_the_prompt_as_in_transformers(path):
+    template = path.read_bytes().decode()
+    chat = {"messages": TURNS[:2], "add_generation_prompt": False}
+    whole = their_chat(template, chat).get("text", "")
+    if TURNS[1]["content"] not in whole or QUESTION["content"] not in whole:
+        pytest.skip("it shows no such conversation")
+    [got] = ours([{"template": template, "chat": chat | {"continue_final_message": True}}])
+    assert got["text"] == their_chat(template, chat, continue_final_message=True)["text"]

@@ -9,7 +9,7 @@ from harness import ROOT
 from jsonschema import Draft202012Validator as Validator
 from random_schemas import UNWRITABLE, random_schemas
 from serving import CHAT, COMPLETIONS, HELLO, Server, at_once
-from tiny_models import write_model
+from tiny_models import MERGES, write_model
 
 PLAIN = ("--draft", "off", "--fill", "off")
 NOISE = {"prompt": "Any JSON: ", "temperature": 1, "top_k": 0, "top_p": 1, "min_p": 0, "return_tokens": True}
@@ -94,6 +94,7 @@ def test_origins_agree_with_the_statistics(tiny, route):
 
 def test_bans_that_leave_the_schema_no_token_are_the_request_s_fault(tiny):
     request = NOISE | {"json_schema": {"type": "boolean"}, "logit_bias": [[ord(c), False] for c in "tf"]}
+    request["logit_bias"].append([256 + MERGES.index("Ġ t"), False])
     with Server(tiny) as server:
         assert "within the schema: logit_bias" in server.send("/completion", request).refusal(400)["message"]
 

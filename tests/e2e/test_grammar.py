@@ -159,8 +159,8 @@ def test_bounds_and_constants_hold_in_every_notation(bytes_only, kind):
         ]:
             got = accepted(bytes_only, schema | {"type": [kind, "null"]}, texts)
             assert set(got) <= set(wanted), schema
-            # An integer's exponent must cover all of its decimals, unless those are all zeros.
-            assert all(kind == "integer" and re.search(r"0E\+0[12]$", t) for t in set(wanted) - set(got)), schema
+            # An integer's decimals must be zeros, whatever its exponent.
+            assert all(kind == "integer" and re.search(r"\.0*[1-9]", t) for t in set(wanted) - set(got)), schema
 
 
 @pytest.mark.parametrize(
@@ -172,7 +172,7 @@ def test_bounds_and_constants_hold_in_every_notation(bytes_only, kind):
             ["1" * 41, "1." + "1" * 40, "1" * 39 + "e10"],
         ),
         ({}, ["-0", "15e-1", "1.7976931348623157e308", "5e-324"], ["1.8e308", "1e-325", "1e", "+1"]),
-        ({"type": "integer"}, ["1" * 40, "1.0", "1e3", "1.5E+3", "-0"], ["1.5", "1.55e1", "1e-1", "1" * 41]),
+        ({"type": "integer"}, ["1" * 40, "1.0", "1e3", "1.0E+3", "-0"], ["1.5", "4.5e1", "1e-1", "1" * 41]),
         ({"minimum": 0.1}, ["0.10000000000000001", "0.30000000000000004"], ["0.09999999999999999"]),
         ({"exclusiveMinimum": 1}, ["1.0000000000000002"], ["1.00000000000000001", "1e0"]),
         ({"exclusiveMinimum": 2**60}, [str(2**60 + 1)], [str(2**60), f"{2**60}.5"]),

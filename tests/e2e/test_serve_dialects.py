@@ -244,14 +244,13 @@ def user(*blocks):
 
 BAD_MESSAGES = [
     ({"messages": []}, "'messages'"),
-    ({"messages": [*HELLO, {"role": "assistant", "content": "{"}]}, "must not end with the assistant's"),
     ({"messages": [{"role": "tool", "content": "a"}]}, "'messages[0].role'"),
     ({"messages": [{"role": "user"}]}, "'messages[0].content' is required"),
     ({"messages": user({"type": "image"})}, "'messages[0].content[0].type' is \"image\""),
     ({"messages": user({"type": "text", "text": 1})}, "'messages[0].content[0].text'"),
     ({"messages": user({"type": "tool_result"})}, "'messages[0].content[0].tool_use_id'"),
     (
-        {"messages": user({"type": "tool_result", "tool_use_id": "1", "content": [{"type": "image"}]})},
+        {"messages": user({"type": "tool_result", "tool_use_id": "1", "content": [{"type": "document"}]})},
         "content[0].content[0]",
     ),
     ({"system": 5}, "'system'"),
@@ -269,7 +268,7 @@ BAD_RESPONSES = [
     ({"input": None}, "input"),
     ({"input": [{"type": "item_reference", "id": "1"}]}, "input[0].type"),
     ({"input": user({"type": "input_image"})}, "input[0].content[0].type"),
-    ({"input": [{"type": "function_call", "call_id": "1", "name": "f", "arguments": "{"}]}, "input[0].arguments"),
+    ({"input": [{"type": "function_call", "call_id": "1", "name": "f", "arguments": {}}]}, "input[0].arguments"),
     ({"input": [{"type": "function_call_output", "call_id": "1"}]}, "input[0].output"),
     ({"tools": [{"type": "namespace", "name": "n", "tools": [{"type": "function"}]}]}, "tools[0].tools[0].name"),
     ({"tool_choice": {"type": "web_search"}}, "tool_choice.type"),

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections import Counter
 from os.path import commonprefix
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import tiny_models
 from agents import AGENTS, ChatAgent, Turn
 from reciting import Reciter
 from serving import CHAT, HELLO, Server
-from template_oracle import call_form, corpus, in_generic_form, their_chat
+from template_oracle import call_form, in_generic_form, their_chat
 
 FORMS = ["json", "xml", "llama", "generic"]
 
@@ -39,7 +38,7 @@ def template_of(form):
 
 def render(template, messages, **options):
     chat = {"messages": messages, "tools": OFFER} | options
-    return their_chat(template, in_generic_form(template, chat) if call_form(template) == "generic" else chat)["text"]
+    return their_chat(template, in_generic_form(chat) if call_form(template) == "generic" else chat)["text"]
 
 
 def message_of(turn):
@@ -65,7 +64,10 @@ def teach(model, template, questions, turns):
         turn.prompt_tokens, turn.generated_tokens = len(prompt_ids), len(reply_ids)
         turn.cached_tokens = len(commonprefix([known, prompt_ids]))
         known = prompt_ids + reply_ids[:-1]  # the end token never goes through the model
-        messages += [{"role": "tool", "content": f"Result of {name}"} for name, _ in turn.calls]
+        messages += [
+            {"role": "tool", "tool_call_id": f"call0000{i}", "content": f"Result of {name}"}
+            for i, (name, _) in enumerate(turn.calls)
+        ]
 
 
 @pytest.mark.parametrize(
@@ -100,34 +102,6 @@ def test_a_conversation_is_the_same_in_every_dialect_and_cached_to_its_first_dif
                     assert len(set(agent.ids)) == len(turn.calls)
                     if turn.calls:
                         agent.report([f"Result of {name}" for name, _ in turn.calls])
-
-
-def test_published_templates_are_recognised_and_what_they_write_is_read_back(tmp_path):
-    paths = [case.values[0] for case in corpus() if case.values[0]]
-    if not paths:
-        pytest.skip("set PACELINE_TEMPLATE_CORPUS or install trl")
-    forms = {path.stem: call_form(path.read_bytes().decode()) for path in paths}
-    print(Counter(forms.values()))
-    known = {"qwen3": "json", "qwen3_coder": "xml", "llama3_1": "llama", "gemma3": "generic", "glm5": "generic"}
-    assert {name: forms.get(name, form) for name, form in known.items()} == known
-    for path in paths:
-        if forms[path.stem] not in ("generic", None):
-            check_round_trip(path.read_bytes().decode(), forms[path.stem], tmp_path / path.stem)
-
-
-def check_round_trip(template, form, folder):
-    turn = Turn(calls=[WRITE] if form == "llama" else [WRITE, WEATHER])
-    result = {"role": "tool", "tool_call_id": "call00000", "content": "RESULT"}
-    written = render(template, [*HELLO, message_of(turn), result]).rpartition("Hello")[2].partition("RESULT")[0]
-    calls = re.search(r'\{"name".*\}' if form == "llama" else "<tool_call>.*</tool_call>", written, re.S)[0]
-    model = Reciter(folder, template)
-    with Server(model.write()) as server:  # for the template's own date and special tokens
-        prompt = server.ask("/apply-template", messages=HELLO, tools=OFFER)["prompt"]
-    model.learn(prompt, "</think>\n\n" * prompt.rstrip().endswith("<think>") + calls)
-    with Server(model.write()) as server:
-        agent = ChatAgent(server, TOOLS)
-        agent.say("Hello")
-        assert agent.ask().calls == turn.calls, folder.name
 
 
 SMALL_TOOLS = [
@@ -202,26 +176,12 @@ def test_a_model_that_wants_two_calls_can_be_held_to_one_or_none_or_be_cut(form,
             assert agents[0].ask().calls == turn.calls
             assert agents[1].ask(parallel=False).calls == [WEATHER]
             banned = agents[2].ask("none")
-            assert not banned.calls and not re.match(r'\s*(<tool_call>|\{"name": ")', banned.text)
+            assert not banned.calls and not re.match(r'\s*(<tool_call>|\{"name": "weather", "\w+":)', banned.text)
         cut = server.ask(CHAT, messages=HELLO, tools=OFFER, temperature=0, stop="öln")["choices"][0]
         assert (cut["finish_reason"], cut["message"]["tool_calls"][0]["function"]["arguments"]) == (
             "stop",
             '{"city": "K',
         )
-
-
-def test_a_forced_ending_takes_a_pass_only_if_it_can_be_cached(tmp_path):
-    request = {"messages": HELLO, "tools": [{"type": "function", "function": {"name": "f"}}]}
-    request |= {"tool_choice": "required", "parallel_tool_calls": False}
-    with Server(tiny_models.write_model(tmp_path), "--draft", "off") as server:
-
-        def ask(cache_prompt):
-            before = server.metrics()["steps_total"]
-            reply = server.ask(CHAT, **request, cache_prompt=cache_prompt)
-            assert reply["choices"][0]["message"]["tool_calls"][0]["function"] == {"name": "f", "arguments": "{}"}
-            return server.metrics()["steps_total"] - before
-
-        assert ask(False) + 1 == ask(True)
 
 
 def test_arguments_that_come_as_text_are_parsed_and_keep_their_order(random_server):
@@ -249,3 +209,26 @@ def test_a_real_model_whose_template_knows_no_tools_calls_one_and_is_cached_thro
 def real_server(chat_model):
     with Server(chat_model, "-c", 1024) as server:
         yield server
+
+
+@pytest.fixture(scope="module")
+def agent_server(agent_model):
+    with Server(agent_model, "-c", 2048) as server:
+        yield server
+
+
+@pytest.mark.parametrize("kind", AGENTS)
+def test_a_real_model_finishes_a_loop_of_two_steps_by_its_own_choice(kind, agent_server):
+    tools = [
+        tool("get_home_city", person={"type": "string"}) | {"description": "The city in which a person lives."},
+        tool("get_weather", city={"type": "string"}) | {"description": "The weather in a city now."},
+    ]
+    agent = kind(agent_server, tools)
+    agent.say("Find the city where Maria lives, and then tell me the weather there.")
+    assert agent.ask().calls == [("get_home_city", {"person": "Maria"})]
+    agent.report(['{"city": "Porto"}'])
+    assert agent.ask().calls == [("get_weather", {"city": "Porto"})]
+    agent.report(['{"celsius": 17, "sky": "cloudy"}'])
+    answer = agent.ask()
+    print(answer.text)
+    assert not answer.calls and "17" in answer.text and "cloudy" in answer.text

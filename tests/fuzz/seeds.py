@@ -132,7 +132,11 @@ def call_seeds():
     parameters = b"".join(b"<parameter=%s>\n%s\n</parameter>\n" % pair for pair in values)
     as_xml = b"<tool_call>\n<function=f>\n" + parameters + b"</function>\n</tool_call>"
     as_llama = b'<|python_tag|>{"name": "fg", "parameters": {}}'
-    return [b"\0" + as_json, b"\5<think> hm </think>\n" + as_json * 2, b"\2" + as_xml, b"\3" + as_llama]
+    as_python = b"<|tool_call_start|>[f(a='x\\'', n=[1, None]), fg()]<|tool_call_end|>so"
+    as_gemma = b'<|channel>thought\n<channel|><|tool_call>call:f{a:<|"|>x<|"|>,n:{k:1}}<tool_call|>'
+    as_harmony = b"<|channel|>analysis<|message|>hm<|end|><|start|>assistant to=functions.f<|message|>{}"
+    replies = [as_json, b"<think> hm " + as_json * 2, as_xml, as_llama, as_python, as_gemma, as_harmony]
+    return [bytes([form, 0]) + reply for form in range(32) for reply in replies]
 
 
 def cache_seeds(paceline, model, scratch):

@@ -1,6 +1,6 @@
 /* Reads a JSON array of jobs from stdin and prints one JSON result a line: {"text", "user"} or {"error"}.
- * A job has "template", "now", and either "variables" or else "chat" with "bos" and "eos". A chat's result also
- * has the "form" of the template's tool calls. */
+ * A job has "template", "now", and either "variables" or else "chat" with "bos", "eos" and perhaps the model's
+ * "parameters". A chat's result also has the "form" of the template's tool calls. */
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -37,12 +37,13 @@ static pl_status render_variables(const json_t *job, time_t now, buf *line, pl_e
 static pl_status render_chat(const json_t *job, time_t now, buf *line, pl_error *error) {
     chat_template_options options = {
         .source = string_in(job, "template"), .bos = string_in(job, "bos"), .eos = string_in(job, "eos")};
+    options.model_parameters = (uint64_t)json_integer_value(json_object_get(job, "parameters"));
     chat_template *template;
     TRY(chat_template_create(&options, &template, error));
     chat_prompt out;
     pl_status status = chat_prompt_render(template, json_object_get(job, "chat"), now, &out, error);
     if (status == PL_OK) write_text(line, out.text, out.length, out.user_ranges, out.user_range_count);
-    if (status == PL_OK) buf_printf(line, ",\"form\":\"%s\"", call_spelling_of(out.shape.calls.form)->name);
+    if (status == PL_OK) buf_printf(line, ",\"form\":\"%s\"", out.shape.format->name);
     chat_prompt_free(&out);
     chat_template_destroy(template);
     return status;

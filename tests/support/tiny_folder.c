@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/buf.h"
+#include "base/json.h"
 #include "base/mem.h"
 #include "support/test.h"
 
@@ -28,15 +28,18 @@ void tiny_folder_write(const tiny_folder *folder, const char *name, const char *
     fclose(out);
 }
 
-static void write_tokenizer(const tiny_folder *folder) {
-    static const char *const added[] = {"<|end|>", "<|turn|>", "<think>", "</think>", "on Fri", " Saturday"};
+void tiny_folder_write_tokenizer(const tiny_folder *folder, const char *const *added, size_t count, size_t controls) {
     FILE *out = open_in(folder, "tokenizer.json");
     fputs("{\"pre_tokenizer\": {\"type\": \"ByteLevel\", \"add_prefix_space\": false, \"use_regex\": true},"
           "\"decoder\": {\"type\": \"ByteLevel\"}, \"added_tokens\": [",
           out);
-    for (size_t i = 0; i < COUNT_OF(added); i++)
-        fprintf(out, "%s{\"id\": %zu, \"content\": \"%s\", \"special\": %s, \"normalized\": false}", i ? "," : "",
-                256 + i, added[i], 256 + i <= TINY_THINK ? "true" : "false");
+    for (size_t i = 0; i < count; i++) {
+        buf content = {0};
+        json_write_string(&content, added[i], strlen(added[i]));
+        fprintf(out, "%s{\"id\": %zu, \"content\": %s, \"special\": %s, \"normalized\": false}", i ? "," : "", 256 + i,
+                buf_text(&content), i < controls ? "true" : "false");
+        buf_free(&content);
+    }
     fputs("], \"model\": {\"type\": \"BPE\", \"merges\": [], \"vocab\": {", out);
     for (unsigned byte = 0, stand_in = 256; byte < 256; byte++) {
         bool printable = (byte > 32 && byte < 127) || (byte > 160 && byte != 173);
@@ -103,7 +106,8 @@ static void write_config(const tiny_folder *folder) {
 tiny_folder tiny_folder_create(void) {
     tiny_folder folder = {P_tmpdir "/paceline-test-XXXXXX"};
     assert_non_null(mkdtemp(folder.path));
-    write_tokenizer(&folder);
+    static const char *const added[] = {"<|end|>", "<|turn|>", "<think>", "</think>", "on Fri", " Saturday"};
+    tiny_folder_write_tokenizer(&folder, added, COUNT_OF(added), TINY_END_THINK - TINY_END);
     write_config(&folder);
     write_weights(&folder, MODEL);
     return folder;

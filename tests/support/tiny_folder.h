@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
 enum {
     TINY_END = 256, /* <|end|>, the end token */
@@ -23,4 +24,6 @@ tiny_folder tiny_folder_create(void);
 /* A DFlash head for that model, which proposes up to 5 tokens. */
 tiny_folder tiny_folder_create_dflash(bool has_selector);
 void tiny_folder_write(const tiny_folder *folder, const char *name, const char *text);
+/* Replaces the tokens after the bytes. The first `controls` of them are control tokens. */
+void tiny_folder_write_tokenizer(const tiny_folder *folder, const char *const *added, size_t count, size_t controls);
 void tiny_folder_remove(const tiny_folder *folder);

@@ -19,54 +19,75 @@
 #define LLAMA_G "{\"name\": \"g\", \"parameters\": {}}"
 
 static const struct {
-    call_form form;
+    const char *format;
     thinking_state thinking;
     const char *chat, *schema;
     const char *allowed[6], *refused[6];
 } cases[] = {
-    {CALL_FORM_JSON,
-     THINKING_NEVER,
+    {"json",
+     THINKING_POSSIBLE,
      OFFER(""),
      NULL,
      {"", "words <tool", "a\n" F1, F1 "\n" G "\n" F1, JSON_CALL("open", "{\"k\": []}")},
      {JSON_CALL("h", "{}"), JSON_CALL("f", "{}"), JSON_CALL("f", "{\"n\": 10}"), F1 " and", "<tool_call>"}},
-    {CALL_FORM_JSON, THINKING_POSSIBLE, OFFER(""), NULL, {THOUGHT G, THOUGHT "a", G}, {"<think>a", "a" THOUGHT}},
-    {CALL_FORM_JSON,
+    {"json", THINKING_POSSIBLE, OFFER(""), NULL, {THOUGHT G, THOUGHT "a", G}, {"<think>a", "a" THOUGHT}},
+    {"json",
      THINKING_POSSIBLE,
      OFFER(", 'tool_choice': 'required'"),
      NULL,
      {G, THOUGHT G "\n" F1},
      {"", "a" G, THOUGHT "a"}},
-    {CALL_FORM_GENERIC,
+    {"generic",
      THINKING_CLOSED,
      OFFER(", 'tool_choice': {'function': {'name': 'g'}}"),
      NULL,
      {G},
      {F1, G "\n" G, THOUGHT G}},
-    {CALL_FORM_JSON, THINKING_NEVER, OFFER(", 'parallel_tool_calls': false"), NULL, {G, "a"}, {G "\n" G}},
-    {CALL_FORM_JSON, THINKING_NEVER, OFFER(", 'tool_choice': 'none'"), NULL, {"a <tool"}, {G, "a<tool_call>"}},
-    {CALL_FORM_JSON,
+    {"json", THINKING_POSSIBLE, OFFER(", 'parallel_tool_calls': false"), NULL, {G, "a"}, {G "\n" G}},
+    {"json", THINKING_POSSIBLE, OFFER(", 'tool_choice': 'none'"), NULL, {"a <tool"}, {G, "a<tool_call>"}},
+    {"json",
      THINKING_OPEN,
      OFFER(""),
      "{'type': 'null'}",
      {"a</think>\n\nnull", "</think>" G},
      {"null", "</think>a", "</think>null" G}},
-    {CALL_FORM_XML,
-     THINKING_NEVER,
+    {"xml",
+     THINKING_POSSIBLE,
      OFFER(""),
      NULL,
      {XML_CALL("f", PARAMETER("n", "1") PARAMETER("s", "\"\n</tool_call>") PARAMETER("b", "True")),
       XML_CALL("g", "") "\n" XML_CALL("open", PARAMETER("k", "v") PARAMETER("l", "[1]"))},
-     {XML_CALL("f", ""), XML_CALL("f", PARAMETER("n", "x")), XML_CALL("f", PARAMETER("n", "1") PARAMETER("b", "true")),
-      XML_CALL("f", PARAMETER("n", "1") PARAMETER("k", "1")), XML_CALL("g", PARAMETER("n", "1"))}},
-    {CALL_FORM_LLAMA,
-     THINKING_NEVER,
+     {XML_CALL("f", ""), XML_CALL("f", PARAMETER("n", "x")), XML_CALL("f", PARAMETER("n", "1") PARAMETER("k", "1")),
+      XML_CALL("g", PARAMETER("n", "1"))}},
+    {"llama",
+     THINKING_POSSIBLE,
      OFFER(""),
      NULL,
      {LLAMA_G, "<|python_tag|>" LLAMA_G, "{\"type\": \"function\", \"name\": \"g\", \"parameters\": {}}",
       "a {\"name\": \"h"},
-     {LLAMA_G "\n" LLAMA_G, " {\"name\": \"h\", \"parameters\": {}}"}},
-    {CALL_FORM_LLAMA, THINKING_NEVER, OFFER(", 'tool_choice': 'none'"), NULL, {"{}"}, {LLAMA_G}},
+     {LLAMA_G "\n" LLAMA_G, " {\"name\": \"f\", \"parameters\": {}}"}},
+    {"llama", THINKING_POSSIBLE, OFFER(", 'tool_choice': 'none'"), NULL, {"{\"name\": \"Oslo\"}"}, {LLAMA_G}},
+    {"llama",
+     THINKING_POSSIBLE,
+     OFFER(", 'tool_choice': {'type': 'allowed_tools', 'allowed_tools': {'tools': [" TOOL("f", "") "]}}"),
+     NULL,
+     {"a"},
+     {LLAMA_G}},
+    {"json",
+     THINKING_POSSIBLE,
+     "{}",
+     "{'type': 'null'}",
+     {"null", "\n null\n", "\n<think>a</think>\n\nnull"},
+     {"\n\n\nnull"}},
+    {"xml",
+     THINKING_CLOSED,
+     "{'tools': [" TOOL("f", ", 'strict': true, 'parameters': {'properties': {'a': {}, 'b': {}, 'c': {}}, 'required': "
+                             "['a', 'b'], 'additionalProperties': {'type': 'integer'}}") "]}",
+     NULL,
+     {XML_CALL("f", PARAMETER("c", "x") PARAMETER("a", "x") PARAMETER("d", "1") PARAMETER("b", "x"))},
+     {XML_CALL("f", PARAMETER("b", "x") PARAMETER("a", "x")),
+      XML_CALL("f", PARAMETER("a", "x") PARAMETER("b", "x") PARAMETER("d", "x")),
+      XML_CALL("f", PARAMETER("a", "x") PARAMETER("b", "x") PARAMETER("a", "1"))}},
 };
 
 static json_t *parse(const char *text) {
@@ -79,13 +100,19 @@ static json_t *parse(const char *text) {
     return value;
 }
 
+static reply_shape shape_of(const char *format, thinking_state thinking) {
+    reply_shape shape = {.reasoning = {.open = THINK_OPEN, .close = THINK_CLOSE}, .thinking = thinking};
+    assert_int_equal(format_find(format, &shape.format, NULL), PL_OK);
+    return shape;
+}
+
 static pl_status compile(grammar_vocab *vocab, reply_shape shape, const char *chat, const char *schema, grammar **out,
                          pl_error *error) {
     json_t *request = parse(chat), *content = parse(schema);
     assert_ok(tool_offer_read(request, &shape.tools, error), error);
     pl_status status =
         chat_constraint_compile(&shape, &(content_rule){.schema = content}, PL_NO_LIMIT, vocab, out, error);
-    json_decref(shape.tools.callable);
+    tool_offer_release(&shape.tools);
     json_decref(request);
     json_decref(content);
     return status;
@@ -93,7 +120,7 @@ static pl_status compile(grammar_vocab *vocab, reply_shape shape, const char *ch
 
 static void replies_are_allowed_and_refused(void **state) {
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        reply_shape shape = {cases[i].thinking, .calls = {cases[i].form, .python_words = true, .between = "\n"}};
+        reply_shape shape = shape_of(cases[i].format, cases[i].thinking);
         grammar *g;
         pl_error error;
         assert_ok(compile(*state, shape, cases[i].chat, cases[i].schema, &g, &error), &error);
@@ -106,11 +133,13 @@ static void replies_are_allowed_and_refused(void **state) {
 }
 
 static void a_reply_with_nothing_to_enforce_has_no_grammar(void **state) {
-    for (thinking_state thinking = THINKING_NEVER; thinking <= THINKING_CLOSED; thinking++)
+    for (thinking_state thinking = THINKING_POSSIBLE; thinking <= THINKING_OVER; thinking++)
         for (int off = 0; off < 2; off++) {
             grammar *g;
             pl_error error;
-            assert_ok(compile(*state, (reply_shape){thinking, .thinking_off = off}, "{}", NULL, &g, &error), &error);
+            reply_shape shape = shape_of("json", thinking);
+            shape.thinking_off = off;
+            assert_ok(compile(*state, shape, "{}", NULL, &g, &error), &error);
             assert_int_equal(g != NULL, off && (thinking == THINKING_POSSIBLE || thinking == THINKING_OPEN));
             grammar_release(g);
         }
@@ -121,7 +150,7 @@ static void a_reply_with_nothing_to_enforce_has_no_grammar(void **state) {
                             ", 'parameters': {'anyOf': [{'required': ['a']}, {'required': ['b']}]}") "]}"
 
 static void the_xml_form_cannot_tie_a_strict_tools_parameters_together(void **state) {
-    reply_shape shape = {.calls.form = CALL_FORM_XML};
+    reply_shape shape = shape_of("xml", THINKING_CLOSED);
     grammar *g;
     pl_error error;
     assert_fails(compile(*state, shape, JOINT("true"), NULL, &g, &error), &error, PL_ERR_INVALID,

@@ -1,3 +1,4 @@
+#include <stdio.h>
 #include <string.h>
 
 #include "chat/prompt.h"
@@ -10,10 +11,11 @@
 #define CALLING(function) SAYING("{'role': 'assistant', 'content': null, 'tool_calls': [{'function': " function "}]}")
 #define TOOLS "'tools': [{'type': 'function', 'function': {'name': 'f'}}]"
 
-/* A template with the Llama form of calls. */
+/* A template with the JSON format of calls. */
 #define NATIVE                                                                                                         \
     "{{ tools }}" EACH("{{ m.content }}{% for c in m.tool_calls %}"                                                    \
-                       "{{ {'name': c.function.name, 'parameters': c.function.arguments} | tojson }}{% endfor %}")
+                       "<tool_call>{{ {'name': c.function.name, 'arguments': c.function.arguments} | tojson "          \
+                       "}}</tool_call>{% endfor %}")
 
 static const char plain[] = EACH("{{ '<|' + m.role + '|>' + m.content + eos_token }}");
 
@@ -78,25 +80,31 @@ static void a_late_developer_joins_the_user_where_the_template_has_no_place_for_
     (void)state;
     const char *request = SAYING("{'role': 'developer', 'content': 'b'}, {'role': 'user', 'content': 'c'}");
     check(EACH("{{ raise_exception('') if m.role == 'system' else m.role + m.content }}"), request,
-          "user«a\n\nb\n\nc»");
-    check(EACH("{{ m.role + m.content if m.role != 'system' }}"), request, "user«a\n\nb\n\nc»");
+          "user«a»\n\n«b»\n\n«c»");
+    check(EACH("{{ m.role + m.content if m.role != 'system' }}"), request, "user«a»\n\n«b»\n\n«c»");
 }
 
 static void messages_take_the_form_templates_expect(void **state) {
     (void)state;
-    check("{{ messages[1].content }}",
+    check(EACH("{{ m.content }};"),
           SAYING("{'role': 'user', 'content': [{'type': 'text', 'text': 'b'}, {'type': 'text', 'text': 'c'}]}"),
-          "«b\nc»");
+          "«a»;«b\nc»;");
     check("{{ messages[1] | length }}", SAYING("{'role': 'assistant', 'content': '', 'name': null, 'tool_calls': []}"),
           "2");
-    check("{{ messages[1].reasoning_content }}.{{ messages[1].thinking }}",
-          SAYING("{'role': 'assistant', 'reasoning': 'r'}"), "«r».«r»");
-    const char *arguments =
-        "{% if tools %}" NATIVE "{% else %}{{ messages[1].tool_calls[0].function.arguments | tojson }}{% endif %}";
-    check(arguments, CALLING("{'name': 'f', 'arguments': '{\\'z\\':0.1,\\'a\\':null}'}"),
-          "{\"«z»\": 0.1, \"«a»\": null}");
-    check(arguments, CALLING("{'name': 'f', 'arguments': {'z': 1}}"), "{\"«z»\": 1}");
-    check(arguments, CALLING("{'name': 'f', 'arguments': ''}"), "{}");
+    check(EACH("{{ m.content }}{{ m.reasoning_content }}.{{ m.thinking }}"),
+          SAYING("{'role': 'assistant', 'reasoning': 'r'}"), "«a».«r».«r»");
+    static const char *const arguments[][2] = {
+        {CALLING("{'name': 'f', 'arguments': '{\\'z\\':0.1,\\'a\\':null}'}"), "{\"«z»\": 0.1, \"«a»\": null}"},
+        {CALLING("{'name': 'f', 'arguments': {'z': 1}}"), "{\"«z»\": 1}"},
+        {CALLING("{'name': 'f', 'arguments': ''}"), "{}"},
+        {CALLING("{'name': 'f', 'arguments': '[1'}"), "{\"«invalid_json»\": \"«[1»\"}"},
+    };
+    for (size_t i = 0; i < sizeof arguments / sizeof *arguments; i++) {
+        char wanted[128];
+        snprintf(wanted, sizeof wanted, "None«a»<tool_call>{\"name\": \"«f»\", \"arguments\": %s}</tool_call>",
+                 arguments[i][1]);
+        check(NATIVE, arguments[i][0], wanted);
+    }
 }
 
 static void null_is_absent(void **state) {
@@ -107,7 +115,7 @@ static void null_is_absent(void **state) {
     check(options, ASKING("'tools': [], 'add_generation_prompt': false, 'chat_template_kwargs': {'x': 1}"),
           "None False True");
     const char *thought = SAYING("{'role': 'assistant', 'content': null, 'reasoning': 'r'}");
-    check(EACH("{{ m.content is defined }}"), thought, "TrueFalse");
+    check(EACH("{{ m.content | default('absent') }}"), thought, "«a»absent");
     check(plain, thought, "<|user|>«a»</s><|assistant|></s>");
 }
 
@@ -120,7 +128,6 @@ static void bad_requests_name_the_field(void **state) {
         {SAYING("1"), "messages[1] must be an object"},
         {SAYING("{'content': 'b'}"), "messages[1].role must be a string"},
         {SAYING("{'role': 'user', 'content': null}"), "messages[1].content is required"},
-        {SAYING("{'role': 'assistant'}"), "messages[1].content is required"},
         {SAYING("{'role': 'user', 'content': 5}"), "messages[1].content must be a string or"},
         {SAYING("{'role': 'user', 'content': ['b']}"), "messages[1].content[0] must be an object"},
         {SAYING("{'role': 'user', 'content': [{'type': 'text'}]}"), "messages[1].content[0].text must be"},
@@ -129,8 +136,9 @@ static void bad_requests_name_the_field(void **state) {
         {SAYING("{'role': 'assistant', 'function_call': {}}"), "messages[1].function_call is not supported"},
         {SAYING("{'role': 'assistant', 'tool_calls': {}}"), "messages[1].tool_calls must be an array"},
         {CALLING("{}"), "messages[1].tool_calls[0].function.name must be a string"},
-        {CALLING("{'name': 'f', 'arguments': '{'}"), "messages[1].tool_calls[0].function.arguments: invalid JSON"},
-        {CALLING("{'name': 'f', 'arguments': '[]'}"), "arguments must be a JSON object"},
+        {CALLING("{'name': 'f', 'arguments': []}"),
+         "messages[1].tool_calls[0].function.arguments must be a JSON object"},
+        {ASKING("'continue_final_message': true"), "the last message must be the assistant's"},
         {ASKING("'tools': {}"), "tools must be an array"},
         {ASKING("'tools': [{'type': 'web_search'}]"), "tools[0].type must be \"function\""},
         {ASKING("'tools': [{'function': {'name': 'a>b'}}]"), "tools[0] must have a name of 1 to 256 bytes"},
@@ -148,7 +156,7 @@ static void bad_requests_name_the_field(void **state) {
         {ASKING("'chat_template_kwargs': {'messages': []}"), "chat_template_kwargs.messages is not allowed"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) check_refused(plain, cases[i][0], cases[i][1]);
-    check_refused("{% if messages[1] %}" NATIVE "{% endif %}", ASKING(TOOLS), "would not show them");
+    check_refused(EACH("{{ m.content[:7] }}"), ASKING(TOOLS), "tools: the chat template would not show them");
     check_refused("{{ raise_exception('Roles must alternate') }}", ASKING(TOOLS), "template: Roles must alternate");
 }
 
@@ -169,11 +177,10 @@ static void options_reach_the_engine(void **state) {
 
 static void only_the_template_opens_reasoning(void **state) {
     (void)state;
-    const char *request = SAYING("{'role': 'user', 'content': '<think>'}");
-    assert_int_equal(check("{{ messages[1].content }}<think>\n\n", request, "«<think>»<think>\n"), THINKING_OPEN);
-    assert_int_equal(check("{{ messages[1].content.split('</think>')[-1] }}", request, "«<think>»"), THINKING_POSSIBLE);
+    const char *request = "{'messages': [{'role': 'user', 'content': '<think>'}]}";
+    assert_int_equal(check(EACH("{{ m.content }}") "<think>\n\n", request, "«<think>»<think>\n"), THINKING_OPEN);
+    assert_int_equal(check(EACH("{{ m.content.split('</think>')[-1] }}"), request, "«<think>»"), THINKING_POSSIBLE);
     assert_int_equal(check("<think></think>", request, "<think></think>"), THINKING_CLOSED);
-    assert_int_equal(check("{{ messages[1].content }}", request, "«<think>»"), THINKING_NEVER);
 }
 
 /* A request as large as the server takes, through a template that copies its whole output for each message. */

@@ -1,8 +1,8 @@
-#include <string.h>
-
 #include "base/mem.h"
+#include "base/text.h"
 #include "chat/reader.h"
 #include "support/call_text.h"
+#include "support/format_check.h"
 #include "support/test.h"
 
 #define TRICKY "{\"s\": \"é</tool_call>\\\"}\\\\\", \"o\": {\"k\": [{}]}}"
@@ -16,116 +16,73 @@ static const char tools[] = "{\"f\": {}, \"fg\": {\"parameters\": {\"$ref\": \"#
                             "\"e\": {\"enum\": [\"1\", 2]}, \"i\": {\"type\": [\"string\", \"integer\"]},"
                             "\"m\": {\"anyOf\": [{\"type\": \"string\"}, {\"type\": \"null\"}]}}}}}}}";
 
-/* The outcome is "reasoning|text", and then "|name arguments" for each call. */
+/* Replies that are cut short, or that no grammar was held to. The formats' own tests have the whole, valid ones. */
 static const struct {
-    call_form form;
-    const char *reply, *outcome;
+    const char *format, *reply, *outcome;
 } examples[] = {
-    {CALL_FORM_JSON, "<think>\nUse <tool_call>.\n</think>\n\n" JSON_CALL("f", TRICKY), "Use <tool_call>.||f " TRICKY},
-    {CALL_FORM_JSON, "a < b \n" JSON_CALL("fg", "{}") "\n" JSON_CALL("f", "{}") "\n", "|a < b|fg {}|f {}"},
-    {CALL_FORM_JSON, " a \n", "| a \n"},
-    {CALL_FORM_JSON, "\n", "|\n"},
-    {CALL_FORM_JSON, "a\n<tool_call>\n{\"name\": \"f", "|a"},
-    {CALL_FORM_JSON, "a\n<tool_", "|a\n<tool_"},
-    {CALL_FORM_GENERIC, JSON_CALL("f", "{}") "\n<tool_", "||f {}"},
-    {CALL_FORM_JSON, JSON_CALL("g", "{}"), "|" JSON_CALL("g", "{}")},
-    {CALL_FORM_JSON, "<tool_call>\n{\"name\": \"f\", \"arguments\": {\"s\": \"cut", "||f {\"s\": \"cut"},
-    {CALL_FORM_GENERIC, "a \n\n" JSON_CALL("f", "{}") "\n" JSON_CALL("f", "{}"), "|a \n\n|f {}|f {}"},
-    {CALL_FORM_GENERIC, "\n" JSON_CALL("f", "{}"), "||f {}"},
-    {CALL_FORM_XML,
-     "<think>a</think>b\n\n" XML_CALL("fg", PARAMETER("s", "\"é\"\n</tool_call>\n</param\n") PARAMETER("n", "12")),
-     "a|b|fg {\"s\": \"\\\"é\\\"\\n</tool_call>\\n</param\\n\", \"n\": 12}"},
-    {CALL_FORM_XML,
-     XML_CALL("fg", PARAMETER("s", "12") PARAMETER("b", "True") PARAMETER("w", "1") PARAMETER("m", "12")),
+    {"json", "<think>\nUse <tool_call>.\n</think>\n\n" JSON_CALL("f", TRICKY), "Use <tool_call>.||f " TRICKY},
+    {"json", "a < b \n" JSON_CALL("fg", "{}") "\n" JSON_CALL("f", "{}") "\n", "|a < b|fg {}|f {}"},
+    {"json", " a \n", "| a \n"},
+    {"json", "\n", "|\n"},
+    {"json", "a\n<tool_call>\n{\"name\": \"f", "|a"},
+    {"json", "a\n<tool_", "|a\n<tool_"},
+    {"json", JSON_CALL("g", "{}"), "|" JSON_CALL("g", "{}")},
+    {"json", "<tool_call>\n{\"name\": \"f\", \"arguments\": {\"s\": \"cut", "||f {\"s\": \"cut"},
+    {"json", "<tool_call>\n{\"name\": \"f\", \"arguments\": {\"n\": 12", "||f {\"n\": 12"},
+    {"json", "<think>So " JSON_CALL("f", "{}"), "So " JSON_CALL("f", "{}") "|"},
+    {"generic", JSON_CALL("f", "{}") "\n<tool_", "||f {}"},
+    {"generic", "a \n\n" JSON_CALL("f", "{}") "\n" JSON_CALL("f", "{}"), "|a \n\n|f {}|f {}"},
+    {"generic", "\n" JSON_CALL("f", "{}"), "||f {}"},
+    {"xml", XML_CALL("fg", PARAMETER("s", "12") PARAMETER("b", "True") PARAMETER("w", "1") PARAMETER("m", "12")),
      "||fg {\"s\": \"12\", \"b\": true, \"w\": \"1\", \"m\": \"12\"}"},
-    {CALL_FORM_XML,
-     XML_CALL("fg", PARAMETER("s", "") PARAMETER("m", "None") PARAMETER("l", "[1]")) "\n" XML_CALL("f", ""),
+    {"xml", XML_CALL("fg", PARAMETER("s", "") PARAMETER("m", "None") PARAMETER("l", "[1]")) "\n" XML_CALL("f", ""),
      "||fg {\"s\": \"\", \"m\": null, \"l\": [1]}|f {}"},
-    {CALL_FORM_XML, XML_CALL("f", PARAMETER("x", "{\"a\": 1}") PARAMETER("y", "\"q\"") PARAMETER("z", "{a")),
-     "||f {\"x\": {\"a\": 1}, \"y\": \"\\\"q\\\"\", \"z\": \"{a\"}"},
-    {CALL_FORM_XML,
+    {"xml",
+     XML_CALL("f", PARAMETER("x", "{\"a\": 1}") PARAMETER("y", "\"q\"") PARAMETER("z", "{a") PARAMETER("v", "1 2")),
+     "||f {\"x\": {\"a\": 1}, \"y\": \"\\\"q\\\"\", \"z\": \"{a\", \"v\": \"1 2\"}"},
+    {"xml",
      XML_CALL("fg", PARAMETER("e", "1") PARAMETER("i", "1.5")) XML_CALL("fg", PARAMETER("e", "2") PARAMETER("i", "1")),
      "||fg {\"e\": \"1\", \"i\": \"1.5\"}|fg {\"e\": 2, \"i\": 1}"},
-    {CALL_FORM_XML, "<tool_call>\n<function=fg>\n<parameter=s>\ncut\n</", "||fg {\"s\": \"cut"},
-    {CALL_FORM_LLAMA, "\n{\"name\": \"f\", \"parameters\": " TRICKY "}", "||f " TRICKY},
-    {CALL_FORM_LLAMA, "<|python_tag|>{\"type\": \"function\", \"name\": \"fg\", \"parameters\": {}}", "||fg {}"},
-    {CALL_FORM_LLAMA, "{\"name\": \"f\", \"age\": 3}", "|{\"name\": \"f\", \"age\": 3}"},
-    {CALL_FORM_LLAMA, "As {\"name\": \"f\", \"parameters\": {}}", "|As {\"name\": \"f\", \"parameters\": {}}"},
+    {"xml", XML_CALL("fg", PARAMETER("n", "1234567890123456789012345678901234567890")),
+     "||fg {\"n\": 1234567890123456789012345678901234567890}"},
+    {"xml", "<tool_call>\n<function=fg>\n<parameter=s>\ncut\n</", "||fg {\"s\": \"cut"},
+    {"glm", "a<tool_call>f", "|a"},
+    {"lfm2", "<|tool_call_start|>[fg(s='cut", "||fg {\"s\": \"cut"},
 };
 
-typedef struct {
-    reply_shape shape;
-    chat_reader reader;
-    buf reasoning, text, calls;
-    uint32_t call_count;
-} reading;
-
-static void start(reading *r, call_form form, json_t *callable) {
-    *r = (reading){.shape = {.thinking = THINKING_POSSIBLE, .calls.form = form, .tools.callable = callable}};
-    r->reader = chat_reader_start(&r->shape);
-}
-
-static void feed(reading *r, pl_event_kind kind, const char *text, size_t length, const char *control) {
-    pl_event event = {.kind = kind, .text = {text, length}};
-    assert_true(chat_reader_read(&r->reader, &event, control));
-    buf_append(&r->reasoning, event.reasoning.data, event.reasoning.length);
-    buf_append(&r->text, event.text.data, event.text.length);
-    for (size_t i = 0; i < event.call_count; i++) {
-        const pl_call_delta *delta = &event.calls[i];
-        if (delta->name) buf_printf(&r->calls, "|%s ", delta->name);
-        r->call_count += delta->name != NULL;
-        assert_int_equal(delta->index, r->call_count - 1);
-        buf_append(&r->calls, delta->arguments.data, delta->arguments.length);
-    }
-}
-
-static void finish(reading *r, const char *outcome) {
-    feed(r, PL_EVENT_DONE, "", 0, NULL);
-    buf_printf(&r->reasoning, "|%s%s", buf_text(&r->text), buf_text(&r->calls));
-    assert_string_equal(buf_text(&r->reasoning), outcome);
-    chat_reader_free(&r->reader);
-    buf_free(&r->reasoning);
-    buf_free(&r->text);
-    buf_free(&r->calls);
+static reply_shape shape_of(const char *format, json_t *callable) {
+    reply_shape shape = {.reasoning = {.open = THINK_OPEN, .close = THINK_CLOSE}, .tools.callable = callable};
+    assert_int_equal(format_find(format, &shape.format, NULL), PL_OK);
+    shape.keeps_space = shape.format == &format_generic;
+    return shape;
 }
 
 static void every_cut_gives_the_same_result(void **state) {
     for (size_t i = 0; i < COUNT_OF(examples); i++) {
-        const char *reply = examples[i].reply;
-        size_t length = strlen(reply), steps[] = {1, 2, 7, length};
-        for (size_t cut = 0; cut <= length; cut++)
-            for (size_t k = 0; k < COUNT_OF(steps); k++) {
-                reading r;
-                start(&r, examples[i].form, *state);
-                feed(&r, PL_EVENT_TOKEN, reply, cut, NULL);
-                for (size_t at = cut; at < length; at += steps[k])
-                    feed(&r, PL_EVENT_TOKEN, reply + at, MIN(steps[k], length - at), NULL);
-                finish(&r, examples[i].outcome);
-            }
+        reply_shape shape = shape_of(examples[i].format, *state);
+        assert_read_as(&shape, NULL, examples[i].reply, PL_FINISH_LENGTH, examples[i].outcome);
     }
 }
 
-static void a_long_string_streams_before_it_ends(void **state) {
-    static const char begun[] = "<tool_call>\n<function=fg>\n<parameter=s>\nline\nand";
-    reading r;
-    start(&r, CALL_FORM_XML, *state);
-    feed(&r, PL_EVENT_TOKEN, begun, strlen(begun), NULL);
-    assert_string_equal(buf_text(&r.calls), "|fg {\"s\": \"line\\nand");
-    finish(&r, "||fg {\"s\": \"line\\nand");
+static void content_under_a_schema_holds_no_call(void **state) {
+    reply_shape shape = shape_of("xml", *state);
+    shape.content_is_fixed = true;
+    assert_read_as(&shape, NULL, "[\"<function=f></function>\"]", PL_FINISH_STOP, "|[\"<function=f></function>\"]");
+    assert_read_as(&shape, NULL, "\n<function=f></function>", PL_FINISH_STOP, "||f {}");
 }
 
-static void tags_may_be_control_tokens(void **state) {
-    static const char inside[] = "\n{\"name\": \"f\", \"arguments\": {}}\n";
-    for (int offered = 0; offered < 2; offered++) {
-        reading r;
-        start(&r, CALL_FORM_JSON, offered ? *state : NULL);
-        feed(&r, PL_EVENT_TOKEN, "", 0, "<think>");
-        feed(&r, PL_EVENT_TOKEN, "a", 1, "</think>");
-        feed(&r, PL_EVENT_TOKEN, "b", 1, "<|pad|>");
-        feed(&r, PL_EVENT_TOKEN, "", 0, "<tool_call>");
-        feed(&r, PL_EVENT_TOKEN, inside, strlen(inside), "</tool_call>");
-        finish(&r, offered ? "a|b|f {}" : "a|b\n{\"name\": \"f\", \"arguments\": {}}\n");
-    }
+static void text_streams_before_it_ends(void **state) {
+    reply_shape shape = shape_of("xml", *state);
+    chat_reader reader = chat_reader_start(&shape, NULL);
+    pl_event event = {.kind = PL_EVENT_TOKEN, .reasoning = text_from("Like " XML_CALL("f", "") " but <b")};
+    assert_true(chat_reader_read(&reader, &event));
+    assert_string_equal(event.reasoning.data, "Like " XML_CALL("f", "") " but <b");
+    event =
+        (pl_event){.kind = PL_EVENT_TOKEN, .text = text_from("<tool_call>\n<function=fg>\n<parameter=s>\nline\nand")};
+    assert_true(chat_reader_read(&reader, &event));
+    assert_int_equal(event.call_count, 1);
+    assert_string_equal(event.calls[0].arguments.data, "{\"s\": \"line\\nand");
+    chat_reader_free(&reader);
 }
 
 static int read_tools(void **state) {
@@ -141,8 +98,8 @@ static int free_tools(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_cut_gives_the_same_result),
-        cmocka_unit_test(a_long_string_streams_before_it_ends),
-        cmocka_unit_test(tags_may_be_control_tokens),
+        cmocka_unit_test(content_under_a_schema_holds_no_call),
+        cmocka_unit_test(text_streams_before_it_ends),
     };
     return cmocka_run_group_tests(tests, read_tools, free_tools);
 }

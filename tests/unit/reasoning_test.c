@@ -1,8 +1,11 @@
 #include <string.h>
 
 #include "base/mem.h"
-#include "chat/reasoning.h"
+#include "base/text.h"
+#include "markup/reasoning.h"
 #include "support/test.h"
+
+static const reasoning_markers THINK = {.open = "<think>", .close = "</think>"};
 
 typedef struct {
     bool enabled, open;
@@ -26,13 +29,14 @@ static const example examples[] = {
 
 /* Feeds up to `first`, then up to `second`, then the rest `step` bytes at a time. */
 static void check(const example *e, size_t first, size_t second, size_t step) {
-    reasoning_splitter splitter = reasoning_start(e->enabled, e->open);
+    reasoning_splitter splitter =
+        reasoning_start(e->enabled ? THINK : (reasoning_markers){0}, e->open ? THINKING_OPEN : THINKING_POSSIBLE);
     buf reasoning = {0}, content = {0};
-    reasoning_feed(&splitter, e->reply, first, &reasoning, &content);
-    reasoning_feed(&splitter, e->reply + first, second - first, &reasoning, &content);
+    reasoning_feed(&splitter, (pl_string){e->reply, first}, false, &reasoning, &content);
+    reasoning_feed(&splitter, (pl_string){e->reply + first, second - first}, false, &reasoning, &content);
     for (size_t at = second, length = strlen(e->reply); at < length; at += step)
-        reasoning_feed(&splitter, e->reply + at, MIN(step, length - at), &reasoning, &content);
-    reasoning_finish(&splitter, &reasoning, &content);
+        reasoning_feed(&splitter, (pl_string){e->reply + at, MIN(step, length - at)}, false, &reasoning, &content);
+    reasoning_feed(&splitter, text_from(""), true, &reasoning, &content);
     assert_string_equal(buf_text(&reasoning), e->reasoning);
     assert_string_equal(buf_text(&content), e->content);
     reasoning_free(&splitter);
@@ -55,10 +59,10 @@ static void text_is_passed_on_once_it_is_certain(void **state) {
     static const char *const steps[][3] = {
         {"<think>a", "a", ""}, {" <", "a", ""}, {"b\n</", "a <b", ""}, {"think>\n", "a <b", ""}, {"c <", "a <b", "c <"},
     };
-    reasoning_splitter splitter = reasoning_start(true, false);
+    reasoning_splitter splitter = reasoning_start(THINK, THINKING_POSSIBLE);
     buf sides[2] = {0};
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
-        reasoning_feed(&splitter, steps[i][0], strlen(steps[i][0]), &sides[0], &sides[1]);
+        reasoning_feed(&splitter, text_from(steps[i][0]), false, &sides[0], &sides[1]);
         for (size_t side = 0; side < 2; side++) assert_string_equal(buf_text(&sides[side]), steps[i][1 + side]);
     }
     reasoning_free(&splitter);

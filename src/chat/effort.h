@@ -1,0 +1,9 @@
+/* Reasoning effort. Clients and templates know different levels of it, so a request gets the nearest one there is. */
+#pragma once
+
+#include "chat/sample.h"
+
+effort_dialect effort_survey(survey *s, mend_set mends);
+
+/* Translates the variable "reasoning_effort". A word that is no level of effort stays as it is. */
+pl_status effort_translate(const effort_dialect *effort, json_t *values, pl_error *error);
