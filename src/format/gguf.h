@@ -47,6 +47,10 @@ typedef struct {
 pl_status gguf_open(const char *path, gguf_file **out, pl_error *error);
 void gguf_close(gguf_file *gguf);
 
+/* How far a file's header reaches, or how far it could be read if it is corrupt. Zeros in place of a header's end never
+ * make it seem longer than it is. */
+pl_status gguf_measure_header(const file *f, uint64_t *bytes, pl_error *error);
+
 /* The path of the shard that holds the metadata. */
 const char *gguf_path(const gguf_file *gguf);
 

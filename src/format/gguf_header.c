@@ -149,6 +149,15 @@ static pl_status walk(walker *w) {
     return PL_OK;
 }
 
+pl_status gguf_measure_header(const file *f, uint64_t *bytes, pl_error *error) {
+    gguf_header header = {0};
+    walker w = {.file = f, .header = &header, .error = error};
+    pl_status status = walk(&w);
+    *bytes = w.at;
+    gguf_header_free(&header);
+    return status == PL_ERR_MEMORY || status == PL_ERR_IO ? status : PL_OK;
+}
+
 static int compare_keys(const void *a, const void *b) {
     return text_compare(((const gguf_value *)a)->key, ((const gguf_value *)b)->key);
 }

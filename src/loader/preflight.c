@@ -1,0 +1,64 @@
+/* Reads a model's config or headers while its weights are still missing. */
+#include "loader/preflight.h"
+
+#include <stdio.h>
+
+#include "base/mem.h"
+#include "base/text.h"
+#include "format/folder.h"
+#include "loader/spec.h"
+
+enum { MAX_SAFETENSORS_HEADER_BYTES = 100 * 1000 * 1000 };
+
+pl_status preflight_config(const char *folder, pl_error *error) {
+    json_t *config;
+    TRY(folder_read_json(folder, "config.json", &config, error));
+    model_spec *spec = mem_zalloc(1, sizeof *spec);
+    pl_status status = spec ? spec_from_json(config, spec, error) : error_no_memory(error);
+    if (status != PL_OK) error_prefix(error, "config.json");
+    mem_free(spec);
+    json_decref(config);
+    return status;
+}
+
+pl_status preflight_head_config(const char *folder, pl_error *error) {
+    json_t *config;
+    TRY(folder_read_json(folder, "config.json", &config, error));
+    bool is_head = json_is_object(json_object_get(config, "dflash_config"));
+    json_decref(config);
+    return is_head ? PL_OK
+                   : error_set(error, PL_ERR_UNSUPPORTED, "config.json has no dflash_config, so is no DFlash head");
+}
+
+/* A safetensors file starts with the length of the JSON that follows. */
+static pl_status measure_safetensors(const file *f, uint64_t *bytes, pl_error *error) {
+    uint64_t length = 0;
+    if (f->size >= sizeof length) TRY(file_read_at(f, 0, &length, sizeof length, error));
+    *bytes = sizeof length + (length <= MAX_SAFETENSORS_HEADER_BYTES ? length : 0);
+    return PL_OK;
+}
+
+pl_status preflight_header_bytes(const char *path, bool is_gguf, uint64_t *bytes, pl_error *error) {
+    file f;
+    TRY(file_open(path, &f, error));
+    pl_status status = is_gguf ? gguf_measure_header(&f, bytes, error) : measure_safetensors(&f, bytes, error);
+    if (status == PL_OK) *bytes = MIN(*bytes, f.size);
+    file_close(&f);
+    return status;
+}
+
+pl_status preflight_gguf(const char *path, gguf_preflight *out, pl_error *error) {
+    gguf_file *gguf;
+    TRY(gguf_open(path, &gguf, error));
+    pl_string name = {0};
+    pl_status status = gguf_get_string(gguf, "general.architecture", &name, error);
+    *out = (gguf_preflight){.is_dflash_head = name.data && text_is(name, "dflash")};
+    const stored_tensor *divisors = tensor_table_find(gguf_tensors(gguf), GGUF_ROPE_DIVISORS);
+    if (divisors && divisors->bytes <= sizeof((rope_settings){0}.divisors)) {
+        snprintf(out->path, sizeof out->path, "%s", divisors->file->path);
+        out->offset = divisors->offset;
+        out->bytes = divisors->bytes;
+    }
+    gguf_close(gguf);
+    return status;
+}

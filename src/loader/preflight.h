@@ -1,0 +1,26 @@
+/* What can be learned about a model before its weights have been downloaded.
+ *
+ * A stand-in for a file of weights has that file's size and its first bytes, and zeros after them. source_open accepts
+ * stand-ins once they hold their whole headers and the range that preflight_gguf names. */
+#pragma once
+
+#include "base/file.h"
+
+/* Refuses a folder whose config.json describes a model that cannot be run. No other file is read. */
+pl_status preflight_config(const char *folder, pl_error *error);
+
+/* The same for a folder that should hold a DFlash head. Whether that fits its target is not checked. */
+pl_status preflight_head_config(const char *folder, pl_error *error);
+
+/* The least that the header of a stand-in can take, given the bytes that it holds so far. The header is whole once it
+ * holds that many. A corrupt header counts as whole, and is left for source_open to describe. */
+pl_status preflight_header_bytes(const char *path, bool is_gguf, uint64_t *bytes, pl_error *error);
+
+typedef struct {
+    bool is_dflash_head;
+    /* A setting that GGUF stores as a tensor, and that opening reads. `bytes` is 0 if there is none. */
+    char path[PATH_MAX];
+    uint64_t offset, bytes;
+} gguf_preflight;
+
+pl_status preflight_gguf(const char *path, gguf_preflight *out, pl_error *error);
