@@ -7,7 +7,7 @@
 #include "base/json.h"
 #include "base/mem.h"
 #include "cli/commands.h"
-#include "cli/model_flags.h"
+#include "cli/model_word.h"
 #include "loader/source.h"
 #include "model/model.h"
 #include "tokenizer/tokenizer.h"
@@ -224,15 +224,15 @@ static pl_status inspect(const inspect_settings *settings, const char *path, pl_
 }
 
 int command_inspect(int argc, char **argv) {
-    inspect_settings settings = {0};
+    inspect_settings settings = {.model.purpose = HUB_FOR_HEADERS};
     const flag_syntax syntax = {
-        .usage = "inspect -m MODEL [-c N]",
+        .usage = "inspect [-m] MODEL [-c N]",
         .about = "Shows a model's architecture, its tensor types, and the memory that its weights and KV cache need. "
-                 "Checks the files' structure, and loads no weights.",
+                 "Checks the files' structure, and neither loads nor downloads weights.",
         .groups = (const flag_group[]){model_flag_group(&settings.model), {"Report", inspect_flags, &settings}, {0}},
     };
     int exit_code;
-    if (!cli_parse(&syntax, argc, argv, &exit_code)) return exit_code;
+    if (!model_word_parse(&syntax, argc, argv, &settings.model, &exit_code)) return exit_code;
 
     local_model model;
     pl_error error;

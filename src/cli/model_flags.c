@@ -51,7 +51,8 @@ static pl_status set_template(const flag *f, const char *text, void *field, pl_e
 
 static const flag model_table[] = {
     {"-m --model", "MODEL", flag_text, FIELD(name),
-     .help = "A GGUF file, a folder with config.json and safetensors, or a Hugging Face name, owner/repo[:QUANT]"},
+     .help = "A GGUF file, a folder with config.json and safetensors, or from Hugging Face "
+             "owner/repo[@REVISION][:QUANT], an address, or a cached model's name"},
     {"-hf -hfr --hf-repo", "NAME", flag_text, FIELD(name), .help = "The same as -m"},
     {"-hff --hf-file", "FILE", flag_text, FIELD(hf_file), .help = "The GGUF to take from the repository"},
     {"-hft --hf-token", "TOKEN", flag_text, FIELD(hf_token), .help = "Default: HF_TOKEN, or the saved login"},

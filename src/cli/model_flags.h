@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/cli.h"
+#include "hub/hub.h"
 
 /* Start from {0}: zero and NULL mean the engine's defaults. */
 typedef struct {
@@ -9,7 +10,7 @@ typedef struct {
     const char *hf_file; /* a GGUF's name inside a hub repository */
     const char *hf_token;
     bool offline;
-    bool is_head; /* `name` is a draft head, which has no tokenizer */
+    hub_purpose purpose;
     bool refresh; /* ask the hub even for a cached model */
 
     pl_engine_options engine;       /* its size, models and callbacks are set by model_open_engine */
@@ -35,8 +36,9 @@ size_t engine_flag_setting(const flag *f);
 
 /* A model on this machine. */
 typedef struct {
-    char *path; /* a GGUF file or a folder */
-    char *name; /* to show: the hub name, or the last part of the path */
+    char *path;    /* a GGUF file or a folder */
+    char *name;    /* to show: the hub name, or the last part of the path */
+    char *preview; /* as in hub_model */
 } local_model;
 
 /* Finds the model, downloading it if need be, with progress and notices on stderr. */

@@ -1,3 +1,4 @@
+/* From a model as the user names it to a file or folder on this machine. */
 #include "cli/model_flags.h"
 
 #include <errno.h>
@@ -7,7 +8,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/mem.h"
-#include "hub/hub.h"
+#include "cli/model_word.h"
 
 static const char *const default_models[] = {
     "Qwen/Qwen3-0.6B",
@@ -33,26 +34,62 @@ static void show_download(void *user, const char *name, uint64_t done, uint64_t 
     cli_progress(sizes, (double)done / (double)total, name);
 }
 
-/* `name` is NULL for the default list. */
-static pl_status resolve_on_hub(const model_flags *flags, const hub_name *name, local_model *out, pl_error *error) {
+/* "models/x.gguf" has the form of a hub name, but is a mistyped path. `why_not` is the errno from looking for it. */
+static pl_status read_name(hub *h, const model_flags *flags, int why_not, hub_name *name, pl_error *error) {
+    const char *text = flags->name;
+    bool is_address = hub_name_has_host(text);
+    pl_status status = PL_ERR_IO;
+    if (is_address || !model_word_names_weights(text))
+        status = hub_name_parse(text, name) ? PL_OK : hub_complete_name(h, text, name, error);
+    if (status == PL_ERR_IO && (is_address || strstr(text, "://")))
+        return error_set(error, PL_ERR_INVALID, "%s is not the address of a model on Hugging Face", text);
+    if (status == PL_ERR_IO)
+        return error_set(error, PL_ERR_IO,
+                         "cannot open %s: %s (a model is a GGUF file, a folder, owner/repo on Hugging Face, or the "
+                         "name of a cached one)",
+                         text, strerror(why_not));
+    if (status != PL_OK || !flags->hf_file) return status;
+    if (!*flags->hf_file || strlen(flags->hf_file) >= sizeof name->file)
+        return error_set(error, PL_ERR_INVALID, "--hf-file is empty or too long");
+    snprintf(name->file, sizeof name->file, "%s", flags->hf_file);
+    return PL_OK;
+}
+
+static pl_status get_named(hub *h, const model_flags *flags, int why_not, hub_model *model, char **shown,
+                           pl_error *error) {
+    hub_name name;
+    TRY(read_name(h, flags, why_not, &name, error));
+    TRY(hub_get(h, &name, flags->refresh, model, error));
+    *shown = mem_strdup(strstr(flags->name, "://") ? name.repo : flags->name);
+    return PL_OK;
+}
+
+static pl_status get_default(hub *h, const model_flags *flags, hub_model *model, char **shown, pl_error *error) {
+    size_t chosen = 0;
+    TRY(hub_get_first(h, default_models, COUNT_OF(default_models), flags->refresh, &chosen, model, error));
+    cli_notice("using %s (-m chooses another model)", default_models[chosen]);
+    *shown = mem_strdup(default_models[chosen]);
+    return PL_OK;
+}
+
+static pl_status resolve_on_hub(const model_flags *flags, int why_not, local_model *out, pl_error *error) {
     download_meter meter = {0};
     const hub_options options = {.token = flags->hf_token,
                                  .offline = flags->offline,
+                                 .purpose = flags->purpose,
                                  .notices = cli_notices,
                                  .on_progress = show_download,
                                  .user = &meter};
     hub *h;
     TRY(hub_create(&options, &h, error));
-    size_t chosen = 0;
-    pl_status status =
-        name ? hub_get(h, name, flags->refresh, &out->path, error)
-             : hub_get_first(h, default_models, COUNT_OF(default_models), flags->refresh, &chosen, &out->path, error);
+    hub_model model = {0};
+    pl_status status = flags->name ? get_named(h, flags, why_not, &model, &out->name, error)
+                                   : get_default(h, flags, &model, &out->name, error);
     hub_destroy(h);
     cli_progress_end();
-    TRY(status);
-    if (!name) cli_notice("using %s (-m chooses another model)", default_models[chosen]);
-    out->name = mem_strdup(name ? flags->name : default_models[chosen]);
-    return PL_OK;
+    out->path = model.path;
+    out->preview = model.preview;
+    return status;
 }
 
 static char *last_part(const char *path) {
@@ -62,30 +99,14 @@ static char *last_part(const char *path) {
     return mem_strndup(path + start, end - start);
 }
 
-/* "models/x.gguf" has the form of a hub name, but is a mistyped path. */
-static bool names_a_file(const char *text) {
-    const char *extension = strrchr(text, '.');
-    return extension && (strcmp(extension, ".gguf") == 0 || strcmp(extension, ".safetensors") == 0);
-}
-
 static pl_status resolve(const model_flags *flags, local_model *out, pl_error *error) {
-    hub_name name;
     bool is_local = flags->name && file_exists(flags->name);
     int why_not = errno;
     if (flags->hf_file && (is_local || !flags->name))
         return error_set(error, PL_ERR_INVALID, "--hf-file needs a repository, named with -hf");
-    if (!flags->name) return resolve_on_hub(flags, NULL, out, error);
-    if (is_local) {
-        *out = (local_model){.path = mem_strdup(flags->name), .name = last_part(flags->name)};
-        return PL_OK;
-    }
-    if (names_a_file(flags->name) || !hub_name_parse(flags->name, &name))
-        return error_set(error, PL_ERR_IO,
-                         "cannot open %s: %s (a model is a GGUF file, a folder, or owner/repo on Hugging Face)",
-                         flags->name, strerror(why_not));
-    name.file = flags->hf_file;
-    name.is_head = flags->is_head;
-    return resolve_on_hub(flags, &name, out, error);
+    if (!is_local) return resolve_on_hub(flags, why_not, out, error);
+    *out = (local_model){.path = mem_strdup(flags->name), .name = last_part(flags->name)};
+    return PL_OK;
 }
 
 pl_status model_resolve(const model_flags *flags, local_model *out, pl_error *error) {
@@ -97,7 +118,7 @@ pl_status model_resolve(const model_flags *flags, local_model *out, pl_error *er
 }
 
 void local_model_free(local_model *model) {
-    mem_free(model->path);
+    hub_model_free(&(hub_model){model->path, model->preview});
     mem_free(model->name);
     *model = (local_model){0};
 }

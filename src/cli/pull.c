@@ -1,7 +1,7 @@
 #include <stdio.h>
 
 #include "cli/commands.h"
-#include "cli/model_flags.h"
+#include "cli/model_word.h"
 
 static int pull(const model_flags *flags) {
     local_model model;
@@ -13,23 +13,15 @@ static int pull(const model_flags *flags) {
 }
 
 int command_pull(int argc, char **argv) {
-    model_flags flags = {.refresh = true};
-    flag_list names = {0};
+    model_flags flags = {.refresh = true, .purpose = HUB_FOR_KEEPING};
     const flag_syntax syntax = {
         .usage = "pull [MODEL]",
-        .about =
-            "Downloads the latest revision of owner/repo[:QUANT] into the Hugging Face cache, and prints its path. "
-            "Resumes an interrupted download, and replaces cached files that fail their checksum. With no MODEL, "
-            "takes the default one.",
+        .about = "Downloads the latest revision of owner/repo[@REVISION][:QUANT] into the Hugging Face cache, and "
+                 "prints its path. A model that cannot be run is refused before its weights are downloaded. "
+                 "Resumes an interrupted download, and replaces cached files that fail their checksum. With no MODEL, "
+                 "takes the default one.",
         .groups = (const flag_group[]){model_flag_group(&flags), {0}},
-        .operands = &names,
     };
     int exit_code;
-    if (cli_parse(&syntax, argc, argv, &exit_code)) {
-        bool several = names.count + (flags.name != NULL) > 1;
-        if (names.count) flags.name = names.items[0];
-        exit_code = several ? cli_usage_error(&syntax, "name one model at a time") : pull(&flags);
-    }
-    flag_list_free(&names);
-    return exit_code;
+    return model_word_parse(&syntax, argc, argv, &flags, &exit_code) ? pull(&flags) : exit_code;
 }

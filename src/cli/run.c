@@ -5,7 +5,7 @@
 
 #include "cli/chat_loop.h"
 #include "cli/commands.h"
-#include "cli/model_flags.h"
+#include "cli/model_word.h"
 #include "cli/text_input.h"
 
 enum { QUIET_STDIN_MS = 2000 };
@@ -14,14 +14,22 @@ typedef struct {
     model_flags model;
     sampling_flags sampling;
     flag_list words;
+    size_t first_operand; /* in `words`, after those that -p gave */
+    bool model_from_word;
     const char *file, *system, *system_file, *schema, *schema_file;
     bool raw, json, stats;
 } run_flags;
 
 #define FIELD(name) offsetof(run_flags, name)
 
+static pl_status add_prompt(const flag *f, const char *text, void *field, pl_error *error) {
+    run_flags *flags = field;
+    if (flags->first_operand == flags->words.count) flags->first_operand++;
+    return flag_append(f, text, &flags->words, error);
+}
+
 static const flag table[] = {
-    {"-p --prompt", "TEXT", flag_append, FIELD(words), .help = "The same as PROMPT"},
+    {"-p --prompt", "TEXT", add_prompt, 0, .help = "The same as PROMPT, and never taken for a model"},
     {"-f --file", "FILE", flag_text, FIELD(file), .help = "Read this in place of standard input"},
     {"-sys --system --system-prompt", "TEXT", flag_text, FIELD(system), .help = "The system message"},
     {"-sysf --system-prompt-file", "FILE", flag_text, FIELD(system_file), .help = "The same, from a file"},
@@ -98,6 +106,23 @@ static pl_status converse(conversation *c, const char *name, const buf *prompt, 
     return prompt->length ? answer_once(c, prompt, error) : chat_loop_run(c, name, error);
 }
 
+/* Without -m, the first operand is the model if it looks like one. */
+static void take_model_from_words(run_flags *flags) {
+    flag_list *words = &flags->words;
+    size_t first = flags->first_operand;
+    if (flags->model.name || first >= words->count || !model_word_is_model(words->items[first])) return;
+    flags->model.name = words->items[first];
+    flags->model_from_word = true;
+    memmove(words->items + first, words->items + first + 1, (--words->count - first) * sizeof *words->items);
+}
+
+static pl_status find_model(const run_flags *flags, local_model *model, pl_error *error) {
+    pl_status status = model_resolve(&flags->model, model, error);
+    if (status == PL_ERR_IO && flags->model_from_word)
+        error_write(error, status, "%s; if the word starts a prompt, give that with -p", error->message);
+    return status;
+}
+
 static pl_status load_and_converse(const run_flags *flags, const buf *prompt, pl_error *error) {
     buf system = {0}, schema = {0};
     local_model model = {0};
@@ -109,7 +134,7 @@ static pl_status load_and_converse(const run_flags *flags, const buf *prompt, pl
     if (status == PL_OK) status = read_schema(flags, &schema, error);
     c.system = system.data;
     c.schema = (pl_string){schema.data, schema.length};
-    if (status == PL_OK) status = model_resolve(&flags->model, &model, error);
+    if (status == PL_OK) status = find_model(flags, &model, error);
     if (status == PL_OK) status = model_open_engine(&flags->model, model.path, &c.engine, error);
     if (status == PL_OK) status = converse(&c, model.name, prompt, error);
     conversation_clear(&c);
@@ -120,7 +145,8 @@ static pl_status load_and_converse(const run_flags *flags, const buf *prompt, pl
     return status;
 }
 
-static int run(const flag_syntax *syntax, const run_flags *flags) {
+static int run(const flag_syntax *syntax, run_flags *flags) {
+    take_model_from_words(flags);
     if (flags->raw && (flags->system || flags->system_file))
         return cli_usage_error(syntax, "--raw skips the chat template, so it cannot take a system message");
     if (flags->system && flags->system_file) return cli_usage_error(syntax, "give --system or its file, not both");
@@ -134,6 +160,10 @@ static int run(const flag_syntax *syntax, const run_flags *flags) {
     bool empty = status == PL_OK && !chats && !prompt.length;
     if (status == PL_OK && !empty) status = load_and_converse(flags, &prompt, &error);
     buf_free(&prompt);
+    if (empty && flags->model_from_word)
+        return cli_usage_error(
+            syntax, "%s names the model, so the prompt is empty: give one, pipe one in, or chat on a terminal",
+            flags->model.name);
     if (empty) return cli_usage_error(syntax, "the prompt is empty: give one, pipe one in, or chat on a terminal");
     return cli_exit_code(status, &error);
 }
@@ -146,10 +176,11 @@ int command_run(int argc, char **argv) {
                                  engine_flag_group(&flags.model),
                                  {0}};
     const flag_syntax syntax = {
-        .usage = "run [-m MODEL] [FLAGS] [PROMPT]",
+        .usage = "run [[-m] MODEL] [FLAGS] [PROMPT]",
         .about =
             "Answers PROMPT, followed by any text that is piped in. On a terminal with no prompt, chats. The answer "
-            "goes to stdout and a thinking model's reasoning to stderr. With no -m, takes a small default model.",
+            "goes to stdout and a thinking model's reasoning to stderr. Without -m, a first word that looks like a "
+            "model's file, folder or name is the model. With neither, takes a small default model.",
         .groups = groups,
         .operands = &flags.words,
     };

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
-#include "cli/model_flags.h"
+#include "cli/model_word.h"
 #include "cli/recipe_flags.h"
 #include "cli/sampling_flags.h"
 #include "cli/text_input.h"
@@ -145,13 +145,13 @@ int command_serve(int argc, char **argv) {
         {0},
     };
     const flag_syntax syntax = {
-        .usage = "serve [-m MODEL] [FLAGS]",
+        .usage = "serve [[-m] MODEL] [FLAGS]",
         .about =
             "Serves a model over HTTP, with the routes of OpenAI, Anthropic and llama-server, and a chat page at /.",
         .groups = groups,
     };
     int exit_code;
-    if (cli_parse(&syntax, argc, argv, &exit_code)) {
+    if (model_word_parse(&syntax, argc, argv, &settings.model, &exit_code)) {
         mention_unread_variables();
         local_model model = {0};
         pl_error error;

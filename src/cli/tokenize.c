@@ -52,7 +52,7 @@ static pl_status tokenize(const settings *s, pl_error *error) {
 }
 
 int command_tokenize(int argc, char **argv) {
-    settings s = {.parse_special = true};
+    settings s = {.model.purpose = HUB_FOR_TOKENIZER, .parse_special = true};
     const flag_group groups[] = {model_flag_group(&s.model), {"Text", text_flags, &s}, {0}};
     const flag_syntax syntax = {.usage = "tokenize -m MODEL < TEXT",
                                 .about = "Prints the token ids of standard input as a JSON array, adding no BOS.\n"

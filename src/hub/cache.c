@@ -1,8 +1,11 @@
 #include "hub/cache.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "format/whole_file.h"
@@ -26,7 +29,9 @@ cache_path cache_locate(const revision *r, const char *format, ...) {
 }
 
 cache_path cache_snapshot_file(const revision *r, const char *name) {
-    return cache_locate(r, "snapshots/%s%s%s", r->commit, *name ? "/" : "", name);
+    int length = (int)strlen(name);
+    if (length && name[length - 1] == '/') length--;
+    return cache_locate(r, "snapshots/%s%s%.*s", r->commit, length ? "/" : "", length, name);
 }
 
 cache_path cache_lock_file(const revision *r, const char *hash) {
@@ -52,15 +57,46 @@ bool cache_is_safe_name(const char *name) {
     }
 }
 
-bool cache_read_ref(revision *r) {
+bool cache_read_ref(revision *r, const char *ref) {
+    if (cache_is_hash(ref, COMMIT_DIGITS)) {
+        memcpy(r->commit, ref, sizeof r->commit);
+        return file_is_folder(cache_snapshot_file(r, "").text);
+    }
     buf text = {0};
-    bool found = file_read_all(cache_locate(r, "refs/main").text, COMMIT_DIGITS + 2, &text, NULL) == PL_OK;
+    bool found = file_read_all(cache_locate(r, "refs/%s", ref).text, COMMIT_DIGITS + 2, &text, NULL) == PL_OK;
     snprintf(r->commit, sizeof r->commit, "%s", buf_text(&text));
     buf_free(&text);
     return found && cache_is_hash(r->commit, COMMIT_DIGITS);
 }
 
+pl_status cache_write_ref(const revision *r, const char *ref, pl_error *error) {
+    revision old = *r;
+    if (cache_read_ref(&old, ref) && strcmp(old.commit, r->commit) == 0) return PL_OK;
+    return cache_write_file(cache_locate(r, "refs/%s", ref).text, r->commit, error);
+}
+
+pl_status cache_check_size_limit(const char *name, uint64_t size, pl_error *error) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY || size <= limit.rlim_cur) return PL_OK;
+    return error_set(error, PL_ERR_IO,
+                     "%s has %" PRIu64 " bytes, over the file-size limit of %" PRIu64
+                     " (ulimit -f); raise the limit, and the same command carries on",
+                     name, size, (uint64_t)limit.rlim_cur);
+}
+
+pl_status cache_write_at(int fd, const char *path, uint64_t offset, const char *bytes, size_t length, pl_error *error) {
+    for (size_t done = 0; done < length;) {
+        ssize_t wrote = pwrite(fd, bytes + done, length - done, (off_t)(offset + done));
+        if (wrote < 0) return cache_cannot_write(path, error);
+        done += (size_t)wrote;
+    }
+    return PL_OK;
+}
+
 pl_status cache_cannot_write(const char *path, pl_error *error) {
+    if (errno == EFBIG)
+        return error_set(error, PL_ERR_IO, "the file-size limit (ulimit -f, or the file system's) is too low for %s",
+                         path);
     return error_set(error, PL_ERR_IO, "%s (HF_HOME moves the cache): cannot write %s", strerror(errno), path);
 }
 

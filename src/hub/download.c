@@ -10,11 +10,15 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "hub/fetch.h"
+#include "base/mem.h"
 
-enum { SHA1_DIGITS = 40, SHA256_DIGITS = 64, WORTH_A_NOTICE_BYTES = 16 << 20 };
+enum { WORTH_A_NOTICE_BYTES = 16 << 20, RANGE_BYTES = 1 << 30 };
+
+/* The hub's content network refuses to send more than this in one reply. */
+#define MAX_REPLY_BYTES (50 * UINT64_C(1000000000))
 
 typedef struct {
+    const remote *remote;
     const revision *revision;
     const char *name;
     const char *hash; /* SHA-256 of a large file; git's SHA-1 of a small one */
@@ -72,15 +76,35 @@ static pl_status take(void *user, uint64_t offset, const char *bytes, size_t len
         digest_start(d);
         if (ftruncate(d->fd, 0) != 0) return cache_cannot_write(d->partial.text, error);
     }
-    for (size_t done = 0; done < length;) {
-        ssize_t wrote = pwrite(d->fd, bytes + done, length - done, (off_t)(offset + done));
-        if (wrote < 0) return cache_cannot_write(d->partial.text, error);
-        done += (size_t)wrote;
-    }
+    TRY(cache_write_at(d->fd, d->partial.text, offset, bytes, length, error));
     EVP_DigestUpdate(d->digest, bytes, length);
     const hub_options *options = &d->revision->hub->options;
     if (options->on_progress) options->on_progress(options->user, d->name, offset + length, d->size);
     return PL_OK;
+}
+
+static pl_status fetch_in_ranges(const download *d, fetch_receiver *receiver, pl_error *error) {
+    for (uint64_t before; (before = receiver->held) < d->size;) {
+        receiver->end = MIN(before + MIN(RANGE_BYTES, d->size / 4 + 1), d->size);
+        TRY(remote_fetch(d->remote, d->name, receiver, error));
+        if (receiver->held <= before) return error_set(error, PL_ERR_FORMAT, "the hub sent less than it listed");
+    }
+    return PL_OK;
+}
+
+/* A file that is too large for one reply is answered with 400, so that status also leads to asking in ranges. */
+static pl_status fetch_from(download *d, uint64_t held, pl_error *error) {
+    const hub *h = d->revision->hub;
+    fetch_receiver receiver = {.held = held, .take = take, .user = d};
+    if (d->size <= MAX_REPLY_BYTES) {
+        pl_status status = remote_fetch(d->remote, d->name, &receiver, error);
+        if (status == PL_OK || h->last_code != 400) return status;
+    }
+    pl_status status = fetch_in_ranges(d, &receiver, error);
+    if (status != PL_OK && d->size > MAX_REPLY_BYTES && h->last_code == 400)
+        error_prefix(error, "it is over 50 GB and is not served in ranges, so get it with `hf download`, which uses "
+                            "Xet and the same cache");
+    return status;
 }
 
 /* Completes the partial file, of which `held` bytes are there and in the digest. PL_ERR_FORMAT: its bytes are wrong. */
@@ -93,14 +117,11 @@ static pl_status fetch_rest(download *d, uint64_t held, pl_error *error) {
     if (d->size >= WORTH_A_NOTICE_BYTES && held < d->size)
         notice_send(&r->hub->options.notices, "%s %s of %s (%.0f MB)", held ? "resuming" : "downloading", d->name,
                     r->repo, (double)d->size / 1e6);
-    buf path = {0};
-    buf_printf(&path, "/%s/resolve/%s/", r->repo, r->commit);
-    fetch_escape(&path, d->name);
-    fetch_receiver receiver = {.held = held, .take = take, .user = d};
-    pl_status status = path.failed ? error_no_memory(error) : PL_OK;
-    if (status == PL_OK && held < d->size) status = fetch_bytes(r->hub, path.data, &receiver, error);
-    buf_free(&path);
-    if (status != PL_OK || digest_matches(d)) return status;
+    if (held < d->size) {
+        TRY(cache_check_size_limit("it", d->size, error));
+        TRY(fetch_from(d, held, error));
+    }
+    if (digest_matches(d)) return PL_OK;
     return error_set(error, PL_ERR_FORMAT, "what arrived does not match its checksum, and was discarded; try again");
 }
 
@@ -150,30 +171,36 @@ static pl_status fetch_under_lock(download *d, bool verify, pl_error *error) {
     return status;
 }
 
-pl_status download_file(const revision *r, const char *name, const json_t *entry, bool verify, pl_error *error) {
-    const json_t *sha256 = json_object_get(entry, "lfs_sha256"), *size = json_object_get(entry, "size");
-    const char *hash = json_string_value(sha256 ? sha256 : json_object_get(entry, "blob_id"));
-    if (hash && hash[0] == '*')
-        return error_set(error, PL_ERR_IO, "%s is gated: accept its terms on the hub, and set HF_TOKEN", name);
-    if (!hash || !cache_is_hash(hash, sha256 ? SHA256_DIGITS : SHA1_DIGITS) || !json_is_integer(size) ||
-        json_integer_value(size) < 0)
-        return error_set(error, PL_ERR_FORMAT, "the hub gave no valid size and checksum for %s", name);
-
-    download d = {
-        .revision = r,
-        .name = name,
-        .hash = hash,
-        .size = (uint64_t)json_integer_value(size),
-        .blob = cache_locate(r, "blobs/%s", hash),
-        .partial = cache_locate(r, "blobs/%s.incomplete", hash),
-        .link = cache_snapshot_file(r, name),
-        .digest = EVP_MD_CTX_new(),
+static download describe(const remote *r, const remote_file *f) {
+    return (download){
+        .remote = r,
+        .revision = &r->revision,
+        .name = f->name,
+        .hash = f->hash,
+        .size = f->size,
+        .blob = cache_locate(&r->revision, "blobs/%s", f->hash),
+        .partial = cache_locate(&r->revision, "blobs/%s.incomplete", f->hash),
+        .link = cache_snapshot_file(&r->revision, f->name),
     };
+}
+
+bool download_is_cached(const remote *r, const char *name) {
+    remote_file f;
+    if (remote_describe(r, name, &f, NULL) != PL_OK) return false;
+    download d = describe(r, &f);
+    return is_intact(&d, d.link.text, false) || is_intact(&d, d.blob.text, false);
+}
+
+pl_status download_file(const remote *r, const char *name, bool verify, pl_error *error) {
+    remote_file f;
+    TRY(remote_describe(r, name, &f, error));
+    download d = describe(r, &f);
+    d.digest = EVP_MD_CTX_new();
     if (!d.digest) return error_no_memory(error);
     pl_status status = PL_OK;
     if (!is_intact(&d, d.link.text, verify)) {
         if (access(d.link.text, F_OK) == 0)
-            notice_send(&r->hub->options.notices, "the cached %s is damaged; downloading it again", name);
+            notice_send(&r->revision.hub->options.notices, "the cached %s is damaged; downloading it again", name);
         status = fetch_under_lock(&d, verify, error);
     }
     if (status != PL_OK) error_prefix(error, "%s", name);

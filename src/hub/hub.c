@@ -1,17 +1,19 @@
+/* Finds a model in the cache, and turns to the hub when it is not there. */
 #include "hub/hub.h"
 
+#include <dirent.h>
+#include <stdio.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/mem.h"
-#include "hub/download.h"
-#include "hub/fetch.h"
+#include "hub/preview.h"
+#include "hub/pull.h"
 #include "hub/select.h"
-
-#define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-."
 
 enum { CHOICE_LIFETIME_SECONDS = 24 * 3600 };
 
@@ -31,24 +33,11 @@ void hub_destroy(hub *h) {
     mem_free(h);
 }
 
-/* The length of the owner, repository or quant at the start of `text`; 0 if there is none. */
-static size_t name_part(const char *text) {
-    return *text == '.' || *text == '-' ? 0 : strspn(text, NAME_CHARACTERS);
-}
-
-bool hub_name_parse(const char *text, hub_name *out) {
-    static const char *const prefixes[] = {"https://", "huggingface.co/", "hf.co/"};
-    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
-        if (strncmp(text, prefixes[i], strlen(prefixes[i])) == 0) text += strlen(prefixes[i]);
-    *out = (hub_name){0};
-    size_t owner = name_part(text), repo = owner && text[owner] == '/' ? name_part(text + owner + 1) : 0;
-    if (!repo || owner + 1 + repo >= sizeof out->repo) return false;
-    memcpy(out->repo, text, owner + 1 + repo);
-    const char *rest = text + owner + 1 + repo;
-    size_t quant = *rest == ':' ? name_part(rest + 1) : 0;
-    if (*rest && (!quant || rest[1 + quant] || quant >= sizeof out->quant)) return false;
-    if (quant && strcmp(rest, ":latest") != 0) memcpy(out->quant, rest + 1, quant);
-    return !strstr(out->repo, "--") && !strstr(out->repo, "..");
+void hub_model_free(hub_model *model) {
+    if (model->preview) preview_remove(model->preview);
+    mem_free(model->preview);
+    mem_free(model->path);
+    *model = (hub_model){0};
 }
 
 /* ---- From the cache ---- */
@@ -57,73 +46,94 @@ typedef enum { CACHED_NOT, CACHED_LOADABLE, CACHED_WHOLE } cached_state;
 
 typedef struct {
     revision revision;
-    const char *lacks; /* a file that the model loads without */
-} cache_check;
+    cache_path path;
+    char lacks[MAX_FILE_NAME + 1]; /* with CACHED_LOADABLE, a file that another program left out */
+} cached_model;
 
-static pl_status need_cached(void *user, const char *name, bool essential, pl_error *error) {
+static pl_status need_cached(void *user, const char *name, file_role role, pl_error *error) {
     (void)error;
-    cache_check *check = user;
-    if (file_exists(cache_snapshot_file(&check->revision, name).text)) return PL_OK;
-    if (essential) return PL_ERR_IO;
-    check->lacks = name;
+    cached_model *found = user;
+    if (file_exists(cache_snapshot_file(&found->revision, name).text)) return PL_OK;
+    if (role != FILE_OPTIONAL) return PL_ERR_IO;
+    snprintf(found->lacks, sizeof found->lacks, "%s", name);
     return PL_OK;
 }
 
-/* With CACHED_LOADABLE, `lacks` names a file that another program left out. */
-static cached_state find_cached(hub *h, const hub_name *name, cache_path *path, const char **lacks) {
-    cache_check check = {.revision = {.hub = h, .repo = name->repo}};
-    if (!cache_read_ref(&check.revision)) return CACHED_NOT;
-    json_t *files = listing_read_cached(&check.revision);
-    pl_status status = select_model_files(&check.revision, files, name, need_cached, &check, path, NULL);
+/* Takes over `files`. */
+static bool select_cached(json_t *files, const hub_name *name, cached_model *found) {
+    const char *model;
+    *found->lacks = '\0';
+    bool whole = select_model_files(&found->revision, files, name, need_cached, found, &model, NULL) == PL_OK;
+    if (whole) found->path = cache_snapshot_file(&found->revision, model);
     json_decref(files);
-    *lacks = check.lacks;
-    return status != PL_OK ? CACHED_NOT : check.lacks ? CACHED_LOADABLE : CACHED_WHOLE;
+    return whole;
 }
 
-/* ---- From the hub ---- */
-
-typedef struct {
-    revision revision;
-    json_t *files;
-    bool verify;
-} pull_job;
-
-static pl_status need_downloaded(void *user, const char *name, bool essential, pl_error *error) {
-    (void)essential;
-    const pull_job *job = user;
-    return download_file(&job->revision, name, json_object_get(job->files, name), job->verify, error);
+static cached_state find_cached(hub *h, const hub_name *name, cached_model *found) {
+    revision *r = &found->revision;
+    *r = (revision){.hub = h, .repo = name->repo};
+    if (!cache_read_ref(r, name->revision)) return CACHED_NOT;
+    if (!select_cached(listing_read_cached(r), name, found) &&
+        !(name->takes_any_cached && select_cached(listing_of_snapshot(r), name, found)))
+        return CACHED_NOT;
+    return *found->lacks ? CACHED_LOADABLE : CACHED_WHOLE;
 }
 
-/* The ref moves last, so that an interrupted update leaves the old revision in use. */
-static pl_status pull(hub *h, const hub_name *name, bool verify, cache_path *path, pl_error *error) {
-    if (h->offline) return error_set(error, PL_ERR_IO, "downloads are off (HF_HUB_OFFLINE or --offline)");
-    if (h->unreachable) return error_set(error, PL_ERR_IO, "cannot reach %s", h->endpoint);
-    pull_job job = {.revision = {.hub = h, .repo = name->repo}, .verify = verify};
-    const revision *r = &job.revision;
-    revision old = *r;
-    pl_status status = listing_fetch(&job.revision, &job.files, error);
-    if (status == PL_OK) status = select_model_files(r, job.files, name, need_downloaded, &job, path, error);
-    if (status == PL_OK) status = listing_keep(r, job.files, error);
-    if (status == PL_OK && !(cache_read_ref(&old) && strcmp(old.commit, r->commit) == 0))
-        status = cache_write_file(cache_locate(r, "refs/main").text, r->commit, error);
-    json_decref(job.files);
-    return status;
+/* Whether the cache's folder models--OWNER--REPO holds the model that `text` names without its owner. */
+static bool folder_holds(hub *h, const char *folder, const char *text, hub_name *out) {
+    static const char start[] = "models--";
+    const char *owner = strncmp(folder, start, strlen(start)) == 0 ? folder + strlen(start) : NULL;
+    const char *dashes = owner ? strstr(owner, "--") : NULL;
+    size_t length = strcspn(text, ":@");
+    if (!dashes || strlen(dashes + 2) != length || strncasecmp(dashes + 2, text, length) != 0) return false;
+    char full[1024];
+    snprintf(full, sizeof full, "%.*s/%s%.500s", (int)(dashes - owner), owner, dashes + 2, text + length);
+    if (!hub_name_parse(full, out)) return false;
+    out->takes_any_cached = true;
+    return cache_read_ref(&(revision){.hub = h, .repo = out->repo}, out->revision);
 }
 
-pl_status hub_get(hub *h, const hub_name *name, bool refresh, char **path, pl_error *error) {
-    cache_path found;
-    const char *lacks;
+pl_status hub_complete_name(hub *h, const char *text, hub_name *out, pl_error *error) {
+    size_t count = 0;
+    hub_name other;
+    DIR *cache = opendir(h->cache);
+    for (const struct dirent *entry; cache && count < 2 && (entry = readdir(cache));)
+        count += folder_holds(h, entry->d_name, text, count ? &other : out);
+    if (cache) closedir(cache);
+    if (count > 1)
+        return error_set(error, PL_ERR_INVALID, "both %s and %s are cached; name the owner", out->repo, other.repo);
+    return count ? PL_OK : error_set(error, PL_ERR_IO, "no model named %s is cached", text);
+}
+
+/* ---- From the cache, or else the hub ---- */
+
+pl_status hub_get(hub *h, const hub_name *name, bool refresh, hub_model *out, pl_error *error) {
+    *out = (hub_model){0};
+    cached_model found;
     refresh = refresh && !h->offline;
-    cached_state cached = refresh ? CACHED_NOT : find_cached(h, name, &found, &lacks);
-    pl_status status = cached == CACHED_WHOLE ? PL_OK : pull(h, name, refresh, &found, error);
-    if (status != PL_OK && cached == CACHED_LOADABLE) {
-        notice_send(&h->options.notices, "the cached %s lacks %s, which cannot be downloaded now", name->repo, lacks);
-    } else if (status != PL_OK) {
-        error_prefix(error, refresh ? "cannot pull %s" : "%s is not a local path or a cached model", name->repo);
-        return status;
+    cached_state cached = find_cached(h, name, &found);
+    hub_name wanted = *name;
+    /* A refresh by the bare name is of the quant that is cached, and not of the default one. */
+    if (cached != CACHED_NOT && name->takes_any_cached && !*name->file && hub_name_is_gguf(found.path.text))
+        snprintf(wanted.file, sizeof wanted.file, "%s",
+                 found.path.text + strlen(cache_snapshot_file(&found.revision, "").text) + 1);
+    if (refresh || cached != CACHED_WHOLE) {
+        pl_status status = pull_model(h, &wanted, refresh, out, error);
+        if (status == PL_OK) return PL_OK;
+        if (refresh || cached == CACHED_NOT) {
+            bool is_there = status == PL_ERR_UNSUPPORTED || status == PL_ERR_FORMAT;
+            error_prefix(error,
+                         refresh    ? "cannot pull %s"
+                         : is_there ? "cannot use %s"
+                                    : "%s is not a local path or a cached model",
+                         name->repo);
+            return status;
+        }
+        notice_send(&h->options.notices, "the cached %s lacks %s, which cannot be downloaded now", name->repo,
+                    found.lacks);
     }
-    *path = mem_strdup(found.text);
-    return *path ? PL_OK : error_no_memory(error);
+    out->path = mem_strdup(found.path.text);
+    return out->path ? PL_OK : error_no_memory(error);
 }
 
 /* ---- A list of choices ---- */
@@ -137,10 +147,9 @@ static size_t remembered_start(hub *h, const char *const *repos, size_t count) {
     size_t first_cached = count;
     for (size_t i = 0; i < count; i++) {
         hub_name name;
-        cache_path path;
-        const char *lacks;
+        cached_model found;
         struct stat mark;
-        if (!hub_name_parse(repos[i], &name) || find_cached(h, &name, &path, &lacks) == CACHED_NOT) continue;
+        if (!hub_name_parse(repos[i], &name) || find_cached(h, &name, &found) == CACHED_NOT) continue;
         first_cached = MIN(first_cached, i);
         if (stat(choice_mark(h, repos[i]).text, &mark) == 0 && time(NULL) - mark.st_mtime < CHOICE_LIFETIME_SECONDS)
             return first_cached;
@@ -148,7 +157,7 @@ static size_t remembered_start(hub *h, const char *const *repos, size_t count) {
     return 0;
 }
 
-pl_status hub_get_first(hub *h, const char *const *repos, size_t count, bool refresh, size_t *chosen, char **path,
+pl_status hub_get_first(hub *h, const char *const *repos, size_t count, bool refresh, size_t *chosen, hub_model *out,
                         pl_error *error) {
     size_t start = refresh ? 0 : remembered_start(h, repos, count);
     pl_error cause = {0};
@@ -157,7 +166,7 @@ pl_status hub_get_first(hub *h, const char *const *repos, size_t count, bool ref
         if (!hub_name_parse(repos[*chosen], &name)) continue;
         bool could_ask = !h->offline && !h->unreachable;
         pl_error refusal;
-        if (hub_get(h, &name, refresh, path, &refusal) == PL_OK) {
+        if (hub_get(h, &name, refresh, out, &refusal) == PL_OK) {
             if (*chosen == start || h->offline) return PL_OK;
             notice_send(&h->options.notices, "passed over %zu preferred model%s; %s", *chosen - start,
                         *chosen - start > 1 ? "s" : "", cause.message);

@@ -9,11 +9,25 @@
 
 enum { TREE_FORMAT_VERSION = 1, MAX_PAGES = 200 };
 
-static pl_status fetch_commit(revision *r, pl_error *error) {
-    char path[300];
-    snprintf(path, sizeof path, "/api/models/%s/revision/main", r->repo);
+static pl_status fetch_api(const revision *r, const char *route, const char *at, const char *query, json_t **out,
+                           buf *next_page, pl_error *error) {
+    buf path = {0};
+    buf_printf(&path, "/api/models/%s/%s/", r->repo, route);
+    fetch_escape(&path, at, "");
+    buf_puts(&path, query);
+    if (next_page) buf_truncate(next_page, 0);
+    pl_status status = path.failed ? error_no_memory(error) : fetch_json(r->hub, path.data, out, next_page, error);
+    buf_free(&path);
+    return status;
+}
+
+pl_status listing_fetch_commit(revision *r, const char *ref, pl_error *error) {
+    if (cache_is_hash(ref, COMMIT_DIGITS)) {
+        memcpy(r->commit, ref, sizeof r->commit);
+        return PL_OK;
+    }
     json_t *model;
-    TRY(fetch_json(r->hub, path, &model, NULL, error));
+    TRY(fetch_api(r, "revision", ref, "", &model, NULL, error));
     const char *commit = json_string_value(json_object_get(model, "sha"));
     bool valid = cache_is_hash(commit, COMMIT_DIGITS);
     if (valid) memcpy(r->commit, commit, sizeof r->commit);
@@ -37,32 +51,30 @@ static pl_status add_page(json_t *files, const json_t *page, pl_error *error) {
 }
 
 /* Replaces `query` with the next page's, which is empty after the last. */
-static pl_status fetch_page(const revision *r, buf *query, json_t *files, pl_error *error) {
-    char path[1400];
-    snprintf(path, sizeof path, "/api/models/%s/tree/%s%s", r->repo, r->commit, buf_text(query));
-    buf_truncate(query, 0);
+static pl_status fetch_page(const revision *r, const char *at, buf *query, json_t *files, pl_error *error) {
     json_t *page;
-    TRY(fetch_json(r->hub, path, &page, query, error));
+    TRY(fetch_api(r, "tree", at, buf_text(query), &page, query, error));
     pl_status status = query->failed ? error_no_memory(error) : add_page(files, page, error);
     json_decref(page);
     return status;
 }
 
-pl_status listing_fetch(revision *r, json_t **files, pl_error *error) {
-    *files = NULL;
-    TRY(fetch_commit(r, error));
+pl_status listing_fetch(const revision *r, const char *at, json_t **files, pl_error *error) {
     *files = json_object();
     buf query = {0};
     buf_puts(&query, "?recursive=true&expand=false");
     pl_status status = *files && !query.failed ? PL_OK : error_no_memory(error);
     for (unsigned page = 0; status == PL_OK && query.length; page++)
-        status = page < MAX_PAGES ? fetch_page(r, &query, *files, error)
+        status = page < MAX_PAGES ? fetch_page(r, at, &query, *files, error)
                                   : error_set(error, PL_ERR_FORMAT, "the hub's list of files does not end");
     buf_free(&query);
+    if (status == PL_OK) return PL_OK;
+    json_decref(*files);
+    *files = NULL;
     return status;
 }
 
-static json_t *list_snapshot(const revision *r) {
+json_t *listing_of_snapshot(const revision *r) {
     cache_path folder = cache_snapshot_file(r, "");
     json_t *files = json_object();
     FTS *walk = fts_open((char *[]){folder.text, NULL}, FTS_LOGICAL, NULL);
@@ -76,10 +88,11 @@ static json_t *list_snapshot(const revision *r) {
 
 json_t *listing_read_cached(const revision *r) {
     json_t *tree;
-    if (json_read_file(cache_locate(r, "trees/%s.json", r->commit).text, &tree, NULL) != PL_OK) return list_snapshot(r);
+    if (json_read_file(cache_locate(r, "trees/%s.json", r->commit).text, &tree, NULL) != PL_OK)
+        return listing_of_snapshot(r);
     json_t *files = json_object_get(tree, "files");
     bool known = json_integer_value(json_object_get(tree, "format_version")) == TREE_FORMAT_VERSION;
-    files = known && json_is_object(files) ? json_incref(files) : list_snapshot(r);
+    files = known && json_is_object(files) ? json_incref(files) : listing_of_snapshot(r);
     json_decref(tree);
     return files;
 }

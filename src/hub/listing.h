@@ -5,10 +5,16 @@
 #include "base/json.h"
 #include "hub/cache.h"
 
-/* Asks the hub for the main branch, and sets r->commit. */
-pl_status listing_fetch(revision *r, json_t **files, pl_error *error);
+/* Asks the hub where a branch or a tag is, and sets r->commit. */
+pl_status listing_fetch_commit(revision *r, const char *ref, pl_error *error);
 
-/* The listing that was kept, or else the names that the snapshot holds. NULL if memory is short. */
+/* `at` is a commit, a branch or a tag. *files is NULL after a failure. */
+pl_status listing_fetch(const revision *r, const char *at, json_t **files, pl_error *error);
+
+/* The names that the snapshot holds. NULL if memory is short. */
+json_t *listing_of_snapshot(const revision *r);
+
+/* The listing that was kept, or else the snapshot's. */
 json_t *listing_read_cached(const revision *r);
 
 pl_status listing_keep(const revision *r, json_t *files, pl_error *error);

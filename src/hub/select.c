@@ -19,46 +19,60 @@ static const char *const default_quants[] = {"Q4_K_M", "Q4_K_S", "Q4_0", "Q5_K_M
 typedef struct {
     const revision *revision;
     json_t *files;
+    const char *folder; /* which the names below are relative to */
+    bool wants_head;
     select_need need;
     void *user;
 } selection;
 
-static bool is_listed(const selection *s, const char *file) {
-    return json_object_get(s->files, file) != NULL;
+static cache_path in_folder(const selection *s, const char *file) {
+    cache_path path;
+    snprintf(path.text, sizeof path.text, "%s%s", s->folder, file);
+    return path;
 }
 
-static pl_status require(const selection *s, const char *file, pl_error *error) {
-    if (!cache_is_safe_name(file)) return error_set(error, PL_ERR_FORMAT, "refusing the unsafe file name '%s'", file);
-    if (!is_listed(s, file)) return error_set(error, PL_ERR_UNSUPPORTED, "the repository has no %s", file);
-    return s->need(s->user, file, true, error);
+static bool is_listed(const selection *s, const char *file) {
+    return json_object_get(s->files, in_folder(s, file).text) != NULL;
+}
+
+static pl_status require(const selection *s, const char *file, file_role role, pl_error *error) {
+    cache_path path = in_folder(s, file);
+    if (!cache_is_safe_name(path.text))
+        return error_set(error, PL_ERR_FORMAT, "refusing the unsafe file name '%s'", path.text);
+    if (!is_listed(s, file)) return error_set(error, PL_ERR_UNSUPPORTED, "the repository has no %s", path.text);
+    return s->need(s->user, path.text, role, error);
 }
 
 /* ---- safetensors ---- */
 
 static pl_status select_shards(const selection *s, pl_error *error) {
-    TRY(require(s, WEIGHTS_INDEX, error));
+    TRY(require(s, WEIGHTS_INDEX, FILE_REQUIRED, error));
     json_t *index, *done = json_object(), *shard;
-    pl_status status = json_read_file(cache_snapshot_file(s->revision, WEIGHTS_INDEX).text, &index, error);
+    pl_status status =
+        json_read_file(cache_snapshot_file(s->revision, in_folder(s, WEIGHTS_INDEX).text).text, &index, error);
     if (status == PL_OK) {
         const char *tensor;
         json_object_foreach(json_object_get(index, "weight_map"), tensor, shard) {
             const char *file = json_string_value(shard);
             if (status != PL_OK || !file || json_object_get(done, file)) continue;
-            status = require(s, file, error);
-            json_object_set(done, file, shard);
+            status = require(s, file, FILE_WEIGHTS, error);
+            if (json_object_set(done, file, shard) != 0) status = error_no_memory(error);
         }
         json_decref(index);
+    }
+    if (status == PL_OK && !json_object_size(done)) {
+        status = error_set(error, PL_ERR_FORMAT, WEIGHTS_INDEX " names no file of weights");
     }
     json_decref(done);
     return status;
 }
 
-static pl_status select_folder(const selection *s, bool has_tokenizer, pl_error *error) {
-    TRY(require(s, "config.json", error));
+static pl_status select_folder(const selection *s, pl_error *error) {
+    TRY(require(s, "config.json", FILE_CONFIG, error));
     for (size_t i = 0; i < COUNT_OF(optional_files); i++)
-        if (is_listed(s, optional_files[i])) TRY(s->need(s->user, optional_files[i], false, error));
-    if (has_tokenizer) TRY(require(s, "tokenizer.json", error));
-    return is_listed(s, WEIGHTS) ? require(s, WEIGHTS, error) : select_shards(s, error);
+        if (is_listed(s, optional_files[i])) TRY(require(s, optional_files[i], FILE_OPTIONAL, error));
+    if (!s->wants_head) TRY(require(s, "tokenizer.json", FILE_REQUIRED, error));
+    return is_listed(s, WEIGHTS) ? require(s, WEIGHTS, FILE_WEIGHTS, error) : select_shards(s, error);
 }
 
 /* ---- GGUF ---- */
@@ -73,11 +87,41 @@ static const char *shard_number(const char *file) {
     return numbered ? number : NULL;
 }
 
-/* A whole model or the first shard of one, and not a vision tower or calibration data. */
-static bool starts_gguf_model(const char *file) {
-    const char *extension = strrchr(file, '.'), *number = shard_number(file), *slash = strrchr(file, '/');
-    return extension && strcasecmp(extension, ".gguf") == 0 && !strcasestr(file, "mmproj") &&
-           strncasecmp(slash ? slash + 1 : file, "imatrix", 7) != 0 && (!number || strncmp(number, "00001", 5) == 0);
+typedef enum { GGUF_MODEL, GGUF_DFLASH_HEAD, GGUF_COMPANION } gguf_kind;
+
+/* Whether `word` stands apart somewhere in the path, or with `leading` at the start of a folder's or the file's name.
+ */
+static bool has_word(const char *file, const char *word, bool leading) {
+    for (const char *at = file; (at = strcasestr(at, word)); at++)
+        if ((at == file || strchr(leading ? "/" : "/-_.", at[-1])) && strchr("/-_.", at[strlen(word)])) return true;
+    return false;
+}
+
+/* Drafters, image projectors and calibration data are published beside the model, under the names of its quants. Inside
+ * a name, MTP and imatrix describe a whole model: one that has its head, or that was calibrated. */
+static gguf_kind kind_of(const char *file) {
+    const char *slash = strrchr(file, '/'), *base = slash ? slash + 1 : file;
+    if (strcasestr(file, "mmproj") || strncasecmp(base, "imatrix", 7) == 0 || has_word(file, "mtp", true) ||
+        has_word(file, "eagle3", false) || has_word(file, "dspark", false))
+        return GGUF_COMPANION;
+    return has_word(file, "dflash", false) || has_word(file, "dflash2", false) ? GGUF_DFLASH_HEAD : GGUF_MODEL;
+}
+
+/* A whole file in the folder, or the first shard of one. */
+static bool starts_gguf(const selection *s, const char *file) {
+    const char *number = shard_number(file);
+    return hub_name_is_gguf(file) && strncmp(file, s->folder, strlen(s->folder)) == 0 &&
+           (!number || strncmp(number, "00001", 5) == 0);
+}
+
+/* A head's own repository need not mark its files as heads. */
+static gguf_kind wanted_kind(const selection *s) {
+    const char *file;
+    json_t *entry;
+    json_object_foreach(s->files, file, entry) {
+        if (s->wants_head && starts_gguf(s, file) && kind_of(file) == GGUF_DFLASH_HEAD) return GGUF_DFLASH_HEAD;
+    }
+    return GGUF_MODEL;
 }
 
 /* As a whole word: Q4_K is not in Q4_K_M, nor F16 in BF16. */
@@ -91,9 +135,10 @@ static bool has_quant(const char *file, const char *quant) {
 static const char *find_gguf(const selection *s, const char *quant, size_t *matches) {
     const char *best = NULL, *file;
     json_t *entry;
+    gguf_kind kind = wanted_kind(s);
     *matches = 0;
     json_object_foreach(s->files, file, entry) {
-        if (!starts_gguf_model(file) || (quant && !has_quant(file, quant))) continue;
+        if (!starts_gguf(s, file) || kind_of(file) != kind || (quant && !has_quant(file, quant))) continue;
         if (!best || strlen(file) < strlen(best)) best = file;
         ++*matches;
     }
@@ -102,10 +147,15 @@ static const char *find_gguf(const selection *s, const char *quant, size_t *matc
 
 static pl_status no_such_gguf(const selection *s, const char *wanted, pl_error *error) {
     buf choices = {0};
-    const char *file;
+    const char *file, *companion = NULL;
     json_t *entry;
+    gguf_kind kind = wanted_kind(s);
     json_object_foreach(s->files, file, entry) {
-        if (starts_gguf_model(file)) buf_printf(&choices, "%s%s", choices.length ? ", " : "", file);
+        if (!starts_gguf(s, file)) continue;
+        if (kind_of(file) == kind)
+            buf_printf(&choices, "%s%s", choices.length ? ", " : "", file);
+        else
+            companion = file;
     }
     if (choices.length)
         error_write(error, PL_ERR_INVALID, "the repository has no %s; choose with :QUANT or --hf-file from %s", wanted,
@@ -113,6 +163,11 @@ static pl_status no_such_gguf(const selection *s, const char *wanted, pl_error *
     else if (is_listed(s, WEIGHTS) || is_listed(s, WEIGHTS_INDEX))
         error_write(error, PL_ERR_INVALID,
                     "the repository holds safetensors and no GGUF; leave out '%s', and use --quant", wanted);
+    else if (companion)
+        error_write(
+            error, PL_ERR_INVALID,
+            "the repository holds no model, only drafters or projectors such as %s; --hf-file takes one by name",
+            companion);
     else
         error_write(error, PL_ERR_INVALID, "the repository holds neither " WEIGHTS " nor a GGUF file");
     buf_free(&choices);
@@ -121,9 +176,9 @@ static pl_status no_such_gguf(const selection *s, const char *wanted, pl_error *
 
 static pl_status choose_gguf(const selection *s, const hub_name *name, const char **file, pl_error *error) {
     size_t matches;
-    if (name->file) {
+    if (*name->file) {
         *file = name->file;
-        return is_listed(s, *file) ? PL_OK : no_such_gguf(s, *file, error);
+        return json_object_get(s->files, *file) ? PL_OK : no_such_gguf(s, *file, error);
     }
     if (*name->quant) {
         *file = find_gguf(s, name->quant, &matches);
@@ -141,21 +196,18 @@ static pl_status select_gguf(const selection *s, const char *file, pl_error *err
     for (unsigned long shard = 1; shard <= count; shard++) {
         char name[MAX_FILE_NAME + 2];
         snprintf(name, sizeof name, "%.*s%05lu%s", (int)(number - file), file, shard, number + 5);
-        if (strcmp(name, file) != 0) TRY(require(s, name, error));
+        if (strcmp(name, file) != 0) TRY(require(s, name, FILE_WEIGHTS, error));
     }
-    return require(s, file, error);
+    return require(s, file, FILE_WEIGHTS, error);
 }
 
 pl_status select_model_files(const revision *r, json_t *files, const hub_name *name, select_need need, void *user,
-                             cache_path *path, pl_error *error) {
-    const selection s = {r, files, need, user};
-    const char *file = "";
-    if (!name->file && !*name->quant && (is_listed(&s, WEIGHTS) || is_listed(&s, WEIGHTS_INDEX))) {
-        TRY(select_folder(&s, !name->is_head, error));
-    } else {
-        TRY(choose_gguf(&s, name, &file, error));
-        TRY(select_gguf(&s, file, error));
-    }
-    *path = cache_snapshot_file(r, file);
-    return PL_OK;
+                             const char **model, pl_error *error) {
+    selection s = {r, files, name->folder, r->hub->options.purpose == HUB_FOR_HEAD, need, user};
+    *model = name->folder;
+    if (!*name->file && !*name->quant && (is_listed(&s, WEIGHTS) || is_listed(&s, WEIGHTS_INDEX)))
+        return select_folder(&s, error);
+    TRY(choose_gguf(&s, name, model, error));
+    s.folder = ""; /* the choice is a whole path */
+    return select_gguf(&s, *model, error);
 }

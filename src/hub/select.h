@@ -3,9 +3,17 @@
 
 #include "hub/listing.h"
 
-/* Makes sure that a listed file is in the snapshot. A model loads without a file that is not `essential`. */
-typedef pl_status (*select_need)(void *user, const char *file, bool essential, pl_error *error);
+typedef enum {
+    FILE_CONFIG,
+    FILE_OPTIONAL, /* the model loads without it */
+    FILE_REQUIRED,
+    FILE_WEIGHTS,
+} file_role;
 
-/* Calls `need` for each file, small ones first. `path` gets the GGUF file or the folder to load. */
+/* Is told of a listed file. Unless that holds weights, makes sure that it is in the snapshot. */
+typedef pl_status (*select_need)(void *user, const char *file, file_role role, pl_error *error);
+
+/* Calls `need` for each file: the config first, and the weights last. `model` gets the GGUF file or the folder to load,
+ * as a path in the repository, and points into `files` or `name`. */
 pl_status select_model_files(const revision *r, json_t *files, const hub_name *name, select_need need, void *user,
-                             cache_path *path, pl_error *error);
+                             const char **model, pl_error *error);

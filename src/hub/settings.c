@@ -59,6 +59,8 @@ static pl_status read_token(hub *h, pl_error *error) {
         buf_puts(&token, given);
     else if (file_read_all(buf_text(&path), sizeof h->token, &token, NULL) != PL_OK)
         buf_free(&token);
+    const char *source = variable("HF_TOKEN", NULL) ? "HF_TOKEN" : given ? "HUGGING_FACE_HUB_TOKEN" : buf_text(&path);
+    snprintf(h->token_source, sizeof h->token_source, "%s", h->options.token ? "--hf-token" : source);
     buf_free(&path);
     buf_drop_front(&token, strspn(buf_text(&token), " \t\r\n"));
     TRY(store(&token, " \t\r\n", "the Hugging Face token", h->token, sizeof h->token, error));

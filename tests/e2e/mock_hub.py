@@ -2,13 +2,17 @@
 
 import hashlib
 import json
+import math
 import threading
-from collections import namedtuple
+import time
+from collections import Counter, namedtuple
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs, quote, unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 PAGE_SIZE = 4
-Request = namedtuple("Request", "server path authorization range")
+STALE_TOKEN = "hf_stale"
+Request = namedtuple("Request", "server method path authorization range time")
 
 
 def is_large(name):
@@ -39,61 +43,82 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
         if self.command == "GET":
-            self.wfile.write(body[:sent])
+            with suppress(ConnectionError):
+                self.wfile.write(body[:sent])
 
     def do_GET(self):
         hub, url = self.server.hub, urlsplit(self.path)
-        parts = unquote(url.path).strip("/").split("/")
-        hub.requests.append(Request(self.server.role, url.path, self.headers["Authorization"], self.headers["Range"]))
+        parts = [unquote(part) for part in url.path.strip("/").split("/")]
+        token, span = self.headers["Authorization"], self.headers["Range"]
+        hub.requests.append(Request(self.server.role, self.command, url.path, token, span, time.monotonic()))
         is_api = parts[0] == "api"
         owner, name, *rest = parts[2:] if is_api else parts
-        repo = f"{owner}/{name}"
-        locked = hub.token and self.server.role == "hub" and self.headers["Authorization"] != f"Bearer {hub.token}"
-        if repo not in hub.repos or locked:
+        repo, revision = f"{owner}/{name}", rest[1] if rest[1:] else "main"
+        locked = hub.token and self.server.role == "hub" and token != f"Bearer {hub.token}"
+        if hub.refusals:
+            self.reply(429, headers=hub.refusals.pop(0))
+        elif token == f"Bearer {STALE_TOKEN}":
+            self.reply(401, headers={"X-Error-Message": "Invalid credentials in Authorization header"})
+        elif repo not in hub.repos or locked:
             self.reply(401, headers={"X-Error-Message": "Invalid username or password."})
+        elif not (files := hub.find(repo, revision, rest[0] if rest else "revision")):
+            self.reply(404, headers={"X-Error-Code": "RevisionNotFound", "X-Error-Message": "Invalid rev id"})
         elif is_api:
-            self.send_api(repo, rest, url)
+            self.send_api(repo, files, rest, url)
         else:
-            self.send_file(repo, "/".join(rest[2:]))
+            self.send_file(files, "/".join(rest[2:]), url)
 
     do_HEAD = do_GET
 
-    def send_api(self, repo, rest, url):
-        hub, files = self.server.hub, self.server.hub.repos[repo]
+    def send_api(self, repo, files, rest, url):
+        hub = self.server.hub
         if rest[:1] != ["tree"]:
             siblings = [{"rfilename": name} for name in files]
-            return self.reply(200, json.dumps({"id": repo, "sha": hub.commit(repo), "siblings": siblings}).encode())
+            return self.reply(200, json.dumps({"id": repo, "sha": hub.commit(files), "siblings": siblings}).encode())
         start = int(parse_qs(url.query).get("cursor", [0])[0])
         entries = [hub.edit_entry(tree_entry(*file)) for file in files.items()][start:]
         link = {"Link": f'<{hub.url}{url.path}?recursive=true&cursor={start + PAGE_SIZE}>; rel="next"'}
         return self.reply(200, json.dumps(entries[:PAGE_SIZE]).encode(), link if entries[PAGE_SIZE:] else {})
 
-    def send_file(self, repo, name):
-        hub = self.server.hub
-        data = hub.repos[repo].get(name)
+    def send_file(self, files, name, url):
+        hub, data = self.server.hub, files.get(name)
         if data is None:
             return self.reply(404, headers={"X-Error-Code": "EntryNotFound"})
-        headers = {"X-Repo-Commit": hub.commit(repo), "ETag": f'"{blob_name(name, data)}"'}
+        etag = f'"{blob_name(name, data)}"'
+        headers = {"X-Repo-Commit": hub.commit(files), "ETag": etag}
         if is_large(name) and self.server.role == "hub":
-            target = f"{hub.content_url}/{repo}/resolve/main/{quote(name)}"
-            return self.reply(302, headers=headers | {"Location": target, "X-Linked-Size": len(data)})
-        fault = hub.faults[name].pop(0) if hub.faults.get(name) else None
+            linked = {"X-Linked-ETag": etag, "X-Linked-Size": len(data), "ETag": '"of the pointer"'}
+            return self.reply(302, headers=headers | linked | {"Location": hub.content_url + url.path})
+        span = self.headers["Range"] if hub.serves_ranges else None
+        first, last = span.removeprefix("bytes=").split("-") if span else (0, "")
+        fault = hub.faults[name].pop(0) if hub.faults.get(name) and self.command == "GET" and not last else None
         if isinstance(fault, int):
             return self.reply(fault)
         data = {"corrupt": data[:-1] + bytes([data[-1] ^ 1]), "longer": data + b"more"}.get(fault, data)
-        start = int(self.headers["Range"][6:-1]) if self.headers["Range"] and fault != "no ranges" else 0
-        if start:
-            headers["Content-Range"] = f"bytes {start}-{len(data) - 1}/{len(data)}"
-        return self.reply(206 if start else 200, data[start:], headers, len(data) // 4 if fault == "cut" else None)
+        if not span or fault == "no ranges":
+            code, body = 200, data
+        else:
+            code, body = 206, data[int(first) : int(last) + 1 if last else None]
+            headers["Content-Range"] = f"bytes {first}-{int(first) + len(body) - 1}/{len(data)}"
+        if len(body) > hub.largest_reply:
+            return self.reply(400, b"<h1>400</h1>")
+        if self.command == "GET":
+            hub.sent[name] += len(body)
+        return self.reply(code, body, headers, len(data) // 4 if fault == "cut" else None)
 
 
 class MockHub:
-    """`repos` maps a name to its files. `faults` maps a file to what its next downloads meet: a status code, "cut"
-    (a quarter of the file is sent), "corrupt", "longer" or "no ranges"."""
+    """`repos` maps a name to the files of its main branch, and `branches` a pair of name and branch to others.
+
+    `faults` maps a file to what its next downloads meet: a status code, "cut" (a quarter of the file is sent),
+    "corrupt", "longer" or "no ranges". Requests for a closed range, such as a header, meet none. `refusals` holds the
+    headers of the 429s that the next requests get. `sent` counts the bytes of each file.
+    """
 
     def __init__(self):
-        self.repos, self.faults, self.requests, self.token = {}, {}, [], None
-        self.servers = []
+        self.repos, self.branches, self.faults, self.refusals, self.token = {}, {}, {}, [], None
+        self.serves_ranges, self.largest_reply = True, math.inf
+        self.requests, self.sent, self.servers = [], Counter(), []
         self.url, self.content_url = self.listen("hub"), self.listen("content")
 
     def listen(self, role):
@@ -103,8 +128,14 @@ class MockHub:
         self.servers.append(server)
         return f"http://127.0.0.1:{server.server_port}"
 
-    def commit(self, repo):
-        return git_hash(repr(self.repos[repo]).encode())
+    def commit(self, files):
+        return git_hash(b"".join(name.encode() + data for name, data in files.items()))
+
+    def find(self, repo, revision, route):
+        """The files that a route (revision, tree or resolve) has for a branch or a commit, if any."""
+        known = {branch: files for (name, branch), files in self.branches.items() if name == repo}
+        known["main"] = self.repos[repo]
+        return known.get(revision) or {self.commit(files): files for files in known.values()}.get(revision)
 
     def edit_entry(self, entry):
         return entry

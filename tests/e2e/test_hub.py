@@ -1,21 +1,38 @@
 """Downloads, against a mock hub, with huggingface_hub as the reference for the cache's layout."""
 
+import json
 import os
-import random
+import shutil
 import socket
 import subprocess
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import gguf
+import numpy as np
 import pytest
 from filelock import FileLock
-from harness import CHAT_MODEL, PACELINE, failure, paceline
-from huggingface_hub import scan_cache_dir, snapshot_download
-from mock_hub import MockHub, blob_name
+from harness import CHAT_MODEL, PACELINE, ROOT, failure, paceline, run
+from huggingface_hub import hf_hub_download, scan_cache_dir, snapshot_download
+from mock_hub import STALE_TOKEN, MockHub, blob_name
+from model_tools import convert, inspect, rewrite_gguf
+from tiny_heads import write_dflash, write_dflash_gguf
 from tiny_models import write_model
 
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def tiny_files(**options):
+    with TemporaryDirectory() as folder:
+        return contents(write_model(folder, **options))
+
+
 REPO = "acme/tiny"
-WEIGHTS = random.Random(1).randbytes(400_000)
-NEEDED = {"config.json": b"{}", "tokenizer.json": b"[1]", "tokenizer_config.json": b"[2]", "model.safetensors": WEIGHTS}
+NEEDED = tiny_files()
+WEIGHTS = NEEDED["model.safetensors"]
+QUARTER = len(WEIGHTS) // 4
 UNNEEDED = {"README.md": b"hi", "pytorch_model.bin": b"x", "onnx/config.json": b"[3]", "consolidated.safetensors": b"y"}
 
 
@@ -28,10 +45,18 @@ def hub(tmp_path, monkeypatch):
     hub.blobs = hub.cache / "models--acme--tiny" / "blobs"
     for name in [name for name in os.environ if name.startswith(("HF_", "HUGGING", "TRANSFORMERS_"))]:
         monkeypatch.delenv(name)
-    for name, value in {"HF_ENDPOINT": hub.url, "HF_HOME": hub.home, "no_proxy": "127.0.0.1"}.items():
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    for name, value in {
+        "HF_ENDPOINT": hub.url,
+        "HF_HOME": hub.home,
+        "no_proxy": "127.0.0.1",
+        "TMPDIR": scratch,
+    }.items():
         monkeypatch.setenv(name, str(value))
     yield hub
     hub.close()
+    assert not list(tmp_path.rglob(".paceline-??????")), "previews are removed"
 
 
 @pytest.fixture
@@ -42,20 +67,54 @@ def dead_endpoint():
 
 
 @pytest.fixture(scope="module")
-def model_files(tmp_path_factory):
-    return contents(write_model(tmp_path_factory.mktemp("model"), shards=2))
+def model_files():
+    return tiny_files(shards=2)
+
+
+@pytest.fixture(scope="module")
+def gguf_file(tmp_path_factory):
+    """Its rope scaling is stored as a tensor, which opening the file reads."""
+    scaling = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+    folder = write_model(tmp_path_factory.mktemp("gguf"), rope_scaling=scaling)
+    return convert(folder, folder / "m.gguf", "--quant", "f32")
+
+
+@pytest.fixture(scope="module")
+def ggufs(gguf_file):
+    """Files that differ, under each name of GGUFS and SPLIT."""
+    reader, writer = (
+        gguf.GGUFReader(gguf_file),
+        gguf.GGUFWriter(gguf_file.with_name("m-Q8_0.gguf"), "llama", split_max_tensors=8),
+    )
+    for name, field in reader.fields.items():
+        if not name.startswith(("GGUF.", "general.architecture")):
+            writer.add_key_value(name, field.contents(), field.types[0], field.types[1:] and field.types[1] or None)
+    for tensor in reader.tensors:
+        writer.add_tensor(tensor.name, tensor.data)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    shards = {name: gguf_file.with_name(Path(name).name).read_bytes() for name in SPLIT}
+    return {name: gguf_file.read_bytes() + name.encode() for name in GGUFS} | shards
 
 
 def pull(*args, **options):
     return Path(paceline("pull", *args, **options).stdout.rstrip("\n"))
 
 
-def contents(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
 def ranges(hub):
-    return [request.range for request in hub.requests if request.server == "content"]
+    """Of the requests for weights, less those for a header."""
+    asked = [request.range for request in hub.requests if request.server == "content"]
+    return [span for span in asked if not span or span.endswith("-")]
+
+
+def weights_sent(hub):
+    return sum(count for name, count in hub.sent.items() if name.endswith((".safetensors", ".gguf")))
+
+
+def safetensors_header_bytes(files):
+    return sum(8 + int.from_bytes(data[:8], "little") for name, data in files.items() if name.endswith(".safetensors"))
 
 
 def reference_download(hub, **options):
@@ -93,12 +152,12 @@ def test_a_partial_snapshot_is_completed_or_its_gap_is_named(hub, model_files):
 
 def test_pull_updates_and_an_update_that_fails_keeps_the_old_revision(hub):
     old = pull(REPO)
-    hub.repos[REPO]["config.json"] = b'{"new": 1}'
+    hub.repos[REPO]["config.json"] += b"\n"
     hub.faults["config.json"] = [404]
     assert "config.json: the hub answered 404" in failure("pull", REPO)
     assert pull(REPO, env={"HF_HUB_OFFLINE": "true"}) == old
     new = pull(REPO)
-    assert new != old and contents(new)["config.json"] == b'{"new": 1}'
+    assert new != old and contents(new)["config.json"] == NEEDED["config.json"] + b"\n"
     assert ranges(hub) == [None], "the unchanged weights are downloaded once"
 
 
@@ -113,8 +172,8 @@ def test_pull_repairs_a_damaged_file(hub):
     ("faults", "asked"),
     [
         ([503, 429], [None, None, None]),
-        (["cut", "cut"], [None, "bytes=100000-", "bytes=200000-"]),
-        (["cut", "no ranges"], [None, "bytes=100000-"]),
+        (["cut", "cut"], [None, f"bytes={QUARTER}-", f"bytes={2 * QUARTER}-"]),
+        (["cut", "no ranges"], [None, f"bytes={QUARTER}-"]),
     ],
 )
 def test_retries_go_on_from_where_they_stopped(hub, faults, asked):
@@ -130,7 +189,7 @@ def test_a_later_run_resumes_and_nothing_half_written_is_visible(hub):
     assert "downloads are off" in failure("run", "-m", REPO, "--offline", "hi")
     hub.requests.clear()
     assert contents(pull(REPO)) == NEEDED
-    assert ranges(hub) == ["bytes=100000-"] and not list(hub.blobs.glob("*.incomplete"))
+    assert ranges(hub) == [f"bytes={QUARTER}-"] and not list(hub.blobs.glob("*.incomplete"))
 
 
 @pytest.mark.parametrize("left", [b"wrong bytes", WEIGHTS + b"too many", WEIGHTS], ids=["wrong", "long", "whole"])
@@ -164,7 +223,7 @@ def test_the_token_goes_to_the_hub_alone(hub, source):
     hub.token = "hf_secret"
     assert "set HF_TOKEN" in failure("pull", REPO)
     hub.home.mkdir(exist_ok=True)
-    (hub.home / "token").write_text("hf_secret\r\n" if source == "file" else "hf_stale")
+    (hub.home / "token").write_text("hf_secret\r\n" if source == "file" else STALE_TOKEN)
     hub.requests.clear()
     flags = ["--hf-token", hub.token] if source == "flag" else []
     pull(REPO, *flags, env={"HF_TOKEN": hub.token if source == "variable" else ""})
@@ -196,18 +255,25 @@ SPLIT = [f"Q8_0/m-Q8_0-0000{shard}-of-00003.gguf" for shard in (1, 2, 3)]
         (["-hf", f"{REPO}:UD-Q2_K_XL"], ["m é-UD-Q2_K_XL.gguf"]),
         (["-hf", REPO, "-hff", "m-BF16.gguf"], ["m-BF16.gguf"]),
         ([f"{REPO}:Q8_0"], SPLIT),
+        ([f"https://huggingface.co/{REPO}/blob/main/m-F16.gguf"], ["m-F16.gguf"]),
+        ([f"https://hf.co/{REPO}/resolve/main/m%20%C3%A9-UD-Q2_K_XL.gguf?download=true"], ["m é-UD-Q2_K_XL.gguf"]),
+        ([f"https://huggingface.co/{REPO}?show_file_info=m-BF16.gguf&library=x"], ["m-BF16.gguf"]),
+        ([f"huggingface.co/{REPO}/tree/main/Q8_0"], SPLIT),
+        ([f"hf.co/{REPO}/blob/main/{SPLIT[1]}"], [SPLIT[1], SPLIT[0], SPLIT[2]]),
+        ([f"{REPO}@main:F16"], ["m-F16.gguf"]),
+        ([f"{REPO}:F16@main"], ["m-F16.gguf"]),
     ],
 )
-def test_chooses_a_gguf(hub, args, wanted):
-    hub.repos[REPO] = {name: name.encode() for name in GGUFS + SPLIT}
+def test_chooses_a_gguf(hub, ggufs, args, wanted):
+    hub.repos[REPO] = ggufs
     path = pull(*args)
     [snapshot] = hub.cache.glob("*/snapshots/*")
-    assert path == snapshot / wanted[0] and contents(snapshot) == {name: name.encode() for name in wanted}
+    assert path == snapshot / wanted[0] and contents(snapshot) == {name: ggufs[name] for name in wanted}
     assert pull(*args, "--offline") == path
 
 
-def test_another_cached_quant_does_not_stand_in_for_the_default(hub):
-    hub.repos[REPO] = {name: name.encode() for name in GGUFS}
+def test_another_cached_quant_does_not_stand_in_for_the_default(hub, ggufs):
+    hub.repos[REPO] = ggufs
     pull(f"{REPO}:F16")
     assert "downloads are off" in failure("pull", REPO, "--offline")
 
@@ -220,13 +286,15 @@ def test_another_cached_quant_does_not_stand_in_for_the_default(hub):
         (NEEDED, f"{REPO}:Q8_0", "use --quant"),
         (["config.json", "pytorch_model.bin"], REPO, "neither model.safetensors nor a GGUF"),
         (["config.json", "model.safetensors"], REPO, "has no tokenizer.json"),
+        (["mtp-m-Q8_0.gguf", "mmproj-F16.gguf"], REPO, "holds no model, only drafters or projectors"),
+        (NEEDED, f"{REPO}@typo", "404 (Invalid rev id)"),
         ([], "acme/typo", "401 (Invalid username or password.); check the name"),
         (["../../../../../escaped-Q4_K_M.gguf"], REPO, "unsafe file name"),
         (["/escaped-Q4_K_M.gguf"], REPO, "unsafe file name"),
     ],
 )
 def test_a_repository_that_will_not_do_is_explained(hub, tmp_path, files, name, words):
-    hub.repos[REPO] = dict.fromkeys(files, b"{}")
+    hub.repos[REPO] = {file: NEEDED.get(file, b"{}") for file in files}
     assert words in failure("pull", name)
     assert not list(tmp_path.rglob("escaped*"))
 
@@ -234,7 +302,7 @@ def test_a_repository_that_will_not_do_is_explained(hub, tmp_path, files, name, 
 def test_hashes_and_shard_names_from_the_server_stay_in_the_cache(hub, tmp_path):
     escape = "../../../../../escaped"
     index = {"model.safetensors.index.json": b'{"weight_map": {"a": "%s"}}' % escape.encode()}
-    hub.repos[REPO] = {"config.json": b"{}", "tokenizer.json": b"[]", escape: b"x"} | index
+    hub.repos[REPO] = {"config.json": NEEDED["config.json"], "tokenizer.json": b"[]", escape: b"x"} | index
     assert "unsafe file name" in failure("pull", REPO)
     hub.edit_entry = lambda entry: entry | {"oid": "../../../../escaped".ljust(40, "0")}
     assert "no valid size and checksum" in failure("pull", REPO)
@@ -269,6 +337,286 @@ def test_the_default_falls_through_once_and_pull_looks_again(hub, model_files, d
     assert f"using {small}" in paceline("run", "-n", 1, "hi", env=dead_endpoint).stderr
     assert f"using {best}" in paceline("pull").stderr
     assert f"using {best}" in paceline("run", "-n", 1, "hi").stderr
+
+
+# ---- Config and headers come before weights ----
+
+
+@pytest.mark.parametrize("command", [["pull"], ["run", "-p", "hi"], ["serve", "--port", 0], ["inspect"]], ids=str)
+def test_an_unsupported_model_is_refused_before_its_weights(hub, gguf_file, tmp_path, command):
+    hub.repos[REPO] = tiny_files(model_type="novel")
+    assert "novel" in failure(*command, REPO)
+    assert set(hub.sent) == {"config.json"}
+
+    novel = rewrite_gguf(gguf_file, tmp_path / "novel.gguf", {"general.architecture": "novel"})
+    hub.repos[REPO] = {"m-Q4_0.gguf": novel.read_bytes()}
+    line = failure(*command, REPO)
+    assert "novel" in line and f" {REPO}/m-Q4_0.gguf" in line
+    assert weights_sent(hub) < 1.125 * gguf.GGUFReader(novel).data_offset + 1024 < novel.stat().st_size / 10
+
+
+def test_whatever_the_loader_would_refuse_is_refused_by_the_headers(hub, gguf_file, tmp_path):
+    ternary = {"blk.0.ffn_up.weight": (np.zeros((96, 54), np.uint8), gguf.GGMLQuantizationType.TQ1_0)}
+    for files, words in [
+        (NEEDED | {"config.json": tiny_files(num_hidden_layers=3)["config.json"]}, "layers.2"),
+        (NEEDED | {"tokenizer.json": NEEDED["tokenizer.json"].replace(b'"BPE"', b'"WordPiece"')}, "WordPiece"),
+        (NEEDED | {"model.safetensors": WEIGHTS[:-1]}, "cut short"),
+        ({"m.gguf": rewrite_gguf(gguf_file, tmp_path / "t.gguf", tensors=ternary).read_bytes()}, "blk.0.ffn_up"),
+        ({"m.gguf": WEIGHTS}, "not a GGUF file"),
+        ({"m.gguf": gguf_file.read_bytes()[:3000]}, "cut short"),
+    ]:
+        hub.repos[REPO] = files
+        assert words in failure("pull", REPO)
+    assert ranges(hub) == [] and weights_sent(hub) < QUARTER
+
+
+def test_a_model_given_as_a_head_is_refused_before_its_weights(hub, gguf_file):
+    for files in (NEEDED, {"m.gguf": gguf_file.read_bytes()}):
+        hub.repos[REPO] = files
+        assert "no DFlash head" in failure("run", gguf_file, "--dflash", REPO, "hi")
+    assert ranges(hub) == []
+
+
+def test_tokenize_takes_a_model_that_cannot_be_run(hub):
+    hub.repos[REPO] = tiny_files(model_type="novel")
+    assert json.loads(paceline("tokenize", "-m", REPO, stdin="x").stdout) == [ord("x")]
+
+
+@pytest.mark.parametrize("serves_ranges", [True, False])
+def test_inspect_says_from_the_headers_what_it_says_from_the_files(hub, model_files, ggufs, serves_ranges):
+    hub.repos, hub.serves_ranges = {REPO: model_files, "acme/gguf": ggufs}, serves_ranges
+    for name in (REPO, "acme/gguf", "acme/gguf:Q8_0"):
+        hub.sent.clear()
+        before = set(hub.cache.glob("*/snapshots/**/m*.*[fs]"))
+        report = json.loads(paceline("inspect", name, "--json").stdout)
+        assert set(hub.cache.glob("*/snapshots/**/m*.*[fs]")) == before
+        if serves_ranges:
+            assert (
+                weights_sent(hub) == safetensors_header_bytes(model_files)
+                if name == REPO
+                else weights_sent(hub) < QUARTER / 4
+            )
+        assert report == inspect(pull(name))
+
+
+def test_previews_need_no_temporary_folder(hub, tmp_path):
+    assert contents(pull(REPO, env={"TMPDIR": tmp_path / "missing"})) == NEEDED
+
+
+# ---- Names ----
+
+
+@pytest.mark.parametrize(
+    ("name", "branch"),
+    [
+        (f"https://huggingface.co/{REPO}", "main"),
+        (f"https://www.huggingface.co/{REPO}/?library=transformers#usage", "main"),
+        (f"https://huggingface.co/{REPO}.git", "main"),
+        (f"https://huggingface.co/{REPO}/discussions/3", "main"),
+        (f"hf://{REPO}", "main"),
+        (f"MIRROR/{REPO}/tree/main", "main"),
+        (f"hf.co/{REPO}/tree/v2/", "v2"),
+        (f"https://huggingface.co/{REPO}/blob/v2/config.json", "v2"),
+        (f"https://huggingface.co/{REPO}/resolve/refs%2Fpr%2F7/model.safetensors?download=true", "refs/pr/7"),
+        (f"https://huggingface.co/{REPO}/tree/refs/pr/7", "refs/pr/7"),
+        (f"{REPO}@v2", "v2"),
+        (f"{REPO}@refs/pr/7", "refs/pr/7"),
+        (f"{REPO}@COMMIT", "COMMIT"),
+    ],
+)
+def test_an_address_or_a_revision_gives_what_huggingface_hub_gets_for_it(hub, name, branch):
+    hub.branches = {(REPO, "v2"): tiny_files(seed=1), (REPO, "refs/pr/7"): tiny_files(seed=2)}
+    commit = hub.commit(hub.branches[REPO, "v2"])
+    name, branch = name.replace("MIRROR", hub.url).replace("COMMIT", commit), branch.replace("COMMIT", commit)
+    snapshot = pull(name)
+    assert (snapshot / "model.safetensors").read_bytes() == hub.find(REPO, branch, "tree")["model.safetensors"]
+    assert snapshot == reference_download(hub, revision=branch, allow_patterns=list(NEEDED), local_files_only=True)
+    assert pull(name, "--offline") == snapshot
+    assert (snapshot.parents[1] / "refs/main").exists() == (branch == "main")
+
+
+def test_the_address_of_a_folder_gives_the_model_in_it(hub, model_files):
+    hub.repos[REPO] |= {f"step 2/{name}": data for name, data in model_files.items()}
+    assert contents(pull(f"hf.co/{REPO}/tree/main/step%202")) == model_files
+
+
+def test_addresses_of_no_model_cost_no_request(hub):
+    for name in [
+        "hf.co/acme",
+        "hf.co/datasets/acme/tiny",
+        f"hf.co/{REPO}/blob/main/%2E%2E/m.gguf",
+        f"hf.co/{REPO}/tree/a%00b",
+        f"https://example.org/{REPO}",
+    ]:
+        assert "not the address of a model" in failure("pull", name)
+    assert "cannot open" in failure("pull", f"{REPO}@../../escaped")
+    assert hub.requests == []
+
+
+def answer(*words):
+    reply = json.loads(paceline("run", "--temp", 0, "-n", 4, "--json", "-t", 1, *words).stdout)
+    return reply["tokens"], reply["logprobs"]
+
+
+def test_the_first_word_is_the_model_if_it_names_one(hub, gguf_file, tmp_path, monkeypatch):
+    wanted = answer("-m", REPO, "hi there")
+    monkeypatch.chdir(tmp_path)
+    write_model("folder")
+    for name in (REPO, "tiny", "TINY@main", f"https://huggingface.co/{REPO}/tree/main", "folder"):
+        assert answer(name, "hi", "there") == wanted
+    assert answer("-m", "tiny", "hi there") == answer("-p", "hi", "tiny", "there") == wanted
+    Path("blob").write_bytes(gguf_file.read_bytes())
+    assert answer("blob", "hi") == answer("-m", gguf_file, "hi")
+    assert "tiny names the model, so the prompt is empty" in failure("run", "tiny", expect=2)
+    assert "one model at a time" in failure("serve", "-m", REPO, "tiny", expect=2)
+    with subprocess.Popen([PACELINE, "serve", "tiny", "--port", "0", "-t", "1"], stderr=subprocess.PIPE) as server:
+        ready = next((line for line in server.stderr if b"ready: " in line), b"")
+        server.terminate()
+    assert b"tiny" in ready
+
+
+def test_a_word_that_looks_like_a_model_is_never_a_prompt(hub, tmp_path, monkeypatch):
+    default = "Qwen/Qwen3-0.6B"
+    hub.repos[default] = NEEDED
+    pull(default)
+    monkeypatch.chdir(tmp_path)
+    Path("docs").mkdir()
+    words = "acme/typo acme/typo:Q8_0 acme/tiny@v9 m.gguf ./m ../m /m/x models/a/b"
+    words += " SmolLM2-360M-Instruct qwen3:8b llama3.2 gpt-oss mistral other:latest hf.co/acme"
+    for word in [*words.split(), "./my models/m.gguf"]:
+        assert word.split(":")[0].split("@")[0] in failure("run", word, "hi")
+    assert "give that with -p" in failure("run", "and/or", "means", "what?")
+    prompts = [
+        "Why is the sky blue?",
+        "Hello",
+        "docs",
+        "1/2",
+        "H2O",
+        "COVID-19",
+        "TCP/IP in short",
+        "What is m.gguf",
+        "请解释TCP/IP",
+        "https://example.org/a",
+        "Note:",
+    ]
+    for prompt in prompts:
+        assert answer(prompt) == answer("-m", default, prompt)
+    assert answer("-p", REPO) == answer("-m", default, REPO)
+
+
+def test_a_bare_name_takes_the_quant_that_is_cached_and_must_be_unambiguous(hub, ggufs):
+    hub.repos = {REPO: ggufs, "other/Tiny": NEEDED}
+    path = pull(f"{REPO}:F16")
+    assert pull("tiny") == pull("tiny", "--offline") == pull("tiny:F16") == path
+    pull("other/Tiny")
+    line = failure("run", "tiny", "hi")
+    assert REPO in line and "other/Tiny" in line and "name the owner" in line
+
+
+@pytest.mark.parametrize(("typed", "offered"), [("run ac", REPO), ("serve -m ti", "tiny"), ("run tiny ti", "")])
+def test_completion_offers_cached_models(hub, typed, offered):
+    pull(REPO)
+    script = 'source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _paceline; echo "${COMPREPLY[*]}"'
+    assert (
+        run("bash", "-c", script, ROOT / "packaging/completion.bash", PACELINE, *typed.split()).stdout == offered + "\n"
+    )
+
+
+@pytest.mark.parametrize("companion", ["mtp-m", "dflash-m", "eagle3-m", "mmproj-m", "MTP/m", "m-DFlash", "m.mmproj"])
+def test_a_drafter_or_projector_is_never_taken_for_the_model(hub, gguf_file, companion):
+    model = "model-with-its-MTP-Q8_0.gguf"
+    hub.repos[REPO] = {f"{companion}-{quant}.gguf": b"x" for quant in ("Q4_K_M", "Q8_0")} | {
+        model: gguf_file.read_bytes()
+    }
+    assert pull(REPO).name == pull(f"{REPO}:Q8_0").name == model
+    assert "has no Q4_K_M" in failure("pull", f"{REPO}:Q4_K_M")
+
+
+def test_a_head_beside_its_model_is_taken_as_the_head(hub, tmp_path):
+    model = convert(write_model(tmp_path / "model", "qwen3", num_hidden_layers=4), tmp_path / "m.gguf")
+    write_dflash_gguf(write_dflash(tmp_path / "head"), tmp_path / "head.gguf")
+    hub.repos[REPO] = {"m-Q8_0.gguf": model.read_bytes(), "dflash-m-Q8_0.gguf": (tmp_path / "head.gguf").read_bytes()}
+    assert "DFlash head, not a model" in failure("run", REPO, "-hff", "dflash-m-Q8_0.gguf", "hi")
+    assert pull(REPO, "-hff", "dflash-m-Q8_0.gguf").name == "dflash-m-Q8_0.gguf"
+    flags = ["--dflash", REPO, "--draft", "model", "--draft-depth", 2, "--ignore-eos", "--json", "-n", 8]
+    stats = json.loads(paceline("run", REPO, *flags, "hi").stdout)["stats"]
+    assert stats["spec"]["by_drafter"]["dflash"]["drafted"] > 0
+
+
+# ---- The hub's own behaviour ----
+
+
+@pytest.mark.parametrize("headers", [{"RateLimit": '"pages";r=9;t=300, "api";r=0;t=1'}, {"Retry-After": 1}], ids=str)
+def test_a_rate_limit_is_waited_out(hub, headers):
+    hub.refusals = [headers]
+    assert "waiting 1 s" in paceline("pull", REPO).stderr
+    assert hub.requests[1].time - hub.requests[0].time >= 1
+
+
+def test_a_wait_of_hours_is_reported_instead(hub):
+    hub.refusals = [{"RateLimit": '"api";r=0;t=7200'}]
+    line = failure("pull", REPO)
+    assert "try again in 120 minutes" in line and "HF_TOKEN" in line and len(hub.requests) == 1
+
+
+def test_a_stale_token_is_named_as_the_cause(hub):
+    assert "rejects the token from HF_TOKEN" in paceline("pull", REPO, env={"HF_TOKEN": STALE_TOKEN}).stderr
+    assert contents(pull(REPO, "--offline")) == NEEDED
+    hub.token = "hf_secret"
+    (hub.home / "token").write_text(STALE_TOKEN)
+    line = failure("pull", REPO)
+    assert f"rejects the token from {hub.home / 'token'}" in line and STALE_TOKEN not in line
+
+
+def test_a_file_too_large_for_one_reply_comes_in_ranges(hub):
+    hub.largest_reply = len(WEIGHTS) // 2
+    assert contents(pull(REPO)) == NEEDED
+    assert weights_sent(hub) == len(WEIGHTS) + safetensors_header_bytes(NEEDED)
+
+
+def test_a_file_over_50_gb_is_never_asked_for_whole(hub, tmp_path):
+    size = 50 * 10**9 + 1
+    if shutil.disk_usage(tmp_path).free < size + 2**30:
+        pytest.skip("the download would be refused for lack of space")
+    hub.edit_entry = lambda entry: entry | ({"size": size} if entry["path"] == "model.safetensors" else {})
+    hub.largest_reply = QUARTER
+    assert "over 50 GB" in paceline("pull", REPO, expect=1).stderr
+    assert ranges(hub) == [] and hub.requests[-1].range == f"bytes=0-{2**30 - 1}"
+
+
+@pytest.mark.parametrize("old_files_are", ["missing", "the new ones"])
+@pytest.mark.parametrize("listed", ["both", "the old", "only main"])
+@pytest.mark.parametrize("served_by_commit", [True, False])
+def test_the_files_commit_wins_over_the_listing_s(hub, tmp_path, old_files_are, listed, served_by_commit):
+    old, new = NEEDED | {"generation_config.json": b"{}"}, tiny_files(seed=1, rms_norm_eps=1e-6)
+    trees = {"main": old} | {
+        hub.commit(files): files for files in {"both": [old, new], "the old": [old]}.get(listed, [])
+    }
+    served = {
+        "main": new,
+        hub.commit(new): served_by_commit and new,
+        hub.commit(old): old_files_are != "missing" and new,
+    }
+    hub.find = lambda _, revision, route: (served if route == "resolve" else trees).get(revision)
+    snapshot = pull(REPO)
+    theirs = hf_hub_download(REPO, "config.json", cache_dir=tmp_path / "theirs", endpoint=hub.url, token=False)
+    assert snapshot.name == Path(theirs).parent.name and contents(snapshot) == new
+    assert pull(REPO, "--offline") == snapshot
+
+
+def test_a_pinned_commit_is_never_swapped_for_another(hub):
+    hub.find = lambda _, revision, route: tiny_files(seed=1) if route == "resolve" else NEEDED
+    assert "checksum" in failure("pull", f"{REPO}@{hub.commit(NEEDED)}")
+
+
+@pytest.mark.parametrize("blocks", [2, 100])
+def test_a_file_size_limit_is_named_and_loses_nothing(hub, blocks):
+    partial = hub.blobs / f"{blob_name('model.safetensors', WEIGHTS)}.incomplete"
+    hub.blobs.mkdir(parents=True)
+    partial.write_bytes(WEIGHTS[:QUARTER])
+    limited = run("bash", "-c", f'ulimit -f {blocks}; exec "$0" pull {REPO}', PACELINE, expect=1)
+    assert f"file-size limit of {blocks * 1024} (ulimit -f)" in limited.stderr
+    assert contents(pull(REPO)) == NEEDED and ranges(hub) == [f"bytes={QUARTER}-"]
 
 
 def test_the_real_hub_gives_the_files_that_huggingface_hub_gets(chat_model, tmp_path):
