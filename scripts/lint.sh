@@ -26,7 +26,13 @@ tidy_c() {
         sed -E '/^[0-9]+ warnings? generated\.$/d'
 }
 
+lint_page() {
+    local biome
+    biome=$(scripts/find-tool.sh biome) && "$biome" lint --error-on-warnings src/server/page/*.js
+}
+
 check clang-format format_c
+check biome lint_page
 check includes scripts/test-env.sh python scripts/check_includes.py
 check ruff scripts/test-env.sh ruff check --quiet
 check "ruff format" scripts/test-env.sh ruff format --check --quiet

@@ -87,7 +87,8 @@ async function receive(view, path, body, signal) {
   try {
     for await (const chunk of stream(path, body, signal)) {
       takeChunk(view.reply, chunk);
-      frame ||= requestAnimationFrame(() => {
+      if (frame) continue;
+      frame = requestAnimationFrame(() => {
         frame = 0;
         following(() => view.update());
       });
