@@ -1,6 +1,5 @@
 #include "chat/constraint.h"
 
-#include "base/mem.h"
 #include "chat/call_grammar.h"
 #include "grammar/gbnf.h"
 #include "grammar/parts.h"
@@ -11,10 +10,6 @@ typedef struct {
     uint32_t budget;
     grammar_part calls; /* from the first name on; PART_NOTHING when no call may come */
 } plan;
-
-static grammar_part maybe(const plan *p, const char *marker) {
-    return marker ? grammar_optional(p->b, grammar_marker(p->b, marker)) : PART_EMPTY;
-}
 
 /* Calls, from their first marker to the end of the reply. */
 static grammar_part whole_calls(const plan *p, bool starts_answer) {
@@ -80,29 +75,34 @@ static grammar_part ruled_content(const plan *p, const content_rule *content) {
     return GRAMMAR_SEQUENCE(b, grammar_margin(b), value, grammar_margin(b));
 }
 
+/* Calls, or `ruled`. `markers` are those that may stand around the answer. */
+static grammar_part fixed_answer(const plan *p, grammar_part ruled, const reasoning_markers *markers) {
+    grammar_builder *b = p->b;
+    grammar_part opening = p->shape->thinking == THINKING_OVER ? PART_EMPTY : grammar_marker(b, markers->answer_open);
+    grammar_part closing = grammar_marker(b, markers->answer_close), calls = PART_NOTHING;
+    bool has_spoken = reply_has_spoken(p->shape);
+    if (!has_spoken || !p->shape->content_is_fixed)
+        calls = GRAMMAR_SEQUENCE(b, grammar_optional(b, GRAMMAR_SEQUENCE(b, opening, closing)), grammar_margin(b),
+                                 whole_calls(p, !has_spoken));
+    if (!markers->answer_open) return GRAMMAR_CHOICE(b, calls, ruled);
+    grammar_part framed = GRAMMAR_SEQUENCE(b, opening, ruled, grammar_optional(b, closing));
+    return GRAMMAR_CHOICE(b, calls, framed, ruled);
+}
+
 /* Calls or content that follows a rule, perhaps after reasoning. */
 static grammar_part fixed_reply(const plan *p, const content_rule *content) {
     grammar_builder *b = p->b;
     const reasoning_markers *markers = &p->shape->reasoning;
     thinking_state thinking = p->shape->thinking;
-    grammar_part opened = thinking == THINKING_OVER ? PART_EMPTY : maybe(p, markers->answer_open);
-    grammar_part no_words = PART_EMPTY, ruled = PART_NOTHING;
-    if (markers->answer_open) {
-        grammar_part opening = thinking == THINKING_OVER ? PART_EMPTY : grammar_marker(b, markers->answer_open);
-        no_words = grammar_optional(b, GRAMMAR_SEQUENCE(b, opening, grammar_marker(b, markers->answer_close)));
-    }
-    if (p->shape->tools.use != TOOLS_REQUIRED) ruled = ruled_content(p, content);
-    grammar_part calls = GRAMMAR_SEQUENCE(b, no_words, grammar_margin(b), whole_calls(p, !reply_has_spoken(p->shape)));
-    if (p->shape->content_is_fixed && reply_has_spoken(p->shape)) calls = PART_NOTHING;
-    grammar_part answer = GRAMMAR_CHOICE(b, calls, GRAMMAR_SEQUENCE(b, opened, ruled, maybe(p, markers->answer_close)));
-
-    if (!markers->open || (thinking != THINKING_OPEN && (thinking != THINKING_POSSIBLE || !p->budget))) return answer;
-    /* JSON and calls start with whitespace of their own. */
-    grammar_part reasoned =
-        after_opening(p, content->gbnf.length ? GRAMMAR_SEQUENCE(b, grammar_margin(b), answer) : answer);
+    grammar_part ruled = p->shape->tools.use == TOOLS_REQUIRED ? PART_NOTHING : ruled_content(p, content);
+    grammar_part at_once = fixed_answer(p, ruled, markers->only_after_reasoning ? &(reasoning_markers){0} : markers);
+    if (!markers->open || (thinking != THINKING_OPEN && (thinking != THINKING_POSSIBLE || !p->budget))) return at_once;
+    /* JSON and calls have a margin of their own. */
+    grammar_part margin = content->gbnf.length || markers->answer_open ? grammar_margin(b) : PART_EMPTY;
+    grammar_part reasoned = after_opening(p, GRAMMAR_SEQUENCE(b, margin, fixed_answer(p, ruled, markers)));
     if (thinking == THINKING_OPEN) return reasoned;
     return GRAMMAR_CHOICE(b, GRAMMAR_SEQUENCE(b, grammar_margin(b), grammar_marker(b, markers->open), reasoned),
-                          answer);
+                          at_once);
 }
 
 pl_status chat_constraint_compile(const reply_shape *shape, const content_rule *content, uint32_t reasoning_budget,

@@ -2,12 +2,12 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "base/mem.h"
 #include "chat/mend.h"
 
-#define WORD_START "qzw"
+/* It has no letters, since a template may change their case. */
+#define WORD_START "~^~"
 
 typedef struct {
     size_t message;
@@ -23,7 +23,7 @@ typedef struct {
 static json_t *new_word(outline *o, size_t message) {
     if (!mem_reserve(&o->words, &o->capacity, o->count + 1, sizeof *o->words)) return NULL;
     o->words[o->count] = (word){message, false};
-    return json_sprintf(WORD_START "%zux", o->count++);
+    return json_sprintf(WORD_START "%zu~", o->count++);
 }
 
 static void put(outline *o, json_t *object, const char *key, json_t *value) {
@@ -64,15 +64,15 @@ static void make_outline(outline *o, json_t *values) {
     put(o, values, "tools", json_pack("[o]", tool));
 }
 
-/* A template may change the case of a text. */
-static void read_words(outline *o, const char *prompt, outline_result *out) {
-    size_t latest = 0;
+static void read_words(outline *o, const jinja_output *prompt, outline_result *out) {
+    size_t latest = 0, length = strlen(WORD_START);
     out->is_whole = out->is_in_order = true;
-    for (char *at = strcasestr(prompt, WORD_START); at; at = strcasestr(at, WORD_START)) {
-        size_t number = strtoul(at + strlen(WORD_START), &at, 10);
+    for (char *at = prompt->text, *end = at + prompt->length;
+         (at = memmem(at, (size_t)(end - at), WORD_START, length));) {
+        size_t number = strtoul(at + length, &at, 10);
         if (number >= o->count || o->words[number].shown) continue;
         o->words[number].shown = true;
-        out->runs_together |= *at && strncasecmp(at + 1, WORD_START, strlen(WORD_START)) == 0;
+        out->runs_together |= *at && strncmp(at + 1, WORD_START, length) == 0;
         if (o->words[number].message == OUTLINE_TOOLS) continue;
         out->is_in_order &= o->words[number].message >= latest;
         latest = o->words[number].message;
@@ -92,7 +92,7 @@ pl_status outline_check(const chat_variables *given, const chat_dialect *dialect
     if (status == PL_OK) status = mend_conversation(&outlined, dialect->format, mends, &mended, NULL);
     if (status == PL_OK) status = chat_variables_render(&mended, dialect, 0, &prompt, NULL);
     *out = (outline_result){.rendered = status == PL_OK};
-    if (status == PL_OK) read_words(&o, prompt.text, out);
+    if (status == PL_OK) read_words(&o, &prompt, out);
     jinja_output_free(&prompt);
     chat_variables_free(&mended);
     chat_variables_free(&outlined);

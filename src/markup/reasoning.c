@@ -18,10 +18,13 @@ static void look_for_opening(reasoning_splitter *s, bool last) {
     size_t at = leading_space(&s->held);
     if (at == s->held.length && !last) return;
     const char *open = is_first || s->markers.answer_open ? s->markers.open : NULL;
+    const char *answer_open = is_first && s->markers.only_after_reasoning ? NULL : s->markers.answer_open;
+    /* Where every part has a marker, a reply that is cut inside one leaves it out. */
+    last &= !answer_open || at == s->held.length;
     marker_verdict verdict = marker_take(open, buf_string(&s->held), &at, last);
     reasoning_state next = REASONING_OPENED;
     if (verdict == MARKER_DIFFERS) {
-        verdict = marker_take(s->markers.answer_open, buf_string(&s->held), &at, last);
+        verdict = marker_take(answer_open, buf_string(&s->held), &at, last);
         next = REASONING_ANSWER;
     }
     if (verdict == MARKER_MATCHES) buf_drop_front(&s->held, at);

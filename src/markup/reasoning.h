@@ -13,6 +13,7 @@ typedef struct {
     /* Some formats put the answer between markers too. A reply is then a row of such parts, in any order, and these
      * markers are dropped. */
     const char *answer_open, *answer_close;
+    bool only_after_reasoning; /* they are ordinary text, which an answer may also start with */
 } reasoning_markers;
 
 /* Where the prompt leaves the reply. */

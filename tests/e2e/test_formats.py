@@ -5,10 +5,12 @@ import re
 import time
 from collections import Counter
 
+import jsonschema
 import pytest
+import tiny_models
 from agents import ChatAgent
 from reciting import Reciter
-from serving import HELLO, Server
+from serving import CHAT, HELLO, Server
 from template_oracle import call_form, corpus, corpus_folders, ours, templates_in
 from test_serve_tools import OFFER, TOOLS, WEATHER, WRITE
 
@@ -102,6 +104,43 @@ def test_the_calls_that_a_template_writes_pass_the_grammar_and_are_read_back(pat
         agent.say("Hello")
         turn = agent.ask()
         assert (turn.text, turn.calls) == ("", calls)
+
+
+SHORT = {"type": "string", "maxLength": 4}
+PROPERTIES = {
+    "a b": SHORT,
+    "n": {"type": ["integer", "null"], "minimum": -9, "maximum": 9},
+    "pick": {"enum": ["x", "1", 2, "it's", True]},
+    "list": {"type": "array", "maxItems": 2, "items": {"anyOf": [SHORT, {"type": "boolean"}]}},
+    "inner": {"type": "object", "properties": {"k:": SHORT, "z": {"type": "null"}}, "required": ["k:"]},
+}
+MIXED = {
+    "type": "object",
+    "properties": PROPERTIES,
+    "required": ["a b", "list", "inner"],
+    "additionalProperties": False,
+}
+
+
+@pytest.fixture(scope="module")
+def random_model(tmp_path_factory):
+    return tiny_models.write_model(tmp_path_factory.mktemp("random"), max_position_embeddings=4096)
+
+
+@pytest.mark.parametrize("form", CALLS)
+def test_whatever_the_grammar_lets_a_random_model_write_is_read_as_a_valid_call(form, random_model):
+    tools = [{"type": "function", "function": {"name": name, "parameters": MIXED}} for name in ("f", "f2")]
+    bias = {tiny_models.IM_END: 8} | {ord(c): -2 for c in " \t\r\n"} | {ord(c): 2 for c in "\"'\\<>,}"}
+    request = {"messages": HELLO, "tools": tools, "tool_choice": "required", "enable_thinking": False}
+    with Server(random_model, "--tool-format", form, "--draft", "off") as server:
+        reply = server.ask(CHAT, **request, n=8, max_tokens=1000, seed=1, temperature=1, logit_bias=bias)
+    calls = []
+    for choice in reply["choices"]:
+        assert not choice["message"]["content"]
+        calls += choice["message"].get("tool_calls", [])[: -1 if choice["finish_reason"] == "length" else None]
+    assert len(calls) >= 6
+    for call in calls:
+        jsonschema.validate(json.loads(call["function"]["arguments"]), MIXED)
 
 
 EFFORTS = {

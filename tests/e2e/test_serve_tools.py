@@ -8,7 +8,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 import tiny_models
-from agents import AGENTS, ChatAgent, Turn
+from agents import AGENTS, Turn
 from reciting import Reciter
 from serving import CHAT, HELLO, Server
 from template_oracle import call_form, in_generic_form, their_chat

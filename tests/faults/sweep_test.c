@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/text.h"
+#include "chat/prompt.h"
 #include "inject.h"
 #include "routes.h"
 #include "support/test.h"
@@ -154,6 +156,55 @@ static bool answer(fault_kind kind) {
     return struck;
 }
 
+/* The template takes one system message, one call a message, and turns that alternate. The chat breaks every rule. */
+static const char STRICT_TEMPLATE[] =
+    "{{ tools }}{% for m in messages %}{% set before = loop.previtem.role if loop.previtem else 'system' %}"
+    "{{ raise_exception('') if (m.role == 'system' and not loop.first) or m.role == before != 'system' or m.tool_calls "
+    "| length > 1 }}"
+    "{{ m.content }};{% for c in m.tool_calls %}[TOOL_CALLS]{{ c.function.name }}[ARGS]{{ c.function.arguments | "
+    "tojson }}"
+    "{% endfor %}{% endfor %}";
+static const char AWKWARD_CHAT[] =
+    "{\"continue_final_message\": true, \"tools\": [{\"function\": {\"name\": \"f\"}}], \"messages\": ["
+    "{\"role\": \"system\", \"content\": \"a\"}, {\"role\": \"system\", \"content\": \"b\"},"
+    "{\"role\": \"user\", \"content\": \"c\"}, {\"role\": \"user\", \"content\": \"d\"}, {\"role\": \"assistant\", "
+    "\"tool_calls\": ["
+    "{\"id\": \"1\", \"function\": {\"name\": \"f\", \"arguments\": \"{\"}},"
+    "{\"id\": \"2\", \"function\": {\"name\": \"f\", \"arguments\": {\"k\": [true]}}}]},"
+    "{\"role\": \"tool\", \"tool_call_id\": \"2\", \"content\": \"e\"}, {\"role\": \"tool\", \"tool_call_id\": \"1\", "
+    "\"content\": \"g\"},"
+    "{\"role\": \"assistant\", \"content\": \"h\"}]}";
+static chat_template *strict;
+
+static bool mend_and_render(fault_kind kind) {
+    json_t *chat = json_loads(AWKWARD_CHAT, 0, NULL);
+    chat_prompt wanted, given;
+    assert_ok(chat_prompt_render(strict, chat, 0, &wanted, &error), &error);
+    inject_arm(kind, nth);
+    pl_status status = chat_prompt_render(strict, chat, 0, &given, &error);
+    bool struck = inject_disarm();
+    if (status != PL_OK)
+        check_cause(status, &error, PL_ERR_MEMORY);
+    else if (strcmp(given.text, wanted.text) != 0)
+        COMPLAIN("at %ld: the prompt is %s, not %s", nth, given.text, wanted.text);
+    chat_prompt_free(&wanted);
+    chat_prompt_free(&given);
+    json_decref(chat);
+    return struck;
+}
+
+static void any_allocation_may_fail_in_a_mend(void **state) {
+    (void)state;
+    static const char *const formats[] = {"mistral", "lfm2", "gemma4"};
+    for (size_t i = 0; i < sizeof formats / sizeof *formats; i++) {
+        chat_template_options options = {.source = text_from(STRICT_TEMPLATE)};
+        assert_ok(format_find(formats[i], &options.format, &error), &error);
+        assert_ok(chat_template_create(&options, &strict, &error), &error);
+        sweep(mend_and_render, FAULT_ALLOCATION, 100);
+        chat_template_destroy(strict);
+    }
+}
+
 static void the_workload_covers_what_it_claims(void **state) {
     (void)state;
     for (size_t i = 0; i < WORKLOAD_REQUESTS; i++) assert_ok(right[i].status, &right[i].error);
@@ -214,6 +265,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(any_file_operation_may_fail_in_a_load),
         cmocka_unit_test(any_allocation_may_fail_in_a_request),
         cmocka_unit_test(any_allocation_may_fail_in_a_route),
+        cmocka_unit_test(any_allocation_may_fail_in_a_mend),
         cmocka_unit_test(any_allocation_may_fail_in_the_disk_tier),
         cmocka_unit_test(any_file_operation_may_fail_in_the_disk_tier),
         cmocka_unit_test(any_request_may_be_cancelled_in_any_pass),

@@ -24,6 +24,19 @@ static const struct {
     const char *chat, *schema;
     const char *allowed[6], *refused[6];
 } cases[] = {
+    {"harmony",
+     THINKING_POSSIBLE,
+     "{}",
+     "{'type': 'null'}",
+     {"<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>final<|message|>null",
+      "<|channel|>final <|constrain|>json<|message|>null"},
+     {"<|channel|>final<|message|>a", "<|channel|>analysis<|message|>null"}},
+    {"granite",
+     THINKING_POSSIBLE,
+     "{}",
+     "{'type': 'null'}",
+     {"null", "<think>a</think>\n<response>null</response>"},
+     {"<response>null</response>", "null</response>"}},
     {"json",
      THINKING_POSSIBLE,
      OFFER(""),
@@ -103,6 +116,7 @@ static json_t *parse(const char *text) {
 static reply_shape shape_of(const char *format, thinking_state thinking) {
     reply_shape shape = {.reasoning = {.open = THINK_OPEN, .close = THINK_CLOSE}, .thinking = thinking};
     assert_int_equal(format_find(format, &shape.format, NULL), PL_OK);
+    if (shape.format->reasoning.open) shape.reasoning = shape.format->reasoning;
     return shape;
 }
 

@@ -47,12 +47,14 @@ static const struct {
      "||fg {\"n\": 1234567890123456789012345678901234567890}"},
     {"xml", "<tool_call>\n<function=fg>\n<parameter=s>\ncut\n</", "||fg {\"s\": \"cut"},
     {"glm", "a<tool_call>f", "|a"},
+    {"harmony", "<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>final", "a|"},
     {"lfm2", "<|tool_call_start|>[fg(s='cut", "||fg {\"s\": \"cut"},
 };
 
 static reply_shape shape_of(const char *format, json_t *callable) {
     reply_shape shape = {.reasoning = {.open = THINK_OPEN, .close = THINK_CLOSE}, .tools.callable = callable};
     assert_int_equal(format_find(format, &shape.format, NULL), PL_OK);
+    if (shape.format->reasoning.open) shape.reasoning = shape.format->reasoning;
     shape.keeps_space = shape.format == &format_generic;
     return shape;
 }

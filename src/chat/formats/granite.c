@@ -4,7 +4,11 @@
 /* The template lists the tools, but leaves past calls to the content of their message. */
 const reply_format format_granite = {
     .name = "granite",
-    .reasoning = {.open = THINK_OPEN, .close = THINK_CLOSE, .answer_open = "<response>", .answer_close = "</response>"},
+    .reasoning = {.open = THINK_OPEN,
+                  .close = THINK_CLOSE,
+                  .answer_open = "<response>",
+                  .answer_close = "</response>",
+                  .only_after_reasoning = true},
     .calls = JSON_LIST_CALLS("<|tool_call|>", "", ""),
     .clue = "<|tool_call|> followed by a JSON list",
 };

@@ -8,7 +8,7 @@ static const format_test tests[] = {
          {"<|tool_call|>[{\"name\": \"f\", \"arguments\": {\"n\": 1}}, {\"name\": \"fg\", \"arguments\": {}}]",
           "||f {\"n\": 1}|fg {}"},
          {"<think>Hm.</think><response>Yes.</response>", "Hm.|Yes."},
-         {"Use <response></response>.", "|Use <response></response>."},
+         {"<response>a</response>", "|<response>a</response>"},
          {"<|tool_call|>{\"name\": \"f\", \"arguments\": {\"n\": 1}}", NULL},
      }},
 };
