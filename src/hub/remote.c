@@ -41,13 +41,23 @@ pl_status remote_open(remote *r, pl_error *error) {
     return list_files(r, error);
 }
 
+/* A mirror may keep one listing for every commit. */
+static bool contradicts_listing(const remote *r, const char *name, const file_headers *said) {
+    remote_file listed;
+    return remote_describe(r, name, &listed, NULL) == PL_OK && cache_is_hash(said->hash, strlen(listed.hash)) &&
+           strcmp(said->hash, listed.hash) != 0;
+}
+
 bool remote_follow(remote *r, const char *name) {
     fetch_receiver by_ref = {0}, by_commit = {0};
     if (cache_is_hash(r->ref, COMMIT_DIGITS) || fetch_file(r, r->ref, name, &by_ref, NULL) != PL_OK) return false;
     const char *commit = by_ref.headers.commit;
     if (!cache_is_hash(commit, COMMIT_DIGITS)) return false;
     r->served_by_ref = fetch_file(r, commit, name, &by_commit, NULL) != PL_OK;
-    if (strcmp(commit, r->revision.commit) == 0) return r->served_by_ref;
+    if (strcmp(commit, r->revision.commit) == 0) {
+        r->names_only |= contradicts_listing(r, name, &by_ref.headers);
+        return r->served_by_ref || r->names_only;
+    }
     notice_send(&r->revision.hub->options.notices,
                 "the hub lists commit %.7s of %s but serves the files of %.7s; taking those", r->revision.commit,
                 r->revision.repo, commit);

@@ -604,6 +604,13 @@ def test_the_files_commit_wins_over_the_listing_s(hub, tmp_path, old_files_are, 
     assert pull(REPO, "--offline") == snapshot
 
 
+def test_a_listing_that_is_older_than_its_commit_gives_way_to_the_headers(hub):
+    new = tiny_files(seed=1)
+    hub.find = lambda _, revision, route: NEEDED if route == "tree" else new
+    snapshot = pull(REPO)
+    assert snapshot.name == hub.commit(new) and contents(snapshot) == new
+
+
 def test_a_pinned_commit_is_never_swapped_for_another(hub):
     hub.find = lambda _, revision, route: tiny_files(seed=1) if route == "resolve" else NEEDED
     assert "checksum" in failure("pull", f"{REPO}@{hub.commit(NEEDED)}")
