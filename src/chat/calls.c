@@ -4,6 +4,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "chat/parameters.h"
 
 /* As marker_take, but a marker that the format lacks is there, and empty. */
@@ -264,6 +265,10 @@ void call_parser_feed(call_parser *p, pl_string content, bool last, buf *text) {
     p->delta_count = 0;
     buf_truncate(&p->arguments, 0);
     if (p->state != CALLS_TEXT) add_delta(p, NULL);
+    /* A reply that is cut inside a character ends with U+FFFD, which must not turn a marker's start into text. */
+    if (last && text_is(content, UTF8_REPLACEMENT) &&
+        (p->state != CALLS_TEXT || is_surely_a_call(p, strspn(buf_text(&p->held), MARKER_WHITESPACE))))
+        content.length = 0;
     buf_append(&p->held, content.data, content.length);
     while (read_some(p, last, text)) continue;
     settle_deltas(p);
