@@ -138,7 +138,11 @@ def test_own_templates(path):
 
 @pytest.mark.parametrize("path", corpus())
 def test_published_templates(path):
-    check(path.read_bytes().decode())
+    template = path.read_bytes().decode()
+    plain = their_chat(template, CHATS["turns"]).get("text", "")
+    takes_a_conversation = all(message["content"] in plain for message in TURNS)
+    # Gemma 2 has the fewest: it takes no system message, and so all that have one or offer tools are mended.
+    assert check(template) >= (7 if takes_a_conversation else 0)
 
 
 def test_real_model_template(chat_model):

@@ -1,6 +1,7 @@
 """Published templates get their own format, and the calls that they write are read back."""
 
 import json
+import os
 import re
 import time
 from collections import Counter
@@ -68,11 +69,23 @@ KNOWN = {
 }
 
 
+def published(name):
+    """A template of the corpus that scripts/test-env.sh installs. Another corpus need not have it."""
+    paths = [path for folder in corpus_folders() if (path := folder / f"{name}.jinja").exists()]
+    if not paths and "PACELINE_TEMPLATE_CORPUS" in os.environ:
+        pytest.skip("the corpus lacks it")
+    return paths[0].read_bytes().decode()
+
+
+@pytest.mark.parametrize("name", KNOWN)
+def test_a_published_template_gets_the_format_of_its_family(name):
+    assert call_form(published(name)) == KNOWN[name]
+
+
 @pytest.mark.parametrize("folder", corpus_folders(), ids=lambda folder: folder.name)
 def test_four_in_five_templates_that_know_tools_get_their_own_format(folder):
     sources = {case.id: case.values[0].read_bytes().decode() for case in templates_in(folder, leave_out="_training")}
     forms = {name: call_form(source) for name, source in sources.items()}
-    assert {name: forms.get(name, form) for name, form in KNOWN.items()} == KNOWN
     capable = [forms[name] for name, source in sources.items() if re.search(r"\btools\b|tool_calls", source)]
     own = sum(form in CALLS for form in capable)
     print(f"{folder.name}: {own} of {len(capable)}", Counter(capable))
@@ -160,10 +173,10 @@ def with_effort(template, effort):
     return got.get("text") or got["error"]
 
 
-@pytest.mark.parametrize("path", [case for case in corpus() if case.id in EFFORTS])
-def test_a_published_template_gets_the_nearest_effort_that_it_knows(path):
-    for effort, words in EFFORTS[path.stem].items():
-        assert words in with_effort(path.read_text(), effort), effort
+@pytest.mark.parametrize("name", EFFORTS)
+def test_a_published_template_gets_the_nearest_effort_that_it_knows(name):
+    for effort, words in EFFORTS[name].items():
+        assert words in with_effort(published(name), effort), effort
 
 
 def test_effort_levels_are_found_from_what_a_template_does():
