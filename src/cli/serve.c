@@ -2,6 +2,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/mem.h"
 #include "cli/commands.h"
 #include "cli/model_word.h"
 #include "cli/recipe_flags.h"
@@ -30,14 +31,39 @@ static pl_status add_to_list(const flag *f, const char *text, void *field, pl_er
     return list->length > before ? PL_OK : error_set(error, PL_ERR_INVALID, "it is empty");
 }
 
+/* Appends the keys of a file or a comma-separated list, and changes `text`. A message gives the place of a bad key,
+ * never its text. Words are not taken for keys: a title or a note would let anyone in who guessed it. */
+static pl_status add_keys(char *text, bool is_file, buf *list, pl_error *error) {
+    size_t before = list->length, place = 1;
+    for (char *key; (key = strsep(&text, is_file ? "\n" : ",\n")); place++) {
+        key += strspn(key, " \t\r");
+        size_t length = strcspn(key, is_file ? "#" : "");
+        while (length && strchr(" \t\r", key[length - 1])) length--;
+        for (size_t i = 0; i < length; i++)
+            if ((unsigned char)key[i] <= ' ' || (unsigned char)key[i] > '~' || key[i] == ',')
+                return error_set(error, PL_ERR_INVALID,
+                                 "%s %zu is not one key: a key is ASCII with no space or comma; %s",
+                                 is_file ? "line" : "item", place,
+                                 is_file ? "give one a line, and start a comment with #" : "separate keys with commas");
+        if (length) buf_printf(list, "%.*s,", (int)length, key);
+    }
+    if (list->failed) return error_no_memory(error);
+    return list->length > before ? PL_OK : error_set(error, PL_ERR_INVALID, "it is empty: it holds no key");
+}
+
+static pl_status add_key_list(const flag *f, const char *text, void *field, pl_error *error) {
+    (void)f;
+    char *copy = mem_strdup(text);
+    pl_status status = copy ? add_keys(copy, false, field, error) : error_no_memory(error);
+    mem_free(copy);
+    return status;
+}
+
 static pl_status add_key_file(const flag *f, const char *path, void *field, pl_error *error) {
+    (void)f;
     buf text = {0};
     pl_status status = text_input_read(path, &text, error);
-    for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {
-        if (*line == '#') memset(line, ' ', strlen(line));
-        if (rest) rest[-1] = '\n';
-    }
-    if (status == PL_OK) status = add_to_list(f, buf_text(&text), field, error);
+    if (status == PL_OK) status = add_keys(text.data, true, field, error);
     buf_free(&text);
     return status;
 }
@@ -53,9 +79,10 @@ static const flag server_table[] = {
     {"--host", "HOST", flag_text, FIELD(server.host), .help = "The address to listen on. Default 127.0.0.1"},
     {"--port", "N", flag_u32, FIELD(server.port), .max = 65535, .help = "Default 8080; 0 takes a free one and logs it"},
     {"-a --alias", "NAME", flag_text, FIELD(server.model_name), .help = "The model's name in replies"},
-    {"--api-key", "KEY", add_to_list, FIELD(api_keys),
+    {"--api-key", "KEY", add_key_list, FIELD(api_keys),
      .help = "Require one of these keys, separated by commas. Default: PACELINE_API_KEY, or LLAMA_API_KEY"},
-    {"--api-key-file", "FILE", add_key_file, FIELD(api_keys), .help = "The same, with one key a line"},
+    {"--api-key-file", "FILE", add_key_file, FIELD(api_keys),
+     .help = "The same, with one key a line; # starts a comment"},
     {"--allow-origin", "ORIGIN", add_to_list, FIELD(origins),
      .help = "Let pages from this origin call, such as http://localhost:3000; * is any"},
     {"--allow-host", "NAME", add_to_list, FIELD(hosts), .help = "Accept this name in the Host header; * is any"},
@@ -92,7 +119,7 @@ static const flag limit_table[] = {
 static pl_status read_key_from_environment(serve_settings *settings, pl_error *error) {
     const char *name = getenv("PACELINE_API_KEY") ? "PACELINE_API_KEY" : "LLAMA_API_KEY", *keys = getenv(name);
     if (!keys || settings->api_keys.length) return PL_OK;
-    pl_status status = add_to_list(NULL, keys, &settings->api_keys, error);
+    pl_status status = add_key_list(NULL, keys, &settings->api_keys, error);
     if (status != PL_OK) error_prefix(error, "%s", name);
     return status;
 }

@@ -31,20 +31,21 @@ static bool lists(const char *list, const char *text) {
 }
 
 /* Digests are compared, so that not even the length shows. */
-static bool is_key(const char *keys, const char *offered) {
-    unsigned char wanted[SHA256_DIGEST_LENGTH], got[SHA256_DIGEST_LENGTH];
-    if (!offered || !SHA256((const unsigned char *)offered, strlen(offered), got)) return false;
+static bool is_key(const char *keys, const char *offered, key_digest *digest) {
+    key_digest wanted;
+    _Static_assert(sizeof wanted.bytes == SHA256_DIGEST_LENGTH, "a digest is SHA-256's");
+    if (!offered || !SHA256((const unsigned char *)offered, strlen(offered), digest->bytes)) return false;
     bool found = false;
     for (pl_string key; next_item(&keys, &key);)
-        found |=
-            SHA256((const unsigned char *)key.data, key.length, wanted) && CRYPTO_memcmp(wanted, got, sizeof got) == 0;
+        found |= SHA256((const unsigned char *)key.data, key.length, wanted.bytes) &&
+                 CRYPTO_memcmp(wanted.bytes, digest->bytes, sizeof wanted.bytes) == 0;
     return found;
 }
 
-bool access_has_key(const char *keys, const char *authorization, const char *x_api_key) {
+bool access_find_key(const char *keys, const char *authorization, const char *x_api_key, key_digest *found) {
     static const char scheme[] = "Bearer ";
     if (authorization && strncasecmp(authorization, scheme, strlen(scheme)) == 0) authorization += strlen(scheme);
-    return !keys || is_key(keys, authorization) || is_key(keys, x_api_key);
+    return is_key(keys, authorization, found) || is_key(keys, x_api_key, found);
 }
 
 bool access_allows_origin(const char *origins, const char *origin, const char *host) {

@@ -21,7 +21,7 @@ struct call {
     const char *path;
     call_handler handler;
     char peer[INET6_ADDRSTRLEN];
-    int64_t t_entry_us;
+    caller from;
 
     http_exchange *exchange;       /* NULL once the reply has ended or the client has left */
     refusal outcome;               /* why it ended early */
@@ -37,11 +37,18 @@ struct call {
     buf out;
 };
 
-void calls_record(call_set *calls, const char *peer, const char *method, const char *path, int status,
-                  const char *detail) {
+void calls_record(call_set *calls, const char *peer, const char *method, const char *path, const char *detail,
+                  const refusal *why) {
+    int status = why->status ? why->status : 200;
     calls->metrics->replies[status]++;
-    notice_send(&calls->service->config->log, "%s %s %.100s %d%s%s", peer, method, path, status, *detail ? " " : "",
-                detail);
+    buf line = {0};
+    buf_printf(&line, "%s %s %s %d%s%s", peer, method, path, status, *detail ? " " : "", detail);
+    if (why->status) {
+        buf_puts(&line, *detail ? ": " : " ");
+        refusal_write_for_log(why, &line);
+    }
+    notice_send(&calls->service->config->log, "%s", buf_text(&line));
+    buf_free(&line);
 }
 
 static void describe_reply(const reply *r, buf *out) {
@@ -57,8 +64,7 @@ static void describe_reply(const reply *r, buf *out) {
 static void record(const call *c) {
     buf detail = {0};
     if (c->reply && !c->reply->running) describe_reply(c->reply, &detail);
-    if (c->outcome.status) buf_printf(&detail, "%s%s", detail.length ? ": " : "", c->outcome.why.message);
-    calls_record(c->set, c->peer, "POST", c->path, c->outcome.status ? c->outcome.status : 200, buf_text(&detail));
+    calls_record(c->set, c->peer, "POST", c->path, buf_text(&detail), &c->outcome);
     buf_free(&detail);
 }
 
@@ -182,7 +188,7 @@ static void work(void *user) {
     call *c = user;
     json_t *root = body_parse(c->body, c->set->service, c->handler.dialect != NULL, &c->refused);
     if (root && c->handler.dialect) {
-        c->reply = reply_create(c->handler.dialect, root, c->t_entry_us, c->set->service, &c->refused);
+        c->reply = reply_create(c->handler.dialect, root, &c->from, c->set->service, &c->refused);
     } else if (root) {
         c->handler.answer(&(fields){.object = root, .refusal = &c->refused}, c->set->service, &c->out);
         json_decref(root);
@@ -203,13 +209,17 @@ static void on_worked(void *user) {
         send_whole(c);
 }
 
-void call_start(call_set *calls, http_exchange *exchange, const char *path, call_handler handler) {
+void call_start(call_set *calls, http_exchange *exchange, const char *path, call_handler handler,
+                const key_digest *key) {
     call *c = mem_zalloc(1, sizeof *c);
     if (!c) {
         http_send(exchange, 503, NULL, &(buf){0});
         return;
     }
-    *c = (call){.set = calls, .path = path, .handler = handler, .exchange = exchange, .t_entry_us = clock_now_us()};
+    *c =
+        (call){.set = calls, .path = path, .handler = handler, .exchange = exchange, .from.t_entry_us = clock_now_us()};
+    c->from.has_key = key != NULL;
+    if (key) c->from.key = *key;
     snprintf(c->peer, sizeof c->peer, "%s", http_peer(exchange));
     LIST_INSERT_HEAD(&calls->list, c, link);
     c->body = http_take_body(exchange);

@@ -23,8 +23,9 @@ typedef struct {
     void (*answer)(const fields *f, const service *s, buf *out);
 } call_handler;
 
-/* `path` is a literal, for the log. */
-void call_start(call_set *calls, http_exchange *exchange, const char *path, call_handler handler);
+/* `path` is a literal, for the log. `key` is NULL on a server without keys. */
+void call_start(call_set *calls, http_exchange *exchange, const char *path, call_handler handler,
+                const key_digest *key);
 
 /* Passes on the engine's new events. */
 void calls_advance(call_set *calls);
@@ -35,6 +36,7 @@ void calls_abort(call_set *calls, const refusal *why);
 /* Frees what is left, once no worker runs and no client is connected. */
 void calls_free(call_set *calls);
 
-/* Counts a reply and logs its one line. */
-void calls_record(call_set *calls, const char *peer, const char *method, const char *path, int status,
-                  const char *detail);
+/* Counts a reply and logs its one line. No argument but `why`, whose status is 0 for a success, may hold text that the
+ * client sent. */
+void calls_record(call_set *calls, const char *peer, const char *method, const char *path, const char *detail,
+                  const refusal *why);

@@ -48,6 +48,7 @@ static void connection_destroy(connection *c) {
         event_free(c->lingering);
         close(fd);
     }
+    http_head_clear(&c->head);
     event_free(c->attention);
     LIST_REMOVE(c, link);
     mem_free(c);
@@ -79,12 +80,13 @@ static void start_lingering(connection *c, int fd) {
 /* evhttp has no request to answer yet, so this writes the reply itself and closes. */
 static void turn_away(connection *c, const refusal *why) {
     buf body = {0}, reply = {0};
-    refusal_write(why, &body);
-    buf_printf(&reply,
-               "HTTP/1.1 %d Refused\r\nContent-Type: " HTTP_JSON "\r\nContent-Length: %zu\r\n%s"
-               "Connection: close\r\n\r\n%s",
-               why->status, body.length, refusal_is_temporary(why) ? "Retry-After: 1\r\n" : "", buf_text(&body));
-    c->server->options.on_turned_away(c->server->options.user, http_peer(c), why);
+    http_write_refusal(c, why, &body);
+    buf_printf(&reply, "HTTP/1.1 %d Refused\r\nContent-Type: " HTTP_JSON "\r\nContent-Length: %zu\r\n", why->status,
+               body.length);
+    for (const struct evkeyval *h = TAILQ_FIRST(&c->head.reply_headers); h; h = TAILQ_NEXT(h, next))
+        buf_printf(&reply, "%s: %s\r\n", h->key, h->value);
+    buf_printf(&reply, "Connection: close\r\n\r\n%s", buf_text(&body));
+    c->server->options.on_turned_away(c->server->options.user, c, why);
 
     int fd = bufferevent_getfd(c->channel);
     bufferevent_disable(c->channel, EV_READ | EV_WRITE); /* or epoll would go on watching it through the copy */
@@ -98,12 +100,21 @@ static bool is_over_budget(const connection *c) {
     return c->received > HTTP_LARGE_BODY && c->server->received > BODY_BUDGET * c->server->options.max_body;
 }
 
+static bool has_head_to_check(const connection *c) {
+    return !c->head_checked && http_head_has_body(&c->head);
+}
+
+static void take_input(connection *c, size_t added) {
+    c->received += added;
+    c->server->received += added;
+    if (c->busy) return;
+    http_head_feed(&c->head, bufferevent_get_input(c->channel), added);
+    if (has_head_to_check(c) || c->head.out_of_memory || is_over_budget(c)) event_active(c->attention, 0, 0);
+}
+
 static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *user) {
     (void)input;
-    connection *c = user;
-    c->received += change->n_added;
-    c->server->received += change->n_added;
-    if (!c->busy && is_over_budget(c)) event_active(c->attention, 0, 0);
+    take_input(user, change->n_added);
 }
 
 /* Output outside an exchange is evhttp's own: "100 Continue", or an error page in HTML. */
@@ -174,6 +185,11 @@ static void on_attention(evutil_socket_t fd, short what, void *user) {
     size_t max_body = c->server->options.max_body;
     int status = queued_status(c);
     refusal why = {0};
+    refuse_unless_allocated(&why, !c->head.out_of_memory);
+    if (has_head_to_check(c)) {
+        c->head_checked = true;
+        c->server->options.on_head(c->server->options.user, c, &why);
+    }
     if (status == 413)
         refuse(&why, 413, "request_too_large", "the request body is over the limit of %zu MiB (--max-body-mb)",
                max_body >> 20);
@@ -197,6 +213,7 @@ static struct bufferevent *on_accept(struct event_base *base, void *user) {
         return NULL; /* evhttp makes its own, and on_request will not know it */
     }
     c->server = server;
+    http_head_init(&c->head);
     bufferevent_incref(c->channel);
     LIST_INSERT_HEAD(&server->connections, c, link);
     server->connection_count++;
@@ -227,6 +244,9 @@ static void on_written(struct evhttp_request *request, void *user) {
     forget_received(c);
     end_busy(c);
     set_timeouts(c);
+    http_head_clear(&c->head);
+    c->head_checked = false;
+    take_input(c, evbuffer_get_length(bufferevent_get_input(c->channel))); /* the start of a pipelined request */
 }
 
 /* evhttp stops reading until the reply starts, and so would miss the client leaving. Read on, without parsing. */
@@ -243,7 +263,7 @@ static void on_request(struct evhttp_request *request, void *user) {
     struct evhttp_connection *evcon = evhttp_request_get_connection(request);
     connection *c = LIST_FIRST(&server->connections);
     while (c && c->evcon != evcon) c = LIST_NEXT(c, link);
-    if (!c) {
+    if (!c || !c->head.complete) { /* memory ran out */
         evhttp_send_error(request, HTTP_SERVUNAVAIL, NULL);
         return;
     }

@@ -25,9 +25,11 @@ typedef struct http_exchange http_exchange;
 typedef struct {
     size_t max_body;
     unsigned max_connections, timeout_s;
+    /* The headers have come, and a body is on its way. It may read them, add headers to the reply, and refuse. */
+    void (*on_head)(void *user, http_exchange *exchange, refusal *why);
     void (*on_request)(void *user, http_exchange *exchange);
     /* A client was refused before a whole request had come. */
-    void (*on_turned_away)(void *user, const char *peer, const refusal *why);
+    void (*on_turned_away)(void *user, const http_exchange *exchange, const refusal *why);
     /* The last reply in progress has been written out or dropped. */
     void (*on_quiet)(void *user);
     void *user;
@@ -40,10 +42,11 @@ void http_server_destroy(http_server *server);
 unsigned http_server_connections(const http_server *server);
 bool http_server_is_quiet(const http_server *server);
 
-const char *http_method(const http_exchange *x);
+const char *http_method(const http_exchange *x); /* a literal; "-" when unknown */
 const char *http_path(const http_exchange *x);
 const char *http_peer(const http_exchange *x);
 const char *http_header(const http_exchange *x, const char *name); /* NULL when absent */
+bool http_has_body(const http_exchange *x);
 
 /* Moves the body into a buffer that is the caller's, without copying. NULL when out of memory. */
 struct evbuffer *http_take_body(http_exchange *x);

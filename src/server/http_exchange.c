@@ -9,18 +9,15 @@
 enum { MAX_DIRECT_WRITE = 4 << 10 };
 
 const char *http_method(const http_exchange *x) {
-    static const struct {
-        enum evhttp_cmd_type type;
-        const char *name;
-    } methods[] = {{EVHTTP_REQ_GET, "GET"},         {EVHTTP_REQ_POST, "POST"}, {EVHTTP_REQ_HEAD, "HEAD"},
-                   {EVHTTP_REQ_OPTIONS, "OPTIONS"}, {EVHTTP_REQ_PUT, "PUT"},   {EVHTTP_REQ_DELETE, "DELETE"}};
-    for (size_t i = 0; i < COUNT_OF(methods); i++)
-        if (methods[i].type == evhttp_request_get_command(x->request)) return methods[i].name;
-    return "PATCH";
+    static const char *const methods[] = {"GET", "POST", "HEAD", "OPTIONS", "PUT", "DELETE", "PATCH"};
+    for (size_t i = 0; x->head.method && i < COUNT_OF(methods); i++)
+        if (strcmp(methods[i], x->head.method) == 0) return methods[i];
+    return "-";
 }
 
 const char *http_path(const http_exchange *x) {
-    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(x->request));
+    const struct evhttp_uri *uri = x->request ? evhttp_request_get_evhttp_uri(x->request) : x->head.uri;
+    const char *path = uri ? evhttp_uri_get_path(uri) : NULL;
     return path ? path : "";
 }
 
@@ -32,7 +29,11 @@ const char *http_peer(const http_exchange *x) {
 }
 
 const char *http_header(const http_exchange *x, const char *name) {
-    return evhttp_find_header(evhttp_request_get_input_headers(x->request), name);
+    return evhttp_find_header(x->request ? evhttp_request_get_input_headers(x->request) : &x->head.headers, name);
+}
+
+bool http_has_body(const http_exchange *x) {
+    return http_head_has_body(&x->head);
 }
 
 struct evbuffer *http_take_body(http_exchange *x) {
@@ -46,7 +47,7 @@ void http_watch(http_exchange *x, http_watcher watcher) {
 }
 
 void http_add_header(http_exchange *x, const char *name, const char *value) {
-    evhttp_add_header(evhttp_request_get_output_headers(x->request), name, value);
+    evhttp_add_header(x->request ? evhttp_request_get_output_headers(x->request) : &x->head.reply_headers, name, value);
 }
 
 static struct evhttp_request *take_request(http_exchange *x) {
@@ -64,11 +65,15 @@ void http_send(http_exchange *x, int status, const char *content_type, const buf
     evhttp_send_reply(request, status, status == 429 ? "Too Many Requests" : NULL, NULL);
 }
 
-void http_send_refusal(http_exchange *x, const refusal *why) {
+void http_write_refusal(http_exchange *x, const refusal *why, buf *body) {
     static const char anthropic[] = "/v1/messages";
-    buf body = {0};
-    (strncmp(http_path(x), anthropic, strlen(anthropic)) == 0 ? refusal_write_anthropic : refusal_write)(why, &body);
+    (strncmp(http_path(x), anthropic, strlen(anthropic)) == 0 ? refusal_write_anthropic : refusal_write)(why, body);
     if (refusal_is_temporary(why)) http_add_header(x, "Retry-After", "1");
+}
+
+void http_send_refusal(http_exchange *x, const refusal *why) {
+    buf body = {0};
+    http_write_refusal(x, why, &body);
     http_send(x, why->status, HTTP_JSON, &body);
     buf_free(&body);
 }

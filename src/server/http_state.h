@@ -6,6 +6,7 @@
 #include <sys/queue.h>
 
 #include "server/http.h"
+#include "server/http_head.h"
 
 /* A connection carries one exchange at a time, so one struct is both. */
 typedef struct http_exchange connection;
@@ -17,6 +18,8 @@ struct http_exchange {
     struct evhttp_connection *evcon; /* NULL before it is adopted and while it lingers */
     struct event *attention;         /* does, from the loop, what cannot be done inside evhttp's own calls */
     size_t received;                 /* bytes of the current request */
+    http_head head;
+    bool head_checked;
 
     bool busy;                      /* from on_request until the reply has been written */
     struct evhttp_request *request; /* from on_request until the reply has been ended */
@@ -38,3 +41,6 @@ struct http_server {
     unsigned adopted_count, busy_count;
     size_t received;
 };
+
+/* Appends the envelope that the request's route uses, and adds the headers that go with it. */
+void http_write_refusal(http_exchange *x, const refusal *why, buf *body);

@@ -10,8 +10,10 @@ typedef struct {
     const char *code;           /* a literal, or NULL */
     char param[MAX_FIELD_PATH]; /* the field at fault, or empty */
     pl_error why;
+    size_t loggable; /* how many bytes at the start of the message are known not to quote the request */
 } refusal;
 
+/* The client gets the whole message. The log gets it up to the first %s or %c, which may be the client's own text. */
 void refuse(refusal *r, int status, const char *code, const char *format, ...) PRINTF_LIKE(4);
 
 /* A 400 whose message is the field's name followed by the rest. */
@@ -32,3 +34,6 @@ bool refusal_is_temporary(const refusal *r);
 /* Appends OpenAI's envelope, or Anthropic's. */
 void refusal_write(const refusal *r, buf *out);
 void refusal_write_anthropic(const refusal *r, buf *out);
+
+/* Appends the code and the part of the message that may be logged. */
+void refusal_write_for_log(const refusal *r, buf *out);

@@ -45,7 +45,17 @@ static void submit_choices(reply *r, refusal *why) {
     for (size_t i = 0; i < count && !why->status; i++) submit_choice(r, i, why);
 }
 
-reply *reply_create(const dialect *d, json_t *body, int64_t t_entry_us, const service *s, refusal *why) {
+/* The salt divides the prefix cache, the disk tier and the drafters' memory. No JSON string starts with the byte 0xFF,
+ * so no client of a server without keys can spell a key's salt and reach its files in a shared folder. */
+static void salt_with_key(reply *r, const key_digest *key, refusal *why) {
+    pl_string *salt = &r->query.options.cache_salt;
+    buf_puts(&r->salt, "\xFF");
+    buf_append(&r->salt, key->bytes, sizeof key->bytes);
+    buf_append(&r->salt, salt->data, salt->length);
+    if (refuse_unless_allocated(why, !r->salt.failed)) *salt = buf_string(&r->salt);
+}
+
+reply *reply_create(const dialect *d, json_t *body, const caller *from, const service *s, refusal *why) {
     reply *r = mem_zalloc(1, sizeof *r);
     if (refuse_unless_allocated(why, r)) {
         *r = (reply){.dialect = d, .service = s, .created = time(NULL)};
@@ -53,7 +63,8 @@ reply *reply_create(const dialect *d, json_t *body, int64_t t_entry_us, const se
         const fields f = {.object = body, .refusal = why};
         query_read_common(&r->query, &f, s);
         d->read(&r->query, &f, s);
-        r->query.options.t_entry_us = t_entry_us;
+        r->query.options.t_entry_us = from->t_entry_us;
+        if (from->has_key) salt_with_key(r, &from->key, why);
     }
     json_decref(body);
     if (r && !why->status) submit_choices(r, why);
@@ -75,6 +86,7 @@ void reply_destroy(reply *r) {
     }
     mem_free(r->choices);
     query_free(&r->query);
+    buf_free(&r->salt);
     mem_free(r);
 }
 
@@ -104,8 +116,10 @@ static void take_event(const reply *r, reply_choice *c, const pl_event *event, r
     if (event->kind == PL_EVENT_TOKEN && r->query.return_origins) note_origin(&c->origins, event->origin);
     buf_append(&c->text, event->text.data, event->text.length);
     buf_append(&c->reasoning, event->reasoning.data, event->reasoning.length);
-    if (event->error)
+    if (event->error && !why->status) {
         refuse(why, event->error->status == PL_ERR_INVALID ? 400 : 500, NULL, "%s", event->error->message);
+        why->loggable = SIZE_MAX; /* the engine sees only tokens, and quotes none */
+    }
     if (event->reasoning.length) c->reasoning_tokens = c->generated;
 
     bool failed = !blocks_add(&c->blocks, event) || c->text.failed || c->reasoning.failed || c->origins.failed;

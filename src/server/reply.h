@@ -2,6 +2,7 @@
  * A worker creates it; after that only the event loop's thread touches it. */
 #pragma once
 
+#include "server/access.h"
 #include "server/blocks.h"
 #include "server/metrics.h"
 #include "server/query.h"
@@ -59,6 +60,7 @@ struct reply {
     const dialect *dialect;
     const service *service;
     query query;
+    buf salt; /* backs the query's cache_salt for a caller with a key */
     char id[48];
     int64_t created; /* Unix time */
     reply_choice *choices;
@@ -66,8 +68,14 @@ struct reply {
     size_t turn; /* the choice to read first, so that a slow reader starves none */
 };
 
+typedef struct {
+    int64_t t_entry_us;
+    bool has_key;
+    key_digest key;
+} caller;
+
 /* Reads the request and submits it. Takes over `body`, and frees it first. NULL with a refusal. */
-reply *reply_create(const dialect *d, json_t *body, int64_t t_entry_us, const service *s, refusal *why);
+reply *reply_create(const dialect *d, json_t *body, const caller *from, const service *s, refusal *why);
 
 /* Cancels what still runs. NULL is allowed. */
 void reply_destroy(reply *r);

@@ -94,9 +94,12 @@ static void check_caller(const router *r, http_exchange *x, refusal *why) {
     http_add_header(x, "Vary", "Origin");
 }
 
-static void check_key(const router *r, http_exchange *x, refusal *why) {
+/* No route takes a body from a caller without a key. */
+static void check_key(const router *r, const route *found, http_exchange *x, key_digest *key, refusal *why) {
     const char *keys = r->calls.service->config->api_keys;
-    if (access_has_key(keys, http_header(x, "Authorization"), http_header(x, "X-Api-Key"))) return;
+    bool is_open = is_method(x, "OPTIONS") || (found && found->needs_no_key);
+    if (!keys || (is_open && !http_has_body(x))) return;
+    if (access_find_key(keys, http_header(x, "Authorization"), http_header(x, "X-Api-Key"), key)) return;
     http_add_header(x, "WWW-Authenticate", "Bearer");
     refuse(why, 401, "invalid_api_key", "the API key is missing or wrong; send it as 'Authorization: Bearer KEY'");
 }
@@ -117,41 +120,49 @@ static void send_preflight(http_exchange *x) {
     http_send(x, 204, NULL, &(buf){0});
 }
 
-static void record(router *r, const http_exchange *x, int status, const char *detail) {
-    calls_record(&r->calls, http_peer(x), http_method(x), http_path(x), status, detail);
+/* A path that is no route is the client's own text, and stays out of the log. */
+void routes_record(router *r, const http_exchange *x, const refusal *why) {
+    const route *found = find_route(http_path(x));
+    calls_record(&r->calls, http_peer(x), http_method(x), found ? found->path : "-", "", why);
 }
 
-static void follow(router *r, const route *found, http_exchange *x) {
+static void follow(router *r, const route *found, http_exchange *x, const key_digest *key) {
     if (found->probe) {
         found->probe(r, x);
     } else if (found->get) {
         buf body = {0};
         found->get(r->calls.service, &body);
-        record(r, x, 200, "");
+        routes_record(r, x, &(refusal){0});
         http_send(x, 200, HTTP_JSON, &body);
         buf_free(&body);
     } else {
-        call_start(&r->calls, x, found->path, found->post);
+        call_start(&r->calls, x, found->path, found->post, r->calls.service->config->api_keys ? key : NULL);
     }
+}
+
+void routes_check_head(router *r, http_exchange *exchange, refusal *why) {
+    check_caller(r, exchange, why);
+    check_key(r, find_route(http_path(exchange)), exchange, &(key_digest){0}, why);
 }
 
 void routes_dispatch(router *r, http_exchange *exchange) {
     refusal why = {0};
     if (r->phase == SERVER_DRAINING) http_add_header(exchange, "Connection", "close");
+    const route *found = find_route(http_path(exchange));
+    key_digest key = {0};
     check_caller(r, exchange, &why);
+    check_key(r, found, exchange, &key, &why);
     if (!why.status && is_method(exchange, "OPTIONS")) {
         send_preflight(exchange);
         return;
     }
-    const route *found = find_route(http_path(exchange));
-    if (!found || !found->needs_no_key) check_key(r, exchange, &why);
     if (!found) refuse(&why, 404, NULL, "there is no route %.200s", http_path(exchange));
     if (found) check_method(found, exchange, &why);
     if (found && !found->probe) refuse_unless_ready(r, &why);
     if (found && !why.status) {
-        follow(r, found, exchange);
+        follow(r, found, exchange, &key);
         return;
     }
-    record(r, exchange, why.status, why.why.message);
+    routes_record(r, exchange, &why);
     http_send_refusal(exchange, &why);
 }

@@ -12,4 +12,10 @@ typedef struct {
     call_set calls;
 } router;
 
+/* Refuses, from its headers, a request whose body need not be read. */
+void routes_check_head(router *r, http_exchange *exchange, refusal *why);
+
 void routes_dispatch(router *r, http_exchange *exchange);
+
+/* Counts and logs a reply that no call has made. */
+void routes_record(router *r, const http_exchange *x, const refusal *why);

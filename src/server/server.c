@@ -169,8 +169,12 @@ static void on_request(void *user, http_exchange *exchange) {
     routes_dispatch(&((server *)user)->router, exchange);
 }
 
-static void on_turned_away(void *user, const char *peer, const refusal *why) {
-    calls_record(&((server *)user)->router.calls, peer, "-", "-", why->status, why->why.message);
+static void on_head(void *user, http_exchange *exchange, refusal *why) {
+    routes_check_head(&((server *)user)->router, exchange, why);
+}
+
+static void on_turned_away(void *user, const http_exchange *exchange, const refusal *why) {
+    routes_record(&((server *)user)->router, exchange, why);
 }
 
 static pl_status start_listening(server *s, pl_error *error) {
@@ -179,6 +183,7 @@ static pl_status start_listening(server *s, pl_error *error) {
         .max_body = (size_t)config->max_body_mb << 20,
         .max_connections = listen_reserve_descriptors(config->max_connections),
         .timeout_s = config->timeout_s,
+        .on_head = on_head,
         .on_request = on_request,
         .on_turned_away = on_turned_away,
         .on_quiet = stop_if_drained,

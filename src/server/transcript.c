@@ -106,8 +106,16 @@ void transcript_choose_tool(transcript *t, json_t *name) {
     transcript_set(t, "tool_choice", json_pack("{sss{sO}}", "type", "function", "function", "name", name));
 }
 
+/* The type is the client's text, so the log names only the kinds that are known. */
 void transcript_leave_out_tool(const service *s, const char *type) {
-    notice_send(&s->config->log, "left out the tool '%.60s', which only its provider knows how to use", type);
+    static const char *const kinds[] = {"web_search",       "web_fetch", "file_search",      "code_execution",
+                                        "code_interpreter", "computer",  "image_generation", "mcp"};
+    size_t i = 0;
+    while (i < COUNT_OF(kinds) && strncmp(type, kinds[i], strlen(kinds[i])) != 0) i++;
+    if (i < COUNT_OF(kinds))
+        notice_send(&s->config->log, "left out the tool '%s', which only its provider knows how to use", kinds[i]);
+    else
+        notice_send(&s->config->log, "left out a tool of a type that only its provider knows how to use");
 }
 
 /* ---- Reasoning ---- */

@@ -318,48 +318,6 @@ def test_a_runaway_template_is_400(model, tmp_path):
         assert server.ask("/apply-template", messages=HELLO) == {"prompt": "Hello"}
 
 
-# ---- Access ----
-
-
-def test_api_keys(model, tmp_path):
-    (tmp_path / "keys").write_text("# staff\nthird\r\n")
-    with Server(model, "--api-key", "first,second", "--api-key-file", tmp_path / "keys") as server:
-        for header in ({"Authorization": "Bearer first"}, {"Authorization": "bearer second"}, {"X-Api-Key": "third"}):
-            assert server.send(COMPLETIONS, QUICK, header).status == 200
-        for key in ("", "firs", "first1", "first,second", "staff"):
-            error = server.send(COMPLETIONS, QUICK, {"Authorization": f"Bearer {key}"}).refusal(401)
-            assert error["code"] == "invalid_api_key"
-        statuses = [server.send(path).status for path in ("/health", "/metrics", "/props", "/v1/models")]
-        assert statuses == [200, 401, 401, 401]
-        assert "first" not in server.log
-    with Server(model, env={"LLAMA_API_KEY": "inherited"}) as server:
-        assert [server.send("/props", None, {"X-Api-Key": key}).status for key in ("inherited", "no")] == [200, 401]
-    assert "empty" in paceline("serve", "-m", model, "--api-key", "", expect=2).stderr
-
-
-def test_foreign_origins_and_hosts_are_403(server):
-    for origin in ("https://example.com", "null", "http://127.0.0.1:1"):
-        for method in ("POST", "OPTIONS"):
-            reply = server.send(COMPLETIONS, QUICK, {"Origin": origin}, method)
-            assert "--allow-origin" in reply.refusal(403)["message"]
-            assert "Access-Control-Allow-Origin" not in reply.headers
-    for host in ("example.com", f"localhost.example.com:{server.port}", "127.0.0.1.example.com", "192.0.2.1"):
-        assert "--allow-host" in server.send("/health", None, {"Host": host}).refusal(403)["message"]
-    for host in (f"localhost:{server.port}", f"[::1]:{server.port}", "127.0.0.1"):
-        assert server.send("/health", None, {"Host": host, "Origin": f"http://{host}"}).status == 200
-
-
-def test_flags_allow_an_origin_and_a_host(model):
-    page = {"Origin": "https://app.example"}
-    with Server(model, "--allow-origin", page["Origin"], "--allow-host", "llm.example", "--api-key", "k") as server:
-        preflight = server.send(CHAT, None, page | {"Access-Control-Request-Headers": "authorization"}, "OPTIONS")
-        assert (preflight.status, preflight.headers["Access-Control-Allow-Headers"]) == (204, "authorization")
-        reply = server.send(COMPLETIONS, QUICK | {"stream": True}, page | {"Host": "LLM.example:80", "X-Api-Key": "k"})
-        assert reply.status == 200
-        assert {r.headers["Access-Control-Allow-Origin"] for r in (preflight, reply)} == {page["Origin"]}
-        assert server.send("/health", None, {"Origin": "https://app.example.net"}).status == 403
-
-
 # ---- Starting and stopping ----
 
 

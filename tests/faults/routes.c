@@ -73,7 +73,7 @@ void routes_answer(pl_engine *engine, size_t route, outcome *out) {
 
     refusal why = {0};
     buf text = {0};
-    reply *r = reply_create(routes[route].dialect, body, 0, &s, &why);
+    reply *r = reply_create(routes[route].dialect, body, &(caller){.has_key = true}, &s, &why);
     if (r) workload_wait(engine);
     while (r && r->running && !why.status) reply_advance(r, &counts, &text, SIZE_MAX, &why);
     if (r && !why.status && !r->query.stream) r->dialect->write_whole(r, &text);

@@ -59,7 +59,7 @@ static void answer(json_t *root, const service *s, buf *out, refusal *why) {
         json_decref(root);
         return;
     }
-    reply *r = reply_create(route.dialect, root, 0, s, why);
+    reply *r = reply_create(route.dialect, root, &(caller){0}, s, why);
     if (r) generate(r, out, why);
     reply_destroy(r);
 }
