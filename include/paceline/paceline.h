@@ -253,6 +253,10 @@ typedef struct pl_request_options {
     /* Texts that no repeat reaches across: at most 64, of 1 to 64 bytes. NULL means a newline, :, " and *. */
     const pl_string *dry_sequence_breakers;
     size_t dry_sequence_breaker_count;
+
+    /* With text or tokens: an unreleased request, not a chat, that this one was asked for together with. Its compiled
+     * json_schema or grammar is used in place of this one's, and the two take one turn in the queue, as siblings do. */
+    const pl_request *peer;
 } pl_request_options;
 
 #define PL_REQUEST_OPTIONS_INIT                                                                                        \
@@ -388,6 +392,11 @@ PL_API const pl_event *pl_request_next(pl_request *request, int timeout_ms);
 
 /* The prompt's ids, which live as long as the request. */
 PL_API const pl_token *pl_request_prompt(const pl_request *request, size_t *count);
+
+/* About how many bytes the request holds outside the pool: its tokens, its grammar, and events that have not been read.
+ * The engine never waits for a reader, so cancel a request that holds too much. It may be called while another thread
+ * reads. */
+PL_API size_t pl_request_memory(const pl_request *request);
 
 /* Ends the request within a step; PL_EVENT_DONE still follows. It may be called while another thread reads. */
 PL_API void pl_request_cancel(pl_request *request);

@@ -32,7 +32,7 @@ static pl_status encode_prediction(const pl_engine *engine, pl_string text, know
 pl_status known_output_make(const pl_engine *engine, const pl_request_options *options, const prompt *p,
                             grammar *inherited, known_output *out, pl_error *error) {
     *out = (known_output){.grammar = grammar_retain(inherited)};
-    if (!options->sibling) TRY(make_grammar(engine, options, p, &out->grammar, error));
+    if (!options->sibling && !options->peer) TRY(make_grammar(engine, options, p, &out->grammar, error));
     return options->prediction.length ? encode_prediction(engine, options->prediction, out, error) : PL_OK;
 }
 

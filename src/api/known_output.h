@@ -9,7 +9,7 @@ typedef struct {
     size_t prediction_count;
 } known_output;
 
-/* A sibling takes `inherited`, the grammar of its original. Call known_output_free after a failure too. */
+/* A sibling or a peer takes `inherited`, the grammar of its original. Call known_output_free after a failure too. */
 pl_status known_output_make(const pl_engine *engine, const pl_request_options *options, const prompt *p,
                             grammar *inherited, known_output *out, pl_error *error);
 void known_output_free(known_output *known);

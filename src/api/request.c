@@ -10,13 +10,27 @@ struct pl_request {
     const pl_engine *engine;
     engine_request *inner;
     reply_form form;
-    grammar *grammar; /* for siblings */
+    grammar *grammar;      /* for siblings and peers */
+    size_t grammar_memory; /* 0 unless it was compiled for this request */
 
     chat_reader reader; /* if a tool may be called */
     pl_event event;
     pl_stats stats;
     char warning[128];
 };
+
+static pl_status check_peer(const pl_engine *engine, const pl_request_options *options, pl_error *error) {
+    const pl_request *peer = options->peer;
+    if (peer && peer->engine != engine) return error_set(error, PL_ERR_INVALID, "peer belongs to another engine");
+    if (peer && (peer->form.is_chat || options->chat.data || options->sibling))
+        return error_set(error, PL_ERR_INVALID, "peer is only for prompts of text or tokens");
+    return PL_OK;
+}
+
+/* The request whose grammar and turn in the queue this one shares, or NULL. */
+static const pl_request *earlier_of(const pl_request_options *options) {
+    return options->sibling ? options->sibling : options->peer;
+}
 
 static pl_status make_prompt(const pl_engine *engine, const pl_request_options *options, prompt *out, pl_error *error) {
     if (options->chat.data) {
@@ -49,6 +63,7 @@ static pl_status enqueue(pl_engine *engine, const pl_request_options *options, c
     spec->decode_flags = p->form.is_chat && !shape->is_continued ? DECODE_TEXT_START : 0;
     spec->splitter = reply_splitter(shape);
     spec->sibling = options->sibling ? options->sibling->inner : NULL;
+    spec->peer = options->peer ? options->peer->inner : NULL;
 
     buf markers = {0};
     reply_list_markers(shape, &markers);
@@ -64,6 +79,7 @@ static pl_status enqueue(pl_engine *engine, const pl_request_options *options, c
     if (shape->tools.callable) request->reader = chat_reader_start(shape, known->grammar);
     tool_offer_retain(&shape->tools);
     grammar_retain(request->grammar);
+    if (request->grammar && !earlier_of(options)) request->grammar_memory = grammar_memory(request->grammar);
     *out = request;
     return PL_OK;
 }
@@ -75,13 +91,15 @@ pl_status pl_request_submit(pl_engine *engine, const pl_request_options *options
     request_spec spec;
     TRY(sized_read(options, &known, sizeof known, "PL_REQUEST_OPTIONS_INIT", error));
     TRY(request_options_resolve(&known, &engine->info, &spec, error));
-    TRY(engine_check_room(engine->core, error)); /* before the work of tokenizing */
+    TRY(check_peer(engine, &known, error));
+    const pl_request *earlier = earlier_of(&known);
+    TRY(engine_check_room(engine->core, earlier != NULL, error)); /* before the work of tokenizing */
     prompt p = {0};
     pl_status status = make_prompt(engine, &known, &p, error);
     known_output output = {0};
     if (status == PL_OK) status = prompt_check(engine, &p, known.max_tokens > 0, error);
     if (status == PL_OK)
-        status = known_output_make(engine, &known, &p, known.sibling ? known.sibling->grammar : NULL, &output, error);
+        status = known_output_make(engine, &known, &p, earlier ? earlier->grammar : NULL, &output, error);
     if (status == PL_OK) status = enqueue(engine, &known, &p, &output, &spec, request, error);
     known_output_free(&output);
     prompt_free(&p);
@@ -122,6 +140,10 @@ const pl_event *pl_request_next(pl_request *request, int timeout_ms) {
 
 const pl_token *pl_request_prompt(const pl_request *request, size_t *count) {
     return request_prompt(request->inner, count);
+}
+
+size_t pl_request_memory(const pl_request *request) {
+    return sizeof *request + request->grammar_memory + request_memory(request->inner);
 }
 
 void pl_request_cancel(pl_request *request) {

@@ -99,6 +99,8 @@ static const flag server_table[] = {
 static const flag limit_table[] = {
     {"--max-body-mb", "N", flag_u32, FIELD(server.max_body_mb), .min = 1, .max = 2047,
      .help = "The largest request body in MiB. Default 32"},
+    {"--request-memory-mb", "N", flag_u32, FIELD(server.request_memory_mb), .min = 1, .max = 1 << 20,
+     .help = "What requests and their unsent replies may hold together, in MiB; one gets half. Default 512"},
     {"--max-json-depth", "N", flag_u32, FIELD(server.max_json_depth), .min = 1, .max = 1024,
      .help = "The deepest nesting in a body. Default 128"},
     {"--max-json-values", "N", flag_u32, FIELD(server.max_json_values), .min = 1,

@@ -25,7 +25,8 @@ struct engine_core {
     pthread_mutex_t lock; /* guards the rest, and is never held across a step */
     pthread_cond_t wake;
     inbox inbox;
-    uint32_t unfinished; /* requests, in the inbox too */
+    uint32_t unfinished;         /* requests, in the inbox too */
+    uint32_t unfinished_leaders; /* those of them that are the first of their group */
     sched_load load;
     kv_usage usage;
     uint64_t steps;
@@ -48,7 +49,10 @@ static inbox take_inbox(engine_core *e, bool has_work) {
 static void publish(engine_core *e) {
     stepper *s = &e->stepper;
     pthread_mutex_lock(&e->lock);
-    for (const engine_request *r = s->finished; r; r = r->next_finished) e->unfinished--;
+    for (const engine_request *r = s->finished; r; r = r->next_finished) {
+        e->unfinished--;
+        e->unfinished_leaders -= r->leads_group;
+    }
     e->load = sched_get_load(s->scheduler);
     e->usage = kv_get_usage(s->cache);
     e->steps = s->steps;
@@ -145,18 +149,19 @@ void engine_destroy(engine_core *e) {
     mem_free(e);
 }
 
-/* Under the lock. A request that the next step will admit does not count as waiting. */
-static pl_status check_room(const engine_core *e, pl_error *error) {
+/* Under the lock. A request that the next step will admit does not count as waiting. For a new group only the
+ * first of each other group counts, so that one large group cannot shut the rest out. */
+static pl_status check_room(const engine_core *e, bool joins_group, pl_error *error) {
     const engine_config *config = &e->stepper.config;
     uint64_t places = e->load.short_of_pages ? e->load.running : config->max_running;
-    if (e->unfinished < places + config->max_waiting) return PL_OK;
+    if ((joins_group ? e->unfinished : e->unfinished_leaders) < places + config->max_waiting) return PL_OK;
     return error_set(error, PL_ERR_BUSY, "the queue is full: the limit is %u waiting requests; try again later",
                      config->max_waiting);
 }
 
-pl_status engine_check_room(engine_core *e, pl_error *error) {
+pl_status engine_check_room(engine_core *e, bool joins_group, pl_error *error) {
     pthread_mutex_lock(&e->lock);
-    pl_status status = check_room(e, error);
+    pl_status status = check_room(e, joins_group, error);
     pthread_mutex_unlock(&e->lock);
     return status;
 }
@@ -167,11 +172,12 @@ pl_status engine_submit(engine_core *e, const request_spec *spec, engine_request
     timeline_end_phase(&r->timeline, PHASE_TOKENIZE, clock_now_us());
     disk_tier_look_up(&e->stepper, r);
     pthread_mutex_lock(&e->lock);
-    pl_status status = check_room(e, error);
+    pl_status status = check_room(e, !r->leads_group, error);
     if (status == PL_OK) {
         *(e->inbox.arrivals ? &e->inbox.last_arrival->next_arrival : &e->inbox.arrivals) = r;
         e->inbox.last_arrival = r;
         e->unfinished++;
+        e->unfinished_leaders += r->leads_group;
         *out = r;
     }
     unlock_and_wake(e);

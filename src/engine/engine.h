@@ -52,6 +52,7 @@ typedef struct {
     bool cache_prompt;
     pl_string cache_salt;
     const engine_request *sibling; /* unreleased, or NULL; its cache_prompt and cache_salt apply instead */
+    const engine_request *peer;    /* unreleased, or NULL; the two are one group in the queue */
     int64_t t_entry_us;
     grammar *grammar; /* may be NULL; retained */
     const pl_token *prediction;
@@ -64,7 +65,7 @@ pl_status engine_create(const engine_config *config, engine_core **out, pl_error
 void engine_destroy(engine_core *e);
 
 /* PL_ERR_BUSY if a submit would be refused now. */
-pl_status engine_check_room(engine_core *e, pl_error *error);
+pl_status engine_check_room(engine_core *e, bool joins_group, pl_error *error);
 
 pl_status engine_submit(engine_core *e, const request_spec *spec, engine_request **out, pl_error *error);
 void engine_cancel(engine_core *e, engine_request *r);
@@ -78,3 +79,6 @@ int engine_event_fd(const engine_core *e);
 /* As pl_request_next, with tool calls still in the text. */
 const pl_event *request_next(engine_request *r, int timeout_ms);
 const pl_token *request_prompt(const engine_request *r, size_t *count);
+
+/* As pl_request_memory, without the compiled grammar. */
+size_t request_memory(const engine_request *r);

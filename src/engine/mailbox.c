@@ -48,13 +48,14 @@ bool mailbox_post(mailbox *m, const pl_event *event) {
                    event->logprob,     (uint32_t)event->top_count,
                    event->text.length, event->reasoning.length};
     pthread_mutex_lock(&m->lock);
-    size_t start = m->posted.length;
+    size_t start = m->posted.length, capacity = m->posted.capacity;
     buf_append(&m->posted, &head, sizeof head);
     buf_append(&m->posted, event->top, event->top_count * sizeof *event->top);
     buf_append(&m->posted, event->text.data, event->text.length);
     buf_append(&m->posted, nuls, padding_after(event->text.length));
     buf_append(&m->posted, event->reasoning.data, event->reasoning.length);
     buf_append(&m->posted, nuls, padding_after(event->reasoning.length));
+    m->memory += m->posted.capacity - capacity;
     bool stored = !m->posted.failed;
     if (!stored) buf_truncate(&m->posted, start);
     pthread_mutex_unlock(&m->lock);

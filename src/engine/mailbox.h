@@ -3,6 +3,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "base/buf.h"
 
@@ -11,7 +12,8 @@ typedef struct {
     pthread_cond_t changed;
     buf posted; /* under the lock */
     bool closed;
-    pl_event last; /* PL_EVENT_DONE, kept apart so that it cannot fail */
+    pl_event last;        /* PL_EVENT_DONE, kept apart so that it cannot fail */
+    atomic_size_t memory; /* of both buffers, in bytes */
 
     buf taken; /* the rest is the reader's */
     size_t read_at;

@@ -101,6 +101,26 @@ static bool arm(engine_request *r, const speculation_config *config, const reque
            tally_init(&r->draft.tally, config->drafters, config->drafter_count, r->max_tokens, config->phase_timing);
 }
 
+static void join_group(engine_request *r, const request_spec *spec) {
+    static _Atomic uint64_t groups;
+    const engine_request *earlier = spec->peer ? spec->peer : spec->sibling;
+    r->leads_group = !earlier;
+    r->sequence.group = earlier ? earlier->sequence.group : atomic_fetch_add(&groups, 1) + 1;
+}
+
+void request_measure(engine_request *r) {
+    /* The ids, the disk tier's copy with its keys, and the penalties' and the statistics' entries. Room for tokens that
+     * have yet to come is address space, and takes no memory. */
+    enum { BYTES_A_TOKEN = 16 };
+    matcher *m = r->guide.matcher;
+    r->memory = r->fixed_memory + (size_t)r->sequence.known * BYTES_A_TOKEN + (m ? matcher_memory(m) : 0);
+    if (m) r->sequence.host_work = matcher_take_work(m);
+}
+
+size_t request_memory(const engine_request *r) {
+    return r->memory + r->mailbox.memory;
+}
+
 engine_request *request_create(const engine_config *config, const request_spec *spec) {
     engine_request *r = mem_zalloc(1, sizeof *r);
     if (!r) return NULL;
@@ -119,6 +139,10 @@ engine_request *request_create(const engine_config *config, const request_spec *
     if (r->family && (r->shown_controls || !spec->shown_controls) && copy_prompt(r, spec) &&
         copy_sampling(r, config, spec) && copy_stops(r, spec) && arm(r, &config->speculation, spec)) {
         mark_boundaries(r, config);
+        join_group(r, spec);
+        r->fixed_memory = sizeof *r + r->sampling.bias_count * sizeof *r->bias + r->stop_text.length +
+                          spec->prediction_count * sizeof(pl_token);
+        request_measure(r);
         return r;
     }
     request_destroy(r, NULL);

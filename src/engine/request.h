@@ -19,6 +19,7 @@ struct engine_request {
     sched_sequence sequence; /* first, so that a pointer to it is a pointer to the request */
     pl_token *tokens;        /* room for the prompt, which any thread may read, and the longest output */
     family *family;
+    bool leads_group;     /* it has neither a sibling nor a peer before it */
     store_ticket *ticket; /* NULL without a disk tier, and once the request has finished */
 
     uint32_t max_tokens, top_logprobs;
@@ -43,8 +44,10 @@ struct engine_request {
     pl_status status;    /* of using this step's logits */
     bool stopped;        /* by an end token or a stop string */
     int64_t finished_us;
+    size_t fixed_memory;
 
     mailbox mailbox;                               /* shared with the reader */
+    atomic_size_t memory;                          /* in bytes, without the mailbox; any thread reads it */
     _Atomic bool cancelled;                        /* any thread sets it */
     engine_request *next_arrival, *next_departure; /* under the engine's lock */
     engine_request *next_finished;
@@ -59,6 +62,9 @@ engine_request *request_create(const engine_config *config, const request_spec *
 
 /* The last of a private family takes its pages out of `cache`, which may be NULL if it never ran. */
 void request_destroy(engine_request *r, kv_cache *cache);
+
+/* Brings up to date what the request holds, and what its grammar has cost since the last call. */
+void request_measure(engine_request *r);
 
 /* These report failure in r->error. An event's alternatives are in r->top. */
 pl_status request_emit_prompt_token(engine_request *r, uint32_t position, float logprob);

@@ -209,6 +209,7 @@ static uint32_t sample(stepper *s, const sched_item *item, const batch_result *r
     engine_request *r = request_of(item->sequence);
     uint32_t before = r->timeline.stats.generated_tokens, unfilled_before = unfilled_tokens(r), accepted = 0;
     r->status = use_logits(s, item, result, &accepted);
+    request_measure(r);
     if (before && r->timeline.stats.generated_tokens > before) count_round(r, unfilled_tokens(r) - unfilled_before);
     return accepted;
 }

@@ -1,6 +1,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/cancel.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "grammar/parts.h"
@@ -19,6 +20,7 @@ void builder_fail(grammar_builder *b, pl_status status, const char *format, ...)
 
 bool builder_ok(grammar_builder *b) {
     b->terms.out_of_memory |= b->made->links.failed || b->dfa_of.failed;
+    if (cancel_requested()) builder_fail(b, PL_ERR_CANCELLED, "compiling was cancelled");
     return b->error.status == PL_OK && term_burn(&b->terms, 0);
 }
 
@@ -70,6 +72,16 @@ void grammar_release(grammar *g) {
     words_free(&g->links);
     buf_free(&g->begun);
     mem_free(g);
+}
+
+size_t grammar_memory(const grammar *g) {
+    size_t bytes = g->part_count * sizeof *g->parts + g->links.count * sizeof *g->links.at + g->begun.length;
+    for (uint32_t k = 0; k < g->dfa_count; k++) {
+        const dfa *d = &g->dfas[k];
+        bytes += sizeof *d + d->state_count * sizeof *d->states;
+        for (uint32_t i = 0; i < d->state_count; i++) bytes += d->states[i].edge_count * sizeof *d->edges;
+    }
+    return bytes;
 }
 
 pl_status grammar_compile(grammar_builder *b, grammar_part root, grammar **out, pl_error *error) {

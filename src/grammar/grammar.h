@@ -118,7 +118,8 @@ grammar_part grammar_thought(grammar_builder *b, const char *terminator, uint32_
  * retain and release it, and the vocabulary must outlive it. */
 pl_status grammar_compile(grammar_builder *b, grammar_part root, grammar **out, pl_error *error);
 grammar *grammar_retain(grammar *g);
-void grammar_release(grammar *g); /* NULL is allowed */
+void grammar_release(grammar *g);        /* NULL is allowed */
+size_t grammar_memory(const grammar *g); /* in bytes */
 
 /* Makes the grammar that of the rest of a reply that starts with `text`. No other thread may have it yet. */
 pl_status grammar_continue(grammar *g, pl_string text, pl_error *error);

@@ -34,6 +34,7 @@ struct matcher {
 
     cached_mask masks[CACHED_MASKS];
     uint64_t mask_uses;
+    int64_t fuel_given; /* since the work was last taken */
 };
 
 pl_status matcher_check(const matcher *m, pl_error *error) {
@@ -43,6 +44,7 @@ pl_status matcher_check(const matcher *m, pl_error *error) {
 
 static bool refuel(matcher *m) {
     if (matcher_check(m, NULL) != PL_OK) return false;
+    m->fuel_given += FUEL_A_CALL - m->machine.fuel;
     m->machine.fuel = FUEL_A_CALL;
     return true;
 }
@@ -272,9 +274,30 @@ void matcher_tidy(matcher *m, matcher_cursor *at) {
     bool is_large =
         interner_count(&run->states) > TIDY_STATES || run->states.text.count + run->frames.text.count > TIDY_WORDS;
     if (!is_large || matcher_forced(m, at) != TOKEN_NONE || matcher_check(m, NULL) != PL_OK) return;
+    int64_t fuel = run->fuel;
     *at = (matcher_cursor){.state = machine_keep_only(&m->machine, at->state), .token_count = at->token_count};
+    m->machine.fuel = MIN(run->fuel, fuel); /* tidying has fuel of its own, and is not counted as work */
     m->forced.count = m->forced_of.count = 0;
     for (size_t i = 0; i < CACHED_MASKS; i++) m->masks[i] = (cached_mask){.bits = m->masks[i].bits};
+}
+
+static size_t interner_memory(const interner *t) {
+    return (t->text.capacity + t->ends.capacity + t->slot_count) * sizeof(uint32_t);
+}
+
+size_t matcher_memory(const matcher *m) {
+    const machine *run = &m->machine;
+    size_t count = m->forced.capacity + m->forced_of.capacity + run->past_space.capacity + run->gathered.capacity +
+                   run->tasks.capacity + run->scratch.capacity;
+    for (size_t i = 0; i < CACHED_MASKS; i++) count += m->masks[i].bits ? m->vocab->mask_words : 0;
+    return count * sizeof(uint32_t) + run->next_capacity * sizeof *run->next + interner_memory(&run->states) +
+           interner_memory(&run->frames);
+}
+
+uint32_t matcher_take_work(matcher *m) {
+    int64_t spent = m->fuel_given - m->machine.fuel;
+    m->fuel_given = m->machine.fuel;
+    return (uint32_t)(MAX(spent, 0) / (FUEL_A_CALL / 1000));
 }
 
 pl_status grammar_continue(grammar *g, pl_string text, pl_error *error) {

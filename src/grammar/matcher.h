@@ -42,3 +42,9 @@ pl_status matcher_check(const matcher *m, pl_error *error);
 
 /* Bounds the matcher's memory. Every other cursor becomes invalid. */
 void matcher_tidy(matcher *m, matcher_cursor *at);
+
+/* In bytes, without the grammar. */
+size_t matcher_memory(const matcher *m);
+
+/* The work done since the last call, in thousandths of the most that one mask may take: about a tenth of a second. */
+uint32_t matcher_take_work(matcher *m);

@@ -8,6 +8,7 @@
 #include <setjmp.h>
 #include <time.h>
 
+#include "base/cancel.h"
 #include "base/error.h"
 #include "base/mem.h"
 #include "jinja/limits.h"
@@ -102,7 +103,10 @@ value vm_keep(vm *m, value v);
 void vm_release(vm *m, size_t mark);
 
 static inline void vm_spend(vm *m, uint64_t steps) {
+    enum { CANCEL_CHECK_BITS = 16 };
+    uint64_t before = m->steps;
     m->steps += steps;
+    if ((before ^ m->steps) >> CANCEL_CHECK_BITS && cancel_requested()) vm_fail(m, "rendering was cancelled");
     if (m->steps > m->limits.steps)
         vm_fail(m, "the template passed the limit of %llu steps", (unsigned long long)m->limits.steps);
 }

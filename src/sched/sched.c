@@ -67,12 +67,32 @@ void sched_add(scheduler *s, sched_sequence *sequence) {
     if (!s->first_waiting) s->first_waiting = sequence;
 }
 
+static void leave_line(scheduler *s, sched_sequence *q) {
+    if (s->first_waiting == q) s->first_waiting = q->newer;
+    *(q->older ? &q->older->newer : &s->oldest) = q->newer;
+    *(q->newer ? &q->newer->older : &s->newest) = q->older;
+    q->older = q->newer = NULL;
+}
+
+/* Moves a group's waiting sequences, in their order, behind all the others. */
+static void end_turn(scheduler *s, uint64_t group) {
+    if (!group) return;
+    const sched_sequence *last = s->newest;
+    for (sched_sequence *q = s->first_waiting, *next; q; q = next) {
+        next = q == last ? NULL : q->newer;
+        if (q->group != group) continue;
+        leave_line(s, q);
+        sched_add(s, q);
+    }
+}
+
 void sched_remove(scheduler *s, sched_sequence *sequence) {
     kv_release(s->cache, &sequence->kv);
-    if (s->first_waiting == sequence) s->first_waiting = sequence->newer;
-    *(sequence->older ? &sequence->older->newer : &s->oldest) = sequence->newer;
-    *(sequence->newer ? &sequence->newer->older : &s->newest) = sequence->older;
-    if (sequence->running) s->load.running--;
+    leave_line(s, sequence);
+    if (sequence->running) {
+        s->load.running--;
+        end_turn(s, sequence->group);
+    }
     s->load.short_of_pages = false; /* the next plan may find room */
 }
 
@@ -162,10 +182,33 @@ static void provide_for_running(scheduler *s) {
         while (q->running && !provide(s, q, 0)) preempt_newest(s);
 }
 
+static uint32_t places_of(const scheduler *s, uint64_t group) {
+    uint32_t count = 0;
+    for (const sched_sequence *q = s->oldest; group && q != s->first_waiting; q = q->newer) count += q->group == group;
+    return count;
+}
+
+/* Of the waiting sequences whose groups hold the fewest places, moves the first ahead of the others, and returns it. */
+static sched_sequence *call_next(scheduler *s) {
+    sched_sequence *first = s->first_waiting, *best = first;
+    uint32_t fewest = places_of(s, best->group);
+    for (sched_sequence *q = first->newer; q && fewest; q = q->newer) {
+        uint32_t places = places_of(s, q->group);
+        if (places >= fewest) continue;
+        fewest = places;
+        best = q;
+    }
+    if (best == first) return best;
+    leave_line(s, best);
+    best->older = first->older;
+    best->newer = first;
+    *(first->older ? &first->older->newer : &s->oldest) = best;
+    return s->first_waiting = first->older = best;
+}
+
 /* Leaves each running sequence a page to grow into, so that a newcomer is not preempted at once. */
 static void admit(scheduler *s) {
-    while (s->first_waiting && s->load.running < s->limits.max_running &&
-           provide(s, s->first_waiting, s->load.running)) {
+    while (s->first_waiting && s->load.running < s->limits.max_running && provide(s, call_next(s), s->load.running)) {
         s->first_waiting->running = true;
         s->first_waiting = s->first_waiting->newer;
         s->load.running++;
@@ -181,7 +224,7 @@ typedef struct {
 } allowance;
 
 static uint32_t rows_wanted(const sched_sequence *q) {
-    return holds_pages(q) && !q->restoring ? q->known - q->kv.length - q->rows : 0;
+    return holds_pages(q) && !q->restoring && !q->steps_deferred ? q->known - q->kv.length - q->rows : 0;
 }
 
 static uint32_t logit_rows_in_step(const sched_sequence *q) {
@@ -208,6 +251,25 @@ static sched_sequence *shortest_prompt(const scheduler *s, const allowance *left
     for (sched_sequence *q = s->oldest; q != s->first_waiting; q = q->newer)
         if (can_take_rows(q, left) && (!best || rows_wanted(q) < rows_wanted(best))) best = q;
     return best;
+}
+
+static sched_sequence *longest_deferred(const scheduler *s) {
+    sched_sequence *best = NULL;
+    for (sched_sequence *q = s->oldest; q != s->first_waiting; q = q->newer)
+        if (q->steps_deferred > (best ? best->steps_deferred : 0)) best = q;
+    return best;
+}
+
+/* Every stream waits while a token is chosen under a costly grammar. The sequences that take more than an equal part of
+ * the allowance therefore share it by turns, and at least one of them goes in each step. */
+static void defer_costly(scheduler *s) {
+    for (sched_sequence *q = s->oldest; q != s->first_waiting; q = q->newer) {
+        bool costly = q->host_work > SCHED_HOST_WORK / s->load.running && holds_pages(q) && !q->restoring;
+        q->steps_deferred = costly ? q->steps_deferred + 1 : 0;
+    }
+    uint64_t spent = 0;
+    for (sched_sequence *q; spent < SCHED_HOST_WORK && (q = longest_deferred(s)); spent += q->host_work)
+        q->steps_deferred = 0;
 }
 
 /* Decode rows come first. Half of the prompt budget goes to the oldest prompt, so that none starves, and the rest to
@@ -267,6 +329,7 @@ const sched_plan *sched_plan_step(scheduler *s) {
     s->plan = (sched_plan){.starts = s->starts, .items = s->items};
     provide_for_running(s);
     admit(s);
+    defer_costly(s);
     assign_rows(s);
     sched_lay_out(s);
     return &s->plan;

@@ -2,6 +2,8 @@
  *
  * There are no phases: each sequence's computed count chases its known count. Sequences stand in one line by arrival,
  * and the first few run. When pages are short the newest of them goes back to waiting, so the oldest always advances.
+ * Groups take turns: a free place goes to the group that holds the fewest, and when a sequence gives up its place the
+ * waiting ones of its group go to the back.
  */
 #pragma once
 
@@ -11,6 +13,8 @@ typedef struct scheduler scheduler;
 
 /* Proposals and fill rows in one step, beyond the limits on rows and logit rows. */
 enum { SCHED_MAX_PROPOSALS = BATCH_MAX_TENTATIVE };
+
+enum { SCHED_HOST_WORK = 1000 };
 
 /* The caller owns it. No sequence may outgrow the whole pool. */
 typedef struct sched_sequence {
@@ -22,6 +26,8 @@ typedef struct sched_sequence {
     uint32_t stored;             /* a prefix that the caller can restore from another tier, or 0 */
     kv_sequence kv;              /* kv.length is the computed count */
     struct draft_request *draft; /* the caller's; may be NULL */
+    uint64_t group;              /* sequences that were asked for together have the same; 0 is none */
+    uint32_t host_work;          /* what choosing its last token took, where SCHED_HOST_WORK is a step's allowance */
 
     /* The scheduler's own; zero at first. */
     struct sched_sequence *older, *newer;
@@ -29,6 +35,7 @@ typedef struct sched_sequence {
     bool following; /* is waiting for another sequence to compute the prefix that they share */
     bool restoring; /* has pages from kv_acquire_pages, and no rows until sched_end_restoring or a preemption */
     uint32_t usable_before_restoring;
+    uint32_t steps_deferred; /* in a row, this one included, because of its host_work */
 
     /* In the step being planned. */
     uint32_t rows;

@@ -13,6 +13,7 @@
 enum {
     CLIENT_LEFT = 499,
     MAX_BACKLOG = 256 << 10, /* past this, a stream's events wait in the engine, where they are small */
+    LARGE_REPLY = 4 << 20,   /* past this, a worker puts a whole reply together */
 };
 
 struct call {
@@ -27,6 +28,7 @@ struct call {
     refusal outcome;               /* why it ended early */
     bool streaming, paused, spoke; /* spoke: since the keep-alive timer last fired */
     struct event *keep_alive;
+    struct event *next_turn; /* goes on with the reply once the loop has served the others */
 
     /* The worker's while `working`. */
     bool working;
@@ -72,6 +74,7 @@ static void finish(call *c) {
     record(c);
     LIST_REMOVE(c, link);
     if (c->keep_alive) event_free(c->keep_alive);
+    if (c->next_turn) event_free(c->next_turn);
     if (c->body) evbuffer_free(c->body);
     reply_destroy(c->reply);
     buf_free(&c->out);
@@ -85,6 +88,11 @@ static http_exchange *take_exchange(call *c) {
     return exchange;
 }
 
+static void end_stream(call *c, http_exchange *exchange) {
+    http_hold(exchange, &c->reply->memory, http_stream_backlog(exchange));
+    http_stream_end(exchange);
+}
+
 /* Tells the client, if it is still there, of the refusal in `outcome`, and stops the work. */
 static void end_early(call *c) {
     http_exchange *exchange = take_exchange(c);
@@ -93,7 +101,7 @@ static void end_early(call *c) {
         reply_write_failure(c->reply, &c->outcome, &event);
         if (!event.failed) http_stream_write(exchange, event.data, event.length);
         buf_free(&event);
-        http_stream_end(exchange);
+        end_stream(c, exchange);
     } else if (exchange) {
         http_send_refusal(exchange, &c->outcome);
     }
@@ -108,12 +116,34 @@ static void end_early(call *c) {
 }
 
 static void send_whole(call *c) {
-    if (!refuse_unless_allocated(&c->outcome, !c->out.failed)) {
+    budget_share own = {.of = c->set->service->memory}, *share = c->reply ? &c->reply->memory : &own;
+    if (!refuse_unless_allocated(&c->outcome, !c->out.failed) || !budget_resize(share, c->out.length, &c->outcome)) {
         end_early(c);
         return;
     }
-    http_send(take_exchange(c), 200, HTTP_JSON, &c->out);
+    http_hold(c->exchange, share, c->out.length);
+    http_send_json(take_exchange(c), &c->out);
     finish(c);
+}
+
+static void start_job(call *c, void (*run)(void *user), void (*done)(void *user), bool large) {
+    c->job = (worker_job){.run = run, .done = done, .user = c, .large = large};
+    c->working = true;
+    workers_submit(c->set->workers, &c->job);
+}
+
+static void write_whole(void *user) {
+    call *c = user;
+    reply_write_whole(c->reply, &c->out);
+}
+
+static void on_whole_written(void *user) {
+    call *c = user;
+    c->working = false;
+    if (c->outcome.status)
+        end_early(c);
+    else
+        send_whole(c);
 }
 
 static void flush_stream(call *c) {
@@ -130,21 +160,33 @@ static void advance(call *c) {
         if (!r->running) finish(c);
         return;
     }
-    if (c->paused) return;
-    size_t backlog = http_stream_backlog(c->exchange), room = MAX_BACKLOG - MIN(backlog, MAX_BACKLOG - 1);
-    reply_advance(r, c->set->metrics, &c->out, room, &c->outcome);
-    c->paused = c->out.length >= room;
-    if (c->streaming) flush_stream(c);
+    if (!c->paused) {
+        size_t backlog = http_stream_backlog(c->exchange), room = MAX_BACKLOG - MIN(backlog, MAX_BACKLOG - 1);
+        reply_advance(r, c->set->metrics, &c->out, room, &c->outcome);
+        c->paused = c->out.length >= room;
+        if (c->streaming) flush_stream(c);
+    }
+    if (r->running) reply_charge(r, c->out.capacity + http_stream_backlog(c->exchange), &c->outcome);
 
     if (c->outcome.status) {
         end_early(c);
     } else if (!r->running && c->streaming) {
-        http_stream_end(take_exchange(c));
+        end_stream(c, take_exchange(c));
         finish(c);
+    } else if (!r->running && r->memory.bytes > LARGE_REPLY) {
+        start_job(c, write_whole, on_whole_written, false);
     } else if (!r->running) {
-        r->dialect->write_whole(r, &c->out);
+        write_whole(c);
         send_whole(c);
+    } else if (r->has_more && !c->paused) {
+        event_add(c->next_turn, &(struct timeval){0});
     }
+}
+
+static void on_next_turn(evutil_socket_t fd, short what, void *user) {
+    (void)fd, (void)what;
+    call *c = user;
+    if (!c->working) advance(c);
 }
 
 static void on_drained(void *user) {
@@ -199,6 +241,7 @@ static void work(void *user) {
 static void on_worked(void *user) {
     call *c = user;
     c->working = false;
+    if (c->exchange) http_forget_body(c->exchange);
     if (!c->outcome.status) c->outcome = c->refused;
     if (!c->outcome.status && c->reply && c->reply->query.stream) start_stream(c);
     if (c->outcome.status)
@@ -223,15 +266,14 @@ void call_start(call_set *calls, http_exchange *exchange, const char *path, call
     snprintf(c->peer, sizeof c->peer, "%s", http_peer(exchange));
     LIST_INSERT_HEAD(&calls->list, c, link);
     c->body = http_take_body(exchange);
-    if (!refuse_unless_allocated(&c->outcome, c->body)) {
+    c->next_turn = evtimer_new(calls->base, on_next_turn, c);
+    if (!refuse_unless_allocated(&c->outcome, c->body && c->next_turn)) {
         end_early(c);
         return;
     }
     http_watch(exchange, (http_watcher){on_gone, on_drained, c});
-    bool large = evbuffer_get_length(c->body) > HTTP_LARGE_BODY;
-    c->job = (worker_job){.run = work, .done = on_worked, .user = c, .large = large};
-    c->working = true;
-    workers_submit(calls->workers, &c->job);
+    c->from.body_bytes = evbuffer_get_length(c->body);
+    start_job(c, work, on_worked, c->from.body_bytes > HTTP_LARGE_BODY);
 }
 
 void calls_advance(call_set *calls) {

@@ -15,6 +15,7 @@ enum {
     MAX_HEADER_BYTES = 64 << 10,
     MAX_PIPELINED_BYTES = 64 << 10, /* read ahead while a reply is in progress */
     BODY_BUDGET = 4,                /* all bodies in memory together, in multiples of the largest allowed */
+    SMALL_REQUEST = 128 << 10,      /* never refused for that */
     SPARE_CONNECTIONS = 64,         /* accepted past the limit only to be told so */
     LINGER_S = 5,
 };
@@ -27,11 +28,6 @@ static void update_accepting(http_server *server) {
         evconnlistener_enable(server->listener);
     else
         evconnlistener_disable(server->listener);
-}
-
-static void forget_received(connection *c) {
-    c->server->received -= c->received;
-    c->received = 0;
 }
 
 static void end_busy(connection *c) {
@@ -97,7 +93,8 @@ static void turn_away(connection *c, const refusal *why) {
 }
 
 static bool is_over_budget(const connection *c) {
-    return c->received > HTTP_LARGE_BODY && c->server->received > BODY_BUDGET * c->server->options.max_body;
+    return c->received > SMALL_REQUEST &&
+           !budget_is_fair(BODY_BUDGET * c->server->options.max_body, c->server->received, c->received);
 }
 
 static bool has_head_to_check(const connection *c) {
@@ -137,7 +134,8 @@ static void on_close(struct evhttp_connection *evcon, void *user) {
     c->request = NULL;
     c->evcon = NULL;
     c->server->adopted_count--;
-    forget_received(c);
+    http_forget_body(c);
+    budget_release(&c->unsent);
     end_busy(c);
     event_del(c->attention);
     if (!c->lingering) connection_destroy(c);
@@ -241,7 +239,8 @@ static void set_timeouts(connection *c) {
 static void on_written(struct evhttp_request *request, void *user) {
     (void)request;
     connection *c = user;
-    forget_received(c);
+    http_forget_body(c);
+    budget_release(&c->unsent);
     end_busy(c);
     set_timeouts(c);
     http_head_clear(&c->head);

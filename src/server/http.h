@@ -5,11 +5,11 @@
 #include <event2/buffer.h>
 #include <event2/event.h>
 
-#include "server/refusal.h"
+#include "server/budget.h"
 
 #define HTTP_JSON "application/json; charset=utf-8"
 
-/* Bodies above this size share a memory budget, and take turns at being parsed. */
+/* Bodies above this size take turns at being parsed. */
 enum { HTTP_LARGE_BODY = 1 << 20 };
 
 static inline struct timeval timeval_of(double seconds) {
@@ -51,6 +51,12 @@ bool http_has_body(const http_exchange *x);
 /* Moves the body into a buffer that is the caller's, without copying. NULL when out of memory. */
 struct evbuffer *http_take_body(http_exchange *x);
 
+/* The body that was taken has been freed, and no longer counts against the limit on bodies in memory. */
+void http_forget_body(http_exchange *x);
+
+/* Takes over up to `bytes` of a share, and releases them once the reply has been written out or dropped. */
+void http_hold(http_exchange *x, budget_share *share, size_t bytes);
+
 /* For a reply that comes later. Neither is called once the reply has been ended. */
 typedef struct {
     void (*on_gone)(void *user);    /* the client left, or read nothing for the timeout */
@@ -62,8 +68,9 @@ void http_watch(http_exchange *x, http_watcher watcher);
 
 void http_add_header(http_exchange *x, const char *name, const char *value);
 
-/* Either ends the reply. A refusal under /v1/messages is in Anthropic's envelope. */
+/* Each ends the reply. A refusal under /v1/messages is in Anthropic's envelope. */
 void http_send(http_exchange *x, int status, const char *content_type, const buf *body);
+void http_send_json(http_exchange *x, buf *body); /* a 200 that takes the text over, with no copy */
 void http_send_refusal(http_exchange *x, const refusal *why);
 
 /* A reply of server-sent events. A write is not empty and holds no NUL; it returns false if memory ran out. */

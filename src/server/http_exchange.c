@@ -42,6 +42,16 @@ struct evbuffer *http_take_body(http_exchange *x) {
     return body;
 }
 
+void http_forget_body(http_exchange *x) {
+    x->server->received -= x->received;
+    x->received = 0;
+}
+
+void http_hold(http_exchange *x, budget_share *share, size_t bytes) {
+    x->unsent = (budget_share){share->of, MIN(bytes, share->bytes)};
+    share->bytes -= x->unsent.bytes;
+}
+
 void http_watch(http_exchange *x, http_watcher watcher) {
     x->watcher = watcher;
 }
@@ -63,6 +73,18 @@ void http_send(http_exchange *x, int status, const char *content_type, const buf
     if (body->failed || (has_body && evbuffer_add(evhttp_request_get_output_buffer(request), body->data, body->length)))
         status = HTTP_SERVUNAVAIL;
     evhttp_send_reply(request, status, status == 429 ? "Too Many Requests" : NULL, NULL);
+}
+
+static void free_sent(const void *data, size_t length, void *text) {
+    (void)data, (void)length;
+    mem_free(text);
+}
+
+void http_send_json(http_exchange *x, buf *body) {
+    struct evbuffer *output = evhttp_request_get_output_buffer(x->request);
+    bool added = evbuffer_add_reference(output, body->data, body->length, free_sent, body->data) == 0;
+    if (added) *body = (buf){0};
+    http_send(x, 200, HTTP_JSON, &(buf){.failed = !added});
 }
 
 void http_write_refusal(http_exchange *x, const refusal *why, buf *body) {

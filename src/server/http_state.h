@@ -24,6 +24,7 @@ struct http_exchange {
     bool busy;                      /* from on_request until the reply has been written */
     struct evhttp_request *request; /* from on_request until the reply has been ended */
     http_watcher watcher;
+    budget_share unsent;
     bool chunked; /* a stream is, unless the client speaks HTTP/1.0 */
 
     struct event *lingering;

@@ -69,9 +69,10 @@ static void write_load(buf *out, pl_engine *engine) {
     write_value(out, "counter", "preemptions_total", load.preemptions, "Requests paused because the pool was short.");
 }
 
-void metrics_write(const metrics *m, pl_engine *engine, unsigned connections, buf *out) {
+void metrics_write(const metrics *m, pl_engine *engine, unsigned connections, size_t request_memory, buf *out) {
     if (engine) write_load(out, engine);
     write_value(out, "gauge", "http_connections", connections, "Open connections.");
+    write_value(out, "gauge", "request_memory_bytes", (double)request_memory, "Held by requests and unsent replies.");
 
     write_heading(out, "counter", "http_replies_total", "Replies by status, probes aside; 499 is a client that left.");
     for (int status = 0; status < HTTP_STATUS_END; status++)

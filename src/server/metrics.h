@@ -25,4 +25,4 @@ void metrics_observe(histogram *h, double seconds);
 void metrics_count_finish(metrics *m, const pl_stats *stats);
 
 /* Appends Prometheus text. `engine` is NULL while the model loads. */
-void metrics_write(const metrics *m, pl_engine *engine, unsigned connections, buf *out);
+void metrics_write(const metrics *m, pl_engine *engine, unsigned connections, size_t request_memory, buf *out);

@@ -3,9 +3,52 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/cancel.h"
 #include "base/mem.h"
 #include "base/mix.h"
 #include "base/random.h"
+
+enum {
+    ENTRIES_A_CALL = 1024,   /* tokens and their alternatives that one reply_advance formats */
+    FEWEST_ENTRY_BYTES = 32, /* of a logprob in JSON, roughly */
+    WHOLE_COPIES = 2,        /* a reply that is not a stream is held in pieces, and then once more as a whole */
+};
+
+/* ---- Memory ---- */
+
+static size_t choice_memory(const reply *r, const reply_choice *c) {
+    size_t text = c->text.length + c->reasoning.length + c->origins.length;
+    for (size_t k = 0; k < CHOICE_COLUMNS; k++) text += c->columns[k].length;
+    for (size_t i = 0; i < c->blocks.count; i++) text += sizeof(block) + c->blocks.items[i].text.length;
+    /* A dialect may repeat the prompt with each choice. */
+    if (!r->query.stream) text = text * WHOLE_COPIES + c->prompt->text.length;
+    return sizeof *c + text + pl_request_memory(c->request);
+}
+
+void reply_charge(reply *r, size_t unsent, refusal *why) {
+    size_t bytes = r->body_bytes + unsent;
+    for (size_t i = 0; i < r->choice_count; i++) bytes += choice_memory(r, &r->choices[i]);
+    budget_resize(&r->memory, bytes, why);
+}
+
+/* Spares the work on a reply whose own limits show that its logprobs cannot be held. */
+static void check_logprobs_fit(const reply *r, refusal *why) {
+    const query *q = &r->query;
+    if (q->stream || !q->options.logprobs || q->options.max_tokens == PL_NO_LIMIT) return;
+    size_t tokens = q->prompt_count * q->n * MIN(q->options.max_tokens, r->service->info->context_size);
+    budget_check(r->memory.of, tokens * (1 + q->options.top_logprobs) * FEWEST_ENTRY_BYTES * WHOLE_COPIES, why);
+}
+
+static void free_texts(reply_choice *c) {
+    blocks_free(&c->blocks);
+    c->blocks = (block_list){0};
+    buf_free(&c->text);
+    buf_free(&c->reasoning);
+    buf_free(&c->origins);
+    for (size_t k = 0; k < CHOICE_COLUMNS; k++) buf_free(&c->columns[k]);
+}
+
+/* ---- Submitting ---- */
 
 /* The first choice uses the seed itself, so that it equals the same request with n = 1. The others scramble it, so
  * that they do not repeat the first choice of a neighbouring seed. */
@@ -22,6 +65,7 @@ static void submit_choice(reply *r, size_t index, refusal *why) {
 
     pl_request_options options = q->options;
     options.seed = c->seed;
+    if (index && !sibling) options.peer = r->choices[0].request;
     if (sibling) {
         options.sibling = r->choices[index - sibling].request;
     } else if (prompt->tokens) {
@@ -34,11 +78,16 @@ static void submit_choice(reply *r, size_t index, refusal *why) {
     pl_error error;
     pl_status status = pl_request_submit(r->service->engine, &options, &c->request, &error);
     buf_free(&prompt->chat);
-    if (refuse_unless_ok(why, status, &error) && q->echo) buf_append(&c->text, prompt->text.data, prompt->text.length);
+    if (!refuse_unless_ok(why, status, &error)) return;
+    if (q->echo) buf_append(&c->text, prompt->text.data, prompt->text.length);
+    budget_resize(&r->memory, r->memory.bytes + choice_memory(r, c), why);
+    if (cancel_requested()) refuse(why, 503, NULL, "the request was cancelled");
 }
 
 static void submit_choices(reply *r, refusal *why) {
     size_t count = r->query.prompt_count * r->query.n;
+    check_logprobs_fit(r, why);
+    if (why->status || !budget_resize(&r->memory, r->body_bytes, why)) return;
     r->choices = mem_zalloc(count, sizeof *r->choices);
     if (!refuse_unless_allocated(why, r->choices)) return;
     r->choice_count = r->running = count;
@@ -58,7 +107,8 @@ static void salt_with_key(reply *r, const key_digest *key, refusal *why) {
 reply *reply_create(const dialect *d, json_t *body, const caller *from, const service *s, refusal *why) {
     reply *r = mem_zalloc(1, sizeof *r);
     if (refuse_unless_allocated(why, r)) {
-        *r = (reply){.dialect = d, .service = s, .created = time(NULL)};
+        *r = (reply){
+            .dialect = d, .service = s, .created = time(NULL), .body_bytes = from->body_bytes, .memory.of = s->memory};
         snprintf(r->id, sizeof r->id, "%s%016" PRIx64, d->id_prefix, random_bits());
         const fields f = {.object = body, .refusal = why};
         query_read_common(&r->query, &f, s);
@@ -78,13 +128,10 @@ void reply_destroy(reply *r) {
     for (size_t i = 0; i < r->choice_count; i++) {
         reply_choice *c = &r->choices[i];
         pl_request_release(c->request);
-        blocks_free(&c->blocks);
-        buf_free(&c->text);
-        buf_free(&c->reasoning);
-        buf_free(&c->origins);
-        for (size_t k = 0; k < CHOICE_COLUMNS; k++) buf_free(&c->columns[k]);
+        free_texts(c);
     }
     mem_free(r->choices);
+    budget_release(&r->memory);
     query_free(&r->query);
     buf_free(&r->salt);
     mem_free(r);
@@ -93,6 +140,8 @@ void reply_destroy(reply *r) {
 void reply_cancel(reply *r) {
     for (size_t i = 0; i < r->choice_count; i++) pl_request_cancel(r->choices[i].request);
 }
+
+/* ---- Answering ---- */
 
 static void count_event(reply *r, reply_choice *c, const pl_event *event, metrics *m) {
     if (event->kind == PL_EVENT_TOKEN) {
@@ -138,6 +187,8 @@ static void stream_choice(const reply *r, reply_choice *c, buf *out) {
 }
 
 void reply_advance(reply *r, metrics *m, buf *out, size_t room, refusal *why) {
+    size_t entries = 0;
+    r->has_more = false;
     for (size_t i = 0; i < r->choice_count; i++) {
         reply_choice *c = &r->choices[(r->turn + i) % r->choice_count];
         for (const pl_event *event; !c->done && (event = pl_request_next(c->request, 0));) {
@@ -145,13 +196,19 @@ void reply_advance(reply *r, metrics *m, buf *out, size_t room, refusal *why) {
             if (!out) continue;
             take_event(r, c, event, why);
             if (why->status) return;
-            if (!r->query.stream || event->kind == PL_EVENT_PROMPT_TOKEN) continue;
-            stream_choice(r, c, out);
-            if (out->length < room) continue;
+            if (r->query.stream && event->kind != PL_EVENT_PROMPT_TOKEN) stream_choice(r, c, out);
+            entries += 1 + event->top_count;
+            r->has_more = entries >= ENTRIES_A_CALL;
+            if (out->length < room && !r->has_more) continue;
             r->turn = c->index + 1;
             return;
         }
     }
+}
+
+void reply_write_whole(reply *r, buf *out) {
+    r->dialect->write_whole(r, out);
+    for (size_t i = 0; i < r->choice_count; i++) free_texts(&r->choices[i]);
 }
 
 bool reply_write_opening(reply *r, buf *out) {

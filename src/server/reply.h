@@ -1,5 +1,5 @@
 /* A query being answered: one engine request for each choice, and a dialect that puts their events into words.
- * A worker creates it; after that only the event loop's thread touches it. */
+ * One thread has it at a time: a worker creates it, and the event loop advances it. */
 #pragma once
 
 #include "server/access.h"
@@ -65,11 +65,16 @@ struct reply {
     int64_t created; /* Unix time */
     reply_choice *choices;
     size_t choice_count, running;
-    size_t turn; /* the choice to read first, so that a slow reader starves none */
+    size_t turn;   /* the choice to read first, so that a slow reader starves none */
+    bool has_more; /* the last reply_advance left events for the next */
+
+    size_t body_bytes; /* stands for the strings that the query keeps */
+    budget_share memory;
 };
 
 typedef struct {
     int64_t t_entry_us;
+    size_t body_bytes;
     bool has_key;
     key_digest key;
 } caller;
@@ -84,8 +89,16 @@ void reply_destroy(reply *r);
 void reply_cancel(reply *r);
 
 /* Takes the engine's new events. For a stream it appends chunks to `out`, and stops early once that holds `room` bytes;
- * with a NULL `out` the events are only counted. A choice that fails is put in `why`. */
+ * with a NULL `out` the events are only counted. A choice that fails is put in `why`. One call formats
+ * about a millisecond's worth, and sets `has_more` if it stopped for that. */
 void reply_advance(reply *r, metrics *m, buf *out, size_t room, refusal *why);
+
+/* Counts what the reply holds by now, and its `unsent` bytes, against the server's budget, and refuses if that is too
+ * much. */
+void reply_charge(reply *r, size_t unsent, refusal *why);
+
+/* Appends a reply that is not a stream, once no choice runs, and frees what it was made from. A worker may do this. */
+void reply_write_whole(reply *r, buf *out);
 
 /* Appends what a stream says while it waits for its first token. False if there is no such thing, or it is too late. */
 bool reply_write_opening(reply *r, buf *out);

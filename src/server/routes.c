@@ -34,7 +34,8 @@ static void send_health(router *r, http_exchange *x) {
 
 static void send_metrics(router *r, http_exchange *x) {
     buf text = {0};
-    metrics_write(r->calls.metrics, r->calls.service->engine, http_server_connections(r->http), &text);
+    metrics_write(r->calls.metrics, r->calls.service->engine, http_server_connections(r->http),
+                  r->calls.service->memory->used, &text);
     http_send(x, 200, "text/plain; version=0.0.4; charset=utf-8", &text);
     buf_free(&text);
 }

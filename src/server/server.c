@@ -20,6 +20,7 @@ typedef struct {
     struct event_base *base;
     struct event *terminate, *interrupt, *deadline, *engine_news;
     service service;
+    memory_budget memory;
     metrics metrics;
     router router;
     bool aborted;
@@ -39,6 +40,7 @@ server_config server_config_defaults(void) {
         .host = "127.0.0.1",
         .port = 8080,
         .max_body_mb = 32,
+        .request_memory_mb = 512,
         .max_json_depth = JSON_DEFAULT_MAX_DEPTH,
         .max_connections = 1024,
         .workers = 4,
@@ -217,7 +219,8 @@ static pl_status start(server *s, pl_error *error) {
     mallopt(M_MMAP_THRESHOLD, HTTP_LARGE_BODY);
     mallopt(M_TRIM_THRESHOLD, 4 * HTTP_LARGE_BODY);
 
-    s->service = (service){.config = s->config, .created = time(NULL)};
+    s->memory.size = (size_t)s->config->request_memory_mb << 20;
+    s->service = (service){.config = s->config, .memory = &s->memory, .created = time(NULL)};
     s->router.calls = (call_set){.service = &s->service, .base = s->base, .metrics = &s->metrics};
     TRY(workers_create(s->base, s->config->workers, &s->router.calls.workers, error));
     return start_listening(s, error);

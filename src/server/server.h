@@ -13,7 +13,7 @@ typedef struct {
     const char *model_name, *model_path;
     const char *api_keys, *allowed_origins, *allowed_hosts; /* comma-separated, or NULL */
 
-    uint32_t max_body_mb, max_json_depth, max_connections, workers;
+    uint32_t max_body_mb, request_memory_mb, max_json_depth, max_connections, workers;
     uint32_t max_json_values; /* 0: enough for any prompt that fits the context */
     uint32_t timeout_s;
     double keep_alive_s, drain_s;

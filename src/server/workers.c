@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/cancel.h"
 #include "base/mem.h"
 
 TAILQ_HEAD(job_list, worker_job);
@@ -39,7 +40,9 @@ static void *work(void *user) {
         w->large_running |= job->large;
         pthread_mutex_unlock(&w->lock);
 
+        cancel_watch(&job->cancelled);
         job->run(job->user);
+        cancel_watch(NULL);
 
         pthread_mutex_lock(&w->lock);
         if (job->large) w->large_running = false;
@@ -114,6 +117,7 @@ void workers_submit(workers *w, worker_job *job) {
 
 bool workers_withdraw(workers *w, worker_job *job) {
     pthread_mutex_lock(&w->lock);
+    job->cancelled = true;
     bool waiting = !job->started;
     if (waiting) TAILQ_REMOVE(&w->waiting, job, link);
     pthread_mutex_unlock(&w->lock);

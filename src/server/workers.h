@@ -2,6 +2,7 @@
 #pragma once
 
 #include <event2/event.h>
+#include <stdatomic.h>
 #include <sys/queue.h>
 
 #include "base/error.h"
@@ -16,6 +17,7 @@ typedef struct worker_job {
     bool large; /* large jobs run one at a time, which bounds their memory and leaves threads for the rest */
 
     bool started;
+    atomic_bool cancelled;
     TAILQ_ENTRY(worker_job) link;
 } worker_job;
 
@@ -26,5 +28,6 @@ void workers_destroy(workers *w);
 
 void workers_submit(workers *w, worker_job *job);
 
-/* Takes back a job that has not started. False if it has, and then `done` will still be called. */
+/* Takes back a job that has not started. False if it has: its work is then cancelled (base/cancel.h), and `done` will
+ * still be called. */
 bool workers_withdraw(workers *w, worker_job *job);

@@ -1,9 +1,10 @@
 #include "tokenizer/bpe.h"
 
+#include "base/cancel.h"
 #include "base/mem.h"
 
 #define NO_RANK UINT32_MAX
-enum { NO_SYMBOL = -1 };
+enum { NO_SYMBOL = -1, MERGES_BETWEEN_CANCEL_CHECKS = 1 << 16 };
 
 /* A link in the word's list, with the merge that would join it to the next one. */
 struct bpe_symbol {
@@ -81,11 +82,12 @@ static void offer_merge(bpe_run *run, int32_t at) {
 
 /* Applies the lowest rank first, leftmost among equals; then moves the symbols to the output. */
 static void merge_symbols(bpe_run *run) {
-    if (!run->symbol_count) return;
+    if (!run->symbol_count || run->word_too_long) return;
     bpe_symbol *symbols = run->symbols;
     symbols[run->symbol_count - 1].next = NO_SYMBOL;
     for (size_t at = 0; at < run->symbol_count; at++) offer_merge(run, (int32_t)at);
-    while (run->queued) {
+    for (size_t merges = 1; run->queued; merges++) {
+        if (merges % MERGES_BETWEEN_CANCEL_CHECKS == 0 && cancel_requested()) return;
         uint64_t item = queue_pop(run);
         int32_t at = (int32_t)(item & INT32_MAX);
         bpe_symbol *symbol = &symbols[at];
@@ -102,6 +104,10 @@ static void merge_symbols(bpe_run *run) {
 }
 
 static void add_symbol(bpe_run *run, pl_token token) {
+    if (run->symbol_count == BPE_MAX_SYMBOLS) {
+        run->word_too_long = true;
+        return;
+    }
     if (run->symbol_count == run->symbol_capacity &&
         !mem_reserve(&run->symbols, &run->symbol_capacity, run->symbol_count + 1, sizeof *run->symbols)) {
         run->failed = true;
@@ -129,11 +135,13 @@ static bool add_bytes(bpe_run *run, const char *bytes, size_t count) {
 
 static void add_characters(bpe_run *run, pl_string word) {
     const tokenizer *t = run->tokenizer;
-    for (size_t at = 0, end; at < word.length; at = end) {
+    for (size_t at = 0, end; at < word.length && !run->word_too_long; at = end) {
         end = text_next_char(word.data, word.length, at);
         const char *character = word.data + at;
-        if (at && text_starts_with_mark(character, end - at) && t->breaks_before_space[(uint8_t)character[-1]])
+        if (at && text_starts_with_mark(character, end - at) && t->breaks_before_space[(uint8_t)character[-1]]) {
             merge_symbols(run);
+            if (cancel_requested()) return;
+        }
         pl_token token = vocab_find_plain(&t->vocab, character, end - at);
         if (token != TOKEN_NONE)
             add_symbol(run, token);
@@ -157,7 +165,7 @@ void bpe_add_word(bpe_run *run, pl_string word) {
     if (whole != TOKEN_NONE) {
         bpe_add_token(run, whole);
     } else if (run->tokenizer->byte_level) {
-        for (size_t at = 0; at < word.length; at++)
+        for (size_t at = 0; at < word.length && !run->word_too_long; at++)
             if (!add_bytes(run, word.data + at, 1)) add_unknown(run);
     } else {
         add_characters(run, word);

@@ -5,6 +5,9 @@
 
 typedef struct bpe_symbol bpe_symbol;
 
+/* The most bytes or characters that are merged as one word. Each takes some 40 bytes of working memory. */
+enum { BPE_MAX_SYMBOLS = 4 << 20 };
+
 /* One thread's working memory. Set `tokenizer` and zero the rest. */
 typedef struct {
     const tokenizer *tokenizer;
@@ -17,9 +20,10 @@ typedef struct {
     size_t queued, queue_capacity;
     buf spelling;
     bool failed; /* memory ran out */
+    bool word_too_long;
 } bpe_run;
 
-/* Both append to `tokens`. A word is shorter than 2 GB. */
+/* Both append to `tokens`. */
 void bpe_add_token(bpe_run *run, pl_token token);
 void bpe_add_word(bpe_run *run, pl_string word);
 

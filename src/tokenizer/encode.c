@@ -1,4 +1,5 @@
 /* Takes a text through the stages, a word at a time, until it ends or has too many tokens. */
+#include "base/cancel.h"
 #include "base/mem.h"
 #include "base/utf8.h"
 #include "tokenizer/bpe.h"
@@ -24,6 +25,10 @@ static pl_status too_long(size_t at_least, size_t max_tokens, pl_error *error) {
 
 static pl_status check_output(const encoder *e, pl_error *error) {
     if (e->bpe.failed) return error_no_memory(error);
+    if (cancel_requested()) return error_set(error, PL_ERR_CANCELLED, "tokenizing was cancelled");
+    if (e->bpe.word_too_long)
+        return error_set(error, PL_ERR_INVALID, "the text has a single word over the limit of %d MiB",
+                         BPE_MAX_SYMBOLS >> 20);
     return e->bpe.count > e->max_tokens ? too_long(e->bpe.count, e->max_tokens, error) : PL_OK;
 }
 
@@ -34,7 +39,6 @@ static pl_status add_token(encoder *e, pl_token token, pl_error *error) {
 
 static pl_status encode_word(void *user, pl_string word, pl_error *error) {
     encoder *e = user;
-    if (word.length >= INT32_MAX) return error_set(error, PL_ERR_INVALID, "the text has a word of 2 GB or more");
     bpe_add_word(&e->bpe, word);
     return check_output(e, error);
 }

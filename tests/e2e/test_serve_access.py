@@ -152,7 +152,7 @@ def test_each_key_has_its_own_prefixes_on_disk(model, tmp_path):
 def test_what_a_client_sends_stays_out_of_the_log(server):
     tool = {"type": "function", "function": {"name": SECRET, "strict": True, "parameters": {"type": SECRET}}}
     chats = [
-        {"messages": [{"role": SECRET, "content": SECRET}]},
+        {"messages": [{"role": [SECRET], "content": SECRET}]},
         {"messages": [{"role": "user", "content": [{"type": SECRET}]}]},
         {"json_schema": {"properties": {SECRET: {"pattern": "(" + SECRET}}}},
         {"json_schema": {"$ref": "#/" + SECRET}},
@@ -173,7 +173,7 @@ def test_what_a_client_sends_stays_out_of_the_log(server):
         server.send("/props", None, {"Origin": SECRET}),
         server.send("/props", None, None, SECRET),
     ]
-    assert all(400 <= reply.status < 500 for reply in replies)
+    assert [index for index, reply in enumerate(replies) if not 400 <= reply.status < 500] == []
     assert sum(SECRET in reply.text for reply in replies) >= 6, "the client is still told"
     server.ask(CHAT, messages=HELLO, max_tokens=1, tools=[{"type": SECRET}], model=SECRET)
     assert server.send(f"/v1/models/{SECRET}?{SECRET}").status == 200

@@ -20,6 +20,7 @@ from serving import (
     ENDLESS,
     HELLO,
     LONG_CONTEXT,
+    MESSAGES,
     Reply,
     Server,
     at_once,
@@ -202,6 +203,18 @@ def test_a_full_queue_is_429(server):
     assert int(reply.headers["Retry-After"]) > 0
 
 
+@pytest.mark.parametrize("many", [{"n": 3}, {"prompt": ["a", "b", "c"]}], ids=["choices", "prompts"])
+def test_a_small_request_gets_the_next_free_place(server, many):
+    (blocker,) = occupy(server, 1)
+    large = server.begin(COMPLETIONS, ENDLESS | many)
+    server.wait_for_load(2, 2)
+    small = server.begin(COMPLETIONS, QUICK)
+    server.wait_for_load(2, 3)
+    blocker.close()
+    assert small.getresponse().status == 200
+    assert not has_reply(large)
+
+
 def test_a_prompt_past_the_context_is_refused_and_max_tokens_is_clamped(model):
     with Server(model, "-c", 64) as server:
         for prompt in ([1] * 65, "x" * 65):
@@ -237,16 +250,36 @@ def test_huge_bodies_are_refused_with_little_memory(model):
             assert all(grown < limit for grown, limit in zip(growth, [10, 50, 20], strict=True)), growth
 
 
+def test_a_word_too_long_to_merge_is_refused(server):
+    for path, body in (
+        ("/tokenize", {"content": "a" * 5 * MB}),
+        (MESSAGES + "/count_tokens", {"messages": [{"role": "user", "content": "a" * 5 * MB}]}),
+    ):
+        reply = server.send(path, body)
+        assert (reply.status, "single word over the limit of 4 MiB" in reply.text) == (400, True)
+
+
 def test_other_requests_pass_while_large_bodies_are_being_prepared(model, tmp_path):
     (tmp_path / "template").write_text(RUNAWAY_TEMPLATE)
     flags = ["--chat-template-file", tmp_path / "template", "--max-template-steps", 10**15, "--threads-http", 2]
     with Server(model, *flags) as server:
-        request = {"messages": [{"role": "user", "content": "steps"}]}  # takes its worker for good
+        request = {"messages": [{"role": "user", "content": "steps"}]}  # takes its worker until it leaves
         large = [server.begin(CHAT, request | {"padding": "a" * size * MB}) for size in (30, 2, 2)]
         wait_until(lambda: server.cpu_seconds() > 1)
         assert server.send("/health").status == server.send(COMPLETIONS, QUICK).status == 200
         assert not any(map(has_reply, large))
-        server.kill()
+
+
+def test_a_worker_stops_when_its_client_leaves(model, tmp_path):
+    (tmp_path / "template").write_text(RUNAWAY_TEMPLATE)
+    flags = ["--chat-template-file", tmp_path / "template", "--max-template-steps", 10**15, "--threads-http", 1]
+    with Server(model, *flags) as server:
+        resting = server.cpu_seconds()
+        endless = server.begin(CHAT, {"messages": [{"role": "user", "content": "steps"}]})
+        wait_until(lambda: server.cpu_seconds() > resting + 0.2)
+        endless.close()
+        assert server.ask(COMPLETIONS, **QUICK)["choices"]
+        assert f"{CHAT} 499" in server.log
 
 
 def test_the_limits_on_a_body_follow_their_flags(model):

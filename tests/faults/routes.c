@@ -76,7 +76,7 @@ void routes_answer(pl_engine *engine, size_t route, outcome *out) {
     reply *r = reply_create(routes[route].dialect, body, &(caller){.has_key = true}, &s, &why);
     if (r) workload_wait(engine);
     while (r && r->running && !why.status) reply_advance(r, &counts, &text, SIZE_MAX, &why);
-    if (r && !why.status && !r->query.stream) r->dialect->write_whole(r, &text);
+    if (r && !why.status && !r->query.stream) reply_write_whole(r, &text);
     refuse_unless_allocated(&why, !text.failed);
     reply_destroy(r);
 

@@ -41,7 +41,7 @@ static void generate(reply *r, buf *out, refusal *why) {
     if (r->query.stream) reply_write_opening(r, out);
     struct pollfd news = {.fd = pl_engine_event_fd(r->service->engine), .events = POLLIN};
     while (r->running && !why->status) {
-        poll(&news, 1, -1);
+        if (!r->has_more) poll(&news, 1, -1);
         eventfd_read(news.fd, &(eventfd_t){0});
         reply_advance(r, &counts, out, SIZE_MAX, why);
         for (size_t i = 0; i < r->choice_count; i++)
@@ -49,7 +49,7 @@ static void generate(reply *r, buf *out, refusal *why) {
     }
     if (r->query.stream && why->status) reply_write_failure(r, why, out);
     if (r->query.stream) buf_truncate(out, 0);
-    if (!r->query.stream && !why->status) r->dialect->write_whole(r, out);
+    if (!r->query.stream && !why->status) reply_write_whole(r, out);
 }
 
 static void answer(json_t *root, const service *s, buf *out, refusal *why) {

@@ -405,9 +405,29 @@ static void a_drafter_with_a_tap_gets_the_same_context_however_the_prompt_is_cut
     lookup_drafter_destroy(&own);
 }
 
+static void a_peer_lends_its_grammar(void **state) {
+    (void)state;
+    pl_request_options options = text_request(TEXT("One"), 20);
+    options.grammar = TEXT("root ::= [a-c]{12}");
+    options.ignore_eos = false;
+    pl_request *first = submit(&options);
+    options.text = TEXT("Two");
+    finish(submit(&options), &other);
+
+    options.grammar = (pl_string){0};
+    options.peer = first;
+    finish(submit(&options), &got);
+    assert_true(reply_parts_equal(&got.output, &other.output));
+    options.text = (pl_string){0};
+    options.chat = TEXT("{}");
+    assert_refused(&options, PL_ERR_INVALID, "peer is only for");
+    pl_request_release(first);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(text_ids_and_a_sibling_give_one_reply_on_any_settings),
+        TEST(a_peer_lends_its_grammar),
         TEST(text_round_trips_through_ids),
         TEST(a_control_token_in_a_message_stays_text_unless_trusted),
         TEST(reasoning_is_split_from_a_chat_reply_only),

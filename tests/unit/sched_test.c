@@ -151,14 +151,63 @@ static void a_follower_takes_over_from_a_leader_that_leaves(void **state) {
     assert_int_equal(follower->kv.length, 2 * UBATCH);
 }
 
+static void use_places(bench *b, uint32_t count) {
+    sched_destroy(b->scheduler);
+    pl_error error;
+    assert_ok(sched_create(b->cache, &(sched_limits){count, UBATCH, 32}, &b->scheduler, &error), &error);
+}
+
+static void groups_take_turns_at_a_free_place(void **state) {
+    bench *b = *state;
+    use_places(b, 1);
+    sched_sequence *many[3];
+    for (size_t i = 0; i < COUNT_OF(many); i++) (many[i] = add(b, 5, 0))->group = 1;
+    step(b);
+    sched_sequence *small = add(b, 5, 0);
+    sched_remove(b->scheduler, many[0]);
+    step(b);
+    assert_true(small->running && !many[1]->running);
+
+    sched_sequence *later = add(b, 5, 0);
+    sched_remove(b->scheduler, small);
+    step(b);
+    assert_true(many[1]->running && !later->running);
+}
+
+static void groups_that_arrive_together_share_the_places(void **state) {
+    bench *b = *state;
+    use_places(b, 2);
+    sched_sequence *all[MOST_JOBS];
+    for (size_t i = 0; i < MOST_JOBS; i++) (all[i] = add(b, 5, 0))->group = 1 + i / 3;
+    step(b);
+    for (size_t i = 0; i < MOST_JOBS; i++) assert_int_equal(all[i]->running, i % 3 == 0);
+}
+
+static void costly_streams_take_turns_and_a_cheap_one_never_waits(void **state) {
+    bench *b = *state;
+    sched_sequence *all[5];
+    for (size_t i = 0; i < COUNT_OF(all); i++) all[i] = add(b, 5, 0);
+    step(b);
+    for (size_t i = 0; i < 4; i++) all[i]->host_work = SCHED_HOST_WORK / 2;
+    for (int i = 0; i < 10; i++) step(b);
+    for (size_t i = 0; i < COUNT_OF(all); i++) assert_int_equal(all[i]->known - 6, i < 4 ? 5 : 10);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TEST(with_no_stream_a_prompt_takes_full_batches), TEST(a_fast_model_keeps_gaps_near_100_ms),
-        TEST(a_slow_model_keeps_gaps_near_three_steps),   TEST(the_budget_survives_a_small_step_and_follows_a_slowdown),
-        TEST(a_short_prompt_passes_a_long_one),           TEST(a_common_prefix_is_computed_once),
-        TEST(a_few_common_tokens_are_not_waited_for),     TEST(a_follower_takes_over_from_a_leader_that_leaves),
+        TEST(with_no_stream_a_prompt_takes_full_batches),
+        TEST(a_fast_model_keeps_gaps_near_100_ms),
+        TEST(a_slow_model_keeps_gaps_near_three_steps),
+        TEST(the_budget_survives_a_small_step_and_follows_a_slowdown),
+        TEST(a_short_prompt_passes_a_long_one),
+        TEST(a_common_prefix_is_computed_once),
+        TEST(a_few_common_tokens_are_not_waited_for),
+        TEST(a_follower_takes_over_from_a_leader_that_leaves),
+        TEST(groups_take_turns_at_a_free_place),
+        TEST(groups_that_arrive_together_share_the_places),
+        TEST(costly_streams_take_turns_and_a_cheap_one_never_waits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
