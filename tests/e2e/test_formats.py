@@ -158,7 +158,7 @@ def test_whatever_the_grammar_lets_a_random_model_write_is_read_as_a_valid_call(
 
 EFFORTS = {
     "openai-gpt-oss-120b": {"minimal": "Reasoning: low", "medium": "Reasoning: medium", "max": "Reasoning: high"},
-    "GLM-5.2": {"low": "Effort: High", "xhigh": "Effort: Max"},
+    "glm5_2": {"low": "Effort: High", "xhigh": "Effort: Max"},
     "Kimi-K3": {"minimal": "effort=low", "medium": "effort=high"},
     "tencent-Hy3": {"medium": "effort:high", "minimal": "effort:low"},
     "qwen3_8": {"high": "set to xhigh", "minimal": "set to low"},
