@@ -9,7 +9,7 @@ static pl_status make_grammar(const pl_engine *engine, const pl_request_options 
     pl_string text = options->json_schema;
     json_t *schema = NULL;
     pl_status status =
-        text.data ? json_read_text(text.data, text.length, engine->max_json_depth, &schema, error) : PL_OK;
+        text.data ? json_read_exact(text.data, text.length, engine->max_json_depth, &schema, error) : PL_OK;
     if (status != PL_OK) {
         error_prefix(error, "json_schema");
         return status;

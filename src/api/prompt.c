@@ -12,7 +12,7 @@ enum { COUNTED_EXCESS = 1 << 16 };
 
 static pl_status render(const pl_engine *engine, pl_string chat, chat_prompt *out, pl_error *error) {
     json_t *parsed;
-    pl_status status = json_read_text(chat.data, chat.length, engine->max_json_depth, &parsed, error);
+    pl_status status = json_read_exact(chat.data, chat.length, engine->max_json_depth, &parsed, error);
     if (status != PL_OK) {
         error_prefix(error, "chat");
         return status;

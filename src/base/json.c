@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <math.h>
+#include <float.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,15 +10,18 @@
 #include "base/file.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "base/utf8.h"
 
 #define MAX_FILE_BYTES ((size_t)512 << 20)
+
+typedef enum { READ_PLAIN, READ_PYTHON_FLOATS, READ_LONG_NUMBERS } read_mode;
 
 /* One pass over the text that copies it only if something needs mending. */
 typedef struct {
     const char *text;
     size_t length, copied;
     buf mended;
+    read_mode mode;
+    bool has_stand_ins;
 } mender;
 
 static void replace(mender *m, size_t at, size_t length, const char *replacement) {
@@ -42,7 +45,21 @@ static long escape_value(const mender *m, size_t at) {
     return strtol(digits, NULL, 16);
 }
 
+/* jansson reads a long number as a stand-in: a string of a NUL and the number's offset in the text. To tell the two
+ * apart, a real string that starts with a NUL gets a second one. */
+static void put_stand_in(mender *m, size_t at, size_t length) {
+    replace(m, at, length, "");
+    size_t end = m->mended.length + length;
+    buf_printf(&m->mended, "\"\\u0000%zx\"", at);
+    while (m->mended.length < end && !m->mended.failed) buf_putc(&m->mended, ' '); /* errors keep their column */
+    m->has_stand_ins = true;
+}
+
 static size_t mend_string(mender *m, size_t at) {
+    if (m->mode == READ_LONG_NUMBERS && escape_value(m, at + 1) == 0) {
+        replace(m, at, 1, "\"\\u0000");
+        m->has_stand_ins = true;
+    }
     for (at++; at < m->length && m->text[at] != '"'; at++) {
         if (m->text[at] != '\\') continue;
         long unit = escape_value(m, at);
@@ -58,15 +75,44 @@ static size_t mend_string(mender *m, size_t at) {
     return at + 1;
 }
 
+static size_t skip_digits(const mender *m, size_t at) {
+    while (at < m->length && isdigit((unsigned char)m->text[at])) at++;
+    return at;
+}
+
+/* The longest valid number at `at`. */
+static pl_string number_at(const mender *m, size_t at) {
+    size_t first = at + has_word(m, at, "-"), end = has_word(m, first, "0") ? first + 1 : skip_digits(m, first);
+    if (end == first) return (pl_string){m->text + at, 0};
+    if (has_word(m, end, ".") && skip_digits(m, end + 1) > end + 1) end = skip_digits(m, end + 1);
+    if (has_word(m, end, "e") || has_word(m, end, "E")) {
+        size_t power = end + 1 + (has_word(m, end + 1, "+") || has_word(m, end + 1, "-"));
+        if (skip_digits(m, power) > power) end = skip_digits(m, power);
+    }
+    return (pl_string){m->text + at, end - at};
+}
+
+/* Many writers give a double all of its 17 digits, and mean no more by 0.10000000000000001 than 0.1. */
+static bool fits_a_double(pl_string number) {
+    decimal written = decimal_read(number);
+    size_t count = strlen(written.digits);
+    if (count <= DBL_DIG) return true;
+    double value = decimal_to_double(&written);
+    return value >= -DBL_MAX && value <= DBL_MAX && !strcmp(decimal_round(value, (int)count).digits, written.digits);
+}
+
 static size_t mend_number(mender *m, size_t at) {
+    pl_string number = number_at(m, at);
+    if (number.length <= DBL_DIG) return at + MAX(number.length, 1);
     bool negative = m->text[at] == '-';
-    size_t first = at + negative, end = first;
-    while (end < m->length && isdigit((unsigned char)m->text[end])) end++;
-    size_t digits = end - first;
-    while (end < m->length && m->text[end] && strchr("0123456789.eE+-", m->text[end])) end++;
+    size_t first = at + negative, end = at + number.length, digits = end - first;
+    bool is_integer = skip_digits(m, first) == end;
     const char *largest = negative ? "9223372036854775808" : "9223372036854775807";
-    bool too_large = digits > 19 || (digits == 19 && memcmp(m->text + first, largest, 19) > 0);
-    if (too_large && end == first + digits) replace(m, end, 0, ".0");
+    bool too_large = is_integer && (digits > 19 || (digits == 19 && memcmp(m->text + first, largest, 19) > 0));
+    if (m->mode == READ_LONG_NUMBERS && (is_integer ? too_large : !fits_a_double(number)))
+        put_stand_in(m, at, number.length);
+    else if (too_large)
+        replace(m, end, 0, ".0");
     return end;
 }
 
@@ -80,7 +126,8 @@ static size_t mend_python_float(mender *m, size_t at) {
     return at;
 }
 
-static pl_status mend(mender *m, unsigned max_depth, bool python_floats, pl_error *error) {
+static pl_status mend(mender *m, unsigned max_depth, pl_error *error) {
+    bool python_floats = m->mode == READ_PYTHON_FLOATS;
     long depth = 0;
     for (size_t at = 0; at < m->length;) {
         char c = m->text[at];
@@ -102,29 +149,58 @@ static pl_status mend(mender *m, unsigned max_depth, bool python_floats, pl_erro
     return m->mended.failed ? error_no_memory(error) : PL_OK;
 }
 
-static pl_status parse(const char *text, size_t length, unsigned max_depth, bool python_floats, json_t **out,
+/* Undoes put_stand_in. False when out of memory. */
+static bool restore(const mender *m, json_t *value) {
+    bool ok = true;
+    for (size_t i = 0; i < json_array_size(value); i++) ok &= restore(m, json_array_get(value, i));
+    for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at))
+        ok &= restore(m, json_object_iter_value(at));
+    pl_string text = json_read_string(value);
+    if (!text.length || text.data[0]) return ok;
+    if (!text.data[1]) return json_string_setn_nocheck(value, text.data + 1, text.length - 1) == 0;
+    pl_string number = number_at(m, strtoull(text.data + 1, NULL, 16));
+    buf marked = {0};
+    buf_puts(&marked, JSON_LONG_MARK);
+    buf_append(&marked, number.data, number.length);
+    ok = !marked.failed && json_string_setn_nocheck(value, marked.data, marked.length) == 0;
+    buf_free(&marked);
+    return ok;
+}
+
+/* jansson ends its message by quoting the text near the fault. */
+static pl_status describe_fault(const json_error_t *why, pl_error *error) {
+    const char *cause = json_error_code(why) == json_error_invalid_utf8 ? "the text is not UTF-8" : why->text;
+    const char *quotation = strstr(cause, " near '");
+    return error_set(error, PL_ERR_INVALID, "invalid JSON at line %d, column %d: %.*s", why->line, why->column,
+                     (int)(quotation ? (size_t)(quotation - cause) : strlen(cause)), cause);
+}
+
+static pl_status parse(const char *text, size_t length, unsigned max_depth, read_mode mode, json_t **out,
                        pl_error *error) {
     size_t mark = length >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
-    mender m = {.text = text ? text + mark : "", .length = length - mark};
+    mender m = {.text = text ? text + mark : "", .length = length - mark, .mode = mode};
     *out = NULL;
-    pl_status status = mend(&m, max_depth, python_floats, error);
+    pl_status status = mend(&m, max_depth, error);
     if (status == PL_OK) {
         json_error_t why;
         errno = 0; /* Jansson reports a failed allocation as bad syntax, or with no message */
         *out = json_loadb(m.copied ? m.mended.data : m.text, m.copied ? m.mended.length : m.length,
                           JSON_ALLOW_NUL | JSON_DECODE_ANY, &why);
-        if (!*out && errno == ENOMEM)
-            status = error_no_memory(error);
-        else if (!*out)
-            status = error_set(error, PL_ERR_INVALID, "invalid JSON at line %d, column %d: %s", why.line, why.column,
-                               why.text);
+        if (!*out) status = errno == ENOMEM ? error_no_memory(error) : describe_fault(&why, error);
     }
     buf_free(&m.mended);
-    return status;
+    if (status != PL_OK || !m.has_stand_ins || restore(&m, *out)) return status;
+    json_decref(*out);
+    *out = NULL;
+    return error_no_memory(error);
 }
 
 pl_status json_read_text(const char *text, size_t length, unsigned max_depth, json_t **out, pl_error *error) {
-    return parse(text, length, max_depth, false, out, error);
+    return parse(text, length, max_depth, READ_PLAIN, out, error);
+}
+
+pl_status json_read_exact(const char *text, size_t length, unsigned max_depth, json_t **out, pl_error *error) {
+    return parse(text, length, max_depth, READ_LONG_NUMBERS, out, error);
 }
 
 pl_status json_read_file(const char *path, json_t **out, pl_error *error) {
@@ -133,7 +209,7 @@ pl_status json_read_file(const char *path, json_t **out, pl_error *error) {
     pl_status status = file_read_all(path, MAX_FILE_BYTES, &text, error);
     if (status == PL_OK) {
         pl_error why;
-        status = parse(text.data, text.length, JSON_DEFAULT_MAX_DEPTH, true, out, &why);
+        status = parse(text.data, text.length, JSON_DEFAULT_MAX_DEPTH, READ_PYTHON_FLOATS, out, &why);
         if (status == PL_ERR_INVALID) status = PL_ERR_FORMAT;
         if (status != PL_OK) error_write(error, status, "%s: %s", path, why.message);
     }
@@ -148,41 +224,4 @@ json_t *json_read_member(const json_t *object, const char *key) {
 
 bool json_read_equals(const json_t *value, const char *word) {
     return json_is_string(value) && text_is(json_read_string(value), word);
-}
-
-void json_write_string(buf *out, const char *text, size_t length) {
-    static const char special[] = "\"\\\b\f\n\r\t", letters[] = "\"\\bfnrt";
-    buf_putc(out, '"');
-    size_t plain = 0;
-    for (size_t at = 0; at < length; at++) {
-        unsigned char c = (unsigned char)text[at];
-        if (c >= 0x20 && c != '"' && c != '\\') continue;
-        buf_append_utf8_lossy(out, text + plain, at - plain);
-        const char *found = c ? strchr(special, c) : NULL;
-        if (found)
-            buf_printf(out, "\\%c", letters[found - special]);
-        else
-            buf_printf(out, "\\u%04x", c);
-        plain = at + 1;
-    }
-    if (plain < length) buf_append_utf8_lossy(out, text + plain, length - plain);
-    buf_putc(out, '"');
-}
-
-void json_write_float(buf *out, float value) {
-    char digits[32] = "null";
-    for (int precision = 6; isfinite(value) && precision <= 9; precision++) {
-        snprintf(digits, sizeof digits, "%.*g", precision, (double)value);
-        if ((float)strtod(digits, NULL) == value) break;
-    }
-    buf_puts(out, digits);
-}
-
-static int append_dumped(const char *text, size_t length, void *out) {
-    buf_append(out, text, length);
-    return 0;
-}
-
-void json_write_value(buf *out, const json_t *value) {
-    if (json_dump_callback(value, append_dumped, out, JSON_COMPACT | JSON_ENCODE_ANY) != 0) out->failed = true;
 }

@@ -1,28 +1,10 @@
 /* Writes past calls as their model would have, for a template that cannot. */
-#include <limits.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/text.h"
 #include "chat/mender.h"
 
-/* jansson prints 17 digits unless told otherwise, and 0.1 must come back as the model wrote it. */
-void write_spaced_json(buf *out, const json_t *value) {
-    bool exact = false;
-    for (int digits = 15; !exact; digits++) {
-        char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(digits));
-        json_t *back = NULL;
-        out->failed |= !text || json_read_text(text, strlen(text), UINT_MAX, &back, NULL) == PL_ERR_MEMORY;
-        exact = !text || digits == 17 || json_equal(back, value);
-        if (text && exact) buf_puts(out, text);
-        json_decref(back);
-        free(text);
-    }
-}
-
 static void add_json(mender *m, json_t *message, const json_t *value) {
     buf text = {0};
-    write_spaced_json(&text, value);
+    json_write_spaced(&text, value);
     m->failed |= text.failed;
     content_add_text(m, message, buf_string(&text));
     buf_free(&text);

@@ -196,7 +196,7 @@ static bool read_parameter(call_parser *p) {
 /* Whether the JSON text is a value that the parameter takes, and a string if and only if `as_text`. */
 static bool fits(call_parser *p, const buf *json, bool as_text) {
     json_t *parsed = NULL;
-    pl_status status = json_read_text(buf_text(json), json->length, JSON_DEFAULT_MAX_DEPTH, &parsed, NULL);
+    pl_status status = json_read_exact(buf_text(json), json->length, JSON_DEFAULT_MAX_DEPTH, &parsed, NULL);
     p->failed |= json->failed || status == PL_ERR_MEMORY;
     bool suits =
         parsed && json_is_string(parsed) == as_text && parameter_may_be(p->value_schema, p->parameters, parsed);

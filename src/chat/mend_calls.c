@@ -87,7 +87,7 @@ static void write_arguments_as_text(mender *m, const json_t *calls) {
     for (size_t i = 0; i < json_array_size(calls); i++) {
         json_t *function = json_object_get(json_array_get(calls, i), "function");
         buf text = {0};
-        write_spaced_json(&text, json_object_get(function, "arguments"));
+        json_write_spaced(&text, json_object_get(function, "arguments"));
         mender_set(m, function, "arguments", text.failed ? NULL : json_stringn_nocheck(buf_text(&text), text.length));
         buf_free(&text);
     }

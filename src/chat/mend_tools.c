@@ -26,7 +26,7 @@ static void add_description(mender *m, json_t *message, const json_t *tools) {
     buf list = {0};
     for (size_t i = 0; i < json_array_size(tools); i++) {
         buf_putc(&list, '\n');
-        write_spaced_json(&list, json_object_get(json_array_get(tools, i), "function"));
+        json_write_spaced(&list, json_object_get(json_array_get(tools, i), "function"));
     }
     m->failed |= list.failed;
     content_add_own(m, message,

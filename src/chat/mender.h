@@ -53,6 +53,3 @@ void content_add_result(mender *m, json_t *message, const json_t *result);
 
 /* call_writer.c. Appends calls in the reply format. */
 void content_add_calls(mender *m, json_t *message, const json_t *calls);
-
-/* Appends JSON with a space after each comma and colon, as templates write it. */
-void write_spaced_json(buf *out, const json_t *value);

@@ -79,7 +79,7 @@ static pl_status parse_arguments(json_t *function, pl_error *error) {
     if (!given || json_read_equals(given, "")) return put(function, "arguments", json_object(), error);
     if (!json_is_string(given)) return invalid(error, ".function.arguments must be a JSON object, or the text of one");
     pl_string text = json_read_string(given);
-    if (json_read_text(text.data, text.length, JSON_DEFAULT_MAX_DEPTH, &parsed, NULL) == PL_ERR_MEMORY)
+    if (json_read_exact(text.data, text.length, JSON_DEFAULT_MAX_DEPTH, &parsed, NULL) == PL_ERR_MEMORY)
         return error_no_memory(error);
     if (json_is_object(parsed)) return put(function, "arguments", parsed, error);
     json_decref(parsed);

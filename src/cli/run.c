@@ -79,7 +79,7 @@ static pl_status read_schema(const run_flags *flags, buf *schema, pl_error *erro
     if (flags->schema) buf_puts(schema, flags->schema);
     if (schema->failed) return error_no_memory(error);
     json_t *parsed = NULL;
-    pl_status status = json_read_text(buf_text(schema), schema->length, JSON_DEFAULT_MAX_DEPTH, &parsed, error);
+    pl_status status = json_read_exact(buf_text(schema), schema->length, JSON_DEFAULT_MAX_DEPTH, &parsed, error);
     if (status != PL_OK) error_prefix(error, "%s", flags->schema_file ? flags->schema_file : "--json-schema");
     json_decref(parsed);
     return status;

@@ -98,7 +98,7 @@ static pl_status set_grammar_file(const flag *f, const char *path, void *field, 
 static pl_status add_kwargs(const flag *f, const char *text, void *field, pl_error *error) {
     (void)f;
     json_t **kwargs = field, *added;
-    TRY(json_read_text(text, strlen(text), JSON_DEFAULT_MAX_DEPTH, &added, error));
+    TRY(json_read_exact(text, strlen(text), JSON_DEFAULT_MAX_DEPTH, &added, error));
     if (!*kwargs) *kwargs = json_object();
     bool merged = json_object_update(*kwargs, added) == 0;
     json_decref(added);

@@ -12,45 +12,24 @@ enum { MAX_FACTOR = 999999999 };
 
 /* ---- Values ---- */
 
-/* d.ddd times a power of ten, with no zero at the end. Zero has no digits. */
-typedef struct {
-    bool negative;
-    char digits[24];
-    int exponent;
-} decimal;
-
 static const decimal LARGEST = {false, "17976931348623157", 308}, SMALLEST = {false, "4", -324};
-
-/* Takes the digits of `text` up to any exponent, and skips the point, whatever the locale makes it. */
-static decimal read_digits(bool negative, const char *text, int exponent) {
-    decimal d = {negative, .exponent = exponent};
-    size_t count = 0;
-    for (; *text && *text != 'e'; text++)
-        if (*text >= '0' && *text <= '9') d.digits[count++] = *text;
-    while (count && d.digits[count - 1] == '0') d.digits[--count] = 0;
-    return d;
-}
 
 static decimal from_integer(long long value) {
     char text[24];
-    unsigned long long bits = (unsigned long long)value;
-    int length = snprintf(text, sizeof text, "%llu", value < 0 ? -bits : bits);
-    return read_digits(value < 0, text, length - 1);
+    snprintf(text, sizeof text, "%lld", value);
+    return decimal_read(text_from(text));
 }
 
-static decimal from_real(double value) {
-    char text[32];
-    int decimals = 0;
-    do snprintf(text, sizeof text, "%.*e", decimals++, fabs(value));
-    while (decimals < DBL_DECIMAL_DIG && strtod(text, NULL) != fabs(value));
-    return read_digits(value < 0, text, (int)strtol(strchr(text, 'e') + 1, NULL, 10));
-}
-
+/* A long number may lie outside the range that is ever written, and then it does not matter how far. */
 static decimal decimal_of(const json_t *value) {
-    return json_is_integer(value) ? from_integer(json_integer_value(value)) : from_real(json_real_value(value));
+    if (json_is_integer(value)) return from_integer(json_integer_value(value));
+    if (json_is_real(value)) return decimal_shortest(json_real_value(value));
+    decimal d = decimal_read(json_long_text(value));
+    d.exponent = MAX(MIN(d.exponent, LARGEST.exponent + 1), SMALLEST.exponent - 1);
+    return d;
 }
 
-/* A magnitude written out. Any double fits. */
+/* A magnitude written out. Any result of decimal_of fits. */
 typedef struct {
     char text[400];
     size_t length, whole_digits;
@@ -201,7 +180,7 @@ term number_above(term_pool *p, const json_t *value, bool or_equal) {
 term number_clear_of(term_pool *p, const json_t *value, bool is_above) {
     double bound = json_number_value(value), next = nextafter(bound, is_above ? INFINITY : -INFINITY);
     if (bound == 0 || isinf(next)) return TERM_ALL; /* no text that may be written lies between the two */
-    term clear = above(p, from_real(next), is_above);
+    term clear = above(p, decimal_shortest(next), is_above);
     return term_either(p, perhaps_after(p, '-', naturals(p)), is_above ? clear : term_not(p, clear));
 }
 

@@ -1,6 +1,6 @@
 /* Numbers as terms over their text. The conditions hold for plain decimals and for scientific notation, which has one
  * digit before the point and 0 there only for zero. They say nothing of other texts, such as 15e-1. A real stands for
- * the shortest decimal that reads back as it. */
+ * the shortest decimal that reads back as it, and a long number for its own digits. */
 #pragma once
 
 #include "base/json.h"

@@ -92,6 +92,7 @@ static void print_real(vm *m, str *out, double magnitude, const field_spec *spec
 }
 
 static void print_number_field(vm *m, str *out, value v, const field_spec *spec) {
+    v = value_computable(m, v);
     bool whole = spec->type ? strchr("dboxX", spec->type) != NULL : value_is_integer(v);
     if (!whole && spec->type && !strchr("eEfFgG%", spec->type)) vm_fail(m, "unknown format '%c'", spec->type);
     if (whole ? !value_is_integer(v) : !value_is_number(v)) value_reject(m, v, whole ? "an integer" : "a number");

@@ -104,6 +104,11 @@ static value import(vm *m, rendering *r, const json_t *json) {
         return import_text(m, r, (span){json_string_value(json), json_string_length(json), NULL, !is_trusted(r, json)});
     if (json_is_integer(json)) return value_int(json_integer_value(json));
     if (json_is_real(json)) return value_float(json_real_value(json));
+    if (json_is_long(json)) {
+        pl_string text = json_long_text(json);
+        allow_for_input(m, r, text.length);
+        return value_long(m, (span){.data = text.data, .length = text.length}, json_number_value(json));
+    }
     if (json_is_boolean(json)) return value_bool(json_is_true(json));
     if (json_is_null(json)) return VALUE_NONE;
     if (r->input->join_mark && json_array_get(json, 0) == r->input->join_mark) return import_joined(m, r, json);

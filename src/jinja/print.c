@@ -132,6 +132,9 @@ void print_repr(vm *m, str *out, value v) {
     case KIND_FLOAT:
         print_float(m, out, v.real);
         break;
+    case KIND_LONG:
+        str_append(m, out, v.long_number->text);
+        break;
     case KIND_UNDEFINED:
         str_puts(m, out, "Undefined");
         break;

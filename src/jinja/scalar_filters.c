@@ -183,6 +183,7 @@ static value to_int(vm *m, const call *c) {
     int64_t integer;
     double real;
     if (value_is_integer(c->self)) return value_int(c->self.integer);
+    if (value_is_long_integer(c->self)) return c->self;
     if (c->self.kind == KIND_STRING && read_integer(m, c->self.string->text, value_int_or(m, c->arg[1], 10), &integer))
         return value_int(integer);
     bool readable = read_real(m, c->self, &real) && (c->self.kind == KIND_STRING ? isfinite(real) : !isnan(real));
@@ -190,8 +191,9 @@ static value to_int(vm *m, const call *c) {
 }
 
 static value absolute(vm *m, const call *c) {
-    if (c->self.kind == KIND_FLOAT) return value_float(fabs(c->self.real));
-    return value_need_int(m, c->self) < 0 ? value_negate(m, c->self) : value_int(c->self.integer);
+    value v = value_computable(m, c->self);
+    if (v.kind == KIND_FLOAT) return value_float(fabs(v.real));
+    return value_need_int(m, v) < 0 ? value_negate(m, v) : value_int(v.integer);
 }
 
 /* Python rounds the exact binary value, half to even, as printf does. */
@@ -212,7 +214,7 @@ static value round_number(vm *m, const call *c) {
     int64_t precision = value_int_or(m, c->arg[0], 0);
     int decimals = (int)MAX(MIN(precision, 80), -300);
     span method = c->arg[1].kind == KIND_ABSENT ? span_of("common") : value_need_string(m, c->arg[1]);
-    if (span_is(method, "common")) return round_to_nearest(m, c->self, decimals);
+    if (span_is(method, "common")) return round_to_nearest(m, value_computable(m, c->self), decimals);
     if (!span_is(method, "ceil") && !span_is(method, "floor")) vm_fail(m, "round's method is common, ceil or floor");
     double scale = pow(10, decimals), scaled = value_real(c->self) * scale;
     return value_float((span_is(method, "ceil") ? ceil(scaled) : floor(scaled)) / scale + 0.0);

@@ -16,7 +16,8 @@ enum {
 
 static value is_kind(vm *m, const call *c) {
     (void)m;
-    return value_bool(c->variant & ONLY(c->self.kind));
+    value_kind long_kind = value_is_long_integer(c->self) ? KIND_INT : KIND_FLOAT;
+    return value_bool(c->variant & ONLY(c->self.kind == KIND_LONG ? long_kind : c->self.kind));
 }
 
 static value is_boolean(vm *m, const call *c) {

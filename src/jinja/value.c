@@ -13,7 +13,21 @@ const char *value_type(value v) {
         [KIND_CYCLER] = "Cycler",       [KIND_LOOP] = "LoopContext",
         [KIND_MACRO] = "Macro",         [KIND_FUNCTION] = "function",
     };
-    return names[v.kind];
+    return names[v.kind != KIND_LONG ? v.kind : v.long_number->is_integer ? KIND_INT : KIND_FLOAT];
+}
+
+value value_long(vm *m, span text, double nearest) {
+    long_number *number = vm_allocate(m, sizeof *number);
+    number->text = text;
+    number->nearest = nearest;
+    number->is_integer = true;
+    for (size_t i = 1; i < text.length; i++) number->is_integer &= text.data[i] >= '0' && text.data[i] <= '9';
+    return value_of(KIND_LONG, number);
+}
+
+value value_computable(vm *m, value v) {
+    if (value_is_long_integer(v)) vm_fail(m, "cannot compute with an integer past 64 bits");
+    return v.kind == KIND_LONG ? value_float(v.long_number->nearest) : v;
 }
 
 void value_require_defined(vm *m, value v) {
@@ -35,7 +49,7 @@ span value_need_string(vm *m, value v) {
 }
 
 int64_t value_need_int(vm *m, value v) {
-    if (!value_is_integer(v)) value_reject(m, v, "an integer");
+    if (!value_is_integer(v)) value_reject(m, value_computable(m, v), "an integer");
     return v.integer;
 }
 
@@ -50,8 +64,25 @@ bool value_truth(value v) {
     return v.kind > KIND_UNDEFINED;
 }
 
-static int order_numbers(value a, value b) {
+static int order_sizes(size_t a, size_t b) {
+    return (a > b) - (a < b);
+}
+
+/* One of the integers is long, and so lies beyond every other kind of integer. */
+static int order_long_integers(vm *m, value a, value b) {
+    int a_side = a.kind != KIND_LONG ? 0 : value_real(a) < 0 ? -1 : 1;
+    int b_side = b.kind != KIND_LONG ? 0 : value_real(b) < 0 ? -1 : 1;
+    if (a.kind != b.kind || a_side != b_side) return a_side > b_side ? 1 : -1;
+    span x = a.long_number->text, y = b.long_number->text;
+    vm_spend_copy(m, MIN(x.length, y.length));
+    int order = x.length == y.length ? memcmp(x.data, y.data, x.length) : order_sizes(x.length, y.length);
+    return a_side * ((order > 0) - (order < 0));
+}
+
+static int order_numbers(vm *m, value a, value b) {
     if (value_is_integer(a) && value_is_integer(b)) return (a.integer > b.integer) - (a.integer < b.integer);
+    if ((value_is_integer(a) || value_is_long_integer(a)) && (value_is_integer(b) || value_is_long_integer(b)))
+        return order_long_integers(m, a, b);
     double x = value_real(a), y = value_real(b);
     return x < y ? -1 : x > y ? 1 : x == y ? 0 : ORDER_NONE;
 }
@@ -75,7 +106,7 @@ static bool dicts_equal(vm *m, const dict *a, const dict *b) {
 
 bool value_equal(vm *m, value a, value b) {
     vm_spend(m, 1);
-    if (value_is_number(a) && value_is_number(b)) return order_numbers(a, b) == 0;
+    if (value_is_number(a) && value_is_number(b)) return order_numbers(m, a, b) == 0;
     if (a.kind != b.kind) return false;
     if (a.kind <= KIND_UNDEFINED || a.object == b.object) return true;
     if (a.kind == KIND_STRING) {
@@ -87,12 +118,8 @@ bool value_equal(vm *m, value a, value b) {
     return a.kind == KIND_DICT && dicts_equal(m, a.dict, b.dict);
 }
 
-static int order_sizes(size_t a, size_t b) {
-    return (a > b) - (a < b);
-}
-
 int value_order(vm *m, value a, value b) {
-    if (value_is_number(a) && value_is_number(b)) return order_numbers(a, b);
+    if (value_is_number(a) && value_is_number(b)) return order_numbers(m, a, b);
     if (a.kind == KIND_STRING && b.kind == KIND_STRING) {
         span x = a.string->text, y = b.string->text;
         vm_spend_copy(m, MIN(x.length, y.length));

@@ -17,6 +17,14 @@ typedef struct cursor {
     size_t position;
 } cursor;
 
+/* It is printed as it was written. An integer cannot be computed with, and a decimal is then its nearest float. */
+typedef struct long_number {
+    object head;
+    span text;
+    double nearest;
+    bool is_integer;
+} long_number;
+
 #define VALUE_NONE ((value){.kind = KIND_NONE})
 
 static inline value value_bool(bool truth) {
@@ -45,7 +53,7 @@ static inline bool value_is_integer(value v) {
 }
 
 static inline bool value_is_number(value v) {
-    return value_is_integer(v) || v.kind == KIND_FLOAT;
+    return value_is_integer(v) || v.kind == KIND_FLOAT || v.kind == KIND_LONG;
 }
 
 static inline bool value_has_list(value v) {
@@ -58,8 +66,19 @@ static inline bool value_is_given(value v) {
 }
 
 static inline double value_real(value v) {
+    if (v.kind == KIND_LONG) return v.long_number->nearest;
     return v.kind == KIND_FLOAT ? v.real : (double)v.integer;
 }
+
+static inline bool value_is_long_integer(value v) {
+    return v.kind == KIND_LONG && v.long_number->is_integer;
+}
+
+/* Borrows the text. */
+value value_long(vm *m, span text, double nearest);
+
+/* The value to compute with: itself, unless it is a long number. */
+value value_computable(vm *m, value v);
 
 /* Python's name for the type. */
 const char *value_type(value v);

@@ -34,6 +34,7 @@ typedef enum {
     KIND_LOOP,
     KIND_MACRO,
     KIND_FUNCTION,
+    KIND_LONG, /* a number of the input's that keeps its digits (base/json_long.h) */
 } value_kind;
 
 typedef enum {
@@ -55,6 +56,7 @@ typedef struct {
         struct cursor *cursor;
         struct loop *loop;
         struct closure *closure;
+        struct long_number *long_number;
     };
 } value;
 

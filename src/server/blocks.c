@@ -52,7 +52,7 @@ bool blocks_next_step(block_list *list, bool ended, block_step *step) {
 
 json_t *block_arguments(const block *call, buf *out) {
     json_t *arguments;
-    pl_status status = json_read_text(buf_text(&call->text), call->text.length, MAX_ARGUMENT_DEPTH, &arguments, NULL);
+    pl_status status = json_read_exact(buf_text(&call->text), call->text.length, MAX_ARGUMENT_DEPTH, &arguments, NULL);
     out->failed |= status == PL_ERR_MEMORY;
     return status == PL_OK ? arguments : NULL;
 }

@@ -157,7 +157,7 @@ int main(int argc, char **argv) {
     end_token = tokenizer_eos(words);
     require(!grammar_vocab_create(words, tokenizer_size(words), &end_token, 1, &vocab, &error), error.message);
     require(!file_read_fd(STDIN_FILENO, "stdin", (size_t)1 << 30, &text, &error), error.message);
-    require(!json_read_text(text.data, text.length, JSON_DEFAULT_MAX_DEPTH, &requests, &error), error.message);
+    require(!json_read_exact(text.data, text.length, JSON_DEFAULT_MAX_DEPTH, &requests, &error), error.message);
     for (size_t i = 0; i < json_array_size(requests); i++) {
         json_t *answer = answer_to(vocab, json_array_get(requests, i), i);
         buf_truncate(&text, 0);

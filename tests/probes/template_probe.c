@@ -66,7 +66,7 @@ int main(void) {
     json_t *jobs = NULL;
     pl_error error;
     pl_status status = file_read_fd(STDIN_FILENO, "stdin", (size_t)1 << 30, &input, &error);
-    if (status == PL_OK) status = json_read_text(input.data, input.length, JSON_DEFAULT_MAX_DEPTH, &jobs, &error);
+    if (status == PL_OK) status = json_read_exact(input.data, input.length, JSON_DEFAULT_MAX_DEPTH, &jobs, &error);
     buf_free(&input);
     if (status != PL_OK) fprintf(stderr, "%s\n", error.message);
     for (size_t i = 0; i < json_array_size(jobs); i++) run_job(json_array_get(jobs, i));

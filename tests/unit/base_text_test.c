@@ -49,6 +49,53 @@ static void integers_past_int64_become_reals(void **state) {
     json_decref(list);
 }
 
+static void exact_reading_keeps_every_digit(void **state) {
+    (void)state;
+    const char *text = "{\"a\":[123456789012345678901,-9223372036854775809,9223372036854775807,3.14159265358979323846,"
+                       "9007199254740993.0,0.00000000000000000000123456789012345678E+5,0.5],"
+                       "\"b\":[\"\\u00006\",\"\\u0000\",\"\\u0000\\u0000\",\"123456789012345678901\"]}";
+    json_t *value;
+    pl_error error;
+    assert_ok(json_read_exact(text, strlen(text), 2, &value, &error), &error);
+    const json_t *first = json_array_get(json_object_get(value, "a"), 0);
+    assert_true(json_is_number(first) && !json_is_string(first) && !json_string_value(first));
+    assert_true(json_number_value(first) == 123456789012345678901.0);
+    json_t *copy = json_deep_copy(value);
+    buf out = {0};
+    json_write_value(&out, copy);
+    assert_string_equal(out.data, text);
+    json_decref(copy);
+    json_decref(value);
+
+    text = "{\"a\":[0.10000000000000001,0.100000000000000000000,0.30000000000000004,10000000000000000000000]}";
+    assert_ok(json_read_exact(text, strlen(text), 2, &value, &error), &error);
+    buf_truncate(&out, 0);
+    json_write_spaced(&out, value);
+    assert_string_equal(out.data, "{\"a\": [0.1, 0.1, 0.30000000000000004, 10000000000000000000000]}");
+    json_decref(value);
+    buf_free(&out);
+}
+
+static void errors_give_the_place_and_none_of_the_text(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {
+        {"{\"a\": hunter}", "column 12: invalid token"},
+        {"{\"a\" \"hunter\"}", "column 13: ':' expected"},
+        {"[\"hunter\\q\"]", "column 10: invalid escape"},
+        {"[\"hunter\n\"]", "column 8: unexpected newline"},
+        {"[\"hunter\xff\"]", "column 8: the text is not UTF-8"},
+        {"[\"hunter", "column 8: premature end of input"},
+        {"[123456789012345678901 true]", "column 27: ']' expected"},
+        {"[123456789012345678901.]", "column 23: ']' expected"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        json_t *value;
+        pl_error error;
+        assert_int_equal(json_read_exact(cases[i][0], strlen(cases[i][0]), 9, &value, &error), PL_ERR_INVALID);
+        assert_string_equal(error.message + strlen("invalid JSON at line 1, "), cases[i][1]);
+    }
+}
+
 static void depth_is_limited_and_errors_have_a_place(void **state) {
     (void)state;
     json_t *value;
@@ -152,6 +199,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(lone_surrogates_are_mended),
         cmocka_unit_test(integers_past_int64_become_reals),
+        cmocka_unit_test(exact_reading_keeps_every_digit),
+        cmocka_unit_test(errors_give_the_place_and_none_of_the_text),
         cmocka_unit_test(depth_is_limited_and_errors_have_a_place),
         cmocka_unit_test(every_cut_is_refused),
         cmocka_unit_test(files_may_hold_python_floats),
