@@ -1,5 +1,6 @@
 /* The global functions, and the methods of dicts, lists and cyclers. */
 #include "jinja/builtins.h"
+#include "jinja/date.h"
 #include "jinja/print.h"
 
 enum { LONGEST_RANGE = 100000 }; /* as in Jinja's sandbox */
@@ -69,35 +70,6 @@ static value raise_exception(vm *m, const call *c) {
     vm_abort(m, PL_ERR_INVALID, "%.*s", (int)MIN(message.length, sizeof m->error.message), message.data);
 }
 
-/* Python's time here has no zone, and so %z and %Z are empty. */
-static void print_time_field(vm *m, str *out, span field, const struct tm *time) {
-    char format[16] = "", text[128], letter = field.data[field.length - 1];
-    if (letter == 'z' || letter == 'Z') return;
-    if (letter & 0x80 || !letter) vm_fail(m, "unsupported time format");
-    memcpy(format, field.data, field.length);
-    vm_spend(m, 16);
-    size_t length = strftime(text, sizeof text, letter == 'f' ? "000000" : format, time);
-    str_append(m, out, (span){.data = text, .length = length, .user = span_is_user(field, field.length - 1)});
-}
-
-static value strftime_now(vm *m, const call *c) {
-    span format = value_need_string(m, c->arg[0]);
-    struct tm time;
-    vm_spend(m, 16);
-    if (!localtime_r(&m->now, &time)) vm_fail(m, "the clock is out of range");
-    str *out = str_create(m);
-    size_t copied = 0;
-    for (size_t at; (at = span_find(m, format, span_of("%"), copied)) < format.length - 1 && format.length;) {
-        size_t last = at + 1;
-        while (last + 1 < format.length && last < at + 3 && strchr("-_0^#EO", format.data[last])) last++;
-        str_append(m, out, span_cut(format, copied, at));
-        copied = last + 1;
-        print_time_field(m, out, span_cut(format, at, copied), &time);
-    }
-    str_append(m, out, span_from(format, copied));
-    return str_value(out);
-}
-
 const builtin jinja_globals[] = {
     {"range", make_range, "start stop? step?", 0},
     {"dict", make_mapping, "*", KIND_DICT},
@@ -105,7 +77,7 @@ const builtin jinja_globals[] = {
     {"cycler", make_cycler, "*", 0},
     {"joiner", make_joiner, "sep?", 0},
     {"raise_exception", raise_exception, "message", 0},
-    {"strftime_now", strftime_now, "format", 0},
+    {"strftime_now", date_format_today, "format", 0},
     {0},
 };
 

@@ -143,6 +143,7 @@ static void export(vm *m, span text, jinja_output *out) {
 static void render(vm *m, void *context) {
     rendering *r = context;
     dict *scope = import_object(m, r, r->input->variables);
+    m->today = vm_keep(m, dict_get_named(m, scope, "today"));
     m->collect_at = m->bytes + (m->limits.memory_bytes - m->bytes) / 4096;
     str *text = str_create(m);
     interpret_block(m, r->template->statements, scope, text);

@@ -17,7 +17,7 @@ void jinja_destroy(jinja_template *template);
 typedef struct {
     const json_t *variables; /* an object; every string in it, keys included, is the user's text */
     const json_t *trusted;   /* the exceptions: an array of the very string nodes that are not; may be NULL */
-    time_t now;              /* for strftime_now, which shows it in local time */
+    time_t now;              /* strftime_now shows its day in UTC, unless the variable `today` names another */
     jinja_limits limits;
 
     /* For a text that is only partly the user's. An array that starts with this very node is one string, joined from

@@ -77,6 +77,7 @@ typedef struct {
     jinja_limits limits;
     bool compiling;
     time_t now;
+    value today; /* the input's variable of that name, or KIND_ABSENT */
     unsigned line, depth;
     uint64_t steps;
     object *objects;

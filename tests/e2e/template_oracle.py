@@ -14,6 +14,7 @@ from harness import ROOT, probe
 from transformers.utils import chat_template_utils as reference
 
 NOW = 1_709_640_429
+MIDNIGHT = datetime(2024, 3, 5)  # of NOW's day in UTC, which is all that a template sees of it
 BOS, EOS = "<s>", "</s>"
 
 
@@ -25,7 +26,7 @@ def ours(jobs):
 
 
 def attempt(render):
-    with mock.patch.object(reference, "datetime", mock.Mock(now=lambda: datetime.fromtimestamp(NOW))):
+    with mock.patch.object(reference, "datetime", mock.Mock(now=lambda: MIDNIGHT)):
         try:
             return {"text": render()}
         except Exception as error:
