@@ -257,6 +257,11 @@ typedef struct pl_request_options {
     /* With text or tokens: an unreleased request, not a chat, that this one was asked for together with. Its compiled
      * json_schema or grammar is used in place of this one's, and the two take one turn in the queue, as siblings do. */
     const pl_request *peer;
+
+    pl_string regex;                /* the whole content must match it (docs/grammars.md), in place of json_schema */
+    const pl_token *stop_token_ids; /* at most 256; each ends the reply as an end token does, and gives no text */
+    size_t stop_token_id_count;
+    uint32_t min_tokens; /* until the reply has this many, end and stop tokens are banned and stop strings ignored */
 } pl_request_options;
 
 #define PL_REQUEST_OPTIONS_INIT                                                                                        \

@@ -3,6 +3,22 @@
 #include "base/mem.h"
 #include "chat/constraint.h"
 
+/* People pass a schema in the wrapper that OpenAI's API wants around it, or in a tool's definition. Read as a schema,
+ * such a wrapper has no keyword that is a rule, and would allow any value. */
+static const json_t *unwrap_schema(const json_t *given) {
+    static const char *const holders[] = {"json_schema", "schema", "parameters", "input_schema"};
+    static const char *const rules[] = {"properties", "items", "enum", "const", "$ref", "allOf", "anyOf", "oneOf"};
+    const json_t *type = json_read_member(given, "type");
+    if (type && !json_read_equals(type, "json_schema")) return given;
+    for (size_t i = 0; i < COUNT_OF(rules); i++)
+        if (json_object_get(given, rules[i])) return given;
+    for (size_t i = 0; i < COUNT_OF(holders); i++) {
+        const json_t *inner = json_read_member(given, holders[i]);
+        if (inner) return unwrap_schema(inner);
+    }
+    return given;
+}
+
 /* A prompt that is not a chat has a shape with no reasoning and no tools. */
 static pl_status make_grammar(const pl_engine *engine, const pl_request_options *options, const prompt *p,
                               grammar **out, pl_error *error) {
@@ -14,7 +30,7 @@ static pl_status make_grammar(const pl_engine *engine, const pl_request_options 
         error_prefix(error, "json_schema");
         return status;
     }
-    content_rule content = {schema, options->grammar};
+    content_rule content = {unwrap_schema(schema), options->grammar, options->regex};
     status = chat_constraint_compile(&p->form.shape, &content, options->reasoning_budget, engine->vocab, out, error);
     json_decref(schema);
     if (status != PL_OK || !p->form.shape.content_is_fixed || !p->begun.length) return status;

@@ -26,6 +26,12 @@ static pl_status check_prompt_fields(const pl_request_options *o, pl_error *erro
     return error_set(error, PL_ERR_INVALID, "set exactly one of chat, text, tokens and sibling");
 }
 
+static pl_status check_token(const char *name, pl_token token, uint32_t vocab_size, pl_error *error) {
+    if ((uint32_t)token < vocab_size) return PL_OK;
+    return error_set(error, PL_ERR_INVALID, "%s holds token %d, but the model's ids run from 0 to %u", name, token,
+                     vocab_size - 1);
+}
+
 static pl_status check_bias(const pl_request_options *o, uint32_t vocab_size, pl_error *error) {
     TRY(check_array("logit_bias", o->logit_bias, o->logit_bias_count, error));
     if (o->logit_bias_count > vocab_size)
@@ -33,9 +39,7 @@ static pl_status check_bias(const pl_request_options *o, uint32_t vocab_size, pl
                          o->logit_bias_count, vocab_size);
     for (size_t i = 0; i < o->logit_bias_count; i++) {
         pl_logit_bias entry = o->logit_bias[i];
-        if ((uint32_t)entry.token >= vocab_size)
-            return error_set(error, PL_ERR_INVALID, "logit_bias holds token %d, but the model's ids run from 0 to %u",
-                             entry.token, vocab_size - 1);
+        TRY(check_token("logit_bias", entry.token, vocab_size, error));
         TRY(check_range("logit_bias", entry.bias, -INFINITY, LARGE, error));
     }
     return PL_OK;
@@ -53,6 +57,29 @@ static pl_status check_strings(const char *name, const pl_string *strings, size_
         if (!utf8_is_valid(text.data, text.length))
             return error_set(error, PL_ERR_INVALID, "%s[%zu] is not UTF-8", name, i);
     }
+    return PL_OK;
+}
+
+static pl_status check_ending(const pl_request_options *o, uint32_t vocab_size, pl_error *error) {
+    TRY(check_strings("stop", o->stop, o->stop_count, REQUEST_MAX_STOPS, REQUEST_MAX_STOP_BYTES, error));
+    TRY(check_array("stop_token_ids", o->stop_token_ids, o->stop_token_id_count, error));
+    if (o->stop_token_id_count > REQUEST_MAX_STOPS)
+        return error_set(error, PL_ERR_INVALID, "stop_token_ids has %zu ids; the limit is %d", o->stop_token_id_count,
+                         REQUEST_MAX_STOPS);
+    for (size_t i = 0; i < o->stop_token_id_count; i++)
+        TRY(check_token("stop_token_ids", o->stop_token_ids[i], vocab_size, error));
+    if (o->min_tokens <= o->max_tokens) return PL_OK;
+    return error_set(error, PL_ERR_INVALID, "min_tokens is %u, but max_tokens is only %u", o->min_tokens, o->max_tokens);
+}
+
+static pl_status check_content_rule(const pl_request_options *o, pl_error *error) {
+    TRY(check_array("json_schema", o->json_schema.data, o->json_schema.length, error));
+    TRY(check_array("grammar", o->grammar.data, o->grammar.length, error));
+    TRY(check_array("regex", o->regex.data, o->regex.length, error));
+    if (o->grammar.length && o->json_schema.data)
+        return error_set(error, PL_ERR_INVALID, "grammar cannot be given together with json_schema");
+    if (o->regex.length && (o->grammar.length || o->json_schema.data))
+        return error_set(error, PL_ERR_INVALID, "regex cannot be given together with grammar or json_schema");
     return PL_OK;
 }
 
@@ -117,18 +144,18 @@ pl_status request_options_resolve(const pl_request_options *o, const pl_engine_i
         return error_set(error, PL_ERR_INVALID,
                          "t_entry_us must be a past reading of CLOCK_MONOTONIC, in microseconds");
     TRY(check_prompt_fields(o, error));
-    TRY(check_array("json_schema", o->json_schema.data, o->json_schema.length, error));
-    TRY(check_array("grammar", o->grammar.data, o->grammar.length, error));
-    if (o->grammar.length && o->json_schema.data)
-        return error_set(error, PL_ERR_INVALID, "grammar cannot be given together with json_schema");
+    TRY(check_content_rule(o, error));
     TRY(check_array("prediction", o->prediction.data, o->prediction.length, error));
-    TRY(check_strings("stop", o->stop, o->stop_count, REQUEST_MAX_STOPS, REQUEST_MAX_STOP_BYTES, error));
+    TRY(check_ending(o, info->vocab_size, error));
     TRY(check_top_logprobs(o, error));
     TRY(check_array("cache_salt", o->cache_salt.data, o->cache_salt.length, error));
     *spec = (request_spec){
         .ignore_eos = o->ignore_eos,
         .stops = o->stop,
         .stop_count = (uint32_t)o->stop_count,
+        .stop_tokens = o->stop_token_ids,
+        .stop_token_count = (uint32_t)o->stop_token_id_count,
+        .min_tokens = o->min_tokens,
         .logprobs = o->logprobs,
         .prompt_logprobs = o->prompt_logprobs,
         .top_logprobs = MIN(o->top_logprobs, info->vocab_size),

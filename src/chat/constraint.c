@@ -71,6 +71,7 @@ static grammar_part free_reply(const plan *p) {
 static grammar_part ruled_content(const plan *p, const content_rule *content) {
     grammar_builder *b = p->b;
     if (content->gbnf.length) return grammar_gbnf(b, content->gbnf);
+    if (content->regex.length) return grammar_regex(b, content->regex);
     grammar_part value = grammar_json(b, &(grammar_schema){.schema = content->schema, .path = "json_schema"});
     return GRAMMAR_SEQUENCE(b, grammar_margin(b), value, grammar_margin(b));
 }
@@ -98,7 +99,8 @@ static grammar_part fixed_reply(const plan *p, const content_rule *content) {
     grammar_part at_once = fixed_answer(p, ruled, markers->only_after_reasoning ? &(reasoning_markers){0} : markers);
     if (!markers->open || (thinking != THINKING_OPEN && (thinking != THINKING_POSSIBLE || !p->budget))) return at_once;
     /* JSON and calls have a margin of their own. */
-    grammar_part margin = content->gbnf.length || markers->answer_open ? grammar_margin(b) : PART_EMPTY;
+    grammar_part margin =
+        content->gbnf.length || content->regex.length || markers->answer_open ? grammar_margin(b) : PART_EMPTY;
     grammar_part reasoned = after_opening(p, GRAMMAR_SEQUENCE(b, margin, fixed_answer(p, ruled, markers)));
     if (thinking == THINKING_OPEN) return reasoned;
     return GRAMMAR_CHOICE(b, GRAMMAR_SEQUENCE(b, grammar_margin(b), grammar_marker(b, markers->open), reasoned),
@@ -111,7 +113,7 @@ pl_status chat_constraint_compile(const reply_shape *shape, const content_rule *
     uint32_t budget = shape->thinking_off ? 0 : reasoning_budget;
     bool may_think =
         shape->reasoning.open && (shape->thinking == THINKING_POSSIBLE || shape->thinking == THINKING_OPEN);
-    bool has_rule = content->schema || content->gbnf.length;
+    bool has_rule = content->schema || content->gbnf.length || content->regex.length;
     if (!has_rule && !shape->tools.offered && !(may_think && budget != PL_NO_LIMIT)) return PL_OK;
 
     plan p = {.b = grammar_builder_create(vocab), .shape = shape, .budget = budget, .calls = PART_NOTHING};

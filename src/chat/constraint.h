@@ -4,10 +4,10 @@
 #include "chat/shape.h"
 #include "grammar/grammar.h"
 
-/* What the content must be. At most one of the two is set; errors call them "json_schema" and "grammar". */
+/* What the content must be. At most one is set; errors call them "json_schema", "grammar" and "regex". */
 typedef struct {
     const json_t *schema;
-    pl_string gbnf;
+    pl_string gbnf, regex;
 } content_rule;
 
 /* `reasoning_budget` is in tokens, or PL_NO_LIMIT. `*out` is for grammar_release, and NULL when the reply is free. */

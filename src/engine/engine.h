@@ -44,6 +44,8 @@ typedef struct {
     bool ignore_eos;
     const pl_string *stops; /* UTF-8, and not empty */
     uint32_t stop_count;
+    const pl_token *stop_tokens; /* they end the reply as the model's end tokens do */
+    uint32_t stop_token_count, min_tokens;
     unsigned decode_flags;       /* DECODE_*, for the output */
     reasoning_splitter splitter; /* as yet unfed. It runs here, so that stop strings apply only to the content */
     const char *shown_controls;  /* a control token whose text is part of this gives that text; may be NULL */

@@ -62,15 +62,18 @@ static void mark_boundaries(engine_request *r, const engine_config *config) {
 
 static bool copy_sampling(engine_request *r, const engine_config *config, const request_spec *spec) {
     size_t count = spec->sampling.bias_count;
-    r->bias = mem_alloc(count + config->end_token_count, sizeof *r->bias);
+    r->ending_count = config->end_token_count + spec->stop_token_count;
+    r->bias = mem_alloc(count + r->ending_count, sizeof *r->bias);
     r->top = mem_alloc(spec->top_logprobs, sizeof *r->top);
     if (!r->bias || !r->top) return false;
     if (count) memcpy(r->bias, spec->sampling.bias, count * sizeof *r->bias);
-    for (uint32_t i = 0; spec->ignore_eos && i < config->end_token_count; i++)
-        r->bias[count++] = (pl_logit_bias){config->end_tokens[i], -INFINITY};
+    pl_logit_bias *ban = r->bias + count;
+    r->endings = ban;
+    for (uint32_t i = 0; i < config->end_token_count; i++) *ban++ = (pl_logit_bias){config->end_tokens[i], -INFINITY};
+    for (uint32_t i = 0; i < spec->stop_token_count; i++) *ban++ = (pl_logit_bias){spec->stop_tokens[i], -INFINITY};
     r->sampling = spec->sampling;
     r->sampling.bias = r->bias;
-    r->sampling.bias_count = count;
+    r->sampling.bias_count = count + (spec->ignore_eos ? config->end_token_count : 0);
     if (!dry_is_on(&spec->dry)) return true;
     r->sampling.dry = dry_create(&spec->dry, config->tokenizer, spec->prompt_count + spec->max_tokens);
     return r->sampling.dry != NULL;
@@ -125,6 +128,7 @@ engine_request *request_create(const engine_config *config, const request_spec *
     engine_request *r = mem_zalloc(1, sizeof *r);
     if (!r) return NULL;
     r->max_tokens = spec->max_tokens;
+    r->min_tokens = spec->min_tokens;
     r->top_logprobs = spec->top_logprobs;
     r->logprobs = spec->logprobs;
     r->prompt_logprobs = spec->prompt_logprobs;
@@ -183,6 +187,12 @@ const pl_token *request_prompt(const engine_request *r, size_t *count) {
     return r->tokens;
 }
 
+bool request_ends_at(const engine_request *r, pl_token token) {
+    for (uint32_t i = 0; i < r->ending_count; i++)
+        if (r->endings[i].token == token) return true;
+    return false;
+}
+
 /* ---- Events ---- */
 
 static bool lost_text(const engine_request *r) {
@@ -211,10 +221,15 @@ pl_status request_emit_prompt_token(engine_request *r, uint32_t position, float 
     return post(r, &(pl_event){.kind = PL_EVENT_PROMPT_TOKEN, .token = token, .logprob = logprob}, r->unsent.length);
 }
 
+/* Whether the newest token comes after the first min_tokens. */
+static bool may_stop(const engine_request *r) {
+    return r->sequence.known - r->sequence.prompt_count > r->min_tokens;
+}
+
 /* Control tokens and end tokens give no text to search, so a stop string is compared with their spelling. */
 static int32_t stop_naming(const engine_request *r, pl_token token, bool is_end) {
     const tokenizer *t = r->decoder.tokenizer;
-    if (!is_end && !tokenizer_is_control(t, token)) return -1;
+    if (!is_end && !(tokenizer_is_control(t, token) && may_stop(r))) return -1;
     return stops_find(r->stops, r->stop_count, tokenizer_token_bytes(t, token));
 }
 
@@ -229,14 +244,24 @@ static int32_t stop_after_reasoning(const engine_request *r) {
     return -1;
 }
 
+/* Before min_tokens a whole stop string is ordinary text, but the start of one is held back as always. */
+static stop_verdict scan_unsent(const engine_request *r) {
+    for (size_t from = 0;;) {
+        stop_verdict verdict = stops_scan(r->stops, r->stop_count, buf_text(&r->unsent) + from, r->unsent.length - from);
+        verdict.length += from;
+        if (verdict.index < 0 || may_stop(r)) return verdict;
+        from = verdict.length + 1;
+    }
+}
+
 /* Splits the decoded text, and looks for a stop string in the content. Returns how much of that can be sent. */
 static size_t take_decoded(engine_request *r, bool last) {
     bool had_reasoned = r->splitter.has_reasoned;
     if (last) token_decoder_finish(&r->decoder, &r->decoded);
     reasoning_feed(&r->splitter, buf_string(&r->decoded), last, &r->reasoning, &r->unsent);
     buf_truncate(&r->decoded, 0);
-    stop_verdict verdict = {0, r->splitter.has_reasoned && !had_reasoned ? stop_after_reasoning(r) : -1};
-    if (verdict.index < 0) verdict = stops_scan(r->stops, r->stop_count, r->unsent.data, r->unsent.length);
+    stop_verdict verdict = {0, r->splitter.has_reasoned && !had_reasoned && may_stop(r) ? stop_after_reasoning(r) : -1};
+    if (verdict.index < 0) verdict = scan_unsent(r);
     r->stop_index = verdict.index;
     return last && verdict.index < 0 ? r->unsent.length : verdict.length;
 }

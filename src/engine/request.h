@@ -22,10 +22,12 @@ struct engine_request {
     bool leads_group;     /* it has neither a sibling nor a peer before it */
     store_ticket *ticket; /* NULL without a disk tier, and once the request has finished */
 
-    uint32_t max_tokens, top_logprobs;
+    uint32_t max_tokens, min_tokens, top_logprobs;
     bool logprobs, prompt_logprobs;
     sample_params sampling;
-    pl_logit_bias *bias;
+    pl_logit_bias *bias;          /* the sampling's, and then `endings` */
+    const pl_logit_bias *endings; /* a ban of each token that ends the reply, for use before min_tokens */
+    uint32_t ending_count;
     pl_candidate *top; /* scratch */
     pl_string *stops;
     uint32_t stop_count;
@@ -56,6 +58,9 @@ struct engine_request {
 static inline engine_request *request_of(sched_sequence *sequence) {
     return (engine_request *)sequence;
 }
+
+/* Whether it is an end token or one of the request's stop tokens. */
+bool request_ends_at(const engine_request *r, pl_token token);
 
 /* NULL when out of memory. */
 engine_request *request_create(const engine_config *config, const request_spec *spec);

@@ -114,14 +114,25 @@ static pl_status fetch_logits(stepper *s, engine_request *r, logit_row *row) {
     return row->logits ? PL_OK : s->config.runner->read_logits(s->config.runner, row->index, &row->logits, &r->error);
 }
 
+static pl_status choose_on_host(stepper *s, engine_request *r, logit_row *row, const uint32_t *mask,
+                                const sample_params *params, pl_token *token) {
+    TRY(fetch_logits(s, r, row));
+    sample_history history = history_of(r);
+    if (mask) return sampler_choose_among(s->sampler, row->logits, mask, params, &history, token, &r->error);
+    return sampler_choose(s->sampler, row->logits, params, &history, token, &r->error);
+}
+
 static pl_status choose_token(stepper *s, engine_request *r, logit_row *row, pl_token *token) {
     const uint32_t *mask;
     TRY(guide_mask(&r->guide, &mask, &r->error));
+    if (r->sequence.known - r->sequence.prompt_count < r->min_tokens) {
+        sample_params unending = r->sampling;
+        unending.bias_count = (size_t)(r->endings - r->bias) + r->ending_count;
+        pl_status status = choose_on_host(s, r, row, mask, &unending, token);
+        if (status != PL_ERR_INVALID) return status; /* otherwise nothing but an ending is allowed here */
+    }
     if (row->picked && !mask && !r->sampling.dry) return sampler_take_pick(row->picked, token, &r->error);
-    TRY(fetch_logits(s, r, row));
-    sample_history history = history_of(r);
-    if (mask) return sampler_choose_among(s->sampler, row->logits, mask, &r->sampling, &history, token, &r->error);
-    return sampler_choose(s->sampler, row->logits, &r->sampling, &history, token, &r->error);
+    return choose_on_host(s, r, row, mask, &r->sampling, token);
 }
 
 static pl_status score_token(stepper *s, engine_request *r, logit_row *row, pl_token token, float *logprob) {
@@ -144,9 +155,9 @@ static bool is_full(const engine_request *r) {
     return r->sequence.known - r->sequence.prompt_count == r->max_tokens;
 }
 
-static pl_status emit(stepper *s, engine_request *r, pl_token token, float logprob, pl_origin origin) {
+static pl_status emit(engine_request *r, pl_token token, float logprob, pl_origin origin) {
     const sched_sequence *q = &r->sequence;
-    bool is_end = engine_is_end_token(&s->config, token);
+    bool is_end = request_ends_at(r, token);
     TRY(request_emit_token(r, token, logprob, origin, is_end));
     r->stopped = is_end || r->stop_index >= 0;
     return guide_take(&r->guide, r->tokens + q->prompt_count, q->known - q->prompt_count, origin, &r->error);
@@ -165,9 +176,9 @@ static pl_status generate(stepper *s, engine_request *r, logit_row *row, pl_toke
     pl_origin origin = is_forced ? PL_ORIGIN_FORCED : PL_ORIGIN_SAMPLED;
     if (!is_forced && token == proposed)
         origin = r->draft.chosen == CHOSE_FILL ? PL_ORIGIN_PREDICTED : PL_ORIGIN_DRAFTED;
-    TRY(emit(s, r, token, logprob, origin));
+    TRY(emit(r, token, logprob, origin));
     for (q->filled = 0; !r->stopped && !is_full(r) && (token = guide_fill(g)) != TOKEN_NONE; q->filled++)
-        TRY(emit(s, r, token, NAN, PL_ORIGIN_FORCED));
+        TRY(emit(r, token, NAN, PL_ORIGIN_FORCED));
     q->logits_from = q->known - 1;
     return PL_OK;
 }

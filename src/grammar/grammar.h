@@ -57,6 +57,9 @@ grammar_part grammar_json(grammar_builder *b, const grammar_schema *schema);
  * any other value is JSON. Where the schema allows several types, a text may be readable as more than one. */
 grammar_part grammar_bare_value(grammar_builder *b, const grammar_schema *schema, const char *terminator);
 
+/* The texts that a regular expression matches whole. What cannot be enforced is PL_ERR_INVALID. */
+grammar_part grammar_regex(grammar_builder *b, pl_string source);
+
 /* What a "$ref" points to, or NULL. `at` is the part after its #. */
 const json_t *grammar_follow_pointer(const json_t *root, const char *at, bool *out_of_memory);
 

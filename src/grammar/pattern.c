@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "base/utf8.h"
+#include "grammar/parts.h"
 
 /* These also bound the recursion over a term. */
 enum { MAX_PATTERN_BYTES = 4096, MAX_GROUP_DEPTH = 64 };
@@ -229,11 +230,26 @@ static term parse_alternatives(parser *s) {
     return whole;
 }
 
-const char *pattern_parse(term_pool *p, pl_string source, term *out) {
+static const char *parse(term_pool *p, pl_string source, bool anchored, term *out) {
     if (source.length > MAX_PATTERN_BYTES) return "it is longer than 4096 bytes";
     parser s = {.pool = p, .at = source.data, .end = source.data + source.length};
     term whole = parse_alternatives(&s);
     if (s.at < s.end) refuse(&s, "a ) has no (");
+    if (anchored) whole = term_then(p, term_at_start(p), term_then(p, whole, term_at_end(p)));
     if (!s.problem) *out = term_search(p, whole);
     return s.problem;
+}
+
+const char *pattern_parse(term_pool *p, pl_string source, term *out) {
+    return parse(p, source, false, out);
+}
+
+grammar_part grammar_regex(grammar_builder *b, pl_string source) {
+    term language = TERM_NONE;
+    grammar_part made = PART_NOTHING;
+    const char *problem = parse(&b->terms, source, true, &language);
+    if (!problem && !part_text(b, language, SPELL_UTF8, 0, UNBOUNDED, &made))
+        problem = "enforcing it would take too many states";
+    if (made == PART_NOTHING) builder_fail(b, PL_ERR_INVALID, "regex: %s", problem ? problem : "no text matches it");
+    return made;
 }
