@@ -11,6 +11,7 @@
     <elf-symbol name='pl_engine_get_load' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='pl_free' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='pl_request_cancel' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='pl_request_memory' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='pl_request_next' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='pl_request_prompt' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='pl_request_release' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -649,7 +650,7 @@
         <var-decl name='ms' type-id='a0eb0f08' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='pl_request_options' size-in-bits='2176' is-struct='yes' visibility='default' id='ac5cd0d6'>
+    <class-decl name='pl_request_options' size-in-bits='2560' is-struct='yes' visibility='default' id='ac5cd0d6'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -760,6 +761,21 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='2112'>
         <var-decl name='dry_sequence_breaker_count' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2176'>
+        <var-decl name='peer' type-id='36088928' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2240'>
+        <var-decl name='regex' type-id='efdd8dc8' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2368'>
+        <var-decl name='stop_token_ids' type-id='abc77ba8' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2432'>
+        <var-decl name='stop_token_id_count' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2496'>
+        <var-decl name='min_tokens' type-id='8f92235e' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='pl_spec_stats' size-in-bits='832' is-struct='yes' visibility='default' id='bb1dec8d'>
@@ -1159,6 +1175,10 @@
       <parameter type-id='36088928' name='request'/>
       <parameter type-id='78c01427' name='count'/>
       <return type-id='abc77ba8'/>
+    </function-decl>
+    <function-decl name='pl_request_memory' mangled-name='pl_request_memory' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='pl_request_memory'>
+      <parameter type-id='36088928' name='request'/>
+      <return type-id='b59d7dce'/>
     </function-decl>
     <function-decl name='pl_request_cancel' mangled-name='pl_request_cancel' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='pl_request_cancel'>
       <parameter type-id='b65eb54f' name='request'/>

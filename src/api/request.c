@@ -36,8 +36,8 @@ static pl_status make_prompt(const pl_engine *engine, const pl_request_options *
     if (options->chat.data) {
         TRY(prompt_from_chat(engine, options->chat, out, error));
         reply_shape *shape = &out->form.shape;
-        shape->content_is_fixed =
-            (options->json_schema.data || options->grammar.length || options->regex.length) && shape->tools.use != TOOLS_REQUIRED;
+        shape->content_is_fixed = (options->json_schema.data || options->grammar.length || options->regex.length) &&
+                                  shape->tools.use != TOOLS_REQUIRED;
         return PL_OK;
     }
     if (options->text.data) return prompt_from_text(engine, options->text, out, error);

@@ -69,7 +69,8 @@ static pl_status check_ending(const pl_request_options *o, uint32_t vocab_size, 
     for (size_t i = 0; i < o->stop_token_id_count; i++)
         TRY(check_token("stop_token_ids", o->stop_token_ids[i], vocab_size, error));
     if (o->min_tokens <= o->max_tokens) return PL_OK;
-    return error_set(error, PL_ERR_INVALID, "min_tokens is %u, but max_tokens is only %u", o->min_tokens, o->max_tokens);
+    return error_set(error, PL_ERR_INVALID, "min_tokens is %u, but max_tokens is only %u", o->min_tokens,
+                     o->max_tokens);
 }
 
 static pl_status check_content_rule(const pl_request_options *o, pl_error *error) {

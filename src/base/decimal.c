@@ -30,8 +30,10 @@ decimal decimal_read(pl_string text) {
             exponent -= !whole;
         } else {
             exponent += whole;
-            if (count < DECIMAL_MAX_DIGITS - 1) d.digits[count++] = *at;
-            else if (*at != '0') d.digits[count] = '1';
+            if (count < DECIMAL_MAX_DIGITS - 1)
+                d.digits[count++] = *at;
+            else if (*at != '0')
+                d.digits[count] = '1';
         }
     }
     for (count = strlen(d.digits); count && d.digits[count - 1] == '0';) d.digits[--count] = 0;

@@ -12,8 +12,8 @@ typedef struct {
     int exponent;
 } decimal;
 
-/* Reads a number as JSON or printf writes it. One with too many digits keeps the first ones and ends in a 1, so it still
- * compares rightly with every shorter number. */
+/* Reads a number as JSON or printf writes it. One with too many digits keeps the first ones and ends in a 1, so it
+ * still compares rightly with every shorter number. */
 decimal decimal_read(pl_string text);
 
 /* The decimal of `count` digits that is nearest to `value`, which must be finite. `count` is from 1 to 17. */

@@ -247,7 +247,8 @@ static int32_t stop_after_reasoning(const engine_request *r) {
 /* Before min_tokens a whole stop string is ordinary text, but the start of one is held back as always. */
 static stop_verdict scan_unsent(const engine_request *r) {
     for (size_t from = 0;;) {
-        stop_verdict verdict = stops_scan(r->stops, r->stop_count, buf_text(&r->unsent) + from, r->unsent.length - from);
+        stop_verdict verdict =
+            stops_scan(r->stops, r->stop_count, buf_text(&r->unsent) + from, r->unsent.length - from);
         verdict.length += from;
         if (verdict.index < 0 || may_stop(r)) return verdict;
         from = verdict.length + 1;

@@ -90,7 +90,8 @@ value value_operate(vm *m, operation op, value a, value b) {
     if (value_is_integer(a) && value_is_integer(b) && op != OP_DIVIDE && (op != OP_POWER || b.integer >= 0))
         return value_int(operate_on_integers(m, op, a.integer, b.integer));
     if (value_is_number(a) && value_is_number(b))
-        return value_float(operate_on_reals(m, op, value_real(value_computable(m, a)), value_real(value_computable(m, b))));
+        return value_float(
+            operate_on_reals(m, op, value_real(value_computable(m, a)), value_real(value_computable(m, b))));
     if (op == OP_ADD && is_sequence(a) && a.kind == b.kind) return concatenate(m, a, b);
     if (op == OP_MULTIPLY && is_sequence(a) && value_is_integer(b)) return repeat(m, a, b.integer);
     if (op == OP_MULTIPLY && is_sequence(b) && value_is_integer(a)) return repeat(m, b, a.integer);

@@ -29,7 +29,8 @@ static void print_time_field(vm *m, str *out, span field, const struct tm *time)
     char format[16] = "", text[128], letter = field.data[field.length - 1];
     if (letter == 'z' || letter == 'Z') return;
     if (letter == 's') { /* strftime would count these from local time */
-        str_printf(m, out, "%lld", (long long)timegm(&(struct tm){.tm_year = time->tm_year, .tm_mday = time->tm_yday + 1}));
+        str_printf(m, out, "%lld",
+                   (long long)timegm(&(struct tm){.tm_year = time->tm_year, .tm_mday = time->tm_yday + 1}));
         return;
     }
     if (letter & 0x80 || !letter) vm_fail(m, "unsupported time format");

@@ -3,6 +3,7 @@
 
 #include "base/mem.h"
 #include "server/dialects.h"
+#include "server/foreign.h"
 #include "server/transcript.h"
 
 enum { LOGPROBS, CALL_DELTA };
@@ -14,28 +15,22 @@ static void read_tools(transcript *t, const fields *f, const service *s) {
         const char *type = fields_string(&tool, "type", "function");
         if (strcmp(type, "function") == 0) {
             fields_need(&tool, "function", FIELD_OBJECT);
+            foreign_refuse(&tool, ROUTE_CHAT, FOREIGN_TOOL);
             refuse_unless_allocated(f->refusal, !json_array_append(json_object_get(t->chat, "tools"), tool.object));
-        } else if (strcmp(type, "custom") == 0) {
-            fields_refuse(&tool, "type", "may be \"custom\" only on /v1/responses");
+        } else if (strcmp(type, "custom") == 0 || strcmp(type, "namespace") == 0) {
+            fields_refuse(&tool, "type", "may be \"custom\" or \"namespace\" only on /v1/responses");
         } else {
             transcript_leave_out_tool(s, type);
         }
     }
-    if (fields_get(f, "web_search_options", FIELD_OBJECT)) transcript_leave_out_tool(s, "web_search");
-    if (json_array_size(fields_get(f, "functions", FIELD_ARRAY)))
-        refuse_field(f->refusal, "functions", "is not supported; use 'tools'");
-    fields_word(f, "function_call", "none auto", NULL);
 }
 
 void chat_read_prompt(query *q, const fields *f, const service *s) {
     static const struct {
         const char *name;
         unsigned kinds;
-    } passed_on[] = {{"messages", FIELD_ARRAY},
-                     {"tool_choice", FIELD_STRING | FIELD_OBJECT},
-                     {"parallel_tool_calls", FIELD_BOOL},
-                     {"add_generation_prompt", FIELD_BOOL},
-                     {"continue_final_message", FIELD_BOOL}};
+    } passed_on[] = {
+        {"messages", FIELD_ARRAY}, {"tool_choice", FIELD_STRING | FIELD_OBJECT}, {"parallel_tool_calls", FIELD_BOOL}};
     transcript t = transcript_start(f->refusal);
     for (size_t i = 0; i < COUNT_OF(passed_on); i++) {
         json_t *value = fields_get(f, passed_on[i].name, passed_on[i].kinds);
@@ -43,35 +38,23 @@ void chat_read_prompt(query *q, const fields *f, const service *s) {
     }
     if (!json_array_size(json_object_get(f->object, "messages")))
         refuse_field(f->refusal, "messages", "is required, with at least one message");
+    fields message;
+    for (size_t i = 0; fields_item(f, "messages", i, &message); i++)
+        foreign_refuse(&message, ROUTE_CHAT, FOREIGN_MESSAGE);
     transcript_drop_billing_header(&t);
     read_tools(&t, f, s);
     transcript_finish(&t, q, f, s);
-}
-
-static void refuse_other_media(const fields *f) {
-    const json_t *modalities = fields_get(f, "modalities", FIELD_ARRAY);
-    for (size_t i = 0; i < json_array_size(modalities); i++)
-        if (!json_read_equals(json_array_get(modalities, i), "text"))
-            refuse_field(f->refusal, "modalities", "may hold only \"text\"");
-    if (json_read_member(f->object, "audio")) refuse_unsupported(f->refusal, "audio");
-}
-
-static void check_reasoning_format(const fields *f) {
-    const json_t *format = fields_get(f, "reasoning_format", FIELD_STRING);
-    if (format && !json_read_equals(format, "auto") && !json_read_equals(format, "deepseek"))
-        refuse_field(f->refusal, "reasoning_format",
-                     "must be \"auto\" or \"deepseek\": reasoning comes as reasoning_content");
+    foreign_refuse(f, ROUTE_CHAT, FOREIGN_PROMPT);
 }
 
 static void read_request(query *q, const fields *f, const service *s) {
-    refuse_other_media(f);
-    check_reasoning_format(f);
     q->return_origins = fields_bool(f, "return_origins", false);
     q->options.logprobs = fields_bool(f, "logprobs", false);
     q->options.top_logprobs = (uint32_t)fields_integer(f, "top_logprobs", 0, QUERY_MAX_TOP_LOGPROBS, 0);
     if (q->options.top_logprobs && !q->options.logprobs)
         refuse_field(f->refusal, "top_logprobs", "needs 'logprobs' to be true");
     chat_read_prompt(q, f, s);
+    foreign_refuse(f, ROUTE_CHAT, FOREIGN_REPLY);
 }
 
 static void note_token(const reply *r, reply_choice *c, const pl_event *event) {

@@ -3,6 +3,7 @@
 
 #include "base/utf8.h"
 #include "server/dialects.h"
+#include "server/foreign.h"
 
 /* The legacy logprobs are four parallel lists. */
 enum { TOKENS, TOKEN_LOGPROBS, TOP_LOGPROBS, TEXT_OFFSET };
@@ -21,8 +22,9 @@ static void read_request(query *q, const fields *f, const service *s) {
     read_logprobs(q, f);
     if (fields_integer(f, "best_of", 1, INT32_MAX, 1) > q->n)
         refuse_field(f->refusal, "best_of", "is not supported above 'n'");
-    if (*fields_string(f, "suffix", "")) refuse_unsupported(f->refusal, "suffix");
     query_read_prompts(q, f, s);
+    foreign_refuse(f, ROUTE_COMPLETIONS, FOREIGN_PROMPT);
+    foreign_refuse(f, ROUTE_COMPLETIONS, FOREIGN_REPLY);
     for (size_t i = 0; q->echo && i < q->prompt_count && !f->refusal->status; i++)
         query_prompt_decode(&q->prompts[i], s, f->refusal);
 }

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 
 #include "server/dialects.h"
+#include "server/foreign.h"
 
 enum { TOKENS, PROBABILITIES };
 
@@ -9,6 +10,8 @@ static void read_request(query *q, const fields *f, const service *s) {
     q->options.top_logprobs = (uint32_t)fields_integer(f, "n_probs", 0, QUERY_MAX_TOP_LOGPROBS, 0);
     q->options.logprobs = q->options.top_logprobs > 0;
     query_read_prompts(q, f, s);
+    foreign_refuse(f, ROUTE_LLAMA, FOREIGN_PROMPT);
+    foreign_refuse(f, ROUTE_LLAMA, FOREIGN_REPLY);
     for (size_t i = 0; i < q->prompt_count && !f->refusal->status; i++)
         query_prompt_decode(&q->prompts[i], s, f->refusal);
 }

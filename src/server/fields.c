@@ -8,20 +8,19 @@
 #include "base/mem.h"
 #include "base/text.h"
 
-/* The path of a member, cut if it is too long. */
-static fields member_of(const fields *f, const char *name) {
+fields fields_member(const fields *f, const char *name) {
     fields member = {.refusal = f->refusal};
     if (snprintf(member.path, sizeof member.path, "%s%s%s", f->path, *f->path ? "." : "", name) < 0) *member.path = 0;
     return member;
 }
 
 void fields_refuse(const fields *f, const char *name, const char *fault) {
-    fields member = member_of(f, name);
+    fields member = fields_member(f, name);
     refuse_field(f->refusal, member.path, "%s", fault);
 }
 
 static void refuse_value(const fields *f, const char *name, const char *wanted) {
-    fields member = member_of(f, name);
+    fields member = fields_member(f, name);
     refuse_field(f->refusal, member.path, "must be %s", wanted);
 }
 
@@ -92,20 +91,29 @@ const char *fields_string(const fields *f, const char *name, const char *absent)
 }
 
 fields fields_object(const fields *f, const char *name) {
-    fields member = member_of(f, name);
+    fields member = fields_member(f, name);
     member.object = fields_get(f, name, FIELD_OBJECT);
     return member;
+}
+
+bool fields_next_word(const char **words, pl_string *word) {
+    if (!*words || !**words) return false;
+    *word = (pl_string){*words, strcspn(*words, " ")};
+    *words += word->length + strspn(*words + word->length, " ");
+    return true;
+}
+
+bool fields_is_word(pl_string text, const char *words) {
+    for (pl_string word; fields_next_word(&words, &word);)
+        if (text_equals(text, word)) return true;
+    return false;
 }
 
 const char *fields_word(const fields *f, const char *name, const char *words, const char *absent) {
     const json_t *value = fields_get(f, name, FIELD_STRING);
     if (!value) return absent;
-    for (const char *word = words; *word; word += strspn(word, " ")) {
-        pl_string allowed = {word, strcspn(word, " ")};
-        if (text_equals(fields_text(value), allowed)) return json_string_value(value);
-        word += allowed.length;
-    }
-    fields member = member_of(f, name);
+    if (fields_is_word(fields_text(value), words)) return json_string_value(value);
+    fields member = fields_member(f, name);
     refuse_field(f->refusal, member.path, "is \"%.40s\", which is not supported here; it may be: %s",
                  json_string_value(value), words);
     return absent;
@@ -116,7 +124,7 @@ bool fields_item(const fields *f, const char *name, size_t index, fields *item) 
     if (!value || f->refusal->status) return false;
     char indexed[MAX_FIELD_PATH];
     snprintf(indexed, sizeof indexed, "%s[%zu]", name, index);
-    *item = member_of(f, indexed);
+    *item = fields_member(f, indexed);
     item->object = value;
     if (!json_is_object(value)) refuse_value(f, indexed, "an object");
     return json_is_object(value);

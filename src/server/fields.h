@@ -13,6 +13,9 @@ typedef struct {
 
 enum { FIELD_BOOL = 1, FIELD_NUMBER = 2, FIELD_STRING = 4, FIELD_ARRAY = 8, FIELD_OBJECT = 16 };
 
+/* Only the path of a member, cut if it is too long. */
+fields fields_member(const fields *f, const char *name);
+
 /* The value, if it is of one of the `kinds`; otherwise NULL. */
 json_t *fields_get(const fields *f, const char *name, unsigned kinds);
 
@@ -25,7 +28,11 @@ double fields_number(const fields *f, const char *name, double low, double high,
 const char *fields_string(const fields *f, const char *name, const char *absent);
 fields fields_object(const fields *f, const char *name);
 
-/* A string that must be one of `words`, which spaces separate. */
+/* In a list of words, spaces separate them, and NULL has none. The first takes one from the front of the list. */
+bool fields_next_word(const char **words, pl_string *word);
+bool fields_is_word(pl_string text, const char *words);
+
+/* A string that must be one of `words`. */
 const char *fields_word(const fields *f, const char *name, const char *words, const char *absent);
 
 /* An item of an array, which must be an object. False past the end, if there is no array, and after any refusal. */

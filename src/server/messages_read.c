@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "server/dialects.h"
+#include "server/foreign.h"
 #include "server/transcript.h"
 
 static void read_content(transcript *t, const fields *f, const char *name, const char *role);
@@ -49,6 +50,7 @@ static void read_messages(transcript *t, const fields *f) {
         refuse_field(f->refusal, "messages", "is required, with at least one message");
     fields message;
     for (size_t i = 0; fields_item(f, "messages", i, &message); i++) {
+        foreign_refuse(&message, ROUTE_MESSAGES, FOREIGN_MESSAGE);
         fields_need(&message, "role", FIELD_STRING);
         fields_need(&message, "content", FIELD_STRING | FIELD_ARRAY);
         read_content(t, &message, "content", fields_word(&message, "role", "user assistant system", ""));
@@ -61,6 +63,9 @@ static void read_tools(transcript *t, const fields *f, const service *s) {
     fields tool;
     for (size_t i = 0; fields_item(f, "tools", i, &tool); i++) {
         const char *type = fields_string(&tool, "type", "custom");
+        foreign_refuse(&tool, ROUTE_MESSAGES, FOREIGN_TOOL);
+        if (strcmp(type, "function") == 0)
+            fields_refuse(&tool, "type", "is OpenAI's; here a tool has 'input_schema' and no type");
         if (strcmp(type, "custom") != 0) {
             transcript_leave_out_tool(s, type);
             continue;
@@ -68,7 +73,6 @@ static void read_tools(transcript *t, const fields *f, const service *s) {
         json_t *name = fields_need(&tool, "name", FIELD_STRING);
         transcript_add_tool(t, &tool, name, fields_need(&tool, "input_schema", FIELD_OBJECT), NULL);
     }
-    if (json_array_size(fields_get(f, "mcp_servers", FIELD_ARRAY))) transcript_leave_out_tool(s, "mcp_servers");
 
     fields choice = fields_object(f, "tool_choice");
     const char *type = fields_word(&choice, "type", "auto any tool none", "auto");
@@ -76,7 +80,17 @@ static void read_tools(transcript *t, const fields *f, const service *s) {
         transcript_choose_tool(t, fields_need(&choice, "name", FIELD_STRING));
     else
         transcript_set(t, "tool_choice", json_string(strcmp(type, "any") == 0 ? "required" : type));
-    transcript_set(t, "parallel_tool_calls", json_boolean(!fields_bool(&choice, "disable_parallel_tool_use", false)));
+    bool one_at_a_time = fields_bool(&choice, "disable_parallel_tool_use", false);
+    transcript_set(t, "parallel_tool_calls",
+                   json_boolean(fields_bool(f, "parallel_tool_calls", true) && !one_at_a_time));
+}
+
+/* Claude Code asks in every request for a way to treat earlier reasoning, which here is the template's to decide. */
+static void refuse_context_edits(const fields *f) {
+    fields management = fields_object(f, "context_management"), edit;
+    for (size_t i = 0; fields_item(&management, "edits", i, &edit); i++)
+        if (!text_starts_with(text_from(fields_string(&edit, "type", "")), text_from("clear_thinking")))
+            fields_refuse(&edit, "type", "is not supported; send only what the model is to see");
 }
 
 void messages_read_prompt(query *q, const fields *f, const service *s) {
@@ -85,13 +99,12 @@ void messages_read_prompt(query *q, const fields *f, const service *s) {
     read_messages(&t, f);
     read_tools(&t, f, s);
     transcript_finish(&t, q, f, s);
+    refuse_context_edits(f);
+    foreign_refuse(f, ROUTE_MESSAGES, FOREIGN_PROMPT);
 }
 
 void messages_read_request(query *q, const fields *f, const service *s) {
     if (q->n > 1) refuse_field(f->refusal, "n", "must be 1 on this route");
-    query_read_stops(q, f, "stop_sequences");
-    fields output = fields_object(f, "output_config");
-    fields formats[] = {fields_object(f, "output_format"), fields_object(&output, "format")};
-    for (size_t i = 0; i < 2; i++) query_read_format(q, &formats[i]);
     messages_read_prompt(q, f, s);
+    foreign_refuse(f, ROUTE_MESSAGES, FOREIGN_REPLY);
 }

@@ -16,37 +16,6 @@ pl_string query_keep_text(query *q, json_t *string, refusal *r) {
 
 /* ---- Sampling ---- */
 
-/* llama-server's samplers and options that have no counterpart here, with the range in which they do nothing. */
-static void refuse_foreign_samplers(const fields *f) {
-    static const struct {
-        const char *name;
-        double off_from, off_to;
-    } numbers[] = {
-        {"mirostat", 0, 0},
-        {"typical_p", 1, DBL_MAX},
-        {"tfs_z", 1, DBL_MAX},
-        {"dynatemp_range", -DBL_MAX, 0},
-        {"xtc_probability", -DBL_MAX, 0},
-        {"top_n_sigma", -DBL_MAX, 0},
-        {"adaptive_target", -DBL_MAX, -DBL_MIN},
-        {"min_keep", 0, 1},
-        {"min_tokens", 0, 0},
-        {"n_indent", 0, 0},
-        {"t_max_predict_ms", -DBL_MAX, 0},
-    };
-    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
-        double value = fields_number(f, numbers[i].name, -DBL_MAX, DBL_MAX, numbers[i].off_from);
-        if (value < numbers[i].off_from || value > numbers[i].off_to) refuse_unsupported(f->refusal, numbers[i].name);
-    }
-    static const char *const lists[] = {"lora", "image_data", "multimodal_data"};
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        const json_t *value = fields_get(f, lists[i], FIELD_STRING | FIELD_ARRAY);
-        if (json_string_length(value) || json_array_size(value)) refuse_unsupported(f->refusal, lists[i]);
-    }
-    if (fields_bool(f, "post_sampling_probs", false))
-        refuse_field(f->refusal, "post_sampling_probs", "is not supported; logprobs are those of the raw logits");
-}
-
 /* llama-server's clients send the order with every request. The samplers not named here are off, or refused above. */
 static void check_sampler_order(const fields *f, bool with_dry) {
     static const char *const ours[] = {"penalties", "dry", "top_k", "top_p", "min_p", "temperature"};
@@ -74,6 +43,8 @@ static void read_sampling(pl_request_options *o, const fields *f, const server_c
     o->frequency_penalty = (float)fields_number(f, "frequency_penalty", -2, 2, o->frequency_penalty);
     double repetition_penalty = fields_number(f, "repetition_penalty", 0.001, 1000, o->repeat_penalty);
     o->repeat_penalty = (float)fields_number(f, "repeat_penalty", 0.001, 1000, repetition_penalty);
+    if (json_read_member(f->object, "repetition_penalty") && o->repeat_penalty != (float)repetition_penalty)
+        refuse_field(f->refusal, "repetition_penalty", "contradicts 'repeat_penalty'");
     o->repeat_last_n = (uint32_t)fields_integer(f, "repeat_last_n", -1, INT32_MAX, o->repeat_last_n);
     o->ignore_eos = fields_bool(f, "ignore_eos", o->ignore_eos);
     /* To other servers -1 is "off"; to the library it is the model's default. */
@@ -85,23 +56,56 @@ static void read_sampling(pl_request_options *o, const fields *f, const server_c
     o->seed = seed == -1 ? random_bits() >> SEED_SPARE_BITS : (uint64_t)seed;
 }
 
+/* ---- Where the reply ends ---- */
+
+/* Among OpenAI's and llama-server's names the last one wins, as it does there. The others can only lower the limit. */
 static uint32_t read_max_tokens(const fields *f, const server_config *config) {
-    static const char *const names[] = {"max_tokens", "max_completion_tokens", "n_predict"}; /* the last one wins */
-    int64_t limit = config->sampling.max_tokens;
-    for (size_t i = 0; i < COUNT_OF(names); i++) limit = fields_integer(f, names[i], -1, INT64_MAX, limit);
-    return limit < 0 ? PL_NO_LIMIT : (uint32_t)MIN(limit, PL_NO_LIMIT);
+    static const char *const names[] = {"max_tokens",        "max_completion_tokens", "n_predict",
+                                        "max_output_tokens", "max_new_tokens",        "num_predict"};
+    enum { OVERRIDING = 3 };
+    uint32_t limit = config->sampling.max_tokens;
+    bool given = false;
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (!json_read_member(f->object, names[i])) continue;
+        uint64_t asked = (uint64_t)fields_integer(f, names[i], -1, INT64_MAX, -1);
+        limit = (uint32_t)MIN(asked, given && i >= OVERRIDING ? limit : PL_NO_LIMIT);
+        given = true;
+    }
+    return limit;
 }
 
-/* Replaces `*list` by the strings of `value`, which is one or an array, and returns their number. Empty ones say
- * nothing, and are left out. */
-static size_t read_strings(query *q, const fields *f, const char *name, json_t *value, size_t most, size_t most_bytes,
-                           pl_string **list) {
-    size_t count = json_is_string(value) ? 1 : json_array_size(value), kept = 0;
-    if (count > most) refuse_field(f->refusal, name, "holds more than the limit of %zu strings", most);
-    if (f->refusal->status) return 0;
-    mem_free(*list);
-    *list = mem_alloc(count, sizeof **list);
-    if (!refuse_unless_allocated(f->refusal, *list)) return 0;
+static uint32_t read_min_tokens(const fields *f, uint32_t max_tokens) {
+    int64_t least = fields_integer(f, "min_tokens", 0, max_tokens, 0);
+    int64_t least_new = fields_integer(f, "min_new_tokens", 0, max_tokens, 0);
+    return (uint32_t)MAX(least, least_new);
+}
+
+static void read_stop_tokens(query *q, const fields *f, const service *s) {
+    const json_t *ids = fields_get(f, "stop_token_ids", FIELD_ARRAY);
+    size_t count = json_array_size(ids);
+    if (count > REQUEST_MAX_STOPS)
+        refuse_field(f->refusal, "stop_token_ids", "holds more than the limit of %d ids", REQUEST_MAX_STOPS);
+    if (!count || f->refusal->status) return;
+    q->options.stop_token_ids = q->stop_tokens = mem_alloc(count, sizeof *q->stop_tokens);
+    if (!refuse_unless_allocated(f->refusal, q->stop_tokens)) return;
+    for (size_t i = 0; i < count; i++) {
+        int64_t id;
+        if (fields_is_integer(json_array_get(ids, i), 0, (int64_t)s->info->vocab_size - 1, &id))
+            q->stop_tokens[q->options.stop_token_id_count++] = (pl_token)id;
+        else
+            refuse_field(f->refusal, "stop_token_ids", "must hold token ids from 0 to %u", s->info->vocab_size - 1);
+    }
+}
+
+/* Adds the strings of `value`, which is one or an array, to the `kept` of `*list`, and returns the new number. Empty
+ * ones say nothing, and are left out. */
+static size_t add_strings(query *q, const fields *f, const char *name, json_t *value, size_t most, size_t most_bytes,
+                          pl_string **list, size_t kept) {
+    size_t count = json_is_string(value) ? 1 : json_array_size(value);
+    if (kept + count > most) refuse_field(f->refusal, name, "holds more than the limit of %zu strings", most);
+    if (f->refusal->status) return kept;
+    if (!*list) *list = mem_alloc(most, sizeof **list);
+    if (!refuse_unless_allocated(f->refusal, *list)) return kept;
     for (size_t i = 0; i < count; i++) {
         json_t *item = json_is_string(value) ? value : json_array_get(value, i);
         if (!json_is_string(item) || json_string_length(item) > most_bytes)
@@ -112,12 +116,20 @@ static size_t read_strings(query *q, const fields *f, const char *name, json_t *
     return kept;
 }
 
-void query_read_stops(query *q, const fields *f, const char *name) {
-    json_t *stop = fields_get(f, name, FIELD_STRING | FIELD_ARRAY);
-    if (!stop) return;
-    q->options.stop_count = read_strings(q, f, name, stop, REQUEST_MAX_STOPS, REQUEST_MAX_STOP_BYTES, &q->stops);
-    q->options.stop = q->stops;
+/* The request's own stop strings replace the server's. */
+static void read_stops(query *q, const fields *f) {
+    static const char *const names[] = {"stop", "stop_sequences"};
+    size_t count = 0;
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        json_t *stop = fields_get(f, names[i], FIELD_STRING | FIELD_ARRAY);
+        if (!stop) continue;
+        count = add_strings(q, f, names[i], stop, REQUEST_MAX_STOPS, REQUEST_MAX_STOP_BYTES, &q->stops, count);
+        q->options.stop = q->stops;
+        q->options.stop_count = count;
+    }
 }
+
+/* ---- Penalties and biases ---- */
 
 static void read_dry(query *q, const fields *f) {
     pl_request_options *o = &q->options;
@@ -130,7 +142,7 @@ static void read_dry(query *q, const fields *f) {
     json_t *breakers = o->dry_multiplier != 0 ? fields_get(f, "dry_sequence_breakers", FIELD_ARRAY) : NULL;
     if (!breakers) return;
     o->dry_sequence_breaker_count =
-        read_strings(q, f, "dry_sequence_breakers", breakers, DRY_MAX_BREAKERS, DRY_MAX_BREAKER_BYTES, &q->breakers);
+        add_strings(q, f, "dry_sequence_breakers", breakers, DRY_MAX_BREAKERS, DRY_MAX_BREAKER_BYTES, &q->breakers, 0);
     o->dry_sequence_breakers = q->breakers;
 }
 
@@ -165,46 +177,7 @@ static void read_logit_bias(query *q, const fields *f, const service *s) {
     }
 }
 
-/* ---- Grammars, schemas and predictions ---- */
-
-/* NULL stands for any object. */
-static void set_schema(query *q, const fields *f, const char *name, const json_t *schema) {
-    if (q->schema.length) fields_refuse(f, name, "is a second schema; give only one");
-    if (schema)
-        json_write_value(&q->schema, schema);
-    else
-        buf_puts(&q->schema, "{\"type\":\"object\"}");
-    refuse_unless_allocated(f->refusal, !q->schema.failed);
-    q->options.json_schema = (pl_string){q->schema.data, q->schema.length};
-    if (q->has_grammar) refuse_field(f->refusal, "grammar", "cannot be given together with a JSON schema");
-    q->options.grammar = (pl_string){0}; /* the server's own is only a default */
-}
-
-void query_read_format(query *q, const fields *format) {
-    if (json_object_size(format->object)) fields_need(format, "type", FIELD_STRING);
-    const char *type = fields_word(format, "type", "text json_object json_schema", "text");
-    if (strcmp(type, "text") == 0) return;
-    fields inner = fields_object(format, "json_schema"); /* where a chat completion has it */
-    const fields *holder = inner.object ? &inner : format;
-    bool optional = strcmp(type, "json_object") == 0;
-    set_schema(q, holder, "schema", (optional ? fields_get : fields_need)(holder, "schema", FIELD_OBJECT | FIELD_BOOL));
-}
-
-/* llama-server's clients send an empty grammar for none. */
-static void read_grammar(query *q, const fields *f) {
-    json_t *grammar_text = fields_get(f, "grammar", FIELD_STRING);
-    q->has_grammar = json_string_length(grammar_text) > 0;
-    if (q->has_grammar) q->options.grammar = query_keep_text(q, grammar_text, f->refusal);
-    if (q->options.grammar.length && fields_bool(f, "grammar_lazy", false))
-        refuse_unsupported(f->refusal, "grammar_lazy");
-}
-
-static void read_schema(query *q, const fields *f) {
-    fields format = fields_object(f, "response_format");
-    query_read_format(q, &format);
-    const json_t *schema = fields_get(f, "json_schema", FIELD_OBJECT | FIELD_BOOL);
-    if (schema) set_schema(q, f, "json_schema", schema);
-}
+/* ---- Predictions ---- */
 
 static void read_prediction(query *q, const fields *f) {
     fields prediction = fields_object(f, "prediction"), part;
@@ -224,16 +197,16 @@ static void read_prediction(query *q, const fields *f) {
 
 void query_read_common(query *q, const fields *f, const service *s) {
     q->options = s->config->sampling;
-    refuse_foreign_samplers(f);
-    read_grammar(q, f);
-    read_schema(q, f);
+    query_read_rule(q, f);
     read_prediction(q, f);
     read_sampling(&q->options, f, s->config);
     read_dry(q, f);
     check_sampler_order(f, q->options.dry_multiplier != 0);
-    query_read_stops(q, f, "stop");
+    read_stops(q, f);
+    read_stop_tokens(q, f, s);
     read_logit_bias(q, f, s);
     q->options.max_tokens = read_max_tokens(f, s->config);
+    q->options.min_tokens = read_min_tokens(f, q->options.max_tokens);
     q->options.cache_prompt = fields_bool(f, "cache_prompt", q->options.cache_prompt);
     json_t *salt = fields_get(f, "cache_salt", FIELD_STRING);
     if (salt) q->options.cache_salt = query_keep_text(q, salt, f->refusal);
@@ -249,9 +222,10 @@ void query_free(query *q) {
     for (size_t i = 0; i < q->prompt_count; i++) query_prompt_free(&q->prompts[i]);
     mem_free(q->prompts);
     mem_free(q->stops);
+    mem_free(q->stop_tokens);
     mem_free(q->breakers);
     mem_free(q->biases);
-    buf_free(&q->schema);
+    buf_free(&q->rule);
     buf_free(&q->prediction);
     buf_free(&q->settings);
     json_decref(q->tool_origins);

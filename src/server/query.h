@@ -20,7 +20,7 @@ typedef struct {
     size_t prompt_count;
     uint32_t n; /* choices for each prompt */
     bool stream, include_usage, echo, return_tokens, return_origins;
-    bool has_grammar; /* of its own, rather than the server's */
+    char rule_field[MAX_FIELD_PATH]; /* where the content's rule was given; empty without one of the request's own */
 
     /* For /v1/responses. */
     buf settings;         /* the members that a response repeats */
@@ -28,7 +28,8 @@ typedef struct {
 
     pl_string *stops, *breakers;
     pl_logit_bias *biases;
-    buf schema, prediction;
+    pl_token *stop_tokens;
+    buf rule, prediction;
     json_t *kept; /* the strings in use, so that the rest of the body can be freed */
 } query;
 
@@ -40,11 +41,11 @@ enum { QUERY_MAX_TOP_LOGPROBS = 100 };
 /* Starts a zeroed query with the fields that every dialect shares: sampling, stops, limits, schemas and the cache's. */
 void query_read_common(query *q, const fields *f, const service *s);
 
-/* A string or a list of them, under another name than `stop`. */
-void query_read_stops(query *q, const fields *f, const char *name);
+/* The schema, grammar, regular expression or list of choices that rules the content, in any server's spelling. */
+void query_read_rule(query *q, const fields *f);
 
-/* {"type", "schema"}, which every dialect has somewhere. */
-void query_read_format(query *q, const fields *format);
+/* The library has one name for each kind of rule. This makes its refusal of the query's rule name the field too. */
+void query_name_rule(const query *q, refusal *r);
 
 /* The text of a JSON string, which then lives as long as the query. */
 pl_string query_keep_text(query *q, json_t *string, refusal *r);

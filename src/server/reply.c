@@ -118,6 +118,7 @@ reply *reply_create(const dialect *d, json_t *body, const caller *from, const se
     }
     json_decref(body);
     if (r && !why->status) submit_choices(r, why);
+    if (r && why->status) query_name_rule(&r->query, why);
     if (!why->status) return r;
     reply_destroy(r);
     return NULL;

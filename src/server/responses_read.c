@@ -3,6 +3,7 @@
 
 #include "base/mem.h"
 #include "server/dialects.h"
+#include "server/foreign.h"
 #include "server/transcript.h"
 
 /* The model knows a tool in a namespace as NAMESPACE.NAME. The result is the caller's. */
@@ -63,6 +64,7 @@ static void read_item(transcript *t, const fields *item) {
         item, "type", "message reasoning function_call function_call_output custom_tool_call custom_tool_call_output",
         "message");
     if (strcmp(type, "message") == 0) {
+        foreign_refuse(item, ROUTE_RESPONSES, FOREIGN_MESSAGE);
         fields_need(item, "role", FIELD_STRING);
         read_content(t, item, "content", fields_word(item, "role", "user assistant system developer", ""));
     } else if (strcmp(type, "reasoning") == 0) {
@@ -113,6 +115,7 @@ static void read_tools(transcript *t, query *q, const fields *f, json_t *space, 
         if (json_read_equals(type, "namespace") && !space) {
             read_tools(t, q, &tool, fields_need(&tool, "name", FIELD_STRING), s);
         } else if (custom || json_read_equals(type, "function")) {
+            foreign_refuse(&tool, ROUTE_RESPONSES, FOREIGN_TOOL);
             json_t *name = full_name(space, &tool);
             if (custom)
                 add_custom_tool(t, &tool, name);
@@ -148,14 +151,11 @@ static json_t *read_choice(const fields *f) {
 
 /* ---- The rest ---- */
 
-static void refuse_state(const query *q, const fields *f) {
-    static const char *const stored[] = {"previous_response_id", "conversation", "prompt"};
-    for (size_t i = 0; i < COUNT_OF(stored); i++)
-        if (json_read_member(f->object, stored[i]))
-            refuse_field(f->refusal, stored[i], "cannot be honoured: nothing is stored, so send all of it as 'input'");
-    if (fields_bool(f, "background", false)) refuse_unsupported(f->refusal, "background");
-    if (fields_integer(f, "top_logprobs", 0, INT32_MAX, 0))
-        refuse_field(f->refusal, "top_logprobs", "is not supported here; use /v1/chat/completions");
+static void refuse_extras(const query *q, const fields *f) {
+    const json_t *included = fields_get(f, "include", FIELD_ARRAY);
+    for (size_t i = 0; i < json_array_size(included); i++)
+        if (json_read_equals(json_array_get(included, i), "message.output_text.logprobs"))
+            refuse_field(f->refusal, "include", "cannot ask for logprobs on this route; use /v1/chat/completions");
     if (q->n > 1) refuse_field(f->refusal, "n", "must be 1 on this route");
 }
 
@@ -177,10 +177,7 @@ static void keep_settings(query *q, const fields *f) {
 }
 
 void responses_read_request(query *q, const fields *f, const service *s) {
-    refuse_state(q, f);
-    q->options.max_tokens = (uint32_t)fields_integer(f, "max_output_tokens", 0, UINT32_MAX, q->options.max_tokens);
-    fields text = fields_object(f, "text"), format = fields_object(&text, "format");
-    query_read_format(q, &format);
+    refuse_extras(q, f);
     keep_settings(q, f);
 
     transcript t = transcript_start(f->refusal);
@@ -190,4 +187,6 @@ void responses_read_request(query *q, const fields *f, const service *s) {
     transcript_set(&t, "tool_choice", read_choice(f));
     transcript_set(&t, "parallel_tool_calls", json_boolean(fields_bool(f, "parallel_tool_calls", true)));
     transcript_finish(&t, q, f, s);
+    foreign_refuse(f, ROUTE_RESPONSES, FOREIGN_PROMPT);
+    foreign_refuse(f, ROUTE_RESPONSES, FOREIGN_REPLY);
 }

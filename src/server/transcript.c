@@ -133,7 +133,10 @@ static int64_t read_budget(const fields *f, int64_t budget) {
 static void read_thinking(transcript *t, query *q, const fields *f, json_t *variables) {
     fields reasoning = fields_object(f, "reasoning"), thinking = fields_object(f, "thinking");
     fields output = fields_object(f, "output_config");
-    const char *effort = fields_string(f, "reasoning_effort", fields_string(&output, "effort", NULL));
+    json_t *think = fields_get(f, "think", FIELD_BOOL | FIELD_STRING); /* Ollama's: a switch or a level */
+    if (json_is_boolean(think)) set(t, variables, "enable_thinking", json_incref(think));
+    const char *effort =
+        fields_string(f, "reasoning_effort", fields_string(&output, "effort", json_string_value(think)));
     effort = fields_string(&reasoning, "effort", effort);
     const char *type = fields_word(&thinking, "type", "enabled adaptive between_tools disabled", NULL);
     int64_t budget = read_budget(f, q->options.reasoning_budget);
@@ -156,10 +159,22 @@ static void read_enable_thinking(transcript *t, const fields *f, const json_t *g
     if (outer) set(t, variables, "enable_thinking", json_incref(outer));
 }
 
+/* These too are taken on every route. */
+static void read_switches(transcript *t, const fields *f, const service *s) {
+    static const char *const names[] = {"add_generation_prompt", "continue_final_message"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        json_t *value = fields_get(f, names[i], FIELD_BOOL);
+        if (value) transcript_set(t, names[i], json_incref(value));
+    }
+    if (fields_get(f, "web_search_options", FIELD_OBJECT)) transcript_leave_out_tool(s, "web_search");
+    if (json_array_size(fields_get(f, "mcp_servers", FIELD_ARRAY))) transcript_leave_out_tool(s, "mcp_servers");
+}
+
 /* The variables are the server's, then the reasoning settings, then the request's own. */
 void transcript_finish(transcript *t, query *q, const fields *f, const service *s) {
     json_t *given = fields_get(f, "chat_template_kwargs", FIELD_OBJECT);
     json_t *variables = s->config->template_kwargs ? json_deep_copy(s->config->template_kwargs) : json_object();
+    read_switches(t, f, s);
     read_thinking(t, q, f, variables);
     if (given) refuse_unless_allocated(t->refusal, json_object_update(variables, given) == 0);
     read_enable_thinking(t, f, given, variables);

@@ -1,4 +1,4 @@
-"""A number that neither 64 bits nor a double can hold keeps every digit, from the request to the grammar and the prompt."""
+"""A number that neither 64 bits nor a double can hold keeps every digit on its way to the grammar and the prompt."""
 
 import json
 from decimal import Decimal
