@@ -7,24 +7,16 @@
 
 enum { DEFAULT_DISK_MB = 8192 };
 
-static pl_status add_config(store_key *key, const char *folder, pool *threads, pl_error *error) {
-    char path[PATH_MAX];
-    file config;
-    TRY(file_join(folder, "config.json", path, error));
-    TRY(file_open(path, &config, error));
-    pl_status status = key_add_file(key, &config, threads, error);
-    file_close(&config);
-    return status;
-}
-
 /* A GGUF file holds its own rope settings and the like; a folder has them in config.json. */
-static pl_status add_model(store_key *key, const model_source *source, const char *path, const char *quant,
-                           pool *threads, pl_error *error) {
+static pl_status add_model(store_key *key, const model_source *source, const char *quant, pool *threads,
+                           pl_error *error) {
     size_t count;
     const file *const *files = source_files(source, &count);
     for (size_t i = 0; i < count; i++) TRY(key_add_file(key, files[i], threads, error));
-    if (!file_is_folder(path)) return PL_OK;
-    TRY(add_config(key, path, threads, error));
+    static const char reading[] = "settings 2";
+    if (source_has_newly_read_setting(source)) TRY(key_add_text(key, reading, strlen(reading), error));
+    if (!source_config_file(source)) return PL_OK;
+    TRY(key_add_file(key, source_config_file(source), threads, error));
     return key_add_text(key, quant, strlen(quant), error);
 }
 
@@ -47,7 +39,7 @@ pl_status disk_settings_choose(const pl_engine *engine, const pl_engine_options 
              info->device_model ? info->device_model : "", info->kv_type);
     const char *quant = options->quant ? options->quant : "q8_0";
     TRY(key_add_text(&out->model, how, strlen(how), error));
-    TRY(add_model(&out->model, engine->source, options->model, quant, engine->threads, error));
+    TRY(add_model(&out->model, engine->source, quant, engine->threads, error));
     const model_source *draft = engine->drafters.model_source;
-    return draft ? add_model(&out->drafters, draft, options->draft_model, quant, engine->threads, error) : PL_OK;
+    return draft ? add_model(&out->drafters, draft, quant, engine->threads, error) : PL_OK;
 }

@@ -70,6 +70,14 @@ static pl_status choose_memory(pl_engine *engine, const pl_engine_options *optio
     return PL_OK;
 }
 
+/* Someone who names a type knows what it does. */
+static void note_default_quantization(const pl_engine *engine, const pl_engine_options *options) {
+    const char *stored = source_quantized_from(engine->source);
+    if (stored && !options->quant)
+        notice_send(&(notice_sink){options->on_notice, options->user},
+                    "quantizing the %s weights to q8_0 as they load; --quant f16 or f32 avoids that", stored);
+}
+
 static pl_status load_weights(pl_engine *engine, const pl_engine_options *options, const kernels *table, kv_type kv,
                               pl_error *error) {
     const pl_engine_info *info = &engine->info;
@@ -128,6 +136,7 @@ static pl_status assemble(pl_engine *engine, const pl_engine_options *options, d
     TRY(open_source(engine, options, kv, error));
     TRY(drafters_choose(&engine->drafters, options, engine->source, engine->device, error));
     TRY(choose_memory(engine, options, kv, error));
+    note_default_quantization(engine, options);
     TRY(load_templates(engine, options, error));
     store_settings disk;
     TRY(disk_settings_choose(engine, options, &disk, error));

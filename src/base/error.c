@@ -4,19 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/utf8.h"
-
-/* Messages quote file contents and may be cut by the buffer, yet must stay one line of valid UTF-8. */
-static void make_printable(char *message) {
-    size_t length = strlen(message);
-    for (size_t at = 0; at < length;) {
-        uint32_t code;
-        int width = utf8_decode(message + at, length - at, &code);
-        if (width <= 0) message[at] = '?';
-        if (width == 1 && (code < 0x20 || code == 0x7f)) message[at] = ' ';
-        at += width > 0 ? (size_t)width : 1;
-    }
-}
+#include "base/limit.h"
+#include "base/printable.h"
 
 void error_write(pl_error *error, pl_status status, const char *format, ...) {
     if (!error) return;
@@ -25,9 +14,12 @@ void error_write(pl_error *error, pl_status status, const char *format, ...) {
     va_start(args, format);
     vsnprintf(message, sizeof message, format, args);
     va_end(args);
-    make_printable(message);
+    size_t length = strlen(message);
+    if (status == PL_ERR_MEMORY && !strstr(message, "(ulimit -"))
+        snprintf(message + length, sizeof message - length, "%s", limit_on_memory().text);
     error->status = status;
-    memcpy(error->message, message, strlen(message) + 1);
+    /* Messages quote file contents and may be cut by the buffer, yet must stay one line of valid UTF-8. */
+    printable_line(error->message, sizeof error->message, message, strlen(message));
 }
 
 void error_prefix(pl_error *error, const char *format, ...) {
@@ -42,11 +34,11 @@ void error_prefix(pl_error *error, const char *format, ...) {
 
 void notice_send(const notice_sink *sink, const char *format, ...) {
     if (!sink || !sink->send) return;
-    char message[512];
+    char message[512], line[sizeof message];
     va_list args;
     va_start(args, format);
     vsnprintf(message, sizeof message, format, args);
     va_end(args);
-    make_printable(message);
-    sink->send(sink->user, message);
+    printable_line(line, sizeof line, message, strlen(message));
+    sink->send(sink->user, line);
 }

@@ -5,6 +5,7 @@
 
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
+/* A message with PL_ERR_MEMORY also names any `ulimit` on memory. */
 void error_write(pl_error *error, pl_status status, const char *format, ...) PRINTF_LIKE(3);
 
 /* Puts "context: " before the message that is already there. */

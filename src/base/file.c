@@ -22,7 +22,7 @@ pl_status file_open(const char *path, file *out, pl_error *error) {
         close(fd);
         return error_set(error, PL_ERR_IO, "cannot read %s: not a regular file", path);
     }
-    *out = (file){.fd = fd, .size = (uint64_t)info.st_size, .path = mem_strdup(path)};
+    *out = (file){.fd = fd, .size = (uint64_t)info.st_size, .path = mem_strdup(path), .opened = info};
     if (out->path) return PL_OK;
     close(fd);
     return error_no_memory(error);
@@ -34,6 +34,29 @@ void file_close(file *f) {
     *f = (file){0};
 }
 
+static bool same_time(struct timespec a, struct timespec b) {
+    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
+static pl_status has_changed(const file *f, pl_error *error) {
+    return error_set(error, PL_ERR_IO, "%s changed while it was being read; try again once it is complete", f->path);
+}
+
+/* A writer can put the modification time back, as `cp -p` does, but not the change time. That one also moves when the
+ * file gains or loses a name, as when another is renamed over it, which leaves the open file whole. */
+static pl_status check_unchanged(const file *f, pl_error *error) {
+    struct stat now;
+    if (fstat(f->fd, &now) != 0) return cannot_read(f->path, error);
+    const struct stat *then = &f->opened;
+    bool same = now.st_size == then->st_size && same_time(now.st_mtim, then->st_mtim) &&
+                (same_time(now.st_ctim, then->st_ctim) || now.st_nlink != then->st_nlink);
+    return same ? PL_OK : has_changed(f, error);
+}
+
+pl_status file_check_in_place(const file *f, pl_error *error) {
+    return file_is_at(&f->opened, f->path) ? check_unchanged(f, error) : has_changed(f, error);
+}
+
 pl_status file_read_at(const file *f, uint64_t offset, void *out, size_t length, pl_error *error) {
     for (size_t done = 0; done < length;) {
         ssize_t got = pread(f->fd, (char *)out + done, length - done, (off_t)(offset + done));
@@ -42,7 +65,7 @@ pl_status file_read_at(const file *f, uint64_t offset, void *out, size_t length,
         if (got == 0) return error_set(error, PL_ERR_FORMAT, "%s is cut short; download or copy it again", f->path);
         done += (size_t)got;
     }
-    return PL_OK;
+    return check_unchanged(f, error);
 }
 
 pl_status file_read_fd(int fd, const char *name, size_t limit, buf *out, pl_error *error) {
@@ -81,6 +104,11 @@ pl_status file_make_folders(const char *path, pl_error *error) {
             return error_set(error, PL_ERR_IO, "cannot make the folder %s: %s", part, strerror(errno));
     }
     return file_is_folder(path) ? PL_OK : error_set(error, PL_ERR_IO, "'%s' is not a folder", path);
+}
+
+bool file_is_at(const struct stat *info, const char *path) {
+    struct stat there;
+    return stat(path, &there) == 0 && there.st_dev == info->st_dev && there.st_ino == info->st_ino;
 }
 
 bool file_exists(const char *path) {

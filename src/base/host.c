@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/limit.h"
 #include "base/mem.h"
 
 #define UNLIMITED UINT64_MAX
@@ -180,8 +181,12 @@ uint64_t host_free_memory(const char *root) {
     uint64_t system = kib == UNLIMITED ? UNLIMITED : kib * 1024;
     uint64_t v1 = least_over_groups(&text, root, "memory", memory_v1);
     uint64_t v2 = least_over_groups(&text, root, NULL, memory_v2);
+    const char *status = read_text(&text, root, "proc/self/status");
+    uint64_t own =
+        limit_memory_left(number(field(status, "VmSize"), 0) * 1024, number(field(status, "VmData"), 0) * 1024);
     buf_free(&text);
-    return MIN(system, MIN(v1, v2));
+    uint64_t group = MIN(v1, v2), allowed = MIN(group, own);
+    return MIN(system, allowed);
 }
 
 void host_cpu_name(const char *root, char *out, size_t size) {

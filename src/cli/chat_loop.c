@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/printable.h"
 #include "cli/cli.h"
 #include "cli/line_editor.h"
 
@@ -44,7 +45,9 @@ static pl_status answer(conversation *c, const buf *message, pl_error *error) {
 pl_status chat_loop_run(conversation *c, const char *name, pl_error *error) {
     line_editor *editor = line_editor_create();
     if (!editor) return error_no_memory(error);
-    fprintf(stderr, "%s\n%s\n", name, help);
+    char title[256];
+    printable_line(title, sizeof title, name, strlen(name));
+    fprintf(stderr, "%s\n%s\n", title, help);
     c->interrupted = &interrupted;
     buf message = {0};
     pl_status status = PL_OK;

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "base/printable.h"
 
 enum { BAR_CELLS = 24, REDRAW_US = 100000 };
 
@@ -18,12 +19,13 @@ void cli_progress(const char *label, double share, const char *detail) {
     if (now - bar_drawn_us < REDRAW_US || !isatty(STDERR_FILENO)) return;
     bar_drawn_us = now;
     share = share > 0 ? MIN(share, 1) : 0;
-    char bar[BAR_CELLS + 1] = {0}, line[256];
+    char bar[BAR_CELLS + 1] = {0}, text[256], line[sizeof text];
     for (int cell = 0; cell < BAR_CELLS; cell++) bar[cell] = cell < (int)(share * BAR_CELLS) ? '#' : '-';
-    snprintf(line, sizeof line, "[%s] %3d%%  %s  %s", bar, (int)(share * 100), label, detail ? detail : "");
+    snprintf(text, sizeof text, "[%s] %3d%%  %s  %s", bar, (int)(share * 100), label, detail ? detail : "");
     struct winsize window;
     int columns = ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col ? window.ws_col : 80;
-    fprintf(stderr, "\r%.*s\033[K", columns - 1, line);
+    printable_line(line, MIN(sizeof line, (size_t)columns), text, strlen(text));
+    fprintf(stderr, "\r%s\033[K", line);
 }
 
 void cli_progress_end(void) {
@@ -33,7 +35,9 @@ void cli_progress_end(void) {
 static void print_notice(void *user, const char *message) {
     (void)user;
     cli_progress_end();
-    fprintf(stderr, "paceline: %s\n", message);
+    char line[1024];
+    printable_line(line, sizeof line, message, strlen(message));
+    fprintf(stderr, "paceline: %s\n", line);
 }
 
 const notice_sink cli_notices = {.send = print_notice};

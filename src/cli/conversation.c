@@ -7,12 +7,15 @@
 
 #include "api/stats_json.h"
 #include "base/json.h"
+#include "base/limit.h"
 #include "cli/stats_view.h"
+#include "cli/terminal.h"
 
 enum { INTERRUPT_CHECK_MS = 50 };
 
 typedef struct {
     buf text, reasoning;
+    size_t text_shown, reasoning_shown;
     buf tokens, logprobs; /* the items of JSON arrays */
 } reply;
 
@@ -30,16 +33,25 @@ static void end_line(const buf *shown, FILE *stream) {
     if (shown->length && shown->data[shown->length - 1] != '\n') fputc('\n', stream);
 }
 
-/* Prints an event that has been recorded. */
-static void show(const reply *r, const pl_event *event) {
+static bool show_reasoning(reply *r, bool is_whole) {
+    if (r->reasoning_shown == r->reasoning.length) return true;
+    bool dims = isatty(STDERR_FILENO);
+    if (dims) fputs("\033[2m", stderr);
+    bool shown = terminal_write_more(stderr, &r->reasoning, &r->reasoning_shown, is_whole);
+    if (dims) fputs("\033[0m", stderr);
+    return shown;
+}
+
+/* Prints an event that has been recorded. False means no memory. */
+static bool show(reply *r, const pl_event *event) {
     bool done = event->kind == PL_EVENT_DONE;
-    if (event->reasoning.length)
-        fprintf(stderr, isatty(STDERR_FILENO) ? "\033[2m%.*s\033[0m" : "%.*s", (int)event->reasoning.length,
-                event->reasoning.data);
-    if (r->text.length == event->text.length && (event->text.length || done)) end_line(&r->reasoning, stderr);
-    if (event->text.length) fwrite(event->text.data, 1, event->text.length, stdout);
+    bool reasoning_ends = r->text.length == event->text.length && (event->text.length || done);
+    if (!show_reasoning(r, reasoning_ends || done)) return false;
+    if (reasoning_ends) end_line(&r->reasoning, stderr);
+    if (!terminal_write_more(stdout, &r->text, &r->text_shown, done)) return false;
     if (done) end_line(&r->text, stdout);
     fflush(stdout);
+    return true;
 }
 
 static void write_json(buf *out, const reply *r, const pl_stats *stats) {
@@ -62,7 +74,7 @@ static pl_status finish(conversation *c, const reply *r, const pl_event *done, p
     if (c->json) write_json(&json, r, stats);
     if (c->stats) stats_view_write(&drawing, stats, pl_engine_get_info(c->engine));
     bool failed = json.failed || r->text.failed || r->reasoning.failed || r->tokens.failed || r->logprobs.failed;
-    if (!failed) fputs(buf_text(&json), stdout);
+    if (!failed) failed = !terminal_write(stdout, buf_text(&json), json.length);
     fflush(stdout);
     fputs(buf_text(&drawing), stderr);
     buf_free(&json);
@@ -76,8 +88,9 @@ static pl_status read_reply(conversation *c, pl_request *request, reply *r, pl_e
         const pl_event *event = pl_request_next(request, c->interrupted ? INTERRUPT_CHECK_MS : -1);
         if (!event) continue;
         record(r, event);
-        if (!c->json) show(r, event);
-        if (ferror(stdout)) return error_set(error, PL_ERR_IO, "cannot write the output: %s", strerror(errno));
+        if (!c->json && !show(r, event)) return error_no_memory(error);
+        if (ferror(stdout))
+            return error_set(error, PL_ERR_IO, "cannot write the output: %s", limit_strerror(errno).text);
         if (event->kind == PL_EVENT_DONE) return finish(c, r, event, error);
     }
 }

@@ -1,6 +1,5 @@
 #include <signal.h>
 #include <stdio.h>
-#include <sys/stat.h>
 
 #include "base/mem.h"
 #include "cli/commands.h"
@@ -31,7 +30,6 @@ static void end_gently_on_signals(void) {
     static const int endings[] = {SIGINT, SIGTERM, SIGHUP};
     for (size_t i = 0; i < COUNT_OF(endings); i++)
         if (signal(endings[i], on_signal) == SIG_IGN) signal(endings[i], SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
 }
 
 static bool show_progress(void *user, double share) {
@@ -40,14 +38,7 @@ static bool show_progress(void *user, double share) {
     return !interrupted;
 }
 
-static bool same_file(const char *a, const char *b) {
-    struct stat x, y;
-    return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
-}
-
 static pl_status convert(const convert_settings *settings, const char *path, pl_error *error) {
-    if (same_file(path, settings->output))
-        return error_set(error, PL_ERR_INVALID, "%s is the model itself; choose another output", settings->output);
     const source_options options = {settings->quant, .requantize = settings->quant != NULL, .notices = cli_notices};
     model_source *source;
     TRY(source_open(path, &options, &source, error));

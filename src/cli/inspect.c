@@ -8,6 +8,7 @@
 #include "base/mem.h"
 #include "cli/commands.h"
 #include "cli/model_word.h"
+#include "cli/terminal.h"
 #include "loader/source.h"
 #include "model/model.h"
 #include "tokenizer/tokenizer.h"
@@ -217,7 +218,7 @@ static pl_status inspect(const inspect_settings *settings, const char *path, pl_
         write_memory(&r, &out);
     }
     if (status == PL_OK && out.failed) status = error_no_memory(error);
-    if (status == PL_OK) fputs(out.data, stdout);
+    if (status == PL_OK && !terminal_write(stdout, out.data, out.length)) status = error_no_memory(error);
     buf_free(&out);
     source_close(source);
     return status;

@@ -1,7 +1,9 @@
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/limit.h"
 #include "cli/cli.h"
 #include "cli/commands.h"
 
@@ -57,8 +59,9 @@ static int dispatch(int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
+    signal(SIGXFSZ, SIG_IGN); /* a write past `ulimit -f` then fails as on a full disk */
     int exit_code = dispatch(argc, argv);
     if (exit_code != CLI_EXIT_OK || (fflush(stdout) == 0 && !ferror(stdout))) return exit_code;
-    cli_notice("error: cannot write the output: %s", strerror(errno));
+    cli_notice("error: cannot write the output: %s", limit_strerror(errno).text);
     return CLI_EXIT_FAILURE;
 }

@@ -3,8 +3,8 @@
 
 #include "base/buf.h"
 
-/* Appends a file, or stdin for "-". A byte-order mark is dropped, UTF-16 and UTF-32 that start with one are converted,
- * and line ends become LF. Anything else that is not UTF-8 text is refused by name. */
+/* Appends a file, or stdin for "-". A byte-order mark is dropped and line ends become LF. Anything that is not UTF-8
+ * text is refused by name. */
 pl_status text_input_read(const char *path, buf *out, pl_error *error);
 
 /* Fails unless the bytes are UTF-8. `name` is for the message. */

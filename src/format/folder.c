@@ -2,6 +2,10 @@
 
 #include <string.h>
 
+#include "base/text_file.h"
+
+enum { MAX_CHECKED_BYTES = 64 << 20 };
+
 pl_status refuse_lfs_pointer(const file *f, pl_error *error) {
     static const char signature[] = "version https://git-lfs";
     char start[sizeof signature - 1];
@@ -23,13 +27,23 @@ pl_status folder_find_file(const char *folder, const char *name, char path[PATH_
     return status;
 }
 
+/* A file in another encoding would otherwise be blamed on its syntax. Replaces the error if that is the cause. */
+static void blame_encoding(const char *path, pl_error *error) {
+    buf text = {0};
+    if (file_read_all(path, MAX_CHECKED_BYTES, &text, NULL) == PL_OK)
+        (void)text_file_check(path, buf_string(&text), PL_ERR_FORMAT, error);
+    buf_free(&text);
+}
+
 pl_status folder_read_json(const char *folder, const char *name, json_t **out, pl_error *error) {
     char path[PATH_MAX];
     bool found;
     *out = NULL;
     TRY(folder_find_file(folder, name, path, &found, error));
     if (!found) return PL_OK;
-    TRY(json_read_file(path, out, error));
+    pl_status status = json_read_file(path, out, error);
+    if (status == PL_ERR_FORMAT) blame_encoding(path, error);
+    TRY(status);
     if (json_is_object(*out)) return PL_OK;
     json_decref(*out);
     *out = NULL;

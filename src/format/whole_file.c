@@ -9,10 +9,11 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/limit.h"
 #include "base/mem.h"
 
 static pl_status cannot_write(const whole_file *f, pl_error *error) {
-    return error_set(error, PL_ERR_IO, "cannot write %s: %s", f->path, strerror(errno));
+    return error_set(error, PL_ERR_IO, "cannot write %s: %s", f->path, limit_strerror(errno).text);
 }
 
 static int open_nameless(const char *path) {

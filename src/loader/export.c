@@ -1,5 +1,7 @@
 #include "loader/export.h"
 
+#include <dirent.h>
+#include <errno.h>
 #include <string.h>
 
 #include "base/mem.h"
@@ -121,9 +123,48 @@ static pl_status write_file(exporter *e, const char *path) {
     return gguf_writer_finish(e->writer, e->error);
 }
 
+static pl_status refuse_own_file(const char *output, const char *own, pl_error *error) {
+    return error_set(error, PL_ERR_INVALID, "%s is a file of the model itself (%s); choose another output", output,
+                     own);
+}
+
+/* Any file in a model's folder may belong to it, except a GGUF file, which an earlier conversion may have left. */
+static pl_status check_folder(const char *folder, const char *output, const struct stat *target, pl_error *error) {
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return errno == ENOENT ? PL_OK : error_set(error, PL_ERR_IO, "cannot list %s: %s", folder, strerror(errno));
+    pl_status status = PL_OK;
+    for (const struct dirent *item; status == PL_OK && (item = readdir(listing));) {
+        char path[PATH_MAX];
+        const char *extension = strrchr(item->d_name, '.');
+        if (extension && strcmp(extension, ".gguf") == 0) continue;
+        status = file_join(folder, item->d_name, path, error);
+        if (status == PL_OK && file_is_at(target, path)) status = refuse_own_file(output, path, error);
+    }
+    closedir(listing);
+    return status;
+}
+
+static pl_status check_output(const model_source *source, const char *output, pl_error *error) {
+    struct stat target;
+    if (stat(output, &target) != 0 || !S_ISREG(target.st_mode)) return PL_OK;
+    size_t count;
+    const file *const *weights = source_files(source, &count);
+    for (size_t i = 0; i < count; i++)
+        if (file_is_at(&weights[i]->opened, output)) return refuse_own_file(output, weights[i]->path, error);
+    if (source->gguf) return PL_OK;
+    char folder[PATH_MAX], templates[PATH_MAX];
+    const char *config = source->config_file.path;
+    snprintf(folder, sizeof folder, "%.*s", (int)(strrchr(config, '/') - config), config);
+    TRY(check_folder(folder, output, &target, error));
+    TRY(file_join(folder, MORE_TEMPLATES_FOLDER, templates, error));
+    return check_folder(templates, output, &target, error);
+}
+
 pl_status source_export(const model_source *source, const char *path, export_progress progress, void *user,
                         pl_error *error) {
     exporter e = {.source = source, .progress = progress, .user = user, .error = error};
+    TRY(check_output(source, path, error));
     TRY(gguf_writer_create(&e.writer, error));
     pl_status status = write_file(&e, path);
     gguf_writer_destroy(e.writer);

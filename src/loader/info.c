@@ -4,7 +4,8 @@
 #include <string.h>
 
 #include "base/mem.h"
-#include "base/utf8.h"
+#include "base/printable.h"
+#include "base/text_file.h"
 #include "tokenizer/turn_tokens.h"
 
 pl_status info_start(const info_reader *r) {
@@ -52,18 +53,16 @@ pl_status info_add_known_end_tokens(const info_reader *r) {
 }
 
 pl_status info_set_name(const info_reader *r, pl_string name) {
-    buf text = {0};
-    buf_append_utf8_lossy(&text, name.data, MIN(name.length, 200));
-    for (size_t i = 0; i < text.length; i++)
-        if ((unsigned char)text.data[i] < ' ') text.data[i] = ' ';
-    r->info->name = buf_take(&text);
+    char line[201];
+    printable_line(line, sizeof line, name.data, name.length);
+    r->info->name = mem_strdup(line);
     return r->info->name ? PL_OK : error_no_memory(r->error);
 }
 
 pl_status info_set_template(const info_reader *r, char **field, pl_string text) {
+    text = text_file_without_mark(text);
     if (!text.length) return PL_OK;
-    if (memchr(text.data, '\0', text.length) || !utf8_is_valid(text.data, text.length))
-        return error_set(r->error, PL_ERR_FORMAT, "the chat template is not UTF-8 text");
+    TRY(text_file_check("the chat template", text, PL_ERR_FORMAT, r->error));
     mem_free(*field);
     *field = mem_strndup(text.data, text.length);
     return *field ? PL_OK : error_no_memory(r->error);

@@ -6,6 +6,8 @@
 #include "loader/source.h"
 #include "tokenizer/tokenizer.h"
 
+#define MORE_TEMPLATES_FOLDER "additional_chat_templates"
+
 typedef struct {
     model_info *info;
     const tokenizer *tokenizer;

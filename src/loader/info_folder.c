@@ -112,5 +112,5 @@ pl_status info_from_folder(const info_reader *r, const char *folder, const json_
     TRY(read_json_file(r, folder, "chat_template.json", read_templates));
     TRY(read_json_file(r, folder, "tokenizer_config.json", read_templates));
     TRY(read_template_file(r, folder, "chat_template.jinja", &r->info->chat_template));
-    return read_template_file(r, folder, "additional_chat_templates/tool_use.jinja", &r->info->tool_chat_template);
+    return read_template_file(r, folder, MORE_TEMPLATES_FOLDER "/tool_use.jinja", &r->info->tool_chat_template);
 }

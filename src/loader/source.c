@@ -55,12 +55,17 @@ static pl_status read_folder(model_source *source, const char *folder, const jso
     return info_from_folder(&reader, folder, config);
 }
 
+/* config.json stays open, so that what the disk cache hashes is what was parsed. */
 static pl_status open_folder(model_source *source, const char *folder, pl_error *error) {
-    json_t *config;
-    TRY(folder_read_json(folder, "config.json", &config, error));
-    if (!config)
+    char path[PATH_MAX];
+    TRY(file_join(folder, "config.json", path, error));
+    if (!file_exists(path))
         return error_set(error, PL_ERR_IO, "%s has no config.json; name a Hugging Face folder or a GGUF file", folder);
-    pl_status status = read_folder(source, folder, config, error);
+    json_t *config;
+    TRY(file_open(path, &source->config_file, error));
+    TRY(folder_read_json(folder, "config.json", &config, error));
+    pl_status status = file_check_in_place(&source->config_file, error);
+    if (status == PL_OK) status = read_folder(source, folder, config, error);
     json_decref(config);
     return status;
 }
@@ -120,7 +125,25 @@ const file *const *source_files(const model_source *source, size_t *count) {
     return (const file *const *)table->files;
 }
 
+const file *source_config_file(const model_source *source) {
+    return source->config_file.path ? &source->config_file : NULL;
+}
+
+bool source_has_newly_read_setting(const model_source *source) {
+    return source->spec.has_newly_read_setting;
+}
+
+const char *source_quantized_from(const model_source *source) {
+    for (size_t i = 0; i < source->binding.view_count; i++) {
+        const tensor_view *view = &source->binding.views[i];
+        if (view->stored->traits->block_values == 1 && view->tensor.traits->block_values > 1)
+            return view->stored->traits->name;
+    }
+    return NULL;
+}
+
 void source_release_files(model_source *source) {
+    file_close(&source->config_file);
     binding_free(&source->binding);
     tensor_table_free(&source->safetensors);
     gguf_close(source->gguf);

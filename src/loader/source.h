@@ -57,6 +57,16 @@ const struct tokenizer *source_tokenizer(const model_source *source);
 /* The files of weights, until source_release_files. */
 const file *const *source_files(const model_source *source, size_t *count);
 
+/* The config.json that was read, likewise; NULL for a GGUF file. */
+const file *source_config_file(const model_source *source);
+
+/* Whether the arithmetic rests on a setting that the first release passed over, so that state which it saved is wrong.
+ */
+bool source_has_newly_read_setting(const model_source *source);
+
+/* The type of the first matrix that is stored as floats and held in blocks, or NULL if there is none. */
+const char *source_quantized_from(const model_source *source);
+
 /* Closes the files and frees their headers once the weights have been read. Tensors are invalid afterwards; the config,
  * the info and the tokenizer stay. */
 void source_release_files(model_source *source);

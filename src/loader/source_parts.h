@@ -7,6 +7,7 @@
 struct model_source {
     gguf_file *gguf;           /* NULL for a folder */
     tensor_table safetensors;  /* empty for a GGUF file */
+    file config_file;          /* a folder's config.json; zeroed for a GGUF file */
     const quant_traits *quant; /* NULL where weights are held as stored */
     notice_sink notices;
     model_spec spec;

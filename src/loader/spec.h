@@ -27,7 +27,8 @@ typedef struct {
     float attention_scale;  /* of the scores, with scales_queries */
     uint32_t draft_layers;  /* that follow the model's own in a GGUF file */
     role_set biases, optional_biases;
-    bool tied; /* the head may be the token embedding */
+    bool tied;                   /* the head may be the token embedding */
+    bool has_newly_read_setting; /* see source_has_newly_read_setting */
 } model_spec;
 
 /* `config` is config.json. The caller adds the file's name to an error. */

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/limit.h"
 #include "base/mem.h"
 #include "store/disk.h"
 #include "store/ranking.h"
@@ -35,9 +36,7 @@ static full_path path_of(const store_folder *f, entry_place place) {
 }
 
 static pl_status explain(int failure, const char *verb, const char *path, pl_error *error) {
-    char text[128];
-    return failure ? error_set(error, PL_ERR_IO, "cannot %s %s: %s", verb, path, strerror_r(failure, text, sizeof text))
-                   : PL_OK;
+    return failure ? error_set(error, PL_ERR_IO, "cannot %s %s: %s", verb, path, limit_strerror(failure).text) : PL_OK;
 }
 
 pl_status folder_open(const char *path, uint64_t budget_bytes, store_folder *out, pl_error *error) {

@@ -159,7 +159,7 @@ def test_own_prompts_go_raw_to_a_model_without_a_template(bench):
         {"category": "a<b|c", "turns": ["first", "second"]},
     ]
     prompts, text, svg = (bench.folder / name for name in ("p.jsonl", "text.txt", "chart.svg"))
-    prompts.write_text("\r\n\r\n".join(map(json.dumps, entries)), encoding="utf-16")
+    prompts.write_text("\r\n\r\n".join(map(json.dumps, entries)), encoding="utf-8-sig")
     text.write_text("my own text", encoding="utf-8-sig")
     flags = "--prompts", prompts, "--prompt-file", text, "--svg", svg
     result = bench(*flags, workloads="prompt", rounds=1, base="--no-template")

@@ -1,6 +1,7 @@
 """Finds and runs the built programs."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -26,7 +27,12 @@ def run(program, *args, stdin=b"", env=None, expect=0, timeout=300):
 
 
 def paceline(*args, **options):
-    return run(PACELINE, *args, **options)
+    """Every run of a folder says that it quantizes, so that line is moved from `stderr` to `quantizing`."""
+    result = run(PACELINE, *args, **options)
+    notice = re.search(r"^paceline: quantizing the .* as they load.*\n", result.stderr, re.M)
+    result.quantizing = notice[0] if notice else ""
+    result.stderr = result.stderr.replace(result.quantizing, "", 1)
+    return result
 
 
 def failure(*args, expect=1, **options):

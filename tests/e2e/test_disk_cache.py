@@ -213,6 +213,7 @@ def test_a_file_size_limit_is_a_logged_miss(model, tmp_path):
     command = ["prlimit", "--fsize=1000", PACELINE, "run", "-m", model, "--cache-dir", tmp_path, "-n", "5", "Hello"]
     result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
     assert result.returncode == 0 and "disk cache: cannot write" in result.stderr
+    assert "(ulimit -f) is 1000 bytes" in result.stderr
     assert [path.name for path in tmp_path.glob("prefixes/*")] == ["usage"]
 
 

@@ -250,7 +250,7 @@ def test_run_takes_a_grammar(model, tmp_path):
     command, file = ["run", "-m", model, "-t", 1, "-s", 1, "Hello"], tmp_path / "code.gbnf"
     answer = paceline(*command, "--grammar", CODE).stdout
     assert re.fullmatch(CODE_PATTERN, answer.strip())
-    file.write_text(f"# A code.\r\n{CODE}\r\n", encoding="utf-16")
+    file.write_text(f"# A code.\r\n{CODE}\r\n", encoding="utf-8-sig")
     assert paceline(*command, "--grammar-file", file).stdout == answer
     assert "not both" in failure(*command, "--grammar", CODE, "-j", "{}", expect=2)
     file.write_text("")

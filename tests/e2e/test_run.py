@@ -49,6 +49,14 @@ def test_json_has_an_id_and_a_number_for_each_token_of_the_streamed_text(tiny):
     assert streamed.stdout == answer["text"].removesuffix("\n") + "\n" and streamed.stderr == ""
 
 
+def test_quantizing_on_load_is_said_unless_it_was_asked_for(tiny, tmp_path):
+    assert "the f32 weights to q8_0" in ask(tiny, "-n", 1, "hi").quantizing
+    paceline("convert", "-m", tiny, "-o", tmp_path / "model.gguf")
+    for model, *flags in [[tiny, "--quant", "f32"], [tiny, "--quant", "q8_0"], [tmp_path / "model.gguf"]]:
+        result = ask(model, *flags, "-n", 1, "hi")
+        assert result.quantizing == result.stderr == ""
+
+
 def test_a_seed_repeats_a_reply_and_no_seed_does_not(tiny):
     def tokens(*args):
         return reply(tiny, "--temp", 1, "-n", 24, "--ignore-eos", *args, "hello")["tokens"]
@@ -76,10 +84,9 @@ def test_the_prompt_is_the_words_then_the_piped_text(sent_messages, tmp_path):
     assert sent_messages("-sysf", tmp_path / "file", "-f", tmp_path / "file", stdin="unread") == ["filed", "filed"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
-def test_a_byte_order_mark_and_crlf_change_nothing(sent_messages, tmp_path, encoding):
+def test_a_byte_order_mark_and_crlf_change_nothing(sent_messages, tmp_path):
     path = tmp_path / "my résumé.txt"
-    path.write_bytes("\ufeffgröße 😀\r\nnext\r\n".encode(encoding))
+    path.write_bytes("\ufeffgröße 😀\r\nnext\r\n".encode())
     assert sent_messages("-f", path) == sent_messages(stdin=path.read_bytes()) == ["größe 😀\nnext"]
 
 
@@ -87,8 +94,8 @@ def test_a_byte_order_mark_and_crlf_change_nothing(sent_messages, tmp_path, enco
     ("data", "words"),
     [
         ("one\ncafé".encode("cp1252"), "is not UTF-8 (byte 0xE9 on line 2)"),
-        ("text".encode("utf-16-le"), "UTF-16 with no byte-order mark"),
-        ("text".encode("utf-16")[:-1], "is UTF-16LE, but broken at byte 8"),
+        *[("text".encode(name), "iconv -f UTF-16 -t UTF-8") for name in ("utf-16", "utf-16-be", "utf-32")],
+        ("文字".encode("utf-16"), "is not UTF-8 (byte 0xFF on line 1)"),
     ],
 )
 def test_other_encodings_are_refused_by_name(tiny, data, words):

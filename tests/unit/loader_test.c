@@ -287,6 +287,27 @@ static void a_file_that_shrinks_while_open_is_an_error(void **state) {
     source_close(source);
 }
 
+/* The disk cache hashes the files and the model loads them in separate reads, which must see one version. */
+static void a_file_that_is_written_to_while_open_is_an_error(void **state) {
+    (void)state;
+    for (int restores_time = 0; restores_time < 2; restores_time++) {
+        write_model(&llama, NULL);
+        model_source *source = open_source(gguf, NULL);
+        const file *f = source->binding.views[0].stored->file;
+        int fd = open(gguf, O_WRONLY);
+        for (struct stat now = f->opened; memcmp(&now.st_ctim, &f->opened.st_ctim, sizeof now.st_ctim) == 0;) {
+            assert_int_equal(pwrite(fd, "x", 1, (off_t)f->size - 1), 1); /* until the file system's clock has moved */
+            assert_int_equal(fstat(fd, &now), 0);
+        }
+        if (restores_time) assert_int_equal(futimens(fd, (struct timespec[]){f->opened.st_atim, f->opened.st_mtim}), 0);
+        close(fd);
+        const weight_tensor *norm = source_tensors(source)->output_norm.weight;
+        float values[32];
+        assert_fails(norm->read(norm, 0, 1, values, &error), &error, PL_ERR_IO, "changed while it was being read");
+        source_close(source);
+    }
+}
+
 static void an_unfinished_gguf_never_appears(void **state) {
     (void)state;
     const float values[3] = {0};
@@ -308,6 +329,7 @@ int main(void) {
         cmocka_unit_test(damaged_headers_are_refused_or_harmless),
         cmocka_unit_test(a_gguf_cut_anywhere_is_refused_at_open),
         cmocka_unit_test(a_file_that_shrinks_while_open_is_an_error),
+        cmocka_unit_test(a_file_that_is_written_to_while_open_is_an_error),
         cmocka_unit_test(an_unfinished_gguf_never_appears),
     };
     return cmocka_run_group_tests(tests, make_folder, remove_folder);

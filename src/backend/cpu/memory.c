@@ -1,7 +1,8 @@
 #include "backend/cpu/state.h"
+#include "base/limit.h"
 #include "base/mem.h"
 
-enum { ARENA_BYTES = 256 << 20, LINE = 64, PAGE = 4096 };
+enum { ARENA_BYTES = 256 << 20, LIMITED_ARENA_BYTES = 4 << 20, LINE = 64, PAGE = 4096 };
 
 void *cpu_map(cpu_backend *cpu, size_t bytes) {
     if (!mem_reserve(&cpu->owned, &cpu->owned_capacity, cpu->owned_count + 1, sizeof *cpu->owned)) return NULL;
@@ -11,13 +12,15 @@ void *cpu_map(cpu_backend *cpu, size_t bytes) {
 }
 
 void *cpu_allocate(cpu_backend *cpu, size_t bytes) {
-    if (bytes >= ARENA_BYTES) return cpu_map(cpu, bytes);
+    /* An arena's unused end costs nothing, except that `ulimit` counts it. */
+    size_t arena_bytes = limit_memory_left(0, 0) == UINT64_MAX ? ARENA_BYTES : LIMITED_ARENA_BYTES;
+    if (bytes >= arena_bytes) return cpu_map(cpu, bytes);
     bytes = round_up(bytes, LINE);
     if (!cpu->arena_next || bytes > (size_t)(cpu->arena_end - cpu->arena_next)) {
-        uint8_t *arena = cpu_map(cpu, ARENA_BYTES);
+        uint8_t *arena = cpu_map(cpu, arena_bytes);
         if (!arena) return NULL;
         cpu->arena_next = arena;
-        cpu->arena_end = arena + ARENA_BYTES;
+        cpu->arena_end = arena + arena_bytes;
     }
     cpu->arena_next += bytes;
     return cpu->arena_next - bytes;
