@@ -1,6 +1,7 @@
 #include "loader/binding.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -23,7 +24,11 @@ static const stored_tensor *find_expert(const binder *b, tensor_id id, int32_t e
     id.layer += b->in->first_layer;
     if (b->in->is_gguf) {
         tensor_name_in_gguf(arch, id, name);
-        return tensor_table_find(b->in->table, name);
+        const stored_tensor *stored = tensor_table_find(b->in->table, name);
+        if (stored || id.role != ROLE_DELTA_STEP_BIAS) return stored;
+        char bare[TENSOR_NAME_SIZE]; /* Ollama leaves out the .bias */
+        snprintf(bare, sizeof bare, "%.*s", (int)(strrchr(name, '.') - name), name);
+        return tensor_table_find(b->in->table, bare);
     }
     for (const char *const *body = arch->folder->bodies;; body++) {
         const char *start = *body ? *body : id.role == ROLE_OUTPUT ? "" : arch->folder->bodies[0];
@@ -308,6 +313,10 @@ static bool starts_with(const char *name, const char *start) {
 static bool is_foreign(const binder *b, const char *name) {
     const model_spec *spec = b->spec;
     if (b->in->is_gguf) {
+        /* Ollama keeps these in the model's own file. */
+        if (spec->arch->multimodal_type &&
+            (starts_with(name, "v.") || starts_with(name, "mm.") || starts_with(name, "mtp.")))
+            return true;
         if (spec->draft_layers && strcmp(name, "output_extra.weight") == 0) return true;
         unsigned long layer = starts_with(name, "blk.") ? strtoul(name + strlen("blk."), NULL, 10) : 0;
         return layer >= spec->config.layers && layer < spec->config.layers + spec->draft_layers;

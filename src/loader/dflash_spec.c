@@ -139,6 +139,10 @@ static pl_status read_flat_json(json_t *json, const model_config *target, head_s
     TRY(member_bool(json, "is_causal", &causal, error));
     if (json_read_member(json, "is_causal")) c.causal = causal;
     TRY(member_float(json, "final_logit_softcapping", &d->head.logit_cap, error));
+    TRY(member_float(json, "output_multiplier", &d->head.logit_scale, error));
+    TRY(member_float(json, "input_embedding_scale", &c.embedding_scale, error));
+    json_object_del(json, "output_multiplier");
+    json_object_del(json, "input_embedding_scale");
     json_object_del(json, "dflash_config");
     json_object_del(json, "is_causal");
     json_object_del(json, "final_logit_softcapping");
@@ -150,8 +154,6 @@ static pl_status read_flat_json(json_t *json, const model_config *target, head_s
 
     for (size_t i = 0; i < COUNT_OF(counts); i++)
         TRY(member_count(json, counts[i].name, counts[i].max, count_in(d, i), error));
-    TRY(member_float(json, "output_multiplier", &d->head.logit_scale, error));
-    TRY(member_float(json, "input_embedding_scale", &c.embedding_scale, error));
     c.mask_token = index_in(json_object_get(json, "mask_token_id"));
     TRY(read_json_taps(json, d->spec.config.layers, &c, error));
     return finish(d, &c, target, error);

@@ -18,6 +18,8 @@ static inline gguf_key key_of(const model_spec *spec, const char *name) {
 
 #define DRAFT_LAYERS_KEY "nextn_predict_layers"
 #define PATTERN_KEY "attention.sliding_window_pattern"
+#define RECURRENT_KEY "attention.recurrent_layers"
+#define KV_HEADS_KEY "attention.head_count_kv"
 #define AT(member) offsetof(model_config, member)
 
 /* A size belongs to the architectures that have all the roles in `with` and none in `without`. */
@@ -35,7 +37,7 @@ static const size_key sizes[] = {
     {"embedding_length", AT(width), SPEC_MAX_WIDTH, .required = true},
     {"feed_forward_length", AT(ffn_width), SPEC_MAX_WIDTH, true, .without = ROLE(ROUTER)},
     {"attention.head_count", AT(heads), SPEC_MAX_HEADS, .required = true},
-    {"attention.head_count_kv", AT(kv_heads), SPEC_MAX_HEADS, .required = false},
+    {KV_HEADS_KEY, AT(kv_heads), SPEC_MAX_HEADS, .required = false},
     {"attention.key_length", AT(head_dim), SPEC_MAX_WIDTH, .required = false},
     {"expert_count", AT(experts.count), SPEC_MAX_EXPERTS, true, .with = ROLE(ROUTER)},
     {"expert_used_count", AT(experts.used), SPEC_MAX_EXPERTS, true, .with = ROLE(ROUTER)},

@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "loader/info.h"
+#include "loader/ollama.h"
 #include "tokenizer/turn_tokens.h"
 
 #define TEMPLATE_KEY "tokenizer.chat_template"
@@ -46,15 +47,21 @@ static pl_status read_end_keys(const info_reader *r, const gguf_file *gguf, cons
     return PL_OK;
 }
 
-static pl_status read_end_tokens(const info_reader *r, const gguf_file *gguf) {
-    const gguf_value *list = NULL;
-    TRY(gguf_get_array(gguf, END_TOKENS_KEY, GGUF_I32, &list, r->error));
+static pl_status read_end_list(const info_reader *r, const gguf_file *gguf, const char *key) {
+    const gguf_value *list = gguf_find(gguf, key);
+    TRY(gguf_get_array(gguf, key, list && list->type == GGUF_U32 ? GGUF_U32 : GGUF_I32, &list, r->error));
     for (size_t i = 0; list && i < list->count; i++) TRY(in_file(r, gguf, info_add_end_token(r, gguf_int_at(list, i))));
+    return PL_OK;
+}
+
+static pl_status read_end_tokens(const info_reader *r, const gguf_file *gguf) {
+    TRY(read_end_list(r, gguf, END_TOKENS_KEY));
     TRY(read_end_keys(r, gguf, end_token_keys, COUNT_OF(end_token_keys)));
+    TRY(read_end_list(r, gguf, "tokenizer.ggml.eos_token_ids")); /* Ollama's */
     /* A folder says whether the end of a document ends a reply. Other writers' files have lost that, so there it does.
      */
     pl_token document_ends[MAX_KNOWN_END_TOKENS];
-    size_t count = list ? 0 : turn_tokens_list_document_ends(r->tokenizer, document_ends);
+    size_t count = gguf_find(gguf, END_TOKENS_KEY) ? 0 : turn_tokens_list_document_ends(r->tokenizer, document_ends);
     for (size_t i = 0; i < count; i++) TRY(info_add_end_token(r, document_ends[i]));
     TRY(read_end_keys(r, gguf, infill_end_keys, COUNT_OF(infill_end_keys)));
     return info_add_known_end_tokens(r);
@@ -83,6 +90,8 @@ pl_status info_from_gguf(const info_reader *r, const gguf_file *gguf) {
     TRY(gguf_get_string(gguf, "general.name", &name, r->error));
     TRY(info_set_name(r, name.length ? name : text_from(file_name)));
     TRY(read_template(r, gguf, TEMPLATE_KEY, &r->info->chat_template));
+    if (!r->info->chat_template && ollama_wrote_gemma(gguf))
+        TRY(info_set_template(r, &r->info->chat_template, text_from(ollama_gemma_template)));
     TRY(read_template(r, gguf, TOOL_TEMPLATE_KEY, &r->info->tool_chat_template));
     TRY(read_end_tokens(r, gguf));
     return read_sampling(r, gguf);

@@ -15,6 +15,7 @@ void spec_start(model_spec *spec, const architecture *arch) {
         .window_rope_base = ROPE_SETTINGS_INIT.base,
         .biases = arch->biases,
     };
+    if (arch->defaults.rope_base != 0) spec->rope.base = arch->defaults.rope_base;
 }
 
 pl_status spec_settle_heads(model_config *config, pl_error *error) {

@@ -5,6 +5,8 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "loader/gguf_keys.h"
+#include "loader/ollama.h"
+#include "loader/unread_settings.h"
 
 typedef struct {
     const gguf_file *gguf;
@@ -41,6 +43,35 @@ static pl_status refuse_unless(const reader *r, const char *name, double usual) 
     return in_file(r, error_set(r->error, PL_ERR_UNSUPPORTED, "%s other than %g is not supported", key.text, usual));
 }
 
+/* The key's value if it is an array of integers or bools with an entry for each layer; NULL if it is not an array. */
+static pl_status find_by_layer(const reader *r, const char *name, const gguf_value **out) {
+    gguf_key key = key_of(r->spec, name);
+    const gguf_value *value = gguf_find(r->gguf, key.text);
+    *out = value && value->is_array ? value : NULL;
+    if (!*out || (value->type != GGUF_STRING && value->type != GGUF_F32 && value->type != GGUF_F64 &&
+                  value->count >= r->spec->config.layers))
+        return PL_OK;
+    return in_file(r, error_set(r->error, PL_ERR_FORMAT, "%s must have a whole number for each layer", key.text));
+}
+
+/* A size may be given for each layer, if they agree. A recurrent layer then has 0 key-value heads. */
+static pl_status read_size(const reader *r, const size_key *size, uint32_t *out) {
+    const gguf_value *list = NULL;
+    if (r->spec->config.layers) TRY(find_by_layer(r, size->name, &list));
+    if (!list) return read_count(r, size->name, size->max, out);
+    bool may_be_zero = spec_has(r->spec, ROLE_DELTA_QKV) && strcmp(size->name, KV_HEADS_KEY) == 0;
+    for (size_t layer = 0; layer < list->count; layer++) {
+        int64_t value = gguf_int_at(list, layer);
+        if (!value && may_be_zero) continue;
+        if (value < 1 || value > size->max || (*out && *out != value))
+            return in_file(r, error_set(r->error, PL_ERR_UNSUPPORTED,
+                                        "%s must be the same in every layer, from 1 to %" PRIu32,
+                                        key_of(r->spec, size->name).text, size->max));
+        *out = (uint32_t)value;
+    }
+    return PL_OK;
+}
+
 static pl_status read_vocab_size(const reader *r) {
     const stored_tensor *embedding = tensor_table_find(gguf_tensors(r->gguf), "token_embd.weight");
     if (!embedding || !embedding->shape[0] || embedding->shape[0] > SPEC_MAX_VOCAB)
@@ -54,13 +85,14 @@ static pl_status read_sizes(const reader *r) {
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         if (!has_size(r->spec, &sizes[i])) continue;
         uint32_t *size = (uint32_t *)((char *)config + sizes[i].offset);
-        TRY(read_count(r, sizes[i].name, sizes[i].max, size));
+        TRY(read_size(r, &sizes[i], size));
         if (sizes[i].required && !*size)
             return in_file(r, error_set(r->error, PL_ERR_FORMAT, "%s is missing", key_of(r->spec, sizes[i].name).text));
     }
     TRY(read_count(r, DRAFT_LAYERS_KEY, config->layers - 1, &r->spec->draft_layers));
     config->layers -= r->spec->draft_layers;
     if (spec_has(r->spec, ROLE_TOKEN_EMBEDDING)) TRY(read_vocab_size(r));
+    if (ollama_wrote_gemma(r->gguf)) config->norm_epsilon = r->spec->arch->defaults.norm_epsilon;
     TRY(read_float(r, epsilon_key(r->spec), &config->norm_epsilon));
     TRY(in_file(r, spec_settle_heads(config, r->error)));
     return refuse_unless(r, "attention.value_length", config->head_dim);
@@ -94,6 +126,8 @@ static pl_status read_experts(const reader *r) {
                                     r->spec->arch->name));
     }
     experts->normalises = true;
+    TRY(gguf_get_bool(r->gguf, key_of(r->spec, "norm_top_k_prob").text, &experts->normalises, r->error)); /* Ollama's */
+    r->spec->has_newly_read_setting |= !experts->normalises;
     TRY(gguf_get_bool(r->gguf, key_of(r->spec, "expert_weights_norm").text, &experts->normalises, r->error));
     return refuse_unless(r, "expert_weights_scale", 1);
 }
@@ -102,7 +136,13 @@ static pl_status read_delta(const reader *r) {
     model_config *config = &r->spec->config;
     uint32_t period = r->spec->arch->defaults.period;
     TRY(read_count(r, "full_attention_interval", INT32_MAX, &period));
-    for (uint32_t layer = 0; layer < config->layers; layer++) config->recurrent[layer] = !ends_period(layer, period);
+    const gguf_value *recurrent, *kv_heads;
+    TRY(find_by_layer(r, RECURRENT_KEY, &recurrent));
+    TRY(find_by_layer(r, KV_HEADS_KEY, &kv_heads));
+    for (uint32_t layer = 0; layer < config->layers; layer++)
+        config->recurrent[layer] = recurrent  ? gguf_int_at(recurrent, layer) != 0
+                                   : kv_heads ? gguf_int_at(kv_heads, layer) == 0
+                                              : !ends_period(layer, period);
     return refuse_unless(r, "ssm.inner_size", config->delta.value_heads * config->delta.head_dim);
 }
 
@@ -146,15 +186,35 @@ static pl_status read_yarn(const reader *r) {
     return refuse_unless(r, "rope.scaling.yarn_log_multiplier", 0);
 }
 
+/* Ollama calls the two bases global and local. Where both spellings are there, llama.cpp's holds. */
+static pl_status read_rope_bases(const reader *r) {
+    model_spec *spec = r->spec;
+    TRY(read_float(r, "rope.global.freq_base", &spec->rope.base));
+    TRY(read_float(r, "rope.freq_base", &spec->rope.base));
+    bool rotates_apart = spec->arch->window == WINDOW_PERIODIC;
+    if (!rotates_apart) spec->window_rope_base = spec->rope.base;
+    TRY(read_float(r, "rope.local.freq_base", &spec->window_rope_base));
+    TRY(read_float(r, "rope.freq_base_swa", &spec->window_rope_base));
+    bool states_base = gguf_find(r->gguf, key_of(spec, "rope.freq_base").text);
+    spec->has_newly_read_setting |=
+        ollama_wrote_gemma(r->gguf) || (!states_base && spec->rope.base != ROPE_SETTINGS_INIT.base);
+    if (rotates_apart || spec->window_rope_base == spec->rope.base) return PL_OK;
+    return in_file(
+        r,
+        error_set(r->error, PL_ERR_UNSUPPORTED,
+                  "a rope base for sliding windows (rope.freq_base_swa, rope.local.freq_base) is not supported for %s",
+                  spec->arch->name));
+}
+
 static pl_status read_rope(const reader *r) {
     rope_settings *rope = &r->spec->rope;
     uint32_t dim = r->spec->config.head_dim;
     if (r->spec->arch->defaults.rotated_share != 0) TRY(read_count(r, "rope.dimension_count", SPEC_MAX_WIDTH, &dim));
     TRY(refuse_unless(r, "rope.dimension_count", dim));
     TRY(in_file(r, spec_set_rope_dim(&r->spec->config, dim, r->error)));
-    TRY(read_float(r, "rope.freq_base_swa", &r->spec->window_rope_base));
+    TRY(read_rope_bases(r));
     TRY(read_rope_kind(r));
-    TRY(read_float(r, "rope.freq_base", &rope->base));
+    rope->factor = ollama_implied_rope_factor(r->gguf);
     TRY(read_float(r, "rope.scale_linear", &rope->factor));
     TRY(read_float(r, "rope.scaling.factor", &rope->factor));
     TRY(read_float(r, "rope.scaling.attn_factor", &rope->gain));
@@ -174,7 +234,7 @@ static pl_status read_architecture(const reader *r) {
     r->spec->optional_biases = arch->optional_biases;
     r->spec->tied = !tensor_table_find(gguf_tensors(r->gguf), "output.weight");
     TRY(refuse_unless(r, "attention.causal", 1));
-    return refuse_unless(r, "final_logit_softcapping", 0);
+    return ollama_misstates_logit_cap(r->gguf) ? PL_OK : refuse_unless(r, "final_logit_softcapping", 0);
 }
 
 pl_status spec_from_gguf(const gguf_file *gguf, model_spec *out, pl_error *error) {
@@ -196,5 +256,6 @@ pl_status spec_read_gguf_layers(const gguf_file *gguf, model_spec *out, pl_error
     TRY(read_windows(&r));
     TRY(read_attention_scale(&r));
     if (architecture_rotates(out->arch)) TRY(read_rope(&r));
+    TRY(in_file(&r, refuse_unread_gguf_keys(gguf, out, error)));
     return in_file(&r, spec_finish(out, error));
 }

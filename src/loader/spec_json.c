@@ -4,7 +4,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "loader/members.h"
-#include "loader/spec.h"
+#include "loader/unread_settings.h"
 
 static pl_status required_count(const json_t *json, const char *key, uint32_t max, uint32_t *out, pl_error *error) {
     TRY(member_count(json, key, max, out, error));
@@ -76,7 +76,7 @@ static pl_status check_activation(const json_t *json, const architecture *arch, 
     return error_set(error, PL_ERR_UNSUPPORTED, "the activation %s is not supported for %s", name, arch->model_type);
 }
 
-static pl_status refuse_variants(const json_t *json, pl_error *error) {
+static pl_status refuse_variants(const json_t *json, const architecture *arch, pl_error *error) {
     static const struct {
         const char *key;
         bool usual;
@@ -97,7 +97,7 @@ static pl_status refuse_variants(const json_t *json, pl_error *error) {
         if (json_read_member(json, unset[i]))
             return error_set(error, PL_ERR_UNSUPPORTED, "%s is not supported", unset[i]);
     const json_t *quantization = json_read_member(json, "quantization_config");
-    if (!quantization) return PL_OK;
+    if (!quantization) return refuse_unread_members(json, arch, error);
     const char *method = json_string_value(json_object_get(quantization, "quant_method"));
     return error_set(error, PL_ERR_UNSUPPORTED,
                      "weights that are already quantized (%s) are not supported; use the original model, which is "
@@ -127,10 +127,10 @@ static pl_status read_windows(const json_t *json, model_spec *spec, pl_error *er
     if (used) TRY(member_count(json, "sliding_window", INT32_MAX, &window, error));
     uint32_t period = spec->arch->defaults.period;
     if (rule == WINDOW_PERIODIC) TRY(member_count(json, "sliding_window_pattern", INT32_MAX, &period, error));
-    const json_t *first = json_read_member(json, "max_window_layers");
+    float first = 28;
+    TRY(member_float(json, "max_window_layers", &first, error));
     for (uint32_t layer = 0; layer < spec->config.layers; layer++) {
-        bool slides = rule == WINDOW_BY_LAYER ? layer >= (first ? json_number_value(first) : 28)
-                                              : !period || !ends_period(layer, period);
+        bool slides = rule == WINDOW_BY_LAYER ? (float)layer >= first : !period || !ends_period(layer, period);
         TRY(read_layer_type(json, layer, "sliding_attention", &slides, error));
         spec->config.window[layer] = slides ? window : 0;
     }
@@ -185,6 +185,10 @@ static pl_status read_yarn(const json_t *scaling, model_spec *spec, pl_error *er
     if (gain == 0 && mscale != 0 && mscale_all != 0)
         gain = (float)(rope_yarn_gain(rope->factor, mscale) / rope_yarn_gain(rope->factor, mscale_all));
     if (gain != 0) rope->gain = (float)(gain / rope_yarn_gain(rope->factor, 1));
+    if (gain == 0) { /* YaRN's authors' name for a gain on top of its own, which transformers passes over */
+        TRY(member_positive(scaling, "attn_factor", &rope->gain, error));
+        spec->has_newly_read_setting |= rope->gain != 1;
+    }
     rope->kind = ROPE_YARN;
     if (!truncate || rope->beta_fast != ROPE_SETTINGS_INIT.beta_fast || rope->beta_slow != ROPE_SETTINGS_INIT.beta_slow)
         rope_restate_yarn(rope, spec->config.rope_dim, truncate);
@@ -220,6 +224,7 @@ static pl_status read_window_rope(const json_t *json, model_spec *spec, pl_error
     TRY(member_positive(json, "rope_local_base_freq", &spec->window_rope_base, error));
     TRY(member_positive(own, "rope_theta", &spec->window_rope_base, error));
     TRY(read_rope_type(own, &type, error));
+    TRY(refuse_unread_rope_members(own, error));
     if (strcmp(type, "default") == 0) return PL_OK;
     return error_set(error, PL_ERR_UNSUPPORTED, "the rope type %s is not supported for sliding attention", type);
 }
@@ -239,7 +244,8 @@ static pl_status read_rope(const json_t *json, model_spec *spec, pl_error *error
         return error_set(error, PL_ERR_UNSUPPORTED, "rope_parameters that differ by layer type are not supported");
     bool may_be_partial = arch->defaults.rotated_share != 0;
     float rotated_share = may_be_partial ? arch->defaults.rotated_share : 1;
-    if (arch->defaults.rope_base != 0) spec->rope.base = arch->defaults.rope_base;
+    TRY(refuse_unread_rope_members(parameters, error));
+    TRY(refuse_unread_rope_members(scaling, error));
     const json_t *const places[] = {json, parameters, scaling};
     for (size_t i = 0; i < COUNT_OF(places); i++) {
         TRY(member_positive(places[i], "rope_theta", &spec->rope.base, error));
@@ -255,7 +261,7 @@ static pl_status read_rope(const json_t *json, model_spec *spec, pl_error *error
 }
 
 static pl_status read_text_model(const json_t *json, model_spec *spec, pl_error *error) {
-    TRY(refuse_variants(json, error));
+    TRY(refuse_variants(json, spec->arch, error));
     TRY(check_activation(json, spec->arch, error));
     TRY(read_sizes(json, spec, error));
     TRY(read_optional_tensors(json, spec, error));
@@ -279,7 +285,7 @@ pl_status spec_from_json(const json_t *config, model_spec *out, pl_error *error)
 
     const json_t *text = json_object_get(config, "text_config");
     if (!json_is_object(text)) return error_set(error, PL_ERR_FORMAT, "text_config is missing");
-    TRY(refuse_variants(config, error));
+    TRY(refuse_variants(config, arch, error));
     TRY(read_text_model(text, out, error));
     return member_bool(config, "tie_word_embeddings", &out->tied, error);
 }

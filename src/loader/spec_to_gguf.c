@@ -95,6 +95,9 @@ void spec_to_gguf(const model_spec *spec, gguf_writer *writer) {
 void spec_drop_draft_layers(const model_spec *spec, gguf_writer *writer) {
     gguf_put_u32(writer, key_of(spec, "block_count").text, spec->config.layers);
     gguf_put_u32(writer, key_of(spec, DRAFT_LAYERS_KEY).text, 0);
+    if (!spec_has(spec, ROLE_DELTA_QKV)) return;
+    gguf_put_u32(writer, key_of(spec, KV_HEADS_KEY).text, spec->config.kv_heads);
+    gguf_put_array(writer, key_of(spec, RECURRENT_KEY).text, GGUF_BOOL, spec->config.recurrent, spec->config.layers);
 }
 
 void spec_declare_tensor(const model_spec *spec, tensor_id id, const quant_traits *traits, gguf_writer *writer) {

@@ -41,6 +41,7 @@ static pl_status read_metadata(const gguf_file *gguf, metadata *m, pl_error *err
     TRY(gguf_get_bool(gguf, "tokenizer.ggml.add_bos_token", &m->add_bos, error));
     TRY(gguf_get_bool(gguf, "tokenizer.ggml.add_eos_token", &m->add_eos, error));
     m->says_add_bos = gguf_find(gguf, "tokenizer.ggml.add_bos_token") != NULL;
+    if (gguf_find(gguf, "gemma3.block_count")) m->add_space_prefix = false; /* Ollama's files do not say so */
     return gguf_get_bool(gguf, "tokenizer.ggml.add_space_prefix", &m->add_space_prefix, error);
 }
 

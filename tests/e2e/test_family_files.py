@@ -48,6 +48,15 @@ def test_the_text_part_of_what_transformers_saves_is_read(tmp_path, model_type, 
     assert inspect(tmp_path / "whole")["end_tokens"] == [tiny_models.IM_END]
 
 
+@pytest.mark.parametrize("architecture", tiny_models.ARCHITECTURES)
+def test_no_member_that_transformers_writes_by_default_is_refused(tmp_path, architecture):
+    from transformers import AutoConfig
+
+    wanted = inspect(write_model(tmp_path, architecture))["parameters"]
+    AutoConfig.from_pretrained(tmp_path).to_json_file(tmp_path / "config.json", use_diff=False)
+    assert inspect(tmp_path)["parameters"] == wanted
+
+
 def test_a_published_gemma_config_leaves_most_to_defaults(tmp_path):
     """As that of gemma-3-4b-it, whose text_config has these members and no others."""
     stated = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 6, "sliding_window": 12}
@@ -106,7 +115,9 @@ def test_a_head_for_further_tokens_is_passed_over(tmp_path):
 def test_files_from_llama_quantize(tmp_path, llama_cpp, architecture):
     """Every expert is used, since rounding would otherwise change which ones are."""
     wide = {"hidden_size": 256, "intermediate_size": 256, "num_hidden_layers": 2, "linear_num_value_heads": 8}
-    wide |= {"sliding_window_pattern": 2, "full_attention_interval": 2, "head_dim": 64, "query_pre_attn_scalar": 64}
+    wide |= {"sliding_window_pattern": 2, "full_attention_interval": 2, "head_dim": 64}
+    if architecture == "gemma3_text":
+        wide["query_pre_attn_scalar"] = 64
     if "moe" in architecture:
         wide |= {"num_experts": 3, "moe_intermediate_size": 256, "shared_expert_intermediate_size": 256}
     source = convert(write_model(tmp_path / "model", architecture, **wide), tmp_path / "f32.gguf", "--quant", "f32")

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 import tiny_models
 from harness import PACELINE, paceline, run
-from model_tools import convert, inspect, logits, rewrite_gguf
+from model_tools import TOLERANCE, convert, inspect, logits, relative_error, rewrite_gguf
 from tiny_models import END_OF_TEXT, IM_END, IM_START, THINK, edit_json, write_json, write_model, write_weights
 
 LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 269060552\n"
@@ -177,6 +177,25 @@ def test_where_the_template_comes_from(tmp_path):
     assert inspect(folder)["chat_template"] == "third\n"
 
 
+def test_a_byte_order_mark_changes_nothing_and_another_encoding_is_named(tmp_path):
+    def reply(model):
+        result = json.loads(paceline("run", "-m", model, "-t", 1, "--json", "-s", 1, "-n", 4, "hi").stdout)
+        return result["stats"]["prompt_tokens"], result["logprobs"]
+
+    folder = write_model(tmp_path / "model", shards=2, chat_template=None)
+    (folder / "chat_template.jinja").write_text(tiny_models.CHAT_TEMPLATE)
+    write_json(folder / "generation_config.json", {"temperature": 3.0})
+    wanted = reply(folder)
+    for path in [*folder.glob("*.json"), folder / "chat_template.jinja"]:
+        path.write_text(path.read_text("utf-8"), "utf-8-sig", newline="\r\n")
+    marked = {"tokenizer.chat_template": "\ufeff" + tiny_models.CHAT_TEMPLATE}
+    file = rewrite_gguf(convert(folder, tmp_path / "model.gguf"), tmp_path / "marked.gguf", marked)
+    assert reply(folder) == reply(file) == wanted
+    for name in ("chat_template.jinja", "generation_config.json", "tokenizer_config.json", "config.json"):
+        (folder / name).write_text((folder / name).read_text("utf-8-sig"), "utf-16")
+        assert_refused(folder, name, "UTF-16")
+
+
 def test_another_writers_gguf_also_ends_on_well_known_tokens(tmp_path, file):
     keys = {"paceline.end_token_ids": None, "tokenizer.ggml.eom_token_id": 9}
     assert inspect(rewrite_gguf(file, tmp_path / "other.gguf", keys))["end_tokens"] == [IM_END, 9, END_OF_TEXT]
@@ -194,6 +213,18 @@ def test_another_writers_gguf_also_ends_on_well_known_tokens(tmp_path, file):
         ({"rope_scaling": {"type": "linear"}}, "factor"),
         ({"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
         ({"quantization_config": {"quant_method": "awq"}}, "(awq) are not supported; use the original"),
+        ({"rope_interleaved": True}, "rope_interleaved"),
+        ({"no_rope_layers": [1, 0]}, "no_rope_layers"),
+        ({"rope_local_base_freq": 100.0}, "rope_local_base_freq"),
+        ({"embedding_multiplier": 12.0}, "embedding_multiplier"),
+        ({"attention_multiplier": 1.0}, "attention_multiplier"),
+        ({"scale_depth": 1.4}, "scale_depth"),
+        ({"clip_qkv": 8}, "clip_qkv"),
+        ({"use_qk_norm": True}, "use_qk_norm"),
+        ({"position_embedding_type": "alibi"}, "position_embedding_type"),
+        ({"rms_norm_eps": None, "norm_eps": 1e-5}, "setting norm_eps"),
+        ({"rope_parameters": {"rope_theta": 1e4, "llama_4_scaling_beta": 0.1}}, "llama_4_scaling_beta"),
+        ({"rope_scaling": {"type": "yarn", "factor": 2, "extrapolation_factor": 0.5}}, "extrapolation_factor"),
         ({"hidden_act": "relu"}, "relu"),
         ({"hidden_size": None}, "hidden_size is missing"),
         ({"hidden_size": "64"}, "hidden_size must be"),
@@ -263,6 +294,14 @@ def test_an_index_cannot_point_outside_its_folder(tmp_path, folder):
         ({"llama.expert_count": 8}, {}, "mixture of experts"),
         ({"llama.rope.scaling.type": "longrope"}, {}, "longrope"),
         ({"llama.rope.dimension_count": 8}, {}, "llama.rope.dimension_count"),
+        ({"llama.logit_scale": 0.25}, {}, "llama.logit_scale"),
+        ({"llama.attn_logit_softcapping": 50.0}, {}, "llama.attn_logit_softcapping"),
+        ({"llama.attention.rope_pattern": [True, False]}, {}, "llama.attention.rope_pattern"),
+        ({"llama.rope.freq_base_swa": 500.0}, {}, "rope.freq_base_swa"),
+        ({"llama.a_key_of_next_year": 0}, {}, "llama.a_key_of_next_year"),
+        ({"prism.hadamard.version": 1}, {}, "prism.hadamard.version"),
+        ({"llama.attention.head_count_kv": [2, 1]}, {}, "head_count_kv must be the same in every layer"),
+        ({"llama.attention.head_count_kv": [2]}, {}, "head_count_kv must have a whole number for each layer"),
         ({"llama.block_count": None}, {}, "llama.block_count is missing"),
         ({"llama.block_count": "two"}, {}, "llama.block_count is not an integer"),
         ({"llama.rope.freq_base": -1.0}, {}, "rope base"),
@@ -273,6 +312,29 @@ def test_an_index_cannot_point_outside_its_folder(tmp_path, folder):
 )
 def test_a_bad_gguf_is_refused_by_name(tmp_path, file, keys, tensors, words):
     assert_refused(rewrite_gguf(file, tmp_path / "bad.gguf", keys, tensors), "bad.gguf", words)
+
+
+def test_settings_that_do_nothing_are_taken(tmp_path, folder, file):
+    wanted = logits(file, tmp_path).tobytes()
+    keys = {"llama.logit_scale": 1.0, "llama.attention.rope_pattern": [True, True], "llama.pooling_type": 3}
+    keys |= {"llama.attention.head_count_kv": [2, 2], "llama.rope.scaling.finetuned": True, "someones.note": "x"}
+    assert logits(rewrite_gguf(file, tmp_path / "idle.gguf", keys), tmp_path).tobytes() == wanted
+    idle = {"rope_interleaved": False, "logit_scale": 1.0, "layer_norm_eps": 1e-5, "loss_scale": 128, "properties": [1]}
+    edit_json(folder / "config.json", **idle, unsloth_fixed=True, position_embedding_type="rope")
+    assert logits(folder, tmp_path).tobytes() == wanted
+
+
+def test_yarn_s_attn_factor_multiplies_its_own_gain(tmp_path, folder):
+    """DeepSeek-R1-0528-Qwen3-8B gives it to cancel that gain."""
+
+    def with_yarn(**more):
+        edit_json(folder / "config.json", rope_scaling={"rope_type": "yarn", "factor": 4.0} | more)
+        return logits(folder, tmp_path, "--quant", "f32")
+
+    cancelled = with_yarn(attn_factor=1 / (1 + 0.1 * np.log(4)))
+    assert (
+        relative_error(cancelled, with_yarn(attention_factor=1.0)) < TOLERANCE < relative_error(cancelled, with_yarn())
+    )
 
 
 def test_a_cut_gguf_and_other_files(file):
@@ -324,7 +386,7 @@ def test_no_room_to_write(folder, output):
         text=True,
     )
     assert result.returncode == 1
-    assert_one_line(result.stderr, "cannot write", output)
+    assert_one_line(result.stderr, "cannot write", output, "(ulimit -f) is 50000 bytes")
 
 
 def is_writing_in(process, folder):
@@ -354,6 +416,29 @@ def test_outputs_that_are_refused(tmp_path, file):
     ]:
         assert_one_line(paceline("convert", "-m", file, "-o", path, expect=1).stderr, words)
     assert "-o" in paceline("convert", "-m", file, expect=2).stderr
+
+
+def test_no_file_of_the_source_is_written_over(tmp_path):
+    folder = write_model(tmp_path / "model", shards=2)
+    (folder / "additional_chat_templates").mkdir()
+    (folder / "additional_chat_templates" / "tool_use.jinja").write_text("x")
+    (folder / "tokenizer.json").rename(tmp_path / "blob")  # as in the Hugging Face cache
+    (folder / "tokenizer.json").symlink_to(tmp_path / "blob")
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+    for index, path in enumerate(before):
+        hard, soft = tmp_path / f"hard{index}.gguf", tmp_path / f"soft{index}.gguf"
+        hard.hardlink_to(path.resolve())
+        soft.symlink_to(path)
+        for name in (path, hard, soft):
+            assert_one_line(paceline("convert", "-m", folder, "-o", name, expect=1).stderr, "the model itself")
+    assert {path: path.read_bytes() for path in before} == before
+    for _ in range(2):
+        convert(folder, folder / "beside.gguf")
+
+
+def test_no_part_of_a_split_gguf_is_written_over(llama_cpp, file):
+    first, second, *_ = split(llama_cpp, file)
+    assert_one_line(paceline("convert", "-m", first, "-o", second, expect=1).stderr, "the model itself")
 
 
 def test_rope_scaling_that_a_gguf_cannot_hold(tmp_path, output):
