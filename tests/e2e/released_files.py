@@ -1,0 +1,78 @@
+"""Makes tests/e2e/released: what a release stores, written by that release for tiny models with random weights.
+
+    scripts/test-env.sh python tests/e2e/released_files.py PATH/TO/paceline
+
+A cache's keys hash the model's bytes, so the models here are written without anything that a newer library could change.
+"""
+
+import json
+import random
+import shutil
+import struct
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import tiny_models
+
+RELEASED = Path(__file__).with_name("released")
+SHAPE = {"vocab_size": 273, "hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2, "head_dim": 16}
+SHAPE |= {"num_key_value_heads": 1, "num_hidden_layers": 2, "max_position_embeddings": 512, "tie_word_embeddings": True}
+DELTA_NET = {"linear_num_key_heads": 1, "linear_num_value_heads": 1, "linear_conv_kernel_dim": 4}
+DELTA_NET |= {"linear_key_head_dim": 32, "linear_value_head_dim": 32, "full_attention_interval": 2}
+CONFIGS = {
+    "llama": SHAPE | {"model_type": "llama", "num_hidden_layers": 1},
+    "gemma3": SHAPE | {"model_type": "gemma3_text", "sliding_window": 12, "sliding_window_pattern": 2},
+    "qwen3.5": SHAPE | {"model_type": "qwen3_5_text"} | DELTA_NET,
+}
+ASK = ("run", "-t", "1", "--json", "--temp", "0", "-n", "4", "--ignore-eos", "What does a cache keep?")
+BENCH = ("--rounds", "2", "--prompt-reps", "1", "--decode-reps", "1", "--workloads", "tg4", "--config", "plain=-t 1")
+BENCH += ("--config", "small=-t 1 -ub 8")
+TUNING = ("--rounds", "20", "--workloads", "pp400", "--config", "slow=-t 1 --cpu-isa scalar -ub 64")
+TUNING += ("--config", "fast=-t 1 --cpu-isa scalar -ub 1")
+
+
+def write_folder(parent, name):
+    folder, config, chance = parent / name, CONFIGS[name], random.Random(1)
+    folder.mkdir()
+    (folder / "config.json").write_text(json.dumps(config))
+    tiny_models.write_tokenizer(folder)
+    header, data = {}, b""
+    for key, tensor in sorted(tiny_models.make_weights(config).items()):
+        values = np.array([chance.random() - 0.5 for _ in range(tensor.size)], "<f4").tobytes()
+        header[key] = {"dtype": "F32", "shape": tensor.shape, "data_offsets": [len(data), len(data) + len(values)]}
+        data += values
+    text = json.dumps(header).encode()
+    (folder / "model.safetensors").write_bytes(struct.pack("<Q", len(text)) + text + data)
+    return folder
+
+
+def record(program, scratch):
+    def run(*args):
+        done = subprocess.run(
+            [program, *args], cwd=scratch, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, check=True
+        )
+        return done.stdout
+
+    for name in CONFIGS:
+        write_folder(scratch, name)
+    run("convert", "-m", "llama", "-o", "llama.gguf")
+    replies = {}
+    for name in ("llama.gguf", "gemma3", "qwen3.5"):
+        reply = json.loads(run(*ASK, "-m", name, "--cache-dir", "cache"))
+        replies[name] = {key: reply[key] for key in ("tokens", "logprobs")}
+    (scratch / "replies.json").write_text(json.dumps(replies) + "\n")
+    for flags in ((*BENCH, "--json", "bench.json"), (*TUNING, "--emit-recipe", "recipes.json")):
+        run("bench", "-m", "llama.gguf", "--serve-command", "./paceline serve", *flags)
+    shutil.rmtree(RELEASED, ignore_errors=True)
+    shutil.copytree(scratch / "cache", RELEASED / "cache")
+    for name in ("llama.gguf", "replies.json", "bench.json", "recipes.json"):
+        shutil.copyfile(scratch / name, RELEASED / name)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        shutil.copy(sys.argv[1], Path(scratch) / "paceline")
+        record("./paceline", Path(scratch))
