@@ -2,7 +2,7 @@
 
     scripts/test-env.sh python tests/e2e/released_files.py PATH/TO/paceline
 
-A cache's keys hash the model's bytes, so the models here are written without anything that a newer library could change.
+A cache's keys hash the model's bytes, so nothing that a newer library could change goes into those.
 """
 
 import json

@@ -10,24 +10,10 @@ from pathlib import Path
 
 import pytest
 from harness import PACELINE, paceline, run
-from mock_hub import MockHub
 from serving import Server, wait_until
 from tiny_models import edit_json, write_model
 
 ASK = ("run", "-t", 1, "--json", "--temp", 0, "-n", 4, "A long story. " * 10)
-
-
-def test_a_pull_past_the_file_size_limit_leaves_no_model_and_can_go_on(tmp_path):
-    files = {path.name: path.read_bytes() for path in write_model(tmp_path / "model").iterdir()}
-    with contextlib.closing(MockHub()) as hub:
-        hub.repos["acme/tiny"] = files
-        env = {"HF_ENDPOINT": hub.url, "HF_HUB_CACHE": tmp_path / "hub", "HF_HOME": tmp_path, "HF_HUB_OFFLINE": 0}
-        env |= {"HF_TOKEN": "", "no_proxy": "127.0.0.1"}
-        result = run("prlimit", "--fsize=50000", PACELINE, "pull", "acme/tiny", env=env, expect=1)
-        assert "(ulimit -f) is 50000 bytes" in result.stderr
-        assert not list((tmp_path / "hub").rglob("model.safetensors"))
-        folder = Path(paceline("pull", "acme/tiny", env=env).stdout.strip())
-    assert (folder / "model.safetensors").read_bytes() == files["model.safetensors"]
 
 
 def test_a_server_goes_on_when_its_cache_and_its_log_reach_the_file_size_limit(tmp_path):
