@@ -262,17 +262,16 @@ static pl_status bind_roles(binder *b, role_set roles, uint32_t layer) {
     return PL_OK;
 }
 
-/* Compares samples from start to end. Reading both in full would double the cost of loading the largest tensor. */
-static pl_status look_alike(const stored_tensor *x, const stored_tensor *y, bool *alike, pl_error *error) {
-    enum { SAMPLES = 128, SAMPLE_BYTES = 2048 };
-    char x_bytes[SAMPLE_BYTES], y_bytes[SAMPLE_BYTES];
-    size_t length = MIN(x->bytes, SAMPLE_BYTES);
-    *alike = x->traits == y->traits && x->bytes == y->bytes;
-    for (uint64_t i = 0; *alike && i <= SAMPLES; i++) {
-        uint64_t at = (x->bytes - length) * i / SAMPLES;
+/* Every byte counts: fine-tuning may change the rows of a few tokens in one table alone. */
+static pl_status are_equal(const stored_tensor *x, const stored_tensor *y, bool *equal, pl_error *error) {
+    enum { PIECE_BYTES = 32 << 10 };
+    char x_bytes[PIECE_BYTES], y_bytes[PIECE_BYTES];
+    *equal = x->traits == y->traits && x->bytes == y->bytes;
+    for (uint64_t at = 0; *equal && at < x->bytes; at += PIECE_BYTES) {
+        size_t length = MIN(x->bytes - at, PIECE_BYTES);
         TRY(file_read_at(x->file, x->offset + at, x_bytes, length, error));
         TRY(file_read_at(y->file, y->offset + at, y_bytes, length, error));
-        *alike = memcmp(x_bytes, y_bytes, length) == 0;
+        *equal = memcmp(x_bytes, y_bytes, length) == 0;
     }
     return PL_OK;
 }
@@ -285,7 +284,7 @@ static pl_status bind_embedding_and_head(binder *b) {
                         *head = find(b, (tensor_id){.role = ROLE_OUTPUT}, name);
     b->tied = b->spec->tied && (embedding || head);
     if (b->tied && embedding && head) {
-        TRY(look_alike(embedding, head, &b->tied, b->error));
+        TRY(are_equal(embedding, head, &b->tied, b->error));
         if (!b->tied)
             notice_send(b->in->notices, "tie_word_embeddings is true, but %s differs from the embedding; using both",
                         name);

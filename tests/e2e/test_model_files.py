@@ -101,6 +101,15 @@ def test_q4_0_keeps_the_head_at_q8_0(tmp_path, tied):
     assert types["blk.0.ffn_up.weight"] == "Q4_0"
 
 
+def test_a_tied_head_that_differs_in_one_value_is_used(tmp_path):
+    folder = write_model(tmp_path / "model", tie_word_embeddings=True, vocab_size=8192)
+    tied = logits(folder, tmp_path, "--quant", "f32")
+    head = tiny_models.make_weights(json.loads((folder / "config.json").read_text()))["model.embed_tokens.weight"]
+    head[30, 0] += 1
+    change_weights(folder, **{"lm_head.weight": head})
+    assert np.flatnonzero((logits(folder, tmp_path, "--quant", "f32") != tied).any(axis=0)).tolist() == [30]
+
+
 def test_rows_that_are_not_whole_blocks_fall_back_to_f16(tmp_path):
     result = paceline("inspect", "--json", "-m", write_model(tmp_path / "model", intermediate_size=100))
     assert_one_line(result.stderr, "down_proj", "f16")
