@@ -17,7 +17,8 @@ enum {
     BODY_BUDGET = 4,                /* all bodies in memory together, in multiples of the largest allowed */
     SMALL_REQUEST = 128 << 10,      /* never refused for that */
     SPARE_CONNECTIONS = 64,         /* accepted past the limit only to be told so */
-    LINGER_S = 5,
+    LINGER_S = 30,                  /* for a refused client that reads only once it has sent all of its body */
+    LINGER_IDLE_S = 5,
 };
 
 /* ---- Connections ---- */
@@ -56,7 +57,7 @@ static void connection_destroy(connection *c) {
 static void on_linger(evutil_socket_t fd, short what, void *user) {
     connection *c = user;
     char discarded[64 << 10];
-    ssize_t got = what & EV_READ ? read(fd, discarded, sizeof discarded) : 0;
+    ssize_t got = what & EV_READ ? recv(fd, discarded, sizeof discarded, MSG_TRUNC) : 0;
     bool open = got > 0 || (got < 0 && (errno == EAGAIN || errno == EINTR));
     if (!open || clock_now_us() > c->linger_until_us) connection_destroy(c);
 }
@@ -70,7 +71,7 @@ static void start_lingering(connection *c, int fd) {
         return;
     }
     c->linger_until_us = clock_now_us() + (int64_t)LINGER_S * 1000000;
-    event_add(c->lingering, &(struct timeval){.tv_sec = LINGER_S});
+    event_add(c->lingering, &(struct timeval){.tv_sec = LINGER_IDLE_S});
 }
 
 /* evhttp has no request to answer yet, so this writes the reply itself and closes. */
