@@ -20,7 +20,7 @@ static void read_tools(transcript *t, const fields *f, const service *s) {
         } else if (strcmp(type, "custom") == 0 || strcmp(type, "namespace") == 0) {
             fields_refuse(&tool, "type", "may be \"custom\" or \"namespace\" only on /v1/responses");
         } else {
-            transcript_leave_out_tool(s, type);
+            transcript_leave_out_tool(t, s, type);
         }
     }
 }

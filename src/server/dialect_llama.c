@@ -84,7 +84,7 @@ static void write_result(const reply *r, const reply_choice *c, buf *out) {
     dialect_usage_members(out, (token_totals){.prompt = stats->prompt_tokens,
                                               .cached = stats->cached_tokens,
                                               .generated = stats->generated_tokens});
-    dialect_stats_members(out, stats);
+    dialect_stats_members(out, &r->query, stats);
     buf_putc(out, '}');
 }
 

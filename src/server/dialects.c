@@ -1,6 +1,7 @@
 #include "server/dialects.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "api/stats_json.h"
@@ -91,8 +92,12 @@ void dialect_usage_members(buf *out, token_totals totals) {
     buf_putc(out, '}');
 }
 
-void dialect_stats_members(buf *out, const pl_stats *stats) {
-    if (stats->warning) dialect_name_member(out, "warning", stats->warning);
+void dialect_stats_members(buf *out, const query *q, const pl_stats *stats) {
+    char warning[256];
+    snprintf(warning, sizeof warning, "%s%s%s", stats->warning ? stats->warning : "",
+             stats->warning && q->left_out_tool ? "; " : "",
+             q->left_out_tool ? "a tool that only its provider can run was left out of 'tools'" : "");
+    if (*warning) dialect_name_member(out, "warning", warning);
     buf_puts(out, ",\"timings\":");
     stats_json_write_timings(out, stats);
     buf_puts(out, ",\"stats\":");
@@ -112,7 +117,7 @@ static void close_envelope(const reply *r, bool with_summary, buf *out) {
     buf_putc(out, ']');
     if (with_summary) {
         dialect_usage_members(out, reply_totals(r));
-        dialect_stats_members(out, r->choices[0].done->stats);
+        dialect_stats_members(out, &r->query, r->choices[0].done->stats);
     } else if (r->query.include_usage) {
         buf_puts(out, ",\"usage\":null");
     }

@@ -40,7 +40,7 @@ void dialect_write_logprob(buf *out, const pl_engine *engine, const pl_event *ev
 void dialect_write_settings(buf *out, const pl_request_options *o, int64_t seed, const pl_engine_info *info);
 
 void dialect_usage_members(buf *out, token_totals totals);
-void dialect_stats_members(buf *out, const pl_stats *stats); /* any warning, timings and stats */
+void dialect_stats_members(buf *out, const query *q, const pl_stats *stats); /* any warning, timings and stats */
 
 /* Empty for an id out of range. */
 pl_string dialect_token_text(const pl_engine *engine, pl_token token);

@@ -10,7 +10,6 @@ enum {
     TEXTS = ROUTE_COMPLETIONS | ROUTE_LLAMA,
 };
 
-/* An empty string, list or object is always off. */
 typedef struct {
     foreign_place place;
     const char *names;  /* spaces separate them, and "a.b" is a member of the object a */
@@ -19,6 +18,7 @@ typedef struct {
 
     double off_from, off_to; /* the numbers that are off, with false as 0 and true as 1 */
     const char *off_words;   /* the strings that are off: alone, as a list's items, or as an object's keys */
+    bool empty_is_on;        /* an empty object asks for the defaults; otherwise all that is empty is off */
 } foreign_field;
 
 #define OFF_AT(number) .off_from = (number), .off_to = (number)
@@ -27,6 +27,8 @@ typedef struct {
 #define NO_NUMBER_IS_OFF .off_from = 1, .off_to = 0
 
 static const char USE_CHAT[] = "use /v1/chat/completions", AT_TOP_LEVEL[] = "give its members at the top level";
+
+static const char RUNS_NO_TOOLS[] = "the server runs no tools, so offer functions in 'tools' and run them yourself";
 
 static const foreign_field FIELDS[] = {
     /* The conversation. A body may hold it in several forms (messages, input, prompt), and the route picks its own. */
@@ -37,7 +39,9 @@ static const foreign_field FIELDS[] = {
     {FOREIGN_PROMPT, "previous_response_id conversation context session_params",
      .advice = "nothing is stored, so send the whole conversation"},
     {FOREIGN_PROMPT, "context_management", ROUTE_MESSAGES, .advice = "send only what the model is to see"},
-    {FOREIGN_PROMPT, "tools web_search_options mcp_servers", CHATS, .advice = USE_CHAT},
+    {FOREIGN_PROMPT, "tools", CHATS, .advice = USE_CHAT},
+    {FOREIGN_PROMPT, "mcp_servers", .advice = RUNS_NO_TOOLS},
+    {FOREIGN_PROMPT, "web_search_options", .advice = RUNS_NO_TOOLS, .empty_is_on = true},
     {FOREIGN_PROMPT, "tool_choice", CHATS, .advice = USE_CHAT, .off_words = "none auto"},
     {FOREIGN_PROMPT, "functions function_call", .advice = "use 'tools' and 'tool_choice'", .off_words = "none auto"},
 
@@ -123,6 +127,7 @@ static bool is_off(json_t *value, const foreign_field *field) {
     }
     for (size_t i = 0; i < json_array_size(value); i++)
         if (!fields_is_word(fields_text(json_array_get(value, i)), field->off_words)) return false;
+    if (field->empty_is_on && json_is_object(value)) return false;
     const char *key;
     json_t *member;
     json_object_foreach(value, key, member) {

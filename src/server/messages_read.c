@@ -58,6 +58,21 @@ static void read_messages(transcript *t, const fields *f) {
     transcript_continue_reply(t);
 }
 
+/* Templates have no place for a tool's examples but its description. NULL if it has none. */
+static json_t *describe_with_examples(const fields *tool) {
+    const json_t *examples = fields_get(tool, "input_examples", FIELD_ARRAY);
+    if (!json_array_size(examples)) return NULL;
+    pl_string own = fields_text(fields_get(tool, "description", FIELD_STRING));
+    buf text = {0};
+    buf_append(&text, own.data, own.length);
+    buf_printf(&text, "%sExamples of its input: ", own.length ? "\n" : "");
+    json_write_spaced(&text, examples);
+    json_t *description = text.failed ? NULL : json_stringn_nocheck(text.data, text.length);
+    refuse_unless_allocated(tool->refusal, description);
+    buf_free(&text);
+    return description;
+}
+
 static void read_tools(transcript *t, const fields *f, const service *s) {
     fields_get(f, "tools", FIELD_ARRAY);
     fields tool;
@@ -67,11 +82,13 @@ static void read_tools(transcript *t, const fields *f, const service *s) {
         if (strcmp(type, "function") == 0)
             fields_refuse(&tool, "type", "is OpenAI's; here a tool has 'input_schema' and no type");
         if (strcmp(type, "custom") != 0) {
-            transcript_leave_out_tool(s, type);
+            transcript_leave_out_tool(t, s, type);
             continue;
         }
         json_t *name = fields_need(&tool, "name", FIELD_STRING);
-        transcript_add_tool(t, &tool, name, fields_need(&tool, "input_schema", FIELD_OBJECT), NULL);
+        json_t *description = describe_with_examples(&tool);
+        transcript_add_tool(t, &tool, name, fields_need(&tool, "input_schema", FIELD_OBJECT), description);
+        json_decref(description);
     }
 
     fields choice = fields_object(f, "tool_choice");

@@ -90,7 +90,7 @@ static void write_finish(const reply *r, reply_choice *c, buf *out) {
     write_stop(r, c, out);
     dialect_enclose(out, start);
     write_usage(out, reply_totals(r));
-    dialect_stats_members(out, c->done->stats);
+    dialect_stats_members(out, &r->query, c->done->stats);
     dialect_close_event(out);
     dialect_open_event(out, "message_stop");
     dialect_close_event(out);
@@ -114,7 +114,7 @@ static void write_whole(const reply *r, buf *out) {
     buf_putc(out, ']');
     write_stop(r, c, out);
     write_usage(out, reply_totals(r));
-    dialect_stats_members(out, c->done->stats);
+    dialect_stats_members(out, &r->query, c->done->stats);
     buf_putc(out, '}');
 }
 

@@ -20,6 +20,7 @@ typedef struct {
     size_t prompt_count;
     uint32_t n; /* choices for each prompt */
     bool stream, include_usage, echo, return_tokens, return_origins;
+    bool left_out_tool;              /* one that only its provider can run */
     char rule_field[MAX_FIELD_PATH]; /* where the content's rule was given; empty without one of the request's own */
 
     /* For /v1/responses. */

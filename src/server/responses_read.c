@@ -90,7 +90,8 @@ static void read_input(transcript *t, const fields *f) {
 
 /* ---- Tools ---- */
 
-/* To the model it is a function of one string. Its grammar, if it has one, is described but not enforced. */
+/* To the model it is a function of one string. Its grammar, if it has one, is described. A regular expression is
+ * also that string's pattern; Lark cannot be enforced. */
 static void add_custom_tool(transcript *t, const fields *tool, json_t *name) {
     fields format = fields_object(tool, "format");
     const char *definition = fields_string(&format, "definition", NULL);
@@ -98,9 +99,12 @@ static void add_custom_tool(transcript *t, const fields *tool, json_t *name) {
                                                     fields_string(tool, "description", ""),
                                                     fields_string(&format, "syntax", ""), definition)
                                      : NULL;
-    json_t *parameters =
-        json_pack("{sss{s{ss}}s[s]}", "type", "object", "properties", "input", "type", "string", "required", "input");
-    refuse_unless_allocated(t->refusal, parameters && (description || !definition));
+    bool is_regex = definition && json_read_equals(json_object_get(format.object, "syntax"), "regex");
+    json_t *pattern = is_regex ? json_sprintf("^(?:%s)$", definition) : NULL;
+    json_t *parameters = json_pack("{sss{s{sssO*}}s[s]}", "type", "object", "properties", "input", "type", "string",
+                                   "pattern", pattern, "required", "input");
+    refuse_unless_allocated(t->refusal, parameters && (description || !definition) && (pattern || !is_regex));
+    json_decref(pattern);
     transcript_add_tool(t, tool, name, parameters, description);
     json_decref(parameters);
     json_decref(description);
@@ -126,7 +130,7 @@ static void read_tools(transcript *t, query *q, const fields *f, json_t *space, 
             refuse_unless_allocated(t->refusal, !json_object_set_new(q->tool_origins, json_string_value(name), origin));
             json_decref(name);
         } else if (type) {
-            transcript_leave_out_tool(s, json_string_value(type));
+            transcript_leave_out_tool(t, s, json_string_value(type));
         }
     }
 }

@@ -93,7 +93,7 @@ static void write_whole(const reply *r, buf *out) {
                ",\"cache_write_tokens\":0},\"output_tokens\":%" PRIu64
                ",\"output_tokens_details\":{\"reasoning_tokens\":%u},\"total_tokens\":%" PRIu64 "}",
                totals.prompt, totals.cached, totals.generated, c->reasoning_tokens, totals.prompt + totals.generated);
-    dialect_stats_members(out, c->done->stats);
+    dialect_stats_members(out, &r->query, c->done->stats);
     buf_putc(out, '}');
 }
 

@@ -6,7 +6,7 @@
 #include "base/text.h"
 
 transcript transcript_start(refusal *r) {
-    transcript t = {json_pack("{s[]s[]}", "messages", "tools"), r};
+    transcript t = {.chat = json_pack("{s[]s[]}", "messages", "tools"), .refusal = r};
     refuse_unless_allocated(r, t.chat);
     return t;
 }
@@ -107,9 +107,10 @@ void transcript_choose_tool(transcript *t, json_t *name) {
 }
 
 /* The type is the client's text, so the log names only the kinds that are known. */
-void transcript_leave_out_tool(const service *s, const char *type) {
+void transcript_leave_out_tool(transcript *t, const service *s, const char *type) {
     static const char *const kinds[] = {"web_search",       "web_fetch", "file_search",      "code_execution",
                                         "code_interpreter", "computer",  "image_generation", "mcp"};
+    t->left_out_tool = true;
     size_t i = 0;
     while (i < COUNT_OF(kinds) && strncmp(type, kinds[i], strlen(kinds[i])) != 0) i++;
     if (i < COUNT_OF(kinds))
@@ -160,21 +161,20 @@ static void read_enable_thinking(transcript *t, const fields *f, const json_t *g
 }
 
 /* These too are taken on every route. */
-static void read_switches(transcript *t, const fields *f, const service *s) {
+static void read_switches(transcript *t, const fields *f) {
     static const char *const names[] = {"add_generation_prompt", "continue_final_message"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         json_t *value = fields_get(f, names[i], FIELD_BOOL);
         if (value) transcript_set(t, names[i], json_incref(value));
     }
-    if (fields_get(f, "web_search_options", FIELD_OBJECT)) transcript_leave_out_tool(s, "web_search");
-    if (json_array_size(fields_get(f, "mcp_servers", FIELD_ARRAY))) transcript_leave_out_tool(s, "mcp_servers");
 }
 
 /* The variables are the server's, then the reasoning settings, then the request's own. */
 void transcript_finish(transcript *t, query *q, const fields *f, const service *s) {
     json_t *given = fields_get(f, "chat_template_kwargs", FIELD_OBJECT);
     json_t *variables = s->config->template_kwargs ? json_deep_copy(s->config->template_kwargs) : json_object();
-    read_switches(t, f, s);
+    q->left_out_tool = t->left_out_tool;
+    read_switches(t, f);
     read_thinking(t, q, f, variables);
     if (given) refuse_unless_allocated(t->refusal, json_object_update(variables, given) == 0);
     read_enable_thinking(t, f, given, variables);

@@ -7,6 +7,7 @@
 typedef struct {
     json_t *chat;
     refusal *refusal;
+    bool left_out_tool;
 } transcript;
 
 transcript transcript_start(refusal *r);
@@ -40,8 +41,8 @@ void transcript_add_tool(transcript *t, const fields *tool, json_t *name, json_t
 /* Requires a call of the tool with that name. */
 void transcript_choose_tool(transcript *t, json_t *name);
 
-/* Says in the log that a tool was left out. */
-void transcript_leave_out_tool(const service *s, const char *type);
+/* Says in the log, and in the reply's warning, that a tool was left out. */
+void transcript_leave_out_tool(transcript *t, const service *s, const char *type);
 
 /* Adds the template's variables and the reasoning settings that `f` holds, and makes the chat the query's only prompt.
  */

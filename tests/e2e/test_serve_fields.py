@@ -59,6 +59,8 @@ REFUSED = [
     ("previous_response_id", "resp_1", None, set()),
     ("context_management", {"edits": [{"type": "clear_tool_uses_20250919"}]}, {}, set()),
     ("tools", [TOOL], [], CHATS),
+    ("web_search_options", {}, None, set()),
+    ("mcp_servers", [{"name": "m"}], [], set()),
     ("tool_choice", "required", "auto", CHATS),
     ("functions", [{"name": "f"}], [], set()),
     ("chat_template_kwargs", {"a": 1}, {}, CHATS),
@@ -209,6 +211,28 @@ def test_every_chat_route_takes_the_switches_of_the_prompt(server, route):
     begun = {"input" if route == RESPONSES else "messages": [*HELLO, {"role": "assistant", "content": "abc"}]}
     assert text_of(server, route, begun | {"continue_final_message": True}) == "defgh"
     assert text_of(server, route, begun | {"continue_final_message": False}) == SCRIPT
+
+
+@pytest.mark.parametrize("route", sorted(CHATS))
+def test_the_reply_says_that_a_providers_tool_was_left_out(server, route):
+    assert "warning" not in server.ask(route, **body_of(route, {}))
+    assert "left out of 'tools'" in server.ask(route, **body_of(route, {"tools": [{"type": "web_search"}]}))["warning"]
+
+
+def test_a_tools_examples_reach_the_prompt(server):
+    def count(**more):
+        tools = [{"name": "f", "input_schema": {}} | more]
+        return server.ask(MESSAGES + "/count_tokens", messages=HELLO, tools=tools)["input_tokens"]
+
+    spelled_out = count(description='Adds\nExamples of its input: [{"a": 1}]')
+    assert count(description="Adds", input_examples=[{"a": 1}]) == spelled_out
+
+
+def test_a_custom_tools_regular_expression_is_enforced(server):
+    tool = {"type": "custom", "name": "f", "format": {"type": "grammar", "syntax": "regex", "definition": "xy|zw"}}
+    fields = {"tools": [tool], "tool_choice": {"type": "custom", "name": "f"}, "max_tokens": 2000}
+    reply = server.ask(RESPONSES, **body_of(RESPONSES, fields))
+    assert [item["input"] for item in reply["output"]] in (["xy"], ["zw"]), reply["usage"]
 
 
 def test_min_tokens_bans_every_ending_until_it_is_reached(server):

@@ -16,16 +16,17 @@ static const struct {
     const char *body;
 } routes[ROUTE_COUNT] = {
     {&dialect_chat, "{\"messages\": [" HELLO "], \"max_tokens\": 3, \"logprobs\": true, \"stream\": true,"
-                    "\"chat_template_kwargs\": {\"a\": 1}, \"prediction\": {\"type\": \"content\", \"content\": \"a\"},"
+                    "\"chat_template_kwargs\": {\"a\": 123456789012345678901}, \"prediction\": {\"type\": \"content\", "
+                    "\"content\": \"a\"},"
                     "\"response_format\": {\"type\": \"json_object\"}}"},
     {&dialect_completions,
      "{\"prompt\": [\"a\", [1, 2]], \"max_tokens\": 2, \"echo\": true, \"logprobs\": 1, \"n\": 2,"
-     "\"stop\": [\"zz\"], \"logit_bias\": {\"5\": 1}, \"cache_salt\": \"s\","
+     "\"stop\": [\"zz\"], \"logit_bias\": {\"5\": 1}, \"cache_salt\": \"s\",\"stop_token_ids\": [7],\"min_tokens\": 1,"
      "\"grammar\": \"root ::= [a-c]+\", \"dry_multiplier\": 1, \"dry_sequence_breakers\": [\"b\"]}"},
-    {&dialect_llama, "{\"prompt\": [1, \"a\"], \"n_predict\": 2, \"n_probs\": 1, \"json_schema\": " SCHEMA "}"},
+    {&dialect_llama, "{\"prompt\": [1, \"a\"], \"n_predict\": 2, \"n_probs\": 1, \"guided_regex\": \"a+|b\"}"},
     {&dialect_messages,
      "{\"system\": \"Go\", \"max_tokens\": 64, \"tool_choice\": {\"type\": \"tool\", \"name\": \"f\"},"
-     "\"tools\": [{\"name\": \"f\", \"input_schema\": " SCHEMA "}], \"messages\": [" HELLO ","
+     "\"tools\": [{\"name\": \"f\", \"input_examples\": [{}], \"input_schema\": " SCHEMA "}], \"messages\": [" HELLO ","
      "{\"role\": \"assistant\", \"content\": [{\"type\": \"tool_use\", \"id\": \"1\", \"name\": \"f\", \"input\": "
      "{}}]},"
      "{\"role\": \"user\", \"content\": [{\"type\": \"tool_result\", \"tool_use_id\": \"1\", \"content\": \"2\"}]}]}"},
