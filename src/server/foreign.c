@@ -101,7 +101,7 @@ static const foreign_field FIELDS[] = {
     /* What comes beside the text. */
     {FOREIGN_REPLY, "logprobs return_origins", ROUTE_CHAT | ROUTE_COMPLETIONS, .advice = USE_CHAT},
     {FOREIGN_REPLY, "top_logprobs", ROUTE_CHAT, .advice = USE_CHAT},
-    {FOREIGN_REPLY, "n_probs return_tokens", ROUTE_LLAMA, .advice = "use /completion"},
+    {FOREIGN_REPLY, "n_probs", ROUTE_LLAMA, .advice = "use /completion"},
     {FOREIGN_REPLY, "prompt_logprobs", .advice = "use 'echo' and 'logprobs' on /v1/completions", NO_NUMBER_IS_OFF},
     {FOREIGN_REPLY, "post_sampling_probs", .advice = "logprobs are those of the raw logits"},
     {FOREIGN_REPLY, .names = "logprob_token_ids return_logprob return_token_ids return_tokens_as_token_ids "
