@@ -133,7 +133,8 @@ const pl_event *pl_request_next(pl_request *request, int timeout_ms) {
         request->event.stats = &request->stats;
         add_warning(request);
     }
-    if (request->form.shape.tools.callable && !chat_reader_read(&request->reader, &request->event))
+    bool ends_in_reasoning = event->kind == PL_EVENT_DONE && request_ended_in_reasoning(request->inner);
+    if (request->form.shape.tools.callable && !chat_reader_read(&request->reader, &request->event, ends_in_reasoning))
         fail_for_memory(request);
     return &request->event;
 }

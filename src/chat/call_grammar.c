@@ -51,12 +51,17 @@ static grammar_part parameter(grammar_builder *b, const reply_format *format, co
     value.root = tool->schema;
     value.path = path;
     value.object_only = false;
+    /* A raw value that reads as a number, an array or an object may have passed only as a string. */
+    unsigned kinds = parameter_kinds(value.schema, value.root);
+    if (markers->close && value.schema && kinds & VALUE_TEXT && kinds & (VALUE_NUMBER | VALUE_ARRAY | VALUE_OBJECT))
+        grammar_add_check(b, value.schema, grammar_json(b, &value));
     grammar_part named = grammar_marker(b, markers->named);
     if (markers->named_text) named = GRAMMAR_CHOICE(b, grammar_marker(b, markers->named_text), named);
-    return GRAMMAR_SEQUENCE(b, grammar_marker(b, markers->open),
-                            key ? part_bytes(b, text_from(key)) : grammar_id(b, listed), named,
-                            markers->close ? grammar_bare_value(b, &value, markers->close) : grammar_json(b, &value),
-                            grammar_marker(b, markers->after));
+    return GRAMMAR_SEQUENCE(
+        b, grammar_marker(b, markers->open),
+        key ? part_bytes(b, text_from(key)) : grammar_bare_key(b, markers->close ? "<>\"" : " =,()'\"", listed), named,
+        markers->close ? grammar_bare_value(b, &value, markers->close) : grammar_json(b, &value),
+        grammar_marker(b, markers->after));
 }
 
 /* Each parameter's name, with whether it is required. The result is the caller's. */

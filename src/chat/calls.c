@@ -1,5 +1,6 @@
 #include "chat/calls.h"
 
+#include <limits.h>
 #include <string.h>
 
 #include "base/mem.h"
@@ -52,6 +53,13 @@ marker_verdict calls_find(const reply_shape *shape, pl_string text, size_t *at) 
         if (verdict != MARKER_DIFFERS) return verdict;
     }
     return MARKER_DIFFERS;
+}
+
+marker_verdict calls_start(const reply_shape *shape, pl_string answer, bool *is_bare) {
+    size_t at = strspn(answer.data, MARKER_WHITESPACE);
+    marker_verdict verdict = take_first_head(shape, answer, at, true).verdict;
+    *is_bare = marker_take(shape->format->calls.open, answer, &at, true) != MARKER_MATCHES;
+    return verdict;
 }
 
 /* ---- Deltas ---- */
@@ -121,7 +129,6 @@ static bool read_text(call_parser *p, bool last, buf *text) {
     head found = {0};
     for (; at < p->held.length; at++) {
         bool starts_answer = at == first_word && !p->spoke && !p->call_count;
-        if (p->shape.content_is_fixed && !starts_answer) continue;
         found = take_first_head(&p->shape, buf_string(&p->held), at, starts_answer);
         if (found.verdict == MARKER_MATCHES) break;
         if (found.verdict == MARKER_MAY_MATCH && (!last || is_surely_a_call(p, at))) break;
@@ -196,7 +203,7 @@ static bool read_parameter(call_parser *p) {
 /* Whether the JSON text is a value that the parameter takes, and a string if and only if `as_text`. */
 static bool fits(call_parser *p, const buf *json, bool as_text) {
     json_t *parsed = NULL;
-    pl_status status = json_read_exact(buf_text(json), json->length, JSON_DEFAULT_MAX_DEPTH, &parsed, NULL);
+    pl_status status = json_read_exact(buf_text(json), json->length, UINT_MAX, &parsed, NULL);
     p->failed |= json->failed || status == PL_ERR_MEMORY;
     bool suits =
         parsed && json_is_string(parsed) == as_text && parameter_may_be(p->value_schema, p->parameters, parsed);
@@ -210,12 +217,30 @@ static void add_value(call_parser *p, pl_string value) {
     json_write_string(&text, value.data, value.length);
     bool is_literal = literal_read(&p->literal, value, true, &other) == value.length;
     literal_reset(&p->literal);
-    bool is_text = (p->value_claims_text && fits(p, &text, true)) || !is_literal || !fits(p, &other, false);
+    bool is_text = (p->value_claims_text && fits(p, &text, true)) || !is_literal || !fits(p, &other, false) ||
+                   !grammar_passes_check(p->grammar, p->value_schema, value);
     const buf *chosen = is_text ? &text : &other;
     buf_append(&p->arguments, chosen->data, chosen->length);
     p->failed |= text.failed || other.failed;
     buf_free(&text);
     buf_free(&other);
+}
+
+/* A string inside an array or an object may hold the closing marker. So that ends a value only if the rest of the call
+ * follows it. */
+static marker_verdict find_value_end(const call_parser *p, size_t *start, size_t *end) {
+    const parameter_markers *markers = parameters_of(p);
+    pl_string held = buf_string(&p->held);
+    for (*start = 0; *start < held.length; ++*start) {
+        *end = *start;
+        marker_verdict verdict = take(markers->close, held, end);
+        size_t at = *end;
+        if (verdict == MARKER_MATCHES) verdict = take(markers->after, held, &at);
+        if (verdict == MARKER_MATCHES && (verdict = take(p->shape.format->calls.tail, held, &at)) == MARKER_DIFFERS)
+            verdict = take(markers->open, held, &at);
+        if (verdict != MARKER_DIFFERS) return verdict;
+    }
+    return MARKER_DIFFERS;
 }
 
 /* What can only be a string is passed on as it comes, since it may be a whole file. */
@@ -227,7 +252,7 @@ static bool read_raw_value(call_parser *p, bool last) {
         end = literal_read_raw(buf_string(&p->held), close, &p->arguments, &closed);
         if (closed) buf_putc(&p->arguments, '"');
     } else {
-        closed = marker_find(close, buf_string(&p->held), false, &length, &end) == MARKER_MATCHES;
+        closed = find_value_end(p, &length, &end) == MARKER_MATCHES;
         if (!closed && !last) return false;
         add_value(p, (pl_string){buf_text(&p->held), length});
     }
@@ -238,8 +263,9 @@ static bool read_raw_value(call_parser *p, bool last) {
 
 /* ---- The parser ---- */
 
-call_parser call_parser_start(const reply_shape *shape) {
-    return (call_parser){.shape = *shape, .spoke = reply_has_spoken(shape), .literal.syntax = shape->format->literals};
+call_parser call_parser_start(const reply_shape *shape, const grammar *g) {
+    return (call_parser){
+        .shape = *shape, .grammar = g, .spoke = reply_has_spoken(shape), .literal.syntax = shape->format->literals};
 }
 
 static bool read_some(call_parser *p, bool last, buf *text) {

@@ -5,6 +5,7 @@
 
 #include "chat/literal.h"
 #include "chat/shape.h"
+#include "grammar/grammar.h"
 
 typedef enum {
     CALLS_TEXT,
@@ -18,6 +19,7 @@ typedef enum {
 
 typedef struct {
     reply_shape shape; /* its tools are borrowed */
+    const grammar *grammar;
     calls_state state;
     buf held;
     bool spoke;     /* there has been more than whitespace since the start or the last call */
@@ -38,8 +40,8 @@ typedef struct {
     bool failed;   /* for lack of memory */
 } call_parser;
 
-/* The shape must have a format and callable tools. */
-call_parser call_parser_start(const reply_shape *shape);
+/* The shape must have a format and callable tools. `g` is the reply's grammar, or NULL. */
+call_parser call_parser_start(const reply_shape *shape, const grammar *g);
 
 /* Appends to `text` what is now certain, and sets the deltas. `last` says that the reply has ended. */
 void call_parser_feed(call_parser *p, pl_string content, bool last, buf *text);
@@ -48,3 +50,6 @@ void call_parser_free(call_parser *p);
 
 /* Moves `*at` to the first place from there on at which a call starts or may yet, or to the end of the text. */
 marker_verdict calls_find(const reply_shape *shape, pl_string text, size_t *at);
+
+/* Whether the answer starts with a call. If so, `*is_bare` says that it has no opening marker. */
+marker_verdict calls_start(const reply_shape *shape, pl_string answer, bool *is_bare);

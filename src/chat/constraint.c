@@ -45,8 +45,13 @@ static size_t list_call_triggers(const plan *p, grammar_part calls, grammar_trig
     out[0] = (grammar_trigger){markers->open, GRAMMAR_SEQUENCE(p->b, grammar_marker(p->b, markers->lead), calls),
                                .banned = banned};
     if (!markers->bare || (!markers->bare_anywhere && reply_has_spoken(p->shape))) return 1;
-    out[1] = (grammar_trigger){markers->bare,           calls,         banned, !markers->bare_anywhere,
-                               p->shape->tools.offered, markers->named};
+    out[1] = (grammar_trigger){markers->bare,
+                               calls,
+                               banned,
+                               !markers->bare_anywhere,
+                               p->shape->tools.offered,
+                               markers->named,
+                               p->shape->reasoning.answer_open};
     return 2;
 }
 
@@ -101,7 +106,13 @@ static grammar_part fixed_reply(const plan *p, const content_rule *content) {
     /* JSON and calls have a margin of their own. */
     grammar_part margin =
         content->gbnf.length || content->regex.length || markers->answer_open ? grammar_margin(b) : PART_EMPTY;
-    grammar_part reasoned = after_opening(p, GRAMMAR_SEQUENCE(b, margin, fixed_answer(p, ruled, markers)));
+    grammar_part answer = GRAMMAR_SEQUENCE(b, margin, fixed_answer(p, ruled, markers));
+    if (markers->answer_open && p->budget == PL_NO_LIMIT) {
+        grammar_part more =
+            GRAMMAR_SEQUENCE(b, grammar_marker(b, markers->open), grammar_thought(b, markers->close, PL_NO_LIMIT, ""));
+        answer = GRAMMAR_SEQUENCE(b, grammar_repeat(b, more), answer);
+    }
+    grammar_part reasoned = after_opening(p, answer);
     if (thinking == THINKING_OPEN) return reasoned;
     return GRAMMAR_CHOICE(b, GRAMMAR_SEQUENCE(b, grammar_margin(b), grammar_marker(b, markers->open), reasoned),
                           at_once);
@@ -118,7 +129,11 @@ pl_status chat_constraint_compile(const reply_shape *shape, const content_rule *
 
     plan p = {.b = grammar_builder_create(vocab), .shape = shape, .budget = budget, .calls = PART_NOTHING};
     if (!p.b) return error_no_memory(error);
-    if (shape->tools.callable) p.calls = call_grammar_from_name(p.b, shape);
+    if (shape->tools.callable) {
+        p.calls = call_grammar_from_name(p.b, shape);
+        grammar_add_check(p.b, shape->tools.callable,
+                          GRAMMAR_SEQUENCE(p.b, grammar_margin(p.b), whole_calls(&p, true)));
+    }
     grammar_part root = has_rule || shape->tools.use == TOOLS_REQUIRED ? fixed_reply(&p, content) : free_reply(&p);
     pl_status status = grammar_compile(p.b, root, out, error);
     grammar_builder_destroy(p.b);

@@ -40,6 +40,10 @@ static size_t read_quoted(literal_reader *r, pl_string text, bool last, buf *jso
         return 2;
     }
     if (c == '\\' && !last) return 0;
+    if (r->quote == '\'' && (c == '\n' || c == '\t')) {
+        literal_escape((pl_string){&c, 1}, json);
+        return 1;
+    }
     if (c == r->quote) end_value(r);
     if (c == '"' && c != r->quote) buf_putc(json, '\\');
     buf_putc(json, c == r->quote ? '"' : c);

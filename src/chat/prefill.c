@@ -95,6 +95,18 @@ static pl_status cut_at_the_end(jinja_output *prompt, pl_error *error) {
     return PL_OK;
 }
 
+/* See reply_format.turn_end. The begun text is the last of the user's in the prompt. */
+static pl_status start_turn(const prefill *p, const reply_format *format, jinja_output *prompt, pl_error *error) {
+    if (!format->turn_end || !prompt->user_range_count) return PL_OK;
+    size_t start = prompt->user_ranges[prompt->user_range_count - 1].start, length = strlen(format->turn_end);
+    if (start < length || memcmp(prompt->text + start - length, format->turn_end, length) != 0) return PL_OK;
+    prompt->length = start;
+    prompt->user_range_count--;
+    bool done = prompt_append(prompt, text_from(format->turn_start), false) &&
+                prompt_append(prompt, buf_string(&p->text), true);
+    return done ? PL_OK : error_no_memory(error);
+}
+
 static pl_status add_reasoning(const prefill *p, jinja_output *prompt, const reply_shape *shape, pl_error *error) {
     if (!shape->reasoning.open || shape->thinking_off || shape->thinking > THINKING_OPEN)
         return invalid(error, "the last message is only reasoning, and the model does not reason here");
@@ -113,6 +125,7 @@ static pl_status add_reasoning(const prefill *p, jinja_output *prompt, const rep
 pl_status prefill_finish(const prefill *p, jinja_output *prompt, reply_shape *shape, pl_error *error) {
     if (p->kind == PREFILL_NONE) return PL_OK;
     TRY(p->kind == PREFILL_ANSWER ? cut_at_the_end(prompt, error) : add_reasoning(p, prompt, shape, error));
+    if (p->kind == PREFILL_ANSWER) TRY(start_turn(p, shape->format, prompt, error));
     shape->thinking = p->kind == PREFILL_ANSWER ? THINKING_OVER : THINKING_OPEN;
     shape->is_continued = p->text.length > 0;
     return PL_OK;

@@ -7,6 +7,7 @@
 #include "chat/effort.h"
 #include "chat/mend.h"
 #include "chat/prefill.h"
+#include "chat/shield.h"
 #include "chat/survey.h"
 
 /* Example turns are a history that never happened, and a model may quote it. Only a model below this many parameters
@@ -190,7 +191,10 @@ pl_status chat_prompt_render(const chat_template *template, const json_t *reques
     if (status == PL_OK) status = chat_variables_make(request, dialect, &variables, error);
     if (status == PL_OK) status = effort_translate(&dialect->effort, variables.values, error);
     if (status == PL_OK) status = prefill_prepare(request, dialect, &variables, &begun, error);
+    bool is_shielded = false;
+    if (status == PL_OK) status = shield_markers(&variables, &dialect->reasoning, &is_shielded, error);
     if (status == PL_OK) status = render(dialect, &variables, now, &text, error);
+    if (status == PL_OK && is_shielded) shield_remove(&text);
     if (status == PL_OK) status = start_turn(dialect->format, variables.values, &text, error);
     if (status == PL_OK) shape.thinking = thinking_after(&shape.reasoning, &text);
     shape.thinking_off = json_is_false(json_object_get(variables.values, "enable_thinking"));

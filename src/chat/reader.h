@@ -1,16 +1,20 @@
 /* Finds the tool calls in a streamed reply whose reasoning is already apart. One thread at a time uses a reader.
  *
- * Calls are in the content, or at the end of the reasoning of a reply that has no content. Reasoning is therefore held
- * back for as long as it reads as calls. */
+ * Calls are in the content, or at the end of reasoning that was never closed. Reasoning is therefore held back for as
+ * long as it reads as calls. Content that follows a schema or a grammar is never a call, even where it looks like one.
+ */
 #pragma once
 
 #include "chat/calls.h"
 #include "grammar/grammar.h"
 
 typedef struct {
-    grammar *grammar;
     call_parser calls;
     bool has_content;
+
+    /* With a fixed content: whether it is calls, and what has come of it until that is known. */
+    enum { ANSWER_UNDECIDED, ANSWER_CALLS, ANSWER_CONTENT } answer;
+    buf undecided;
 
     buf held;          /* reasoning that may turn out to be calls */
     call_parser trial; /* reads it, if `tried` */
@@ -20,10 +24,10 @@ typedef struct {
 } chat_reader;
 
 /* The shape must have callable tools. They and `g`, the reply's grammar, must outlive the reader. */
-chat_reader chat_reader_start(const reply_shape *shape, grammar *g);
+chat_reader chat_reader_start(const reply_shape *shape, const grammar *g);
 
-/* Rewrites the event's reasoning, text and calls, which then last until the next call. False once memory has run out.
- */
-bool chat_reader_read(chat_reader *reader, pl_event *event);
+/* Rewrites the event's reasoning, text and calls, which then last until the next call. `ends_in_reasoning` is true only
+ * for the last event of a reply whose reasoning is still open. False once memory has run out. */
+bool chat_reader_read(chat_reader *reader, pl_event *event, bool ends_in_reasoning);
 
 void chat_reader_free(chat_reader *reader);

@@ -73,7 +73,7 @@ static void survey_developer(survey *s) {
 /* Whether the text holds the sample's call, and nothing else that is one, in the dialect's format. */
 static bool reads_as_sample_call(survey *s, pl_string text) {
     reply_shape shape = {.format = s->dialect->format, .tools.callable = sample_callable(s)};
-    call_parser parser = call_parser_start(&shape);
+    call_parser parser = call_parser_start(&shape, NULL);
     buf words = {0};
     call_parser_feed(&parser, text, true, &words);
     json_t *got = NULL, *wanted = NULL;

@@ -80,6 +80,10 @@ int engine_event_fd(const engine_core *e);
 
 /* As pl_request_next, with tool calls still in the text. */
 const pl_event *request_next(engine_request *r, int timeout_ms);
+
+/* Whether the reasoning was still open when the reply ended. Ask only once PL_EVENT_DONE has been read. */
+bool request_ended_in_reasoning(const engine_request *r);
+
 const pl_token *request_prompt(const engine_request *r, size_t *count);
 
 /* As pl_request_memory, without the compiled grammar. */

@@ -182,6 +182,10 @@ const pl_event *request_next(engine_request *r, int timeout_ms) {
     return mailbox_next(&r->mailbox, timeout_ms);
 }
 
+bool request_ended_in_reasoning(const engine_request *r) {
+    return r->splitter.state == REASONING_INSIDE;
+}
+
 const pl_token *request_prompt(const engine_request *r, size_t *count) {
     *count = r->sequence.prompt_count;
     return r->tokens;

@@ -71,6 +71,7 @@ void grammar_release(grammar *g) {
     mem_free(g->parts);
     words_free(&g->links);
     buf_free(&g->begun);
+    mem_free(g->checks);
     mem_free(g);
 }
 
@@ -82,6 +83,14 @@ size_t grammar_memory(const grammar *g) {
         for (uint32_t i = 0; i < d->state_count; i++) bytes += d->states[i].edge_count * sizeof *d->edges;
     }
     return bytes;
+}
+
+void grammar_add_check(grammar_builder *b, const void *key, grammar_part checked) {
+    grammar *g = b->made;
+    if (mem_reserve(&g->checks, &g->check_capacity, g->check_count + 1, sizeof *g->checks))
+        g->checks[g->check_count++] = (grammar_check){key, GRAMMAR_SEQUENCE(b, checked, PART_END)};
+    else
+        b->terms.out_of_memory = true;
 }
 
 pl_status grammar_compile(grammar_builder *b, grammar_part root, grammar **out, pl_error *error) {

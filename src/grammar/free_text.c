@@ -60,10 +60,10 @@ static term any_id(term_pool *p) {
     return term_repeat(p, term_set(p, members, COUNT_OF(members)), 1, MARKER_MAX_ID);
 }
 
-static term any_key_of(term_pool *p, json_t *object) {
+static term any_key_of(term_pool *p, json_t *object, spelling how) {
     words keys = {0};
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
-        words_push(&keys, spelled_out(p, text_from(json_object_iter_key(at)), SPELL_BYTES));
+        words_push(&keys, spelled_out(p, text_from(json_object_iter_key(at)), how));
     term any = term_any_of(p, &keys);
     words_free(&keys);
     return any;
@@ -104,7 +104,7 @@ grammar_part grammar_margin(grammar_builder *b) {
 
 static grammar_part piece_part(grammar_builder *b, marker_piece piece) {
     if (piece.kind == PIECE_GAP) return piece.is_margin ? grammar_margin(b) : grammar_space(b);
-    if (piece.kind == PIECE_ID) return grammar_id(b, NULL);
+    if (piece.kind == PIECE_ID) return any_bytes(b, any_id(&b->terms));
     if (piece.kind == PIECE_EITHER)
         return GRAMMAR_CHOICE(b, grammar_marker(b, piece.first), grammar_marker(b, piece.second));
     char *text = terminated(b, piece.text);
@@ -123,14 +123,29 @@ grammar_part grammar_marker(grammar_builder *b, const char *marker) {
     return made;
 }
 
-grammar_part grammar_id(grammar_builder *b, json_t *taken) {
-    return any_bytes(b, term_without(&b->terms, any_id(&b->terms), any_key_of(&b->terms, taken)));
+term bare_key_term(term_pool *p, const char *banned) {
+    term character = term_range(p, ' ', LAST_CHARACTER);
+    for (; *banned; banned++) character = term_without(p, character, term_symbol(p, (uint8_t)*banned));
+    term visible = term_without(p, character, term_symbol(p, ' '));
+    return term_then(p, visible, term_optional(p, term_then(p, term_repeat(p, character, 0, UNBOUNDED), visible)));
+}
+
+grammar_part grammar_bare_key(grammar_builder *b, const char *banned, json_t *taken) {
+    term_pool *p = &b->terms;
+    grammar_part made;
+    term language = term_without(p, bare_key_term(p, banned), any_key_of(p, taken, SPELL_UTF8));
+    if (!part_text(b, language, SPELL_UTF8, 0, MARKER_MAX_ID, &made))
+        builder_fail(b, PL_ERR_INVALID, "the schemas and tools are too large to enforce");
+    return made;
 }
 
 /* ---- Free text ---- */
 
 static term trigger_start(grammar_builder *b, const grammar_trigger *trigger) {
-    return trigger->at_start ? any_whitespace(&b->terms) : TERM_ALL;
+    term_pool *p = &b->terms;
+    if (!trigger->at_start) return TERM_ALL;
+    term unseen = term_either(p, term_range(p, FIRST_CONTROL, LAST_SYMBOL), marker_language(b, trigger->unseen));
+    return term_repeat(p, term_either(p, any_whitespace(p), unseen), 0, UNBOUNDED);
 }
 
 /* The texts in which none of the triggers fires. */
@@ -138,7 +153,8 @@ static grammar_part quiet_text(grammar_builder *b, const grammar_trigger *trigge
     term_pool *p = &b->terms;
     term fired = TERM_NONE;
     for (const grammar_trigger *t = triggers; t < triggers + count; t++) {
-        term named = t->names ? term_then(p, any_key_of(p, t->names), marker_language(b, t->named)) : TERM_EMPTY;
+        term named =
+            t->names ? term_then(p, any_key_of(p, t->names, SPELL_BYTES), marker_language(b, t->named)) : TERM_EMPTY;
         fired =
             term_either(p, fired, term_then(p, trigger_start(b, t), term_then(p, marker_language(b, t->text), named)));
     }

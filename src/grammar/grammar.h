@@ -41,11 +41,11 @@ typedef struct {
     bool object_only; /* as if the schema also said "type": "object" */
 
     /* Beside JSON's spellings, at every depth: True, False, None, and strings and keys in single quotes, with the
-     * escapes \' \" \\ \n \r \t and \uXXXX. */
+     * escapes \' \" \\ \n \r \t and \uXXXX, and with raw line breaks and tabs. */
     bool python;
     /* Unless NULL, a string is written with no escapes between two copies of this marker, which it never holds, and
      * null may be None. A key is written like a string, or bare: one that the schema names if it has none of :,{}[] and
-     * no space at either end, and any other if it matches [A-Za-z0-9_.$-]+. */
+     * no space at either end, and any other if it also has none of <". */
     const char *raw_quote;
 } grammar_schema;
 
@@ -91,19 +91,22 @@ grammar_part grammar_margin(grammar_builder *b);
 /* What a marker (markup/marker.h) matches, with grammar_space for each gap. NULL is the empty text. */
 grammar_part grammar_marker(grammar_builder *b, const char *marker);
 
-/* What a marker's ID matches, other than the keys of `taken`, which may be NULL. */
-grammar_part grammar_id(grammar_builder *b, json_t *taken);
+/* The name of a parameter, written as it is: 1 to 64 characters, none of them a control character or in `banned`, with
+ * no space at either end. It is not one of the keys of `taken`. */
+grammar_part grammar_bare_key(grammar_builder *b, const char *banned, json_t *taken);
 
 typedef struct {
     const char *text;  /* a marker */
     grammar_part then; /* what must follow the trigger's text; the free text is over after it */
     bool banned;       /* instead, the text never appears */
-    bool at_start;     /* it counts only where nothing but whitespace comes before it in the free text */
+    bool at_start;     /* it counts only where nothing but whitespace and control tokens comes before it */
 
     /* Unless NULL, it counts only once one of this object's keys and the marker `named` have followed its text. `then`
      * still starts right after the text. */
     json_t *names;
     const char *named;
+
+    const char *unseen; /* with `at_start`: a marker that may come first, since the reader drops it. May be NULL */
 } grammar_trigger;
 
 /* Any tokens, up to the first trigger and through its `then`. With `may_end` the reply may also end before one. */
@@ -129,3 +132,10 @@ pl_status grammar_continue(grammar *g, pl_string text, pl_error *error);
 
 /* Whether `text`, encoded with its control tokens, is a whole reply. */
 bool grammar_accepts(grammar *g, const char *text, size_t length);
+
+/* A reply may be valid in more than one way, and its reader must know which. A check is a part, outside the reply's own
+ * rule, that a piece of the reply can be held to afterwards. `key` is any address that names it. */
+void grammar_add_check(grammar_builder *b, const void *key, grammar_part checked);
+
+/* False only if the grammar has that check and the text fails it. `g` may be NULL. */
+bool grammar_passes_check(const grammar *g, const void *key, pl_string text);

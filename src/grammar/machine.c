@@ -290,10 +290,14 @@ void machine_free(machine *m) {
     mem_free(m->next);
 }
 
+uint32_t machine_start_at(machine *m, grammar_part root) {
+    plan(m, root, 0, NO_FRAME);
+    return machine_finish_state(m);
+}
+
 uint32_t machine_start(machine *m) {
     const buf *begun = &m->grammar->begun;
-    plan(m, m->grammar->root, 0, NO_FRAME);
-    uint32_t state = machine_finish_state(m);
+    uint32_t state = machine_start_at(m, m->grammar->root);
     for (size_t at = 0; at < begun->length && state != DEAD; at++)
         state = machine_step(m, state, (uint8_t)begun->data[at]);
     return state;

@@ -44,7 +44,10 @@ void machine_free(machine *m);
 /* Without fuel or memory every new step leads to DEAD, and this says why. */
 pl_status machine_check(const machine *m, pl_error *error);
 
+/* At the start of the reply, after what the caller wrote of it; and at the start of a check. */
 uint32_t machine_start(machine *m);
+uint32_t machine_start_at(machine *m, grammar_part root);
+
 uint32_t machine_work_out(machine *m, uint32_t state, uint32_t symbol);
 
 static inline uint32_t machine_step(machine *m, uint32_t state, uint8_t byte) {

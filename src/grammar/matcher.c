@@ -313,10 +313,11 @@ pl_status grammar_continue(grammar *g, pl_string text, pl_error *error) {
                      "the reply that the last message begins cannot satisfy the schema or grammar");
 }
 
-bool grammar_accepts(grammar *g, const char *text, size_t length) {
+/* A NULL check is the whole reply. */
+static bool accepts(const grammar *g, const grammar_check *check, const char *text, size_t length) {
     matcher m = {.vocab = g->vocab};
     machine_init(&m.machine, g);
-    uint32_t state = refuel(&m) ? machine_start(&m.machine) : DEAD;
+    uint32_t state = !refuel(&m) ? DEAD : check ? machine_start_at(&m.machine, check->root) : machine_start(&m.machine);
     for (size_t at = 0; at < length && state != DEAD && refuel(&m);) {
         pl_token control = vocab_control_at(m.vocab, (pl_string){text + at, length - at});
         bool is_byte = control == TOKEN_NONE;
@@ -326,4 +327,14 @@ bool grammar_accepts(grammar *g, const char *text, size_t length) {
     bool accepted = matcher_check(&m, NULL) == PL_OK && machine_can_end(&m.machine, state);
     machine_free(&m.machine);
     return accepted;
+}
+
+bool grammar_accepts(grammar *g, const char *text, size_t length) {
+    return accepts(g, NULL, text, length);
+}
+
+bool grammar_passes_check(const grammar *g, const void *key, pl_string text) {
+    for (size_t i = 0; g && i < g->check_count; i++)
+        if (g->checks[i].key == key) return accepts(g, &g->checks[i], text.data, text.length);
+    return true;
 }

@@ -46,6 +46,11 @@ typedef struct {
     grammar_part closing; /* of a thought; otherwise PART_NOTHING */
 } part;
 
+typedef struct {
+    const void *key;
+    grammar_part root;
+} grammar_check;
+
 /* It does not change once compiled. */
 struct grammar {
     _Atomic uint32_t users;
@@ -56,6 +61,8 @@ struct grammar {
     words links;
     grammar_part root;
     uint32_t budget;
+    grammar_check *checks;
+    size_t check_count, check_capacity;
     buf begun; /* the start of the reply, which the caller wrote */
 };
 
@@ -102,3 +109,6 @@ term marker_term(grammar_builder *b, const char *text, spelling how, uint32_t *s
 
 /* The texts that reach a match of `ending` only at their end. */
 term marker_first_match(term_pool *p, term ending);
+
+/* One or more characters, none of them a control character or in `banned`, with no space at either end. */
+term bare_key_term(term_pool *p, const char *banned);

@@ -70,14 +70,13 @@ grammar_part named_key(schema_compiler *c, pl_string key) {
 }
 
 bool other_key(schema_compiler *c, term language, grammar_part *out) {
-    static const uint32_t bare[] = {'$', '$' + 1, '-', '.' + 1, '0', '9' + 1, 'A', 'Z' + 1, '_', '_' + 1, 'a', 'z' + 1};
     term_pool *p = c->terms;
     quoting each[MAX_QUOTINGS];
     words ways = {0};
     grammar_part inside;
     bool fits = true;
     if (c->source->raw_quote) {
-        term word = term_repeat(p, term_set(p, bare, COUNT_OF(bare)), 1, UNBOUNDED);
+        term word = bare_key_term(p, ":,{}[]<\"");
         fits = part_text(c->builder, term_both(p, language, word), SPELL_UTF8, 0, UNBOUNDED, &inside);
         words_push(&ways, inside);
     }

@@ -115,6 +115,8 @@ static unsigned read_escape(spelling how, partial *state, uint8_t byte, symbol_r
 unsigned spelling_read(spelling how, partial *state, uint8_t byte, symbol_range out[MAX_SPELLING_RANGES]) {
     if (state->phase >= AFTER_BACKSLASH) return read_escape(how, state, byte, out);
     if (state->phase || (how >= SPELL_UTF8 && byte >= 0x80)) return read_utf8(state, byte, out);
+    /* Python would refuse a raw line break, but templates write one and models follow them. */
+    if (how >= SPELL_PYTHON && (byte == '\n' || byte == '\t')) return add_range(out, 0, (symbol_range){byte, byte});
     if (how >= SPELL_JSON && (byte < ' ' || byte == (how >= SPELL_PYTHON ? '\'' : '"'))) return 0;
     if (how < SPELL_JSON || byte != '\\') return add_range(out, 0, (symbol_range){byte, byte});
     state->phase = AFTER_BACKSLASH;

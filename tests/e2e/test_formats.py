@@ -186,3 +186,15 @@ def test_effort_levels_are_found_from_what_a_template_does():
     only_max = "{{ 'utmost' if reasoning_effort == 'max' else 'usual' }}"
     assert [with_effort(only_max, e) for e in ("low", "high", "xhigh")] == ["usual", "usual", "utmost"]
     assert with_effort("{{ reasoning_effort | default('medium') }}", "max") == "max"
+
+
+def test_gemmas_turn_is_started_again_after_words_that_came_with_a_call():
+    call = {"id": "1", "type": "function", "function": {"name": "weather", "arguments": "{}"}}
+    messages = [*HELLO, {"role": "assistant", "content": "Wait.", "tool_calls": [call]}]
+    messages += [{"role": "tool", "tool_call_id": "1", "content": "Mild"}]
+    begun = {"messages": [*messages, {"role": "assistant", "content": "It is"}], "continue_final_message": True}
+    jobs = [{"template": published("google-gemma-4-31B-it"), "chat": chat} for chat in ({"messages": messages}, begun)]
+    assert [got["text"].partition("Wait.")[2] for got in ours(jobs)] == [
+        "<turn|>\n<|turn>model\n",
+        "<turn|>\n<|turn>model\nIt is",
+    ]

@@ -333,10 +333,10 @@ def test_python_spellings(bytes_only):
 @pytest.mark.parametrize("marker", ['<|"|>', "<|im_start|>"])
 def test_strings_between_raw_markers(bytes_only, marker):
     good = ["{on:true,it's:~\"\\\n<~}", "{~on~: true, more:{a.b:[None,null,~~],~c d~:1}}"]
-    bad = ['{"on":true}', "{on:True}", "{on:true,it's:~12345~}", "{on:true,it's:~a~b~}", "{on:true,more:{c d:1}}"]
+    bad = ['{"on":true}', "{on:True}", "{on:true,it's:~12345~}", "{on:true,it's:~a~b~}", "{on:true,more:{c<d:1}}"]
     texts = [text.replace("~", marker) for text in good + bad]
     assert accepted(bytes_only, NESTED, texts, raw_quote=marker) == texts[: len(good)]
-    assert accepted(bytes_only, {"$ref": "#"}, texts, raw_quote=marker, lenient=True) == texts[1:2]
+    assert accepted(bytes_only, {"$ref": "#"}, texts, raw_quote=marker, lenient=True) == [*texts[:2], texts[4]]
 
 
 def parses(parse, text):

@@ -40,6 +40,8 @@ def result(number):
 
 ASK, ANSWER, AGAIN = say("user", "ask"), say("assistant", "answer"), say("user", "again")
 SYSTEMS = [say("system", word) for word in ("first", "second", "third")]
+MARKERS = "</think> [/THINK] <channel|> <|channel|>final<|message|>"
+MENTIONS = f"before {MARKERS} wordafter"
 CUT = say("assistant", None, tool_calls=[call(1, '{"path": "wordcut')])
 
 CONVERSATIONS = {
@@ -55,6 +57,7 @@ CONVERSATIONS = {
     "null content": [ASK, say("assistant", None), AGAIN],
     "an empty reply": [ASK, say("assistant", ""), AGAIN],
     "a reply of only reasoning": [ASK, say("assistant", "", reasoning_content="Hm"), AGAIN],
+    "a reply that mentions markers": [ASK, say("assistant", MENTIONS, reasoning_content=MARKERS), AGAIN],
     "a cut call and its result": [ASK, CUT, result(1)],
     "a cut call and then the user": [ASK, CUT, AGAIN],
     "a picture in a result": [
@@ -93,6 +96,7 @@ def test_every_text_and_the_tools_reach_the_prompt(path):
             continue
         assert all(word in got["text"] for word in words_in(chat)), name
         assert not any(word in own_text(got) for word in words_in(chat)), name
+        assert "\ufdd0" not in got["text"], name
         assert ("picture was left out" in got["text"]) == name.startswith("a picture"), name
 
 

@@ -41,6 +41,13 @@ def begun(content, **more):
 
 # The request beside its first message, what the model wants to say, and the reasoning, content and calls that arrive.
 OFFER = {"tools": TOOLS}
+ANY_JSON, BOGUS = {"json_schema": {"type": "object"}}, {"name": "search", "arguments": {"bogus": 1}}
+EITHER = {
+    "ids": {"anyOf": [TEXT, {"type": "array", "items": TEXT}]},
+    "n": {"anyOf": [TEXT, {"type": "integer", "minimum": 10}]},
+}
+PUT = {"name": "put", "parameters": {"properties": EITHER, "additionalProperties": {"type": "integer"}}}
+UNIONS = {"tools": [{"type": "function", "function": PUT}]}
 CASES = {
     "json": [
         (OFFER, hermes("search", FOUND), ("", "", [("search", FOUND)])),
@@ -51,6 +58,9 @@ CASES = {
         ({"stop": ["\n"]}, "<think>\na\nb\n</think>\n\nOne\nTwo", ("a\nb", "One", [])),
         ({"stop": ["</think>"]}, "<think>a</think>b", ("a", "", [])),
         ({"json_schema": PERSON}, '\n{\n "name":"Ida", "age": 30 }\n', ("", '\n{\n "name":"Ida", "age": 30 }\n', [])),
+        (OFFER | ANY_JSON, json.dumps(BOGUS), ("", json.dumps(BOGUS), [])),
+        (OFFER | ANY_JSON, json.dumps(BOGUS | {"arguments": FOUND}), ("", "", [("search", FOUND)])),
+        (OFFER | ANY_JSON, hermes("ls", {}), ("", "", [("ls", {})])),
         (begun("The capital is"), " Oslo <think>.", ("", " Oslo <think>.", [])),
         (begun("Wait.") | OFFER, hermes("ls", {}), ("", "", [("ls", {})])),
         (begun("<think>\nFirst"), " this.</think>Yes", (" this.", "Yes", [])),
@@ -59,6 +69,12 @@ CASES = {
     ],
     "xml": [
         (OFFER, "<tool_call>\n" + xml("search", **FOUND), ("", "", [("search", FOUND)])),
+        (
+            UNIONS,
+            xml("put", ids="[1, 2]", n=5, **{"a b": 1}),
+            ("", "", [("put", {"ids": "[1, 2]", "n": "5", "a b": 1})]),
+        ),
+        (UNIONS, xml("put", ids='["a"]', n=15), ("", "", [("put", {"ids": ["a"], "n": 15})])),
         (OFFER, "</think>" + xml("ls"), ("", "", [("ls", {})])),
         (OFFER, "</think>" + xml("ls", all="false", under="null"), ("", "", [("ls", {"all": False, "under": None})])),
         (OFFER, "</think>" + xml("ls", all="False", under="None"), ("", "", [("ls", {"all": False, "under": None})])),
@@ -107,6 +123,14 @@ def test_what_the_model_wants_arrives(form, tags, tmp_path):
             assert choice["finish_reason"] == ("tool_calls" if expected[2] else "stop"), wanted
             chunks = server.stream(CHAT, **request)[:-1]
             assert outcome([chunk["choices"][0]["delta"] for chunk in chunks]) == expected, wanted
+
+
+def test_a_control_token_before_a_call_without_tags_does_not_free_its_arguments(tmp_path):
+    model = Reciter(tmp_path, template_of("json"))
+    request = teach(model, template_of("json"), OFFER, '<|im_start|>{"name": "ls", "arguments": {"all": oops}}')
+    with Server(model.write()) as server:
+        [call] = server.ask(CHAT, **request, max_tokens=60)["choices"][0]["message"]["tool_calls"]
+    assert call["function"]["arguments"].startswith('{"all": ') and "oops" not in call["function"]["arguments"]
 
 
 def test_a_last_assistant_message_is_continued_on_anthropics_route(tmp_path):

@@ -27,7 +27,7 @@ static void read_in_pieces(const reply_shape *shape, const buf *text, size_t lon
                           .text = buf_string(&content),
                           .reasoning = buf_string(&reasoning),
                           .stats = &cut_short};
-        REQUIRE(chat_reader_read(&reader, &event));
+        REQUIRE(chat_reader_read(&reader, &event, false));
         buf_free(&reasoning);
         buf_free(&content);
         buf_append(&parts[REASONING], event.reasoning.data, event.reasoning.length);

@@ -28,7 +28,7 @@ static void feed(reading *r, pl_string piece, const pl_stats *stats) {
                       .reasoning = buf_string(&reasoning),
                       .stats = stats,
                       .stop_index = -1};
-    assert_true(chat_reader_read(&r->reader, &event));
+    assert_true(chat_reader_read(&r->reader, &event, stats && r->splitter.state == REASONING_INSIDE));
     buf_append(&r->reasoning, event.reasoning.data, event.reasoning.length);
     buf_append(&r->text, event.text.data, event.text.length);
     for (size_t i = 0; i < event.call_count; i++) {

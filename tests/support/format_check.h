@@ -17,7 +17,7 @@ typedef struct {
 typedef struct {
     const char *format;
     const char *controls[16]; /* each example is checked with these as text, and as control tokens */
-    format_example examples[24];
+    format_example examples[32];
 } format_test;
 
 /* The result is for main to return. */

@@ -77,11 +77,11 @@ static void text_streams_before_it_ends(void **state) {
     reply_shape shape = shape_of("xml", *state);
     chat_reader reader = chat_reader_start(&shape, NULL);
     pl_event event = {.kind = PL_EVENT_TOKEN, .reasoning = text_from("Like " XML_CALL("f", "") " but <b")};
-    assert_true(chat_reader_read(&reader, &event));
+    assert_true(chat_reader_read(&reader, &event, false));
     assert_string_equal(event.reasoning.data, "Like " XML_CALL("f", "") " but <b");
     event =
         (pl_event){.kind = PL_EVENT_TOKEN, .text = text_from("<tool_call>\n<function=fg>\n<parameter=s>\nline\nand")};
-    assert_true(chat_reader_read(&reader, &event));
+    assert_true(chat_reader_read(&reader, &event, false));
     assert_int_equal(event.call_count, 1);
     assert_string_equal(event.calls[0].arguments.data, "{\"s\": \"line\\nand");
     chat_reader_free(&reader);

@@ -6,18 +6,20 @@
 #define START "<|start|>assistant"
 #define CHANNEL(name) MAYBE(START) "<|channel|>" name
 #define CALL_CHANNEL EITHER("commentary", "analysis")
-#define JSON_TYPE SPACE MAYBE("<|constrain|>" GAP) "json"
+#define TYPE SPACE MAYBE("<|constrain|>" GAP) EITHER("json", ID)
+
+/* gpt-oss-20b sometimes names the commentary channel before the one that it means. */
+#define MESSAGE(name) CHANNEL(MAYBE("commentary" MAYBE(" to=assistant") "<|channel|>") name)
 
 /* The recipient comes before the channel in the template, and after it in most replies. */
 const reply_format format_harmony = {
     .name = "harmony",
-    .reasoning = {.open = CHANNEL("analysis") "<|message|>",
+    .reasoning = {.open = MESSAGE("analysis") "<|message|>",
                   .close = "<|end|>",
-                  .answer_open = CHANNEL(EITHER("final", "commentary")) MAYBE(JSON_TYPE) "<|message|>",
+                  .answer_open = MESSAGE(EITHER("final", "commentary")) MAYBE(TYPE) "<|message|>",
                   .answer_close = "<|end|>"},
-    .calls = {.open = EITHER(CHANNEL(CALL_CHANNEL), START) " to=",
-              .lead = "functions.",
-              .named = MAYBE(GAP "<|channel|>" CALL_CHANNEL) EITHER(JSON_TYPE, GAP) "<|message|>" GAP,
+    .calls = {.open = EITHER(CHANNEL(CALL_CHANNEL), START) " to=functions.",
+              .named = MAYBE(GAP "<|channel|>" CALL_CHANNEL) EITHER(TYPE, GAP) "<|message|>" GAP,
               .bare = "to=functions."},
     .efforts = {"low", "medium", "high"},
 };

@@ -1,17 +1,20 @@
 /* Moonshot's Kimi. */
 #include "chat/formats/pieces.h"
 
-#define CALL_BEGIN GAP "<|tool_call_begin|>" GAP EITHER("functions.", "")
+#define CALL_BEGIN "<|tool_call_begin|>" GAP EITHER("functions.", "")
 
-/* K2 names the tool only in the call's id, so it must see past ids in the same form. */
+/* K2 names the tool only in the call's id, so it must see past ids in the same form. It sometimes leaves out the
+ * tags of the section. */
 const reply_format format_kimi = {
     .name = "kimi",
     .calls = {.open = "<|tool_calls_section_begin|>",
-              .lead = CALL_BEGIN,
+              .lead = GAP CALL_BEGIN,
               .named = ":" ID GAP "<|tool_call_argument_begin|>" GAP,
               .tail = GAP "<|tool_call_end|>",
-              .next = CALL_BEGIN,
-              .close = GAP "<|tool_calls_section_end|>"},
+              .next = MAYBE(MARGIN) CALL_BEGIN,
+              .close = EITHER(GAP "<|tool_calls_section_end|>", ""),
+              .bare = CALL_BEGIN,
+              .bare_anywhere = true},
     .ids = IDS_NAME_AND_NUMBER,
     .clue = "<|tool_calls_section_begin|>",
 };

@@ -5,6 +5,11 @@ static const format_test tests[] = {
     {"harmony",
      {"<|start|>", "<|channel|>", "<|message|>", "<|end|>", "<|constrain|>"},
      {
+         {"<|channel|>commentary to=assistant<|channel|>final<|message|>Hi", "|Hi"},
+         {"<|channel|>commentary<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>analysis<|message|>"
+          "b<|end|><|start|>assistant<|channel|>commentary to=functions.fg code<|message|>{}",
+          "ab||fg {}"},
+         {"<|channel|>final<|message|>to=functions.f<|message|>{\"z\":oops}", NULL},
          {"<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>Send it to=me.",
           "Hm.|Send it to=me."},
          {"<|channel|>final <|constrain|>json<|message|>{}", "|{}"},
@@ -22,7 +27,7 @@ static const format_test tests[] = {
           "start|>assistant<|channel|>commentary to=functions.fg json<|message|>{}",
           "Hm.|Wait.|fg {}"},
          {"<|channel|>commentary to=functions.f json<|message|>{}", NULL},
-         {"<|channel|>commentary to=browser.open<|message|>{}", NULL},
+         {"<|channel|>commentary to=functions.open<|message|>{}", NULL},
      }},
 };
 

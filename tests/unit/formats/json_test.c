@@ -5,6 +5,8 @@ static const format_test tests[] = {
     {"json",
      {"<tool_call>", "</tool_call>", "<think>", "</think>"},
      {
+         {"<think>Maybe <tool_call>\n{\"name\": \"fg\", \"arguments\": {}}\n</tool_call>\n</think>\n\n",
+          "Maybe <tool_call>\n{\"name\": \"fg\", \"arguments\": {}}\n</tool_call>|"},
          {"<think>\nUse <tool_call>.\n</think>\n\nSo:\n<tool_call>\n{\"name\": \"f\", \"arguments\": {\"n\": "
           "1}}\n</tool_call>\n<tool_call>\n{\"name\": \"fg\", \"arguments\": {}}\n</tool_call>\n",
           "Use <tool_call>.|So:|f {\"n\": 1}|fg {}"},

@@ -6,6 +6,7 @@ static const format_test tests[] = {
      {"<|tool_calls_section_begin|>", "<|tool_call_begin|>", "<|tool_call_argument_begin|>", "<|tool_call_end|>",
       "<|tool_calls_section_end|>"},
      {
+         {"a<|tool_call_begin|>functions.fg:0<|tool_call_argument_begin|>{}<|tool_call_end|>", "|a|fg {}"},
          {"a<|tool_calls_section_begin|><|tool_call_begin|>functions.f:0<|tool_call_argument_begin|>{\"n\": "
           "1}<|tool_call_end|><|tool_call_begin|>functions.fg:12<|tool_call_argument_begin|>{}<|tool_call_end|><|tool_"
           "calls_section_end|>",

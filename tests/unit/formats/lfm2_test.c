@@ -5,6 +5,7 @@ static const format_test tests[] = {
     {"lfm2",
      {"<|tool_call_start|>", "<|tool_call_end|>"},
      {
+         {"<|tool_call_start|>[f(n=1, s='a\nb')]<|tool_call_end|>", "||f {\"n\": 1, \"s\": \"a\\nb\"}"},
          {"<|tool_call_start|>[f(n=1), fg()]<|tool_call_end|>Checking.", "|Checking.|f {\"n\": 1}|fg {}"},
          {"<|tool_call_start|>[f(s='it\\'s \"so\", (a=b)', b=True,m = None, o={'k': [1.50, False, \"x\"]}, "
           "n=-1)]<|tool_call_end|>",

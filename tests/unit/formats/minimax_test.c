@@ -5,6 +5,9 @@ static const format_test tests[] = {
     {"minimax",
      {"<minimax:tool_call>", "</minimax:tool_call>"},
      {
+         {"<minimax:tool_call><invoke name=\"f\"><parameter name=\"o\">{\"k\": "
+          "\"1</parameter>\"}</parameter><parameter name=\"n\">1</parameter></invoke></minimax:tool_call>",
+          "||f {\"o\": {\"k\": \"1</parameter>\"}, \"n\": 1}"},
          {"<think>\nHm.\n</think>\n\n<minimax:tool_call>\n<invoke name=\"f\">\n<parameter "
           "name=\"n\">1</parameter>\n</invoke>\n<invoke name=\"fg\">\n</invoke>\n</minimax:tool_call>",
           "Hm.||f {\"n\": 1}|fg {}"},
