@@ -87,6 +87,9 @@ static void run_world(draft_rig_options options, uint64_t random, totals *t) {
             } else if (!c->request && submitted < REQUESTS_A_WORLD && !test_random_below(&random, 8)) {
                 invent_request(c, &random);
                 c->request = draft_rig_submit(rig, &c->spec);
+                /* Some share a group, and some sit steps out as they would under a costly grammar. */
+                c->request->sequence.group = submitted % 3;
+                c->request->sequence.host_work = submitted % 4 ? 0 : SCHED_HOST_WORK;
                 submitted++;
                 live++;
             }
