@@ -134,6 +134,7 @@ typedef struct pl_engine_info {
     int32_t top_k;
 
     const char *tool_format; /* NULL when the model only continues text */
+    uint32_t longest_token;  /* in bytes, which shows at a glance that a huge text cannot fit the context */
 } pl_engine_info;
 
 typedef struct pl_engine_load {

@@ -40,6 +40,11 @@ static pl_status open_source(pl_engine *engine, const pl_engine_options *options
     info->trained_context = config->trained_context;
     info->bos_token = model->bos_token;
     info->eos_token = model->eos_token;
+    info->longest_token = 1;
+    for (uint32_t token = 0; token < info->vocab_size; token++) {
+        uint32_t length = (uint32_t)tokenizer_token_bytes(engine->tokenizer, (pl_token)token).length;
+        info->longest_token = MAX(info->longest_token, length);
+    }
     settings_choose_sampling(&model->sampling, info);
     return grammar_vocab_create(engine->tokenizer, info->vocab_size, model->end_tokens, model->end_token_count,
                                 &engine->vocab, error);

@@ -11,7 +11,10 @@
 #include "cli/stats_view.h"
 #include "cli/terminal.h"
 
-enum { INTERRUPT_CHECK_MS = 50 };
+enum {
+    INTERRUPT_CHECK_MS = 50,
+    COUNTED_PROMPT_BYTES = 1 << 20, /* up to here the engine counts the tokens, and gives the exact number */
+};
 
 typedef struct {
     buf text, reasoning;
@@ -115,6 +118,14 @@ static void write_chat(buf *out, const conversation *c, const char *text, size_t
     buf_putc(out, '}');
 }
 
+/* Rendering a huge message only to refuse it would take seconds, and several copies of it. */
+static pl_status check_size(const pl_engine_info *info, size_t length, pl_error *error) {
+    size_t fewest = length / info->longest_token;
+    if (length <= COUNTED_PROMPT_BYTES || fewest <= info->context_size) return PL_OK;
+    return error_set(error, PL_ERR_CONTEXT_LENGTH, "the prompt has at least %zu tokens, but the context holds %u",
+                     fewest, info->context_size);
+}
+
 static pl_status submit(const conversation *c, const char *text, size_t length, pl_request **request, pl_error *error) {
     pl_request_options options = sampling_request(c->sampling);
     options.logprobs = c->json;
@@ -135,6 +146,7 @@ static pl_status submit(const conversation *c, const char *text, size_t length, 
 pl_status conversation_ask(conversation *c, const char *text, size_t length, pl_error *error) {
     pl_request *request;
     c->context_full = false;
+    TRY(check_size(pl_engine_get_info(c->engine), length, error));
     TRY(submit(c, text, length, &request, error));
     reply r = {0};
     pl_status status = read_reply(c, request, &r, error);

@@ -62,7 +62,7 @@ static void check_limits(body_size size, const service *s, bool generates, refus
     if (size.values > s->max_json_values)
         refuse(r, 400, NULL, "the JSON holds more than the limit of %zu values (--max-json-values)",
                s->max_json_values);
-    size_t fewest_tokens = size.prompt_bytes / s->longest_token;
+    size_t fewest_tokens = size.prompt_bytes / s->info->longest_token;
     if (generates && size.prompt_bytes > COUNTED_PROMPT_BYTES && fewest_tokens > s->info->context_size)
         refuse(r, 400, "context_length_exceeded",
                "the prompt has at least %zu tokens, but the context holds %u (--ctx-size)", fewest_tokens,

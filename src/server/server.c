@@ -128,19 +128,12 @@ static void on_engine_news(evutil_socket_t fd, short what, void *user) {
     calls_advance(&s->router.calls);
 }
 
-static size_t longest_token(const pl_engine *engine) {
-    size_t longest = 1, length;
-    for (pl_token token = 0; pl_token_bytes(engine, token, &length); token++) longest = MAX(longest, length);
-    return longest;
-}
-
 static void become_ready(server *s) {
     const pl_engine_info *info = pl_engine_get_info(s->engine);
     size_t max_values = s->config->max_json_values;
     s->service.engine = s->engine;
     s->service.info = info;
     s->service.max_json_values = max_values ? max_values : (size_t)info->context_size + JSON_VALUES_BESIDE_PROMPT;
-    s->service.longest_token = longest_token(s->engine);
     s->router.phase = SERVER_READY;
     notice_send(&s->config->log,
                 "ready: %s (%s, %s) on %s, %u threads of %s, context %u, pool of %u tokens, %u at once",

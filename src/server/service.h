@@ -10,6 +10,5 @@ typedef struct {
     const pl_engine_info *info;
     memory_budget *memory; /* may be NULL */
     size_t max_json_values;
-    size_t longest_token; /* in bytes */
-    int64_t created;      /* Unix time */
+    int64_t created; /* Unix time */
 } service;

@@ -142,6 +142,11 @@ def test_stats_draw_the_phases_and_operations(tiny):
     assert ops and ops == pytest.approx(ttft["op_ms"], abs=0.011)
 
 
+def test_a_huge_prompt_is_refused_before_it_is_rendered(tiny):
+    template = ["--chat-template", "{{ raise_exception('rendered') }}"]
+    assert "but the context holds 16" in failure("run", "-m", tiny, "-c", 16, *template, stdin="a" * 2_000_000)
+
+
 def test_a_full_context_is_said_and_a_long_prompt_is_never_cut(tiny):
     result = ask(tiny, "--raw", "-c", 16, "-l", "88+100", "xyz")
     assert set(result.stdout) == {"X", "\n"} and "context of 16 tokens is full" in result.stderr

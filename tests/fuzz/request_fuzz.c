@@ -20,7 +20,7 @@ static const call_handler routes[] = {
 
 static const service *the_service(void) {
     static server_config config;
-    static service s = {.config = &config, .max_json_values = 2000, .longest_token = 16};
+    static service s = {.config = &config, .max_json_values = 2000};
     if (s.engine) return &s;
     config = server_config_defaults();
     config.model_name = config.model_path = FUZZ_MODEL;
