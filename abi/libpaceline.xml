@@ -334,7 +334,7 @@
         <var-decl name='accepted' type-id='8f92235e' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='pl_engine_info' size-in-bits='1344' is-struct='yes' visibility='default' id='406873ad'>
+    <class-decl name='pl_engine_info' size-in-bits='1408' is-struct='yes' visibility='default' id='406873ad'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -418,6 +418,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='1280'>
         <var-decl name='tool_format' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1344'>
+        <var-decl name='longest_token' type-id='8f92235e' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='pl_engine_load' size-in-bits='384' is-struct='yes' visibility='default' id='6bc0ae01'>
