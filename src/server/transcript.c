@@ -106,17 +106,21 @@ void transcript_choose_tool(transcript *t, json_t *name) {
     transcript_set(t, "tool_choice", json_pack("{sss{sO}}", "type", "function", "function", "name", name));
 }
 
-/* The type is the client's text, so the log names only the kinds that are known. */
+/* The type is the client's text, so the log names only the kinds that are known, with the date of their version. */
 void transcript_leave_out_tool(transcript *t, const service *s, const char *type) {
     static const char *const kinds[] = {"web_search",       "web_fetch", "file_search",      "code_execution",
                                         "code_interpreter", "computer",  "image_generation", "mcp"};
     t->left_out_tool = true;
     size_t i = 0;
     while (i < COUNT_OF(kinds) && strncmp(type, kinds[i], strlen(kinds[i])) != 0) i++;
-    if (i < COUNT_OF(kinds))
-        notice_send(&s->config->log, "left out the tool '%s', which only its provider knows how to use", kinds[i]);
-    else
+    if (i == COUNT_OF(kinds)) {
         notice_send(&s->config->log, "left out a tool of a type that only its provider knows how to use");
+        return;
+    }
+    size_t length = strlen(kinds[i]), version = strspn(type + length, "_0123456789");
+    if (version == strlen("_20250305")) length += version;
+    notice_send(&s->config->log, "left out the tool '%.*s', which only its provider knows how to use", (int)length,
+                type);
 }
 
 /* ---- Reasoning ---- */

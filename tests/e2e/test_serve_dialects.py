@@ -118,7 +118,7 @@ def test_a_request_in_the_manner_of_claude_code(server):
         {"role": "developer", "content": "Hurry"},
     ]
     assert_same_prompt(server, f"{MESSAGES}?beta=true", request, {"messages": messages, "tools": [READ]})
-    assert "left out the tool 'web_search'" in server.log
+    assert "left out the tool 'web_search_20250305'" in server.log
 
 
 CODEX_TOOLS = [
