@@ -88,7 +88,7 @@ json_t *body_parse(struct evbuffer *body, const service *s, bool generates, refu
     pl_error error;
     if (!r->status &&
         !refuse_unless_ok(r, json_read_exact(text, length, s->config->max_json_depth, &root, &error), &error))
-        r->loggable = strcspn(r->why.message, ":"); /* the position comes before the text that is quoted */
+        r->loggable = SIZE_MAX; /* it gives the position, and quotes nothing */
     mem_free(text);
     if (json_is_object(root)) return root;
     json_decref(root);
