@@ -39,6 +39,15 @@ static pl_status add_keys(char *text, bool is_file, buf *list, pl_error *error) 
         key += strspn(key, " \t\r");
         size_t length = strcspn(key, is_file ? "#" : "");
         while (length && strchr(" \t\r", key[length - 1])) length--;
+        if (length && key[length] == '#' && strcspn(key + length + 1, " \t\r") > length)
+            return error_set(
+                error, PL_ERR_INVALID,
+                "line %zu looks like a key that holds #, which starts a comment: replace the key, or put a "
+                "space before the comment",
+                place);
+        if (length && (key[length - 1] == ':' || strspn(key, "-=*_") >= length))
+            return error_set(error, PL_ERR_INVALID, "%s %zu looks like a heading, not a key", is_file ? "line" : "item",
+                             place);
         for (size_t i = 0; i < length; i++)
             if ((unsigned char)key[i] <= ' ' || (unsigned char)key[i] > '~' || key[i] == ',')
                 return error_set(error, PL_ERR_INVALID,

@@ -150,11 +150,13 @@ void engine_destroy(engine_core *e) {
 }
 
 /* Under the lock. A request that the next step will admit does not count as waiting. For a new group only the
- * first of each other group counts, so that one large group cannot shut the rest out. */
+ * first of each other group counts, and further members have twice the room that the largest group can take.
+ * So one large group cannot shut the rest out. */
 static pl_status check_room(const engine_core *e, bool joins_group, pl_error *error) {
     const engine_config *config = &e->stepper.config;
     uint64_t places = e->load.short_of_pages ? e->load.running : config->max_running;
-    if ((joins_group ? e->unfinished : e->unfinished_leaders) < places + config->max_waiting) return PL_OK;
+    uint64_t room = places + config->max_waiting;
+    if (joins_group ? e->unfinished < 2 * room : e->unfinished_leaders < room) return PL_OK;
     return error_set(error, PL_ERR_BUSY, "the queue is full: the limit is %u waiting requests; try again later",
                      config->max_waiting);
 }

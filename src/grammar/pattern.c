@@ -145,6 +145,9 @@ static term parse_class(parser *s) {
     term members = TERM_NONE;
     while (!take(s, "]")) {
         if (s->at == s->end) return refuse(s, "a [ is not closed");
+        /* ECMAScript would read these as single characters, which is never what was meant. */
+        if (sees(s, "&&") || (sees(s, "[:") && memmem(s->at, (size_t)(s->end - s->at), ":]", 2)))
+            return refuse(s, "POSIX classes and intersections of classes cannot be enforced");
         uint32_t first, last;
         term item = parse_character(s, true, &first);
         if (first != NOT_ONE_CHARACTER && !sees(s, "-]") && take(s, "-")) {
@@ -177,13 +180,13 @@ static term parse_group(parser *s) {
     return wanted || unwanted ? term_ahead(s->pool, inside, wanted) : inside;
 }
 
-/* A brace that starts no count is an ordinary character. */
+/* A brace that starts no count is an ordinary character. {,n} is Python's. */
 static bool take_quantifier(parser *s, uint32_t *least, uint32_t *most) {
     *least = sees(s, "+");
     *most = sees(s, "?") ? 1 : UNBOUNDED;
     if (take(s, "*") || take(s, "+") || take(s, "?")) return true;
     parser ahead = *s;
-    if (!take(&ahead, "{") || !take_number(&ahead, 10, 1, SIZE_MAX, least)) return false;
+    if (!take(&ahead, "{") || !take_number(&ahead, 10, !sees(&ahead, ","), SIZE_MAX, least)) return false;
     *most = *least;
     if (take(&ahead, ",") && !take_number(&ahead, 10, 1, SIZE_MAX, most)) *most = UNBOUNDED;
     if (!take(&ahead, "}")) return false;

@@ -18,8 +18,9 @@ static void write_piece(buf *out, const pl_engine *engine, pl_token token) {
 
 void answer_tokenize(const fields *f, const service *s, buf *out) {
     pl_string text = fields_text(fields_need(f, "content", FIELD_STRING));
-    unsigned flags = (fields_bool(f, "add_special", false) ? PL_TOKENIZE_ADD_SPECIAL : 0) |
-                     (fields_bool(f, "parse_special", true) ? PL_TOKENIZE_PARSE_SPECIAL : 0);
+    unsigned flags =
+        (fields_bool(f, "add_special", fields_bool(f, "add_special_tokens", false)) ? PL_TOKENIZE_ADD_SPECIAL : 0) |
+        (fields_bool(f, "parse_special", true) ? PL_TOKENIZE_PARSE_SPECIAL : 0);
     bool with_pieces = fields_bool(f, "with_pieces", false);
     if (f->refusal->status) return;
 

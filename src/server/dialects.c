@@ -93,11 +93,14 @@ void dialect_usage_members(buf *out, token_totals totals) {
 }
 
 void dialect_stats_members(buf *out, const query *q, const pl_stats *stats) {
-    char warning[256];
-    snprintf(warning, sizeof warning, "%s%s%s", stats->warning ? stats->warning : "",
-             stats->warning && q->left_out_tool ? "; " : "",
-             q->left_out_tool ? "a tool that only its provider can run was left out of 'tools'" : "");
-    if (*warning) dialect_name_member(out, "warning", warning);
+    buf warning = {0};
+    if (stats->warning) buf_printf(&warning, "; %s", stats->warning);
+    if (q->warnings & WARN_PROVIDERS_TOOL)
+        buf_puts(&warning, "; a tool that only its provider can run was left out of 'tools'");
+    if (q->warnings & WARN_LARK) buf_puts(&warning, "; a tool's Lark grammar was shown to the model, but not enforced");
+    if (warning.length && !warning.failed) dialect_name_member(out, "warning", warning.data + strlen("; "));
+    out->failed |= warning.failed;
+    buf_free(&warning);
     buf_puts(out, ",\"timings\":");
     stats_json_write_timings(out, stats);
     buf_puts(out, ",\"stats\":");

@@ -57,7 +57,7 @@ static const foreign_field FIELDS[] = {
     {FOREIGN_PROMPT, "raw", TEXTS, .advice = "use /v1/completions"},
     {FOREIGN_PROMPT, "add_special_tokens", TEXTS, .advice = "the template decides"},
     {FOREIGN_PROMPT, "add_special_tokens", CHATS, .advice = "send the prompt as token ids", OFF_AT(1)},
-    {FOREIGN_PROMPT, "verbosity text.verbosity", .advice = "ask for it in the prompt", .off_words = "medium"},
+    {FOREIGN_PROMPT, "verbosity text.verbosity", CHATS, .advice = "ask for it in the prompt", .off_words = "medium"},
 
     /* Other inputs. */
     {FOREIGN_PROMPT, .names = "system_prompt generation_prompt suffix input_prefix input_suffix input_extra input_ids "
@@ -90,6 +90,8 @@ static const foreign_field FIELDS[] = {
     {FOREIGN_REPLY, .names = "stop_regex repetition_detection n_indent min_length include_stop_str_in_output "
                              "no_stop_trim preserved_tokens audio background"},
     {FOREIGN_REPLY, "t_max_predict_ms", OFF_UP_TO(0)},
+    {FOREIGN_REPLY, "output_config.task_budget", .advice = "use 'max_tokens'"},
+    {FOREIGN_REPLY, "parse_tool_calls", TEXTS, OFF_AT(1)},
     {FOREIGN_REPLY, "skip_special_tokens", OFF_AT(1)},
     {FOREIGN_REPLY, "modalities", .off_words = "text"},
     {FOREIGN_REPLY, "echo", ROUTE_COMPLETIONS, .advice = "use /v1/completions"},

@@ -4,6 +4,9 @@
 #include "server/fields.h"
 #include "server/service.h"
 
+/* What agents always send, and so cannot be refused although it cannot be honoured. The reply says so. */
+enum { WARN_PROVIDERS_TOOL = 1, WARN_LARK = 2 };
+
 /* A chat, a text or tokens. Tokens may be given their text too. */
 typedef struct {
     buf chat;
@@ -20,7 +23,7 @@ typedef struct {
     size_t prompt_count;
     uint32_t n; /* choices for each prompt */
     bool stream, include_usage, echo, return_tokens, return_origins;
-    bool left_out_tool;              /* one that only its provider can run */
+    unsigned warnings;               /* WARN_ flags */
     char rule_field[MAX_FIELD_PATH]; /* where the content's rule was given; empty without one of the request's own */
 
     /* For /v1/responses. */

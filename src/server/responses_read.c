@@ -106,6 +106,8 @@ static void add_custom_tool(transcript *t, const fields *tool, json_t *name) {
     refuse_unless_allocated(t->refusal, parameters && (description || !definition) && (pattern || !is_regex));
     json_decref(pattern);
     transcript_add_tool(t, tool, name, parameters, description);
+    if (is_regex) transcript_make_tool_strict(t);
+    if (definition && !is_regex) t->warnings |= WARN_LARK;
     json_decref(parameters);
     json_decref(description);
 }

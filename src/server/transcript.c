@@ -102,6 +102,11 @@ void transcript_add_tool(transcript *t, const fields *tool, json_t *name, json_t
                      json_is_true(strict) ? strict : NULL));
 }
 
+void transcript_make_tool_strict(transcript *t) {
+    const json_t *tools = json_object_get(t->chat, "tools");
+    set(t, json_object_get(json_array_get(tools, json_array_size(tools) - 1), "function"), "strict", json_true());
+}
+
 void transcript_choose_tool(transcript *t, json_t *name) {
     transcript_set(t, "tool_choice", json_pack("{sss{sO}}", "type", "function", "function", "name", name));
 }
@@ -110,7 +115,7 @@ void transcript_choose_tool(transcript *t, json_t *name) {
 void transcript_leave_out_tool(transcript *t, const service *s, const char *type) {
     static const char *const kinds[] = {"web_search",       "web_fetch", "file_search",      "code_execution",
                                         "code_interpreter", "computer",  "image_generation", "mcp"};
-    t->left_out_tool = true;
+    t->warnings |= WARN_PROVIDERS_TOOL;
     size_t i = 0;
     while (i < COUNT_OF(kinds) && strncmp(type, kinds[i], strlen(kinds[i])) != 0) i++;
     if (i == COUNT_OF(kinds)) {
@@ -173,11 +178,28 @@ static void read_switches(transcript *t, const fields *f) {
     }
 }
 
+/* An open model has no such setting, so it is asked in words, after the instructions at the start. */
+static void read_verbosity(transcript *t, const fields *f) {
+    fields text = fields_object(f, "text");
+    const char *level =
+        fields_word(&text, "verbosity", "low medium high", fields_word(f, "verbosity", "low medium high", "medium"));
+    if (strcmp(level, "medium") == 0) return;
+    json_t *messages = json_object_get(t->chat, "messages");
+    size_t at = 0;
+    while (json_read_equals(json_object_get(json_array_get(messages, at), "role"), "system") ||
+           json_read_equals(json_object_get(json_array_get(messages, at), "role"), "developer"))
+        at++;
+    const char *words = strcmp(level, "low") == 0 ? "Keep your answers short." : "Answer in full detail.";
+    json_t *message = json_pack("{ssss}", "role", "system", "content", words);
+    refuse_unless_allocated(t->refusal, json_array_insert_new(messages, at, message) == 0);
+}
+
 /* The variables are the server's, then the reasoning settings, then the request's own. */
 void transcript_finish(transcript *t, query *q, const fields *f, const service *s) {
     json_t *given = fields_get(f, "chat_template_kwargs", FIELD_OBJECT);
     json_t *variables = s->config->template_kwargs ? json_deep_copy(s->config->template_kwargs) : json_object();
-    q->left_out_tool = t->left_out_tool;
+    q->warnings = t->warnings;
+    read_verbosity(t, f);
     read_switches(t, f);
     read_thinking(t, q, f, variables);
     if (given) refuse_unless_allocated(t->refusal, json_object_update(variables, given) == 0);

@@ -7,7 +7,7 @@
 typedef struct {
     json_t *chat;
     refusal *refusal;
-    bool left_out_tool;
+    unsigned warnings; /* for the query */
 } transcript;
 
 transcript transcript_start(refusal *r);
@@ -37,6 +37,9 @@ void transcript_continue_reply(transcript *t);
 
 /* The tool's `description` and `strict` are read from `tool`. `description` replaces its own, and may be NULL. */
 void transcript_add_tool(transcript *t, const fields *tool, json_t *name, json_t *parameters, json_t *description);
+
+/* Has the last tool refused if its schema cannot be enforced. */
+void transcript_make_tool_strict(transcript *t);
 
 /* Requires a call of the tool with that name. */
 void transcript_choose_tool(transcript *t, json_t *name);

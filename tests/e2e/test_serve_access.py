@@ -87,6 +87,13 @@ def test_a_line_that_is_not_one_key_is_refused_by_its_number(model, tmp_path, li
     assert "line 2 is not one key" in message and SECRET not in message
 
 
+@pytest.mark.parametrize("line", [f"p#{SECRET}", "Staff:", "---"])
+def test_a_line_that_would_give_a_weak_key_is_refused(model, tmp_path, line):
+    (tmp_path / "keys").write_text(f"abc123\n{line}\n")
+    message = paceline("serve", "-m", model, "--api-key-file", tmp_path / "keys", expect=2).stderr
+    assert "line 2 looks like" in message and SECRET not in message
+
+
 def test_comments_alone_or_words_in_a_flag_are_no_keys(model, tmp_path):
     (tmp_path / "keys").write_text("  # none yet\n")
     assert "no key" in paceline("serve", "-m", model, "--api-key-file", tmp_path / "keys", expect=2).stderr

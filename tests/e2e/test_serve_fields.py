@@ -73,8 +73,7 @@ REFUSED = [
     ("raw", True, False, TEXTS),
     ("add_special_tokens", True, None, TEXTS),
     ("add_special_tokens", False, None, CHATS),
-    ("verbosity", "low", "medium", set()),
-    ("text", {"verbosity": "high"}, {"verbosity": "medium", "format": {"type": "text"}}, set()),
+    ("parse_tool_calls", False, True, {COMPLETIONS, "/completion"}),
     ("suffix", "end", "", set()),
     ("images", ["AAAA"], [], set()),
     ("truncate_prompt_tokens", 2, -1, set()),
@@ -233,6 +232,37 @@ def test_a_custom_tools_regular_expression_is_enforced(server):
     fields = {"tools": [tool], "tool_choice": {"type": "custom", "name": "f"}, "max_tokens": 2000}
     reply = server.ask(RESPONSES, **body_of(RESPONSES, fields))
     assert [item["input"] for item in reply["output"]] in (["xy"], ["zw"]), reply["usage"]
+
+
+def test_a_custom_tools_grammar_that_cannot_be_enforced_is_named(server):
+    def send(syntax, definition):
+        tool = {
+            "type": "custom",
+            "name": "f",
+            "format": {"type": "grammar", "syntax": syntax, "definition": definition},
+        }
+        return server.send(RESPONSES, {"input": "Go", "tools": [tool], "max_output_tokens": 1})
+
+    assert "input.pattern: flags" in send("regex", "(?i)abc").refusal(400)["message"]
+    assert "Lark" in send("lark", "start: /.+/").json["warning"]
+
+
+def test_other_dialects_of_regular_expressions_are_honoured_or_refused(server):
+    def send(pattern):
+        return server.send(COMPLETIONS, {"prompt": "a", "guided_regex": pattern, "seed": 1})
+
+    assert re.fullmatch(r"\d{,2}x", send(r"\d{,2}x").json["choices"][0]["text"])
+    assert all("cannot be enforced" in send(p).refusal(400)["message"] for p in ("[[:digit:]]{3}", "[a-c&&[^a]]"))
+
+
+def test_verbosity_is_asked_for_in_words(server):
+    def prompt(**fields):
+        messages = [{"role": "system", "content": "Be kind."}, {"role": "user", "content": "Hi"}]
+        return server.ask("/apply-template", messages=messages, **fields)["prompt"]
+
+    assert re.search("Be kind.*short.*Hi", prompt(verbosity="low"), re.S) and prompt(verbosity="medium") == prompt()
+    assert "detail" in prompt(text={"verbosity": "high"})
+    assert server.send(COMPLETIONS, {"prompt": "a", "verbosity": "low"}).refusal(400)["param"] == "verbosity"
 
 
 def test_min_tokens_bans_every_ending_until_it_is_reached(server):

@@ -215,6 +215,13 @@ def test_a_small_request_gets_the_next_free_place(server, many):
     assert not has_reply(large)
 
 
+def test_the_largest_request_leaves_room_for_one_with_several_choices(server):
+    server.begin(COMPLETIONS, ENDLESS | {"n": 4})
+    server.wait_for_load(2, 2)
+    server.begin(COMPLETIONS, QUICK | {"n": 2})
+    server.wait_for_load(2, 4)
+
+
 def test_a_prompt_past_the_context_is_refused_and_max_tokens_is_clamped(model):
     with Server(model, "-c", 64) as server:
         for prompt in ([1] * 65, "x" * 65):

@@ -9,14 +9,14 @@
 #define TYPE SPACE MAYBE("<|constrain|>" GAP) EITHER("json", ID)
 
 /* gpt-oss-20b sometimes names the commentary channel before the one that it means. */
-#define MESSAGE(name) CHANNEL(MAYBE("commentary" MAYBE(" to=assistant") "<|channel|>") name)
+#define STRAY MAYBE("commentary" MAYBE(" to=assistant") "<|channel|>")
 
 /* The recipient comes before the channel in the template, and after it in most replies. */
 const reply_format format_harmony = {
     .name = "harmony",
-    .reasoning = {.open = MESSAGE("analysis") "<|message|>",
+    .reasoning = {.open = CHANNEL(STRAY "analysis") "<|message|>",
                   .close = "<|end|>",
-                  .answer_open = MESSAGE(EITHER("final", "commentary")) MAYBE(TYPE) "<|message|>",
+                  .answer_open = CHANNEL(STRAY EITHER("final", "commentary")) MAYBE(TYPE) "<|message|>",
                   .answer_close = "<|end|>"},
     .calls = {.open = EITHER(CHANNEL(CALL_CHANNEL), START) " to=functions.",
               .named = MAYBE(GAP "<|channel|>" CALL_CHANNEL) EITHER(TYPE, GAP) "<|message|>" GAP,
