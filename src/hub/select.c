@@ -124,6 +124,25 @@ static gguf_kind wanted_kind(const selection *s) {
     return GGUF_MODEL;
 }
 
+/* These words mark a drafter or a projector, unless the model's own name has them too. */
+static size_t count_marks(const selection *s, const char *file) {
+    static const char *const marks[] = {"draft",  "drafter",    "mtp",    "eagle",    "eagle2",
+                                        "medusa", "speculator", "vision", "projector"};
+    size_t count = 0;
+    for (size_t i = 0; !s->wants_head && i < COUNT_OF(marks); i++) count += has_word(file, marks[i], false);
+    return count;
+}
+
+static size_t fewest_marks(const selection *s, gguf_kind kind) {
+    size_t fewest = SIZE_MAX;
+    const char *file;
+    json_t *entry;
+    json_object_foreach(s->files, file, entry) {
+        if (starts_gguf(s, file) && kind_of(file) == kind) fewest = MIN(fewest, count_marks(s, file));
+    }
+    return fewest;
+}
+
 /* As a whole word: Q4_K is not in Q4_K_M, nor F16 in BF16. */
 static bool has_quant(const char *file, const char *quant) {
     for (const char *at = file; (at = strcasestr(at, quant)); at++)
@@ -136,9 +155,11 @@ static const char *find_gguf(const selection *s, const char *quant, size_t *matc
     const char *best = NULL, *file;
     json_t *entry;
     gguf_kind kind = wanted_kind(s);
+    size_t marks = fewest_marks(s, kind);
     *matches = 0;
     json_object_foreach(s->files, file, entry) {
         if (!starts_gguf(s, file) || kind_of(file) != kind || (quant && !has_quant(file, quant))) continue;
+        if (count_marks(s, file) > marks) continue;
         if (!best || strlen(file) < strlen(best)) best = file;
         ++*matches;
     }

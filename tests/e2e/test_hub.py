@@ -532,6 +532,18 @@ def test_a_drafter_or_projector_is_never_taken_for_the_model(hub, gguf_file, com
     assert "has no Q4_K_M" in failure("pull", f"{REPO}:Q4_K_M")
 
 
+@pytest.mark.parametrize("model", ["Tiny-Q8_0.gguf", "Tiny-Vision-MTP-Q8_0.gguf"])
+def test_a_word_marks_a_drafter_unless_the_model_has_it_too(hub, gguf_file, model):
+    name = model.removesuffix("-Q8_0.gguf")
+    others = [f"draft-{name}", f"{name}-draft", f"eagle-{name}", "Tiny-mtp-vision-projector"]
+    others += ["Tiny-mtp", "Tiny-vision"] if name == "Tiny" else []
+    hub.repos[REPO] = dict.fromkeys([model, *(f"{other}-Q4_0.gguf" for other in others)], gguf_file.read_bytes())
+    assert pull(REPO, "-hff", f"draft-{name}-Q4_0.gguf").name == f"draft-{name}-Q4_0.gguf"
+    assert "downloads are off" in failure("pull", REPO, "--offline")
+    assert pull(REPO).name == pull(REPO, "--offline").name == model
+    assert "has no Q4_0" in failure("pull", f"{REPO}:Q4_0")
+
+
 def test_a_head_beside_its_model_is_taken_as_the_head(hub, tmp_path):
     model = convert(write_model(tmp_path / "model", "qwen3", num_hidden_layers=4), tmp_path / "m.gguf")
     write_dflash_gguf(write_dflash(tmp_path / "head"), tmp_path / "head.gguf")
