@@ -41,8 +41,11 @@ static pl_status read_name(hub *h, const model_flags *flags, int why_not, hub_na
     pl_status status = PL_ERR_IO;
     if (is_address || !model_word_names_weights(text))
         status = hub_name_parse(text, name) ? PL_OK : hub_complete_name(h, text, name, error);
+    else if (!model_word_starts_in_folder(text) && hub_name_parse(text, name) && *name->file)
+        status = PL_OK;
     if (status == PL_ERR_IO && (is_address || strstr(text, "://")))
-        return error_set(error, PL_ERR_INVALID, "%s is not the address of a model on Hugging Face", text);
+        return error_set(error, is_address ? PL_ERR_INVALID : PL_ERR_IO,
+                         "%s is not the address of a model on Hugging Face", text);
     if (status == PL_ERR_IO)
         return error_set(error, PL_ERR_IO,
                          "cannot open %s: %s (a model is a GGUF file, a folder, owner/repo on Hugging Face, or the "

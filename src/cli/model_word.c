@@ -3,6 +3,7 @@
 
 #include <fnmatch.h>
 #include <regex.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/file.h"
@@ -49,8 +50,10 @@ static bool is_cached_model(const char *word) {
 
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define NAME "[-_.:@a-z0-9]*"
-#define FAMILY "(tinyllama|codellama|qwen|qwq|gemma|mistral|mixtral|smollm|deepseek|olmo)"
+#define SPACES " \t\r\n"
+#define FAMILY "(tinyllama|codellama|qwen|qwq|gemma|(mi|dev|code|magi|mini)stral|mixtral|smollm|deepseek|olmo|nemotron)"
 #define FAMILY_OR_WORD "(" FAMILY "|llama|phi|gpt|granite|glm)"
+#define FAMILY_IF_NUMBERED "(kimi|minimax|minicpm|falcon|hermes|hunyuan|ernie|exaone|internlm|starcoder|lfm|grok)"
 
 /* The shapes of names that people try, whether or not there is such a model. */
 static const char *const model_shapes[] = {
@@ -60,6 +63,10 @@ static const char *const model_shapes[] = {
     "^[a-z]" NAME ":latest$",                                 /* as in Ollama */
     "^" FAMILY_OR_WORD "([0-9]|[-:0-9]" NAME "[a-z0-9])$",    /* llama3.2, gpt-oss */
     "^" FAMILY "$",
+    "^" FAMILY_IF_NUMBERED NAME "[0-9]" NAME "$",        /* MiniMax-M2 */
+    "^[a-z]" NAME "-(instruct|gguf)([-:@]" NAME ")?$",   /* Name-Instruct */
+    "^[a-z]" NAME "[0-9]" NAME "-(chat|base|thinking)$", /* Name-V2-Chat */
+    "^[a-z][-+.a-z0-9]*://.",                            /* an address at any host */
 };
 
 static bool has_model_shape(const char *word) {
@@ -74,9 +81,32 @@ static bool has_model_shape(const char *word) {
     return matches;
 }
 
-bool model_word_is_model(const char *word) {
+bool model_word_starts_in_folder(const char *word) {
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%.*s", (int)strcspn(word, "/"), word);
+    return strchr(word, '/') && file_is_folder(folder);
+}
+
+/* A path may hold spaces, but so may a question about a file. */
+static bool is_path_with_spaces(const char *text) {
+    const char *space = strpbrk(text, SPACES), *slash = strchr(text, '/');
+    if (slash && space < slash && model_word_starts_in_folder(text)) return true;
+    if (!model_word_names_weights(text)) return false;
+    if (strchr("./~", text[0]) || (slash && slash < space)) return true;
+    /* Two words before the slash are a folder's name, unless the second is one by itself: "Describe models/x.gguf". */
+    return slash && space + 1 + strcspn(space + 1, SPACES) > slash && !model_word_starts_in_folder(space + 1);
+}
+
+bool model_word_is_model(const char *text) {
+    if (is_local_model(text)) return true;
+    /* A name that was pasted with a space or a line end around it is still no prompt. */
+    char word[PATH_MAX];
+    text += strspn(text, SPACES);
+    size_t length = strlen(text);
+    while (length && strchr(SPACES, text[length - 1])) length--;
+    if (!length || length >= sizeof word) return false;
+    snprintf(word, sizeof word, "%.*s", (int)length, text);
     if (is_local_model(word)) return true;
-    /* A path may hold spaces, but so may a question about a file. */
-    if (strpbrk(word, " \t\n")) return model_word_names_weights(word) && strchr("./~", word[0]);
+    if (strpbrk(word, SPACES)) return is_path_with_spaces(word);
     return model_word_names_weights(word) || hub_name_has_host(word) || has_model_shape(word) || is_cached_model(word);
 }

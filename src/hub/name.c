@@ -23,7 +23,10 @@ static bool skip(const char **text, const char *start) {
 static const char *after_host(const char *text) {
     const char *mirror = getenv("HF_ENDPOINT"), *at = text;
     if (mirror && *mirror && skip(&at, mirror) && (at[-1] == '/' || skip(&at, "/"))) return at;
-    if (skip(&text, "hf://")) return text;
+    if (skip(&text, "hf:") || skip(&text, "huggingface:")) {
+        skip(&text, "//");
+        return text;
+    }
     if (!skip(&text, "https://")) skip(&text, "http://");
     skip(&text, "www.");
     return skip(&text, "huggingface.co/") || skip(&text, "hf.co/") ? text : NULL;
@@ -63,11 +66,23 @@ static bool take_repo(const char **text, hub_name *out) {
     return !strstr(out->repo, "--") && !strstr(out->repo, "..");
 }
 
-/* :QUANT and @REVISION, in either order. */
+/* Moves past `separator` and a GGUF's path, which runs to a revision or the end, if the text begins with those. */
+static bool take_gguf(const char **text, const char *separator, hub_name *out) {
+    const char *at = *text;
+    char path[MAX_FILE_NAME];
+    if (*out->file || !skip(&at, separator) || !take(&at, strcspn(at, "@"), path, sizeof path)) return false;
+    if (!hub_name_is_gguf(path)) return false;
+    snprintf(out->file, sizeof out->file, "%s", path);
+    *text = at;
+    return true;
+}
+
+/* :QUANT or :FILE, and @REVISION, in either order. */
 static bool take_suffixes(const char **text, hub_name *out) {
     for (;;) {
         bool valid;
-        if (!*out->quant && skip(text, ":"))
+        if (!*out->quant && take_gguf(text, ":", out)) continue;
+        if (!*out->quant && !*out->file && skip(text, ":"))
             valid = take(text, name_part(*text), out->quant, sizeof out->quant);
         else if (!*out->revision && skip(text, "@"))
             valid = take(text, strcspn(*text, ":?# "), out->revision, sizeof out->revision);
@@ -112,7 +127,10 @@ bool hub_name_parse(const char *text, hub_name *out) {
     *out = (hub_name){0};
     const char *page = after_host(text), *at = page ? page : text;
     if (page && (skip(&at, "datasets/") || skip(&at, "spaces/") || skip(&at, "collections/"))) return false;
-    if (!take_repo(&at, out) || !take_suffixes(&at, out)) return false;
+    if (page) skip(&at, "models/");
+    if (!take_repo(&at, out)) return false;
+    if (!page) take_gguf(&at, "/", out);
+    if (!take_suffixes(&at, out)) return false;
     if (page ? !take_page(at, out) : *at && strcmp(at, "/") != 0) return false;
     if (strcmp(out->quant, "latest") == 0) *out->quant = '\0';
     if (!*out->revision) snprintf(out->revision, sizeof out->revision, "main");

@@ -15,7 +15,7 @@ typedef struct {
 } hub_name;
 
 /* Takes owner/repo[@REVISION][:QUANT], which may follow the hub's host, and the address of a repository's page or of a
- * folder or file in it. The host may also be that of HF_ENDPOINT. */
+ * folder or file in it. The host may also be that of HF_ENDPOINT. A GGUF's path may follow owner/repo after / or :. */
 bool hub_name_parse(const char *text, hub_name *out);
 
 /* Whether `text` starts with the hub's host, whatever follows. */

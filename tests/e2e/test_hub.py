@@ -414,6 +414,9 @@ def test_previews_need_no_temporary_folder(hub, tmp_path):
         (f"https://huggingface.co/{REPO}.git", "main"),
         (f"https://huggingface.co/{REPO}/discussions/3", "main"),
         (f"hf://{REPO}", "main"),
+        (f"hf:{REPO}", "main"),
+        (f"huggingface://{REPO}", "main"),
+        (f"hf://models/{REPO}@v2", "v2"),
         (f"MIRROR/{REPO}/tree/main", "main"),
         (f"hf.co/{REPO}/tree/v2/", "v2"),
         (f"https://huggingface.co/{REPO}/blob/v2/config.json", "v2"),
@@ -483,8 +486,13 @@ def test_a_word_that_looks_like_a_model_is_never_a_prompt(hub, tmp_path, monkeyp
     Path("docs").mkdir()
     words = "acme/typo acme/typo:Q8_0 acme/tiny@v9 m.gguf ./m ../m /m/x models/a/b"
     words += " SmolLM2-360M-Instruct qwen3:8b llama3.2 gpt-oss mistral other:latest hf.co/acme"
-    for word in [*words.split(), "./my models/m.gguf"]:
+    words += " Kimi-K2-Instruct Devstral-Small-2505 MiniMax-M2"
+    Path("Old Models").mkdir()
+    spaced = ["./my models/m.gguf", "My Models/x.gguf", "Old Models/typo", "docs/my model.gguf", f"{REPO} "]
+    for word in [*words.split(), *spaced]:
         assert word.split(":")[0].split("@")[0] in failure("run", word, "hi")
+    for word in ("hf:acme/typo", "huggingface://acme/typo"):
+        assert "acme/typo" in failure("run", word, "hi")
     assert "give that with -p" in failure("run", "and/or", "means", "what?")
     prompts = [
         "Why is the sky blue?",
@@ -496,12 +504,36 @@ def test_a_word_that_looks_like_a_model_is_never_a_prompt(hub, tmp_path, monkeyp
         "TCP/IP in short",
         "What is m.gguf",
         "请解释TCP/IP",
-        "https://example.org/a",
+        "https://example.org/a is what?",
+        "Describe docs/m.gguf",
+        "What is in models/m.gguf",
+        "minimax",
+        "group-chat",
+        " Hello ",
         "Note:",
     ]
     for prompt in prompts:
         assert answer(prompt) == answer("-m", default, prompt)
     assert answer("-p", REPO) == answer("-m", default, REPO)
+
+
+def test_an_address_at_another_host_is_an_error_and_is_not_fetched(hub):
+    other = MockHub()
+    other.repos[REPO] = NEEDED
+    assert "names the model" in failure("run", f"{other.url}/{REPO}", expect=2)
+    line = failure("run", f"{other.url}/{REPO}", "hi")
+    other.close()
+    assert "not the address of a model on Hugging Face" in line and "give that with -p" in line
+    assert not other.requests and not hub.requests
+
+
+def test_a_file_may_follow_its_repository(hub, gguf_file, tmp_path, monkeypatch):
+    hub.repos[REPO] = dict.fromkeys(["m-Q4_K_M.gguf", "more/m-F16.gguf"], gguf_file.read_bytes())
+    monkeypatch.chdir(tmp_path)
+    for name in (f"{REPO}/more/m-F16.gguf", f"{REPO}:more/m-F16.gguf", f"{REPO}@main:more/m-F16.gguf"):
+        assert pull(name).name == "m-F16.gguf"
+    Path(REPO).mkdir(parents=True)
+    assert "cannot open" in failure("pull", f"{REPO}/more/m-F16.gguf")
 
 
 def test_a_bare_name_takes_the_quant_that_is_cached_and_must_be_unambiguous(hub, ggufs):
