@@ -186,15 +186,24 @@ static pl_status read_yarn(const reader *r) {
     return refuse_unless(r, "rope.scaling.yarn_log_multiplier", 0);
 }
 
-/* Ollama calls the two bases global and local. Where both spellings are there, llama.cpp's holds. */
+/* Ollama and llama.cpp each read only their own key, so a file whose two keys differ has no one meaning. */
+static pl_status read_rope_base(const reader *r, const char *ollama_name, const char *name, float *out) {
+    const gguf_key ollama_key = key_of(r->spec, ollama_name);
+    TRY(read_float(r, ollama_name, out));
+    float first = *out;
+    TRY(read_float(r, name, out));
+    if (*out == first || !gguf_find(r->gguf, ollama_key.text)) return PL_OK;
+    return in_file(r, error_set(r->error, PL_ERR_FORMAT, "%s is %g, but %s is %g", ollama_key.text, first,
+                                key_of(r->spec, name).text, *out));
+}
+
+/* Ollama calls the two bases global and local. */
 static pl_status read_rope_bases(const reader *r) {
     model_spec *spec = r->spec;
-    TRY(read_float(r, "rope.global.freq_base", &spec->rope.base));
-    TRY(read_float(r, "rope.freq_base", &spec->rope.base));
+    TRY(read_rope_base(r, "rope.global.freq_base", "rope.freq_base", &spec->rope.base));
     bool rotates_apart = spec->arch->window == WINDOW_PERIODIC;
     if (!rotates_apart) spec->window_rope_base = spec->rope.base;
-    TRY(read_float(r, "rope.local.freq_base", &spec->window_rope_base));
-    TRY(read_float(r, "rope.freq_base_swa", &spec->window_rope_base));
+    TRY(read_rope_base(r, "rope.local.freq_base", "rope.freq_base_swa", &spec->window_rope_base));
     bool states_base = gguf_find(r->gguf, key_of(spec, "rope.freq_base").text);
     spec->has_newly_read_setting |=
         ollama_wrote_gemma(r->gguf) || (!states_base && spec->rope.base != ROPE_SETTINGS_INIT.base);

@@ -76,6 +76,18 @@ static pl_status check_activation(const json_t *json, const architecture *arch, 
     return error_set(error, PL_ERR_UNSUPPORTED, "the activation %s is not supported for %s", name, arch->model_type);
 }
 
+/* Drafters and classifiers keep the model_type of the model that they were made from. */
+static pl_status refuse_other_tasks(const json_t *json, pl_error *error) {
+    static const char *const tasks[] = {"Eagle3", "CausalLMEagle", "Classification", "QuestionAnswering",
+                                        "RewardModel"};
+    const char *name = json_string_value(json_array_get(json_object_get(json, "architectures"), 0));
+    for (size_t i = 0; name && i < COUNT_OF(tasks); i++)
+        if (strcasestr(name, tasks[i]))
+            return error_set(error, PL_ERR_UNSUPPORTED,
+                             "architectures: %.96s is not supported, since it does not generate text by itself", name);
+    return PL_OK;
+}
+
 static pl_status refuse_variants(const json_t *json, const architecture *arch, pl_error *error) {
     static const struct {
         const char *key;
@@ -96,6 +108,7 @@ static pl_status refuse_variants(const json_t *json, const architecture *arch, p
     for (size_t i = 0; i < COUNT_OF(unset); i++)
         if (json_read_member(json, unset[i]))
             return error_set(error, PL_ERR_UNSUPPORTED, "%s is not supported", unset[i]);
+    TRY(refuse_other_tasks(json, error));
     const json_t *quantization = json_read_member(json, "quantization_config");
     if (!quantization) return refuse_unread_members(json, arch, error);
     const char *method = json_string_value(json_object_get(quantization, "quant_method"));
@@ -213,9 +226,14 @@ static pl_status read_scaling(const json_t *scaling, const char *type, model_spe
 }
 
 static pl_status read_rope_type(const json_t *scaling, const char **type, pl_error *error) {
-    *type = "default";
+    *type = NULL;
     TRY(member_text(scaling, "type", type, error));
-    return member_text(scaling, "rope_type", type, error);
+    TRY(member_text(scaling, "rope_type", type, error));
+    if (*type) return PL_OK;
+    *type = "default";
+    const json_t *factor = json_read_member(scaling, "factor");
+    if (!factor || json_number_value(factor) == 1) return PL_OK;
+    return error_set(error, PL_ERR_FORMAT, "rope scaling has a factor but no rope_type: linear, llama3 or yarn");
 }
 
 static pl_status read_window_rope(const json_t *json, model_spec *spec, pl_error *error) {
@@ -260,6 +278,20 @@ static pl_status read_rope(const json_t *json, model_spec *spec, pl_error *error
     return strcmp(type, "default") == 0 ? PL_OK : read_scaling(scaling, type, spec, error);
 }
 
+/* Dual chunk attention is plain attention within one chunk and the original context, so the context ends there. */
+static pl_status read_dual_chunks(const json_t *json, model_config *config, pl_error *error) {
+    const json_t *chunks = json_read_member(json, "dual_chunk_attention_config");
+    if (!chunks || (json_is_object(chunks) && !json_object_size(chunks))) return PL_OK;
+    uint32_t size = 0, original = INT32_MAX;
+    pl_status status = required_count(chunks, "chunk_size", INT32_MAX, &size, error);
+    if (status == PL_OK) status = member_count(chunks, "original_max_position_embeddings", INT32_MAX, &original, error);
+    if (status != PL_OK) error_prefix(error, "dual_chunk_attention_config");
+    TRY(status);
+    size = MIN(size, original);
+    config->trained_context = MIN(config->trained_context, size);
+    return PL_OK;
+}
+
 static pl_status read_text_model(const json_t *json, model_spec *spec, pl_error *error) {
     TRY(refuse_variants(json, spec->arch, error));
     TRY(check_activation(json, spec->arch, error));
@@ -270,7 +302,8 @@ static pl_status read_text_model(const json_t *json, model_spec *spec, pl_error 
     if (spec_has(spec, ROLE_DELTA_QKV)) TRY(read_delta(json, spec, error));
     if (spec->arch->scales_queries) TRY(read_query_scale(json, spec, error));
     if (architecture_rotates(spec->arch)) TRY(read_rope(json, spec, error));
-    return spec_finish(spec, error);
+    TRY(spec_finish(spec, error));
+    return read_dual_chunks(json, &spec->config, error);
 }
 
 pl_status spec_from_json(const json_t *config, model_spec *out, pl_error *error) {

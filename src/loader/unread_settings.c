@@ -129,11 +129,14 @@ static bool is_read(const json_t *config, const architecture *arch, const char *
 }
 
 /* A choice among names is idle when it names what is computed anyway. */
-static bool is_other_choice(const char *name, const json_t *value) {
-    static const struct {
+static bool is_other_choice(const architecture *arch, const char *name, const json_t *value) {
+    const char *norms = arch->norm == NORM_RMS ? "rms rmsnorm rms_norm RMSNorm" : "layernorm layer_norm LayerNorm";
+    const struct {
         const char *name, *usual;
     } choices[] = {{"output_gate_type", "swish silu"},
                    {"scoring_func", "softmax"},
+                   {"norm_type", norms},
+                   {"normalization_type", norms},
                    {"position_embedding_type", "rope rotary absolute"}};
     for (size_t i = 0; i < COUNT_OF(choices); i++)
         if (strcmp(name, choices[i].name) == 0)
@@ -144,13 +147,13 @@ static bool is_other_choice(const char *name, const json_t *value) {
 pl_status refuse_unread_members(const json_t *config, const architecture *arch, pl_error *error) {
     static const char arithmetic[] =
         "rope rotary alibi scal multiplier softcap soft_cap clamp clip_qkv qk_norm norm_eps "
-        "parallel_attn parallel_residual attention_chunk attn_temperature";
+        "parallel_attn parallel_residual attention_chunk attn_temperature post_norm sandwich_norm swiglu_limit";
     static const char elsewhere[] = "loss init drop guidance vision visual image video audio mm_";
     const char *name;
     json_t *value;
     json_object_foreach((json_t *)config, name, value) {
         bool counts = mentions(name, arithmetic) && !mentions(name, elsewhere) && !is_off(name, value);
-        if ((counts && !is_read(config, arch, name)) || is_other_choice(name, value))
+        if ((counts && !is_read(config, arch, name)) || is_other_choice(arch, name, value))
             return refuse(text_from(name), error);
     }
     return PL_OK;

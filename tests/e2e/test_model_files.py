@@ -175,6 +175,27 @@ def test_sampling_defaults_that_are_absent_or_greedy(folder):
     assert_refused(folder, "generation_config.json", "top_p")
 
 
+def test_settings_that_change_nothing_are_accepted(folder):
+    report = inspect(folder)
+    idle = {"norm_type": "rms_norm", "use_post_norm": False, "swiglu_limit": None, "rope_scaling": {"factor": 1.0}}
+    edit_json(folder / "config.json", architectures=["LlamaModel"], dual_chunk_attention_config={}, **idle)
+    assert inspect(folder) == report
+
+
+def test_the_context_ends_where_dual_chunk_attention_would_begin(folder):
+    chunks = {"chunk_size": 64, "local_size": 8, "original_max_position_embeddings": 48}
+    edit_json(folder / "config.json", dual_chunk_attention_config=chunks)
+    assert "context        48 tokens" in paceline("inspect", folder).stdout
+
+
+def test_two_rope_bases_must_agree(tmp_path, file):
+    keys = {"llama.rope.freq_base": 50.0, "llama.rope.global.freq_base": 50.0}
+    rewrite_gguf(file, tmp_path / "same.gguf", keys)
+    assert inspect(tmp_path / "same.gguf") == inspect(file)
+    rewrite_gguf(file, tmp_path / "other.gguf", keys | {"llama.rope.freq_base": 60.0})
+    assert_refused(tmp_path / "other.gguf", "llama.rope.global.freq_base is 50, but llama.rope.freq_base is 60")
+
+
 def test_where_the_template_comes_from(tmp_path):
     folder = write_model(tmp_path / "model", chat_template=None)
     assert inspect(folder)["chat_template"] is None
@@ -228,6 +249,13 @@ def test_another_writers_gguf_also_ends_on_well_known_tokens(tmp_path, file):
         ({"embedding_multiplier": 12.0}, "embedding_multiplier"),
         ({"attention_multiplier": 1.0}, "attention_multiplier"),
         ({"scale_depth": 1.4}, "scale_depth"),
+        ({"rope_scaling": {"factor": 4}}, "a factor but no rope_type"),
+        ({"norm_type": "layernorm"}, "norm_type"),
+        ({"use_post_norm": True}, "use_post_norm"),
+        ({"swiglu_limit": 7.0}, "swiglu_limit"),
+        ({"dual_chunk_attention_config": {"local_size": 8}}, "dual_chunk_attention_config: chunk_size"),
+        ({"architectures": ["LlamaForCausalLMEagle3"]}, "LlamaForCausalLMEagle3"),
+        ({"architectures": ["LlamaForSequenceClassification"]}, "LlamaForSequenceClassification"),
         ({"clip_qkv": 8}, "clip_qkv"),
         ({"use_qk_norm": True}, "use_qk_norm"),
         ({"position_embedding_type": "alibi"}, "position_embedding_type"),
