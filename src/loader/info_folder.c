@@ -6,6 +6,7 @@
 #include "format/folder.h"
 #include "loader/info.h"
 #include "loader/members.h"
+#include "loader/unread_sampling.h"
 
 enum { MAX_TEMPLATE_BYTES = 4 << 20 };
 
@@ -51,7 +52,8 @@ static pl_status read_generation_config(const info_reader *r, const json_t *json
     if (json_read_member(json, "top_k")) sampling->top_k = top_k < 1 || top_k >= r->vocab_size ? 0 : (int32_t)top_k;
     if (!samples) sampling->temperature = 0;
     TRY(info_check_sampling(r));
-    return read_end_tokens(r, json);
+    TRY(read_end_tokens(r, json));
+    return check_unread_generation_members(r, json);
 }
 
 static pl_status set_template(const info_reader *r, char **field, const json_t *text) {

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "loader/info.h"
 #include "loader/ollama.h"
+#include "loader/unread_sampling.h"
 #include "tokenizer/turn_tokens.h"
 
 #define TEMPLATE_KEY "tokenizer.chat_template"
@@ -75,7 +76,8 @@ static pl_status read_sampling(const info_reader *r, const gguf_file *gguf) {
     int64_t top_k = 0;
     TRY(gguf_get_int(gguf, TOP_K_KEY, &top_k, r->error));
     if (gguf_find(gguf, TOP_K_KEY)) sampling->top_k = top_k < 1 || top_k >= r->vocab_size ? 0 : (int32_t)top_k;
-    return in_file(r, gguf, info_check_sampling(r));
+    TRY(in_file(r, gguf, info_check_sampling(r)));
+    return in_file(r, gguf, check_unread_sampling_keys(r, gguf));
 }
 
 static pl_status read_template(const info_reader *r, const gguf_file *gguf, const char *key, char **field) {

@@ -175,6 +175,45 @@ def test_sampling_defaults_that_are_absent_or_greedy(folder):
     assert_refused(folder, "generation_config.json", "top_p")
 
 
+@pytest.mark.parametrize(
+    ("name", "on", "off"),
+    [
+        ("suppress_tokens", [5], []),
+        ("bad_words_ids", [[5]], None),
+        ("stop_strings", ["t"], ["<|im_end|>"]),
+        ("no_repeat_ngram_size", 3, 0),
+        ("typical_p", 0.2, 1.0),
+        ("min_new_tokens", 5, 0),
+        ("forced_bos_token_id", 0, None),
+    ],
+)
+def test_a_generation_setting_that_is_not_applied_is_refused_unless_it_is_off(folder, name, on, off):
+    report = inspect(folder)
+    write_json(folder / "generation_config.json", {name: off, "max_new_tokens": 2048, "cache_implementation": "hybrid"})
+    assert inspect(folder) == report
+    write_json(folder / "generation_config.json", {name: on})
+    assert_refused(folder, "generation_config.json", name, "remove it")
+
+
+def test_a_stop_token_is_honoured_and_a_suggested_penalty_is_named(folder):
+    write_json(folder / "generation_config.json", {"stop_strings": "<|im_start|>", "presence_penalty": 1.5})
+    assert IM_START in inspect(folder)["end_tokens"]
+    assert_one_line(paceline("inspect", folder).stderr, "presence_penalty", "--presence-penalty")
+
+
+def test_sampling_keys_of_a_gguf_are_applied_refused_or_named(tmp_path, file):
+    def with_keys(**keys):
+        return rewrite_gguf(file, tmp_path / "keys.gguf", {f"general.sampling.{k}": v for k, v in keys.items()})
+
+    assert not paceline(
+        "inspect", with_keys(mirostat=0, mirostat_tau=5.0, xtc_probability=0.0, penalty_last_n=9)
+    ).stderr
+    assert_refused(with_keys(mirostat=2), "general.sampling.mirostat", "set it to 0")
+    assert_refused(with_keys(xtc_probability=0.5), "general.sampling.xtc_probability")
+    assert inspect(with_keys(penalty_repeat=2.0, penalty_last_n=0))["sampling"] == {"repeat_penalty": 1}
+    assert_one_line(paceline("inspect", with_keys(penalty_repeat=2.0, penalty_last_n=64)).stderr, "--repeat-last-n")
+
+
 def test_settings_that_change_nothing_are_accepted(folder):
     report = inspect(folder)
     idle = {"norm_type": "rms_norm", "use_post_norm": False, "swiglu_limit": None, "rope_scaling": {"factor": 1.0}}
