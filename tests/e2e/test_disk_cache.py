@@ -166,7 +166,10 @@ def test_a_full_folder_keeps_what_was_used_last_and_what_is_not_its_own(model, t
     notes.write_text("mine")
     with Server(model, "--cache-dir", tmp_path, "--cache-disk-mb", 2) as server:
         for seed in range(40):
+            before = set(entries(tmp_path))
             complete(server, text(seed))
+            # Files are written in the background, and those that came late would count as used after the next line.
+            wait_until(lambda before=before: len(set(entries(tmp_path)) - before) >= 300 // 32)
             complete(server, text(0))
     assert 1 << 20 < bytes_on_disk(tmp_path) <= 2 << 20
     with Server(model, "--cache-dir", tmp_path, "--cache-disk-mb", 2) as server:
