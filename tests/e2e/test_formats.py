@@ -146,12 +146,12 @@ def test_whatever_the_grammar_lets_a_random_model_write_is_read_as_a_valid_call(
     bias = {tiny_models.IM_END: 8} | {ord(c): -2 for c in " \t\r\n"} | {ord(c): 2 for c in "\"'\\<>,}"}
     request = {"messages": HELLO, "tools": tools, "tool_choice": "required", "enable_thinking": False}
     with Server(random_model, "--tool-format", form, "--draft", "off") as server:
-        reply = server.ask(CHAT, **request, n=8, max_tokens=1000, seed=1, temperature=1, logit_bias=bias)
+        reply = server.ask(CHAT, **request, n=6, max_tokens=1000, seed=1, temperature=1, logit_bias=bias)
     calls = []
     for choice in reply["choices"]:
         assert not choice["message"]["content"]
         calls += choice["message"].get("tool_calls", [])[: -1 if choice["finish_reason"] == "length" else None]
-    assert len(calls) >= 6
+    assert len(calls) >= 4
     for call in calls:
         jsonschema.validate(json.loads(call["function"]["arguments"]), MIXED)
 

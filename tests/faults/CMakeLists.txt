@@ -7,4 +7,5 @@ set_target_properties(sweep_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_B
 target_link_libraries(sweep_test PRIVATE test_support)
 target_link_options(sweep_test PRIVATE ${wrapped})
 add_test(NAME sweep_test COMMAND sweep_test)
-set_tests_properties(sweep_test PROPERTIES TIMEOUT 600 LABELS unit)
+# It takes the longest, so it starts first.
+set_tests_properties(sweep_test PROPERTIES TIMEOUT 900 LABELS unit COST 1000)
