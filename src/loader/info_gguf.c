@@ -77,7 +77,8 @@ static pl_status read_sampling(const info_reader *r, const gguf_file *gguf) {
     TRY(gguf_get_int(gguf, TOP_K_KEY, &top_k, r->error));
     if (gguf_find(gguf, TOP_K_KEY)) sampling->top_k = top_k < 1 || top_k >= r->vocab_size ? 0 : (int32_t)top_k;
     TRY(in_file(r, gguf, info_check_sampling(r)));
-    return in_file(r, gguf, check_unread_sampling_keys(r, gguf));
+    note_unread_sampling_keys(r, gguf);
+    return PL_OK;
 }
 
 static pl_status read_template(const info_reader *r, const gguf_file *gguf, const char *key, char **field) {

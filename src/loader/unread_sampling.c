@@ -82,14 +82,12 @@ static bool is_on(const gguf_file *gguf, const char *key, double off) {
     return value && (value->is_array || value->type == GGUF_STRING || gguf_float_at(value, 0) != off);
 }
 
-pl_status check_unread_sampling_keys(const info_reader *r, const gguf_file *gguf) {
-    static const char *const refused[] = {SAMPLING "mirostat", SAMPLING "xtc_probability"};
-    for (size_t i = 0; i < COUNT_OF(refused); i++)
-        if (is_on(gguf, refused[i], 0))
-            return error_set(r->error, PL_ERR_UNSUPPORTED,
-                             "the setting %s is not supported; to run without it, set it to 0 in a copy of the file "
-                             "with gguf-set-metadata (pip install gguf)",
-                             refused[i]);
+/* `convert` copies these keys, and a file that it has written must always open. So none of them refuses a model. */
+void note_unread_sampling_keys(const info_reader *r, const gguf_file *gguf) {
+    static const char *const samplers[] = {SAMPLING "mirostat", SAMPLING "xtc_probability"};
+    for (size_t i = 0; i < COUNT_OF(samplers); i++)
+        if (is_on(gguf, samplers[i], 0))
+            notice_send(r->notices, "%s is not applied: there is no such sampler", samplers[i]);
     float *penalty = &r->info->sampling.repeat_penalty;
     if (*penalty != PL_MODEL_DEFAULT && *penalty != 1 && is_on(gguf, SAMPLING "penalty_last_n", -1)) {
         if (is_on(gguf, SAMPLING "penalty_last_n", 0))
@@ -100,5 +98,4 @@ pl_status check_unread_sampling_keys(const info_reader *r, const gguf_file *gguf
     }
     if (gguf_find(gguf, SAMPLING "sequence"))
         notice_send(r->notices, SAMPLING "sequence is not applied: the order of the samplers is fixed");
-    return PL_OK;
 }

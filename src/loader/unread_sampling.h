@@ -9,4 +9,4 @@
 pl_status check_unread_generation_members(const info_reader *r, const json_t *json);
 
 /* Call it after the repetition penalty is read. */
-pl_status check_unread_sampling_keys(const info_reader *r, const gguf_file *gguf);
+void note_unread_sampling_keys(const info_reader *r, const gguf_file *gguf);

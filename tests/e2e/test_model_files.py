@@ -208,8 +208,8 @@ def test_sampling_keys_of_a_gguf_are_applied_refused_or_named(tmp_path, file):
     assert not paceline(
         "inspect", with_keys(mirostat=0, mirostat_tau=5.0, xtc_probability=0.0, penalty_last_n=9)
     ).stderr
-    assert_refused(with_keys(mirostat=2), "general.sampling.mirostat", "set it to 0")
-    assert_refused(with_keys(xtc_probability=0.5), "general.sampling.xtc_probability")
+    assert_one_line(paceline("inspect", with_keys(mirostat=2)).stderr, "general.sampling.mirostat is not applied")
+    assert_one_line(paceline("inspect", with_keys(xtc_probability=0.5)).stderr, "general.sampling.xtc_probability")
     assert inspect(with_keys(penalty_repeat=2.0, penalty_last_n=0))["sampling"] == {"repeat_penalty": 1}
     assert_one_line(paceline("inspect", with_keys(penalty_repeat=2.0, penalty_last_n=64)).stderr, "--repeat-last-n")
 
