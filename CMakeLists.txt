@@ -61,7 +61,7 @@ embed_text(paceline_internal bench_order_json ${PROJECT_SOURCE_DIR}/src/bench/da
 embed_text(paceline_internal bench_recipes_json ${PROJECT_SOURCE_DIR}/src/bench/data/recipes.json)
 foreach(file index.html icon.svg style.css main.js api.js dom.js live.js markdown.js reply.js settings.js stats.js)
   string(MAKE_C_IDENTIFIER page_${file} symbol)
-  embed_text(paceline_internal ${symbol} ${PROJECT_SOURCE_DIR}/src/server/page/${file})
+  embed_text(paceline_internal ${symbol} ${PROJECT_SOURCE_DIR}/src/server/page/assets/${file})
 endforeach()
 
 add_executable(paceline_command src/cli/main.c)

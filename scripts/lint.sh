@@ -28,7 +28,7 @@ tidy_c() {
 
 lint_page() {
     local biome
-    biome=$(scripts/find-tool.sh biome) && "$biome" lint --error-on-warnings src/server/page/*.js
+    biome=$(scripts/find-tool.sh biome) && "$biome" lint --error-on-warnings src/server/page/assets/*.js
 }
 
 check clang-format format_c

@@ -8,7 +8,7 @@
 #include "api/stats_json.h"
 #include "base/clock.h"
 #include "base/mem.h"
-#include "server/body.h"
+#include "server/common/body.h"
 
 enum {
     CLIENT_LEFT = 499,

@@ -2,8 +2,8 @@
  * calls these. A call outlives its client if the engine or a worker still holds it. */
 #pragma once
 
-#include "server/http.h"
-#include "server/reply.h"
+#include "server/common/reply.h"
+#include "server/http/http.h"
 #include "server/workers.h"
 
 typedef struct call call;

@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "base/mem.h"
-#include "server/access.h"
-#include "server/answers.h"
-#include "server/dialects.h"
-#include "server/page.h"
+#include "server/common/answers.h"
+#include "server/common/dialects.h"
+#include "server/http/access.h"
+#include "server/page/page.h"
 
 typedef struct {
     const char *path; /* a folder, ending in a slash, takes all that lies below */

@@ -7,7 +7,7 @@
 #include <sys/eventfd.h>
 
 #include "base/mem.h"
-#include "server/listen.h"
+#include "server/http/listen.h"
 #include "server/routes.h"
 
 enum { JSON_VALUES_BESIDE_PROMPT = 250000 };

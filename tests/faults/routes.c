@@ -5,7 +5,7 @@
 
 #include "base/mem.h"
 #include "inject.h"
-#include "server/dialects.h"
+#include "server/common/dialects.h"
 #include "support/test.h"
 
 #define HELLO "{\"role\": \"user\", \"content\": [{\"type\": \"text\", \"text\": \"Hi\"}]}"

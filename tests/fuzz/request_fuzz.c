@@ -2,10 +2,10 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
-#include "server/answers.h"
-#include "server/body.h"
 #include "server/call.h"
-#include "server/dialects.h"
+#include "server/common/answers.h"
+#include "server/common/body.h"
+#include "server/common/dialects.h"
 #include "support.h"
 
 FUZZ_JSON_INPUTS

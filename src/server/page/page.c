@@ -1,0 +1,45 @@
+#include "server/page/page.h"
+
+#include <string.h>
+
+#include "base/mem.h"
+
+extern const char page_index_html[], page_icon_svg[], page_style_css[], page_main_js[], page_api_js[], page_dom_js[],
+    page_live_js[], page_markdown_js[], page_reply_js[], page_settings_js[], page_stats_js[];
+
+#define SCRIPT "text/javascript; charset=utf-8"
+
+static const struct {
+    const char *path, *type, *text;
+} files[] = {
+    {"/", "text/html; charset=utf-8", page_index_html},
+    {"/page/icon.svg", "image/svg+xml", page_icon_svg},
+    {"/page/style.css", "text/css; charset=utf-8", page_style_css},
+    {"/page/main.js", SCRIPT, page_main_js},
+    {"/page/api.js", SCRIPT, page_api_js},
+    {"/page/dom.js", SCRIPT, page_dom_js},
+    {"/page/live.js", SCRIPT, page_live_js},
+    {"/page/markdown.js", SCRIPT, page_markdown_js},
+    {"/page/reply.js", SCRIPT, page_reply_js},
+    {"/page/settings.js", SCRIPT, page_settings_js},
+    {"/page/stats.js", SCRIPT, page_stats_js},
+};
+
+/* The browser itself then refuses outside requests, and any attempt to parse a string as HTML. */
+static const char policy[] = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+                             "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+                             "require-trusted-types-for 'script'";
+
+void page_send(http_exchange *x) {
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        if (strcmp(http_path(x), files[i].path) != 0) continue;
+        http_add_header(x, "Content-Security-Policy", policy);
+        http_add_header(x, "X-Content-Type-Options", "nosniff");
+        http_add_header(x, "Cache-Control", "no-cache");
+        http_send(x, 200, files[i].type, &(buf){.data = (char *)files[i].text, .length = strlen(files[i].text)});
+        return;
+    }
+    refusal why = {0};
+    refuse(&why, 404, NULL, "there is no route %.200s", http_path(x));
+    http_send_refusal(x, &why);
+}
