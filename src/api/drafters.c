@@ -135,7 +135,7 @@ void drafters_count_memory(const drafter_set *set, kv_type kv, pl_engine_info *i
 /* Lookup works on the host, so alone it needs none. */
 static pl_status create_slots(drafter_set *set, backend *device, uint32_t max_running, pl_error *error) {
     uint32_t drafters = set->config.drafter_count + (set->model_source != NULL) + heads_count(&set->heads);
-    if (!device->create_slots || drafters == (set->lookup.name != NULL)) return PL_OK;
+    if (!backend_picks(device) || drafters == (set->lookup.name != NULL)) return PL_OK;
     uint32_t count = speculator_slot_count(drafters, max_running);
     void *memory, *queue;
     TRY(device->create_slots(device, count, &memory, &queue, error));

@@ -1,32 +1,14 @@
 /* A model's shape, the same whatever file it came from. Every field has been validated. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "backend/op.h"
 
-enum { CONFIG_MAX_LAYERS = 512, CONFIG_MAX_HEAD_DIM = 512, CONFIG_MAX_TAPS = 8 };
-
-typedef enum { NORM_RMS, NORM_LAYER } norm_kind;
-typedef enum { FFN_SILU_GATED, FFN_GELU, FFN_GELU_GATED } ffn_kind; /* GELU in its tanh form */
-
-/* The width of an expert, of a model that has them, and of a delta net's head are multiples of this. */
-enum { CONFIG_WIDTH_UNIT = 32 };
-
-/* Each row goes through the `used` experts that the router scores highest, weighted by the softmax of the scores. */
-typedef struct {
-    uint32_t count, used, width; /* count is 0 in a dense model */
-    bool normalises;             /* the softmax is over the chosen experts alone */
-} expert_config;
-
-/* A gated delta net. Value head h reads the query and key of head h % key_heads. */
-typedef struct {
-    uint32_t key_heads, value_heads, head_dim; /* all 0 without recurrent layers */
-    uint32_t taps;                             /* of the causal convolution over queries, keys and values */
-} delta_config;
-
-static inline uint32_t delta_channels(const delta_config *delta) {
-    return (2 * delta->key_heads + delta->value_heads) * delta->head_dim;
-}
+enum {
+    CONFIG_MAX_LAYERS = 512,
+    CONFIG_MAX_HEAD_DIM = OP_MAX_HEAD_DIM,
+    CONFIG_MAX_TAPS = OP_MAX_TAPS,
+    CONFIG_WIDTH_UNIT = OP_WIDTH_UNIT,
+};
 
 typedef struct {
     const char *architecture; /* as GGUF names it */

@@ -19,6 +19,7 @@ backend_linear bind_linear(binder *b, weight_pair tensors) {
 }
 
 backend_norm bind_norm(binder *b, weight_pair tensors) {
+    if (!tensors.weight) return (backend_norm){0};
     backend_norm norm = {.kind = b->model->config.norm, .epsilon = b->model->config.norm_epsilon};
     norm.weight = bind_vector(b, tensors.weight);
     norm.bias = bind_vector(b, tensors.bias);
@@ -91,6 +92,7 @@ static void bind_delta(binder *b, const layer_tensors *tensors, transformer_laye
     layer->delta_strength = bind_linear(b, tensors->delta_strength);
     const weight_tensor *taps = tensors->delta_taps.weight;
     layer->delta.taps = bind_vector(b, &(weight_tensor){taps->traits, 1, taps->rows * taps->cols, read_columns, taps});
+    layer->delta.shape = b->model->config.delta;
     layer->delta.rates = bind_vector(b, tensors->delta_rate.weight);
     layer->delta.norm = bind_norm(b, tensors->delta_norm);
     layer->delta_out = bind_linear(b, tensors->delta_out);
@@ -159,7 +161,7 @@ static void bind_buffers(binder *b, uint32_t max_taps) {
     const model_config *c = &m->config;
     uint32_t rows = m->base.max_rows, kept = m->base.max_logit_rows;
     m->x = bind_buffer(b, rows, c->width);
-    m->turns = bind_buffer(b, rows, c->rope_dim);
+    m->rotary_table = bind_buffer(b, rows, c->rope_dim);
     m->q = bind_buffer(b, rows, c->heads * c->head_dim);
     m->k = bind_buffer(b, rows, c->kv_heads * c->head_dim);
     m->v = bind_buffer(b, rows, c->kv_heads * c->head_dim);
@@ -169,7 +171,7 @@ static void bind_buffers(binder *b, uint32_t max_taps) {
     m->kept_mixed = bind_buffer(b, kept, c->heads * c->head_dim);
     m->logits = bind_buffer(b, kept, c->vocab_size);
     m->context = bind_buffer(b, rows, max_taps * c->width);
-    m->window_turns = bind_buffer(b, rows, c->windows_rotate_apart ? c->rope_dim : 0);
+    m->window_rotary_table = bind_buffer(b, rows, c->windows_rotate_apart ? c->rope_dim : 0);
     m->branch = bind_buffer(b, rows, m->layers[0].down_norm.weight ? c->width : 0);
     m->attention_gates = bind_buffer(b, rows, c->gates_attention ? c->heads * c->head_dim : 0);
     m->scores = bind_buffer(b, rows, c->experts.count);

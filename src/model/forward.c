@@ -50,7 +50,7 @@ static double extend_span(pass *p) {
 }
 
 static bool has_device_clock(const pass *p) {
-    return p->status == PL_OK && p->batch->time_span && p->model->device->span;
+    return p->status == PL_OK && p->batch->time_span && runner_picks(&p->model->base);
 }
 
 static void run(pass *p, stage name, backend_op op) {
@@ -68,45 +68,51 @@ static void store_keys_and_values(pass *p, uint32_t index) {
     const transformer *m = p->model;
     const transformer_layer *l = &m->layers[index];
     run(p, QKV,
-        (backend_op){OP_PROJECT, .in = m->x, .norm = l->attention_norm,
-                     .linears = {l->q, l->k, l->v, l->attention_gate}, .outs = {m->q, m->k, m->v, m->attention_gates}});
-    const backend_buffer *turns = m->window_turns && m->config.window[index] ? m->window_turns : m->turns;
+        (backend_op){OP_PROJECT, .project = {m->x, .norm = l->attention_norm, .count = m->attention_gates ? 4 : 3,
+                                             .linears = {l->q, l->k, l->v, l->attention_gate},
+                                             .outs = {m->q, m->k, m->v, m->attention_gates}}});
+    const backend_buffer *table =
+        m->window_rotary_table && m->config.window[index] ? m->window_rotary_table : m->rotary_table;
     run(p, ROPE_STORE,
-        (backend_op){OP_STORE_KV, .in = turns, .outs = {m->q, m->k, m->v}, .norm = l->q_norm, .key_norm = l->k_norm,
-                     .kv = l->pool, .layer = l->index_in_pool});
+        (backend_op){OP_STORE_KV,
+                     .store_kv = {m->q, m->k, m->v, l->q_norm, l->k_norm, table, l->pool, l->index_in_pool}});
 }
 
 static void attend(pass *p, uint32_t index) {
     const transformer *m = p->model;
     const transformer_layer *l = &m->layers[index];
     run(p, ATTENTION,
-        (backend_op){OP_ATTEND, .in = m->q, .outs = {m->mixed}, .kv = l->pool, .layer = l->index_in_pool,
-                     .window = m->config.window[index]});
-    if (m->attention_gates) run(p, ATTENTION, (backend_op){OP_GATE, .in = m->attention_gates, .outs = {m->mixed}});
+        (backend_op){OP_ATTEND, .attend = {m->q, l->pool, l->index_in_pool, attention_default_scale(m->config.head_dim),
+                                           m->config.window[index], .out = m->mixed}});
+    if (m->attention_gates)
+        run(p, ATTENTION, (backend_op){OP_SIGMOID_GATE, .sigmoid_gate = {m->attention_gates, m->mixed}});
 }
 
 /* Leaves its outputs in delta_gates. */
 static void recur(pass *p, uint32_t index) {
     const transformer *m = p->model;
     const transformer_layer *l = &m->layers[index];
-    backend_op op = {OP_PROJECT, .in = m->x, .norm = l->attention_norm,
-                     .linears = {l->delta_gate, l->delta_qkv, l->delta_step, l->delta_strength},
-                     .outs = {m->delta_gates, m->delta_qkv, m->delta_steps, m->delta_strengths}};
+    backend_op op = {OP_PROJECT,
+                     .project = {m->x, .norm = l->attention_norm, .count = 4,
+                                 .linears = {l->delta_gate, l->delta_qkv, l->delta_step, l->delta_strength},
+                                 .outs = {m->delta_gates, m->delta_qkv, m->delta_steps, m->delta_strengths}}};
     run(p, QKV, op);
     run(p, RECURRENCE,
-        (backend_op){OP_RECUR, .outs = {op.outs[0], op.outs[1], op.outs[2], op.outs[3]}, .delta = &l->delta,
-                     .kv = l->pool, .layer = l->index_in_pool});
+        (backend_op){OP_DELTA_NET, .delta_net = {m->delta_qkv, m->delta_steps, m->delta_strengths, m->delta_gates,
+                                                 l->delta, l->pool, l->index_in_pool}});
 }
 
 /* x += norm(linear(in)), where the norm may be absent. */
 static void add_branch(pass *p, stage name, const backend_buffer *in, backend_linear linear, backend_norm norm,
                        backend_buffer *x) {
     if (!norm.weight) {
-        run(p, name, (backend_op){OP_PROJECT_ADD, .in = in, .linears = {linear}, .outs = {x}});
+        run(p, name,
+            (backend_op){OP_PROJECT, .project = {in, .count = 1, .linears = {linear}, .outs = {x}, .adds = true}});
         return;
     }
-    run(p, name, (backend_op){OP_PROJECT, .in = in, .linears = {linear}, .outs = {p->model->branch}});
-    run(p, name, (backend_op){OP_NORM_ADD, .in = p->model->branch, .norm = norm, .outs = {x}});
+    run(p, name,
+        (backend_op){OP_PROJECT, .project = {in, .count = 1, .linears = {linear}, .outs = {p->model->branch}}});
+    run(p, name, (backend_op){OP_NORM, .norm = {p->model->branch, norm, x, .adds = true}});
 }
 
 /* x += down(activation(up(norm(x)))), in one network or in several experts. */
@@ -114,14 +120,12 @@ static void feed_forward(pass *p, const transformer_layer *l, backend_buffer *x)
     const transformer *m = p->model;
     if (l->router.matrix) {
         run(p, EXPERTS,
-            (backend_op){OP_PROJECT, .in = x, .norm = l->ffn_norm, .linears = {l->router}, .outs = {m->scores}});
-        run(p, EXPERTS,
-            (backend_op){OP_EXPERTS, .in = m->scores, .norm = l->ffn_norm, .experts = &l->experts, .outs = {x}});
+            (backend_op){OP_PROJECT,
+                         .project = {x, .norm = l->ffn_norm, .count = 1, .linears = {l->router}, .outs = {m->scores}}});
+        run(p, EXPERTS, (backend_op){OP_EXPERTS, .experts = {x, m->scores, l->ffn_norm, l->experts}});
         return;
     }
-    run(p, FFN_UP,
-        (backend_op){OP_ACTIVATE, .in = x, .norm = l->ffn_norm, .linears = {l->up, l->gate}, .ffn = m->config.ffn,
-                     .outs = {m->hidden}});
+    run(p, FFN_UP, (backend_op){OP_FFN_UP, .ffn_up = {x, l->ffn_norm, m->config.ffn, l->up, l->gate, m->hidden}});
     add_branch(p, FFN_DOWN, m->hidden, l->down, l->down_norm, x);
 }
 
@@ -157,7 +161,8 @@ static void run_layer(pass *p, uint32_t index) {
     }
     for (uint32_t i = 0; i < p->batch->tap_count; i++)
         if (p->batch->tap_layers[i] == index)
-            run(p, m->scores ? EXPERTS : FFN_DOWN, (backend_op){OP_TAP, .in = m->x, .outs = {m->context}, .layer = i});
+            run(p, m->scores ? EXPERTS : FFN_DOWN,
+                (backend_op){OP_COPY_COLUMNS, .copy_columns = {m->x, m->context, i * m->config.width}});
 }
 
 static void compute_logits(pass *p) {
@@ -166,33 +171,33 @@ static void compute_logits(pass *p) {
     bool finished = finishes_every_row(p, last);
     if (!finished) attend(p, last);
     p->rows = p->batch->logit_row_count;
-    run(p, ATTENTION_OUT, (backend_op){OP_GATHER, .in = m->x, .outs = {m->kept_x}});
+    run(p, ATTENTION_OUT, (backend_op){OP_GATHER, .gather = {m->x, m->kept_x}});
     if (!finished) {
-        run(p, ATTENTION_OUT, (backend_op){OP_GATHER, .in = m->mixed, .outs = {m->kept_mixed}});
+        run(p, ATTENTION_OUT, (backend_op){OP_GATHER, .gather = {m->mixed, m->kept_mixed}});
         update_residual(p, last, m->kept_mixed, m->kept_x);
     }
     run(p, OUTPUT_HEAD,
-        (backend_op){OP_PROJECT, .in = m->kept_x, .norm = m->output_norm, .linears = {m->output}, .outs = {m->logits}});
-    if (p->batch->picks) run(p, PICK, (backend_op){OP_PICK, .in = m->logits});
+        (backend_op){OP_PROJECT, .project = {m->kept_x, .norm = m->output_norm, .count = 1, .linears = {m->output},
+                                             .outs = {m->logits}}});
+    if (p->batch->picks) run(p, PICK, (backend_op){OP_PICK, .pick = {m->logits}});
 }
 
 static void submit_pass(pass *p) {
     const transformer *m = p->model;
     /* A device's lookup is one more queued operation, inside the pass's span. */
-    if (m->device->span) p->result->embedded_at_us = clock_now_us();
+    if (runner_picks(&m->base)) p->result->embedded_at_us = clock_now_us();
     if (m->token_embedding.matrix)
         run(p, EMBED,
-            (backend_op){OP_EMBED, .linears = {m->token_embedding, m->position_embedding},
-                         .gain = m->config.embedding_gain, .outs = {m->x}});
-    if (!m->device->span) p->result->embedded_at_us = clock_now_us();
-    if (m->turns)
+            (backend_op){OP_EMBED, .embed = {m->token_embedding.matrix, m->position_embedding.matrix,
+                                             m->config.embedding_gain, m->x}});
+    if (!runner_picks(&m->base)) p->result->embedded_at_us = clock_now_us();
+    if (m->rotary_table)
         run(p, ROPE_STORE,
-            (backend_op){OP_ROTARY, .frequencies = m->rope_frequencies, .gain = m->config.rope_gain,
-                         .outs = {m->turns}});
-    if (m->window_turns)
+            (backend_op){OP_ROTARY_TABLE, .rotary_table = {m->rope_frequencies, m->config.rope_gain, m->rotary_table}});
+    if (m->window_rotary_table)
         run(p, ROPE_STORE,
-            (backend_op){OP_ROTARY, .frequencies = m->window_rope_frequencies, .gain = m->config.window_rope_gain,
-                         .outs = {m->window_turns}});
+            (backend_op){OP_ROTARY_TABLE, .rotary_table = {m->window_rope_frequencies, m->config.window_rope_gain,
+                                                           m->window_rotary_table}});
     for (uint32_t layer = 0; layer < m->config.layers; layer++) run_layer(p, layer);
     if (p->batch->logit_row_count) compute_logits(p);
 }
@@ -232,7 +237,7 @@ pl_status transformer_forward(runner *self, const batch *rows, batch_result *res
     if (!rows->time_ops) await(&p);
     TRY(p.status);
     report_times(&p);
-    if (m->device->slots) result->slots = m->device->slots(m->device);
+    if (runner_picks(self)) result->slots = m->device->slots(m->device);
     if (rows->logit_row_count && rows->picks) result->picks = m->device->picked(m->device);
     if (rows->logit_row_count && !rows->picks)
         TRY(read_rows(m, m->logits, 0, rows->logit_row_count, &result->logits, &result->logit_stride, error));
@@ -248,8 +253,8 @@ void transformer_keep_rows(runner *self, const batch *rows, const uint32_t *kept
     for (uint32_t i = 0; i < m->config.layers; i++) {
         const transformer_layer *l = &m->layers[i];
         if (m->config.recurrent[i])
-            m->device->submit(m->device, &(backend_op){OP_REPLAY, rows, rows->row_count, .delta = &l->delta,
-                                                       .kv = l->pool, .layer = l->index_in_pool, .kept = kept});
+            m->device->submit(m->device, &(backend_op){OP_DELTA_REPLAY, rows, rows->row_count,
+                                                       .delta_replay = {kept, l->delta, l->pool, l->index_in_pool}});
     }
     (void)m->device->wait(m->device, NULL);
 }

@@ -51,7 +51,9 @@ static void bind_head(binder *b, const head_tensors *tensors, draft_head *h) {
 }
 
 pl_status head_check_backend(const backend *device, pl_error *error) {
-    if (device->write) return PL_OK;
+    if (device->supports(device, &(backend_op){.kind = OP_NORM}) &&
+        device->supports(device, &(backend_op){.kind = OP_CONVOLVE}))
+        return PL_OK;
     return error_set(error, PL_ERR_UNSUPPORTED, "the %s backend cannot run draft heads; use the CPU", device->name);
 }
 
@@ -105,20 +107,19 @@ static void run(const pass *p, backend_op op) {
 }
 
 static void embed(const pass *p, backend_buffer *out) {
-    run(p, (backend_op){OP_EMBED, .linears = {p->head->target->token_embedding},
-                        .gain = p->head->config.body.embedding_gain, .outs = {out}});
+    run(p, (backend_op){OP_EMBED, .embed = {p->head->target->token_embedding.matrix, NULL,
+                                            p->head->config.body.embedding_gain, out}});
 }
 
-static void find_turns(const pass *p) {
+static void fill_rotary_table(const pass *p) {
     const transformer *m = p->head->body;
-    run(p,
-        (backend_op){OP_ROTARY, .frequencies = m->rope_frequencies, .gain = m->config.rope_gain, .outs = {m->turns}});
+    run(p, (backend_op){OP_ROTARY_TABLE, .rotary_table = {m->rope_frequencies, m->config.rope_gain, m->rotary_table}});
 }
 
 static void store(const pass *p, const transformer_layer *l) {
     const transformer *m = p->head->body;
-    run(p, (backend_op){OP_STORE_KV, .in = m->turns, .outs = {m->q, m->k, m->v}, .norm = l->q_norm,
-                        .key_norm = l->k_norm, .kv = l->pool, .layer = l->index_in_pool});
+    run(p, (backend_op){OP_STORE_KV, .store_kv = {m->q, m->k, m->v, l->q_norm, l->k_norm, m->rotary_table, l->pool,
+                                                  l->index_in_pool}});
 }
 
 static pl_status read_rows(const pass *p, backend_buffer *buffer, float **rows, size_t *stride, pl_error *error) {
@@ -148,14 +149,14 @@ pl_status head_run_mtp(draft_head *head, const batch *rows, bool chained, head_r
     const pass p = {head, rows, rows->row_count};
     backend_buffer *x = head->body->x;
     embed(&p, x);
-    run(&p, (backend_op){OP_NORM, .in = x, .norm = head->embedding_norm, .outs = {head->scratch}});
-    run(&p, (backend_op){OP_TAP, .in = head->scratch, .outs = {head->paired}, .layer = 0});
+    run(&p, (backend_op){OP_NORM, .norm = {x, head->embedding_norm, .out = head->scratch}});
+    run(&p, (backend_op){OP_COPY_COLUMNS, .copy_columns = {head->scratch, head->paired, 0}});
     /* It was trained on what the output head sees, which is after the final norm. */
     backend_norm final_norm = (chained ? head->body : head->target)->output_norm;
-    run(&p, (backend_op){OP_NORM, .in = head->context, .norm = final_norm, .outs = {x}});
-    run(&p, (backend_op){OP_NORM, .in = x, .norm = head->hidden_norm, .outs = {head->scratch}});
-    run(&p, (backend_op){OP_TAP, .in = head->scratch, .outs = {head->paired}, .layer = 1});
-    run(&p, (backend_op){OP_PROJECT, .in = head->paired, .linears = {head->fc}, .outs = {x}});
+    run(&p, (backend_op){OP_NORM, .norm = {head->context, final_norm, .out = x}});
+    run(&p, (backend_op){OP_NORM, .norm = {x, head->hidden_norm, .out = head->scratch}});
+    run(&p, (backend_op){OP_COPY_COLUMNS, .copy_columns = {head->scratch, head->paired, head->config.body.width}});
+    run(&p, (backend_op){OP_PROJECT, .project = {head->paired, .count = 1, .linears = {head->fc}, .outs = {x}}});
 
     batch_result layer;
     TRY(transformer_forward(&head->body->base, rows, &layer, error));
@@ -169,43 +170,43 @@ pl_status head_take_in(draft_head *head, const batch *rows, pl_error *error) {
     if (head->config.kind == HEAD_MTP) return head_run_mtp(head, rows, false, &(head_result){0}, error);
     const pass p = {head, rows, rows->row_count};
     const transformer *m = head->body;
-    run(&p, (backend_op){OP_PROJECT, .in = head->context, .linears = {head->fc}, .outs = {m->x}});
-    find_turns(&p);
+    run(&p, (backend_op){OP_PROJECT, .project = {head->context, .count = 1, .linears = {head->fc}, .outs = {m->x}}});
+    fill_rotary_table(&p);
     for (const transformer_layer *l = m->layers; l < m->layers + m->config.layers; l++) {
-        run(&p, (backend_op){OP_PROJECT, .in = m->x, .norm = head->hidden_norm, .linears = {l->k, l->v},
-                             .outs = {m->k, m->v}});
-        store(&p, l); /* context has no queries: this turns stale ones, which nothing reads */
+        run(&p, (backend_op){OP_PROJECT, .project = {m->x, .norm = head->hidden_norm, .count = 2,
+                                                     .linears = {l->k, l->v}, .outs = {m->k, m->v}}});
+        store(&p, l); /* context has no queries: this rotates stale ones, which nothing reads */
     }
-    if (!m->device->flush) return head_wait(head, error);
+    if (!backend_picks(m->device)) return head_wait(head, error);
     m->device->flush(m->device);
     return PL_OK;
 }
 
 static void convolve(const pass *p, const convolution *c, uint32_t side, backend_buffer *out) {
     const draft_head *h = p->head;
-    backend_convolution how = {c->base, h->mixing, h->config.conv_taps, h->config.conv_group, side, .adds = side == 1};
-    run(p, (backend_op){OP_CONVOLVE, .in = h->scratch, .outs = {out}, .convolution = how});
+    convolve_op how = {h->scratch,           c->base, h->mixing, h->config.conv_taps,
+                       h->config.conv_group, side,    out,       .adds = side == 1};
+    run(p, (backend_op){OP_CONVOLVE, .convolve = how});
 }
 
-/* Runs a branch's first operation on norm(x), which DFlash2 convolves first. */
-static void enter_branch(const pass *p, const convolution *c, backend_norm norm, backend_op first) {
+/* Gives the input of a branch's first operation. DFlash2 applies the norm here and convolves, and so clears `norm`. */
+static const backend_buffer *enter_branch(const pass *p, const convolution *c, backend_norm *norm) {
     const draft_head *h = p->head;
-    first.in = c->base ? h->convolved : h->body->x;
     if (c->base) {
-        run(p, (backend_op){OP_NORM, .in = h->body->x, .norm = norm, .outs = {h->scratch}});
-        run(p, (backend_op){OP_PROJECT, .in = h->scratch, .linears = {c->projection}, .outs = {h->mixing}});
+        run(p, (backend_op){OP_NORM, .norm = {h->body->x, *norm, .out = h->scratch}});
+        run(p, (backend_op){OP_PROJECT,
+                            .project = {h->scratch, .count = 1, .linears = {c->projection}, .outs = {h->mixing}}});
         convolve(p, c, 0, h->convolved);
-    } else {
-        first.norm = norm;
+        *norm = (backend_norm){0};
     }
-    run(p, first);
+    return c->base ? h->convolved : h->body->x;
 }
 
 /* x += last(in), which DFlash2 convolves with the other half of the weights that entering found. */
 static void leave_branch(const pass *p, const convolution *c, const backend_buffer *in, backend_linear last) {
     const draft_head *h = p->head;
-    run(p, (backend_op){c->base ? OP_PROJECT : OP_PROJECT_ADD, .in = in, .linears = {last},
-                        .outs = {c->base ? h->scratch : h->body->x}});
+    run(p, (backend_op){OP_PROJECT, .project = {in, .count = 1, .linears = {last},
+                                                .outs = {c->base ? h->scratch : h->body->x}, .adds = !c->base}});
     if (c->base) convolve(p, c, 1, h->body->x);
 }
 
@@ -213,14 +214,18 @@ static void run_block_layer(const pass *p, uint32_t index) {
     const draft_head *h = p->head;
     const transformer *m = h->body;
     const transformer_layer *l = &m->layers[index];
-    enter_branch(p, &h->around_attention[index], l->attention_norm,
-                 (backend_op){OP_PROJECT, .linears = {l->q, l->k, l->v}, .outs = {m->q, m->k, m->v}});
+    backend_norm norm = l->attention_norm;
+    const backend_buffer *in = enter_branch(p, &h->around_attention[index], &norm);
+    run(p, (backend_op){OP_PROJECT, .project = {in, .norm = norm, .count = 3, .linears = {l->q, l->k, l->v},
+                                                .outs = {m->q, m->k, m->v}}});
     store(p, l);
-    run(p, (backend_op){OP_ATTEND, .in = m->q, .outs = {m->mixed}, .kv = l->pool, .layer = l->index_in_pool,
-                        .window = m->config.window[index], .sees_ahead = h->config.sees_ahead[index]});
+    run(p,
+        (backend_op){OP_ATTEND, .attend = {m->q, l->pool, l->index_in_pool, attention_default_scale(m->config.head_dim),
+                                           m->config.window[index], h->config.sees_ahead[index], m->mixed}});
     leave_branch(p, &h->around_attention[index], m->mixed, l->attention_out);
-    enter_branch(p, &h->around_ffn[index], l->ffn_norm,
-                 (backend_op){OP_ACTIVATE, .linears = {l->up, l->gate}, .ffn = m->config.ffn, .outs = {m->hidden}});
+    norm = l->ffn_norm;
+    in = enter_branch(p, &h->around_ffn[index], &norm);
+    run(p, (backend_op){OP_FFN_UP, .ffn_up = {in, norm, m->config.ffn, l->up, l->gate, m->hidden}});
     leave_branch(p, &h->around_ffn[index], m->hidden, l->down);
 }
 
@@ -228,16 +233,16 @@ pl_status head_run_blocks(draft_head *head, const batch *rows, head_result *resu
     pass p = {head, rows, rows->row_count};
     const transformer *m = head->body;
     embed(&p, m->x);
-    find_turns(&p);
+    fill_rotary_table(&p);
     for (uint32_t layer = 0; layer < m->config.layers; layer++) run_block_layer(&p, layer);
     p.rows = rows->logit_row_count;
-    run(&p, (backend_op){OP_GATHER, .in = m->x, .outs = {m->kept_x}});
-    run(&p,
-        (backend_op){OP_PROJECT, .in = m->kept_x, .norm = m->output_norm, .linears = {m->output}, .outs = {m->logits}});
+    run(&p, (backend_op){OP_GATHER, .gather = {m->x, m->kept_x}});
+    run(&p, (backend_op){OP_PROJECT, .project = {m->kept_x, .norm = m->output_norm, .count = 1, .linears = {m->output},
+                                                 .outs = {m->logits}}});
     if (head->selection)
-        run(&p, (backend_op){OP_PROJECT, .in = m->kept_x, .norm = m->output_norm, .linears = {head->selector},
-                             .outs = {head->selection}});
-    if (rows->picks) run(&p, (backend_op){OP_PICK, .in = m->logits});
+        run(&p, (backend_op){OP_PROJECT, .project = {m->kept_x, .norm = m->output_norm, .count = 1,
+                                                     .linears = {head->selector}, .outs = {head->selection}}});
+    if (rows->picks) run(&p, (backend_op){OP_PICK, .pick = {m->logits}});
     if (!result) {
         m->device->flush(m->device);
         return PL_OK;

@@ -22,12 +22,15 @@ pl_status model_view_first_layers(runner *whole, uint32_t layers, runner **out, 
 }
 
 pl_status model_check_backend(const backend *device, const model_config *config, pl_error *error) {
-    const char *lacking = config->delta.taps && !device->create_states     ? "recurrent layers"
-                          : config->experts.count && !device->runs_experts ? "a mixture of experts"
-                                                                           : NULL;
-    if (!lacking) return PL_OK;
-    return error_set(error, PL_ERR_UNSUPPORTED, "the %s backend cannot run %s, which has %s; use the CPU", device->name,
-                     config->architecture, lacking);
+    const backend_op needed[] = {
+        {config->delta.taps ? OP_DELTA_NET : OP_ATTEND, .delta_net.weights.shape = config->delta},
+        {config->experts.count ? OP_EXPERTS : OP_FFN_UP, .experts.weights.shape = config->experts},
+    };
+    for (size_t i = 0; i < COUNT_OF(needed); i++)
+        if (!device->supports(device, &needed[i]))
+            return error_set(error, PL_ERR_UNSUPPORTED, "the %s backend cannot run %s, which has %s; use the CPU",
+                             device->name, config->architecture, backend_op_name(needed[i].kind));
+    return PL_OK;
 }
 
 pl_status model_create(backend *device, const model_config *config, const model_tensors *tensors,
@@ -46,7 +49,7 @@ pl_status model_create(backend *device, const model_config *config, const model_
         .destroy = destroy,
         .keep_rows = config->delta.taps ? transformer_keep_rows : NULL,
     };
-    if (device->picked) {
+    if (backend_picks(device)) {
         m->base.start = transformer_start;
         m->base.wait = transformer_wait;
         m->base.read_logits = transformer_read_logits;

@@ -15,27 +15,23 @@ static uint32_t layers_in_pool(const model_config *config, uint32_t pool, bool w
     return count;
 }
 
-static kv_shape shape_of_pages(const model_config *config, kv_type kv, uint32_t pool, bool windows_apart) {
-    return (kv_shape){kv,
-                      layers_in_pool(config, pool, windows_apart),
-                      config->heads,
-                      config->kv_heads,
-                      config->head_dim,
-                      .windowed = pool == GROUP_WINDOWED};
+static state_pool_shape shape_of_pages(const model_config *config, kv_type kv, uint32_t pool, bool windows_apart) {
+    return (state_pool_shape){STATE_KV, layers_in_pool(config, pool, windows_apart),
+                              .kv = {kv, config->heads, config->kv_heads, config->head_dim, pool == GROUP_WINDOWED}};
 }
 
-static state_shape shape_of_states(const model_config *config) {
-    return (state_shape){config->delta, .layers = layers_in_pool(config, GROUP_RECURRENT, false)};
+static state_pool_shape shape_of_states(const model_config *config) {
+    return (state_pool_shape){STATE_DELTA_NET, layers_in_pool(config, GROUP_RECURRENT, false), .delta = config->delta};
 }
 
 static state_sizes measure_state(const model_config *config, kv_type kv, bool windows_apart) {
-    kv_shape ordinary = shape_of_pages(config, kv, ORDINARY_PAGES, windows_apart);
-    kv_shape windowed = shape_of_pages(config, kv, GROUP_WINDOWED, windows_apart);
-    state_shape states = shape_of_states(config);
+    state_pool_shape ordinary = shape_of_pages(config, kv, ORDINARY_PAGES, windows_apart);
+    state_pool_shape windowed = shape_of_pages(config, kv, GROUP_WINDOWED, windows_apart);
+    state_pool_shape states = shape_of_states(config);
     state_sizes sizes = {
-        .page_bytes = kv_shape_bytes_per_token(&ordinary) * PAGE_TOKENS,
-        .block_bytes[GROUP_WINDOWED] = kv_shape_bytes_per_token(&windowed) * PAGE_TOKENS,
-        .block_bytes[GROUP_RECURRENT] = state_shape_bytes(&states),
+        .page_bytes = state_pool_page_bytes(&ordinary),
+        .block_bytes[GROUP_WINDOWED] = state_pool_page_bytes(&windowed),
+        .block_bytes[GROUP_RECURRENT] = state_pool_page_bytes(&states),
     };
     for (uint32_t layer = 0; windows_apart && layer < config->layers; layer++)
         sizes.window = MAX(sizes.window, config->window[layer]);
@@ -100,17 +96,17 @@ pl_status transformer_create_pools(transformer *m, const model_options *options,
         if (sizes.block_bytes[group])
             m->base.groups[group] = (block_pool){options->blocks[group], sizes.block_bytes[group]};
 
-    kv_shape pages = shape_of_pages(config, options->kv, ORDINARY_PAGES, windows_apart);
+    state_pool_shape pages = shape_of_pages(config, options->kv, ORDINARY_PAGES, windows_apart);
     pages.page_count = options->page_count;
-    TRY(device->create_kv(device, &pages, &m->kv, error));
+    TRY(device->create_state_pool(device, &pages, &m->kv, error));
     pages = shape_of_pages(config, options->kv, GROUP_WINDOWED, windows_apart);
     pages.page_count = options->blocks[GROUP_WINDOWED];
-    if (pages.layers) TRY(device->create_kv(device, &pages, &m->groups[GROUP_WINDOWED], error));
-    state_shape states = shape_of_states(config);
-    states.count = options->blocks[GROUP_RECURRENT];
-    if (states.layers && !states.count)
+    if (pages.layers) TRY(device->create_state_pool(device, &pages, &m->groups[GROUP_WINDOWED], error));
+    state_pool_shape states = shape_of_states(config);
+    states.page_count = options->blocks[GROUP_RECURRENT];
+    if (states.layers && !states.page_count)
         return error_set(error, PL_ERR_INVALID, "a %s model needs room for its recurrent state", config->architecture);
-    if (states.layers) TRY(device->create_states(device, &states, &m->groups[GROUP_RECURRENT], error));
+    if (states.layers) TRY(device->create_state_pool(device, &states, &m->groups[GROUP_RECURRENT], error));
 
     uint32_t used[POOLS] = {0};
     for (uint32_t layer = 0; layer < config->layers; layer++) {

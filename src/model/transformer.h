@@ -13,7 +13,7 @@ typedef struct {
     backend_linear router;
     backend_experts experts;
 
-    backend_kv *pool; /* that holds the layer's state */
+    backend_state_pool *pool; /* that holds the layer's state */
     uint32_t index_in_pool;
 } transformer_layer;
 
@@ -26,15 +26,15 @@ typedef struct {
     backend_norm output_norm;
     const backend_vector *rope_frequencies, *window_rope_frequencies;
     transformer_layer *layers;
-    backend_kv *kv, *groups[GROUP_COUNT];
+    backend_state_pool *kv, *groups[GROUP_COUNT];
 
-    backend_buffer *x, *kept_x;             /* [rows, width]: the residual stream, and its rows that need logits */
-    backend_buffer *turns, *window_turns;   /* [rows, rope_dim] */
-    backend_buffer *q, *mixed, *kept_mixed; /* [rows, heads * head_dim] */
-    backend_buffer *k, *v;                  /* [rows, kv_heads * head_dim] */
-    backend_buffer *hidden;                 /* [rows, ffn_width] */
-    backend_buffer *logits;                 /* [logit rows, vocab_size] */
-    backend_buffer *context;                /* [rows, max_taps * width] */
+    backend_buffer *x, *kept_x; /* [rows, width]: the residual stream, and its rows that need logits */
+    backend_buffer *rotary_table, *window_rotary_table; /* [rows, rope_dim] */
+    backend_buffer *q, *mixed, *kept_mixed;             /* [rows, heads * head_dim] */
+    backend_buffer *k, *v;                              /* [rows, kv_heads * head_dim] */
+    backend_buffer *hidden;                             /* [rows, ffn_width] */
+    backend_buffer *logits;                             /* [logit rows, vocab_size] */
+    backend_buffer *context;                            /* [rows, max_taps * width] */
 
     /* NULL in a model that has no use for them. */
     backend_buffer *branch;                        /* [rows, width]: what is normalised before it joins x */

@@ -20,8 +20,8 @@ typedef struct {
     uint32_t width, lengths[SEQUENCES], page_count;
     const backend_matrix *tables[3];
     const backend_vector *frequencies;
-    backend_op store;
-    backend_buffer *mixed, *turns;
+    store_kv_op store;
+    backend_buffer *mixed, *rotary_table;
     uint32_t pages[SEQUENCES][MAX_PAGES];
     float *results[SEQUENCES]; /* by position */
     bool sees_ahead;
@@ -31,11 +31,16 @@ typedef struct {
     uint32_t sequence, position, rows;
 } piece;
 
-static backend_kv *new_kv(const attention *a) {
+static state_pool_shape shape_of(const attention *a) {
+    return (state_pool_shape){STATE_KV, LAYERS, a->page_count,
+                              .kv = {a->c.type, a->c.heads, a->c.kv_heads, a->c.head_dim, false}};
+}
+
+static backend_state_pool *new_kv(const attention *a) {
     pl_error error;
-    backend_kv *kv;
-    kv_shape shape = {a->c.type, LAYERS, a->c.heads, a->c.kv_heads, a->c.head_dim, .page_count = a->page_count};
-    assert_ok(a->side->create_kv(a->side, &shape, &kv, &error), &error);
+    backend_state_pool *kv;
+    state_pool_shape shape = shape_of(a);
+    assert_ok(a->side->create_state_pool(a->side, &shape, &kv, &error), &error);
     return kv;
 }
 
@@ -48,25 +53,26 @@ static void deal_pages(attention *a, uint32_t shift) {
 
 static attention load_attention(backend *side, attention_case c) {
     attention a = {side, c, c.heads * c.head_dim, .lengths = {c.length, 70, 33}};
-    a.store = (backend_op){OP_STORE_KV, .layer = LAYERS - 1};
+    a.store.layer = LAYERS - 1;
+    backend_buffer **inputs[] = {&a.store.q, &a.store.k, &a.store.v};
     for (uint32_t i = 0; i < 3; i++) {
         uint32_t cols = i ? c.kv_heads * c.head_dim : a.width;
         a.tables[i] = load_table(side, TOKENS, cols, (value_range){i, 0, 2});
-        a.store.outs[i] = new_buffer(side, MAX_ROWS, cols);
+        *inputs[i] = new_buffer(side, MAX_ROWS, cols);
     }
     a.mixed = new_buffer(side, MAX_ROWS, a.width);
     if (c.rope_dim) {
         a.frequencies = load_random_vector(side, c.rope_dim / 2, (value_range){3, 0.5f, 0.5f});
-        a.store.in = a.turns = new_buffer(side, MAX_ROWS, c.rope_dim);
+        a.store.rotary_table = a.rotary_table = new_buffer(side, MAX_ROWS, c.rope_dim);
     }
     for (uint32_t i = 0; c.normed && i < 2; i++)
-        *(i ? &a.store.norm : &a.store.key_norm) =
+        *(i ? &a.store.q_norm : &a.store.k_norm) =
             (backend_norm){load_random_vector(side, c.head_dim, (value_range){4 + i, 1, 0.5f}), NULL, NORM_RMS, 1e-6f};
     for (uint32_t s = 0; s < SEQUENCES; s++) {
         a.page_count += 2 * (uint32_t)ceil_div(a.lengths[s], PAGE_TOKENS);
         a.results[s] = mem_zalloc((size_t)a.lengths[s] * a.width, sizeof(float));
     }
-    a.store.kv = new_kv(&a);
+    a.store.pool = new_kv(&a);
     deal_pages(&a, 0);
     return a;
 }
@@ -86,24 +92,26 @@ static float *run_pass(const attention *a, const piece *pieces, uint32_t count, 
             tokens[rows.row_count++] =
                 (pl_token)test_random_below(&(uint64_t){(p->position + i) * SEQUENCES + p->sequence}, TOKENS);
     }
-    if (a->turns)
-        submit(a->side, &rows, (backend_op){OP_ROTARY, .frequencies = a->frequencies, .gain = 1, .outs = {a->turns}});
-    for (uint32_t i = 0; i < 3; i++) embed(a->side, &rows, a->tables[i], a->store.outs[i]);
-    submit(a->side, &rows, a->store);
+    if (a->rotary_table)
+        submit(a->side, &rows, (backend_op){OP_ROTARY_TABLE, .rotary_table = {a->frequencies, 1, a->rotary_table}});
+    backend_buffer *inputs[] = {a->store.q, a->store.k, a->store.v};
+    for (uint32_t i = 0; i < 3; i++) embed(a->side, &rows, a->tables[i], inputs[i]);
+    submit(a->side, &rows, (backend_op){OP_STORE_KV, .store_kv = a->store});
+    float scale = attention_default_scale(a->c.head_dim) * (a->c.normed ? 0.75f : 1);
     if (attends)
         submit(a->side, &rows,
-               (backend_op){OP_ATTEND, .in = a->store.outs[0], .outs = {a->mixed}, .kv = a->store.kv,
-                            .layer = a->store.layer, .window = a->c.window, .sees_ahead = a->sees_ahead});
+               (backend_op){OP_ATTEND, .attend = {a->store.q, a->store.pool, a->store.layer, scale, a->c.window,
+                                                  a->sees_ahead, a->mixed}});
     finish(a->side);
     return attends ? fetch_rows(a->side, a->mixed, rows.row_count, a->width) : NULL;
 }
 
 static void describe(const attention *a, const char *how, piece p, uint32_t pieces) {
     const attention_case *c = &a->c;
-    about(
-        "%u/%u heads of %u, %u turned, %s norm, window %u, %s, %s: %u rows at %u of sequence %u, in a pass of %u spans",
-        c->heads, c->kv_heads, c->head_dim, c->rope_dim, c->normed ? "a" : "no", c->window, kv_type_name(c->type), how,
-        p.rows, p.position, p.sequence, pieces);
+    about("%u/%u heads of %u, %u rotated, %s norm, window %u, %s, %s: %u rows at %u of sequence %u, in a pass of %u "
+          "spans",
+          c->heads, c->kv_heads, c->head_dim, c->rope_dim, c->normed ? "a" : "no", c->window, kv_type_name(c->type),
+          how, p.rows, p.position, p.sequence, pieces);
 }
 
 static void fill_results(attention *a) {
@@ -234,22 +242,23 @@ static void check_pages(kv_type type) {
     attention a = load_attention(gpu, (attention_case){4, 2, 80, 80, .type = type, .length = 90});
     piece last = {0, 89, 1};
     fill_results(&a);
-    size_t page_bytes = PAGE_TOKENS * kv_shape_bytes_per_token(&(kv_shape){type, LAYERS, 4, 2, .head_dim = 80});
+    state_pool_shape shape = shape_of(&a);
+    size_t page_bytes = state_pool_page_bytes(&shape);
     uint8_t *saved[3], *copied = mem_alloc(1, page_bytes);
     for (uint32_t i = 0; i < COUNT_OF(saved); i++) {
         uint32_t to = a.pages[1][i];
-        gpu->read_page(gpu, a.store.kv, a.pages[0][i], saved[i] = mem_alloc(1, page_bytes));
-        gpu->copy_page(gpu, a.store.kv, a.pages[0][i], to);
+        gpu->read_page(gpu, a.store.pool, a.pages[0][i], saved[i] = mem_alloc(1, page_bytes));
+        gpu->copy_page(gpu, a.store.pool, a.pages[0][i], to);
         a.pages[0][i] = to;
     }
     expect_same_results(&a, "copied pages", &last, 1);
-    gpu->read_page(gpu, a.store.kv, a.pages[0][0], copied);
+    gpu->read_page(gpu, a.store.pool, a.pages[0][0], copied);
     expect(memcmp(copied, saved[0], page_bytes) == 0, "a copy's bytes differ");
 
-    a.store.kv = new_kv(&a);
+    a.store.pool = new_kv(&a);
     deal_pages(&a, 3);
     for (uint32_t i = 0; i < COUNT_OF(saved); i++) {
-        gpu->write_page(gpu, a.store.kv, a.pages[0][i], saved[i]);
+        gpu->write_page(gpu, a.store.pool, a.pages[0][i], saved[i]);
         mem_free(saved[i]);
     }
     expect_same_results(&a, "written pages", &last, 1);

@@ -257,10 +257,13 @@ static void a_device_that_will_not_do_is_named(void **state) {
 static void too_large_a_pool_is_refused_and_harms_nothing(void **state) {
     (void)state;
     pl_error error;
-    backend_kv *kv;
-    assert_fails(gpu->create_kv(gpu, &(kv_shape){KV_F16, 100, 8, 8, 128, .page_count = 1 << 20}, &kv, &error), &error,
-                 PL_ERR_MEMORY, "too little memory");
-    assert_ok(gpu->create_kv(gpu, &(kv_shape){KV_F16, 1, 8, 8, 128, .page_count = 1}, &kv, &error), &error);
+    backend_state_pool *kv;
+    assert_fails(gpu->create_state_pool(
+                     gpu, &(state_pool_shape){STATE_KV, 100, 1 << 20, .kv = {KV_F16, 8, 8, 128, false}}, &kv, &error),
+                 &error, PL_ERR_MEMORY, "too little memory");
+    assert_ok(
+        gpu->create_state_pool(gpu, &(state_pool_shape){STATE_KV, 1, 1, .kv = {KV_F16, 8, 8, 128, false}}, &kv, &error),
+        &error);
     assert_ok(gpu->wait(gpu, &error), &error);
 }
 

@@ -159,7 +159,7 @@ static void check_picks(picker *p, uint32_t rows) {
 }
 
 static void submit_pick(picker *p) {
-    submit(gpu, &p->batch.rows, (backend_op){OP_PICK, .in = p->logits});
+    submit(gpu, &p->batch.rows, (backend_op){OP_PICK, .pick = {p->logits}});
 }
 
 /* Halves alone have many ties. The sum of two has few, and a tail like that of real logits. */
@@ -171,8 +171,7 @@ static void check_rounds(uint32_t vocab_size, float spread, uint32_t rounds) {
         for (uint32_t row = 0; row < rows; row++) p->picks[row] = random_pick(p, row, round);
         p->batch.rows.picks = p->picks;
         submit(gpu, &p->batch.rows,
-               (backend_op){OP_EMBED, .linears = {{.matrix = p->coarse}, {.matrix = round % 4 ? p->fine : NULL}},
-                            .outs = {p->logits}});
+               (backend_op){OP_EMBED, .embed = {p->coarse, round % 4 ? p->fine : NULL, .out = p->logits}});
         submit_pick(p);
         finish(gpu);
         check_picks(p, rows);
@@ -211,7 +210,8 @@ static void logits_that_are_not_finite_are_reported(void **state) {
             p->picks[row] = random_pick(p, row, 0), p->storage[row].params.bias_count = 0;
         p->batch.rows.picks = p->picks;
         embed(gpu, &p->batch.rows, inputs, in);
-        submit(gpu, &p->batch.rows, (backend_op){OP_PROJECT, .in = in, .linears = {linear}, .outs = {p->logits}});
+        submit(gpu, &p->batch.rows,
+               (backend_op){OP_PROJECT, .project = {in, .count = 1, .linears = {linear}, .outs = {p->logits}}});
         submit_pick(p);
         finish(gpu);
         check_picks(p, 2);

@@ -15,9 +15,9 @@ static void compare(scenario run, const batch *rows, uint32_t out_rows, uint32_t
 
 static float *embedded(backend *side, const batch *rows, uint32_t cols, uint32_t type) {
     backend_buffer *out = new_buffer(side, rows->row_count, cols);
-    backend_op op = {OP_EMBED, .linears = {{.matrix = load_weights(side, type, 43, cols, 1)}}, .outs = {out}};
-    if (rows->spans->position) op.linears[1].matrix = load_weights(side, QUANT_F32, 100, cols, 2);
-    if (rows->spans->position) op.gain = 1.5f;
+    backend_op op = {OP_EMBED, .embed = {load_weights(side, type, 43, cols, 1), .out = out}};
+    if (rows->spans->position) op.embed.positions = load_weights(side, QUANT_F32, 100, cols, 2);
+    if (rows->spans->position) op.embed.gain = 1.5f;
     submit(side, rows, op);
     finish(side);
     return fetch_rows(side, out, rows->row_count, cols);
@@ -38,23 +38,22 @@ static void every_type_is_embedded(void **state) {
     assert_expectations();
 }
 
-static float *turns(backend *side, const batch *rows, uint32_t cols, uint32_t gain_percent) {
+static float *rotary_table(backend *side, const batch *rows, uint32_t cols, uint32_t gain_percent) {
     backend_buffer *out = new_buffer(side, rows->row_count, cols);
     const backend_vector *frequencies = load_random_vector(side, cols / 2, (value_range){1, 0.5f, 0.5f});
-    submit(side, rows,
-           (backend_op){OP_ROTARY, .frequencies = frequencies, .gain = (float)gain_percent / 100, .outs = {out}});
+    submit(side, rows, (backend_op){OP_ROTARY_TABLE, .rotary_table = {frequencies, (float)gain_percent / 100, out}});
     finish(side);
     return fetch_rows(side, out, rows->row_count, cols);
 }
 
-static void turns_have_the_bits_of_the_cpu(void **state) {
+static void rotary_tables_have_the_bits_of_the_cpu(void **state) {
     (void)state;
-    static const uint32_t widths[] = {2, 20, 128, CONFIG_MAX_HEAD_DIM};
+    static const uint32_t widths[] = {2, 20, 128, OP_MAX_HEAD_DIM};
     for (uint32_t i = 0; i < COUNT_OF(widths); i++) {
         plain_batch b;
         plain_batch_fill(&b, 0, 9, i * 43000);
         about("rotary, %u wide, from position %u", widths[i], b.span.position);
-        compare(turns, &b.rows, 9, widths[i], 100 + i * 7, 0);
+        compare(rotary_table, &b.rows, 9, widths[i], 100 + i * 7, 0);
     }
     assert_expectations();
 }
@@ -67,9 +66,9 @@ static float *tapped_and_gathered(backend *side, const batch *rows, uint32_t col
     for (uint32_t i = 0; i < taps; i++) tables[i] = load_table(side, 30, cols / taps, (value_range){i, 3, 2});
     for (uint32_t i = taps; i--;) {
         embed(side, rows, tables[i], in);
-        submit(side, rows, (backend_op){OP_TAP, .in = in, .outs = {all}, .layer = i});
+        submit(side, rows, (backend_op){OP_COPY_COLUMNS, .copy_columns = {in, all, i * (cols / taps)}});
     }
-    submit(side, rows, (backend_op){OP_GATHER, .rows = rows->logit_row_count, .in = all, .outs = {kept}});
+    submit(side, rows, (backend_op){OP_GATHER, .rows = rows->logit_row_count, .gather = {all, kept}});
     finish(side);
     return fetch_rows(side, kept, rows->logit_row_count, cols);
 }
@@ -92,7 +91,7 @@ static float *normed_and_added(backend *side, const batch *rows, uint32_t cols, 
     backend_norm norm = {load_random_vector(side, cols, (value_range){1, 1, 0.5f}), NULL, NORM_RMS, 1e-2f};
     embed(side, rows, load_table(side, 30, cols, (value_range){2, 0, (float)spread / 10}), in);
     embed(side, rows, load_table(side, 30, cols, (value_range){3, 1, 2}), out);
-    submit(side, rows, (backend_op){OP_NORM_ADD, .in = in, .norm = norm, .outs = {out}});
+    submit(side, rows, (backend_op){OP_NORM, .norm = {in, norm, out, .adds = true}});
     finish(side);
     return fetch_rows(side, out, rows->row_count, cols);
 }
@@ -118,15 +117,15 @@ static float *convolved(backend *side, const batch *rows, uint32_t cols, uint32_
     backend_buffer *in = new_buffer(side, ROWS, cols), *normed = new_buffer(side, ROWS, cols);
     backend_buffer *weights = new_buffer(side, ROWS, weight_cols), *out = new_buffer(side, ROWS, cols);
     backend_norm norm = {load_random_vector(side, cols, (value_range){1, 1, 0.5f}), NULL, NORM_RMS, 1e-2f};
-    backend_convolution how = {load_random_vector(side, 2 * TAPS * cols, (value_range){2, 0, 1}), weights, TAPS,
-                               .group = group};
+    convolve_op how = {normed,         load_random_vector(side, 2 * TAPS * cols, (value_range){2, 0, 1}),
+                       weights,        TAPS,
+                       .group = group, .out = out};
     const backend_matrix *table = load_table(side, 30, weight_cols, (value_range){3, 0, 1});
     side->write(side, in, 4, ROWS - 4, values, STRIDE);
     side->write(side, in, 0, 4, values + 5 * STRIDE, STRIDE);
     embed(side, rows, table, weights);
-    submit(side, rows, (backend_op){OP_NORM, .in = in, .norm = norm, .outs = {normed}});
-    for (; how.side < 2; how.side++, how.adds = true)
-        submit(side, rows, (backend_op){OP_CONVOLVE, .in = normed, .outs = {out}, .convolution = how});
+    submit(side, rows, (backend_op){OP_NORM, .norm = {in, norm, .out = normed}});
+    for (; how.side < 2; how.side++, how.adds = true) submit(side, rows, (backend_op){OP_CONVOLVE, .convolve = how});
     finish(side);
     return fetch_rows(side, out, ROWS, cols);
 }
@@ -164,7 +163,7 @@ static void a_read_starts_at_its_first_row(void **state) {
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         two_sided_test(every_type_is_embedded),
-        two_sided_test(turns_have_the_bits_of_the_cpu),
+        two_sided_test(rotary_tables_have_the_bits_of_the_cpu),
         two_sided_test(taps_and_gathers_copy_rows),
         two_sided_test(a_normalised_branch_is_added),
         two_sided_test(a_convolution_stays_within_its_span),

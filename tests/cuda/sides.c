@@ -138,7 +138,7 @@ void submit(backend *side, const batch *rows, backend_op op) {
 }
 
 void embed(backend *side, const batch *rows, const backend_matrix *table, backend_buffer *out) {
-    submit(side, rows, (backend_op){OP_EMBED, .linears = {{.matrix = table}}, .outs = {out}});
+    submit(side, rows, (backend_op){OP_EMBED, .embed = {table, .out = out}});
 }
 
 void finish(backend *side) {

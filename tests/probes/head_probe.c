@@ -21,9 +21,9 @@ static FILE *out;
 /* The CPU runs an operation as it is submitted. Only the head asks for logits. */
 static void submit_and_record(backend *self, const backend_op *op) {
     plain.submit(self, op);
-    if (op->kind != OP_PROJECT || op->linears[0].matrix != ((transformer *)rig.model)->output.matrix) return;
+    if (op->kind != OP_PROJECT || op->project.linears[0].matrix != ((transformer *)rig.model)->output.matrix) return;
     for (uint32_t row = 0; row < op->rows; row++)
-        fwrite(plain.read(self, op->outs[0], row, 1, &(size_t){0}), sizeof(float), rig.model->vocab_size, out);
+        fwrite(plain.read(self, op->project.outs[0], row, 1, &(size_t){0}), sizeof(float), rig.model->vocab_size, out);
 }
 
 static pl_status advance(const pl_drafter *d, void *group, uint32_t from, uint32_t count, pl_error *error) {

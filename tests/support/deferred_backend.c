@@ -13,7 +13,7 @@ enum { MAX_QUEUED = 256, MAX_BUFFERS = 64, MAX_ROWS = 1024 };
 
 typedef struct {
     backend_op op;
-    bool is_copy;
+    backend_state_pool *copied_in; /* if set, this is a copy of a page and not an operation */
     uint32_t from, to;
 } command;
 
@@ -67,12 +67,14 @@ static pl_status load_vector(backend *self, const weight_tensor *tensor, const b
     return inner_of(self)->load_vector(inner_of(self), tensor, out, error);
 }
 
-static pl_status create_kv(backend *self, const kv_shape *shape, backend_kv **out, pl_error *error) {
-    return inner_of(self)->create_kv(inner_of(self), shape, out, error);
+static pl_status create_state_pool(backend *self, const state_pool_shape *shape, backend_state_pool **out,
+                                   pl_error *error) {
+    return inner_of(self)->create_state_pool(inner_of(self), shape, out, error);
 }
 
-static pl_status create_states(backend *self, const state_shape *shape, backend_kv **out, pl_error *error) {
-    return inner_of(self)->create_states(inner_of(self), shape, out, error);
+static bool supports(const backend *self, const backend_op *op) {
+    const backend *inner = ((const deferred *)self)->inner;
+    return inner->supports(inner, op);
 }
 
 static pl_status create_buffer(backend *self, uint32_t rows, uint32_t cols, backend_buffer **out, pl_error *error) {
@@ -98,28 +100,38 @@ static void drop_fetched(known_buffer *buffer) {
 static void enqueue(backend *self, command next) {
     deferred *d = (deferred *)self;
     assert_true(d->queued < MAX_QUEUED);
-    for (size_t i = 0; i < OP_MAX_LINEARS; i++)
-        if (next.op.outs[i]) drop_fetched(find_buffer(d, next.op.outs[i]));
     d->queue[d->queued++] = next;
 }
 
+/* Finds the buffers among an operation's arguments by their disguised values, so that it need not know the kinds. */
+static void reveal_buffers(deferred *d, backend_op *op) {
+    for (char *at = (char *)&op->embed; at < (char *)(op + 1); at += sizeof(void *)) {
+        void *word;
+        memcpy(&word, at, sizeof word);
+        for (known_buffer *buffer = d->buffers; buffer < d->buffers + d->buffer_count; buffer++) {
+            if (word != disguise(buffer->handle)) continue;
+            memcpy(at, &buffer->handle, sizeof word);
+            drop_fetched(buffer);
+        }
+    }
+}
+
 static void submit(backend *self, const backend_op *op) {
+    assert_true(self->supports(self, op));
     command next = {.op = *op};
-    next.op.in = disguise(op->in);
-    next.op.convolution.weights = disguise(op->convolution.weights);
-    for (size_t i = 0; i < OP_MAX_LINEARS; i++) next.op.outs[i] = disguise(op->outs[i]);
+    reveal_buffers((deferred *)self, &next.op);
     enqueue(self, next);
 }
 
-static void copy_page(backend *self, backend_kv *kv, uint32_t from, uint32_t to) {
-    enqueue(self, (command){.op.kv = kv, .is_copy = true, .from = from, .to = to});
+static void copy_page(backend *self, backend_state_pool *kv, uint32_t from, uint32_t to) {
+    enqueue(self, (command){.copied_in = kv, .from = from, .to = to});
 }
 
 static pl_status run_queue(backend *self, pl_error *error) {
     deferred *d = (deferred *)self;
     for (const command *c = d->queue; c < d->queue + d->queued; c++) {
-        if (c->is_copy)
-            d->inner->copy_page(d->inner, c->op.kv, c->from, c->to);
+        if (c->copied_in)
+            d->inner->copy_page(d->inner, c->copied_in, c->from, c->to);
         else
             d->inner->submit(d->inner, &c->op);
     }
@@ -135,7 +147,7 @@ static float *read_rows(backend *self, backend_buffer *buffer, uint32_t first_ro
 static void write_rows(backend *self, backend_buffer *buffer, uint32_t first_row, uint32_t rows, const float *values,
                        size_t stride) {
     deferred *d = (deferred *)self;
-    for (size_t i = 0; i < d->queued; i++) assert_true(d->queue[i].is_copy);
+    for (size_t i = 0; i < d->queued; i++) assert_true(d->queue[i].copied_in);
     d->inner->write(d->inner, disguise(buffer), first_row, rows, values, stride);
 }
 
@@ -144,12 +156,12 @@ static void note_page_move(deferred *d) {
     if (d->probe) d->probe->pages_moved++;
 }
 
-static void read_page(backend *self, const backend_kv *kv, uint32_t page, void *out) {
+static void read_page(backend *self, const backend_state_pool *kv, uint32_t page, void *out) {
     note_page_move((deferred *)self);
     inner_of(self)->read_page(inner_of(self), kv, page, out);
 }
 
-static void write_page(backend *self, backend_kv *kv, uint32_t page, const void *bytes) {
+static void write_page(backend *self, backend_state_pool *kv, uint32_t page, const void *bytes) {
     note_page_move((deferred *)self);
     inner_of(self)->write_page(inner_of(self), kv, page, bytes);
 }
@@ -168,11 +180,22 @@ static void destroy(backend *self) {
 backend *deferred_backend_wrap(backend *inner) {
     deferred *d = mem_zalloc(1, sizeof *d);
     if (!d) return inner;
-    d->base = (backend){load_matrix, load_vector, create_buffer, create_kv,  submit,  copy_page,
-                        run_queue,   read_rows,   read_page,     write_page, destroy, .name = inner->name};
-    d->base.runs_experts = true;
-    d->base.create_states = create_states;
-    d->base.write = write_rows;
+    d->base = (backend){
+        .name = inner->name,
+        .supports = supports,
+        .load_matrix = load_matrix,
+        .load_vector = load_vector,
+        .create_buffer = create_buffer,
+        .create_state_pool = create_state_pool,
+        .submit = submit,
+        .copy_page = copy_page,
+        .wait = run_queue,
+        .read = read_rows,
+        .write = write_rows,
+        .read_page = read_page,
+        .write_page = write_page,
+        .destroy = destroy,
+    };
     d->inner = inner;
     return &d->base;
 }
@@ -220,7 +243,7 @@ static void make_pick(deferred *d, const known_buffer *in, const float *row, con
 }
 
 static void run_picks(deferred *d, const backend_op *op) {
-    known_buffer *in = find_buffer(d, op->in);
+    known_buffer *in = find_buffer(d, op->pick.logits);
     if (!in->sampler)
         assert_int_equal(sampler_create(&kernels_available(0)->vocab, d->threads, in->cols + 1, &in->sampler, NULL),
                          PL_OK);
@@ -263,8 +286,8 @@ static void run_on_device(deferred *d, bool flushing) {
     const batch *only = NULL;
     for (const command *c = d->queue; c < d->queue + d->queued; c++) {
         double began_ms = now_ms();
-        if (c->is_copy) {
-            d->inner->copy_page(d->inner, c->op.kv, c->from, c->to);
+        if (c->copied_in) {
+            d->inner->copy_page(d->inner, c->copied_in, c->from, c->to);
             continue;
         }
         assert_true(!only || only == c->op.batch);
@@ -346,14 +369,18 @@ static uint64_t free_memory(backend *self) {
     return ((deferred *)self)->probe->free_bytes;
 }
 
+/* Like the CUDA backend, it picks, and has neither experts nor recurrent layers. */
+static bool supports_as_a_gpu(const backend *self, const backend_op *op) {
+    return op->kind == OP_PICK || (op->kind != OP_EXPERTS && op->kind != OP_DELTA_NET && supports(self, op));
+}
+
 backend *deferred_backend_wrap_picking(backend *inner, device_probe *probe) {
     backend *self = deferred_backend_wrap(inner);
     assert_ptr_not_equal(self, inner);
     assert_int_equal(pool_create(1, &((deferred *)self)->threads, NULL), PL_OK);
     ((deferred *)self)->probe = probe;
     self->name = "mock";
-    self->runs_experts = false;
-    self->create_states = NULL;
+    self->supports = supports_as_a_gpu;
     self->model = "Mock GPU";
     self->wait = wait_for_device;
     self->read = fetch_rows;

@@ -311,17 +311,22 @@ static void a_block_is_queued_and_only_its_checkpoints_wait(void **state) {
     assert_int_equal(probe.waits, steps() + 2 * probe.pages_moved);
 }
 
+static bool supports_no_convolution(const backend *self, const backend_op *op) {
+    (void)self;
+    return op->kind != OP_CONVOLVE;
+}
+
 static pl_status open_mock_without_heads(const char *name, const kernels *table, pool *threads, backend **out,
                                          pl_error *problem) {
     TRY(open_mock(name, table, threads, out, problem));
-    (*out)->write = NULL;
+    (*out)->supports = supports_no_convolution;
     return PL_OK;
 }
 
 static void a_backend_without_heads_refuses_one(void **state) {
     (void)state;
     stop_engine();
-    tiny_folder head = tiny_folder_create_dflash(false);
+    tiny_folder head = tiny_folder_create_dflash(true);
     pl_engine_options options = options_with("auto", NULL, 0);
     options.dflash = head.path;
     pl_status status = handle_create(&options, open_mock_without_heads, &engine, &error);

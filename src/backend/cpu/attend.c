@@ -2,10 +2,9 @@
  *
  * Positions are cut into segments at fixed multiples of SEGMENT. Each segment gives a query a softmax of its own, and
  * these are merged in order. One task may do all of that, or many may do a segment each: the bits are the same. */
-#include <math.h>
 #include <string.h>
 
-#include "backend/cpu/state.h"
+#include "backend/cpu/ops.h"
 #include "base/mem.h"
 
 enum {
@@ -13,10 +12,12 @@ enum {
     SCORE_STRIDE = SEGMENT + 16, /* keeps the rows of scores out of each other's cache sets */
     BLOCK_QUERIES = 48,          /* that share one reading of the panels */
     PREFETCH_BATCH = 2 * PANEL_PREFETCHES,
-    MAX_SEGMENT_PANELS = 2 * (SEGMENT / PAGE_TOKENS) * (CONFIG_MAX_HEAD_DIM / PANEL),
+    MAX_SEGMENT_PANELS = 2 * (SEGMENT / PAGE_TOKENS) * (OP_MAX_HEAD_DIM / PANEL),
     SPLIT_MAX_ROWS = 8,
     SPLIT_TASKS_PER_THREAD = 4,
 };
+
+enum { ITEM_SCRATCH, PART_SCRATCH };
 
 /* A few rows of one sequence over some segments. With a KV head, it makes a task. */
 typedef struct {
@@ -36,13 +37,13 @@ typedef struct {
 
 typedef struct {
     const cpu_backend *cpu;
-    const backend_op *op;
-    const backend_kv *kv;
+    const attend_op *op;
+    const batch *batch;
+    const backend_state_pool *kv;
     attention_item *items;
     uint32_t item_count, sharing, block_queries;
     size_t part_count; /* for one KV head */
     size_t padded_dim, part_bytes;
-    float scale;
 } attend_job;
 
 typedef struct {
@@ -65,13 +66,13 @@ static softmax_part *part_at(const attend_job *job, void *parts, size_t index) {
 }
 
 static softmax_part *split_parts(const attend_job *job, const attention_item *item, uint32_t head) {
-    return part_at(job, job->cpu->attention_parts.data, head * job->part_count + item->first_part);
+    return part_at(job, job->cpu->scratch[PART_SCRATCH].data, head * job->part_count + item->first_part);
 }
 
 static float *query_in(const attend_job *job, const backend_buffer *buffer, const attention_item *item, uint32_t head,
                        uint32_t query) {
     size_t query_head = (size_t)head * job->sharing + query % job->sharing;
-    return buffer_row(buffer, item->first_row + query / job->sharing) + query_head * job->kv->shape.head_dim;
+    return buffer_row(buffer, item->first_row + query / job->sharing) + query_head * job->kv->shape.kv.head_dim;
 }
 
 /* A segment's panels in the order they are read, keys then values, followed by those likely to be read next. */
@@ -82,7 +83,7 @@ typedef struct {
 
 static void list_panels(const attend_job *job, const attention_item *item, uint32_t head, range seen, size_t limit,
                         panel_list *list) {
-    const backend_kv *kv = job->kv;
+    const backend_state_pool *kv = job->kv;
     for (size_t half = 0; half < 2; half++) {
         for (uint32_t page = seen.first / PAGE_TOKENS; page * PAGE_TOKENS < seen.end && list->count < limit; page++) {
             const uint8_t *panels = kv_head_panels(kv, item->pages[page], job->op->layer, head);
@@ -102,7 +103,8 @@ static void list_segment(const attend_job *job, const attention_item *item, uint
     list_panels(job, item, head, seen_in_segment(job, item, segment), MAX_SEGMENT_PANELS, list);
     for (size_t limit = list->count + 2 * PREFETCH_BATCH; list->count < limit;) {
         if (++segment == item->end_segment) {
-            if (++item == job->items + job->item_count) item = job->items, head = (head + 1) % job->kv->shape.kv_heads;
+            if (++item == job->items + job->item_count)
+                item = job->items, head = (head + 1) % job->kv->shape.kv.kv_heads;
             segment = item->first_segment;
         }
         list_panels(job, item, head, seen_in_segment(job, item, segment), limit, list);
@@ -112,9 +114,9 @@ static void list_segment(const attend_job *job, const attention_item *item, uint
 /* While one batch of panels is multiplied the next is prefetched, in several streams, which is faster than in one. */
 static void multiply_next_panel(const attend_job *job, panel_list *list, panel_product *product) {
     const uint8_t *const *upcoming = list->panels + (list->next / PREFETCH_BATCH + 1) * PREFETCH_BATCH;
-    size_t turn = list->next % PREFETCH_BATCH, share = job->kv->panel_bytes / PANEL_PREFETCHES;
+    size_t step = list->next % PREFETCH_BATCH, share = job->kv->panel_bytes / PANEL_PREFETCHES;
     for (size_t i = 0; i < PANEL_PREFETCHES; i++)
-        product->upcoming[i] = upcoming[2 * i + turn / PANEL_PREFETCHES] + turn % PANEL_PREFETCHES * share;
+        product->upcoming[i] = upcoming[2 * i + step / PANEL_PREFETCHES] + step % PANEL_PREFETCHES * share;
     product->panel = list->panels[list->next++];
     job->cpu->kernels->multiply_panel(product);
 }
@@ -129,7 +131,7 @@ static void weigh(const attend_job *job, range own, range seen, float *scores, s
     } else {
         float *first = scores + (own.first - origin);
         part->peak = k->max(first, own.end - own.first);
-        part->sum = k->exp_sum(first, own.end - own.first, part->peak, job->scale, first);
+        part->sum = k->exp_sum(first, own.end - own.first, part->peak, job->op->scale, first);
     }
     for (uint32_t p = seen.first; p < own.first; p++) scores[p - origin] = 0;
     for (uint32_t p = own.end; p < seen.end; p++) scores[p - origin] = 0;
@@ -137,21 +139,21 @@ static void weigh(const attend_job *job, range own, range seen, float *scores, s
 
 static void attend_segment(const attend_job *job, const attention_item *item, uint32_t head, uint32_t segment,
                            const float *queries, float *scores, softmax_part *parts) {
-    const backend_kv *kv = job->kv;
+    const backend_state_pool *kv = job->kv;
     range all = {segment * SEGMENT, (segment + 1) * SEGMENT}, seen = seen_in_segment(job, item, segment);
     uint32_t first_start = seen.first / PAGE_TOKENS * PAGE_TOKENS;
     panel_list list;
     list_segment(job, item, head, segment, &list);
 
-    panel_product product = {.kind = kv->shape.type == KV_F16 ? PANEL_F16 : PANEL_Q8_KEYS,
+    panel_product product = {.kind = kv->shape.kv.type == KV_F16 ? PANEL_F16 : PANEL_Q8_KEYS,
                              .rows = item->rows * job->sharing,
                              .a_stride = job->padded_dim,
                              .out_stride = SCORE_STRIDE};
     for (uint32_t start = first_start; start < seen.end; start += PAGE_TOKENS) {
         product.out = scores + (start - all.first);
-        for (uint32_t dim = 0; dim < kv->shape.head_dim; dim += PANEL) {
+        for (uint32_t dim = 0; dim < kv->shape.kv.head_dim; dim += PANEL) {
             product.a = queries + dim;
-            product.end = MIN(PANEL, kv->shape.head_dim - dim);
+            product.end = MIN(PANEL, kv->shape.kv.head_dim - dim);
             product.fresh = dim == 0;
             multiply_next_panel(job, &list, &product);
         }
@@ -169,7 +171,7 @@ static void attend_segment(const attend_job *job, const attention_item *item, ui
         product.first = MAX(start, seen.first) - start;
         product.end = MIN(PAGE_TOKENS, seen.end - start);
         product.fresh = start == first_start;
-        for (uint32_t dim = 0; dim < kv->shape.head_dim; dim += PANEL) {
+        for (uint32_t dim = 0; dim < kv->shape.kv.head_dim; dim += PANEL) {
             product.out = parts->values + dim;
             multiply_next_panel(job, &list, &product);
         }
@@ -186,7 +188,7 @@ static void merge(const attend_job *job, softmax_part *into, const softmax_part 
     }
     float peaks[2] = {into->peak, next->peak}, weights[2];
     into->peak = MAX(peaks[0], peaks[1]);
-    k->vocab.exp_sum(peaks, 2, into->peak, job->scale, weights);
+    k->vocab.exp_sum(peaks, 2, into->peak, job->op->scale, weights);
     into->sum = into->sum * weights[0] + next->sum * weights[1];
     k->blend(into->values, weights[0], next->values, weights[1], job->padded_dim);
 }
@@ -200,8 +202,8 @@ static void write_outputs(const attend_job *job, const attention_item *item, uin
     for (uint32_t query = 0; query < item->rows * job->sharing; query++) {
         softmax_part *part = part_at(job, parts, query);
         job->cpu->kernels->blend(part->values, 1 / part->sum, part->values, 0, job->padded_dim);
-        memcpy(query_in(job, job->op->outs[0], item, head, query), part->values,
-               job->kv->shape.head_dim * sizeof(float));
+        memcpy(query_in(job, job->op->out, item, head, query), part->values,
+               job->kv->shape.kv.head_dim * sizeof(float));
     }
 }
 
@@ -214,8 +216,8 @@ static void attend_item(void *context, uint32_t task, uint32_t thread) {
     softmax_part *total = item->split ? split_parts(job, item, head) : part_at(job, latest, job->block_queries);
 
     for (uint32_t query = 0; query < item->rows * job->sharing; query++)
-        memcpy(queries + query * job->padded_dim, query_in(job, job->op->in, item, head, query),
-               job->kv->shape.head_dim * sizeof(float));
+        memcpy(queries + query * job->padded_dim, query_in(job, job->op->q, item, head, query),
+               job->kv->shape.kv.head_dim * sizeof(float));
     attend_segment(job, item, head, item->first_segment, queries, scores, total);
     for (uint32_t segment = item->first_segment + 1; segment < item->end_segment; segment++) {
         attend_segment(job, item, head, segment, queries, scores, latest);
@@ -240,13 +242,13 @@ static void merge_split_items(void *context, uint32_t head, uint32_t thread) {
 
 /* Counts the items and their parts, and lists them if job->items is set. */
 static void plan_items(attend_job *job, bool may_split) {
-    const batch *rows = job->op->batch;
+    const batch *rows = job->batch;
     uint32_t block_rows = job->block_queries / job->sharing;
     job->item_count = 0;
     job->part_count = 0;
     for (const batch_span *span = rows->spans; span < rows->spans + rows->span_count; span++) {
         for (uint32_t done = 0; done < span->row_count; done += block_rows) {
-            attention_item item = {span_pages(span, &job->kv->shape), span->first_row + done,
+            attention_item item = {span_pages(span, &job->kv->shape.kv), span->first_row + done,
                                    MIN(block_rows, span->row_count - done), span->position + done,
                                    .span_end = span->position + span->row_count};
             range seen = visible(job, &item, 0, item.rows);
@@ -264,22 +266,25 @@ static void plan_items(attend_job *job, bool may_split) {
 }
 
 void cpu_attend(cpu_backend *cpu, const backend_op *op) {
-    const kv_shape *shape = &op->kv->shape;
-    attend_job job = {.cpu = cpu, .op = op, .kv = op->kv, .sharing = shape->heads / shape->kv_heads};
+    const kv_shape *shape = &op->attend.pool->shape.kv;
+    attend_job job = {.cpu = cpu,
+                      .op = &op->attend,
+                      .batch = op->batch,
+                      .kv = op->attend.pool,
+                      .sharing = shape->heads / shape->kv_heads};
     job.block_queries = MAX(job.sharing, BLOCK_QUERIES);
     job.padded_dim = round_up(shape->head_dim, PANEL);
     job.part_bytes = sizeof(softmax_part) + job.padded_dim * sizeof(float);
-    job.scale = 1 / sqrtf((float)shape->head_dim);
 
     uint32_t threads = pool_threads(cpu->pool);
     bool may_split = threads > 1 && op->batch->span_count * shape->kv_heads < threads * SPLIT_TASKS_PER_THREAD;
     plan_items(&job, may_split);
     size_t query_bytes = (job.padded_dim + SCORE_STRIDE) * sizeof(float) + 2 * job.part_bytes;
-    if (!cpu_reserve(cpu, &cpu->attention_plan, job.item_count * sizeof *job.items) ||
-        !cpu_reserve(cpu, &cpu->attention_parts, job.part_count * shape->kv_heads * job.part_bytes) ||
+    if (!cpu_reserve(cpu, &cpu->scratch[ITEM_SCRATCH], job.item_count * sizeof *job.items) ||
+        !cpu_reserve(cpu, &cpu->scratch[PART_SCRATCH], job.part_count * shape->kv_heads * job.part_bytes) ||
         !cpu_reserve_per_thread(cpu, job.block_queries * query_bytes))
         return;
-    job.items = (attention_item *)cpu->attention_plan.data;
+    job.items = (attention_item *)cpu->scratch[ITEM_SCRATCH].data;
     plan_items(&job, may_split);
 
     pool_for(cpu->pool, job.item_count * shape->kv_heads, attend_item, &job);

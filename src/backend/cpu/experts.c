@@ -4,33 +4,33 @@
  * of its experts' numbers, the shared one last, wherever the waves are cut. */
 #include <string.h>
 
-#include "backend/cpu/state.h"
+#include "backend/cpu/ops.h"
 #include "base/mem.h"
 
-_Static_assert((int)CONFIG_WIDTH_UNIT % (int)RUN == 0, "an expert starts at a group, and its rows need no padding");
+_Static_assert((int)OP_WIDTH_UNIT % (int)RUN == 0, "an expert starts at a group, and its rows need no padding");
 
 enum { WAVE_ROWS = 512, ADD_TASK_VALUES = 32 << 10 };
 
-/* A row's place with one expert. */
+/* One row's assignment to one expert, and the weight of that expert's output. */
 typedef struct {
     uint32_t expert, row;
     float weight;
-} seat;
+} assignment;
 
 typedef struct {
-    const seat *seats; /* all of one expert */
+    const assignment *assignments; /* all of one expert */
     uint32_t rows;
 } tile;
 
 typedef struct {
     const cpu_backend *cpu;
-    const backend_op *op;
+    const experts_op *op;
     const backend_experts *experts;
-    uint32_t seats_per_row;
+    uint32_t rows, experts_per_row;
     size_t width, hidden_stride, result_stride;
     bool row_kinds[INPUT_KINDS], hidden_kinds[INPUT_KINDS];
 
-    seat *chosen, *sorted; /* by row, and by expert */
+    assignment *chosen, *sorted; /* by row, and by expert */
     uint32_t *counts;
     tile *tiles;
 
@@ -45,29 +45,30 @@ typedef struct {
 /* ---- Routing ---- */
 
 /* The best first; of equal scores, the lower number. */
-static void find_best(const float *scores, const expert_config *shape, seat *best) {
+static void find_best(const float *scores, const expert_config *shape, assignment *best) {
     for (uint32_t expert = 0; expert < shape->count; expert++) {
         uint32_t at = MIN(expert, shape->used);
         for (; at && scores[expert] > best[at - 1].weight; at--)
             if (at < shape->used) best[at] = best[at - 1];
-        if (at < shape->used) best[at] = (seat){expert, .weight = scores[expert]};
+        if (at < shape->used) best[at] = (assignment){expert, .weight = scores[expert]};
     }
 }
 
 static void choose_experts(const expert_job *job, uint32_t row, const float *normalised, float *terms) {
     const kernels *k = job->cpu->kernels;
     const expert_config *shape = &job->experts->shape;
-    const float *scores = buffer_row(job->op->in, row);
-    seat *seats = job->chosen + (size_t)row * job->seats_per_row;
-    find_best(scores, shape, seats);
-    for (uint32_t i = 0; i < shape->used; i++) terms[i] = seats[i].weight;
+    const float *scores = buffer_row(job->op->scores, row);
+    assignment *assignments = job->chosen + (size_t)row * job->experts_per_row;
+    find_best(scores, shape, assignments);
+    for (uint32_t i = 0; i < shape->used; i++) terms[i] = assignments[i].weight;
     float peak = k->vocab.max(scores, shape->count), sum = k->vocab.exp_sum(terms, shape->used, peak, 1, terms);
     if (!shape->normalises) sum = k->vocab.exp_sum(scores, shape->count, peak, 1, NULL);
-    for (uint32_t i = 0; i < shape->used; i++) seats[i] = (seat){seats[i].expert, row, terms[i] / sum};
+    for (uint32_t i = 0; i < shape->used; i++)
+        assignments[i] = (assignment){assignments[i].expert, row, terms[i] / sum};
     if (!job->experts->shared_router) return;
     float score = k->dot(normalised, job->experts->shared_router->values, job->width);
-    seats[shape->used] = (seat){shape->count, row, 1};
-    k->sigmoid_gate(&score, &seats[shape->used].weight, 1);
+    assignments[shape->used] = (assignment){shape->count, row, 1};
+    k->sigmoid_gate(&score, &assignments[shape->used].weight, 1);
 }
 
 static uint8_t *prepared_row(const expert_job *job, input_kind kind, uint32_t row) {
@@ -80,8 +81,8 @@ static void route_tile(void *context, uint32_t index, uint32_t thread) {
     const expert_job *job = context;
     const kernels *k = job->cpu->kernels;
     float *normalised = cpu_thread_space(job->cpu, thread);
-    for (uint32_t row = index * k->tile_rows; row < MIN(job->op->rows, (index + 1) * k->tile_rows); row++) {
-        cpu_normalise(job->cpu, &job->op->norm, buffer_row(job->op->outs[0], row), normalised);
+    for (uint32_t row = index * k->tile_rows; row < MIN(job->rows, (index + 1) * k->tile_rows); row++) {
+        cpu_normalise(job->cpu, &job->op->norm, buffer_row(job->op->x, row), normalised);
         for (input_kind kind = 0; kind < INPUT_KINDS; kind++)
             if (job->row_kinds[kind]) k->prepare_input[kind](normalised, job->width, prepared_row(job, kind, row));
         choose_experts(job, row, normalised, normalised + job->width);
@@ -91,9 +92,9 @@ static void route_tile(void *context, uint32_t index, uint32_t thread) {
 /* Returns the number of tiles. */
 static uint32_t sort_into_tiles(const expert_job *job) {
     uint32_t experts = job->experts->shape.count + 1, tile_rows = job->cpu->kernels->tile_rows, tiles = 0;
-    size_t seats = (size_t)job->op->rows * job->seats_per_row;
+    size_t assignments = (size_t)job->rows * job->experts_per_row;
     memset(job->counts, 0, experts * sizeof *job->counts);
-    for (size_t i = 0; i < seats; i++) job->counts[job->chosen[i].expert]++;
+    for (size_t i = 0; i < assignments; i++) job->counts[job->chosen[i].expert]++;
     for (uint32_t expert = 0, start = 0; expert < experts; expert++) {
         uint32_t count = job->counts[expert];
         for (uint32_t done = 0; done < count; done += tile_rows)
@@ -101,7 +102,7 @@ static uint32_t sort_into_tiles(const expert_job *job) {
         job->counts[expert] = start;
         start += count;
     }
-    for (size_t i = 0; i < seats; i++) job->sorted[job->counts[job->chosen[i].expert]++] = job->chosen[i];
+    for (size_t i = 0; i < assignments; i++) job->sorted[job->counts[job->chosen[i].expert]++] = job->chosen[i];
     return tiles;
 }
 
@@ -115,7 +116,8 @@ typedef struct {
 
 static expert expert_of(const expert_job *job, const tile *t) {
     const backend_experts *all = job->experts;
-    if (t->seats->expert < all->shape.count) return (expert){&all->routed, t->seats->expert, all->shape.width};
+    if (t->assignments->expert < all->shape.count)
+        return (expert){&all->routed, t->assignments->expert, all->shape.width};
     return (expert){&all->shared, 0, all->shared.up->packed.rows};
 }
 
@@ -132,7 +134,7 @@ static void gather_rows(const expert_job *job, uint32_t index, input_kind kind) 
     size_t bytes = input_bytes(kind), step = job->cpu->kernels->tile_rows * bytes;
     size_t end = cpu_tile_bytes(job->cpu, job->width, kind);
     for (uint32_t r = 0; r < t->rows; r++) {
-        const uint8_t *from = prepared_row(job, kind, t->seats[r].row);
+        const uint8_t *from = prepared_row(job, kind, t->assignments[r].row);
         uint8_t *to = tile_inputs(job, kind, index) + r * bytes;
         for (size_t at = 0; at < end; at += step) memcpy(to + at, from + at, bytes);
     }
@@ -205,12 +207,12 @@ static void multiply_down(void *context, uint32_t task, uint32_t thread) {
 static void add_results(void *context, uint32_t part, uint32_t thread) {
     (void)thread;
     const expert_job *job = context;
-    uint64_t rows = job->op->rows, first = rows * part / job->parts, end = rows * (part + 1) / job->parts;
+    uint64_t rows = job->rows, first = rows * part / job->parts, end = rows * (part + 1) / job->parts;
     for (uint32_t index = 0; index < job->wave_tiles; index++) {
         for (uint32_t r = 0; r < job->wave[index].rows; r++) {
-            const seat *s = &job->wave[index].seats[r];
+            const assignment *s = &job->wave[index].assignments[r];
             if (s->row >= first && s->row < end)
-                job->cpu->kernels->blend(buffer_row(job->op->outs[0], s->row), 1,
+                job->cpu->kernels->blend(buffer_row(job->op->x, s->row), 1,
                                          tile_row(job, job->results, job->result_stride, index, r), s->weight,
                                          job->width);
         }
@@ -228,10 +230,10 @@ static void run_products(expert_job *job, size_t outputs, size_t group_bytes, po
 
 static void run_wave(expert_job *job) {
     const backend_ffn *routed = &job->experts->routed;
-    size_t seats = 0;
+    size_t assignments = 0;
     job->stretches = 0;
-    for (uint32_t i = 0; i < job->wave_tiles; seats += job->wave[i++].rows)
-        if (!i || job->wave[i].seats->expert != job->wave[i - 1].seats->expert)
+    for (uint32_t i = 0; i < job->wave_tiles; assignments += job->wave[i++].rows)
+        if (!i || job->wave[i].assignments->expert != job->wave[i - 1].assignments->expert)
             job->stretch_starts[job->stretches++] = i;
     job->stretch_starts[job->stretches] = job->wave_tiles;
 
@@ -239,7 +241,7 @@ static void run_wave(expert_job *job) {
     run_products(job, job->experts->shape.width, routed->up->group_bytes + routed->gate->group_bytes, multiply_up);
     pool_for(job->cpu->pool, job->wave_tiles, prepare_hidden, job);
     run_products(job, job->width, routed->down->group_bytes, multiply_down);
-    job->parts = (uint32_t)MIN(job->op->rows, ceil_div(seats * job->width, ADD_TASK_VALUES));
+    job->parts = (uint32_t)MIN(job->rows, ceil_div(assignments * job->width, ADD_TASK_VALUES));
     pool_for(job->cpu->pool, job->parts, add_results, job);
 }
 
@@ -258,11 +260,11 @@ static void *carve(carver *c, size_t count, size_t size) {
 }
 
 static size_t lay_out(expert_job *job, carver c, size_t hidden_width) {
-    size_t seats = (size_t)job->op->rows * job->seats_per_row, experts = job->experts->shape.count + 1;
-    size_t tile_rows = job->cpu->kernels->tile_rows, tiles = MIN(seats, seats / tile_rows + experts);
+    size_t assignments = (size_t)job->rows * job->experts_per_row, experts = job->experts->shape.count + 1;
+    size_t tile_rows = job->cpu->kernels->tile_rows, tiles = MIN(assignments, assignments / tile_rows + experts);
     size_t wave_tiles = MIN(tiles, WAVE_ROWS / tile_rows);
-    job->chosen = carve(&c, seats, sizeof(seat));
-    job->sorted = carve(&c, seats, sizeof(seat));
+    job->chosen = carve(&c, assignments, sizeof(assignment));
+    job->sorted = carve(&c, assignments, sizeof(assignment));
     job->counts = carve(&c, experts, sizeof(uint32_t));
     job->tiles = carve(&c, tiles, sizeof(tile));
     job->stretch_starts = carve(&c, wave_tiles + 1, sizeof(uint32_t));
@@ -291,15 +293,16 @@ static bool reserve(cpu_backend *cpu, expert_job *job, size_t row_tiles) {
             return false;
     size_t thread_values = MAX(job->width + all->shape.used, cpu->kernels->tile_rows * hidden_width);
     if (!cpu_reserve_per_thread(cpu, thread_values * sizeof(float)) ||
-        !cpu_reserve(cpu, &cpu->expert_space, lay_out(job, (carver){0}, hidden_width)))
+        !cpu_reserve(cpu, &cpu->scratch[0], lay_out(job, (carver){0}, hidden_width)))
         return false;
-    lay_out(job, (carver){cpu->expert_space.data, 0}, hidden_width);
+    lay_out(job, (carver){cpu->scratch[0].data, 0}, hidden_width);
     return true;
 }
 
-void cpu_mix_experts(cpu_backend *cpu, const backend_op *op) {
-    expert_job job = {cpu, op, op->experts, op->experts->shape.used + (op->experts->shared_router != NULL),
-                      .width = op->outs[0]->cols};
+void cpu_experts(cpu_backend *cpu, const backend_op *op) {
+    const backend_experts *all = &op->experts.weights;
+    expert_job job = {
+        cpu, &op->experts, all, op->rows, all->shape.used + (all->shared_router != NULL), .width = op->experts.x->cols};
     uint32_t row_tiles = (uint32_t)ceil_div(op->rows, cpu->kernels->tile_rows);
     if (!reserve(cpu, &job, row_tiles)) return;
     pool_for(cpu->pool, row_tiles, route_tile, &job);

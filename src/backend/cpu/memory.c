@@ -1,3 +1,4 @@
+/* The CPU backend's memory: arenas for what it keeps, and working space that grows on demand. */
 #include "backend/cpu/state.h"
 #include "base/limit.h"
 #include "base/mem.h"
@@ -49,8 +50,6 @@ void cpu_release_memory(cpu_backend *cpu) {
     for (size_t i = 0; i < cpu->owned_count; i++) release(&cpu->owned[i]);
     for (size_t i = 0; i < INPUT_KINDS; i++) release(&cpu->inputs[i]);
     release(&cpu->per_thread);
-    release(&cpu->attention_plan);
-    release(&cpu->attention_parts);
-    release(&cpu->expert_space);
+    for (size_t i = 0; i < COUNT_OF(cpu->scratch); i++) release(&cpu->scratch[i]);
     mem_free(cpu->owned);
 }

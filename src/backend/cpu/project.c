@@ -1,17 +1,22 @@
 /* Matrix products: prepares the input rows once, then spreads panels of outputs over the threads. */
 #include <string.h>
 
-#include "backend/cpu/state.h"
+#include "backend/cpu/ops.h"
 #include "base/mem.h"
 
 typedef struct {
     const cpu_backend *cpu;
-    const backend_op *op;
-    uint32_t outputs; /* linears with an output of their own: the gate has none */
+    const project_op *op;
+    uint32_t rows;
+    const ffn_up_op *ffn; /* NULL, or what turns the first product into a feed-forward network's hidden layer */
     bool uses[INPUT_KINDS];
     uint32_t tiles, tiles_per_task, row_parts;
     uint32_t panel_groups[OP_MAX_LINEARS], panels[OP_MAX_LINEARS];
 } project_job;
+
+static bool is_gated(const project_job *job) {
+    return job->ffn && job->ffn->activation != FFN_GELU;
+}
 
 static size_t tile_bytes(const project_job *job, input_kind kind) {
     return cpu_tile_bytes(job->cpu, job->op->in->cols, kind);
@@ -19,13 +24,13 @@ static size_t tile_bytes(const project_job *job, input_kind kind) {
 
 static uint32_t rows_in_tile(const project_job *job, uint32_t tile) {
     uint32_t tile_rows = job->cpu->kernels->tile_rows;
-    return MIN(tile_rows, job->op->rows - tile * tile_rows);
+    return MIN(tile_rows, job->rows - tile * tile_rows);
 }
 
 static void prepare_tile(void *context, uint32_t tile, uint32_t thread) {
     const project_job *job = context;
     const cpu_backend *cpu = job->cpu;
-    const backend_op *op = job->op;
+    const project_op *op = job->op;
     size_t cols = op->in->cols, padded = round_up(cols, RUN);
     for (uint32_t r = 0; r < rows_in_tile(job, tile); r++) {
         const float *row = buffer_row(op->in, tile * cpu->kernels->tile_rows + r);
@@ -58,21 +63,21 @@ static void activate(const project_job *job, size_t first_group, uint32_t tile, 
                      uint32_t thread) {
     const kernels *k = job->cpu->kernels;
     size_t width = up->groups * k->lanes;
-    if (job->op->ffn == FFN_GELU) {
+    if (!is_gated(job)) {
         for (uint32_t r = 0; r < up->rows; r++) k->gelu(up->out + r * up->out_stride, width);
         return;
     }
     float *gate = cpu_thread_space(job->cpu, thread);
-    multiply(job, &job->op->linears[1], first_group, tile,
+    multiply(job, &job->ffn->gate, first_group, tile,
              &(matmul_tile){.groups = up->groups, .rows = up->rows, .out = gate, .out_stride = width});
     for (uint32_t r = 0; r < up->rows; r++)
-        (job->op->ffn == FFN_GELU_GATED ? k->gelu_gate : k->silu_gate)(gate + r * width, up->out + r * up->out_stride,
-                                                                       width);
+        (job->ffn->activation == FFN_GELU_GATED ? k->gelu_gate : k->silu_gate)(gate + r * width,
+                                                                               up->out + r * up->out_stride, width);
 }
 
 static void multiply_panel(void *context, uint32_t task, uint32_t thread) {
     const project_job *job = context;
-    const backend_op *op = job->op;
+    const project_op *op = job->op;
     const kernels *k = job->cpu->kernels;
     uint32_t panel = task / job->row_parts, first_tile = task % job->row_parts * job->tiles_per_task, which = 0;
     while (panel >= job->panels[which]) panel -= job->panels[which++];
@@ -84,21 +89,21 @@ static void multiply_panel(void *context, uint32_t task, uint32_t thread) {
             .rows = rows_in_tile(job, tile),
             .out = buffer_row(op->outs[which], tile * k->tile_rows) + first_group * k->lanes,
             .out_stride = op->outs[which]->stride,
-            .add = op->kind == OP_PROJECT_ADD,
+            .add = op->adds,
         };
         multiply(job, &op->linears[which], first_group, tile, &product);
-        if (op->kind == OP_ACTIVATE) activate(job, first_group, tile, &product, thread);
+        if (job->ffn) activate(job, first_group, tile, &product, thread);
     }
 }
 
 /* Returns the number of tasks. Rows are split too when there are too few panels for the threads. */
 static uint32_t plan_tasks(project_job *job) {
-    const backend_op *op = job->op;
+    const project_op *op = job->op;
     size_t wanted = (size_t)pool_threads(job->cpu->pool) * TASKS_PER_THREAD, groups = 0, panels = 0;
     size_t panel_bytes = job->tiles == 1 ? STREAM_PANEL_BYTES : REUSE_PANEL_BYTES;
-    if (op->kind == OP_ACTIVATE && op->linears[1].matrix) panel_bytes /= 2;
-    for (uint32_t i = 0; i < job->outputs; i++) groups += op->linears[i].matrix->packed.groups;
-    for (uint32_t i = 0; i < job->outputs; i++) {
+    if (is_gated(job)) panel_bytes /= 2;
+    for (uint32_t i = 0; i < op->count; i++) groups += op->linears[i].matrix->packed.groups;
+    for (uint32_t i = 0; i < op->count; i++) {
         const backend_matrix *matrix = op->linears[i].matrix;
         size_t fitting = panel_bytes / matrix->group_bytes;
         job->panel_groups[i] = (uint32_t)MAX(1, MIN(fitting, groups / wanted));
@@ -110,17 +115,24 @@ static uint32_t plan_tasks(project_job *job) {
     return (uint32_t)panels * job->row_parts;
 }
 
-void cpu_project(cpu_backend *cpu, const backend_op *op) {
-    project_job job = {.cpu = cpu, .op = op, .tiles = (uint32_t)ceil_div(op->rows, cpu->kernels->tile_rows)};
-    for (uint32_t i = 0; i < OP_MAX_LINEARS && op->linears[i].matrix; i++) {
-        input_kind kind = op->linears[i].matrix->input;
-        job.uses[kind] = true;
-        job.outputs += op->outs[i] != NULL;
-        if (!cpu_reserve(cpu, &cpu->inputs[kind], job.tiles * tile_bytes(&job, kind))) return;
-    }
+static void run_products(cpu_backend *cpu, const project_op *op, uint32_t rows, const ffn_up_op *ffn) {
+    project_job job = {cpu, op, rows, ffn, .tiles = (uint32_t)ceil_div(rows, cpu->kernels->tile_rows)};
+    for (uint32_t i = 0; i < op->count; i++) job.uses[op->linears[i].matrix->input] = true;
+    if (is_gated(&job)) job.uses[ffn->gate.matrix->input] = true;
+    for (input_kind kind = 0; kind < INPUT_KINDS; kind++)
+        if (job.uses[kind] && !cpu_reserve(cpu, &cpu->inputs[kind], job.tiles * tile_bytes(&job, kind))) return;
     uint32_t tasks = plan_tasks(&job);
     size_t gate_values = (size_t)job.panel_groups[0] * cpu->kernels->lanes * cpu->kernels->tile_rows;
     if (!cpu_reserve_per_thread(cpu, MAX(gate_values, round_up(op->in->cols, RUN)) * sizeof(float))) return;
     pool_for(cpu->pool, job.tiles, prepare_tile, &job);
     pool_for(cpu->pool, tasks, multiply_panel, &job);
+}
+
+void cpu_project(cpu_backend *cpu, const backend_op *op) {
+    run_products(cpu, &op->project, op->rows, NULL);
+}
+
+void cpu_ffn_up(cpu_backend *cpu, const backend_op *op) {
+    const ffn_up_op *ffn = &op->ffn_up;
+    run_products(cpu, &(project_op){ffn->in, ffn->norm, 1, {ffn->up}, .outs = {ffn->out}}, op->rows, ffn);
 }

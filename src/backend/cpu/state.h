@@ -1,8 +1,10 @@
-/* What the CPU backend's files share. */
+/* The CPU backend's own structures, and the helpers that its operations share. */
 #pragma once
 
-#include "backend/cpu/cpu.h"
+#include "backend/backend.h"
 #include "base/mem.h"
+#include "base/pool.h"
+#include "kernels/kernels.h"
 
 /* One tile of rows streams the weights once, so small tasks cost nothing and even out the finish. With more tiles, a
  * panel stays in L2 while the tiles pass through L1, and a larger one reuses each tile more. */
@@ -26,16 +28,17 @@ struct backend_buffer {
     size_t stride;
 };
 
-/* A page holds, for each layer and head, the key panels and then the value panels. */
-struct backend_kv {
-    kv_shape shape;
-    uint32_t panels; /* across one head */
-    size_t panel_bytes, page_bytes;
+struct backend_state_pool {
+    state_pool_shape shape;
     uint8_t *pages;
+    size_t page_bytes;
 
-    /* In a pool of recurrent states, these take the place of the shape and the panels. */
-    state_shape states;
-    float *log; /* each layer's inputs for the last pass's tentative rows */
+    /* STATE_KV. A page holds, for each layer and head, the panels of its keys and then those of its values. */
+    uint32_t panels; /* across one head */
+    size_t panel_bytes;
+
+    /* STATE_DELTA_NET. Each layer's inputs for the last pass's tentative rows, kept for OP_DELTA_REPLAY. */
+    float *log;
 };
 
 typedef struct {
@@ -52,10 +55,13 @@ typedef struct {
     size_t owned_count, owned_capacity;
     uint8_t *arena_next, *arena_end;
 
-    /* Working memory that grows to the largest operation seen. */
-    mapping inputs[INPUT_KINDS], per_thread, attention_plan, attention_parts, expert_space;
+    /* Working memory. It grows to the largest operation seen, and holds nothing from one operation to the next. */
+    mapping inputs[INPUT_KINDS]; /* rows prepared for matrix products */
+    mapping per_thread;
+    mapping scratch[2]; /* for whatever else an operation needs */
     size_t per_thread_stride;
-    bool out_of_memory;
+    bool out_of_memory;      /* since the last wait */
+    const char *unsupported; /* the name of an operation that was refused since then */
 } cpu_backend;
 
 /* Zeroed memory, aligned to a cache line, until the backend is destroyed. Requests share huge pages. */
@@ -82,13 +88,25 @@ static inline size_t cpu_tile_bytes(const cpu_backend *cpu, size_t cols, input_k
     return ceil_div(cols, input_values(kind)) * cpu->kernels->tile_rows * input_bytes(kind);
 }
 
+/* What the tasks of an operation get when they need nothing else. */
+typedef struct {
+    const cpu_backend *cpu;
+    const backend_op *op;
+} row_job;
+
+static inline const batch_span *span_of_row(const batch *rows, uint32_t row) {
+    const batch_span *span = rows->spans;
+    while (row >= span->first_row + span->row_count) span++;
+    return span;
+}
+
 static inline float *buffer_row(const backend_buffer *buffer, size_t row) {
     return buffer->values + row * buffer->stride;
 }
 
-static inline uint8_t *kv_head_panels(const backend_kv *kv, uint32_t page, uint32_t layer, uint32_t head) {
+static inline uint8_t *kv_head_panels(const backend_state_pool *kv, uint32_t page, uint32_t layer, uint32_t head) {
     return kv->pages + page * kv->page_bytes +
-           ((size_t)layer * kv->shape.kv_heads + head) * 2 * kv->panels * kv->panel_bytes;
+           ((size_t)layer * kv->shape.kv.kv_heads + head) * 2 * kv->panels * kv->panel_bytes;
 }
 
 static inline void cpu_normalise(const cpu_backend *cpu, const backend_norm *norm, const float *in, float *out) {
@@ -102,12 +120,7 @@ void cpu_release_memory(cpu_backend *cpu);
 pl_status cpu_load_matrix(backend *self, const weight_tensor *tensor, const backend_matrix **out, pl_error *error);
 pl_status cpu_load_vector(backend *self, const weight_tensor *tensor, const backend_vector **out, pl_error *error);
 
-/* OP_PROJECT, OP_PROJECT_ADD and OP_ACTIVATE. */
-void cpu_project(cpu_backend *cpu, const backend_op *op);
-void cpu_store_kv(cpu_backend *cpu, const backend_op *op);
-void cpu_attend(cpu_backend *cpu, const backend_op *op);
-void cpu_mix_experts(cpu_backend *cpu, const backend_op *op);
-
-/* OP_RECUR and OP_REPLAY. */
-void cpu_recur(cpu_backend *cpu, const backend_op *op);
-pl_status cpu_create_states(backend *self, const state_shape *shape, backend_kv **out, pl_error *error);
+/* The floats that a delta net logs for one tentative row of one layer: its qkv, its steps and its strengths. */
+static inline size_t delta_log_values(const delta_config *shape) {
+    return (size_t)delta_channels(shape) + 2 * shape->value_heads;
+}

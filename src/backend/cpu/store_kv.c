@@ -1,7 +1,7 @@
 /* Finishes the queries and keys of a layer, and writes keys and values to their pages. */
 #include <string.h>
 
-#include "backend/cpu/state.h"
+#include "backend/cpu/ops.h"
 #include "base/mem.h"
 
 _Static_assert((int)PAGE_TOKENS == (int)PANEL && (int)PANEL == (int)RUN,
@@ -11,14 +11,15 @@ enum { ROWS_PER_TASK = 64 };
 
 typedef struct {
     const cpu_backend *cpu;
-    const backend_op *op;
-    uint32_t row_parts;
+    const store_kv_op *op;
+    const batch *batch;
+    uint32_t rows, row_parts;
 } store_job;
 
 static void finish_head(const store_job *job, const backend_norm *norm, uint32_t row, float *head) {
-    const backend_buffer *turns = job->op->in;
+    const backend_buffer *table = job->op->rotary_table;
     if (norm->weight) cpu_normalise(job->cpu, norm, head, head);
-    if (turns) job->cpu->kernels->rotate(head, buffer_row(turns, row), turns->cols / 2);
+    if (table) job->cpu->kernels->rotate(head, buffer_row(table, row), table->cols / 2);
 }
 
 /* Writes one position's values to a row of the panel, or to a column. */
@@ -39,15 +40,15 @@ static void write_slot(const kernels *k, kv_type type, const float *values, uint
 }
 
 static void write_head(const store_job *job, const float *head, uint32_t slot, bool is_key, uint8_t *panels) {
-    const backend_kv *kv = job->op->kv;
-    for (size_t first = 0; first < kv->shape.head_dim; first += PANEL, panels += kv->panel_bytes) {
-        size_t left = kv->shape.head_dim - first;
+    const backend_state_pool *kv = job->op->pool;
+    for (size_t first = 0; first < kv->shape.kv.head_dim; first += PANEL, panels += kv->panel_bytes) {
+        size_t left = kv->shape.kv.head_dim - first;
         if (left >= PANEL) {
-            write_slot(job->cpu->kernels, kv->shape.type, head + first, slot, is_key, panels);
+            write_slot(job->cpu->kernels, kv->shape.kv.type, head + first, slot, is_key, panels);
         } else {
             float padded[PANEL] = {0};
             memcpy(padded, head + first, left * sizeof *head);
-            write_slot(job->cpu->kernels, kv->shape.type, padded, slot, is_key, panels);
+            write_slot(job->cpu->kernels, kv->shape.kv.type, padded, slot, is_key, panels);
         }
     }
 }
@@ -55,27 +56,27 @@ static void write_head(const store_job *job, const float *head, uint32_t slot, b
 static void store_rows(void *context, uint32_t task, uint32_t thread) {
     (void)thread;
     const store_job *job = context;
-    const backend_op *op = job->op;
-    const backend_kv *kv = op->kv;
-    size_t dim = kv->shape.head_dim, sharing = kv->shape.heads / kv->shape.kv_heads;
+    const store_kv_op *op = job->op;
+    const backend_state_pool *kv = op->pool;
+    size_t dim = kv->shape.kv.head_dim, sharing = kv->shape.kv.heads / kv->shape.kv.kv_heads;
     uint32_t head = task / job->row_parts, first = task % job->row_parts * ROWS_PER_TASK;
-    const batch_span *span = op->batch->spans;
+    const batch_span *span = job->batch->spans;
 
-    for (uint32_t row = first; row < MIN(op->rows, first + ROWS_PER_TASK); row++) {
+    for (uint32_t row = first; row < MIN(job->rows, first + ROWS_PER_TASK); row++) {
         while (row >= span->first_row + span->row_count) span++;
         for (size_t i = 0; i < sharing; i++)
-            finish_head(job, &op->norm, row, buffer_row(op->outs[0], row) + (head * sharing + i) * dim);
-        float *key = buffer_row(op->outs[1], row) + head * dim;
-        finish_head(job, &op->key_norm, row, key);
+            finish_head(job, &op->q_norm, row, buffer_row(op->q, row) + (head * sharing + i) * dim);
+        float *key = buffer_row(op->k, row) + head * dim;
+        finish_head(job, &op->k_norm, row, key);
 
         uint32_t position = span->position + row - span->first_row, slot = position % PAGE_TOKENS;
-        uint8_t *panels = kv_head_panels(kv, span_pages(span, &kv->shape)[position / PAGE_TOKENS], op->layer, head);
+        uint8_t *panels = kv_head_panels(kv, span_pages(span, &kv->shape.kv)[position / PAGE_TOKENS], op->layer, head);
         write_head(job, key, slot, true, panels);
-        write_head(job, buffer_row(op->outs[2], row) + head * dim, slot, false, panels + kv->panels * kv->panel_bytes);
+        write_head(job, buffer_row(op->v, row) + head * dim, slot, false, panels + kv->panels * kv->panel_bytes);
     }
 }
 
 void cpu_store_kv(cpu_backend *cpu, const backend_op *op) {
-    store_job job = {cpu, op, (uint32_t)ceil_div(op->rows, ROWS_PER_TASK)};
-    pool_for(cpu->pool, op->kv->shape.kv_heads * job.row_parts, store_rows, &job);
+    store_job job = {cpu, &op->store_kv, op->batch, op->rows, (uint32_t)ceil_div(op->rows, ROWS_PER_TASK)};
+    pool_for(cpu->pool, op->store_kv.pool->shape.kv.kv_heads * job.row_parts, store_rows, &job);
 }

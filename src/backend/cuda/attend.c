@@ -1,7 +1,5 @@
 /* Cuts a batch's attention into items. A short span has one for each tile of queries and segment, so that it spreads
  * over the device; a prompt has queries enough for that, and each of its items goes through the segments. */
-#include <math.h>
-
 #include "backend/cuda/state.h"
 
 _Static_assert((int)PAGE_TOKENS == (int)PANEL, "a page is one panel long");
@@ -12,38 +10,35 @@ enum {
     MOST_STORED_ROWS = 6, /* up to here, storing inside attention is quicker than a kernel of its own */
 };
 
-static attention_args arguments_for(const cuda_backend *gpu, const backend_op *op) {
-    const kv_shape *shape = &op->kv->shape;
+static attention_args arguments_for(const cuda_backend *gpu, const backend_state_pool *kv, uint32_t layer,
+                                    uint32_t rows) {
+    const kv_shape *shape = &kv->shape;
     return (attention_args){
-        .layer = op->kv->pages + op->kv->page_bytes / shape->layers * op->layer,
-        .page_bytes = op->kv->page_bytes,
+        .layer = kv->pages + kv->page_bytes / kv->layers * layer,
+        .page_bytes = kv->page_bytes,
         .places = gpu->batch.tables[shape->windowed].places,
-        .rows = op->rows,
+        .rows = rows,
         .kv_heads = shape->kv_heads,
         .sharing = shape->heads / shape->kv_heads,
         .head_dim = shape->head_dim,
         .panels = (uint32_t)ceil_div(shape->head_dim, PANEL),
         .slabs = (uint32_t)ceil_div(shape->head_dim, SLAB),
-        .window = op->window,
-        .sees_ahead = op->sees_ahead,
-        .scale = 1 / sqrtf((float)shape->head_dim),
     };
 }
 
 void cuda_store_kv(cuda_backend *gpu, const backend_op *op) {
-    attention_args a = arguments_for(gpu, op);
-    a.k = op->outs[1]->device;
-    a.v = op->outs[2]->device;
-    a.query_norm = cuda_norm(&op->norm);
-    a.key_norm = cuda_norm(&op->key_norm);
-    if (op->in) a.turns = op->in->device;
-    if (a.query_norm.bias || a.query_norm.centred || a.key_norm.bias || a.key_norm.centred)
-        cuda_fail(gpu, PL_ERR_UNSUPPORTED, "the CUDA backend normalises heads only by RMS, with no bias");
-    op->outs[0]->unfinished = (query_finish){a.query_norm, a.turns};
+    const store_kv_op *store = &op->store_kv;
+    attention_args a = arguments_for(gpu, store->pool, store->layer, op->rows);
+    a.k = store->k->device;
+    a.v = store->v->device;
+    a.query_norm = cuda_norm(&store->q_norm);
+    a.key_norm = cuda_norm(&store->k_norm);
+    if (store->rotary_table) a.rotary_table = store->rotary_table->device;
+    store->q->unfinished = (query_finish){a.query_norm, a.rotary_table};
 
     size_t blocks = ceil_div((size_t)op->rows * a.kv_heads * 2, ATTENTION_THREADS / WARP);
     bool decoding = op->rows <= MAX_STREAMED_ROWS; /* it then takes half of each multiprocessor, as products do */
-    launch next = cuda_launch_of(store_kv_kernel(op->kv->shape.type == KV_Q8_0),
+    launch next = cuda_launch_of(store_kv_kernel(store->pool->shape.type == KV_Q8_0),
                                  MAX(blocks, decoding ? (size_t)gpu->device.multiProcessorCount : 0), 1,
                                  ATTENTION_THREADS, decoding ? gpu->half_shared : 0);
     next.args.attention = a;
@@ -51,8 +46,8 @@ void cuda_store_kv(cuda_backend *gpu, const backend_op *op) {
 }
 
 /* Writes the items of the batch's prompts, or of its other spans, if `out` is not NULL. Returns how many. */
-static uint32_t list_items(const device_batch *rows, const backend_kv *kv, const attention_args *a, bool prompts,
-                           attention_item *out) {
+static uint32_t list_items(const device_batch *rows, const backend_state_pool *kv, const attention_args *a,
+                           bool prompts, attention_item *out) {
     uint32_t count = 0, tile = prompts ? PROMPT_QUERY_TILES * QUERY_TILE : QUERY_TILE;
     const uint32_t *pages = rows->tables[kv->shape.windowed].pages;
     for (uint32_t i = 0; i < rows->source->span_count; pages += pages_of_span(&rows->source->spans[i++])) {
@@ -75,16 +70,16 @@ static uint32_t list_items(const device_batch *rows, const backend_kv *kv, const
     return count;
 }
 
-static const attention_plan *plan_for(cuda_backend *gpu, const backend_op *op, const attention_args *a) {
+static const attention_plan *plan_for(cuda_backend *gpu, const attend_op *op, const attention_args *a) {
     device_batch *rows = &gpu->batch;
     for (uint32_t i = 0; i < MIN(rows->plan_count, MAX_ATTENTION_PLANS); i++)
-        if (rows->plans[i].kv == op->kv && rows->plans[i].window == op->window &&
+        if (rows->plans[i].kv == op->pool && rows->plans[i].window == op->window &&
             rows->plans[i].sees_ahead == op->sees_ahead)
             return &rows->plans[i];
     attention_plan *plan = &rows->plans[rows->plan_count++ % MAX_ATTENTION_PLANS];
-    *plan = (attention_plan){op->kv, op->window, op->sees_ahead, .can_store = true};
+    *plan = (attention_plan){op->pool, op->window, op->sees_ahead, .can_store = true};
     for (int prompts = 0; prompts < 2; prompts++) {
-        uint32_t count = list_items(rows, op->kv, a, prompts, NULL);
+        uint32_t count = list_items(rows, op->pool, a, prompts, NULL);
         if (!count) continue;
         /* Empty items round the count up, so that a growing context seldom needs a new graph. */
         size_t wave = MAX(1, (uint32_t)gpu->device.multiProcessorCount / (a->kv_heads * a->slabs));
@@ -92,11 +87,11 @@ static const attention_plan *plan_for(cuda_backend *gpu, const backend_op *op, c
         attention_item *items =
             cuda_describe(gpu, plan->counts[prompts], sizeof *items, (const void **)&plan->items[prompts]);
         if (!items) return NULL;
-        for (uint32_t i = list_items(rows, op->kv, a, prompts, items); i < plan->counts[prompts]; i++)
+        for (uint32_t i = list_items(rows, op->pool, a, prompts, items); i < plan->counts[prompts]; i++)
             items[i] = (attention_item){0};
     }
-    for (uint32_t i = 0; i < op->batch->span_count; i++)
-        if (op->batch->spans[i].row_count > MOST_STORED_ROWS || plan->counts[1]) plan->can_store = false;
+    for (uint32_t i = 0; i < rows->source->span_count; i++)
+        if (rows->source->spans[i].row_count > MOST_STORED_ROWS || plan->counts[1]) plan->can_store = false;
     return plan;
 }
 
@@ -104,7 +99,7 @@ static const attention_plan *plan_for(cuda_backend *gpu, const backend_op *op, c
 static void absorb_store(cuda_backend *gpu, bool q8, attention_args *a) {
     const launch *last = gpu->queued.count ? &gpu->queued.launches[gpu->queued.count - 1] : NULL;
     if (!last || last->kernel != store_kv_kernel(q8) || last->args.attention.layer != a->layer ||
-        last->args.attention.turns.values != a->turns.values)
+        last->args.attention.rotary_table.values != a->rotary_table.values)
         return;
     a->k = last->args.attention.k;
     a->v = last->args.attention.v;
@@ -113,13 +108,17 @@ static void absorb_store(cuda_backend *gpu, bool q8, attention_args *a) {
 }
 
 void cuda_attend(cuda_backend *gpu, const backend_op *op) {
-    bool q8 = op->kv->shape.type == KV_Q8_0;
-    attention_args a = arguments_for(gpu, op);
-    a.q = op->in->device;
-    a.query_norm = op->in->unfinished.norm;
-    a.turns = op->in->unfinished.turns;
-    a.out = cuda_output(gpu, op->outs[0], op->rows, true);
-    const attention_plan *plan = plan_for(gpu, op, &a);
+    const attend_op *attend = &op->attend;
+    bool q8 = attend->pool->shape.type == KV_Q8_0;
+    attention_args a = arguments_for(gpu, attend->pool, attend->layer, op->rows);
+    a.window = attend->window;
+    a.sees_ahead = attend->sees_ahead;
+    a.scale = attend->scale;
+    a.q = attend->q->device;
+    a.query_norm = attend->q->unfinished.norm;
+    a.rotary_table = attend->q->unfinished.rotary_table;
+    a.out = cuda_output(gpu, attend->out, op->rows, true);
+    const attention_plan *plan = plan_for(gpu, attend, &a);
     if (!plan) return;
     if (plan->can_store) absorb_store(gpu, q8, &a);
 

@@ -31,30 +31,33 @@ static void write_rows(backend *self, backend_buffer *buffer, uint32_t first_row
                   out->cols * sizeof *values, cudaMemcpyHostToDevice, i + 1 == rows);
 }
 
-static pl_status create_kv(backend *self, const kv_shape *shape, backend_kv **out, pl_error *error) {
+static pl_status create_state_pool(backend *self, const state_pool_shape *shape, backend_state_pool **out,
+                                   pl_error *error) {
     cuda_backend *gpu = (cuda_backend *)self;
-    size_t page_bytes = kv_shape_bytes_per_token(shape) * PAGE_TOKENS, bytes;
+    if (shape->kind != STATE_KV)
+        return error_set(error, PL_ERR_UNSUPPORTED, "the cuda backend keeps no recurrent state");
+    size_t page_bytes = state_pool_page_bytes(shape), bytes;
     if (__builtin_mul_overflow(page_bytes, shape->page_count, &bytes)) bytes = SIZE_MAX / 2;
     uint8_t *pages = cuda_allocate(gpu, ON_DEVICE, bytes);
     *out = cuda_allocate(gpu, ON_HOST, sizeof **out);
-    if (*out) **out = (backend_kv){*shape, pages, page_bytes};
+    if (*out) **out = (backend_state_pool){shape->kv, shape->layers, pages, page_bytes};
     return cuda_take_failure(gpu, error);
 }
 
-static uint8_t *page_of(const backend_kv *kv, uint32_t page) {
+static uint8_t *page_of(const backend_state_pool *kv, uint32_t page) {
     return kv->pages + page * kv->page_bytes;
 }
 
-static void copy_page(backend *self, backend_kv *kv, uint32_t from, uint32_t to) {
+static void copy_page(backend *self, backend_state_pool *kv, uint32_t from, uint32_t to) {
     cuda_copy((cuda_backend *)self, page_of(kv, to), page_of(kv, from), kv->page_bytes, cudaMemcpyDeviceToDevice,
               false);
 }
 
-static void read_page(backend *self, const backend_kv *kv, uint32_t page, void *out) {
+static void read_page(backend *self, const backend_state_pool *kv, uint32_t page, void *out) {
     cuda_copy((cuda_backend *)self, out, page_of(kv, page), kv->page_bytes, cudaMemcpyDeviceToHost, true);
 }
 
-static void write_page(backend *self, backend_kv *kv, uint32_t page, const void *bytes) {
+static void write_page(backend *self, backend_state_pool *kv, uint32_t page, const void *bytes) {
     cuda_copy((cuda_backend *)self, page_of(kv, page), bytes, kv->page_bytes, cudaMemcpyHostToDevice, true);
 }
 
@@ -158,27 +161,30 @@ static pl_status open_device(cuda_backend *gpu, pl_error *error) {
 static pl_status create(pool *threads, backend **out, pl_error *error) {
     cuda_backend *gpu = mem_zalloc(1, sizeof *gpu);
     if (!gpu) return error_no_memory(error);
-    gpu->base = (backend){cuda_load_matrix,
-                          cuda_load_vector,
-                          create_buffer,
-                          create_kv,
-                          cuda_submit,
-                          copy_page,
-                          cuda_wait,
-                          read_rows,
-                          read_page,
-                          write_page,
-                          destroy,
-                          .name = "cuda",
-                          .model = gpu->device.name,
-                          .write = write_rows,
-                          .flush = cuda_flush,
-                          .create_slots = create_slots,
-                          .slots = slots,
-                          .picked = picked,
-                          .span = span,
-                          .free_memory = free_memory,
-                          .weight_bytes = cuda_weight_bytes};
+    gpu->base = (backend){
+        .name = "cuda",
+        .model = gpu->device.name,
+        .supports = cuda_supports,
+        .load_matrix = cuda_load_matrix,
+        .load_vector = cuda_load_vector,
+        .create_buffer = create_buffer,
+        .create_state_pool = create_state_pool,
+        .submit = cuda_submit,
+        .copy_page = copy_page,
+        .wait = cuda_wait,
+        .read = read_rows,
+        .write = write_rows,
+        .read_page = read_page,
+        .write_page = write_page,
+        .destroy = destroy,
+        .flush = cuda_flush,
+        .create_slots = create_slots,
+        .slots = slots,
+        .picked = picked,
+        .span = span,
+        .free_memory = free_memory,
+        .weight_bytes = cuda_weight_bytes,
+    };
     gpu->pool = threads;
     pl_status status = open_device(gpu, error);
     if (status == PL_OK)

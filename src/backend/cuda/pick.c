@@ -44,9 +44,9 @@ static bool names_a_slot(const pick *wanted) {
 
 void cuda_pick(cuda_backend *gpu, const backend_op *op) {
     const pick *wanted = op->batch->picks;
-    size_t chunks = op->in->device.chunks, most = op->in->rows;
+    size_t chunks = op->pick.logits->device.chunks, most = op->pick.logits->rows;
     pick_args a = {
-        .logits = op->in->device,
+        .logits = op->pick.logits->device,
         .edited = cuda_reserve(gpu, &gpu->edited, ON_DEVICE, op->rows * chunks * CHUNK * sizeof(float)),
         .summaries = cuda_reserve(gpu, &gpu->summaries, ON_DEVICE, most * chunks * sizeof(block_summary)),
         .slots = gpu->slots,

@@ -87,24 +87,34 @@ static launch plan_tiled(const cuda_backend *gpu, product_args *a, uint32_t part
                           SIGNAL_BYTES + a->depth * stage);
 }
 
-static finish_kind finish_of(const backend_op *op) {
-    if (op->kind != OP_ACTIVATE) return op->kind == OP_PROJECT_ADD ? FINISH_ADD : FINISH_STORE;
-    return op->ffn == FFN_GELU ? FINISH_GELU : op->ffn == FFN_GELU_GATED ? FINISH_GELU_GATED : FINISH_SILU_GATED;
-}
-
-void cuda_project(cuda_backend *gpu, const backend_op *op) {
-    product_args a = {.in = op->in->device, .norm = cuda_norm(&op->norm), .rows = op->rows};
-    a.finish = finish_of(op);
+/* Each linear that has an output buffer is one part of the product. A gate has none. */
+static void queue_product(cuda_backend *gpu, const project_op *op, uint32_t rows, finish_kind finish) {
+    product_args a = {.in = op->in->device, .norm = cuda_norm(&op->norm), .rows = rows};
+    a.finish = finish;
+    bool activates = finish != FINISH_STORE && finish != FINISH_ADD;
     provide_inputs(gpu, (backend_buffer *)op->in, &a);
     a.slot_bytes = tile_bytes(4, SCALES_STEP); /* the least */
     uint32_t parts = 0;
-    for (uint32_t i = 0; i < PRODUCT_PARTS && op->linears[i].matrix; i++) {
+    for (uint32_t i = 0; i < op->count; i++) {
         a.matrices[i] = op->linears[i].matrix->device;
         a.matrices[i].bias = op->linears[i].bias ? op->linears[i].bias->values : NULL;
         a.slot_bytes = MAX(a.slot_bytes, a.matrices[i].tile_bytes);
-        if (op->outs[i]) a.outs[parts++] = cuda_output(gpu, op->outs[i], op->rows, op->kind == OP_ACTIVATE);
+        if (op->outs[i]) a.outs[parts++] = cuda_output(gpu, op->outs[i], rows, activates);
     }
-    launch next = op->rows <= MAX_STREAMED_ROWS ? plan_streamed(gpu, &a, parts) : plan_tiled(gpu, &a, parts);
+    launch next = rows <= MAX_STREAMED_ROWS ? plan_streamed(gpu, &a, parts) : plan_tiled(gpu, &a, parts);
     next.args.product = a;
     cuda_queue(gpu, &next);
+}
+
+void cuda_project(cuda_backend *gpu, const backend_op *op) {
+    queue_product(gpu, &op->project, op->rows, op->project.adds ? FINISH_ADD : FINISH_STORE);
+}
+
+void cuda_ffn_up(cuda_backend *gpu, const backend_op *op) {
+    static const finish_kind finishes[] = {
+        [FFN_SILU_GATED] = FINISH_SILU_GATED, [FFN_GELU] = FINISH_GELU, [FFN_GELU_GATED] = FINISH_GELU_GATED};
+    const ffn_up_op *ffn = &op->ffn_up;
+    project_op both = {
+        ffn->in, ffn->norm, ffn->activation == FFN_GELU ? 1 : 2, {ffn->up, ffn->gate}, .outs = {ffn->out}};
+    queue_product(gpu, &both, op->rows, finishes[ffn->activation]);
 }

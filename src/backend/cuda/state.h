@@ -20,7 +20,7 @@ struct backend_vector {
 /* What OP_STORE_KV leaves for OP_ATTEND to do to the queries. */
 typedef struct {
     device_norm norm;
-    device_rows turns;
+    device_rows rotary_table;
 } query_finish;
 
 /* Some device or pinned memory that grows. What it outgrows stays, since queued launches may name it. */
@@ -38,8 +38,9 @@ struct backend_buffer {
     scratch host;
 };
 
-struct backend_kv {
+struct backend_state_pool {
     kv_shape shape;
+    uint32_t layers;
     uint8_t *pages;
     size_t page_bytes;
 };
@@ -73,7 +74,7 @@ typedef struct {
 
 /* The attention items of a batch, for the layers that see the same positions. */
 typedef struct {
-    const backend_kv *kv;
+    const backend_state_pool *kv;
     uint32_t window;
     bool sees_ahead;
     const attention_item *items[2]; /* short spans', then prompts' */
@@ -185,8 +186,10 @@ device_rows cuda_output(cuda_backend *gpu, backend_buffer *buffer, uint32_t rows
 uint32_t *cuda_halves(cuda_backend *gpu, backend_buffer *buffer, uint32_t rows);
 device_norm cuda_norm(const backend_norm *norm);
 
+bool cuda_supports(const backend *self, const backend_op *op);
 void cuda_submit(backend *self, const backend_op *op);
 void cuda_project(cuda_backend *gpu, const backend_op *op);
+void cuda_ffn_up(cuda_backend *gpu, const backend_op *op);
 void cuda_store_kv(cuda_backend *gpu, const backend_op *op);
 void cuda_attend(cuda_backend *gpu, const backend_op *op);
 void cuda_pick(cuda_backend *gpu, const backend_op *op);

@@ -53,50 +53,60 @@ device_norm cuda_norm(const backend_norm *norm) {
 }
 
 static void embed(cuda_backend *gpu, const backend_op *op) {
+    const embed_op *e = &op->embed;
     launch next = cuda_launch_of(embed_kernel(), op->rows, 1, 2 * WARP, 0);
     next.args.embed = (embed_args){
-        .tokens = op->linears[0].matrix->device,
-        .out = cuda_output(gpu, op->outs[0], op->rows, false),
+        .tokens = e->tokens->device,
+        .out = cuda_output(gpu, e->out, op->rows, false),
         .ids = gpu->batch.tokens,
         .slots = gpu->slots,
         .places = gpu->batch.tables[0].places,
-        .vocab_size = op->linears[0].matrix->rows,
-        .gain = op->gain != 0 ? op->gain : 1,
+        .vocab_size = e->tokens->rows,
+        .gain = e->gain != 0 ? e->gain : 1,
     };
-    if (op->linears[1].matrix) next.args.embed.positions = op->linears[1].matrix->device;
+    if (e->positions) next.args.embed.positions = e->positions->device;
     for (uint32_t i = 0; i < op->rows; i++)
         if (gpu->batch.source->tokens[i] < 0) cuda_expect_slots(gpu);
     cuda_queue(gpu, &next);
 }
 
-static void rotary(cuda_backend *gpu, const backend_op *op) {
-    uint32_t pairs = op->outs[0]->device.cols / 2;
+static void fill_rotary_table(cuda_backend *gpu, const backend_op *op) {
+    const rotary_table_op *r = &op->rotary_table;
+    uint32_t pairs = r->out->device.cols / 2;
     launch next = cuda_launch_of(rotary_kernel(), op->rows, 1, (uint32_t)round_up(pairs, WARP), 0);
-    next.args.rotary = (rotary_args){cuda_output(gpu, op->outs[0], op->rows, false), op->frequencies->values,
-                                     gpu->batch.tables[0].places, pairs, op->gain};
+    next.args.rotary = (rotary_args){cuda_output(gpu, r->out, op->rows, false), r->frequencies->values,
+                                     gpu->batch.tables[0].places, pairs, r->gain};
     cuda_queue(gpu, &next);
 }
 
-static void copy_rows(cuda_backend *gpu, const backend_op *op, const uint32_t *from_rows, uint64_t first_col) {
-    launch next = cuda_launch_of(copy_kernel(), op->rows, op->in->device.chunks, CHUNK, 0);
-    next.args.copy = (copy_args){op->in->device, cuda_output(gpu, op->outs[0], op->rows, false), from_rows, first_col};
+/* Row i comes from row from_rows[i] of the input, or from row i if from_rows is NULL. */
+static void copy_rows(cuda_backend *gpu, const copy_columns_op *c, uint32_t rows, const uint32_t *from_rows) {
+    launch next = cuda_launch_of(copy_kernel(), rows, c->in->device.chunks, CHUNK, 0);
+    next.args.copy = (copy_args){c->in->device, cuda_output(gpu, c->out, rows, false), from_rows, c->first_column};
     cuda_queue(gpu, &next);
+}
+
+static void gather(cuda_backend *gpu, const backend_op *op) {
+    copy_rows(gpu, &(copy_columns_op){op->gather.in, op->gather.out, 0}, op->rows, gpu->batch.logit_rows);
+}
+
+static void copy_columns(cuda_backend *gpu, const backend_op *op) {
+    copy_rows(gpu, &op->copy_columns, op->rows, NULL);
 }
 
 static void normalise(cuda_backend *gpu, const backend_op *op) {
-    if (op->norm.bias || op->norm.kind != NORM_RMS)
-        cuda_fail(gpu, PL_ERR_UNSUPPORTED, "the CUDA backend normalises whole rows only by RMS, with no bias");
+    const norm_op *n = &op->norm;
     launch next = cuda_launch_of(norm_kernel(), op->rows, 1, NORM_WARPS * WARP, NORM_WARPS * sizeof(float));
-    next.args.norm = (norm_args){op->in->device, cuda_output(gpu, op->outs[0], op->rows, false), cuda_norm(&op->norm),
-                                 op->kind == OP_NORM_ADD};
+    next.args.norm =
+        (norm_args){n->in->device, cuda_output(gpu, n->out, op->rows, false), cuda_norm(&n->norm), n->adds};
     cuda_queue(gpu, &next);
 }
 
 static void convolve(cuda_backend *gpu, const backend_op *op) {
-    const backend_convolution *c = &op->convolution;
-    launch next = cuda_launch_of(convolve_kernel(), op->rows, op->in->device.chunks, CHUNK, 0);
-    next.args.convolve = (convolve_args){op->in->device,
-                                         cuda_output(gpu, op->outs[0], op->rows, false),
+    const convolve_op *c = &op->convolve;
+    launch next = cuda_launch_of(convolve_kernel(), op->rows, c->in->device.chunks, CHUNK, 0);
+    next.args.convolve = (convolve_args){c->in->device,
+                                         cuda_output(gpu, c->out, op->rows, false),
                                          c->weights->device,
                                          c->base->values,
                                          gpu->batch.tables[0].places,
@@ -107,50 +117,35 @@ static void convolve(cuda_backend *gpu, const backend_op *op) {
     cuda_queue(gpu, &next);
 }
 
+/* The function that queues each kind of operation. A kind that is not listed is not supported. */
+static void (*const op_functions[OP_KINDS])(cuda_backend *gpu, const backend_op *op) = {
+    [OP_EMBED] = embed,          [OP_ROTARY_TABLE] = fill_rotary_table,
+    [OP_PROJECT] = cuda_project, [OP_FFN_UP] = cuda_ffn_up,
+    [OP_NORM] = normalise,       [OP_STORE_KV] = cuda_store_kv,
+    [OP_ATTEND] = cuda_attend,   [OP_CONVOLVE] = convolve,
+    [OP_GATHER] = gather,        [OP_COPY_COLUMNS] = copy_columns,
+    [OP_PICK] = cuda_pick,
+};
+
+/* Only the matrix products can apply a layer norm or a bias. */
+static bool is_plain_rms(const backend_norm *norm) {
+    return norm->kind == NORM_RMS && !norm->bias;
+}
+
+bool cuda_supports(const backend *self, const backend_op *op) {
+    (void)self;
+    if (op->kind == OP_PROJECT) return op->project.count <= PRODUCT_PARTS;
+    if (op->kind == OP_NORM) return is_plain_rms(&op->norm.norm);
+    if (op->kind == OP_STORE_KV) return is_plain_rms(&op->store_kv.q_norm) && is_plain_rms(&op->store_kv.k_norm);
+    return op_functions[op->kind];
+}
+
 void cuda_submit(backend *self, const backend_op *op) {
     static const batch no_batch;
     cuda_backend *gpu = (cuda_backend *)self;
     if (!gpu->batch.source) describe_batch(gpu, op->batch ? op->batch : &no_batch);
-    if (gpu->failure.status != PL_OK || !op->rows) return;
-    switch (op->kind) {
-    case OP_EMBED:
-        embed(gpu, op);
-        break;
-    case OP_ROTARY:
-        rotary(gpu, op);
-        break;
-    case OP_PROJECT:
-    case OP_PROJECT_ADD:
-    case OP_ACTIVATE:
-        cuda_project(gpu, op);
-        break;
-    case OP_STORE_KV:
-        cuda_store_kv(gpu, op);
-        break;
-    case OP_ATTEND:
-        cuda_attend(gpu, op);
-        break;
-    case OP_GATHER:
-        copy_rows(gpu, op, gpu->batch.logit_rows, 0);
-        break;
-    case OP_TAP:
-        copy_rows(gpu, op, NULL, (uint64_t)op->layer * op->in->device.cols);
-        break;
-    case OP_PICK:
-        cuda_pick(gpu, op);
-        break;
-    case OP_NORM:
-    case OP_NORM_ADD:
-        normalise(gpu, op);
-        break;
-    case OP_CONVOLVE:
-        convolve(gpu, op);
-        break;
-    case OP_EXPERTS:
-    case OP_GATE:
-    case OP_RECUR:
-    case OP_REPLAY:
-        cuda_fail(gpu, PL_ERR_UNSUPPORTED, "the cuda backend has no experts and no recurrent layers");
-        break;
-    }
+    if (!cuda_supports(self, op))
+        cuda_fail(gpu, PL_ERR_UNSUPPORTED, "the cuda backend does not support %s%s", backend_op_name(op->kind),
+                  op_functions[op->kind] ? " in the form that this model needs" : "");
+    if (gpu->failure.status == PL_OK && op->rows) op_functions[op->kind](gpu, op);
 }

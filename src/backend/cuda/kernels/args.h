@@ -82,7 +82,7 @@ typedef struct {
 } row_place;
 
 typedef struct {
-    device_rows q, k, v, out, turns; /* attention stores the keys and values too, if there are any */
+    device_rows q, k, v, out, rotary_table; /* attention stores the keys and values too, if there are any */
     device_norm query_norm, key_norm;
     uint8_t *layer; /* in page 0 */
     uint64_t page_bytes;

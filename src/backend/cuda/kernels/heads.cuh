@@ -1,4 +1,4 @@
-/* A warp normalises and turns one head, and writes keys and values to their page. */
+/* A warp normalises and rotates one head, and writes keys and values to their page. */
 #pragma once
 
 #include "backend/cuda/kernels/common.cuh"
@@ -21,14 +21,14 @@ DEVICE dimension load_weights(const attention_args &a, const float *weights, uin
     return d;
 }
 
-DEVICE void load_values(const attention_args &a, const float *head, const float *turn, uint32_t pairs, uint32_t dim,
+DEVICE void load_values(const attention_args &a, const float *head, const float *cos_sin, uint32_t pairs, uint32_t dim,
                         dimension &d) {
     uint32_t partner = partner_of(dim, pairs);
     if (dim < a.head_dim) d.value = head[dim];
     if (dim >= 2 * pairs) return;
     d.partner = head[partner];
-    d.cosine = turn[least(dim, partner)];
-    d.sine = turn[pairs + least(dim, partner)];
+    d.cosine = cos_sin[least(dim, partner)];
+    d.sine = cos_sin[pairs + least(dim, partner)];
 }
 
 /* Calls use(panel, value) with the lane's dimension of each panel. `norm` is NULL for values, which stay as they are.
@@ -36,8 +36,9 @@ DEVICE void load_values(const attention_args &a, const float *head, const float 
 template <typename F>
 DEVICE void finish_head(const attention_args &a, const float *head, const device_norm *norm, uint32_t row, F use) {
     uint32_t lane = my_lane();
-    const float *weights = norm ? norm->weight : NULL, *turn = norm && a.turns.values ? row_of(a.turns, row) : NULL;
-    uint32_t pairs = turn ? a.turns.cols / 2 : 0;
+    const float *weights = norm ? norm->weight : NULL,
+                *cos_sin = norm && a.rotary_table.values ? row_of(a.rotary_table, row) : NULL;
+    uint32_t pairs = cos_sin ? a.rotary_table.cols / 2 : 0;
     float gain = 1;
     NOT_UNROLLED
     for (uint32_t first = 0; first < a.panels; first += SLAB_PANELS) {
@@ -46,7 +47,7 @@ DEVICE void finish_head(const attention_args &a, const float *head, const device
         for (int i = 0; i < SLAB_PANELS; i++) dims[i] = load_weights(a, weights, pairs, (first + i) * PANEL + lane);
         await_earlier_kernels();
         UNROLL_FULLY
-        for (int i = 0; i < SLAB_PANELS; i++) load_values(a, head, turn, pairs, (first + i) * PANEL + lane, dims[i]);
+        for (int i = 0; i < SLAB_PANELS; i++) load_values(a, head, cos_sin, pairs, (first + i) * PANEL + lane, dims[i]);
         if (weights && !first) {
             float sum = 0;
             UNROLL_FULLY
@@ -58,10 +59,10 @@ DEVICE void finish_head(const attention_args &a, const float *head, const device
         UNROLL_FULLY
         for (int i = 0; i < SLAB_PANELS; i++) {
             const dimension &d = dims[i];
-            float turned = d.partner * gain * d.partner_weight * d.sine;
-            bool leads = (first + i) * PANEL + lane < a.turns.cols / 2;
+            float rotated = d.partner * gain * d.partner_weight * d.sine;
+            bool leads = (first + i) * PANEL + lane < a.rotary_table.cols / 2;
             if (first + i < a.panels)
-                use(first + i, fmaf(d.value * gain * d.weight, d.cosine, leads ? -turned : turned));
+                use(first + i, fmaf(d.value * gain * d.weight, d.cosine, leads ? -rotated : rotated));
         }
     }
 }

@@ -5,11 +5,11 @@
 #include <math.h>
 #include <string.h>
 
-#include "backend/cpu/state.h"
+#include "backend/cpu/ops.h"
 #include "base/exact_math.h"
 #include "base/mem.h"
 
-_Static_assert((int)CONFIG_WIDTH_UNIT % (int)PANEL == 0, "a head is whole strips");
+_Static_assert((int)OP_WIDTH_UNIT % (int)PANEL == 0, "a head is whole strips");
 
 enum { PARTS = 3, LINE_VALUES = 16, RUN_ROWS = 16 /* stay in L1 beside a strip of the matrix */ };
 
@@ -23,7 +23,9 @@ typedef struct {
 
 typedef struct {
     const cpu_backend *cpu;
-    const backend_op *op;
+    const delta_net_op *op; /* in a replay it has no buffers */
+    const batch *batch;
+    const uint32_t *kept; /* only in a replay */
     const delta_config *shape;
     size_t history_values, head_values;
 } recur_job;
@@ -41,26 +43,24 @@ static size_t field_width(const delta_config *shape, field f) {
     return f == QKV ? delta_channels(shape) : shape->value_heads;
 }
 
-static size_t logged_row_values(const delta_config *shape) {
-    return field_width(shape, QKV) + field_width(shape, STEP) + field_width(shape, STRENGTH);
+static float *logged_row(const delta_net_op *op, uint32_t row) {
+    return op->pool->log +
+           ((size_t)row * op->pool->shape.layers + op->layer) * delta_log_values(&op->pool->shape.delta);
 }
 
-static float *logged_row(const backend_op *op, uint32_t row) {
-    return op->kv->log + ((size_t)row * op->kv->states.layers + op->layer) * logged_row_values(&op->kv->states.delta);
-}
-
-static row_source rows_in_log(const backend_op *op, uint32_t first) {
-    const delta_config *shape = &op->kv->states.delta;
-    size_t stride = op->kv->states.layers * logged_row_values(shape);
+static row_source rows_in_log(const delta_net_op *op, uint32_t first) {
+    const delta_config *shape = &op->pool->shape.delta;
+    size_t stride = op->pool->shape.layers * delta_log_values(shape);
     const float *qkv = logged_row(op, first), *step = qkv + field_width(shape, QKV);
     return (row_source){{qkv, step, step + field_width(shape, STEP)}, {stride, stride, stride}};
 }
 
-static row_source rows_in_buffers(const backend_op *op, uint32_t first) {
+static row_source rows_in_buffers(const delta_net_op *op, uint32_t first) {
+    const backend_buffer *buffers[FIELDS] = {op->qkv, op->steps, op->strengths};
     row_source rows;
     for (field f = 0; f < FIELDS; f++) {
-        rows.values[f] = buffer_row(op->outs[1 + f], first);
-        rows.strides[f] = op->outs[1 + f]->stride;
+        rows.values[f] = buffer_row(buffers[f], first);
+        rows.strides[f] = buffers[f]->stride;
     }
     return rows;
 }
@@ -70,8 +70,8 @@ static const float *field_of(const row_source *rows, field f, uint32_t row) {
 }
 
 static float *state_of(const head_task *t, uint32_t block) {
-    const backend_op *op = t->job->op;
-    float *heads = (float *)(op->kv->pages + block * op->kv->page_bytes);
+    const delta_net_op *op = t->job->op;
+    float *heads = (float *)(op->pool->pages + block * op->pool->page_bytes);
     return heads + ((size_t)op->layer * t->job->shape->value_heads + t->head) * t->job->head_values;
 }
 
@@ -91,9 +91,9 @@ static void convolve_row(const head_task *t, const float *history, uint32_t firs
     const delta_config *shape = t->job->shape;
     size_t dim = shape->head_dim;
     for (size_t part = 0; part < PARTS; part++) {
-        const float *inputs[CONFIG_MAX_TAPS];
+        const float *inputs[OP_MAX_TAPS];
         for (uint32_t tap = 0; tap < shape->taps; tap++) inputs[tap] = raw_input(t, history, first, index + tap, part);
-        k->convolve(inputs, t->job->op->delta->taps->values + t->channels[part], delta_channels(shape), shape->taps,
+        k->convolve(inputs, t->job->op->weights.taps->values + t->channels[part], delta_channels(shape), shape->taps,
                     dim, out + part * dim);
     }
     scale_to_length(k, out, dim, 1 / sqrtf((float)dim));
@@ -108,8 +108,8 @@ static float decay_of(double rate, double step) {
 
 static void write_output(const head_task *t, uint32_t row, float *read) {
     const recur_job *job = t->job;
-    float *gate = t->gates + row * job->op->outs[0]->stride;
-    cpu_normalise(job->cpu, &job->op->delta->norm, read, read);
+    float *gate = t->gates + row * job->op->gates->stride;
+    cpu_normalise(job->cpu, &job->op->weights.norm, read, read);
     job->cpu->kernels->silu_gate(gate, read, job->shape->head_dim);
     memcpy(gate, read, job->shape->head_dim * sizeof *gate);
 }
@@ -119,7 +119,7 @@ static void prefetch_row(const head_task *t, uint32_t row) {
     for (size_t i = 0; i < t->job->shape->head_dim; i += LINE_VALUES) {
         for (size_t part = 0; part < PARTS; part++)
             __builtin_prefetch(field_of(&t->rows, QKV, row) + t->channels[part] + i, 0, 2);
-        if (t->gates) __builtin_prefetch(t->gates + row * t->job->op->outs[0]->stride + i, 1, 2);
+        if (t->gates) __builtin_prefetch(t->gates + row * t->job->op->gates->stride + i, 1, 2);
     }
 }
 
@@ -131,7 +131,7 @@ static void advance_run(const head_task *t, float *state, uint32_t first, uint32
     for (uint32_t i = 0; i < rows; i++) {
         if (first + i + RUN_ROWS < end) prefetch_row(t, first + i + RUN_ROWS);
         convolve_row(t, state, first, i, t->space + i * PARTS * dim);
-        decays[i] = decay_of(job->op->delta->rates->values[t->head], field_of(&t->rows, STEP, first + i)[t->head]);
+        decays[i] = decay_of(job->op->weights.rates->values[t->head], field_of(&t->rows, STEP, first + i)[t->head]);
         scores[i] = field_of(&t->rows, STRENGTH, first + i)[t->head];
         strengths[i] = 1;
     }
@@ -158,7 +158,7 @@ static head_task start_task(const recur_job *job, uint32_t task, uint32_t thread
 /* In decoding these short, scattered pieces come from memory, so each task fetches those of the next. */
 static void prefetch_convolution(const head_task *t, uint32_t block) {
     const delta_config *shape = t->job->shape;
-    const float *history = state_of(t, block), *taps = t->job->op->delta->taps->values;
+    const float *history = state_of(t, block), *taps = t->job->op->weights.taps->values;
     for (size_t i = 0; i < t->job->history_values; i += LINE_VALUES) __builtin_prefetch(history + i, 1, 2);
     for (size_t tap = 0; tap < shape->taps; tap++, taps += delta_channels(shape))
         for (size_t part = 0; part < PARTS; part++)
@@ -168,11 +168,11 @@ static void prefetch_convolution(const head_task *t, uint32_t block) {
 
 static void recur_head(void *context, uint32_t task, uint32_t thread) {
     const recur_job *job = context;
-    const batch_span *span = &job->op->batch->spans[task / job->shape->value_heads];
+    const batch_span *span = &job->batch->spans[task / job->shape->value_heads];
     head_task t = start_task(job, task, thread), next = start_task(job, task + 1, thread);
     if (next.head) prefetch_convolution(&next, span->state);
     t.rows = rows_in_buffers(job->op, span->first_row);
-    t.gates = buffer_row(job->op->outs[0], span->first_row) + t.head * job->shape->head_dim;
+    t.gates = buffer_row(job->op->gates, span->first_row) + t.head * job->shape->head_dim;
 
     float *state = state_of(&t, span->state);
     size_t bytes = job->head_values * sizeof *state;
@@ -189,47 +189,45 @@ static void recur_head(void *context, uint32_t task, uint32_t thread) {
 
 static void replay_head(void *context, uint32_t task, uint32_t thread) {
     const recur_job *job = context;
-    const batch_span *spans = job->op->batch->spans;
+    const batch_span *spans = job->batch->spans;
     uint32_t index = task / job->shape->value_heads, first = 0;
-    if (!job->op->kept[index]) return;
+    if (!job->kept[index]) return;
     for (uint32_t i = 0; i < index; i++) first += spans[i].tentative_rows;
     head_task t = start_task(job, task, thread);
     t.rows = rows_in_log(job->op, first);
-    advance(&t, state_of(&t, spans[index].state), 0, job->op->kept[index]);
+    advance(&t, state_of(&t, spans[index].state), 0, job->kept[index]);
 }
 
-static void log_tentative_rows(const backend_op *op) {
+static void log_tentative_rows(const delta_net_op *op, const batch *pass) {
     uint32_t logged = 0;
-    for (const batch_span *span = op->batch->spans; span < op->batch->spans + op->batch->span_count; span++) {
+    for (const batch_span *span = pass->spans; span < pass->spans + pass->span_count; span++) {
         row_source rows = rows_in_buffers(op, span->first_row);
         for (uint32_t row = span->row_count - span->tentative_rows; row < span->row_count; row++) {
             float *out = logged_row(op, logged++);
-            for (field f = 0; f < FIELDS; out += field_width(&op->kv->states.delta, f++))
-                memcpy(out, field_of(&rows, f, row), field_width(&op->kv->states.delta, f) * sizeof *out);
+            for (field f = 0; f < FIELDS; out += field_width(&op->pool->shape.delta, f++))
+                memcpy(out, field_of(&rows, f, row), field_width(&op->pool->shape.delta, f) * sizeof *out);
         }
     }
 }
 
-void cpu_recur(cpu_backend *cpu, const backend_op *op) {
-    const delta_config *shape = &op->kv->states.delta;
-    size_t dim = shape->head_dim, head_values = delta_head_values(shape);
-    recur_job job = {cpu, op, shape, head_values - dim * dim, head_values};
-    if (!cpu_reserve_per_thread(cpu, (RUN_ROWS * PARTS * dim + head_values) * sizeof(float))) return;
-    pool_for(cpu->pool, op->batch->span_count * shape->value_heads, op->kind == OP_RECUR ? recur_head : replay_head,
-             &job);
-    if (op->kind == OP_RECUR) log_tentative_rows(op);
+/* Runs `task` for each value head of each span. Returns false if there is no working memory. */
+static bool run_heads(cpu_backend *cpu, recur_job job, pool_task task) {
+    job.shape = &job.op->weights.shape;
+    size_t dim = job.shape->head_dim;
+    job.head_values = delta_head_values(job.shape);
+    job.history_values = job.head_values - dim * dim;
+    if (!cpu_reserve_per_thread(cpu, (RUN_ROWS * PARTS * dim + job.head_values) * sizeof(float))) return false;
+    pool_for(cpu->pool, job.batch->span_count * job.shape->value_heads, task, &job);
+    return true;
 }
 
-pl_status cpu_create_states(backend *self, const state_shape *shape, backend_kv **out, pl_error *error) {
-    cpu_backend *cpu = (cpu_backend *)self;
-    backend_kv *states = cpu_allocate(cpu, sizeof *states);
-    if (!states) return error_no_memory(error);
-    *states = (backend_kv){.states = *shape, .page_bytes = state_shape_bytes(shape)};
-    size_t bytes;
-    if (!__builtin_mul_overflow(states->page_bytes, shape->count, &bytes)) states->pages = cpu_map(cpu, bytes);
-    states->log = cpu_map(cpu, BATCH_MAX_TENTATIVE * shape->layers * logged_row_values(&shape->delta) * sizeof(float));
-    if (!states->pages || !states->log)
-        return error_set(error, PL_ERR_MEMORY, "cannot reserve memory for %u recurrent states", shape->count);
-    *out = states;
-    return PL_OK;
+void cpu_delta_net(cpu_backend *cpu, const backend_op *op) {
+    if (run_heads(cpu, (recur_job){cpu, &op->delta_net, .batch = op->batch}, recur_head))
+        log_tentative_rows(&op->delta_net, op->batch);
+}
+
+void cpu_delta_replay(cpu_backend *cpu, const backend_op *op) {
+    const delta_replay_op *replay = &op->delta_replay;
+    delta_net_op net = {.weights = replay->weights, .pool = replay->pool, .layer = replay->layer};
+    run_heads(cpu, (recur_job){cpu, &net, op->batch, .kept = replay->kept}, replay_head);
 }

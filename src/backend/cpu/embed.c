@@ -1,0 +1,47 @@
+/* The operations that start a pass: looking up embeddings, and filling the rotary table. */
+#include <string.h>
+
+#include "backend/cpu/ops.h"
+#include "base/exact_math.h"
+
+static uint32_t position_of(const batch *rows, uint32_t row) {
+    const batch_span *span = span_of_row(rows, row);
+    return span->position + row - span->first_row;
+}
+
+static void embed_row(void *context, uint32_t row, uint32_t thread) {
+    const row_job *job = context;
+    const embed_op *op = &job->op->embed;
+    const kernels *k = job->cpu->kernels;
+    float *out = buffer_row(op->out, row), *positional = cpu_thread_space(job->cpu, thread);
+    size_t cols = op->out->cols;
+    k->decode_row(&op->tokens->packed, (uint32_t)job->op->batch->tokens[row], out);
+    memset(out + cols, 0, (round_up(cols, RUN) - cols) * sizeof *out); /* sums into the padding may have left a NaN */
+    if (op->gain != 0) k->blend(out, op->gain, out, 0, cols);
+    if (!op->positions) return;
+    k->decode_row(&op->positions->packed, position_of(job->op->batch, row), positional);
+    k->blend(out, 1, positional, 1, cols);
+}
+
+void cpu_embed(cpu_backend *cpu, const backend_op *op) {
+    if (cpu_reserve_per_thread(cpu, op->embed.out->cols * sizeof(float)))
+        pool_for(cpu->pool, op->rows, embed_row, &(row_job){cpu, op});
+}
+
+static void fill_rotary_row(void *context, uint32_t row, uint32_t thread) {
+    (void)thread;
+    const row_job *job = context;
+    const rotary_table_op *op = &job->op->rotary_table;
+    double position = position_of(job->op->batch, row);
+    float *out = buffer_row(op->out, row);
+    for (size_t i = 0, pairs = op->frequencies->count; i < pairs; i++) {
+        double sine, cosine;
+        exact_sincos(position * op->frequencies->values[i], &sine, &cosine);
+        out[i] = (float)(cosine * op->gain);
+        out[pairs + i] = (float)(sine * op->gain);
+    }
+}
+
+void cpu_rotary_table(cpu_backend *cpu, const backend_op *op) {
+    pool_for(cpu->pool, op->rows, fill_rotary_row, &(row_job){cpu, op});
+}

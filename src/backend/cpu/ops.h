@@ -1,0 +1,27 @@
+/* The operations that the CPU backend runs, and the function for each. */
+#pragma once
+
+#include "backend/cpu/state.h"
+
+/* OP_PICK is not here, because the sampler reads the CPU's logits where they are. */
+#define CPU_OPS(X)                                                                                                     \
+    X(OP_EMBED, cpu_embed)                                                                                             \
+    X(OP_ROTARY_TABLE, cpu_rotary_table)                                                                               \
+    X(OP_PROJECT, cpu_project)                                                                                         \
+    X(OP_FFN_UP, cpu_ffn_up)                                                                                           \
+    X(OP_NORM, cpu_norm)                                                                                               \
+    X(OP_SIGMOID_GATE, cpu_sigmoid_gate)                                                                               \
+    X(OP_STORE_KV, cpu_store_kv)                                                                                       \
+    X(OP_ATTEND, cpu_attend)                                                                                           \
+    X(OP_EXPERTS, cpu_experts)                                                                                         \
+    X(OP_DELTA_NET, cpu_delta_net)                                                                                     \
+    X(OP_DELTA_REPLAY, cpu_delta_replay)                                                                               \
+    X(OP_CONVOLVE, cpu_convolve)                                                                                       \
+    X(OP_GATHER, cpu_gather)                                                                                           \
+    X(OP_COPY_COLUMNS, cpu_copy_columns)
+
+/* Runs an operation to its end. It reserves the working memory that it needs, and does nothing if there is none. */
+typedef void cpu_op_function(cpu_backend *cpu, const backend_op *op);
+
+#define CPU_DECLARE_OP(kind, function) cpu_op_function function;
+CPU_OPS(CPU_DECLARE_OP)

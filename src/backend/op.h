@@ -1,0 +1,294 @@
+/* The operations that a forward pass asks a backend to run: a kind, and a struct of arguments for each kind.
+ *
+ * A row is one token of the pass. Shapes are written [rows, columns] for buffers and [outputs, inputs] for matrices.
+ *
+ * To add an operation, give it a struct, a kind, a name and a member of the union here. Then write it in a new file of
+ * backend/cpu and list it in backend/cpu/ops.h. Other backends refuse a kind that they do not know. */
+#pragma once
+
+#include <math.h>
+
+#include "backend/batch.h"
+
+/* ---- Handles. Each backend defines them in its own way ---- */
+
+typedef struct backend_matrix backend_matrix;         /* weights, [outputs, inputs] */
+typedef struct backend_vector backend_vector;         /* weights, as floats */
+typedef struct backend_buffer backend_buffer;         /* activations: a row of floats for each token */
+typedef struct backend_state_pool backend_state_pool; /* what sequences keep between passes; see state_pool.h */
+
+/* ---- Parameters that several operations share ---- */
+
+enum {
+    OP_MAX_LINEARS = 4,    /* in one OP_PROJECT */
+    OP_MAX_HEAD_DIM = 512, /* of attention and of a delta net */
+    OP_MAX_TAPS = 8,       /* of a convolution */
+    OP_WIDTH_UNIT = 32,    /* divides a delta net's head size, and every width in an OP_EXPERTS */
+};
+
+typedef enum { NORM_RMS, NORM_LAYER } norm_kind;
+
+/* norm(x) = normalised x * weight + bias. The bias may be NULL. Where a norm is optional, all zeros means none. */
+typedef struct {
+    const backend_vector *weight, *bias;
+    norm_kind kind;
+    float epsilon;
+} backend_norm;
+
+/* linear(x) = matrix x + bias. The bias may be NULL. */
+typedef struct {
+    const backend_matrix *matrix;
+    const backend_vector *bias;
+} backend_linear;
+
+/* The activation of a feed-forward network. GELU is always the tanh approximation. */
+typedef enum {
+    FFN_SILU_GATED, /* silu(gate) * up */
+    FFN_GELU,       /* gelu(up) */
+    FFN_GELU_GATED, /* gelu(gate) * up */
+} ffn_kind;
+
+/* Each row goes through the `used` experts that the router scores highest, weighted by the softmax of the scores. */
+typedef struct {
+    uint32_t count, used;
+    uint32_t width;  /* of one expert's hidden layer */
+    bool normalises; /* the softmax is over the chosen experts alone */
+} expert_config;
+
+/* The sizes of a gated delta net. Value head h reads the query and key of head h % key_heads. */
+typedef struct {
+    uint32_t key_heads, value_heads, head_dim;
+    uint32_t taps; /* of the causal convolution over queries, keys and values */
+} delta_config;
+
+/* The width of a delta net's queries, keys and values together. */
+static inline uint32_t delta_channels(const delta_config *delta) {
+    return (2 * delta->key_heads + delta->value_heads) * delta->head_dim;
+}
+
+/* ---- The operations ---- */
+
+/* out[row] = tokens[the row's token] * gain + positions[the row's position] */
+typedef struct {
+    const backend_matrix *tokens;    /* [vocabulary, width] */
+    const backend_matrix *positions; /* [context, width], or NULL */
+    float gain;                      /* 0 leaves the embedding unscaled */
+    backend_buffer *out;             /* [rows, width] */
+} embed_op;
+
+/* Fills the rotary table (RoPE's cosines and sines) for the rows' positions. With angle = position * frequencies[i],
+ * out[row][i] = gain * cos(angle) and out[row][pairs + i] = gain * sin(angle). */
+typedef struct {
+    const backend_vector *frequencies; /* [pairs] */
+    float gain;
+    backend_buffer *out; /* [rows, 2 * pairs] */
+} rotary_table_op;
+
+/* outs[i] = linears[i](norm(in)), for each i below `count`. The input is normalised and quantized only once. */
+typedef struct {
+    const backend_buffer *in; /* [rows, inputs] */
+    backend_norm norm;        /* optional */
+    uint32_t count;           /* 1 to OP_MAX_LINEARS */
+    backend_linear linears[OP_MAX_LINEARS];
+    backend_buffer *outs[OP_MAX_LINEARS]; /* [rows, outputs of linears[i]] */
+    bool adds;                            /* outs[i] += the product */
+} project_op;
+
+/* The first half of a feed-forward network: out = activation(up(norm(in)), gate(norm(in))). */
+typedef struct {
+    const backend_buffer *in; /* [rows, width] */
+    backend_norm norm;        /* optional */
+    ffn_kind activation;
+    backend_linear up, gate; /* [hidden, width]. FFN_GELU has no gate */
+    backend_buffer *out;     /* [rows, hidden] */
+} ffn_up_op;
+
+/* out = norm(in) */
+typedef struct {
+    const backend_buffer *in; /* [rows, width] */
+    backend_norm norm;
+    backend_buffer *out; /* [rows, width], and not the same buffer as `in` */
+    bool adds;           /* out += norm(in) */
+} norm_op;
+
+/* out *= sigmoid(gate), element by element */
+typedef struct {
+    const backend_buffer *gate; /* [rows, width] */
+    backend_buffer *out;        /* [rows, width] */
+} sigmoid_gate_op;
+
+/* Normalises each head of q and k, rotates it, and writes k and v to the rows' positions in the KV cache. The heads'
+ * sizes are the pool's. Rotation pairs element i of a head with element pairs + i, and leaves the rest of it alone.
+ *
+ * A backend may put off its work on q until OP_ATTEND. So afterwards q may only be given to OP_ATTEND, the rotary
+ * table must not change before then, and the contents of k and v are undefined. */
+typedef struct {
+    backend_buffer *q;                  /* [rows, heads * head_dim] */
+    backend_buffer *k, *v;              /* [rows, kv_heads * head_dim] */
+    backend_norm q_norm, k_norm;        /* [head_dim], optional */
+    const backend_buffer *rotary_table; /* [rows, 2 * pairs] from OP_ROTARY_TABLE, or NULL for no rotation */
+    backend_state_pool *pool;           /* of STATE_KV */
+    uint32_t layer;                     /* counting only the layers of that pool */
+} store_kv_op;
+
+/* For each head, out = softmax(scale * q . keys) . values, over the cached positions of the row's sequence up to its
+ * own. OP_STORE_KV has already stored the keys and values of this pass. */
+typedef struct {
+    const backend_buffer *q;  /* [rows, heads * head_dim] */
+    backend_state_pool *pool; /* of STATE_KV */
+    uint32_t layer;           /* counting only the layers of that pool */
+    float scale;              /* above 0; usually attention_default_scale */
+    uint32_t window;          /* a row looks back over this many positions, its own included; 0 is all */
+    bool sees_ahead;          /* not causal: a row also sees the later rows of its span */
+    backend_buffer *out;      /* [rows, heads * head_dim] */
+} attend_op;
+
+static inline float attention_default_scale(uint32_t head_dim) {
+    return 1 / sqrtf((float)head_dim);
+}
+
+/* The matrices of a network that computes down(silu(gate x) * up x). */
+typedef struct {
+    const backend_matrix *up, *gate, *down;
+} backend_ffn;
+
+typedef struct {
+    expert_config shape;
+    /* The experts' matrices are stacked: up and gate are [count * hidden, width], and down is [count * width, hidden].
+     */
+    backend_ffn routed;
+    /* One more expert that every row goes through, weighted by sigmoid(shared_router . row). All NULL without one. */
+    backend_ffn shared;
+    const backend_vector *shared_router; /* [width] */
+} backend_experts;
+
+/* A mixture of experts: x += the weighted sum of expert(norm(x)) over the experts that `scores` chooses for the row. */
+typedef struct {
+    backend_buffer *x;            /* [rows, width] */
+    const backend_buffer *scores; /* [rows, count]: the router's logits */
+    backend_norm norm;
+    backend_experts weights;
+} experts_op;
+
+typedef struct {
+    delta_config shape;          /* the same as its pool's */
+    const backend_vector *taps;  /* [taps, channels]: the convolution's weights, the oldest position first */
+    const backend_vector *rates; /* [value_heads]: at each row a head's state decays by exp(rate * softplus(step)) */
+    backend_norm norm;           /* [head_dim], of each head's output */
+} backend_delta;
+
+/* A gated delta net. It convolves qkv over positions, advances each span's recurrent state by the delta rule, and
+ * replaces the gates with norm(query . state) * silu(gate). batch.h describes snapshots and tentative rows. */
+typedef struct {
+    const backend_buffer *qkv;       /* [rows, channels]: all the queries, then the keys, then the values */
+    const backend_buffer *steps;     /* [rows, value_heads] */
+    const backend_buffer *strengths; /* [rows, value_heads]: the delta rule's beta, before its sigmoid */
+    backend_buffer *gates;           /* [rows, value_heads * head_dim]; holds the output afterwards */
+    backend_delta weights;
+    backend_state_pool *pool; /* of STATE_DELTA_NET */
+    uint32_t layer;           /* counting only the layers of that pool */
+} delta_net_op;
+
+/* Once speculation has been verified, advances the state of each span i over the first kept[i] of the tentative rows
+ * that it had in the layer's last OP_DELTA_NET. The batch is that operation's. */
+typedef struct {
+    const uint32_t *kept; /* [spans], valid as long as the batch */
+    backend_delta weights;
+    backend_state_pool *pool;
+    uint32_t layer;
+} delta_replay_op;
+
+/* A causal convolution within each span, whose weights depend on the row. For t below `taps`, and s = side * taps + t,
+ * out[row][c] = the sum of in[row - t][c] * (base[s][c] + weights[row][s][c / group]). */
+typedef struct {
+    const backend_buffer *in;      /* [rows, width] */
+    const backend_vector *base;    /* [sides, taps, width] */
+    const backend_buffer *weights; /* [rows, sides * taps * width / group] */
+    uint32_t taps, group;
+    uint32_t side;       /* which of the sets of taps in `base` and `weights` to use */
+    backend_buffer *out; /* [rows, width], and not the same buffer as `in` */
+    bool adds;           /* out += the sum */
+} convolve_op;
+
+/* out[i] = in[the batch's logit_rows[i]]. The operation's `rows` is the batch's logit_row_count. */
+typedef struct {
+    const backend_buffer *in; /* [the batch's rows, width] */
+    backend_buffer *out;      /* [logit rows, width] */
+} gather_op;
+
+/* Copies `in` to the columns of `out` that start at first_column, and leaves the other columns alone. */
+typedef struct {
+    const backend_buffer *in; /* [rows, width] */
+    backend_buffer *out;      /* [rows, at least first_column + width] */
+    uint32_t first_column;
+} copy_columns_op;
+
+/* Samples a token from each row as the batch's `picks` say (pick.h), and leaves the logits as they were. */
+typedef struct {
+    const backend_buffer *logits; /* [logit rows, vocabulary] */
+} pick_op;
+
+typedef enum {
+    OP_EMBED,
+    OP_ROTARY_TABLE,
+    OP_PROJECT,
+    OP_FFN_UP,
+    OP_NORM,
+    OP_SIGMOID_GATE,
+    OP_STORE_KV,
+    OP_ATTEND,
+    OP_EXPERTS,
+    OP_DELTA_NET,
+    OP_DELTA_REPLAY,
+    OP_CONVOLVE,
+    OP_GATHER,
+    OP_COPY_COLUMNS,
+    OP_PICK,
+    OP_KINDS
+} backend_op_kind;
+
+typedef struct {
+    backend_op_kind kind;
+    /* All operations up to the next `flush` or `wait` name the same batch, which must stay valid until then. */
+    const batch *batch;
+    uint32_t rows; /* how many rows of its buffers the operation works on */
+    union {
+        embed_op embed;
+        rotary_table_op rotary_table;
+        project_op project;
+        ffn_up_op ffn_up;
+        norm_op norm;
+        sigmoid_gate_op sigmoid_gate;
+        store_kv_op store_kv;
+        attend_op attend;
+        experts_op experts;
+        delta_net_op delta_net;
+        delta_replay_op delta_replay;
+        convolve_op convolve;
+        gather_op gather;
+        copy_columns_op copy_columns;
+        pick_op pick;
+    };
+} backend_op;
+
+/* For messages. It completes a sentence such as "this backend cannot run the model, which has ...". */
+static inline const char *backend_op_name(backend_op_kind kind) {
+    static const char *const names[OP_KINDS] = {
+        [OP_EMBED] = "an embedding table",
+        [OP_ROTARY_TABLE] = "rotary positions",
+        [OP_PROJECT] = "linear projections",
+        [OP_FFN_UP] = "a feed-forward network",
+        [OP_NORM] = "a norm of whole rows",
+        [OP_SIGMOID_GATE] = "a sigmoid gate",
+        [OP_STORE_KV] = "a KV cache",
+        [OP_ATTEND] = "attention",
+        [OP_EXPERTS] = "a mixture of experts",
+        [OP_DELTA_NET] = "recurrent layers (a gated delta net)",
+        [OP_DELTA_REPLAY] = "speculation over recurrent layers",
+        [OP_CONVOLVE] = "a dynamic convolution",
+        [OP_GATHER] = "a gather of rows",
+        [OP_COPY_COLUMNS] = "a copy of hidden states",
+        [OP_PICK] = "sampling on the device",
+    };
+    return names[kind];
+}

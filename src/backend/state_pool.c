@@ -1,0 +1,31 @@
+/* The names of the KV cache's types, and the sizes of pages. */
+#include "backend/state_pool.h"
+
+#include <string.h>
+
+#include "base/mem.h"
+
+static const char *const names[] = {[KV_F16] = "f16", [KV_Q8_0] = "q8_0"};
+
+pl_status kv_type_parse(const char *name, kv_type *out, pl_error *error) {
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        *out = (kv_type)i;
+        if (!name || strcmp(name, names[i]) == 0) return PL_OK;
+    }
+    return error_set(error, PL_ERR_INVALID, "unknown KV type '%s': use f16 or q8_0", name);
+}
+
+const char *kv_type_name(kv_type type) {
+    return names[type];
+}
+
+/* A head is padded to runs of 32 values. A run takes 32 halves in f16, and 32 bytes and a scale in q8_0. */
+static uint64_t kv_bytes_per_token(const kv_shape *shape) {
+    uint64_t runs = (uint64_t)2 * shape->kv_heads * ceil_div(shape->head_dim, 32);
+    return runs * (shape->type == KV_F16 ? 64 : 34);
+}
+
+uint64_t state_pool_page_bytes(const state_pool_shape *shape) {
+    if (shape->kind == STATE_KV) return shape->layers * kv_bytes_per_token(&shape->kv) * PAGE_TOKENS;
+    return (uint64_t)shape->layers * shape->delta.value_heads * delta_head_values(&shape->delta) * sizeof(float);
+}

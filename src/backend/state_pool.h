@@ -1,0 +1,48 @@
+/* The shapes of the pools in which a backend keeps sequences' state between passes.
+ *
+ * A pool is an array of equal pages, and each page holds state for all of the pool's layers. Layers whose state differs
+ * in shape, in head size for example, need separate pools. */
+#pragma once
+
+#include "backend/op.h"
+#include "base/error.h"
+
+/* How the KV cache stores its numbers. */
+typedef enum { KV_F16, KV_Q8_0 } kv_type;
+
+/* A NULL name gives the default, f16. */
+pl_status kv_type_parse(const char *name, kv_type *out, pl_error *error);
+const char *kv_type_name(kv_type type);
+
+typedef struct {
+    kv_type type;
+    uint32_t heads, kv_heads, head_dim; /* kv_heads divides heads */
+    bool windowed;                      /* a span finds these pages through `window_pages`, not `pages` */
+} kv_shape;
+
+typedef enum {
+    STATE_KV,        /* a page holds the keys and values of PAGE_TOKENS positions */
+    STATE_DELTA_NET, /* a page holds one sequence's recurrent state, whose bytes are the same on any host */
+} state_kind;
+
+typedef struct {
+    state_kind kind;
+    uint32_t layers, page_count;
+    union {
+        kv_shape kv;
+        delta_config delta;
+    };
+} state_pool_shape;
+
+/* The floats that one value head of a delta net keeps: the earlier inputs of its convolution, then its matrix. */
+static inline size_t delta_head_values(const delta_config *delta) {
+    return (size_t)(3 * (delta->taps - 1) + delta->head_dim) * delta->head_dim;
+}
+
+/* The size of one page, which is the same on every backend. */
+uint64_t state_pool_page_bytes(const state_pool_shape *shape);
+
+/* The span's page table for a pool of this shape. */
+static inline const uint32_t *span_pages(const batch_span *span, const kv_shape *shape) {
+    return shape->windowed ? span->window_pages : span->pages;
+}
