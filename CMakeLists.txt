@@ -19,7 +19,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 # Exactness: the compiler must never fuse a multiply with an add by itself.
 add_compile_options(-Wall -Wextra -Wshadow -Wvla "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>"
                     -ffp-contract=off -fno-math-errno)
-add_compile_definitions(_GNU_SOURCE PACELINE_VERSION="${PROJECT_VERSION}")
+# POSIX and the BSD functions that every Unix has. Only src/base/os_linux.c and the tests ask for GNU extensions.
+add_compile_definitions(_XOPEN_SOURCE=700 _DEFAULT_SOURCE PACELINE_VERSION="${PROJECT_VERSION}")
 if(PACELINE_WERROR)
   add_compile_options(-Werror)
 endif()
@@ -30,7 +31,7 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARY_DEPS REQUIRED IMPORTED_TARGET jansson libpcre2-8 libutf8proc libxxhash libcrypto)
+pkg_check_modules(LIBRARY_DEPS REQUIRED IMPORTED_TARGET jansson libpcre2-8 libutf8proc libxxhash libcrypto hwloc)
 pkg_check_modules(COMMAND_DEPS REQUIRED IMPORTED_TARGET libcurl libedit libevent libevent_pthreads)
 
 function(sources_in out)

@@ -48,7 +48,7 @@ add_library(paceline_cuda_support STATIC EXCLUDE_FROM_ALL $<TARGET_OBJECTS:pacel
 add_library(paceline_cuda MODULE ${cuda_host_sources})
 add_dependencies(paceline_modules paceline_cuda)
 target_include_directories(paceline_cuda PRIVATE include src)
-target_link_libraries(paceline_cuda PRIVATE paceline_cuda_support Threads::Threads m)
+target_link_libraries(paceline_cuda PRIVATE paceline_cuda_support Threads::Threads m ${CMAKE_DL_LIBS})
 
 if(PACELINE_CUDA STREQUAL "EMULATED")
   emulate_kernels(paceline_cuda ${cuda_kernel_sources} ${PROJECT_SOURCE_DIR}/tests/cuda/emulator/call.cpp)

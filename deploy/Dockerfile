@@ -8,7 +8,7 @@ RUN make
 
 FROM debian:12-slim
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates libcurl4 libedit2 libevent-2.1-7 \
-        libevent-pthreads-2.1-7 libjansson4 libpcre2-8-0 libssl3 libutf8proc2 libxxhash0 \
+        libevent-pthreads-2.1-7 libhwloc15 libjansson4 libpcre2-8-0 libssl3 libutf8proc2 libxxhash0 \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --system paceline && install -d -o paceline /data
 COPY --from=build /source/build/paceline /usr/local/bin/

@@ -15,6 +15,7 @@ build libjansson-dev       pkg-config jansson
 build libpcre2-dev         pkg-config libpcre2-8
 build libutf8proc-dev      pkg-config libutf8proc
 build libxxhash-dev        pkg-config libxxhash
+build libhwloc-dev         pkg-config hwloc
 build libcurl4-openssl-dev pkg-config libcurl
 build libssl-dev           pkg-config libcrypto
 build libedit-dev          pkg-config libedit

@@ -3,11 +3,12 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
+#include <utf8proc.h>
 
 #include "base/half.h"
 #include "base/mem.h"
 #include "base/mix.h"
-#include "base/utf8.h"
 #include "loader/spec.h"
 #include "quant/codes.h"
 
@@ -198,7 +199,7 @@ enum { CONTROLS = 3, FIRST_PAIR = CONTROLS + 256, PAIRS = 27 * 26, TEXT_BYTES = 
 /* Byte-level BPE spells the bytes that do not print as the characters from U+0100 on. */
 static void spell_byte(uint32_t byte, char *text) {
     uint32_t code = byte <= 32 ? 256 + byte : byte >= 127 && byte <= 160 ? 162 + byte : byte == 173 ? 323 : byte;
-    text[utf8_encode(code, text)] = '\0';
+    text[utf8proc_encode_char((int32_t)code, (uint8_t *)text)] = '\0';
 }
 
 static void spell_pair(uint32_t pair, const char *between, char *text) {

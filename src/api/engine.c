@@ -7,8 +7,8 @@
 #include "api/settings.h"
 #include "backend/cpu/cpu.h"
 #include "backend/cuda_loader.h"
-#include "base/host.h"
 #include "base/mem.h"
+#include "base/os.h"
 #include "model/model.h"
 
 /* Rows of logits beyond one for each running request, so that prompt logprobs advance beside a full batch. */
@@ -65,7 +65,7 @@ static pl_status choose_memory(pl_engine *engine, const pl_engine_options *optio
     drafters_count_memory(&engine->drafters, kv, &both, &groups.drafter_bytes);
     bool fixed_positions = source_config(engine->source)->rope_dim == 0;
     backend *device = engine->device;
-    uint64_t free_bytes = device->free_memory ? device->free_memory(device) : host_free_memory(NULL);
+    uint64_t free_bytes = device->free_memory ? device->free_memory(device) : os_free_memory(NULL);
     pl_status status = settings_choose_memory(options, &groups, fixed_positions, free_bytes, &both, error);
     if (status == PL_ERR_MEMORY && device->model) error_prefix(error, "%s", device->model);
     TRY(status);

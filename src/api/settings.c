@@ -1,7 +1,7 @@
 #include "api/settings.h"
 
-#include "base/host.h"
 #include "base/mem.h"
+#include "base/os.h"
 #include "base/pool.h"
 #include "sched/sched.h"
 
@@ -23,7 +23,7 @@ static pl_status choose(const char *name, uint32_t given, uint32_t fallback, uin
 }
 
 pl_status settings_choose_limits(const pl_engine_options *options, pl_engine_info *info, pl_error *error) {
-    TRY(choose("threads", options->threads, host_default_threads(NULL), POOL_MAX_THREADS, &info->threads, error));
+    TRY(choose("threads", options->threads, os_default_threads(NULL), POOL_MAX_THREADS, &info->threads, error));
     TRY(choose("max_running", options->max_running, 16, MOST_RUNNING, &info->max_running, error));
     TRY(choose("max_waiting", options->max_waiting, 256, MOST_WAITING, &info->max_waiting, error));
     return choose("ubatch_size", options->ubatch_size, 512, MOST_UBATCH, &info->ubatch_size, error);

@@ -3,22 +3,18 @@
 
 #include <dlfcn.h>
 #include <limits.h>
-#include <link.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "backend/cuda/module.h"
 #include "base/mem.h"
+#include "base/os.h"
 
 static const char *const places[] = {".", "paceline", PACELINE_MODULES_FROM_BIN};
 
 static bool find_own_folder(char folder[PATH_MAX]) {
-    Dl_info info;
-    struct link_map *map = NULL;
-    bool in_library = dladdr1(places, &info, (void **)&map, RTLD_DL_LINKMAP) && map->l_name[0];
-    char *slash = realpath(in_library ? map->l_name : "/proc/self/exe", folder) ? strrchr(folder, '/') : NULL;
+    char *slash = os_library_path(folder) ? strrchr(folder, '/') : NULL;
     if (slash) *slash = '\0';
     return slash;
 }

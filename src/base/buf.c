@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/printable.h"
 #include "base/utf8.h"
 
 static bool make_room(buf *b, size_t extra) {
@@ -55,6 +56,18 @@ void buf_append_utf8_lossy(buf *b, const char *text, size_t length) {
         int width = utf8_decode(text + at, length - at, &code);
         buf_puts(b, UTF8_REPLACEMENT);
         at = width == 0 ? length : at + (size_t)-width;
+    }
+}
+
+void buf_append_printable(buf *b, const char *text, size_t length) {
+    for (size_t at = 0; at < length;) {
+        char shown[PRINTABLE_BYTES];
+        if (text[at] == '\n' || text[at] == '\t' || (text[at] == '\r' && at + 1 < length && text[at + 1] == '\n')) {
+            buf_putc(b, text[at++]);
+        } else {
+            at += printable_character(text + at, length - at, UTF8_REPLACEMENT, shown);
+            buf_puts(b, shown);
+        }
     }
 }
 

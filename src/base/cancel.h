@@ -1,6 +1,6 @@
-/* Lets one thread stop the long work of another: rendering a template, tokenizing, compiling a grammar. That work asks
- * now and then, and fails once the answer is yes. The flag belongs to the thread, so that it need not be passed through
- * every layer in between. */
+/* Lets one thread cancel long work on another, such as rendering a template, tokenizing or compiling a grammar. That
+ * work calls cancel_requested now and then, and fails once it returns true. The flag is thread-local, so that it
+ * need not be passed through every function in between. */
 #pragma once
 
 #include <stdatomic.h>

@@ -1,3 +1,4 @@
+/* The monotonic clock, for measuring how long something takes. */
 #pragma once
 
 #include <stdint.h>

@@ -1,19 +1,20 @@
-/* A number as its decimal digits, for values that a double would round. */
+/* Holds a number as its decimal digits, so that values which a double would round can be compared and written
+ * exactly. */
 #pragma once
 
 #include "paceline/paceline.h"
 
 enum { DECIMAL_MAX_DIGITS = 60 };
 
-/* d.ddd times a power of ten, with no zero at the end. Zero has no digits. */
+/* The value is d.ddd times ten to the power `exponent`. The digits never end in 0, and the number zero has none. */
 typedef struct {
     bool negative;
     char digits[DECIMAL_MAX_DIGITS + 1];
     int exponent;
 } decimal;
 
-/* Reads a number as JSON or printf writes it. One with too many digits keeps the first ones and ends in a 1, so it
- * still compares rightly with every shorter number. */
+/* Reads a number as JSON or printf writes it. If it has too many digits, the first ones are kept and a 1 is put
+ * after them, so that it still compares correctly with every shorter number. */
 decimal decimal_read(pl_string text);
 
 /* The decimal of `count` digits that is nearest to `value`, which must be finite. `count` is from 1 to 17. */

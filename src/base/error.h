@@ -1,17 +1,19 @@
-/* Failure is a pl_status plus one line in a pl_error, which may be NULL. */
+/* How failures are reported. A function that can fail returns a pl_status, and writes a one-line message to its
+ * pl_error argument, which may be NULL. */
 #pragma once
 
 #include "paceline/paceline.h"
 
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
-/* A message with PL_ERR_MEMORY also names any `ulimit` on memory. */
+/* Writes the status and the message. With PL_ERR_MEMORY, it adds any `ulimit` on memory, since that may be the
+ * cause. */
 void error_write(pl_error *error, pl_status status, const char *format, ...) PRINTF_LIKE(3);
 
 /* Puts "context: " before the message that is already there. */
 void error_prefix(pl_error *error, const char *format, ...) PRINTF_LIKE(2);
 
-/* Writes the error and yields `status`. Macros, so that the static analyzer sees the value. */
+/* These write the error and evaluate to its status. They are macros so that the static analyzer sees that value. */
 #define error_set(error, status, ...) (error_write(error, status, __VA_ARGS__), (status))
 #define error_no_memory(error) error_set(error, PL_ERR_MEMORY, "out of memory")
 

@@ -1,4 +1,4 @@
-/* Files and folders. Every error names the path. */
+/* Reads files and makes folders, with error messages that name the path. */
 #pragma once
 
 #include <limits.h>
@@ -10,32 +10,34 @@ typedef struct {
     int fd;
     uint64_t size;
     char *path;
-    struct stat opened; /* as the file was then */
+    struct stat opened; /* what fstat said when the file was opened */
 } file;
 
 /* Opens a regular file. file_close also accepts a zeroed struct. */
 pl_status file_open(const char *path, file *out, pl_error *error);
 void file_close(file *f);
 
-/* Reads exactly `length` bytes, and fails if the file has been written to since it was opened: all that is read from
- * one `file` is therefore of one version. Any thread may call it. Files are read, not mapped: one that shrinks is then
- * an error and not a signal, and its pages never count against the process. */
+/* Reads exactly `length` bytes. It fails if the file has been written to since it was opened, so everything that is
+ * read through one `file` comes from the same version. Any thread may call it.
+ *
+ * Files are read rather than mapped, so that one that shrinks gives an error instead of a signal, and so that its
+ * pages never count as memory of the process. */
 pl_status file_read_at(const file *f, uint64_t offset, void *out, size_t length, pl_error *error);
 
-/* Fails unless the path still leads to the open file, and that has not been written to. */
+/* Fails if the file has been written to since it was opened, or if its path now leads to another file. */
 pl_status file_check_in_place(const file *f, pl_error *error);
 
 /* Appends all of a file or pipe; more than `limit` bytes is an error. `name` is for messages. */
 pl_status file_read_fd(int fd, const char *name, size_t limit, buf *out, pl_error *error);
 pl_status file_read_all(const char *path, size_t limit, buf *out, pl_error *error);
 
-/* Writes FOLDER/NAME. */
+/* Writes the path FOLDER/NAME to `out`. */
 pl_status file_join(const char *folder, const char *name, char out[PATH_MAX], pl_error *error);
 
 /* Makes a folder and those above it, where they are missing. */
 pl_status file_make_folders(const char *path, pl_error *error);
 
-/* Whether `path` leads to that file, under any of its names. */
+/* Whether `path` is one of the names of the file that `info` describes. */
 bool file_is_at(const struct stat *info, const char *path);
 
 bool file_exists(const char *path);

@@ -1,4 +1,5 @@
-/* IEEE half precision and bfloat16, held as uint16_t. Conversions round to nearest even, as the hardware's do. */
+/* Converts between float and the two 16-bit formats, IEEE half precision and bfloat16, which are held as uint16_t.
+ * Conversions round to nearest even, as the hardware's do. */
 #pragma once
 
 #include <stdint.h>

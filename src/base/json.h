@@ -1,4 +1,5 @@
-/* jansson, made tolerant of what real files and clients hold. Our helpers are json_read_* and json_write_*. */
+/* Reads and writes JSON. The values are jansson's json_t. The json_read_* functions also accept what real files and
+ * clients hold but jansson refuses, and the json_write_* functions append to a buf. */
 #pragma once
 
 #include "base/buf.h"
@@ -6,12 +7,12 @@
 
 enum { JSON_DEFAULT_MAX_DEPTH = 128 };
 
-/* Parses any JSON value; the caller json_decref's it. Skips a byte-order mark, keeps NULs in strings, turns a lone
- * surrogate into U+FFFD and an integer past int64 into a real. Failure is PL_ERR_INVALID, with the line and column
- * and none of the text, which may be a secret. */
+/* Parses any JSON value, which the caller must json_decref. It skips a byte-order mark, keeps NULs in strings, reads
+ * a lone surrogate as U+FFFD, and reads an integer that is too large for int64 as a real. Bad JSON is
+ * PL_ERR_INVALID. The message gives the line and column but quotes none of the text, which may be a secret. */
 pl_status json_read_text(const char *text, size_t length, unsigned max_depth, json_t **out, pl_error *error);
 
-/* The same for a request, whose numbers keep every digit: see json_long.h. */
+/* As json_read_text, for the body of a request: numbers keep every digit (see json_long.h). */
 pl_status json_read_exact(const char *text, size_t length, unsigned max_depth, json_t **out, pl_error *error);
 
 /* As json_read_text, for a model's files: also takes Python's NaN and Infinity, as null. Bad JSON is PL_ERR_FORMAT. */
@@ -38,5 +39,6 @@ void json_write_float(buf *out, float value);
 /* Appends any value, with no whitespace. */
 void json_write_value(buf *out, const json_t *value);
 
-/* The same as a model or Python would write it: with a space after each comma and colon, and 0.1 as 0.1. */
+/* As json_write_value, in the style of Python's json.dumps that models have learned: a space follows each comma and
+ * colon, and 0.1 is written as 0.1 instead of with 17 digits. */
 void json_write_spaced(buf *out, const json_t *value);

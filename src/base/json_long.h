@@ -1,9 +1,9 @@
-/* Long numbers: an integer past 64 bits, or a decimal whose digits a double would change. Only json_read_exact makes
- * them, and only json_write_* can write them.
+/* Adds *long numbers* to jansson: integers that do not fit in 64 bits, and decimals whose digits a double would
+ * change. Only json_read_exact makes them, and only the json_write_* functions can write them.
  *
- * jansson has no such type. So a long number is stored as a string of its text, behind a mark that is not UTF-8 and
- * that no JSON can therefore spell. Copying and json_equal work on it as they are. jansson's tests and getters are
- * redefined below, so that to all other code it is a number, though neither an integer nor a real, and not a string. */
+ * A long number is stored as a JSON string that holds JSON_LONG_MARK and then the number's text. The mark is not
+ * UTF-8, so no parsed string can begin with it. Copying and json_equal need no change. jansson's tests and getters
+ * are redefined below, so that all other code sees a number that is neither an integer nor a real, and not a string. */
 #pragma once
 
 #include <jansson.h>

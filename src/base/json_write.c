@@ -1,4 +1,4 @@
-/* Writes JSON text. */
+/* Writes JSON values as text. json.h declares these functions. */
 #include <float.h>
 #include <math.h>
 #include <stdio.h>

@@ -26,8 +26,8 @@ static void name_limit(limit_words *words, int resource, const char *name) {
 
 limit_words limit_strerror(int number) {
     limit_words words;
-    char text[80];
-    snprintf(words.text, sizeof words.text, "%s", strerror_r(number, text, sizeof text));
+    if (strerror_r(number, words.text, sizeof words.text) != 0)
+        snprintf(words.text, sizeof words.text, "error %d", number);
     if (number == EFBIG) name_limit(&words, RLIMIT_FSIZE, "a file's size (ulimit -f)");
     return words;
 }

@@ -1,4 +1,4 @@
-/* The limits that `ulimit` puts on the process, so that a failure can name the one behind it. */
+/* Reads the limits that `ulimit` puts on the process, so that an error message can name the limit that caused it. */
 #pragma once
 
 #include <stdint.h>
@@ -7,11 +7,12 @@ typedef struct {
     char text[160];
 } limit_words;
 
-/* What strerror says, and the file-size limit where that is the cause. Any thread may call it. */
+/* Returns strerror's text, followed by the limit on file size if that is the cause. Any thread may call it. */
 limit_words limit_strerror(int number);
 
-/* Names the limits on memory that are set, each after "; ". Empty if there are none. */
+/* Describes each limit on memory that is set, with "; " before it. The text is empty if none is set. */
 limit_words limit_on_memory(void);
 
-/* Bytes that can still be mapped by a process with this much address space and data. UINT64_MAX with no limit. */
+/* How many more bytes a process can map if it already uses this much address space and data. UINT64_MAX if neither
+ * is limited. */
 uint64_t limit_memory_left(uint64_t address_space, uint64_t data);

@@ -3,10 +3,8 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
-enum { HUGE_PAGE = 2 << 20 };
+#include "base/os.h"
 
 void *mem_realloc(void *memory, size_t count, size_t size) {
     size_t bytes;
@@ -52,24 +50,10 @@ bool mem_reserve(void *array, size_t *capacity, size_t needed, size_t size) {
     return true;
 }
 
-static size_t mapped_size(size_t bytes) {
-    return round_up(bytes ? bytes : 1, (size_t)sysconf(_SC_PAGESIZE));
-}
-
 void *mem_map(size_t bytes) {
-    if (bytes > PTRDIFF_MAX) return NULL;
-    size_t size = mapped_size(bytes);
-    char *start =
-        mmap(NULL, size + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (start == MAP_FAILED) return NULL;
-    /* Huge pages need an aligned start, so map too much and trim both ends. */
-    size_t lead = round_up((uintptr_t)start, HUGE_PAGE) - (uintptr_t)start;
-    if (lead) munmap(start, lead);
-    munmap(start + lead + size, HUGE_PAGE - lead);
-    madvise(start + lead, size, MADV_HUGEPAGE);
-    return start + lead;
+    return bytes > PTRDIFF_MAX ? NULL : os_map_pages(bytes);
 }
 
 void mem_unmap(void *memory, size_t bytes) {
-    if (memory) munmap(memory, mapped_size(bytes));
+    if (memory) os_unmap_pages(memory, bytes);
 }

@@ -1,4 +1,5 @@
-/* The one way to memory. Sizes are count times element size, checked for overflow. NULL means failure. */
+/* Memory allocation. All of Paceline allocates through these functions. A size is given as a count and the size of
+ * one element, and their product is checked for overflow. NULL means failure. */
 #pragma once
 
 #include <stdbool.h>
@@ -28,6 +29,7 @@ char *mem_strdup(const char *text);
 /* Grows *array (pass its address) by doubling until it holds `needed` elements. On failure nothing changes. */
 bool mem_reserve(void *array, size_t *capacity, size_t needed, size_t size);
 
-/* Zeroed, page-aligned address space that takes memory only as it is touched, in huge pages where the system allows. */
+/* Maps zeroed, page-aligned address space that takes memory only as it is touched, in huge pages where the system
+ * allows. Use it for large arrays such as weights and the KV cache. */
 void *mem_map(size_t bytes);
 void mem_unmap(void *memory, size_t bytes);

@@ -1,3 +1,4 @@
+/* A fast hash of 64-bit integers, for hash tables and seeded random numbers. */
 #pragma once
 
 #include <stdint.h>

@@ -1,42 +1,40 @@
 #include "base/pool.h"
 
-#include <limits.h>
-#include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "base/os.h"
 
-/* A waiter spins, then offers its core to others, then sleeps. Sleep comes late enough to span the gap between two
- * steps, since waking a core costs tens of microseconds. */
+/* A waiting thread spins at first, then yields its core, and at last sleeps. It stays awake long enough to span the
+ * gap between two engine steps, because waking a core costs tens of microseconds. */
 enum { SPIN_NS = 20000, SLEEP_AFTER_NS = 1000000, CACHE_LINE_PAIR = 128 };
 
-/* A word that threads wait on. */
+/* A word that threads can wait on. It counts those that sleep, so that waking costs a system call only if there are
+ * any. */
 typedef struct {
     alignas(CACHE_LINE_PAIR) _Atomic uint32_t value;
     _Atomic uint32_t sleepers;
-} beacon;
+} futex;
 
 typedef struct {
-    alignas(
-        CACHE_LINE_PAIR) _Atomic uint64_t range; /* unclaimed tasks: the first in the low half, the end in the high */
+    /* The tasks that nobody has claimed yet. The low half is the first of them, and the high half is their end. */
+    alignas(CACHE_LINE_PAIR) _Atomic uint64_t range;
     pool *owner;
     pthread_t id;
 } worker;
 
 struct pool {
-    beacon generation;
-    pool_task task; /* read only after claiming a task, when the job cannot change */
+    futex generation; /* goes up by one for each job, which wakes the workers */
+    pool_task task;   /* read only after claiming a task, when the job cannot change */
     void *context;
     _Atomic bool stopping;
-    beacon unfinished;
+    futex unfinished; /* how many of the job's tasks are not done */
     alignas(CACHE_LINE_PAIR) uint32_t threads;
     uint32_t started;
     worker workers[];
@@ -50,31 +48,32 @@ static inline void cpu_relax(void) {
 #endif
 }
 
-static uint32_t beacon_await_change(beacon *b, uint32_t old) {
+static uint32_t futex_await_change(futex *f, uint32_t old) {
     int64_t start = 0;
     for (;;) {
         for (int spin = 0; spin < 32; spin++) {
-            uint32_t value = atomic_load_explicit(&b->value, memory_order_acquire);
+            uint32_t value = atomic_load_explicit(&f->value, memory_order_acquire);
             if (value != old) return value;
             cpu_relax();
         }
         int64_t now = clock_now_ns();
         if (!start) start = now;
         if (now - start > SLEEP_AFTER_NS) {
-            atomic_fetch_add(&b->sleepers, 1);
-            syscall(SYS_futex, &b->value, FUTEX_WAIT_PRIVATE, old, NULL, NULL, 0);
-            atomic_fetch_sub(&b->sleepers, 1);
+            atomic_fetch_add(&f->sleepers, 1);
+            os_futex_wait(&f->value, old);
+            atomic_fetch_sub(&f->sleepers, 1);
         } else if (now - start > SPIN_NS) {
             sched_yield();
         }
     }
 }
 
-static void beacon_wake(beacon *b) {
-    if (atomic_load(&b->sleepers)) syscall(SYS_futex, &b->value, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+static void futex_wake(futex *f) {
+    if (atomic_load(&f->sleepers)) os_futex_wake_all(&f->value);
 }
 
-/* The owner takes from the front and others from the back, so that the owner keeps reading memory in order. */
+/* Claims one task from the range of `w`. Its owner takes from the front and other threads from the back, so that the
+ * owner keeps reading memory in order. */
 static bool claim(worker *w, bool from_front, uint32_t *task) {
     uint64_t range = atomic_load_explicit(&w->range, memory_order_relaxed);
     for (;;) {
@@ -91,7 +90,7 @@ static void work(pool *p, uint32_t thread) {
         uint32_t task, done = 0;
         for (; claim(&p->workers[(thread + i) % p->threads], i == 0, &task); done++) p->task(p->context, task, thread);
         if (done && atomic_fetch_sub(&p->unfinished.value, done) == done) {
-            beacon_wake(&p->unfinished);
+            futex_wake(&p->unfinished);
             return;
         }
     }
@@ -101,7 +100,7 @@ static void *worker_main(void *argument) {
     worker *w = argument;
     pool *p = w->owner;
     for (uint32_t seen = 0;;) {
-        seen = beacon_await_change(&p->generation, seen);
+        seen = futex_await_change(&p->generation, seen);
         if (atomic_load(&p->stopping)) return NULL;
         work(p, (uint32_t)(w - p->workers));
     }
@@ -120,9 +119,9 @@ void pool_for(pool *p, uint32_t count, pool_task task, void *context) {
         atomic_store_explicit(&p->workers[t].range, end << 32 | first, memory_order_release);
     }
     atomic_fetch_add(&p->generation.value, 1);
-    beacon_wake(&p->generation);
+    futex_wake(&p->generation);
     work(p, 0);
-    for (uint32_t left = atomic_load(&p->unfinished.value); left;) left = beacon_await_change(&p->unfinished, left);
+    for (uint32_t left = atomic_load(&p->unfinished.value); left;) left = futex_await_change(&p->unfinished, left);
 }
 
 static size_t pool_bytes(uint32_t threads) {
@@ -160,7 +159,7 @@ void pool_destroy(pool *p) {
     if (!p) return;
     atomic_store(&p->stopping, true);
     atomic_fetch_add(&p->generation.value, 1);
-    beacon_wake(&p->generation);
+    futex_wake(&p->generation);
     for (uint32_t t = 1; t < p->started; t++) pthread_join(p->workers[t].id, NULL);
     mem_unmap(p, pool_bytes(p->threads));
 }

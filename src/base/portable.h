@@ -1,4 +1,4 @@
-/* For functions in headers that CUDA kernels call too. */
+/* Macros that let a function in a header be compiled both for the host and for CUDA kernels. */
 #pragma once
 
 #ifdef __CUDACC__

@@ -1,4 +1,4 @@
-/* Strings that are a pointer and a length. */
+/* Compares pl_string values, which are a pointer and a length and need not end in a NUL. */
 #pragma once
 
 #include <string.h>
@@ -21,7 +21,7 @@ static inline bool text_starts_with(pl_string text, pl_string prefix) {
     return text.length >= prefix.length && text_equals((pl_string){text.data, prefix.length}, prefix);
 }
 
-/* Negative, zero or positive, by bytes; a prefix comes first. Neither may be NULL. */
+/* Compares byte by byte, as strcmp does; a prefix comes before the longer text. Neither pointer may be NULL. */
 static inline int text_compare(pl_string a, pl_string b) {
     int order = memcmp(a.data, b.data, a.length < b.length ? a.length : b.length);
     return order ? order : (a.length > b.length) - (a.length < b.length);

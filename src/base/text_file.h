@@ -1,4 +1,4 @@
-/* What a text file must hold: UTF-8, with or without a byte-order mark. */
+/* Checks that a user's text file is UTF-8, with or without a byte-order mark. */
 #pragma once
 
 #include "base/error.h"

@@ -23,14 +23,6 @@ int utf8_decode(const char *text, size_t length, uint32_t *code) {
     return width;
 }
 
-int utf8_encode(uint32_t code, char out[4]) {
-    static const uint8_t lead_bits[] = {0, 0, 0xC0, 0xE0, 0xF0};
-    int width = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
-    for (int i = width - 1; i > 0; i--, code >>= 6) out[i] = (char)(0x80 | (code & 0x3F));
-    out[0] = (char)(lead_bits[width] | code);
-    return width;
-}
-
 size_t utf8_valid_prefix(const char *text, size_t length) {
     size_t at = 0;
     while (at < length) {

@@ -1,3 +1,5 @@
+/* Decodes and validates UTF-8, including text that stops in the middle of a character, as a stream of tokens can. To
+ * encode, call utf8proc_encode_char. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,12 +8,10 @@
 
 #define UTF8_REPLACEMENT "\xEF\xBF\xBD"
 
-/* Reads the character at the start of `text` (length > 0). Returns its width; 0 if the text ends inside what could
- * still become a character; or minus the number of bytes that one U+FFFD replaces. */
+/* Reads the character at the start of `text`, which must not be empty, and returns its width in bytes. Returns 0 if
+ * the text ends inside a character that could still be completed. For invalid bytes it returns -N, where one U+FFFD
+ * should replace the first N. utf8proc does not tell these two cases apart, so this is our own. */
 int utf8_decode(const char *text, size_t length, uint32_t *code);
-
-/* Returns the width. */
-int utf8_encode(uint32_t code, char out[4]);
 
 /* How many leading bytes are whole, valid characters. */
 size_t utf8_valid_prefix(const char *text, size_t length);

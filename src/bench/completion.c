@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/os.h"
 #include "bench/json_build.h"
 #include "bench/stats.h"
 
@@ -72,7 +73,7 @@ bool completion_thinks(const http_call *call) {
 bool completion_loops(const buf *text) {
     size_t runs = 0, repeats = 0;
     for (size_t at = 0; at + LOOP_RUN_BYTES <= text->length; at += 1 + text->length / LOOP_PROBES, runs++)
-        repeats += memmem(text->data, at + LOOP_RUN_BYTES - 1, text->data + at, LOOP_RUN_BYTES) != NULL;
+        repeats += os_memmem(text->data, at + LOOP_RUN_BYTES - 1, text->data + at, LOOP_RUN_BYTES) != NULL;
     return 3 * repeats > runs;
 }
 

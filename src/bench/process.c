@@ -1,19 +1,17 @@
 #include "bench/process.h"
 
 #include <arpa/inet.h>
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
+#include "base/os.h"
 #include "bench/interrupt.h"
 
 enum { STOP_GRACE_US = 2000000, STOP_POLL_US = 2000 };
@@ -21,7 +19,7 @@ enum { STOP_GRACE_US = 2000000, STOP_POLL_US = 2000 };
 static pl_status find_free_port(uint16_t *port, pl_error *error) {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     socklen_t size = sizeof address;
-    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    int fd = os_socket_open(AF_INET);
     pl_status status = PL_OK;
     if (fd < 0 || bind(fd, (struct sockaddr *)&address, size) || getsockname(fd, (struct sockaddr *)&address, &size))
         status = error_set(error, PL_ERR_IO, "cannot find a free port: %s", strerror(errno));
@@ -33,7 +31,7 @@ static pl_status find_free_port(uint16_t *port, pl_error *error) {
 /* If the program cannot be run, errno goes down `report`, which a successful exec closes. */
 static _Noreturn void become_server(char **argv, pid_t parent, int log, int report) {
     setpgid(0, 0);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    os_die_with_parent();
     unsetenv("PACELINE_API_KEY"); /* the benchmark sends no key */
     unsetenv("LLAMA_API_KEY");
     int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
@@ -46,7 +44,7 @@ static _Noreturn void become_server(char **argv, pid_t parent, int log, int repo
 
 static pl_status spawn(char **argv, int log, server_process *process, pl_error *error) {
     int report[2];
-    if (pipe2(report, O_CLOEXEC)) return error_set(error, PL_ERR_IO, "cannot make a pipe: %s", strerror(errno));
+    if (!os_pipe_open(report)) return error_set(error, PL_ERR_IO, "cannot make a pipe: %s", strerror(errno));
     pid_t parent = getpid();
     process->started_us = clock_now_us();
     pid_t pid = fork();
@@ -95,27 +93,8 @@ pl_status process_check_running(const server_process *process, pl_error *error) 
     return error_set(error, PL_ERR_IO, "the server died of signal %d (%s)", end.si_status, strsignal(end.si_status));
 }
 
-static uint64_t peak_bytes_of(pid_t pid) {
-    static const char label[] = "VmHWM:";
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/status", (int)pid);
-    buf text = {0};
-    const char *line = file_read_all(path, 1 << 20, &text, NULL) == PL_OK ? strstr(buf_text(&text), label) : NULL;
-    uint64_t kib = line ? strtoull(line + strlen(label), NULL, 10) : 0;
-    buf_free(&text);
-    return kib * 1024;
-}
-
 uint64_t process_peak_bytes(const server_process *process) {
-    DIR *all = opendir("/proc");
-    if (!all) return 0;
-    uint64_t total = 0;
-    for (struct dirent *entry; (entry = readdir(all));) {
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (pid > 0 && getpgid(pid) == process->pid) total += peak_bytes_of(pid);
-    }
-    closedir(all);
-    return total;
+    return os_group_peak_memory(process->pid);
 }
 
 void process_stop(server_process *process) {

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <time.h>
 
-#include "base/host.h"
 #include "base/mem.h"
+#include "base/os.h"
 #include "base/utf8.h"
 
 #define WIDE_INTERVAL 1.2 /* its upper end over its lower */
@@ -41,9 +41,9 @@ void report_interval(buf *out, const comparison *change) {
 void report_setting(const bench_results *results, buf *out) {
     const char *model = results->plan->model_name;
     char cpu[128], date[16];
-    host_cpu_name(NULL, cpu, sizeof cpu);
+    os_cpu_name(NULL, cpu, sizeof cpu);
     strftime(date, sizeof date, "%Y-%m-%d", gmtime_r(&results->started, &(struct tm){0}));
-    uint32_t rounds = results->plan->rounds, cores = host_default_threads(NULL);
+    uint32_t rounds = results->plan->rounds, cores = os_default_threads(NULL);
     buf_append_utf8_lossy(out, model, strlen(model));
     buf_printf(out, " on %s (%u usable core%s), %u round%s%s, %s, Paceline " PACELINE_VERSION, cpu, cores,
                cores == 1 ? "" : "s", rounds, rounds == 1 ? "" : "s", results->plan->warm ? ", warm" : "", date);

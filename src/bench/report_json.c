@@ -1,9 +1,8 @@
 /* The --json file. docs/benchmarking.md describes the format. */
 #include <sys/utsname.h>
 #include <time.h>
-#include <unistd.h>
 
-#include "base/host.h"
+#include "base/os.h"
 #include "bench/json_build.h"
 #include "bench/report.h"
 
@@ -75,12 +74,11 @@ static json_t *configs_json(const bench_results *results) {
 static json_t *hardware_json(void) {
     char cpu[128];
     struct utsname system = {0};
-    host_cpu_name(NULL, cpu, sizeof cpu);
+    os_cpu_name(NULL, cpu, sizeof cpu);
     uname(&system);
-    return json_pack("{so si si sI ss ss++}", "cpu", json_build_string(cpu), "logical_cpus",
-                     (int)sysconf(_SC_NPROCESSORS_ONLN), "usable_cores", (int)host_default_threads(NULL),
-                     "memory_bytes", (json_int_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), "machine",
-                     system.machine, "system", system.sysname, " ", system.release);
+    return json_pack("{so si si sI ss ss++}", "cpu", json_build_string(cpu), "logical_cpus", (int)os_logical_cpus(),
+                     "usable_cores", (int)os_default_threads(NULL), "memory_bytes", (json_int_t)os_total_memory(),
+                     "machine", system.machine, "system", system.sysname, " ", system.release);
 }
 
 static json_t *settings_json(const bench_plan *plan) {

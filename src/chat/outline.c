@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/os.h"
 #include "chat/mend.h"
 
 /* It has no letters, since a template may change their case. */
@@ -68,7 +69,7 @@ static void read_words(outline *o, const jinja_output *prompt, outline_result *o
     size_t latest = 0, length = strlen(WORD_START);
     out->is_whole = out->is_in_order = true;
     for (char *at = prompt->text, *end = at + prompt->length;
-         (at = memmem(at, (size_t)(end - at), WORD_START, length));) {
+         (at = os_memmem(at, (size_t)(end - at), WORD_START, length));) {
         size_t number = strtoul(at + length, &at, 10);
         if (number >= o->count || o->words[number].shown) continue;
         o->words[number].shown = true;

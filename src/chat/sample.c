@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/os.h"
 #include "chat/mend.h"
 
 static json_t *sample_function(void) {
@@ -75,7 +76,7 @@ outline_result sample_outline(survey *s, const char *sample, mend_set mends) {
 }
 
 bool template_mentions(const survey *s, const char *text) {
-    return s->source.length && memmem(s->source.data, s->source.length, text, strlen(text));
+    return s->source.length && os_memmem(s->source.data, s->source.length, text, strlen(text));
 }
 
 bool template_quotes(const survey *s, const char *word) {

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/os.h"
 #include "bench/data.h"
 #include "bench/interrupt.h"
 #include "bench/report.h"
@@ -96,8 +97,8 @@ static pl_status find_model_and_server(bench_command *b, pl_error *error) {
     b->plan.model = b->found.path;
     b->plan.model_name = b->found.name;
     if (b->serve_command) return PL_OK;
-    char self[PATH_MAX] = {0};
-    if (readlink("/proc/self/exe", self, sizeof self - 1) < 0)
+    char self[PATH_MAX];
+    if (!os_program_path(self))
         return error_set(error, PL_ERR_IO, "cannot find this program; give --serve-command 'paceline serve'");
     words_add_all(&b->serve, (char *[]){self, "serve"}, 2);
     return b->serve.failed ? error_no_memory(error) : PL_OK;

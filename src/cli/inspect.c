@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "api/templates.h"
-#include "base/host.h"
 #include "base/json.h"
 #include "base/mem.h"
+#include "base/os.h"
 #include "cli/commands.h"
 #include "cli/model_word.h"
 #include "cli/terminal.h"
@@ -135,7 +135,7 @@ static void write_memory(const report *r, buf *out) {
             buf_printf(out, "%-7s %7" PRIu64 " %14" PRIu64 " %10s\n", quant_traits_of(type)->name, usage->tensors,
                        usage->parameters, bytes_text(usage->bytes).text);
     }
-    uint64_t total = r->info->weight_bytes + r->kv_bytes, free_bytes = host_free_memory(NULL);
+    uint64_t total = r->info->weight_bytes + r->kv_bytes, free_bytes = os_free_memory(NULL);
     buf_printf(out, "\nmemory for %u tokens\n", r->context);
     buf_printf(out, "  weights      %10s\n", bytes_text(r->info->weight_bytes).text);
     buf_printf(out, "  KV cache     %10s  (%s, %s a token)\n", bytes_text(r->kv_bytes).text, kv_type_name(r->kv),

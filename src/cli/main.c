@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/limit.h"
+#include "base/os.h"
 #include "cli/cli.h"
 #include "cli/commands.h"
 
@@ -59,6 +60,7 @@ static int dispatch(int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
+    os_quiet_hwloc();
     signal(SIGXFSZ, SIG_IGN); /* a write past `ulimit -f` then fails as on a full disk */
     int exit_code = dispatch(argc, argv);
     if (exit_code != CLI_EXIT_OK || (fflush(stdout) == 0 && !ferror(stdout))) return exit_code;

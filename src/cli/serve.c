@@ -139,6 +139,7 @@ static pl_status read_key_from_environment(serve_settings *settings, pl_error *e
 static void mention_unread_variables(void) {
     static const char prefix[] = "LLAMA_ARG_";
     buf names = {0};
+    extern char **environ;
     for (char **entry = environ; *entry; entry++)
         if (strncmp(*entry, prefix, strlen(prefix)) == 0)
             buf_printf(&names, "%s%.*s", names.length ? ", " : "", (int)strcspn(*entry, "="), *entry);

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "base/printable.h"
+#include "base/buf.h"
 
 bool terminal_write(FILE *stream, const char *text, size_t length) {
     if (!isatty(fileno(stream))) {
@@ -10,7 +10,7 @@ bool terminal_write(FILE *stream, const char *text, size_t length) {
         return true;
     }
     buf shown = {0};
-    printable_append(&shown, text, length);
+    buf_append_printable(&shown, text, length);
     bool whole = !shown.failed;
     fputs(buf_text(&shown), stream);
     buf_free(&shown);

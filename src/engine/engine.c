@@ -2,11 +2,11 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "base/os.h"
 #include "engine/disk_tier.h"
 
 /* What other threads have asked for since the last step. */
@@ -58,7 +58,7 @@ static void publish(engine_core *e) {
     e->steps = s->steps;
     pthread_mutex_unlock(&e->lock);
     for (; s->finished; s->finished = s->finished->next_finished) request_emit_done(s->finished);
-    if (s->has_news) eventfd_write(e->event_fd, 1);
+    if (s->has_news) os_event_signal(e->event_fd);
     s->has_news = false;
 }
 
@@ -112,8 +112,8 @@ static void on_disk_news(void *user) {
 static pl_status start(engine_core *e, const engine_config *config, pl_error *error) {
     TRY(stepper_init(&e->stepper, config, error));
     TRY(disk_tier_open(&e->stepper, on_disk_news, e, error));
-    e->event_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-    if (e->event_fd < 0) return error_set(error, PL_ERR_IO, "cannot create an eventfd: %s", strerror(errno));
+    e->event_fd = os_event_open();
+    if (e->event_fd < 0) return error_set(error, PL_ERR_IO, "cannot open the event descriptor: %s", strerror(errno));
     int failure = thread_start(&e->thread, engine_main, e);
     if (failure) return error_set(error, PL_ERR_MEMORY, "cannot start the engine thread: %s", strerror(failure));
     e->started = true;

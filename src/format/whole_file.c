@@ -8,9 +8,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "base/buf.h"
 #include "base/limit.h"
 #include "base/mem.h"
+#include "base/os.h"
 
 static pl_status cannot_write(const whole_file *f, pl_error *error) {
     return error_set(error, PL_ERR_IO, "cannot write %s: %s", f->path, limit_strerror(errno).text);
@@ -18,8 +19,7 @@ static pl_status cannot_write(const whole_file *f, pl_error *error) {
 
 static int open_nameless(const char *path) {
     char *copy = mem_strdup(path);
-    bool can_link = file_is_folder("/proc/self/fd");
-    int fd = copy && can_link ? open(dirname(copy), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666) : -1;
+    int fd = copy ? os_file_open_unnamed(dirname(copy)) : -1;
     mem_free(copy);
     return fd;
 }
@@ -40,7 +40,7 @@ pl_status whole_file_create(whole_file *f, const char *path, uint64_t size, pl_e
         f->named = true;
     }
     f->open = true;
-    if (fallocate(f->fd, 0, 0, (off_t)size) != 0 && (errno == ENOSPC || errno == EDQUOT || errno == EFBIG))
+    if (!os_file_reserve(f->fd, size) && (errno == ENOSPC || errno == EDQUOT || errno == EFBIG))
         return cannot_write(f, error);
     return PL_OK;
 }
@@ -57,9 +57,7 @@ pl_status whole_file_write(whole_file *f, const void *data, size_t length, pl_er
 pl_status whole_file_commit(whole_file *f, pl_error *error) {
     if (fsync(f->fd) != 0) return cannot_write(f, error);
     if (!f->named) { /* a link cannot replace a file, so go by way of the partial name */
-        char self[32];
-        snprintf(self, sizeof self, "/proc/self/fd/%d", f->fd);
-        if (linkat(AT_FDCWD, self, AT_FDCWD, f->partial_path, AT_SYMLINK_FOLLOW) != 0) return cannot_write(f, error);
+        if (!os_file_link(f->fd, f->partial_path)) return cannot_write(f, error);
         f->named = true;
     }
     if (rename(f->partial_path, f->path) != 0) return cannot_write(f, error);

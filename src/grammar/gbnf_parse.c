@@ -1,6 +1,7 @@
 /* Reads the text of a GBNF grammar into a tree. After a failure every loop ends, and what is returned means nothing. */
 #include <ctype.h>
 #include <stdlib.h>
+#include <utf8proc.h>
 
 #include "base/mem.h"
 #include "base/text.h"
@@ -141,12 +142,12 @@ static uint32_t read_literal(parser *p) {
     buf *text = &p->tree->text;
     uint32_t first = (uint32_t)text->length, opened = p->line;
     while (is_going(p) && !take(p, "\"")) {
-        char bytes[4];
+        uint8_t bytes[4];
         uint32_t code = read_character(p, opened, "string");
         if (code >= 0xD800 && code <= 0xDFFF)
             fail(p, "a string holds a surrogate; write the character with \\U and eight digits");
         else
-            buf_append(text, bytes, (size_t)utf8_encode(code, bytes));
+            buf_append(text, bytes, (size_t)utf8proc_encode_char((int32_t)code, bytes));
     }
     return add_node(p, (gbnf_node){GBNF_LITERAL, .first = first, .count = (uint32_t)text->length - first});
 }

@@ -4,6 +4,7 @@
 #include <utf8proc.h>
 
 #include "base/mem.h"
+#include "base/os.h"
 #include "base/text.h"
 #include "base/utf8.h"
 #include "grammar/parts.h"
@@ -146,7 +147,7 @@ static term parse_class(parser *s) {
     while (!take(s, "]")) {
         if (s->at == s->end) return refuse(s, "a [ is not closed");
         /* ECMAScript would read these as single characters, which is never what was meant. */
-        if (sees(s, "&&") || (sees(s, "[:") && memmem(s->at, (size_t)(s->end - s->at), ":]", 2)))
+        if (sees(s, "&&") || (sees(s, "[:") && os_memmem(s->at, (size_t)(s->end - s->at), ":]", 2)))
             return refuse(s, "POSIX classes and intersections of classes cannot be enforced");
         uint32_t first, last;
         term item = parse_character(s, true, &first);

@@ -81,7 +81,8 @@ static size_t on_header(char *bytes, size_t size, size_t count, void *user) {
     read_file_header(t, line);
     /* Only the query is kept: a mirror passes on links to the real hub, and the token must not follow them. */
     char *next = strncasecmp(line, "link:", 5) == 0 ? strstr(line, "rel=\"next\"") : NULL;
-    char *link = next ? memrchr(line, '<', (size_t)(next - line)) : NULL, *query = link ? strchr(link, '?') : NULL;
+    if (next) *next = '\0';
+    char *link = next ? strrchr(line, '<') : NULL, *query = link ? strchr(link, '?') : NULL;
     if (query) snprintf(t->receiver->next_page, sizeof t->receiver->next_page, "%.*s", (int)strcspn(query, ">"), query);
     return size * count;
 }

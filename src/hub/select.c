@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "base/mem.h"
+#include "base/os.h"
 
 #define WEIGHTS "model.safetensors"
 #define WEIGHTS_INDEX "model.safetensors.index.json"
@@ -92,7 +93,7 @@ typedef enum { GGUF_MODEL, GGUF_DFLASH_HEAD, GGUF_COMPANION } gguf_kind;
 /* Whether `word` stands apart somewhere in the path, or with `leading` at the start of a folder's or the file's name.
  */
 static bool has_word(const char *file, const char *word, bool leading) {
-    for (const char *at = file; (at = strcasestr(at, word)); at++)
+    for (const char *at = file; (at = os_strcasestr(at, word)); at++)
         if ((at == file || strchr(leading ? "/" : "/-_.", at[-1])) && strchr("/-_.", at[strlen(word)])) return true;
     return false;
 }
@@ -101,7 +102,7 @@ static bool has_word(const char *file, const char *word, bool leading) {
  * a name, MTP and imatrix describe a whole model: one that has its head, or that was calibrated. */
 static gguf_kind kind_of(const char *file) {
     const char *slash = strrchr(file, '/'), *base = slash ? slash + 1 : file;
-    if (strcasestr(file, "mmproj") || strncasecmp(base, "imatrix", 7) == 0 || has_word(file, "mtp", true) ||
+    if (os_strcasestr(file, "mmproj") || strncasecmp(base, "imatrix", 7) == 0 || has_word(file, "mtp", true) ||
         has_word(file, "eagle3", false) || has_word(file, "dspark", false))
         return GGUF_COMPANION;
     return has_word(file, "dflash", false) || has_word(file, "dflash2", false) ? GGUF_DFLASH_HEAD : GGUF_MODEL;
@@ -145,7 +146,7 @@ static size_t fewest_marks(const selection *s, gguf_kind kind) {
 
 /* As a whole word: Q4_K is not in Q4_K_M, nor F16 in BF16. */
 static bool has_quant(const char *file, const char *quant) {
-    for (const char *at = file; (at = strcasestr(at, quant)); at++)
+    for (const char *at = file; (at = os_strcasestr(at, quant)); at++)
         if ((at == file || !isalnum((unsigned char)at[-1])) && strchr("-./", at[strlen(quant)])) return true;
     return false;
 }

@@ -2,7 +2,9 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <utf8proc.h>
 
+#include "base/os.h"
 #include "base/utf8.h"
 
 uint32_t span_next(span s, size_t *at) {
@@ -33,7 +35,7 @@ size_t span_char_offset(vm *m, span s, size_t index) {
 
 size_t span_find(vm *m, span s, span part, size_t from) {
     if (from > s.length || part.length > s.length - from) return NOT_FOUND;
-    const char *found = memmem(s.data + from, s.length - from, part.data, part.length);
+    const char *found = os_memmem(s.data + from, s.length - from, part.data, part.length);
     vm_spend(m, 1 + ((found ? (size_t)(found - s.data) : s.length) - from + part.length) / 16);
     return found ? (size_t)(found - s.data) : NOT_FOUND;
 }
@@ -109,7 +111,7 @@ void str_append_repeated(vm *m, str *s, span text, int64_t times) {
 void str_put_char(vm *m, str *s, uint32_t code, bool user) {
     if (code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF)) vm_fail(m, "U+%04X is not a character", code);
     char bytes[4];
-    size_t width = (size_t)utf8_encode(code, bytes);
+    size_t width = (size_t)utf8proc_encode_char((int32_t)code, (uint8_t *)bytes);
     str_append(m, s, (span){.data = bytes, .length = width, .user = user});
 }
 

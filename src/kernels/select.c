@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/os.h"
 #include "kernels/kernels.h"
 
 #if defined(__x86_64__)
@@ -24,13 +25,7 @@ static bool has_avx512(void) {
            __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni");
 }
 #elif defined(__aarch64__)
-#include <sys/auxv.h>
-
 extern const kernels kernels_neon;
-
-static bool has_neon_dot(void) {
-    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
-}
 #endif
 
 extern const kernels kernels_scalar;
@@ -45,7 +40,7 @@ static const struct {
     {&kernels_avxvnni, has_avxvnni},
     {&kernels_avx512, has_avx512},
 #elif defined(__aarch64__)
-    {&kernels_neon, has_neon_dot},
+    {&kernels_neon, os_has_arm_dot_product},
 #endif
 };
 

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/os.h"
 #include "base/text.h"
 #include "loader/members.h"
 #include "loader/unread_settings.h"
@@ -82,7 +83,7 @@ static pl_status refuse_other_tasks(const json_t *json, pl_error *error) {
                                         "RewardModel"};
     const char *name = json_string_value(json_array_get(json_object_get(json, "architectures"), 0));
     for (size_t i = 0; name && i < COUNT_OF(tasks); i++)
-        if (strcasestr(name, tasks[i]))
+        if (os_strcasestr(name, tasks[i]))
             return error_set(error, PL_ERR_UNSUPPORTED,
                              "architectures: %.96s is not supported, since it does not generate text by itself", name);
     return PL_OK;

@@ -1,13 +1,13 @@
 #include "server/call.h"
 
 #include <inttypes.h>
-#include <malloc.h>
 #include <netinet/in.h>
 #include <stdio.h>
 
 #include "api/stats_json.h"
 #include "base/clock.h"
 #include "base/mem.h"
+#include "base/os.h"
 #include "server/common/body.h"
 
 enum {
@@ -235,7 +235,7 @@ static void work(void *user) {
         c->handler.answer(&(fields){.object = root, .refusal = &c->refused}, c->set->service, &c->out);
         json_decref(root);
     }
-    if (c->job.large) malloc_trim(0); /* or the allocator keeps what one huge body took */
+    if (c->job.large) os_heap_trim(); /* or the allocator keeps what one huge body took */
 }
 
 static void on_worked(void *user) {

@@ -1,12 +1,11 @@
 #include "server/server.h"
 
-#include <malloc.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/eventfd.h>
 
 #include "base/mem.h"
+#include "base/os.h"
 #include "server/http/listen.h"
 #include "server/routes.h"
 
@@ -123,8 +122,7 @@ static void load_model(void *user) {
 static void on_engine_news(evutil_socket_t fd, short what, void *user) {
     (void)what;
     server *s = user;
-    eventfd_t count;
-    eventfd_read(fd, &count);
+    os_event_clear(fd);
     calls_advance(&s->router.calls);
 }
 
@@ -208,9 +206,7 @@ static pl_status start(server *s, pl_error *error) {
         event_add(s->interrupt, NULL) != 0)
         return error_no_memory(error);
     signal(SIGPIPE, SIG_IGN);
-    /* Left to adjust these itself, glibc keeps for each thread the largest block that it ever freed. */
-    mallopt(M_MMAP_THRESHOLD, HTTP_LARGE_BODY);
-    mallopt(M_TRIM_THRESHOLD, 4 * HTTP_LARGE_BODY);
+    os_heap_release_large_blocks(HTTP_LARGE_BODY);
 
     s->memory.size = (size_t)s->config->request_memory_mb << 20;
     s->service = (service){.config = s->config, .memory = &s->memory, .created = time(NULL)};

@@ -1,11 +1,11 @@
 #include "server/workers.h"
 
 #include <pthread.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/cancel.h"
 #include "base/mem.h"
+#include "base/os.h"
 
 TAILQ_HEAD(job_list, worker_job);
 
@@ -47,7 +47,7 @@ static void *work(void *user) {
         pthread_mutex_lock(&w->lock);
         if (job->large) w->large_running = false;
         TAILQ_INSERT_TAIL(&w->finished, job, link);
-        eventfd_write(w->finished_fd, 1);
+        os_event_signal(w->finished_fd);
     }
     pthread_mutex_unlock(&w->lock);
     return NULL;
@@ -66,8 +66,7 @@ static void report_finished(workers *w) {
 
 static void on_finished(evutil_socket_t fd, short what, void *user) {
     (void)what;
-    eventfd_t count;
-    eventfd_read(fd, &count);
+    os_event_clear(fd);
     report_finished(user);
 }
 
@@ -78,7 +77,7 @@ pl_status workers_create(struct event_base *base, unsigned count, workers **out,
     pthread_cond_init(&w->wake, NULL);
     TAILQ_INIT(&w->waiting);
     TAILQ_INIT(&w->finished);
-    w->finished_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    w->finished_fd = os_event_open();
     if (w->finished_fd >= 0) w->finished_event = event_new(base, w->finished_fd, EV_READ | EV_PERSIST, on_finished, w);
     if (w->finished_event && event_add(w->finished_event, NULL) == 0) w->threads = mem_alloc(count, sizeof *w->threads);
     while (w->threads && w->thread_count < count && pthread_create(&w->threads[w->thread_count], NULL, work, w) == 0)

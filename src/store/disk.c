@@ -8,6 +8,8 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "base/os.h"
+
 enum { LEAST_DIRECT_BYTES = 128 << 10 };
 
 int (*disk_fault)(const char *operation);
@@ -49,10 +51,10 @@ static int transfer(int fd, char *bytes, size_t *done, size_t end, bool is_write
  * large file go past it, where the file system allows. */
 static int transfer_all(int fd, char *bytes, size_t size, bool is_write) {
     size_t done = 0;
-    if (size >= LEAST_DIRECT_BYTES && (uintptr_t)bytes % DISK_BLOCK_BYTES == 0 && fcntl(fd, F_SETFL, O_DIRECT) == 0) {
+    if (size >= LEAST_DIRECT_BYTES && (uintptr_t)bytes % DISK_BLOCK_BYTES == 0 && os_file_set_direct(fd, true)) {
         int failure = transfer(fd, bytes, &done, size - size % DISK_BLOCK_BYTES, is_write);
         if (failure && failure != EINVAL) return failure;
-        if (fcntl(fd, F_SETFL, 0) != 0) return errno;
+        if (!os_file_set_direct(fd, false)) return errno;
     }
     return transfer(fd, bytes, &done, size, is_write);
 }

@@ -4,6 +4,7 @@
 #include <pcre2.h>
 
 #include "base/mem.h"
+#include "base/os.h"
 #include "base/utf8.h"
 
 /* Unicode's White_Space. PCRE2's own \s also takes U+180E. */
@@ -82,7 +83,7 @@ void pattern_scratch_free(pattern_scratch *scratch) {
 
 static void find_string(pattern_search *search, size_t from) {
     const buf *wanted = &search->pattern->source;
-    const char *found = memmem(search->text.data + from, search->text.length - from, wanted->data, wanted->length);
+    const char *found = os_memmem(search->text.data + from, search->text.length - from, wanted->data, wanted->length);
     search->found = found != NULL;
     if (!found) return;
     search->match.start = (size_t)(found - search->text.data);

@@ -1,11 +1,14 @@
 #include "tokenizer/text.h"
 
+#include <utf8proc.h>
+
+#include "base/os.h"
 #include "base/utf8.h"
 
 static void replace_all(pl_string text, const char *old, const char *replacement, buf *out) {
     size_t at = 0, old_length = strlen(old);
     while (at < text.length) {
-        const char *found = memmem(text.data + at, text.length - at, old, old_length);
+        const char *found = os_memmem(text.data + at, text.length - at, old, old_length);
         size_t end = found ? (size_t)(found - text.data) : text.length;
         buf_append(out, text.data + at, end - at);
         if (found) buf_puts(out, replacement);
@@ -40,8 +43,8 @@ static int byte_of(uint32_t letter) {
 
 void text_spell_bytes(pl_string text, buf *out) {
     for (size_t at = 0; at < text.length; at++) {
-        char letter[4];
-        buf_append(out, letter, (size_t)utf8_encode(letter_of((uint8_t)text.data[at]), letter));
+        uint8_t letter[4];
+        buf_append(out, letter, (size_t)utf8proc_encode_char((int32_t)letter_of((uint8_t)text.data[at]), letter));
     }
 }
 

@@ -160,13 +160,11 @@ static void what_is_written_reads_back(void **state) {
 static void every_character_agrees_with_utf8proc(void **state) {
     (void)state;
     for (uint32_t code = 0; code <= 0x10FFFF; code = code == 0xD7FF ? 0xE000 : code + 1) {
-        char ours[4];
-        utf8proc_uint8_t theirs[4];
+        char text[4];
         uint32_t decoded;
-        int width = utf8_encode(code, ours);
-        bool same = width == utf8proc_encode_char((int32_t)code, theirs) && memcmp(ours, theirs, (size_t)width) == 0 &&
-                    utf8_decode(ours, (size_t)width, &decoded) == width && decoded == code;
-        for (int cut = 1; cut < width; cut++) same = same && utf8_decode(ours, (size_t)cut, &decoded) == 0;
+        int width = (int)utf8proc_encode_char((int32_t)code, (uint8_t *)text);
+        bool same = utf8_decode(text, (size_t)width, &decoded) == width && decoded == code;
+        for (int cut = 1; cut < width; cut++) same = same && utf8_decode(text, (size_t)cut, &decoded) == 0;
         if (!same) fail_msg("U+%04X", code);
     }
 }

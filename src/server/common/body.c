@@ -1,8 +1,7 @@
 #include "server/common/body.h"
 
-#include <malloc.h>
-
 #include "base/mem.h"
+#include "base/os.h"
 #include "base/text.h"
 
 enum {
@@ -74,7 +73,7 @@ static char *flatten(struct evbuffer *body, size_t length) {
     char *text = mem_alloc(length, 1);
     for (size_t at = 0; text && at < length; at += COPY_STEP) {
         evbuffer_remove(body, text + at, MIN(length - at, COPY_STEP));
-        if (length > COPY_STEP) malloc_trim(0);
+        if (length > COPY_STEP) os_heap_trim();
     }
     return text;
 }

@@ -10,13 +10,14 @@
 #include <unistd.h>
 
 #include "base/mem.h"
+#include "base/os.h"
 
 /* For the model's files, the event loop, and connections that are being turned away. */
 enum { SPARE_DESCRIPTORS = 192 };
 
 /* Returns the socket, or -1 with errno set. Accepted sockets inherit its options. */
 static int listen_at(const struct addrinfo *address) {
-    int fd = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), on = 1;
+    int fd = os_socket_open(address->ai_family), on = 1;
     if (fd < 0) return -1;
     setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);

@@ -1,7 +1,7 @@
-#include "base/host.h"
+/* The functions of os.h that read Linux's /proc and cgroup files: the limits on CPU and memory, and what is in use. */
+#include "base/os.h"
 
-#include <limits.h>
-#include <sched.h>
+#include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,7 +30,7 @@ static const char *next_line(const char *line) {
     return line + (*line == '\n');
 }
 
-/* What follows "key:" or "key " at the start of a line, or "". */
+/* Returns what follows "key:" or "key " at the start of a line, or "" if no line starts that way. */
 static const char *field(const char *text, const char *key) {
     size_t length = strlen(key);
     for (const char *line = text; *line; line = next_line(line))
@@ -39,12 +39,11 @@ static const char *field(const char *text, const char *key) {
     return "";
 }
 
-/* `otherwise` also stands for the "max" and "-1" with which cgroups say that there is no limit. */
+/* Parses a number. Any other text gives `otherwise`, including the "max" and "-1" with which cgroups say that there
+ * is no limit. */
 static uint64_t number(const char *text, uint64_t otherwise) {
     return *text >= '0' && *text <= '9' ? strtoull(text, NULL, 10) : otherwise;
 }
-
-/* ---- cgroups ---- */
 
 static bool list_has(const char *list, const char *word) {
     size_t length = strlen(word);
@@ -53,7 +52,7 @@ static bool list_has(const char *list, const char *word) {
     return false;
 }
 
-/* The process's group under a v1 controller, or in the v2 hierarchy when `controller` is NULL. */
+/* Finds the process's cgroup under a v1 controller, or in the v2 hierarchy when `controller` is NULL. */
 static bool find_group(const char *groups, const char *controller, char group[1024]) {
     for (const char *line = groups; *line; line = next_line(line)) {
         char controllers[256];
@@ -65,7 +64,7 @@ static bool find_group(const char *groups, const char *controller, char group[10
     return false;
 }
 
-/* Where that hierarchy is mounted, and which of its groups the mount starts at. */
+/* Finds where that hierarchy is mounted (`point`), and the cgroup at the top of the mount (`top`). */
 static bool find_mount(const char *mounts, const char *controller, char top[1024], char point[1024]) {
     for (const char *line = mounts; *line; line = next_line(line)) {
         char type[32], options[256];
@@ -135,47 +134,14 @@ static uint64_t memory_v2(buf *text, const char *folder) {
     return memory_left(text, folder, "memory.max", "memory.current", "active_file", "inactive_file");
 }
 
-/* ---- Cores ---- */
-
-/* Adds a list such as "0-3,8" to `set`. */
-static void add_cpu_list(const char *list, cpu_set_t *set) {
-    while (*list >= '0' && *list <= '9') {
-        char *end;
-        unsigned long first = strtoul(list, &end, 10), last = *end == '-' ? strtoul(end + 1, &end, 10) : first;
-        for (unsigned long cpu = first; cpu <= last && cpu < CPU_SETSIZE; cpu++) CPU_SET(cpu, set);
-        list = end + (*end == ',');
-    }
-}
-
-/* Counts the cores that the process may run on; hyperthreads of one core count once. */
-static uint64_t allowed_cores(buf *text, const char *root) {
-    cpu_set_t allowed, counted;
-    CPU_ZERO(&allowed);
-    CPU_ZERO(&counted);
-    if (root) add_cpu_list(field(read_text(text, root, "proc/self/status"), "Cpus_allowed_list"), &allowed);
-    if (!root && sched_getaffinity(0, sizeof allowed, &allowed) != 0)
-        return (uint64_t)labs(sysconf(_SC_NPROCESSORS_ONLN));
-    uint64_t cores = 0;
-    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
-        if (!CPU_ISSET(cpu, &allowed) || CPU_ISSET(cpu, &counted)) continue;
-        char name[96];
-        snprintf(name, sizeof name, "sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu);
-        add_cpu_list(read_text(text, root, name), &counted);
-        cores++;
-    }
-    return cores;
-}
-
-uint32_t host_default_threads(const char *root) {
+uint64_t os_cpu_quota(const char *root) {
     buf text = {0};
-    uint64_t cores = allowed_cores(&text, root);
     uint64_t v1 = least_over_groups(&text, root, "cpu", cpus_v1), v2 = least_over_groups(&text, root, NULL, cpus_v2);
     buf_free(&text);
-    uint64_t least = MIN(cores, MIN(v1, v2));
-    return least ? (uint32_t)least : 1;
+    return MIN(v1, v2);
 }
 
-uint64_t host_free_memory(const char *root) {
+uint64_t os_free_memory(const char *root) {
     buf text = {0};
     uint64_t kib = number(field(read_text(&text, root, "proc/meminfo"), "MemAvailable"), UNLIMITED);
     uint64_t system = kib == UNLIMITED ? UNLIMITED : kib * 1024;
@@ -189,10 +155,27 @@ uint64_t host_free_memory(const char *root) {
     return MIN(system, allowed);
 }
 
-void host_cpu_name(const char *root, char *out, size_t size) {
+void os_cpu_name(const char *root, char *out, size_t size) {
     buf text = {0};
     const char *name = field(read_text(&text, root, "proc/cpuinfo"), "model name");
     if (!strcspn(name, "\n")) name = "unknown CPU";
     snprintf(out, size, "%.*s", (int)strcspn(name, "\n"), name);
     buf_free(&text);
+}
+
+uint64_t os_group_peak_memory(pid_t group) {
+    DIR *all = opendir("/proc");
+    if (!all) return 0;
+    buf text = {0};
+    uint64_t kib = 0;
+    for (struct dirent *entry; (entry = readdir(all));) {
+        pid_t pid = (pid_t)number(entry->d_name, 0);
+        if (pid <= 0 || getpgid(pid) != group) continue;
+        char name[32];
+        snprintf(name, sizeof name, "%d/status", (int)pid);
+        kib += number(field(read_text(&text, "/proc", name), "VmHWM"), 0);
+    }
+    buf_free(&text);
+    closedir(all);
+    return kib * 1024;
 }
