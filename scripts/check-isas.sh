@@ -7,9 +7,15 @@ cd "$(dirname "$0")/.."
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-flags=(-std=c17 -O2 -Wall -Wextra -Werror -ffp-contract=off -fno-math-errno -D_GNU_SOURCE -DXXH_INLINE_ALL -Iinclude -Isrc -Itests)
-shared=(src/base/{error,utf8,mem,pool}.c src/quant/*.c src/kernels/{packed,scalar/scalar}.c src/backend/kv_type.c
-    src/backend/cpu/*.c src/model/*.c src/sample/*.c tests/support/{test,random_weights,model_rig,deferred_backend}.c)
+flags=(-std=c17 -O2 -Wall -Wextra -Werror -ffp-contract=off -fno-math-errno -ffunction-sections -fdata-sections
+    -D_XOPEN_SOURCE=700 -D_DEFAULT_SOURCE -DXXH_INLINE_ALL -DPACELINE_VERSION='""' -Iinclude -Isrc -Itests)
+
+# The tests link against an archive of all of src/, less the folders that they cannot need and the files that need more
+# than a cross compiler has. Unused functions are dropped, so calls to jansson and the like need no library.
+left_out='^src/(jinja|markup|grammar|store|sched|draft|engine|chat|api|hub|server|bench|cli)/'
+left_out+='|^src/kernels/(select\.c|avx|neon)|^src/backend/cuda|^src/base/os_cores\.c'
+mapfile -t sources < <(find src -name '*.c' | grep -vE "$left_out")
+support=(tests/support/{test,random_weights,model_rig,deferred_backend}.c)
 
 # Usage: check COMPILER RUNNER "KERNEL FLAGS" SELECT_SOURCE SET...
 check() {
@@ -19,11 +25,16 @@ check() {
     for set; do
         $compiler "${flags[@]}" $kernel_flags -c "src/kernels/$set/$set.c" -o "$out/$set.o"
     done
-    for source in "${shared[@]}" "$select"; do
+    for source in "${sources[@]}" "$select"; do
         $compiler "${flags[@]}" -c "$source" -o "$out/${source//\//-}.o"
     done
+    for source in "${support[@]}"; do
+        $compiler "${flags[@]}" -D_GNU_SOURCE -c "$source" -o "$out/${source//\//-}.o"
+    done
+    "$($compiler -print-prog-name=ar)" rcs "$out/all.a" "$out"/*.o
     for test in kernels exactness; do
-        $compiler "${flags[@]}" "tests/unit/${test}_test.c" "$out"/*.o -lcmocka -lm -pthread -o "$out/$test"
+        $compiler "${flags[@]}" -D_GNU_SOURCE "tests/unit/${test}_test.c" "$out/all.a" -Wl,--gc-sections \
+            -lcmocka -lm -pthread -o "$out/$test"
         $runner "$out/$test" | tee "$out/$test.log"
     done
     for set; do grep -qx "checking $set" "$out/kernels.log"; done
