@@ -34,6 +34,7 @@ lint_page() {
 check clang-format format_c
 check biome lint_page
 check includes scripts/test-env.sh python scripts/check_includes.py
+check portable scripts/test-env.sh python scripts/check_portable.py
 check ruff scripts/test-env.sh ruff check --quiet
 check "ruff format" scripts/test-env.sh ruff format --check --quiet
 check mypy scripts/test-env.sh mypy

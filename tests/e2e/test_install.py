@@ -135,13 +135,6 @@ def test_completion_offers_commands_flags_and_values(prefix, typed, offered):
     assert run("bash", "-c", script, source, *typed.split(" "), env=path).stdout == offered + "\n"
 
 
-def test_the_include_check_catches_an_upward_include(tmp_path):
-    (tmp_path / "kv").mkdir()
-    (tmp_path / "kv/a.c").write_text('#include "base/mem.h"\n#include "kv/a.h"\n#include "engine/engine.h"\n')
-    result = run(sys.executable, ROOT / "scripts/check_includes.py", tmp_path, expect=1)
-    assert result.stderr == f"{tmp_path}/kv/a.c:3: kv may not include engine/\n"
-
-
 def test_no_internal_function_takes_the_name_of_a_dependency_s():
     """The linker would pick ours without a word."""
     libraries = re.findall(r"=> (/\S+)", run("ldd", PACELINE).stdout)

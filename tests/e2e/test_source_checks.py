@@ -1,0 +1,42 @@
+"""The checks that `make lint` runs on the layout of src/, each shown failing on a small tree."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+SCRIPTS = Path(__file__).parents[2] / "scripts"
+
+
+def complaints(script, root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    result = subprocess.run([sys.executable, SCRIPTS / script, "."], cwd=root, capture_output=True, text=True)
+    assert result.returncode == bool(result.stderr)
+    return result.stderr.splitlines()
+
+
+def test_an_upward_include_is_refused(tmp_path):
+    files = {"kv/a.c": '#include "base/mem.h"\n#include "kv/a.h"\n#include "engine/engine.h"\n'}
+    assert complaints("check_includes.py", tmp_path, files) == ["kv/a.c:3: kv may not include engine/"]
+
+
+@pytest.mark.parametrize(
+    ("line", "named"),
+    [
+        ("#include <sys/eventfd.h>", "<sys/eventfd.h>"),
+        ("#include <linux/futex.h>", "<linux/futex.h>"),
+        ("#define _GNU_SOURCE", "_GNU_SOURCE"),
+        ('FILE *f = fopen("/proc/self/status", "r");', "/proc/self/status"),
+        ('DIR *d = opendir("/sys");', "/sys"),
+        ("int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);", "SOCK_CLOEXEC"),
+        ('long id = puts("/*") + syscall(186); /* */', "syscall"),
+    ],
+)
+def test_linux_is_refused_outside_the_os_module(tmp_path, line, named):
+    allowed = "#include <sys/stat.h>\n/* Comments may name\n * /proc/self and O_TMPFILE. */\n"
+    files = {"base/os_linux.c": line, "kv/a.c": allowed + line}
+    expected = f"kv/a.c:4: {named} is particular to Linux; go through base/os.h"
+    assert complaints("check_portable.py", tmp_path, files) == [expected]
