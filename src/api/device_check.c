@@ -93,8 +93,11 @@ static pl_status compare_pick(sampler *s, float *logits, const pick *asked, cons
 
 /* Every row is compared, and the last is picked from as well. */
 static pl_status compare_pass(const comparison *c, uint32_t position, uint32_t rows, pl_error *error) {
-    static const sample_params params = {
-        .temperature = 1.5f, .top_k = 40, .top_p = 0.95f, .repeat_penalty = 1.1f, .repeat_last_n = PROMPT_ROWS};
+    sample_params params = sample_params_off();
+    params.temperature = 1.5f;
+    params.top_k = 40;
+    params.top_p = 0.95f;
+    params.repeat_penalty = 1.1f;
     uint32_t rising[PROMPT_ROWS];
     pick picks[PROMPT_ROWS];
     for (uint32_t i = 0; i < rows; i++) {

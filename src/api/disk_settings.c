@@ -4,8 +4,7 @@
 #include <string.h>
 
 #include "kernels/kernels.h"
-
-enum { DEFAULT_DISK_MB = 8192 };
+#include "options/engine.h"
 
 /* A GGUF file holds its own rope settings and the like; a folder has them in config.json. */
 static pl_status add_model(store_key *key, const model_source *source, const char *quant, pool *threads,
@@ -24,7 +23,7 @@ pl_status disk_settings_choose(const pl_engine *engine, const pl_engine_options 
                                pl_error *error) {
     *out = (store_settings){
         .folder = options->cache_dir,
-        .budget_bytes = (uint64_t)(options->cache_disk_mb ? options->cache_disk_mb : DEFAULT_DISK_MB) << 20,
+        .budget_bytes = (uint64_t)ENGINE_NUMBER(options, cache_disk_mb) << 20,
         .log = {options->on_notice, options->user},
     };
     if (!options->cache_dir && options->cache_disk_mb)
@@ -37,7 +36,7 @@ pl_status disk_settings_choose(const pl_engine *engine, const pl_engine_options 
     char how[256];
     snprintf(how, sizeof how, "arithmetic %d, %s %s, kv %s", ARITHMETIC_VERSION, info->device,
              info->device_model ? info->device_model : "", info->kv_type);
-    const char *quant = options->quant ? options->quant : "q8_0";
+    const char *quant = ENGINE_CHOICE(options, quant);
     TRY(key_add_text(&out->model, how, strlen(how), error));
     TRY(add_model(&out->model, engine->source, quant, engine->threads, error));
     const model_source *draft = engine->drafters.model_source;

@@ -10,6 +10,7 @@
 #include "base/mem.h"
 #include "base/os.h"
 #include "model/model.h"
+#include "options/request.h"
 
 /* Rows of logits beyond one for each running request, so that prompt logprobs advance beside a full batch. */
 enum { SPARE_LOGIT_ROWS = 16, LEAST_LOGIT_ROWS = 32 };
@@ -45,7 +46,7 @@ static pl_status open_source(pl_engine *engine, const pl_engine_options *options
         uint32_t length = (uint32_t)tokenizer_token_bytes(engine->tokenizer, (pl_token)token).length;
         info->longest_token = MAX(info->longest_token, length);
     }
-    settings_choose_sampling(&model->sampling, info);
+    request_defaults_choose(&model->sampling, info);
     return grammar_vocab_create(engine->tokenizer, info->vocab_size, model->end_tokens, model->end_token_count,
                                 &engine->vocab, error);
 }

@@ -1,18 +1,13 @@
+/* Checks a request's options, and turns them into what the engine takes. */
 #include "api/request_options.h"
-
-#include <math.h>
 
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/utf8.h"
+#include "options/request.h"
 
 /* Far past any use, and small enough that no logit overflows. */
-static const float LARGE = 1e6f;
-
-static pl_status check_range(const char *name, float value, float least, float most, pl_error *error) {
-    if (value >= least && value <= most) return PL_OK;
-    return error_set(error, PL_ERR_INVALID, "%s must be from %g to %g, not %g", name, least, most, value);
-}
+static const float LARGEST_BIAS = 1e6f;
 
 static pl_status check_array(const char *name, const void *items, size_t count, pl_error *error) {
     return items || !count ? PL_OK : error_set(error, PL_ERR_INVALID, "%s is NULL, but its length is %zu", name, count);
@@ -40,16 +35,22 @@ static pl_status check_bias(const pl_request_options *o, uint32_t vocab_size, pl
     for (size_t i = 0; i < o->logit_bias_count; i++) {
         pl_logit_bias entry = o->logit_bias[i];
         TRY(check_token("logit_bias", entry.token, vocab_size, error));
-        TRY(check_range("logit_bias", entry.bias, -INFINITY, LARGE, error));
+        if (!(entry.bias <= LARGEST_BIAS))
+            return error_set(error, PL_ERR_INVALID, "logit_bias must be at most %g, not %g", LARGEST_BIAS, entry.bias);
     }
     return PL_OK;
 }
 
-static pl_status check_strings(const char *name, const pl_string *strings, size_t count, size_t most, size_t most_bytes,
-                               pl_error *error) {
-    TRY(check_array(name, strings, count, error));
-    if (count > most)
-        return error_set(error, PL_ERR_INVALID, "%s has %zu strings; the limit is %zu", name, count, most);
+static pl_status check_list(const option_spec *option, const void *items, size_t count, pl_error *error) {
+    TRY(check_array(option->name, items, count, error));
+    if ((double)count <= option->max) return PL_OK;
+    return error_set(error, PL_ERR_INVALID, "%s has %zu items; the limit is %.0f", option->name, count, option->max);
+}
+
+static pl_status check_strings(const option_spec *option, const pl_string *strings, size_t count, pl_error *error) {
+    const char *name = option->name;
+    size_t most_bytes = option->max_item_bytes;
+    TRY(check_list(option, strings, count, error));
     for (size_t i = 0; i < count; i++) {
         pl_string text = strings[i];
         if (!text.data || !text.length || text.length > most_bytes)
@@ -61,11 +62,8 @@ static pl_status check_strings(const char *name, const pl_string *strings, size_
 }
 
 static pl_status check_ending(const pl_request_options *o, uint32_t vocab_size, pl_error *error) {
-    TRY(check_strings("stop", o->stop, o->stop_count, REQUEST_MAX_STOPS, REQUEST_MAX_STOP_BYTES, error));
-    TRY(check_array("stop_token_ids", o->stop_token_ids, o->stop_token_id_count, error));
-    if (o->stop_token_id_count > REQUEST_MAX_STOPS)
-        return error_set(error, PL_ERR_INVALID, "stop_token_ids has %zu ids; the limit is %d", o->stop_token_id_count,
-                         REQUEST_MAX_STOPS);
+    TRY(check_strings(REQUEST_OPTION(stop), o->stop, o->stop_count, error));
+    TRY(check_list(REQUEST_OPTION(stop_token_ids), o->stop_token_ids, o->stop_token_id_count, error));
     for (size_t i = 0; i < o->stop_token_id_count; i++)
         TRY(check_token("stop_token_ids", o->stop_token_ids[i], vocab_size, error));
     if (o->min_tokens <= o->max_tokens) return PL_OK;
@@ -84,47 +82,23 @@ static pl_status check_content_rule(const pl_request_options *o, pl_error *error
     return PL_OK;
 }
 
-static pl_status check_top_logprobs(const pl_request_options *o, pl_error *error) {
-    if (o->top_logprobs > REQUEST_MAX_TOP_LOGPROBS)
-        return error_set(error, PL_ERR_INVALID, "top_logprobs must be at most %d, not %u", REQUEST_MAX_TOP_LOGPROBS,
-                         o->top_logprobs);
+static pl_status check_options(const pl_request_options *o, uint32_t vocab_size, pl_error *error) {
+    TRY(check_prompt_fields(o, error));
+    TRY(request_options_check_ranges(o, error));
+    TRY(check_content_rule(o, error));
+    TRY(check_array("prediction", o->prediction.data, o->prediction.length, error));
+    TRY(check_ending(o, vocab_size, error));
+    TRY(check_bias(o, vocab_size, error));
+    TRY(check_strings(REQUEST_OPTION(dry_sequence_breakers), o->dry_sequence_breakers, o->dry_sequence_breaker_count,
+                      error));
     if (o->top_logprobs && !o->logprobs && !o->prompt_logprobs)
         return error_set(error, PL_ERR_INVALID, "top_logprobs needs logprobs");
-    return PL_OK;
+    return check_array("cache_salt", o->cache_salt.data, o->cache_salt.length, error);
 }
 
-static pl_status resolve(const char *name, float given, float model, float least, float most, float *out,
-                         pl_error *error) {
-    *out = given == PL_MODEL_DEFAULT ? model : given;
-    return check_range(name, *out, least, most, error);
-}
-
-static pl_status resolve_sampling(const pl_request_options *o, const pl_engine_info *info, sample_params *p,
-                                  pl_error *error) {
-    if (o->top_k < PL_MODEL_DEFAULT)
-        return error_set(error, PL_ERR_INVALID, "top_k must be 0 or more, not %d", o->top_k);
-    *p = (sample_params){
-        .seed = o->seed,
-        .top_k = (uint32_t)(o->top_k == PL_MODEL_DEFAULT ? info->top_k : o->top_k),
-        .repeat_last_n = o->repeat_last_n,
-        .presence_penalty = o->presence_penalty,
-        .frequency_penalty = o->frequency_penalty,
-        .bias = o->logit_bias,
-        .bias_count = o->logit_bias_count,
-    };
-    TRY(resolve("temperature", o->temperature, info->temperature, 0, LARGE, &p->temperature, error));
-    TRY(resolve("top_p", o->top_p, info->top_p, 0, 1, &p->top_p, error));
-    TRY(resolve("min_p", o->min_p, info->min_p, 0, 1, &p->min_p, error));
-    TRY(resolve("repeat_penalty", o->repeat_penalty, info->repeat_penalty, 1 / LARGE, LARGE, &p->repeat_penalty,
-                error));
-    TRY(check_range("presence_penalty", o->presence_penalty, -LARGE, LARGE, error));
-    TRY(check_range("frequency_penalty", o->frequency_penalty, -LARGE, LARGE, error));
-    return check_bias(o, info->vocab_size, error);
-}
-
-static pl_status resolve_dry(const pl_request_options *o, dry_settings *dry, pl_error *error) {
+static dry_settings dry_settings_of(const pl_request_options *o) {
     static const pl_string usual_breakers[] = {{"\n", 1}, {":", 1}, {"\"", 1}, {"*", 1}};
-    *dry = (dry_settings){
+    return (dry_settings){
         .multiplier = o->dry_multiplier,
         .base = o->dry_base,
         .allowed_length = o->dry_allowed_length,
@@ -132,25 +106,21 @@ static pl_status resolve_dry(const pl_request_options *o, dry_settings *dry, pl_
         .breakers = o->dry_sequence_breakers ? o->dry_sequence_breakers : usual_breakers,
         .breaker_count = o->dry_sequence_breakers ? o->dry_sequence_breaker_count : COUNT_OF(usual_breakers),
     };
-    TRY(check_range("dry_multiplier", dry->multiplier, 0, LARGE, error));
-    if (dry_is_on(dry)) TRY(check_range("dry_base", dry->base, 1, LARGE, error));
-    return check_strings("dry_sequence_breakers", o->dry_sequence_breakers, o->dry_sequence_breaker_count,
-                         DRY_MAX_BREAKERS, DRY_MAX_BREAKER_BYTES, error);
 }
 
-pl_status request_options_resolve(const pl_request_options *o, const pl_engine_info *info, request_spec *spec,
+pl_status request_options_resolve(const pl_request_options *options, const pl_engine_info *info, request_spec *spec,
                                   pl_error *error) {
+    pl_request_options with_defaults = *options;
+    request_defaults_apply(&with_defaults, info);
+    const pl_request_options *o = &with_defaults;
     int64_t now_us = clock_now_us();
     if (o->t_entry_us < 0 || o->t_entry_us > now_us)
         return error_set(error, PL_ERR_INVALID,
                          "t_entry_us must be a past reading of CLOCK_MONOTONIC, in microseconds");
-    TRY(check_prompt_fields(o, error));
-    TRY(check_content_rule(o, error));
-    TRY(check_array("prediction", o->prediction.data, o->prediction.length, error));
-    TRY(check_ending(o, info->vocab_size, error));
-    TRY(check_top_logprobs(o, error));
-    TRY(check_array("cache_salt", o->cache_salt.data, o->cache_salt.length, error));
+    TRY(check_options(o, info->vocab_size, error));
     *spec = (request_spec){
+        .sampling = sample_params_of(o),
+        .dry = dry_settings_of(o),
         .ignore_eos = o->ignore_eos,
         .stops = o->stop,
         .stop_count = (uint32_t)o->stop_count,
@@ -164,6 +134,5 @@ pl_status request_options_resolve(const pl_request_options *o, const pl_engine_i
         .cache_salt = o->cache_salt,
         .t_entry_us = o->t_entry_us ? o->t_entry_us : now_us,
     };
-    TRY(resolve_dry(o, &spec->dry, error));
-    return resolve_sampling(o, info, &spec->sampling, error);
+    return PL_OK;
 }

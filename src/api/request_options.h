@@ -3,8 +3,6 @@
 
 #include "engine/engine.h"
 
-enum { REQUEST_MAX_STOPS = 256, REQUEST_MAX_STOP_BYTES = 1024, REQUEST_MAX_TOP_LOGPROBS = 1024 };
-
 /* Validates the options, naming the field that is wrong, and fills all of `spec` that does not depend on the prompt.
  * The spec borrows from the options. */
 pl_status request_options_resolve(const pl_request_options *options, const pl_engine_info *info, request_spec *spec,

@@ -2,10 +2,9 @@
 
 #include "base/mem.h"
 #include "base/os.h"
-#include "base/pool.h"
+#include "options/engine.h"
 #include "sched/sched.h"
 
-enum { MOST_RUNNING = 4096, MOST_WAITING = 1 << 20, MOST_UBATCH = 1 << 16, MOST_TOKENS = 1 << 30 };
 enum { MOST_DEFAULT_KV_TOKENS = 1 << 24, MIB = 1 << 20 };
 
 /* Beyond what running requests need, windows are cached for one page in so many. Recurrent snapshots take as much
@@ -15,34 +14,28 @@ enum { PAGES_A_CACHED_WINDOW = 4, LEAST_SNAPSHOTS = 8, MOST_SNAPSHOTS = 1024 };
 /* Activations, logits and stacks. */
 static const uint64_t WORKING_BYTES = 64 * MIB;
 
-static pl_status choose(const char *name, uint32_t given, uint32_t fallback, uint32_t most, uint32_t *out,
-                        pl_error *error) {
-    if (given > most) return error_set(error, PL_ERR_INVALID, "%s must be at most %u, not %u", name, most, given);
-    *out = given ? given : MIN(fallback, most);
-    return PL_OK;
-}
-
 pl_status settings_choose_limits(const pl_engine_options *options, pl_engine_info *info, pl_error *error) {
-    TRY(choose("threads", options->threads, os_default_threads(NULL), POOL_MAX_THREADS, &info->threads, error));
-    TRY(choose("max_running", options->max_running, 16, MOST_RUNNING, &info->max_running, error));
-    TRY(choose("max_waiting", options->max_waiting, 256, MOST_WAITING, &info->max_waiting, error));
-    return choose("ubatch_size", options->ubatch_size, 512, MOST_UBATCH, &info->ubatch_size, error);
+    TRY(engine_options_check_ranges(options, error));
+    uint32_t most_threads = (uint32_t)ENGINE_OPTION(threads)->max;
+    info->threads = options->threads ? options->threads : MIN(os_default_threads(NULL), most_threads);
+    info->max_running = ENGINE_NUMBER(options, max_running);
+    info->max_waiting = ENGINE_NUMBER(options, max_waiting);
+    info->ubatch_size = ENGINE_NUMBER(options, ubatch_size);
+    return PL_OK;
 }
 
 static double in_mib(uint64_t bytes) {
     return (double)bytes / MIB;
 }
 
-static pl_status choose_context(const pl_engine_options *options, bool fixed_positions, pl_engine_info *info,
-                                pl_error *error) {
-    TRY(choose("context_size", options->context_size, info->trained_context, MOST_TOKENS, &info->context_size, error));
-    if (info->context_size <= info->trained_context) return PL_OK;
+static void choose_context(const pl_engine_options *options, bool fixed_positions, pl_engine_info *info) {
+    info->context_size = options->context_size ? options->context_size : MIN(info->trained_context, ENGINE_MAX_TOKENS);
+    if (info->context_size <= info->trained_context) return;
     notice_send(&(notice_sink){options->on_notice, options->user},
                 "a context of %u tokens is more than the %u that the model was trained on; %s", info->context_size,
                 info->trained_context,
                 fixed_positions ? "it has no more positions, so that is the limit" : "quality may fall past that");
     if (fixed_positions) info->context_size = info->trained_context;
-    return PL_OK;
 }
 
 uint32_t settings_count_blocks(const state_sizes *sizes, state_group group, const pl_engine_info *info,
@@ -65,7 +58,7 @@ static uint64_t pool_bytes(const group_needs *groups, const pl_engine_info *info
 
 static uint32_t tokens_that_fit(const group_needs *groups, const pl_engine_info *info, uint64_t room) {
     uint32_t tokens = 0;
-    for (uint32_t more = MOST_TOKENS; more >= PAGE_TOKENS; more /= 2)
+    for (uint32_t more = ENGINE_MAX_TOKENS; more >= PAGE_TOKENS; more /= 2)
         if (pool_bytes(groups, info, tokens + more) <= room) tokens += more;
     return tokens;
 }
@@ -84,7 +77,7 @@ static void limit_running(const pl_engine_options *options, const group_needs *g
 
 pl_status settings_choose_memory(const pl_engine_options *options, const group_needs *groups, bool fixed_positions,
                                  uint64_t free_bytes, pl_engine_info *info, pl_error *error) {
-    TRY(choose_context(options, fixed_positions, info, error));
+    choose_context(options, fixed_positions, info);
     uint64_t model_bytes = info->weight_bytes + WORKING_BYTES;
     uint64_t room = free_bytes > model_bytes ? free_bytes - model_bytes : 0;
     limit_running(options, groups, room, info);
@@ -96,8 +89,7 @@ pl_status settings_choose_memory(const pl_engine_options *options, const group_n
 
     uint32_t least = options->context_size ? info->context_size : 1;
     uint32_t half = (uint32_t)MIN(most_tokens / 2, MOST_DEFAULT_KV_TOKENS);
-    TRY(choose("kv_tokens", options->kv_tokens, MAX(half, least), MOST_TOKENS, &info->kv_tokens, error));
-    info->kv_tokens = (uint32_t)round_up(info->kv_tokens, PAGE_TOKENS);
+    info->kv_tokens = (uint32_t)round_up(options->kv_tokens ? options->kv_tokens : MAX(half, least), PAGE_TOKENS);
     if (info->kv_tokens < least)
         return error_set(error, PL_ERR_INVALID, "context_size (%u) must not be more than kv_tokens (%u)", least,
                          info->kv_tokens);
@@ -109,24 +101,4 @@ pl_status settings_choose_memory(const pl_engine_options *options, const group_n
                          (unsigned long long)most_tokens);
     info->context_size = MIN(info->context_size, info->kv_tokens);
     return PL_OK;
-}
-
-static float given_or(float value, float fallback) {
-    return value != PL_MODEL_DEFAULT ? value : fallback;
-}
-
-/* A model that names any setting was tuned with the others off. One that names none gets llama.cpp's defaults. */
-void settings_choose_sampling(const sampling_defaults *model, pl_engine_info *info) {
-    static const sampling_defaults all_off = {.temperature = 1, .top_p = 1, .repeat_penalty = 1};
-    static const sampling_defaults usual = {
-        .temperature = 0.8f, .top_k = 40, .top_p = 0.95f, .min_p = 0.05f, .repeat_penalty = 1};
-    bool names_any = model->temperature != PL_MODEL_DEFAULT || model->top_k != PL_MODEL_DEFAULT ||
-                     model->top_p != PL_MODEL_DEFAULT || model->min_p != PL_MODEL_DEFAULT ||
-                     model->repeat_penalty != PL_MODEL_DEFAULT;
-    const sampling_defaults *rest = names_any ? &all_off : &usual;
-    info->temperature = given_or(model->temperature, rest->temperature);
-    info->top_k = model->top_k != PL_MODEL_DEFAULT ? model->top_k : rest->top_k;
-    info->top_p = given_or(model->top_p, rest->top_p);
-    info->min_p = given_or(model->min_p, rest->min_p);
-    info->repeat_penalty = given_or(model->repeat_penalty, rest->repeat_penalty);
 }

@@ -4,7 +4,7 @@
 #include "loader/source.h"
 #include "model/model.h"
 
-/* Sets threads, max_running, max_waiting and ubatch_size. */
+/* Checks the range of every number in the options, and sets threads, max_running, max_waiting and ubatch_size. */
 pl_status settings_choose_limits(const pl_engine_options *options, pl_engine_info *info, pl_error *error);
 
 /* What sequences take beside their pages. Zero for a model without groups. */
@@ -22,6 +22,3 @@ pl_status settings_choose_memory(const pl_engine_options *options, const group_n
 /* The blocks of a group that go with a pool of `kv_tokens`, given the limits. */
 uint32_t settings_count_blocks(const state_sizes *sizes, state_group group, const pl_engine_info *info,
                                uint32_t kv_tokens);
-
-/* Sets the sampling defaults. */
-void settings_choose_sampling(const sampling_defaults *model, pl_engine_info *info);

@@ -1,22 +1,8 @@
 /* What choosing a token takes, on the host (sample/sampler.h) or on a device (OP_PICK). */
 #pragma once
 
+#include "options/sample_params.h"
 #include "paceline/drafter.h"
-
-typedef struct dry_penalty dry_penalty; /* sample/dry.h */
-
-typedef struct {
-    uint64_t seed;
-    float temperature; /* 0 is greedy */
-    uint32_t top_k;    /* 0 is off */
-    float top_p, min_p;
-    float repeat_penalty; /* over the last repeat_last_n tokens, prompt included */
-    uint32_t repeat_last_n;
-    float presence_penalty, frequency_penalty; /* over the output alone */
-    const pl_logit_bias *bias;                 /* entries for one token add up */
-    size_t bias_count;
-    dry_penalty *dry; /* NULL is off. A device ignores it, so with one the host must choose */
-} sample_params;
 
 /* The prompt, then the output so far, whose length is the counter of the noise. */
 typedef struct {

@@ -1,3 +1,4 @@
+/* Parses flags by their tables, suggests a name for a mistyped one, and writes the help. */
 #include "cli/flags.h"
 
 #include <errno.h>
@@ -8,6 +9,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "options/describe.h"
 
 enum { HELP_COLUMN = 32, HELP_WIDTH = 100, MAX_NAME = 80 };
 
@@ -243,6 +245,19 @@ static void write_wrapped(buf *out, const char *text, size_t indent) {
     buf_putc(out, '\n');
 }
 
+/* An option's row adds its special values and its default to the help. */
+static void write_option_help(const flag *f, buf *out) {
+    buf text = {0}, usual = {0};
+    buf_puts(&text, f->help);
+    option_write_special_values(f->option, "-1", &text);
+    if (f->value) option_write_default(f->option, &usual);
+    if (usual.length) buf_printf(&text, ". Default: %s", usual.data);
+    write_wrapped(out, buf_text(&text), HELP_COLUMN);
+    out->failed |= text.failed || usual.failed;
+    buf_free(&text);
+    buf_free(&usual);
+}
+
 static void write_flag(buf *out, const flag *f) {
     size_t start = out->length;
     buf_puts(out, "  ");
@@ -254,7 +269,10 @@ static void write_flag(buf *out, const flag *f) {
         column = 0;
     }
     buf_printf(out, "%*s", (int)(HELP_COLUMN - column), "");
-    write_wrapped(out, f->help, HELP_COLUMN);
+    if (f->option)
+        write_option_help(f, out);
+    else
+        write_wrapped(out, f->help, HELP_COLUMN);
 }
 
 static bool is_overridden(const flag_syntax *syntax, const flag *f) {

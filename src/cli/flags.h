@@ -13,6 +13,7 @@
 #include <stddef.h>
 
 #include "base/buf.h"
+#include "options/option.h"
 
 typedef struct flag flag;
 
@@ -27,6 +28,8 @@ struct flag {
     size_t offset;    /* of the field in the group's struct */
     const char *help; /* NULL hides the flag */
     double min, max;  /* for numbers; max 0 means the type's own */
+
+    const option_spec *option; /* the row that the flag was made from, if any: see option_flags.h */
 };
 
 /* Text that may be given many times. Start from {0}. */

@@ -11,6 +11,7 @@
 #include "cli/terminal.h"
 #include "loader/source.h"
 #include "model/model.h"
+#include "options/request.h"
 #include "tokenizer/tokenizer.h"
 
 typedef struct {
@@ -42,18 +43,9 @@ typedef struct {
     kv_type kv;
     uint32_t context, window, recurrent_layers;
     uint64_t kv_bytes_per_token, kv_bytes, state_bytes;
-    struct {
-        const char *name;
-        float value;
-    } sampling[5]; /* those that the model sets */
+    const option_spec *sampling[REQUEST_OPTION_COUNT]; /* those that the model sets */
     size_t sampling_count;
 } report;
-
-static void add_sampling(report *r, const char *name, float value) {
-    if (value == PL_MODEL_DEFAULT) return;
-    r->sampling[r->sampling_count].name = name;
-    r->sampling[r->sampling_count++].value = value;
-}
 
 static report make_report(const model_source *source, uint32_t context, kv_type kv) {
     report r = {source_config(source), source_info(source), source_tokenizer(source), .kv = kv};
@@ -65,12 +57,10 @@ static report make_report(const model_source *source, uint32_t context, kv_type 
                  sizes.block_bytes[GROUP_WINDOWED] / PAGE_TOKENS * MIN(r.context, sizes.window);
     for (uint32_t layer = 0; layer < r.config->layers; layer++) r.window = MAX(r.window, r.config->window[layer]);
     for (uint32_t layer = 0; layer < r.config->layers; layer++) r.recurrent_layers += r.config->recurrent[layer];
-    const sampling_defaults *sampling = &r.info->sampling;
-    add_sampling(&r, "temperature", sampling->temperature);
-    add_sampling(&r, "top_k", (float)sampling->top_k);
-    add_sampling(&r, "top_p", sampling->top_p);
-    add_sampling(&r, "min_p", sampling->min_p);
-    add_sampling(&r, "repeat_penalty", sampling->repeat_penalty);
+    FOR_EACH_REQUEST_OPTION(option) {
+        if (option->from_model && option_get(option, &r.info->sampling) != PL_MODEL_DEFAULT)
+            r.sampling[r.sampling_count++] = option;
+    }
     return r;
 }
 
@@ -123,7 +113,7 @@ static void write_usage(const report *r, buf *out) {
     }
     buf_printf(out, "\nsampling       %s", r->sampling_count ? "" : "no defaults of its own");
     for (size_t i = 0; i < r->sampling_count; i++)
-        buf_printf(out, "%s%s %g", i ? ", " : "", r->sampling[i].name, r->sampling[i].value);
+        buf_printf(out, "%s%s %g", i ? ", " : "", r->sampling[i]->name, option_get(r->sampling[i], &r->info->sampling));
     buf_putc(out, '\n');
 }
 
@@ -179,8 +169,8 @@ static void write_json(const report *r, buf *out) {
     for (uint32_t i = 0; i < info->end_token_count; i++) buf_printf(out, "%s%d", i ? ", " : "", info->end_tokens[i]);
     buf_puts(out, "], \"sampling\": {");
     for (size_t i = 0; i < r->sampling_count; i++) {
-        buf_printf(out, "%s\"%s\": ", i ? ", " : "", r->sampling[i].name);
-        json_write_float(out, r->sampling[i].value);
+        buf_printf(out, "%s\"%s\": ", i ? ", " : "", r->sampling[i]->name);
+        json_write_float(out, (float)option_get(r->sampling[i], &r->info->sampling));
     }
     buf_puts(out, "}, \"types\": {");
     for (uint32_t type = 0, written = 0; type < QUANT_TYPE_END; type++) {

@@ -1,17 +1,14 @@
+/* The flags that name a model, and the engine's: one for each engine option, and llama-server's others. */
 #include "cli/model_flags.h"
 
 #include <string.h>
 #include <strings.h>
 
-#include "base/pool.h"
-#include "paceline/drafter.h"
+#include "base/mem.h"
+#include "cli/option_flags.h"
+#include "options/engine.h"
 
 #define FIELD(name) offsetof(model_flags, name)
-
-/* llama-server spells "the default" as -1. */
-static pl_status set_count(const flag *f, const char *text, void *field, pl_error *error) {
-    return flag_u32(f, strcmp(text, "-1") == 0 || strcmp(text, "auto") == 0 ? "0" : text, field, error);
-}
 
 /* llama-server says none for the CPU, and numbers its GPUs. */
 static pl_status set_device(const flag *f, const char *text, void *field, pl_error *error) {
@@ -24,12 +21,13 @@ static pl_status set_device(const flag *f, const char *text, void *field, pl_err
 
 /* llama-server types keys and values apart. Here they share a type, so two that differ cannot both be honoured. */
 static pl_status set_half_of_kv(const flag *f, const char *text, void *field, pl_error *error) {
+    (void)f;
     model_flags *flags = field;
     if (flags->half_of_kv && strcmp(flags->half_of_kv, text) != 0)
         return error_set(error, PL_ERR_INVALID, "keys and values share one type, and %s was given; use --kv-type",
                          flags->half_of_kv);
     flags->half_of_kv = text;
-    return flag_choice(f, text, &flags->engine.kv_type, error);
+    return flag_choice(&(flag){.value = ENGINE_OPTION(kv_type)->choices}, text, &flags->engine.kv_type, error);
 }
 
 static pl_status set_depth(const flag *f, const char *text, void *field, pl_error *error) {
@@ -49,6 +47,13 @@ static pl_status set_template(const flag *f, const char *text, void *field, pl_e
                      "'%s' is neither chatml nor Jinja; leave the flag out to use the model's own template", text);
 }
 
+static pl_status set_mebibytes(const flag *f, const char *text, void *field, pl_error *error) {
+    uint32_t mebibytes;
+    TRY(flag_u32(f, text, &mebibytes, error));
+    *(uint64_t *)field = (uint64_t)mebibytes << 20;
+    return PL_OK;
+}
+
 static const flag model_table[] = {
     {"-m --model", "MODEL", flag_text, FIELD(name),
      .help = "A GGUF file, a folder with config.json and safetensors, or from Hugging Face "
@@ -60,50 +65,29 @@ static const flag model_table[] = {
     {0},
 };
 
-static const flag engine_table[] = {
-    {"-t --threads", "N", set_count, FIELD(engine.threads), .max = POOL_MAX_THREADS,
-     .help = "Default: the least of physical cores, CPU affinity and cgroup quota"},
-    {"-c --ctx-size", "N", flag_u32, FIELD(engine.context_size),
-     .help = "The longest request in tokens, prompt plus output. Default: the model's own, or the pool if smaller"},
-    {"--kv-tokens", "N", flag_u32, FIELD(engine.kv_tokens),
-     .help = "The pool that requests and the prefix cache share. Default: half the free memory of the device"},
-    {"--cache-dir", "DIR", flag_text, FIELD(engine.cache_dir),
-     .help = "Keep the prefix cache in this folder too, across restarts. Processes may share it. Default: none"},
-    {"--cache-disk-mb", "N", flag_u32, FIELD(engine.cache_disk_mb), .min = 1,
-     .help = "The most that --cache-dir holds, in MiB. Default 8192"},
-    {"-np --parallel", "N", set_count, FIELD(engine.max_running), .help = "Requests running at once. Default 16"},
-    {"--max-queue", "N", flag_u32, FIELD(engine.max_waiting), .min = 1, .help = "Requests waiting. Default 256"},
-    {"-ub --ubatch-size", "N", flag_u32, FIELD(engine.ubatch_size), .min = 1,
-     .help = "The most prompt tokens in one step. Default 512"},
-    {"--quant", "f32|f16|q8_0|q4_0", flag_choice, FIELD(engine.quant),
-     .help = "How safetensors weights are held. Default q8_0. GGUF weights are used as stored"},
-    {"--kv-type", "f16|q8_0", flag_choice, FIELD(engine.kv_type),
-     .help = "How keys and values are held. Default f16. -ctk and -ctv set it too"},
-    {"-ctk -ctv --cache-type-k --cache-type-v", "f16|q8_0", set_half_of_kv, 0, .help = NULL},
-    {"--cpu-isa", "auto|scalar|avx2|avxvnni|avx512|neon", flag_choice, FIELD(engine.cpu_isa),
-     .help = "The kernels to use; all give the same bits. Default auto"},
-    {"-dev --device", "cpu|cuda", set_device, FIELD(engine.device), .help = "Where the model runs. Default cpu"},
-    {"--draft", "auto|off|lookup|model", flag_choice, FIELD(engine.draft),
-     .help = "Speculative decoding, which never changes the answer. Default auto: lookup, with any drafter below"},
-    {"-md --model-draft", "MODEL", flag_text, FIELD(draft_name),
-     .help = "A small model with the same vocabulary, to draft with"},
+/* A program that uses the library chooses its own stacks. Those of the server's workers hold this much. */
+enum { DEEPEST_TEMPLATE = 2048 };
+
+/* The options whose flags need more than their row says. */
+static const flag special[] = {
+    {.option = ENGINE_OPTION(device), .set = set_device, .offset = FIELD(engine.device)},
+    {.option = ENGINE_OPTION(draft_model), .set = flag_text, .offset = FIELD(draft_name)},
+    {.option = ENGINE_OPTION(draft_depth), .set = set_depth, .offset = FIELD(engine.draft_depth)},
+    {.option = ENGINE_OPTION(chat_template), .set = set_template, .offset = FIELD(engine.chat_template)},
+    {.option = ENGINE_OPTION(max_template_bytes), .set = set_mebibytes, .offset = FIELD(engine.max_template_bytes)},
+    {.option = ENGINE_OPTION(max_template_depth),
+     .set = flag_u32,
+     .offset = FIELD(engine.max_template_depth),
+     .max = DEEPEST_TEMPLATE},
+    {0},
+};
+
+/* These follow the options' flags. The first flag with a name has it, so an option takes a name that is refused here.
+ */
+static const flag other_flags[] = {
+    {"--chat-template-file", "FILE", flag_text, FIELD(chat_template_file), .help = "The chat template, from a file"},
+    {"-ctk -ctv --cache-type-k --cache-type-v", "TYPE", set_half_of_kv, 0, .help = NULL},
     {"--spec-draft-model -hfd -hfrd --hf-repo-draft", "MODEL", flag_text, FIELD(draft_name), .help = NULL},
-    {"--dflash", "MODEL", flag_text, FIELD(engine.dflash),
-     .help = "A DFlash or DFlash2 head made for this model, to draft with"},
-    {"--mtp", NULL, flag_on, FIELD(engine.mtp), .help = "Draft with a Qwen3.5-family model's own MTP head"},
-    {"--draft-depth", "auto|N", set_depth, FIELD(engine.draft_depth), .max = PL_DRAFT_MAX_DEPTH,
-     .help = "Proposals a round. Default auto: as many as measurement shows to pay"},
-    {"--fill", "on|off", flag_choice, FIELD(engine.fill),
-     .help = "Lets forced and predicted text skip passes, which never changes the answer. Default on"},
-    {"--chat-template-file", "FILE", flag_text, FIELD(chat_template_file), .help = "Replaces the model's template"},
-    {"--chat-template", "JINJA", set_template, FIELD(engine.chat_template),
-     .help = "The same, as text or the name chatml"},
-    {"--tool-format", "NAME", flag_text, FIELD(engine.tool_format),
-     .help = "How the model writes tool calls. Default: the format that its template reveals"},
-    {"--trust-special-text", NULL, flag_on, FIELD(engine.trust_special_text),
-     .help = "Let control tokens spelled out in a message act as control tokens, as transformers does"},
-    {"--op-timing", NULL, flag_on, FIELD(engine.op_timing), .help = "Time the prefill by operation, at some cost"},
-    {"--phase-timing", NULL, flag_on, FIELD(engine.phase_timing), .help = "Time the phases of speculation's rounds"},
 
     {"--spec-type", .set = flag_refused},
     /* llama-server's, and they would change the answer. */
@@ -135,8 +119,24 @@ flag_group model_flag_group(model_flags *flags) {
     return (flag_group){"Model", model_table, flags};
 }
 
+/* Returns the end of what it wrote. */
+static flag *list_option_flags(flag *out, bool only_for_serve) {
+    for (const option_spec *option = engine_option_table; option < engine_option_table + ENGINE_OPTION_COUNT; option++)
+        if (option->flags && option->only_for_serve == only_for_serve)
+            *out++ = option_flag(option, FIELD(engine), special);
+    return out;
+}
+
 flag_group engine_flag_group(model_flags *flags) {
-    return (flag_group){"Engine", engine_table, flags};
+    static flag table[ENGINE_OPTION_COUNT + COUNT_OF(other_flags)];
+    memcpy(list_option_flags(table, false), other_flags, sizeof other_flags);
+    return (flag_group){"Engine", table, flags};
+}
+
+flag_group engine_limit_flag_group(model_flags *flags) {
+    static flag table[ENGINE_OPTION_COUNT + 1];
+    list_option_flags(table, true);
+    return (flag_group){NULL, table, flags};
 }
 
 size_t engine_flag_setting(const flag *f) {
@@ -145,7 +145,7 @@ size_t engine_flag_setting(const flag *f) {
 }
 
 bool model_flags_use_draft_model(const model_flags *flags) {
-    const char *mode = flags->engine.draft ? flags->engine.draft : "auto";
+    const char *mode = ENGINE_CHOICE(&flags->engine, draft);
     bool allowed = strcmp(mode, "auto") == 0 || strcmp(mode, "model") == 0;
     return (flags->draft_name || flags->engine.dflash || flags->engine.mtp) && allowed &&
            flags->engine.draft_depth != NO_DRAFTS;

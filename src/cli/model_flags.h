@@ -31,6 +31,9 @@ flag_group model_flag_group(model_flags *flags);
 /* Threads, context, weight and KV types and the like, with those of llama-server's flags that do not apply. */
 flag_group engine_flag_group(model_flags *flags);
 
+/* The limits on a chat template, which only a server needs. It has no title, so it continues the group before it. */
+flag_group engine_limit_flag_group(model_flags *flags);
+
 /* Equal for those of its flags that decide the same thing, such as a template's text and its file. */
 size_t engine_flag_setting(const flag *f);
 

@@ -8,6 +8,7 @@
 #include "cli/text_input.h"
 #include "kernels/kernels.h"
 #include "loader/source.h"
+#include "options/engine.h"
 
 static const flag recipe_table[] = {
     {"--recipes", "FILE", flag_text, offsetof(recipe_flags, file),
@@ -38,7 +39,7 @@ static void set_fact(recipe_facts *facts, recipe_fact fact, const char *value) {
 
 pl_status recipe_facts_read(const model_flags *flags, const char *path, recipe_facts *facts, pl_error *error) {
     *facts = (recipe_facts){0};
-    set_fact(facts, FACT_DEVICE, flags->engine.device ? flags->engine.device : "cpu");
+    set_fact(facts, FACT_DEVICE, ENGINE_CHOICE(&flags->engine, device));
     set_fact(facts, FACT_DRAFTER, model_flags_use_draft_model(flags) ? "model" : "none");
     const kernels *table;
     TRY(kernels_select(flags->engine.cpu_isa, &table, error));

@@ -1,3 +1,4 @@
+/* The flags that shape a reply: one for each request option that has a flag, and those that only the command has. */
 #include "cli/sampling_flags.h"
 
 #include <math.h>
@@ -7,16 +8,11 @@
 #include "base/mem.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "cli/option_flags.h"
 #include "cli/text_input.h"
 
 #define FIELD(name) offsetof(sampling_flags, request.name)
 #define KWARGS offsetof(sampling_flags, template_kwargs)
-
-static pl_status set_limit(const flag *f, const char *text, void *field, pl_error *error) {
-    if (strcmp(text, "-1") != 0 && strcmp(text, "-2") != 0) return flag_u32(f, text, field, error);
-    *(uint32_t *)field = PL_NO_LIMIT;
-    return PL_OK;
-}
 
 /* The next six get the whole struct as their field. */
 
@@ -126,47 +122,29 @@ static pl_status set_reasoning(const flag *f, const char *text, void *field, pl_
 static pl_status set_budget(const flag *f, const char *text, void *field, pl_error *error) {
     sampling_flags *flags = field;
     if (strcmp(text, "0") == 0) return set_no_think(f, NULL, &flags->template_kwargs, error);
-    return set_limit(f, text, &flags->request.reasoning_budget, error);
+    return flag_option(f, text, &flags->request.reasoning_budget, error);
 }
 
-static const flag table[] = {
-    {"-n --predict --n-predict", "N", set_limit, FIELD(max_tokens),
-     .help = "The most tokens in a reply. Default -1: until the model stops or the context is full"},
-    {"-s --seed", "N", set_seed, .help = "The same seed gives the same reply. Default -1: random"},
-    {"--temp --temperature", "X", flag_float, FIELD(temperature), .help = "0 always takes the likeliest token"},
-    {"--top-k", "N", flag_i32, FIELD(top_k), .help = "Keep the N likeliest tokens; 0 is off"},
-    {"--top-p", "X", flag_float, FIELD(top_p), .max = 1, .help = "Keep this much of the probability; 1 is off"},
-    {"--min-p", "X", flag_float, FIELD(min_p), .max = 1,
-     .help = "Drop tokens below this share of the likeliest one's probability; 0 is off"},
-    {"--repeat-penalty", "X", flag_float, FIELD(repeat_penalty), .min = 0.01,
-     .help = "Scale down tokens seen before; 1 is off"},
-    {"--repeat-last-n", "N", set_limit, FIELD(repeat_last_n), .help = "How far back that looks. Default -1: all"},
-    {"--presence-penalty", "X", flag_float, FIELD(presence_penalty), .min = -2, .max = 2,
-     .help = "Taken once from the logit of each token generated before"},
-    {"--frequency-penalty", "X", flag_float, FIELD(frequency_penalty), .min = -2, .max = 2,
-     .help = "Taken from it for each time it was generated"},
-    {"--dry-multiplier", "X", flag_float, FIELD(dry_multiplier), .max = 1000,
-     .help = "DRY: taken from the logit of a token that lengthens a repeat, such as 0.8. Default 0: off"},
-    {"--dry-base", "X", flag_float, FIELD(dry_base), .min = 1, .max = 1000,
-     .help = "That grows by this factor with each further token of the repeat. Default 1.75"},
-    {"--dry-allowed-length", "N", flag_u32, FIELD(dry_allowed_length), .help = "A repeat this long is free. Default 2"},
-    {"--dry-penalty-last-n", "N", set_limit, FIELD(dry_penalty_last_n),
-     .help = "How far back DRY looks; -1 is all. Default 64"},
-    {"--dry-sequence-breaker", "TEXT", add_breaker,
-     .help = "No repeat reaches across this text. May be repeated, or be none. Default: \\n : \" *"},
-    {"-l --logit-bias", "ID(+|-)BIAS", add_bias, .help = "Such as 42+1.5, or 42-inf to ban a token. May be repeated"},
-    {"-r --stop --reverse-prompt", "TEXT", add_stop, .help = "End the reply before this text. May be repeated"},
+/* The options whose flags need more than their row says. */
+static const flag special[] = {
+    {.option = REQUEST_OPTION(seed), .set = set_seed},
+    {.option = REQUEST_OPTION(stop), .set = add_stop},
+    {.option = REQUEST_OPTION(logit_bias), .set = add_bias},
+    {.option = REQUEST_OPTION(dry_sequence_breakers), .set = add_breaker},
+    {.option = REQUEST_OPTION(reasoning_budget), .set = set_budget},
+    {0},
+};
+
+/* These follow the options' flags. The first flag with a name has it, so an option takes a name that is refused here.
+ */
+static const flag other_flags[] = {
     {"--grammar-file", "FILE", set_grammar_file, .help = "The answer matches this GBNF grammar"},
     {"--grammar", "GBNF", set_grammar, .help = "The same, with the grammar as text"},
-    {"--ignore-eos", NULL, flag_on, FIELD(ignore_eos), .help = "Ban the end tokens"},
-    {"--no-cache-prompt", NULL, flag_off, FIELD(cache_prompt),
-     .help = "Neither read nor feed the prefix cache, unless a request asks to"},
     {"--cache-prompt", NULL, flag_on, FIELD(cache_prompt), .help = NULL},
-    {"--no-think", NULL, set_no_think, KWARGS, .help = "Ask a thinking model to answer at once"},
+    {"--no-think", NULL, set_no_think, KWARGS,
+     .help = "Ask a thinking model to answer at once: sets enable_thinking to false"},
     {"--chat-template-kwargs", "JSON", add_kwargs, KWARGS, .help = "Variables for the chat template"},
     {"-rea --reasoning", "on|off|auto", set_reasoning, KWARGS, .help = NULL},
-    {"--reasoning-budget", "N", set_budget,
-     .help = "Close the reasoning after N tokens; 0 is --no-think. Default -1: never"},
     {"--reasoning-format", "auto|deepseek", check_choice, .help = NULL},
     {"--typical --typical-p --top-nsigma --top-n-sigma --xtc-probability --xtc-threshold "
      "--dynatemp-range --samplers --sampling-seq",
@@ -175,7 +153,13 @@ static const flag table[] = {
 };
 
 flag_group sampling_flag_group(sampling_flags *flags) {
-    return (flag_group){"Sampling (defaults come from the model's generation config)", table, flags};
+    static flag table[REQUEST_OPTION_COUNT + COUNT_OF(other_flags)];
+    flag *next = table;
+    FOR_EACH_REQUEST_OPTION(option) {
+        if (option->flags) *next++ = option_flag(option, offsetof(sampling_flags, request), special);
+    }
+    memcpy(next, other_flags, sizeof other_flags);
+    return (flag_group){"Sampling", table, flags};
 }
 
 pl_request_options sampling_request(const sampling_flags *flags) {

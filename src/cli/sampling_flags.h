@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 #include "cli/flags.h"
-#include "sample/dry.h"
+#include "options/request.h"
 
 typedef struct {
     pl_request_options request; /* all but the prompt; its lists point into the fields below */

@@ -77,13 +77,6 @@ static pl_status add_key_file(const flag *f, const char *path, void *field, pl_e
     return status;
 }
 
-static pl_status set_mebibytes(const flag *f, const char *text, void *field, pl_error *error) {
-    uint32_t mebibytes;
-    TRY(flag_u32(f, text, &mebibytes, error));
-    *(uint64_t *)field = (uint64_t)mebibytes << 20;
-    return PL_OK;
-}
-
 static const flag server_table[] = {
     {"--host", "HOST", flag_text, FIELD(server.host), .help = "The address to listen on. Default 127.0.0.1"},
     {"--port", "N", flag_u32, FIELD(server.port), .max = 65535, .help = "Default 8080; 0 takes a free one and logs it"},
@@ -114,12 +107,6 @@ static const flag limit_table[] = {
      .help = "The deepest nesting in a body. Default 128"},
     {"--max-json-values", "N", flag_u32, FIELD(server.max_json_values), .min = 1,
      .help = "The most values in a body. Default: the context plus 250000"},
-    {"--max-template-steps", "N", flag_u64, FIELD(model.engine.max_template_steps), .min = 1,
-     .help = "The most work that the chat template may do for a request. Default 100 million plus 32 a byte"},
-    {"--max-template-depth", "N", flag_u32, FIELD(model.engine.max_template_depth), .min = 1, .max = 2048,
-     .help = "The deepest that it may nest. Default 1024"},
-    {"--max-template-mb", "N", set_mebibytes, FIELD(model.engine.max_template_bytes), .min = 1,
-     .help = "The most text that it may produce, in MiB. Default 256"},
     {"--max-connections", "N", flag_u32, FIELD(server.max_connections), .min = 1, .max = 1000000,
      .help = "Default 1024"},
     {"-to --timeout", "SECONDS", flag_u32, FIELD(server.timeout_s), .min = 1, .max = INT32_MAX,
@@ -175,13 +162,10 @@ static pl_status serve(serve_settings *settings, const local_model *model, pl_er
 int command_serve(int argc, char **argv) {
     serve_settings settings = {.sampling = SAMPLING_FLAGS_INIT, .server = server_config_defaults()};
     const flag_group groups[] = {
-        model_flag_group(&settings.model),
-        {"Server", server_table, &settings},
-        {"Limits", limit_table, &settings},
-        engine_flag_group(&settings.model),
-        recipe_flag_group(&settings.recipes),
-        sampling_flag_group(&settings.sampling),
-        {0},
+        model_flag_group(&settings.model),       {"Server", server_table, &settings},
+        {"Limits", limit_table, &settings},      engine_limit_flag_group(&settings.model),
+        engine_flag_group(&settings.model),      recipe_flag_group(&settings.recipes),
+        sampling_flag_group(&settings.sampling), {0},
     };
     const flag_syntax syntax = {
         .usage = "serve [[-m] MODEL] [FLAGS]",

@@ -20,19 +20,19 @@ void pages_release(page_pool *supply, page_list *pages) {
 }
 
 sample_params sample_params_of_row(const pl_draft_row *row) {
-    return (sample_params){
-        .seed = row->seed,
-        .temperature = row->temperature,
-        .top_k = row->top_k,
-        .top_p = row->top_p,
-        .min_p = row->min_p,
-        .repeat_penalty = row->repeat_penalty,
-        .repeat_last_n = row->repeat_last_n,
-        .presence_penalty = row->presence_penalty,
-        .frequency_penalty = row->frequency_penalty,
-        .bias = row->logit_bias,
-        .bias_count = row->logit_bias_count,
-    };
+    sample_params params = sample_params_off();
+    params.seed = row->seed;
+    params.temperature = row->temperature;
+    params.top_k = row->top_k;
+    params.top_p = row->top_p;
+    params.min_p = row->min_p;
+    params.repeat_penalty = row->repeat_penalty;
+    params.repeat_last_n = row->repeat_last_n;
+    params.presence_penalty = row->presence_penalty;
+    params.frequency_penalty = row->frequency_penalty;
+    params.bias = row->logit_bias;
+    params.bias_count = row->logit_bias_count;
+    return params;
 }
 
 sample_params sample_params_copy(const pl_draft_row *row, uint32_t vocab_size, pl_logit_bias *bias) {

@@ -72,6 +72,7 @@ static bool copy_sampling(engine_request *r, const engine_config *config, const 
     for (uint32_t i = 0; i < config->end_token_count; i++) *ban++ = (pl_logit_bias){config->end_tokens[i], -INFINITY};
     for (uint32_t i = 0; i < spec->stop_token_count; i++) *ban++ = (pl_logit_bias){spec->stop_tokens[i], -INFINITY};
     r->sampling = spec->sampling;
+    r->device_may_pick = sample_params_suit_device(&r->sampling);
     r->sampling.bias = r->bias;
     r->sampling.bias_count = count + (spec->ignore_eos ? config->end_token_count : 0);
     if (!dry_is_on(&spec->dry)) return true;

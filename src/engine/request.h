@@ -25,6 +25,7 @@ struct engine_request {
     uint32_t max_tokens, min_tokens, top_logprobs;
     bool logprobs, prompt_logprobs;
     sample_params sampling;
+    bool device_may_pick;         /* a device that picks tokens applies all of `sampling` */
     pl_logit_bias *bias;          /* the sampling's, and then `endings` */
     const pl_logit_bias *endings; /* a ban of each token that ends the reply, for use before min_tokens */
     uint32_t ending_count;

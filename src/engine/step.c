@@ -131,7 +131,7 @@ static pl_status choose_token(stepper *s, engine_request *r, logit_row *row, pl_
         pl_status status = choose_on_host(s, r, row, mask, &unending, token);
         if (status != PL_ERR_INVALID) return status; /* otherwise nothing but an ending is allowed here */
     }
-    if (row->picked && !mask && !r->sampling.dry) return sampler_take_pick(row->picked, token, &r->error);
+    if (row->picked && !mask && r->device_may_pick) return sampler_take_pick(row->picked, token, &r->error);
     return choose_on_host(s, r, row, mask, &r->sampling, token);
 }
 

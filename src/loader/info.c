@@ -1,3 +1,4 @@
+/* What the readers of a folder and of a GGUF file share as they fill a model_info. */
 #include "loader/info.h"
 
 #include <inttypes.h>
@@ -9,12 +10,11 @@
 #include "tokenizer/turn_tokens.h"
 
 pl_status info_start(const info_reader *r) {
-    const float absent = PL_MODEL_DEFAULT;
     pl_token bos = tokenizer_bos(r->tokenizer);
     *r->info = (model_info){
         .bos_token = bos >= 0 && (uint32_t)bos < r->vocab_size ? bos : TOKEN_NONE,
         .eos_token = TOKEN_NONE,
-        .sampling = {absent, absent, absent, absent, PL_MODEL_DEFAULT},
+        .sampling = PL_REQUEST_OPTIONS_INIT,
     };
     return info_add_end_token(r, tokenizer_eos(r->tokenizer));
 }
@@ -68,16 +68,10 @@ pl_status info_set_template(const info_reader *r, char **field, pl_string text) 
     return *field ? PL_OK : error_no_memory(r->error);
 }
 
-static bool absent_or(float value, bool in_range) {
-    return value == PL_MODEL_DEFAULT || in_range;
-}
-
-pl_status info_check_sampling(const info_reader *r) {
-    const sampling_defaults *s = &r->info->sampling;
-    const char *wrong = !absent_or(s->temperature, s->temperature >= 0)        ? "temperature"
-                        : !absent_or(s->top_p, s->top_p >= 0 && s->top_p <= 1) ? "top_p"
-                        : !absent_or(s->min_p, s->min_p >= 0 && s->min_p <= 1) ? "min_p"
-                        : !absent_or(s->repeat_penalty, s->repeat_penalty > 0) ? "repetition penalty"
-                                                                               : NULL;
-    return wrong ? error_set(r->error, PL_ERR_FORMAT, "the default %s is out of range", wrong) : PL_OK;
+pl_status info_set_sampling(const info_reader *r, const option_spec *option, double value) {
+    if (option == REQUEST_OPTION(top_k) && (value < 1 || value >= r->vocab_size)) value = option->off;
+    if (value != PL_MODEL_DEFAULT && option_check(option, value, NULL) != PL_OK)
+        return error_set(r->error, PL_ERR_FORMAT, "the default %s is out of range: %g", option->name, value);
+    option_set(option, &r->info->sampling, value);
+    return PL_OK;
 }

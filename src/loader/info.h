@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "format/gguf.h"
 #include "loader/source.h"
+#include "options/request.h"
 #include "tokenizer/tokenizer.h"
 
 #define MORE_TEMPLATES_FOLDER "additional_chat_templates"
@@ -32,4 +33,5 @@ pl_status info_add_end_token(const info_reader *r, int64_t id);
 pl_status info_add_known_end_tokens(const info_reader *r);
 pl_status info_set_name(const info_reader *r, pl_string name);
 pl_status info_set_template(const info_reader *r, char **field, pl_string text);
-pl_status info_check_sampling(const info_reader *r);
+/* Keeps the value that the model suggests for an option, if it is in range. */
+pl_status info_set_sampling(const info_reader *r, const option_spec *option, double value);

@@ -1,3 +1,4 @@
+/* Reads a model's name, templates, end tokens and sampling defaults from the files of a Hugging Face folder. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -40,18 +41,15 @@ static pl_status read_end_tokens(const info_reader *r, const json_t *json) {
 }
 
 static pl_status read_generation_config(const info_reader *r, const json_t *json) {
-    sampling_defaults *sampling = &r->info->sampling;
+    FOR_EACH_REQUEST_OPTION(option) {
+        if (!option->generation_key || !json_read_member(json, option->generation_key)) continue;
+        float value;
+        TRY(member_float(json, option->generation_key, &value, r->error));
+        TRY(info_set_sampling(r, option, value));
+    }
     bool samples = true;
-    float top_k = 0;
     TRY(member_bool(json, "do_sample", &samples, r->error));
-    TRY(member_float(json, "temperature", &sampling->temperature, r->error));
-    TRY(member_float(json, "top_k", &top_k, r->error));
-    TRY(member_float(json, "top_p", &sampling->top_p, r->error));
-    TRY(member_float(json, "min_p", &sampling->min_p, r->error));
-    TRY(member_float(json, "repetition_penalty", &sampling->repeat_penalty, r->error));
-    if (json_read_member(json, "top_k")) sampling->top_k = top_k < 1 || top_k >= r->vocab_size ? 0 : (int32_t)top_k;
-    if (!samples) sampling->temperature = 0;
-    TRY(info_check_sampling(r));
+    if (!samples) r->info->sampling.temperature = 0;
     TRY(read_end_tokens(r, json));
     return check_unread_generation_members(r, json);
 }

@@ -1,3 +1,4 @@
+/* Reads a model's name, templates, end tokens and sampling defaults from a GGUF file's keys, and writes them. */
 #include <string.h>
 
 #include "base/mem.h"
@@ -9,7 +10,6 @@
 
 #define TEMPLATE_KEY "tokenizer.chat_template"
 #define TOOL_TEMPLATE_KEY TEMPLATE_KEY ".tool_use"
-#define TOP_K_KEY "general.sampling.top_k"
 #define END_TOKENS_KEY "paceline.end_token_ids" /* GGUF's own keys hold three at most */
 
 static const char *const end_token_keys[] = {
@@ -22,16 +22,6 @@ static const char *const infill_end_keys[] = {
     "tokenizer.ggml.fim_pad_token_id",
     "tokenizer.ggml.fim_rep_token_id",
     "tokenizer.ggml.fim_sep_token_id",
-};
-
-static const struct {
-    const char *key;
-    size_t offset;
-} sampling_keys[] = {
-    {"general.sampling.temp", offsetof(sampling_defaults, temperature)},
-    {"general.sampling.top_p", offsetof(sampling_defaults, top_p)},
-    {"general.sampling.min_p", offsetof(sampling_defaults, min_p)},
-    {"general.sampling.penalty_repeat", offsetof(sampling_defaults, repeat_penalty)},
 };
 
 static pl_status in_file(const info_reader *r, const gguf_file *gguf, pl_status status) {
@@ -69,14 +59,15 @@ static pl_status read_end_tokens(const info_reader *r, const gguf_file *gguf) {
 }
 
 static pl_status read_sampling(const info_reader *r, const gguf_file *gguf) {
-    sampling_defaults *sampling = &r->info->sampling;
-    for (size_t i = 0; i < COUNT_OF(sampling_keys); i++)
-        TRY(gguf_get_float(gguf, sampling_keys[i].key, (float *)((char *)sampling + sampling_keys[i].offset),
-                           r->error));
-    int64_t top_k = 0;
-    TRY(gguf_get_int(gguf, TOP_K_KEY, &top_k, r->error));
-    if (gguf_find(gguf, TOP_K_KEY)) sampling->top_k = top_k < 1 || top_k >= r->vocab_size ? 0 : (int32_t)top_k;
-    TRY(in_file(r, gguf, info_check_sampling(r)));
+    FOR_EACH_REQUEST_OPTION(option) {
+        if (!option->gguf_key || !gguf_find(gguf, option->gguf_key)) continue;
+        float real = 0;
+        int64_t whole = 0;
+        bool is_real = option->type == OPTION_FLOAT;
+        TRY(is_real ? gguf_get_float(gguf, option->gguf_key, &real, r->error)
+                    : gguf_get_int(gguf, option->gguf_key, &whole, r->error));
+        TRY(in_file(r, gguf, info_set_sampling(r, option, is_real ? real : (double)whole)));
+    }
     note_unread_sampling_keys(r, gguf);
     return PL_OK;
 }
@@ -111,9 +102,12 @@ void info_to_gguf(const model_info *info, gguf_writer *writer) {
     for (size_t i = 0; i < MIN(info->named_end_token_count, COUNT_OF(end_token_keys)); i++)
         gguf_put_u32(writer, end_token_keys[i], (uint32_t)info->end_tokens[i]);
 
-    for (size_t i = 0; i < COUNT_OF(sampling_keys); i++) {
-        float value = *(const float *)((const char *)&info->sampling + sampling_keys[i].offset);
-        if (value != PL_MODEL_DEFAULT) gguf_put_float(writer, sampling_keys[i].key, value);
+    FOR_EACH_REQUEST_OPTION(option) {
+        double value = option_get(option, &info->sampling);
+        if (!option->gguf_key || value == PL_MODEL_DEFAULT) continue;
+        if (option->type == OPTION_FLOAT)
+            gguf_put_float(writer, option->gguf_key, (float)value);
+        else
+            gguf_put_i32(writer, option->gguf_key, (int32_t)value);
     }
-    if (info->sampling.top_k != PL_MODEL_DEFAULT) gguf_put_i32(writer, TOP_K_KEY, info->sampling.top_k);
 }

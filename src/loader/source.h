@@ -17,12 +17,6 @@ typedef struct {
     notice_sink notices;
 } source_options;
 
-/* A field is PL_MODEL_DEFAULT where the model does not say. Temperature is 0 for a model that asks for greedy. */
-typedef struct {
-    float temperature, top_p, min_p, repeat_penalty;
-    int32_t top_k;
-} sampling_defaults;
-
 enum { SOURCE_MAX_END_TOKENS = 32 };
 
 typedef struct {
@@ -38,7 +32,8 @@ typedef struct {
     uint32_t end_token_count;
     uint32_t
         named_end_token_count; /* the first ones; the rest are known by their spelling, and are never written out */
-    sampling_defaults sampling;
+    /* What the model suggests: PL_MODEL_DEFAULT where it does not say, and temperature 0 if it asks for greedy. */
+    pl_request_options sampling;
     uint64_t parameters, weight_bytes; /* as held; a tied head counts once */
     const char *weight_type;           /* the type that holds most of the parameters */
     type_usage types[QUANT_TYPE_END];

@@ -1,3 +1,4 @@
+/* The generation settings that are refused or named. A key that the table of options reads is skipped here. */
 #include "loader/unread_sampling.h"
 
 #include "base/mem.h"
@@ -67,6 +68,7 @@ static pl_status read_stop_strings(const info_reader *r, const json_t *stops) {
 
 pl_status check_unread_generation_members(const info_reader *r, const json_t *json) {
     for (size_t i = 0; i < COUNT_OF(members); i++) {
+        if (request_options_have_model_key(members[i].name)) continue;
         if (is_off(json_read_member(json, members[i].name), members[i].least, members[i].most)) continue;
         if (!members[i].flag) return refuse_member(r, members[i].name);
         notice_send(r->notices, "the %s in generation_config.json is not applied; set it with %s or in a request",
@@ -77,8 +79,8 @@ pl_status check_unread_generation_members(const info_reader *r, const json_t *js
 
 /* ---- GGUF ---- */
 
-static bool is_on(const gguf_file *gguf, const char *key, double off) {
-    const gguf_value *value = gguf_find(gguf, key);
+static bool is_unread_and_on(const gguf_file *gguf, const char *key, double off) {
+    const gguf_value *value = request_options_have_model_key(key) ? NULL : gguf_find(gguf, key);
     return value && (value->is_array || value->type == GGUF_STRING || gguf_float_at(value, 0) != off);
 }
 
@@ -86,11 +88,11 @@ static bool is_on(const gguf_file *gguf, const char *key, double off) {
 void note_unread_sampling_keys(const info_reader *r, const gguf_file *gguf) {
     static const char *const samplers[] = {SAMPLING "mirostat", SAMPLING "xtc_probability"};
     for (size_t i = 0; i < COUNT_OF(samplers); i++)
-        if (is_on(gguf, samplers[i], 0))
+        if (is_unread_and_on(gguf, samplers[i], 0))
             notice_send(r->notices, "%s is not applied: there is no such sampler", samplers[i]);
     float *penalty = &r->info->sampling.repeat_penalty;
-    if (*penalty != PL_MODEL_DEFAULT && *penalty != 1 && is_on(gguf, SAMPLING "penalty_last_n", -1)) {
-        if (is_on(gguf, SAMPLING "penalty_last_n", 0))
+    if (*penalty != PL_MODEL_DEFAULT && *penalty != 1 && is_unread_and_on(gguf, SAMPLING "penalty_last_n", -1)) {
+        if (is_unread_and_on(gguf, SAMPLING "penalty_last_n", 0))
             notice_send(r->notices, SAMPLING "penalty_last_n is not applied, so the repetition penalty looks at the "
                                              "whole context; set it with --repeat-last-n or in a request");
         else

@@ -4,6 +4,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "options/request.h"
 
 /* As good as a ban, while a token can still be chosen when all that a grammar allows are penalized. */
 static const double LARGEST_PENALTY = 1e30;

@@ -5,8 +5,6 @@
 #include "backend/pick.h"
 #include "tokenizer/tokenizer.h"
 
-enum { DRY_MAX_BREAKERS = 64, DRY_MAX_BREAKER_BYTES = 64 };
-
 /* A token that follows a repeat of n tokens loses multiplier * base ^ (n - allowed_length). */
 typedef struct {
     float multiplier, base;

@@ -60,7 +60,9 @@ static pl_token random_token(picker *p) {
 
 static sample_params random_params(picker *p, pl_logit_bias *bias) {
     uint64_t *r = &p->random;
-    sample_params params = {.seed = test_random(r), .bias = bias};
+    sample_params params = sample_params_off();
+    params.seed = test_random(r);
+    params.bias = bias;
     params.temperature = ONE_OF(r, 0, 0.05f, 0.7f, 1, 1, 4);
     params.top_k = (uint32_t)ONE_OF(r, 0, 0, 0, 1, 2, 20, 40, 300, 2000, 1e6f);
     params.top_p = ONE_OF(r, 1, 1, 1, 0.95f, 0.8f, 0.3f, 0.01f, 0);
@@ -230,7 +232,8 @@ static void a_pass_embeds_what_the_one_before_picked(void **state) {
     for (uint32_t row = 0; row < 2; row++) {
         pick_storage *s = &p->storage[row];
         s->bias[0] = (pl_logit_bias){row ? TABLE_ROWS : 17, 50};
-        s->params = (sample_params){.top_p = 1, .repeat_penalty = 1, .bias = s->bias, .bias_count = 1};
+        s->params = sample_params_off();
+        s->params.temperature = 0, s->params.bias = s->bias, s->params.bias_count = 1;
         p->picks[row] = (pick){&s->params, {s->history, 1, 1}, .slot = (int32_t)(5 + row)};
     }
     p->batch.rows.picks = p->picks;

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "kernels/kernels.h"
+#include "options/request.h"
 #include "sample/sampler.h"
 #include "support/test.h"
 
@@ -232,7 +233,12 @@ static void make_pick(deferred *d, const known_buffer *in, const float *row, con
     }
     sample_history history = {tokens, p->history.prompt_count, count};
     sample_params params = *p->params;
-    params.dry = NULL; /* as on a real device */
+    /* Like a real device, it passes over the options that the table does not mark as its own. */
+    const sample_params off = sample_params_off();
+#define SAMPLER_OPTION(type, name, ...)                                                                                \
+    if (!REQUEST_OPTION(name)->on_device) params.name = off.name;
+#include "options/request.def"
+    params.dry = NULL;
     pl_status status = sampler_choose(in->sampler, logits, &params, &history, &out->token, NULL);
     if (status == PL_OK) status = sampler_score(in->sampler, logits, out->token, &out->logprob, NULL, 0, NULL);
     out->max = status == PL_OK ? 0 : status == PL_ERR_INVALID ? -INFINITY : NAN;

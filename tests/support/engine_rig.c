@@ -86,11 +86,14 @@ void rig_destroy(engine_rig *rig) {
 }
 
 request_spec rig_spec(const pl_token *prompt, uint32_t prompt_count, uint32_t max_tokens) {
+    sample_params greedy = sample_params_off();
+    greedy.temperature = 0;
+    greedy.repeat_last_n = 0;
     return (request_spec){
         .prompt = prompt,
         .prompt_count = prompt_count,
         .max_tokens = max_tokens,
-        .sampling = {.top_p = 1, .repeat_penalty = 1},
+        .sampling = greedy,
         .ignore_eos = true,
         .logprobs = true,
         .top_logprobs = 3,

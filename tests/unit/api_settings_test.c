@@ -64,18 +64,6 @@ static void windows_and_recurrent_state_count_against_the_memory(void **state) {
     assert_chosen(choose_with(windowed, 1, 5176), 4096, 16000); /* a large one 22, and one for every fourth */
 }
 
-static void a_model_that_names_one_sampling_setting_turns_the_rest_off(void **state) {
-    (void)state;
-    sampling_defaults model = {PL_MODEL_DEFAULT, PL_MODEL_DEFAULT, PL_MODEL_DEFAULT, PL_MODEL_DEFAULT,
-                               PL_MODEL_DEFAULT};
-    settings_choose_sampling(&model, &info);
-    assert_true(info.temperature == 0.8f && info.top_k == 40 && info.top_p == 0.95f && info.min_p == 0.05f);
-    assert_true(info.repeat_penalty == 1);
-    model.top_p = 0.5f;
-    settings_choose_sampling(&model, &info);
-    assert_true(info.temperature == 1 && info.top_k == 0 && info.top_p == 0.5f && info.min_p == 0);
-}
-
 static json_t *written(void (*write)(buf *, const pl_stats *), const pl_stats *stats) {
     buf text = {0};
     json_t *value;
@@ -124,7 +112,6 @@ int main(void) {
         cmocka_unit_test(the_pool_and_the_context_follow_the_free_memory),
         cmocka_unit_test(what_cannot_fit_is_refused_with_the_numbers),
         cmocka_unit_test(windows_and_recurrent_state_count_against_the_memory),
-        cmocka_unit_test(a_model_that_names_one_sampling_setting_turns_the_rest_off),
         cmocka_unit_test(statistics_are_written_with_their_derived_fields),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

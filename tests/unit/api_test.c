@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "api/request_options.h"
 #include "base/buf.h"
 #include "base/mem.h"
 #include "draft/lookup/lookup.h"
@@ -261,7 +260,7 @@ static void a_wrong_field_is_named(void **state) {
     assert_field_refused("logit_bias", (o.logit_bias = &(pl_logit_bias){1, INFINITY}, o.logit_bias_count = 1));
     assert_field_refused("stop[0]", (o.stop = &TEXT(""), o.stop_count = 1));
     assert_field_refused("stop[0]", (o.stop = &TEXT("\x80"), o.stop_count = 1));
-    assert_field_refused("top_logprobs", o.top_logprobs = REQUEST_MAX_TOP_LOGPROBS + 1);
+    assert_field_refused("top_logprobs", o.top_logprobs = 1025);
     assert_field_refused("top_logprobs", (o.top_logprobs = 1, o.logprobs = false));
     assert_field_refused("t_entry_us", o.t_entry_us = INT64_MAX);
     assert_field_refused("exactly one", o.chat = CHAT("Hi"));

@@ -95,13 +95,12 @@ static void logprobs_are_those_of_the_raw_logits(void **state) {
     pl_token tokens[12] = {'G', 'o'};
     request_spec spec = rig_spec(tokens, 2, 10);
     const pl_logit_bias bias[] = {{TINY_END, 900}, {'x', 50}};
-    spec.sampling = (sample_params){.temperature = 0.5f,
-                                    .top_k = 5,
-                                    .top_p = 1,
-                                    .repeat_penalty = 1.5f,
-                                    .repeat_last_n = 64,
-                                    .bias = bias,
-                                    .bias_count = 2};
+    spec.sampling.temperature = 0.5f;
+    spec.sampling.top_k = 5;
+    spec.sampling.repeat_penalty = 1.5f;
+    spec.sampling.repeat_last_n = 64;
+    spec.sampling.bias = bias;
+    spec.sampling.bias_count = 2;
     rig_run(rig, &spec, &got);
     assert_reply("xxxxxxxxxx", 10, PL_FINISH_LENGTH, -1);
     memcpy(tokens + 2, got.output.tokens, 10 * sizeof *tokens);

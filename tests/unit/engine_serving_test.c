@@ -50,7 +50,11 @@ static void replies_are_the_same_alone_batched_cached_and_rechunked(void **state
         rig_prompt(prompts[i], 200, 9 * i, i);
         specs[i] = rig_spec(prompts[i], 20 + 11 * i, 40);
         reusable += specs[i].prompt_count - 1;
-        if (i % 2) specs[i].sampling = (sample_params){i, 0.9f, 50, 0.9f, 0.01f, 1.1f, 30, 0.5f, 0.1f, NULL, 0, NULL};
+        if (i % 2) {
+            sample_params *p = &specs[i].sampling;
+            p->seed = i, p->temperature = 0.9f, p->top_k = 50, p->top_p = 0.9f, p->min_p = 0.01f;
+            p->repeat_penalty = 1.1f, p->repeat_last_n = 30, p->presence_penalty = 0.5f, p->frequency_penalty = 0.1f;
+        }
     }
     run_alone(specs, CROWD);
     for (uint32_t ubatch_size = 1; ubatch_size < 100; ubatch_size *= 7) {

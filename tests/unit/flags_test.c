@@ -113,7 +113,7 @@ static void mistakes_are_named(void **state) {
         {{"--offline=no"}, PL_ERR_INVALID, "--offline takes no value"},
         {{"-c", "4k"}, PL_ERR_INVALID, "-c: '4k' is not a whole number"},
         {{"-c", ""}, PL_ERR_INVALID, "not a whole number"},
-        {{"-c", "4294967296"}, PL_ERR_INVALID, "most allowed, 4294967295"},
+        {{"-c", "4294967296"}, PL_ERR_INVALID, "most allowed, 1073741824"},
         {{"-t", "-2"}, PL_ERR_INVALID, "least allowed, 0"},
         {{"--seed", "18446744073709551616"}, PL_ERR_INVALID, "64 bits"},
         {{"--temp", "nan"}, PL_ERR_INVALID, "not a number"},

@@ -10,7 +10,7 @@
 
 enum { HISTORY = 40, TOP = 20 };
 
-static const sample_params PLAIN = {.temperature = 1, .top_p = 1, .repeat_penalty = 1};
+static sample_params plain; /* every sampler is off */
 static const sample_history NO_HISTORY = {0};
 
 typedef struct {
@@ -111,16 +111,16 @@ static void random_logits(uint64_t *random, float *logits, uint32_t size) {
 }
 
 static sample_params random_params(uint64_t *random) {
-    return (sample_params){
-        .temperature = PICK(random, 0, 1e-30f, 0.3f, 1, 1, 1, 2.5f, 1e6f),
-        .top_k = (uint32_t)PICK(random, 0, 0, 0, 1, 2, 40, 700, 5000),
-        .top_p = PICK(random, 1, 1, 0, 0.0123f, 0.4567f, 0.9123f),
-        .min_p = PICK(random, 0, 0, 0.001f, 0.2f, 1),
-        .repeat_penalty = PICK(random, 1, 1.3f, 0.7f),
-        .repeat_last_n = (uint32_t)PICK(random, 0, 5, 1000),
-        .presence_penalty = PICK(random, 0, 1.5f, -2),
-        .frequency_penalty = PICK(random, 0, 0.4f, -1),
-    };
+    sample_params p = plain;
+    p.temperature = PICK(random, 0, 1e-30f, 0.3f, 1, 1, 1, 2.5f, 1e6f);
+    p.top_k = (uint32_t)PICK(random, 0, 0, 0, 1, 2, 40, 700, 5000);
+    p.top_p = PICK(random, 1, 1, 0, 0.0123f, 0.4567f, 0.9123f);
+    p.min_p = PICK(random, 0, 0, 0.001f, 0.2f, 1);
+    p.repeat_penalty = PICK(random, 1, 1.3f, 0.7f);
+    p.repeat_last_n = (uint32_t)PICK(random, 0, 5, 1000);
+    p.presence_penalty = PICK(random, 0, 1.5f, -2);
+    p.frequency_penalty = PICK(random, 0, 0.4f, -1);
+    return p;
 }
 
 static void compare_choices(uint32_t size, uint32_t cases) {
@@ -170,7 +170,7 @@ static void logprobs_match_the_reference_and_are_the_same_everywhere(void **stat
     static pl_candidate sorted[SIZE];
     for (uint64_t seed = 0; seed < 30; seed++) {
         random_logits(&(uint64_t){seed}, logits, SIZE);
-        reference_keep(logits, SIZE, &PLAIN, &NO_HISTORY, sorted);
+        reference_keep(logits, SIZE, &plain, &NO_HISTORY, sorted);
         double log_total = sorted[0].logprob + log(total_mass(sorted, SIZE));
         pl_candidate top[2][TOP];
         float logprob[2];
@@ -219,7 +219,7 @@ static void check_distribution(sample_params p, bool vary_seed) {
 
 static void samples_follow_the_softmax(void **state) {
     (void)state;
-    sample_params p = PLAIN;
+    sample_params p = plain;
     check_distribution(p, true);
     p.temperature = 1.7f;
     p.top_p = 0.6f;
@@ -240,22 +240,23 @@ static void logits_with_no_answer_are_errors(void **state) {
     pl_error error;
     for (uint32_t at = 0; at < SIZE; at += 8999 / 7) {
         logits[at] = at % 2 ? INFINITY : NAN;
-        assert_fails(sampler_choose(r.sampler, logits, &PLAIN, &NO_HISTORY, &token, &error), &error, PL_ERR_FORMAT,
+        assert_fails(sampler_choose(r.sampler, logits, &plain, &NO_HISTORY, &token, &error), &error, PL_ERR_FORMAT,
                      "NaN");
         assert_fails(sampler_score(r.sampler, logits, 1, &logprob, NULL, 0, &error), &error, PL_ERR_FORMAT, "NaN");
         logits[at] = 0;
     }
     for (uint32_t at = 1; at < SIZE; at++) logits[at] = -INFINITY;
-    sample_params p = PLAIN;
+    sample_params p = plain;
     p.bias = &(pl_logit_bias){0, -INFINITY};
     p.bias_count = 1;
     assert_fails(sampler_choose(r.sampler, logits, &p, &NO_HISTORY, &token, &error), &error, PL_ERR_INVALID,
                  "logit_bias");
-    assert_int_equal(choose(&r, logits, &PLAIN, &NO_HISTORY), 0);
+    assert_int_equal(choose(&r, logits, &plain, &NO_HISTORY), 0);
     rig_destroy(&r);
 }
 
 int main(void) {
+    plain = sample_params_off();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(choices_equal_the_reference),
         cmocka_unit_test(logprobs_match_the_reference_and_are_the_same_everywhere),

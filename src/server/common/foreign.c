@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/mem.h"
+#include "options/request.h"
 
 enum {
     CHATS = ROUTE_CHAT | ROUTE_MESSAGES | ROUTE_RESPONSES,
@@ -155,6 +156,7 @@ void foreign_refuse(const fields *f, dialect_route route, foreign_place place) {
             if (is_off(look_up(f->object, name), field)) continue;
             char terminated[MAX_FIELD_PATH];
             snprintf(terminated, sizeof terminated, "%.*s", (int)name.length, name.data);
+            if (place == FOREIGN_REPLY && request_options_have_field(terminated)) continue; /* it is honoured */
             fields member = fields_member(f, terminated);
             refuse_field(f->refusal, member.path, "is not supported%s; %s", field->except ? " on this route" : "",
                          field->advice ? field->advice : "leave it out");

@@ -45,6 +45,9 @@ enum { QUERY_MAX_TOP_LOGPROBS = 100 };
 /* Starts a zeroed query with the fields that every dialect shares: sampling, stops, limits, schemas and the cache's. */
 void query_read_common(query *q, const fields *f, const service *s);
 
+/* The fields of the table of options that every route takes, over the values already in q->options. */
+void query_read_options(query *q, const fields *f, const service *s);
+
 /* The schema, grammar, regular expression or list of choices that rules the content, in any server's spelling. */
 void query_read_rule(query *q, const fields *f);
 

@@ -4,6 +4,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "options/request.h"
 
 transcript transcript_start(refusal *r) {
     transcript t = {.chat = json_pack("{s[]s[]}", "messages", "tools"), .refusal = r};
@@ -132,10 +133,10 @@ void transcript_leave_out_tool(transcript *t, const service *s, const char *type
 
 /* Clients mix the dialects' spellings freely, so each is taken on every route. -1 is no limit. */
 static int64_t read_budget(const fields *f, int64_t budget) {
-    static const char *const names[] = {"reasoning_budget", "reasoning_budget_tokens", "thinking_budget_tokens",
-                                        "thinking_token_budget"};
+    const char *name;
     fields reasoning = fields_object(f, "reasoning"), thinking = fields_object(f, "thinking");
-    for (size_t i = 0; i < COUNT_OF(names); i++) budget = fields_integer(f, names[i], -1, INT32_MAX, budget);
+    for (size_t i = 0; (name = option_json_name(REQUEST_OPTION(reasoning_budget), i)); i++)
+        budget = fields_integer(f, name, -1, INT32_MAX, budget);
     budget = fields_integer(&reasoning, "max_tokens", -1, INT32_MAX, budget);
     return fields_integer(&thinking, "budget_tokens", -1, INT32_MAX, budget);
 }

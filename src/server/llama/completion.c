@@ -1,5 +1,7 @@
 #include <inttypes.h>
 
+#include "options/describe.h"
+#include "options/request.h"
 #include "server/common/dialects.h"
 #include "server/common/foreign.h"
 
@@ -34,34 +36,16 @@ static void open_result(const reply *r, const reply_choice *c, buf *out) {
         dialect_column_member(out, "completion_probabilities", &c->columns[PROBABILITIES]);
 }
 
-static void write_setting(buf *out, const char *key, float value) {
-    buf_printf(out, ",\"%s\":", key);
-    json_write_float(out, value);
-}
-
-static float or_default(float value, float models) {
-    return value == PL_MODEL_DEFAULT ? models : value;
-}
-
-static int64_t signed_limit(uint32_t limit) {
-    return limit == PL_NO_LIMIT ? -1 : (int64_t)limit;
-}
-
 void dialect_write_settings(buf *out, const pl_request_options *o, int64_t seed, const pl_engine_info *info) {
-    buf_printf(out, "{\"seed\":%" PRId64 ",\"n_predict\":%" PRId64 ",\"repeat_last_n\":%" PRId64 ",\"top_k\":%d", seed,
-               signed_limit(o->max_tokens), signed_limit(o->repeat_last_n),
-               o->top_k == PL_MODEL_DEFAULT ? info->top_k : o->top_k);
-    write_setting(out, "temperature", or_default(o->temperature, info->temperature));
-    write_setting(out, "top_p", or_default(o->top_p, info->top_p));
-    write_setting(out, "min_p", or_default(o->min_p, info->min_p));
-    write_setting(out, "repeat_penalty", or_default(o->repeat_penalty, info->repeat_penalty));
-    write_setting(out, "presence_penalty", o->presence_penalty);
-    write_setting(out, "frequency_penalty", o->frequency_penalty);
-    write_setting(out, "dry_multiplier", o->dry_multiplier);
-    write_setting(out, "dry_base", o->dry_base);
-    buf_printf(out, ",\"dry_allowed_length\":%u,\"dry_penalty_last_n\":%" PRId64, o->dry_allowed_length,
-               signed_limit(o->dry_penalty_last_n));
-    buf_printf(out, ",\"ignore_eos\":%s}", o->ignore_eos ? "true" : "false");
+    pl_request_options in_force = *o;
+    request_defaults_apply(&in_force, info);
+    buf_printf(out, "{\"seed\":%" PRId64, seed);
+    FOR_EACH_REQUEST_OPTION(option) {
+        if (!option->on_every_route || option->type == OPTION_LIST || option == REQUEST_OPTION(seed)) continue;
+        buf_printf(out, ",\"%s\":", option_name_in(option, API_LLAMA));
+        option_write_value(option, option_get(option, &in_force), out);
+    }
+    buf_putc(out, '}');
 }
 
 static const char *stop_type(const pl_event *done) {
