@@ -7,7 +7,7 @@ static const char *value_name(const option_spec *option) {
     if (option->value_name) return option->value_name;
     if (option->choices) return option->choices;
     if (option->type == OPTION_BOOL) return NULL;
-    if (option->type == OPTION_FLOAT) return "X";
+    if (option_is_real(option)) return "X";
     return option_is_number(option) ? "N" : "TEXT";
 }
 
@@ -33,8 +33,9 @@ flag option_flag(const option_spec *option, size_t base, const flag *special) {
 
 pl_status flag_option(const flag *f, const char *text, void *field, pl_error *error) {
     static const flag_setter by_type[] = {
-        [OPTION_FLOAT] = flag_float, [OPTION_INT32] = flag_i32, [OPTION_UINT32] = flag_u32,
-        [OPTION_UINT64] = flag_u64,  [OPTION_TEXT] = flag_text, [OPTION_LIST] = flag_refused,
+        [OPTION_FLOAT] = flag_float,  [OPTION_DOUBLE] = flag_double, [OPTION_INT32] = flag_i32,
+        [OPTION_UINT32] = flag_u32,   [OPTION_UINT64] = flag_u64,    [OPTION_TEXT] = flag_text,
+        [OPTION_LIST] = flag_refused,
     };
     const option_spec *option = f->option;
     if (option->type == OPTION_BOOL)

@@ -49,7 +49,7 @@ static pl_status read_generation_config(const info_reader *r, const json_t *json
     }
     bool samples = true;
     TRY(member_bool(json, "do_sample", &samples, r->error));
-    if (!samples) r->info->sampling.temperature = 0;
+    if (!samples) request_options_make_greedy(&r->info->sampling);
     TRY(read_end_tokens(r, json));
     return check_unread_generation_members(r, json);
 }

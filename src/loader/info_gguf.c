@@ -63,7 +63,7 @@ static pl_status read_sampling(const info_reader *r, const gguf_file *gguf) {
         if (!option->gguf_key || !gguf_find(gguf, option->gguf_key)) continue;
         float real = 0;
         int64_t whole = 0;
-        bool is_real = option->type == OPTION_FLOAT;
+        bool is_real = option_is_real(option);
         TRY(is_real ? gguf_get_float(gguf, option->gguf_key, &real, r->error)
                     : gguf_get_int(gguf, option->gguf_key, &whole, r->error));
         TRY(in_file(r, gguf, info_set_sampling(r, option, is_real ? real : (double)whole)));
@@ -105,7 +105,7 @@ void info_to_gguf(const model_info *info, gguf_writer *writer) {
     FOR_EACH_REQUEST_OPTION(option) {
         double value = option_get(option, &info->sampling);
         if (!option->gguf_key || value == PL_MODEL_DEFAULT) continue;
-        if (option->type == OPTION_FLOAT)
+        if (option_is_real(option))
             gguf_put_float(writer, option->gguf_key, (float)value);
         else
             gguf_put_i32(writer, option->gguf_key, (int32_t)value);

@@ -6,7 +6,7 @@
 void option_write_value(const option_spec *option, double value, buf *out) {
     if (option->type == OPTION_BOOL)
         buf_puts(out, value != 0 ? "true" : "false");
-    else if (option->type == OPTION_FLOAT)
+    else if (option_is_real(option))
         json_write_float(out, (float)value);
     else
         buf_printf(out, "%.0f", option_to_written(option, value));

@@ -11,6 +11,8 @@ double option_get(const option_spec *option, const void *options) {
         return *(const bool *)field;
     case OPTION_FLOAT:
         return *(const float *)field;
+    case OPTION_DOUBLE:
+        return *(const double *)field;
     case OPTION_INT32:
         return *(const int32_t *)field;
     case OPTION_UINT32:
@@ -26,6 +28,7 @@ void option_set(const option_spec *option, void *options, double value) {
     void *field = (char *)options + option->offset;
     if (option->type == OPTION_BOOL) *(bool *)field = value != 0;
     if (option->type == OPTION_FLOAT) *(float *)field = (float)value;
+    if (option->type == OPTION_DOUBLE) *(double *)field = value;
     if (option->type == OPTION_INT32) *(int32_t *)field = (int32_t)value;
     if (option->type == OPTION_UINT32) *(uint32_t *)field = (uint32_t)value;
     if (option->type == OPTION_UINT64) *(uint64_t *)field = (uint64_t)value;
@@ -41,7 +44,7 @@ double option_max(const option_spec *option) {
 pl_status option_check(const option_spec *option, double value, pl_error *error) {
     double max = option_max(option);
     if (value >= option->min && value <= max) return PL_OK;
-    int digits = option->type == OPTION_FLOAT ? FLT_DIG + 1 : DBL_DIG;
+    int digits = option_is_real(option) ? FLT_DIG + 1 : DBL_DIG;
     return error_set(error, PL_ERR_INVALID, "%s must be from %.*g to %.*g, not %.*g", option->name, digits, option->min,
                      digits, max, digits, value);
 }

@@ -9,6 +9,7 @@
 typedef enum {
     OPTION_BOOL,
     OPTION_FLOAT,
+    OPTION_DOUBLE,
     OPTION_INT32,
     OPTION_UINT32,
     OPTION_UINT64,
@@ -43,6 +44,7 @@ typedef struct {
     bool is_limit;         /* PL_NO_LIMIT is allowed, and flags and JSON write it as -1 */
     bool minus_one_is_off; /* flags and JSON may write `off` as -1 */
     bool small_is_default; /* in JSON, a number from 0 to below `min` asks for the default */
+    bool large_is_off;     /* in JSON, a number above `max` stands for `off` */
     bool has_automatic;    /* a flag may ask for the default with -1 or auto */
 
     /* Its default. A request's is in PL_REQUEST_OPTIONS_INIT, unless the model gives it. */
@@ -63,8 +65,9 @@ typedef struct {
     const char *gguf_key;
 
     /* Its part in sampling. */
-    const char *sampler; /* llama.cpp's name for the step that it turns on */
-    bool on_device;      /* a device that picks tokens applies it. Otherwise the host picks while it is on */
+    const char *sampler;     /* llama.cpp's name for the step that it turns on */
+    bool on_device;          /* a device that picks tokens applies it. Otherwise the host picks while it is on */
+    bool may_drop_likeliest; /* it is a filter that can change the reply even at temperature 0 */
 
     /* Words for people. None ends with a full stop. */
     const char *help;
@@ -76,13 +79,18 @@ typedef struct {
 /* The start of the row for a field of `structure`. */
 #define OPTION_FIELD(structure, field)                                                                                 \
     .name = #field, .offset = offsetof(structure, field),                                                              \
-    .type = _Generic(((structure *)0)->field, bool: OPTION_BOOL, float: OPTION_FLOAT, int32_t: OPTION_INT32,           \
+    .type = _Generic(((structure *)0)->field, bool: OPTION_BOOL, float: OPTION_FLOAT, double: OPTION_DOUBLE, int32_t: OPTION_INT32,           \
                      uint32_t: OPTION_UINT32, uint64_t: OPTION_UINT64, const char *: OPTION_TEXT,                      \
                      const pl_string *: OPTION_LIST, const pl_token *: OPTION_LIST,                                    \
                      const pl_logit_bias *: OPTION_LIST)
 
 static inline bool option_is_number(const option_spec *option) {
     return option->type != OPTION_BOOL && option->type != OPTION_TEXT && option->type != OPTION_LIST;
+}
+
+/* Whether it is a number that need not be whole. */
+static inline bool option_is_real(const option_spec *option) {
+    return option->type == OPTION_FLOAT || option->type == OPTION_DOUBLE;
 }
 
 /* The value of a number or a switch in `options`, the struct that the option belongs to. */

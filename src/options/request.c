@@ -57,6 +57,14 @@ void request_defaults_apply(pl_request_options *options, const pl_engine_info *i
 #include "options/request.def"
 }
 
+void request_options_make_greedy(pl_request_options *options) {
+    options->temperature = 0;
+    FOR_EACH_REQUEST_OPTION(option) {
+        if (option->may_drop_likeliest && !is_left_to_the_model(option, options))
+            option_set(option, options, option->off);
+    }
+}
+
 pl_status request_options_check_ranges(const pl_request_options *options, pl_error *error) {
     FOR_EACH_REQUEST_OPTION(option) {
         if (option_is_number(option)) TRY(option_check(option, option_get(option, options), error));

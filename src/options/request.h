@@ -32,5 +32,8 @@ void request_defaults_choose(const pl_request_options *suggested, pl_engine_info
 /* Replaces each PL_MODEL_DEFAULT with the value in `info`. */
 void request_defaults_apply(pl_request_options *options, const pl_engine_info *info);
 
+/* Sets the temperature to 0, and turns off any filter that is set and would then pass over the likeliest token. */
+void request_options_make_greedy(pl_request_options *options);
+
 /* Checks every number against its range. Apply the defaults first. */
 pl_status request_options_check_ranges(const pl_request_options *options, pl_error *error);

@@ -17,12 +17,12 @@ static double read_value(const fields *f, const option_spec *option, const char 
     if (!json_read_member(f->object, name)) return absent;
     if (option->type == OPTION_BOOL) return fields_bool(f, name, absent != 0);
     double min = option_takes_minus_one(option) ? -1 : option->small_is_default ? 0 : option->min;
-    double max = option_max(option);
-    double written = option->type == OPTION_FLOAT
+    double max = option->large_is_off ? FLT_MAX : option_max(option);
+    double written = option_is_real(option)
                          ? fields_number(f, name, min, max, 0)
                          : (double)fields_integer(f, name, (int64_t)min, (int64_t)MIN(max, 0x1p53), 0);
     if (f->refusal->status || (option->small_is_default && written < option->min)) return absent;
-    return option_from_written(option, written);
+    return option->large_is_off && written > option->max ? option->off : option_from_written(option, written);
 }
 
 /* An option may come under several of its names, if they agree. */
