@@ -1,3 +1,4 @@
+/* Moves pages of a drafter's state to and from the prefix cache. */
 #include "draft/checkpoint.h"
 
 #include <string.h>
@@ -17,14 +18,15 @@ static uint32_t stored_tokens(const kv_checkpoint *stored) {
     return stored ? stored->tokens : 0;
 }
 
-const void **checkpoint_borrow(const draft_group *g, const kv_sequence *sequence, const kv_hit *hit, uint32_t *tokens) {
+const void **checkpoint_borrow(const checkpoint_store *store, const kv_sequence *sequence, const kv_hit *hit,
+                               uint32_t *tokens) {
     *tokens = 0;
     size_t page_count = ceil_div(sequence->length, PAGE_TOKENS);
-    const void **pages = g->drafter->capture && page_count ? mem_alloc(page_count, sizeof *pages) : NULL;
+    const void **pages = store->drafter->capture && page_count ? mem_alloc(page_count, sizeof *pages) : NULL;
     for (size_t i = 0; pages && i < page_count && *tokens == i * PAGE_TOKENS; i++) {
         bool is_copy = hit && hit->copy_tokens && i + 1 == page_count;
         const kv_checkpoint *stored =
-            kv_find_checkpoint(g->cache, is_copy ? hit->copy_from : sequence->pages[i], g->name_space);
+            kv_find_checkpoint(store->cache, is_copy ? hit->copy_from : sequence->pages[i], store->name_space);
         if (!stored) break;
         pages[i] = stored->state;
         *tokens = MIN(*tokens + stored->tokens, sequence->length);
@@ -32,29 +34,29 @@ const void **checkpoint_borrow(const draft_group *g, const kv_sequence *sequence
     return pages;
 }
 
-/* Returns how many positions of the page are stored afterwards, or were offered to the cache. */
-static uint32_t capture_page(const draft_group *g, const draft_request *r, uint32_t index, uint32_t wanted) {
-    uint32_t page = r->sequence->kv.pages[index];
-    uint32_t stored = stored_tokens(kv_find_checkpoint(g->cache, page, g->name_space));
+/* Captures the member's next page. Returns how many of its positions the cache holds afterwards, or was offered. */
+static uint32_t capture_page(const checkpoint_store *store, void *group, const draft_member *member, uint32_t page,
+                             uint32_t wanted) {
+    uint32_t stored = stored_tokens(kv_find_checkpoint(store->cache, page, store->name_space));
     if (stored >= wanted) return stored;
-    kv_checkpoint *made = kv_checkpoint_create(g->name_space, g->drafter->checkpoint_bytes);
+    kv_checkpoint *made = kv_checkpoint_create(store->name_space, store->drafter->checkpoint_bytes);
     if (!made) return stored;
-    uint32_t tokens = g->drafter->capture(g->handle, r->seats[g->index].row, index, made->state);
+    uint32_t tokens = store->drafter->capture(group, member->index, member->captured_pages, made->state);
     if (tokens <= stored || tokens > wanted) {
         mem_free(made);
         return stored;
     }
     made->tokens = tokens;
-    kv_attach_checkpoint(g->cache, page, made);
+    kv_attach_checkpoint(store->cache, page, made);
     return tokens;
 }
 
-void checkpoint_capture(const draft_group *g, draft_request *r, bool partial) {
-    draft_seat *seat = group_seat(g, r);
-    uint32_t end = MIN(seat->processed, r->sequence->kv.length);
-    for (; g->drafter->capture && seat->captured_pages * PAGE_TOKENS < end; seat->captured_pages++) {
-        uint32_t wanted = MIN(seat->processed - seat->captured_pages * PAGE_TOKENS, PAGE_TOKENS);
+void checkpoint_capture(const checkpoint_store *store, void *group, draft_member *member, const kv_sequence *sequence,
+                        bool partial) {
+    uint32_t end = MIN(member->processed, sequence->length);
+    for (; store->drafter->capture && member->captured_pages * PAGE_TOKENS < end; member->captured_pages++) {
+        uint32_t wanted = MIN(member->processed - member->captured_pages * PAGE_TOKENS, PAGE_TOKENS);
         if (wanted < PAGE_TOKENS && !partial) return;
-        if (capture_page(g, r, seat->captured_pages, wanted) < PAGE_TOKENS) return;
+        if (capture_page(store, group, member, sequence->pages[member->captured_pages], wanted) < PAGE_TOKENS) return;
     }
 }

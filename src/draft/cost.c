@@ -1,3 +1,4 @@
+/* The Kalman filter that learns what extra rows cost. The curve is piecewise linear, with a slope for each segment. */
 #include "draft/cost.h"
 
 #include <math.h>
@@ -10,14 +11,15 @@ enum { LEVEL = COST_SEGMENTS, STATES, CONTEXT_JUMP = 128 };
 /* Kernels work in tiles of a few rows, so the first rows each get a segment. */
 static const uint32_t segment_starts[COST_SEGMENTS + 1] = {0, 1, 2, 3, 4, 5, 6, 7, 11, 15, 23, 31, COST_MAX_EXTRA};
 
-/* Spreads of a pass's log time: from pass to pass, and the drift that stays. Past OUTLIER spreads, a pass counts less.
- */
+/* NOISE is the standard deviation of a pass's log time, and DRIFT that of the lasting change from one pass to the next.
+ * A pass that is more than OUTLIER deviations from its prediction counts for less. */
 static const double NOISE = 0.1, DRIFT = 0.03, OUTLIER = 2;
 
-/* Each pass moves the curve this far back to the typical one, so that no row stays priced out by a mistake. */
+/* Each pass moves the curve this fraction of the way back to the typical one. Otherwise a row that was once overpriced
+ * would never be tried again. */
 static const double FORGETTING = 0.0002;
 
-/* And its uncertainty this far, so that it goes on learning. */
+/* Each pass also moves the curve's uncertainty this far back to where it started, so that learning never stops. */
 static const double UNSETTLING = 0.00003;
 
 static const double LEAST_SHARE_OF_TYPICAL = 0.1;
@@ -35,8 +37,8 @@ static uint32_t segment_rows(uint32_t segment) {
     return segment_starts[segment + 1] - segment_starts[segment];
 }
 
-/* A machine differs in every segment at once, by a factor or by having no free rows at all, and has steps of its own in
- * the short segments. */
+/* How a machine may differ from the typical one. All its segments may be dearer by one factor, or by one amount if it
+ * has no spare arithmetic. Each segment also varies by itself, the short ones most. */
 static double typical_covariance(const cost_curve *curve, uint32_t a, uint32_t b) {
     double shared = square(0.4) * curve->typical[a] * curve->typical[b] + square(0.12 * curve->dearest_row);
     return a == b ? shared + square(curve->typical[a] * (segment_rows(a) == 1 ? 0.7 : 0.25)) : shared;
@@ -71,7 +73,7 @@ void cost_table(const pass_cost *c, float relative[COST_MAX_EXTRA + 1]) {
             relative[rows + 1] = relative[rows] + (float)c->curves[c->current].state[i];
 }
 
-/* The log of the relative cost, and its slope along each state. */
+/* Returns the log of the relative cost, and fills in its derivative with respect to each element of the state. */
 static double predict(const cost_curve *curve, uint32_t extra_rows, double gradient[STATES]) {
     double relative = 1;
     for (uint32_t i = 0; i < COST_SEGMENTS; i++) {
@@ -123,7 +125,7 @@ void cost_observe(pass_cost *c, uint32_t extra_rows, double elapsed_us) {
     c->anchored = true;
     double surprise = level - curve->state[LEVEL];
     bool outlier = correct(curve, gradient, surprise);
-    /* Two outliers on one side: the machine's speed has changed. */
+    /* Two outliers in succession on the same side mean that the machine's speed has changed. */
     if (outlier && surprise * c->last_surprise > 0) curve->covariance[LEVEL][LEVEL] += square(surprise);
     c->last_surprise = outlier ? surprise : 0;
     c->plain_us = exp(curve->state[LEVEL]);

@@ -1,14 +1,16 @@
+/* Ranks a batch's proposals by their chance of being accepted, and finds how many of them give the fastest round. */
 #include "draft/depth.h"
 
 #include <math.h>
 
 #include "base/mem.h"
 
-/* In a batch a right guess saves a pass only if its stream is the last to finish, while a wrong one delays them all.
- * So rows are charged again, up to this many times, as far as they are expected to be wrong or leave streams behind. */
+/* In a batch, a right guess saves a pass only if its stream is the last to finish, while a wrong guess delays every
+ * stream. So the cost of extra rows is counted again, up to this many times, in proportion to how many of them are
+ * expected to be wrong and how many streams they do not help. */
 static const float WASTE_SURCHARGE = 2;
 
-/* The batch's proposals, likeliest first. A stream's come in their own order, since survival never rises. */
+/* The batch's proposals, the likeliest first. Those of one stream keep their order, since survival never rises. */
 typedef struct {
     uint32_t count;
     uint32_t streams[COST_MAX_EXTRA];
@@ -18,7 +20,7 @@ typedef struct {
 
 typedef struct {
     uint32_t rows;
-    float speed; /* tokens a stream, for each plain pass of time */
+    float speed; /* the tokens that each stream emits in the time of one plain pass */
 } choice;
 
 float depth_expected_tokens(const float *survival, uint32_t length) {
@@ -27,13 +29,14 @@ float depth_expected_tokens(const float *survival, uint32_t length) {
     return sum;
 }
 
-/* Of the stream's first proposal that has no row yet; negative if there is none. */
+/* The survival of the stream's first proposal that has not been ranked yet, or a negative number if there is none. */
 static float next_survival(const depth_stream *s, uint32_t draft_depth) {
     if (!s->redrafted) return s->depth < s->length ? s->survival[s->depth] : -1;
     return s->depth < MIN(draft_depth, s->room) ? powf(s->acceptance, (float)s->depth + 1) : -1;
 }
 
-/* Ranks as if the drafter had given `draft_depth` proposals to the streams where that beats those in hand. */
+/* Ranks the proposals. A stream that would do better with `draft_depth` new proposals than with those it has is ranked
+ * as if it had the new ones. */
 static ranking rank_proposals(depth_stream *streams, uint32_t count, uint32_t most_rows, uint32_t draft_depth) {
     for (depth_stream *s = streams; s < streams + count; s++) {
         float drafted = 0;
@@ -56,7 +59,7 @@ static ranking rank_proposals(depth_stream *streams, uint32_t count, uint32_t mo
     return ranked;
 }
 
-/* Cost is a staircase, so every count is tried. */
+/* The cost of a pass rises in steps with its rows, so every number of rows is tried. */
 static choice best_choice(const ranking *ranked, uint32_t streams, const depth_terms *terms, float call_cost) {
     choice best = {0, 1 / (terms->pass[0] + terms->spent + call_cost)};
     float accepted = 0, bar = best.speed * (1 + DEPTH_LEAST_GAIN);

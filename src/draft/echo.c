@@ -1,12 +1,14 @@
+/* Aligns a request's output with its predicted output. */
 #include "draft/echo.h"
 
 #include "base/mem.h"
 
-/* A match of SURE tokens is not questioned. A place within NEARBY of the anchor is worth a token and a half of match.
- */
+/* Once SURE tokens match, no other place is searched for. A match of ANCHORING tokens moves the anchor. In a search, a
+ * place within NEARBY tokens after the anchor counts as if it matched a token and a half more. */
 enum { SURE = 8, ANCHORING = 4, LONGEST_COMPARED = 16, NEARBY = 32 };
 
-/* What a request starts out believing, and how many trials that is worth. */
+/* For each length of match, the prior chance that the next token also matches, and how many trials that prior is
+ * worth. */
 static const struct {
     uint32_t least_match;
     float chance, weight;
@@ -25,7 +27,8 @@ static uint32_t match_before(const echo *e, uint32_t place, const pl_token *outp
     return matched;
 }
 
-/* Of equal places, the first from the anchor on. With none, the output is taken to be an insertion. */
+/* Finds the place in the prediction that best matches the end of the output. Ties go to the first place after the
+ * anchor. If nothing matches, the output is assumed to be inserting text at the anchor. */
 static void search(echo *e, const pl_token *output, uint32_t length) {
     uint32_t best = 0;
     e->next = e->anchor;
@@ -56,7 +59,8 @@ void echo_follow(echo *e, const pl_token *output, uint32_t length) {
 
 uint32_t echo_guess(const echo *e, uint32_t most, float *chances) {
     uint32_t count = MIN(most, e->count - e->next);
-    bool from_the_start = e->matched && e->matched == e->next; /* which is no accident */
+    /* a match from the very first token is unlikely to be chance */
+    bool from_the_start = e->matched && e->matched == e->next;
     for (uint32_t i = 0; i < count; i++) {
         uint32_t grade = grade_of(e->matched + i + (from_the_start ? ANCHORING : 0));
         chances[i] = ((float)e->hits[grade] + GRADES[grade].chance * GRADES[grade].weight) /

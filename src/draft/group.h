@@ -1,24 +1,28 @@
-/* The engine's side of one drafter's row group: who has which row, the arrays that calls take, and the checks on what
- * comes back. A drafter that fails or lies loses the rows concerned, so nothing here can fail once it is open. */
+/* The engine's side of one drafter's group of sequences, which the public contract (paceline/drafter.h) calls rows. It
+ * tracks which request is which sequence, builds the arrays that the drafter's calls take, and checks the answers.
+ *
+ * A drafter that fails or breaks the contract is detached from the requests concerned, so once a group is open, nothing
+ * here can fail. */
 #pragma once
 
+#include "draft/checkpoint.h"
 #include "draft/request.h"
 
 typedef struct {
     const pl_drafter *drafter;
-    void *handle;   /* NULL once the drafter has lost count of its rows */
-    uint32_t index; /* of its seat in a request */
+    void *handle;           /* the drafter's group; NULL once the drafter has miscounted its sequences */
+    uint32_t drafter_index; /* which entry of a request's `members` belongs to this group */
     uint32_t vocab_size;
-    kv_cache *cache;
-    kv_name_space name_space;
-    const device_slots *slots; /* NULL, or the drafter's buffer is there from first_slot on */
+    checkpoint_store checkpoints;
+    const device_slots *slots; /* NULL, or the device's slots, of which this drafter's start at first_slot */
     uint32_t first_slot;
-    bool on_device; /* the drafter took the last buffer there that it was offered, or has yet to be offered one */
+    /* the drafter accepted the last device buffer that it was offered, or has not been offered one yet */
+    bool on_device;
 
-    draft_request **members;
+    draft_request **requests;
     uint32_t count;
 
-    /* By row. */
+    /* The arguments of the drafter's calls, indexed by sequence. */
     pl_token *pending, *tokens;
     uint32_t *depth, *steps, *lengths, *verified_counts;
     float *confidence;
@@ -30,50 +34,57 @@ typedef struct {
 
 typedef enum {
     CALL_DRAFT,
-    CALL_DRAFT_DEVICE, /* or draft, if the drafter lacks or declines it */
+    CALL_DRAFT_DEVICE, /* falls back to `draft` if the drafter lacks or declines it */
     CALL_PREVIEW,
 } draft_call;
 
-/* The drafter's columns of a pass's context; `values` is NULL if it has no taps. */
+/* The hidden states that this drafter asked for, within those of the pass. `values` is NULL if it asked for none. */
 typedef struct {
     const float *values;
     size_t stride;
 } draft_context;
 
-static inline draft_seat *group_seat(const draft_group *g, draft_request *r) {
-    return &r->seats[g->index];
+static inline draft_member *group_member(const draft_group *g, draft_request *r) {
+    return &r->members[g->drafter_index];
 }
 
-/* Takes `drafter`, `index`, `cache` and `slots` from `g`. group_close is due after a failure too. */
-pl_status group_open(draft_group *g, const pl_draft_setup *setup, pl_error *error);
+/* The caller has set `drafter`, `drafter_index` and `slots` in `g`. Call group_close even if this fails. */
+pl_status group_open(draft_group *g, kv_cache *cache, const pl_draft_setup *setup, pl_error *error);
 void group_close(draft_group *g);
 
-/* Gives the request a row at its computed length, or detaches it. `hit` is this step's, or NULL. */
+/* Adds the request to the group at its computed length, or detaches it if that fails. `hit` is the cache hit that
+ * started the request in this step, or NULL. */
 void group_join(draft_group *g, draft_request *r, const kv_hit *hit);
 
-/* Filters out the members whose seats are no longer held. */
+/* Removes from the group the requests whose state is no longer MEMBER_JOINED. */
 void group_sweep(draft_group *g);
 
-/* Gives the members that decode the filled tokens before their pending one, if the drafter can take them before the
- * target has. */
+/* Gives the drafter the tokens that fill emitted before each decoding request's pending token. It does nothing for a
+ * drafter that needs the target's hidden states, since the target has not run these tokens yet. */
 void group_consume_fill(draft_group *g);
 
-/* Whether the request has a row, with nothing but the pending token left to take in. */
+/* Whether the request is in the group, and the drafter has taken in all of its tokens but the pending one. */
 static inline bool group_is_current(const draft_group *g, draft_request *r) {
-    return group_seat(g, r)->state == SEAT_HELD && group_seat(g, r)->processed + 1 == r->sequence->known;
+    return group_member(g, r)->state == MEMBER_JOINED && group_member(g, r)->processed + 1 == r->sequence->known;
 }
 
-/* Asks each member that is in_round, or previewed for a preview, for `asked` proposals, and fills in its seat. */
+/* Calls the drafter for the members marked in_round, or marked previewed if this is a preview. Each is asked for
+ * `asked` proposals, and the answer is written to its draft_member. */
 void group_draft(draft_group *g, draft_call call, float floor);
 
-/* Turns the queued proposals into ids. Without `slots` they are lost. */
+/* Replaces proposals that name slots with the token ids in those slots. If `slots` is NULL, they are dropped. */
 void group_resolve(draft_group *g, const pl_token *slots);
 
-/* Ends the round, if there is one. The members' sequences have committed this step's rows. */
+/* Tells the drafter which tokens were kept, which ends its round if it had one. The requests have already committed
+ * this step's rows to the cache. */
 void group_commit(draft_group *g, draft_context context, bool with_candidates);
 
-/* Brings up to date the members that are behind their sequences: those with prompt rows, or the others. */
+/* Gives the drafter the tokens that it has not seen: those of the requests that are in their prompts if `prompts` is
+ * set, and otherwise those of the requests that decode. */
 void group_consume(draft_group *g, draft_context context, bool prompts);
 
-/* Tells the drafter that a member's request has ended, and takes its row. */
+/* Stores the request's drafter state in the prefix cache, as checkpoint_capture does. */
+void group_capture(const draft_group *g, draft_request *r, bool partial);
+
+/* Tells the drafter that a request has ended, and removes it from the group. */
 void group_finish(draft_group *g, draft_request *r);

@@ -1,3 +1,4 @@
+/* Follows a request's grammar and prediction token by token, and makes chains of proposals that the grammar allows. */
 #include "draft/guide.h"
 
 #include <string.h>
@@ -5,7 +6,8 @@
 #include "base/mem.h"
 #include "draft/depth.h"
 
-/* Depth control would not choose less, but a fixed depth takes all that there is. */
+/* Guesses less likely than this are dropped. Depth control would drop them anyway, but a fixed depth verifies all that
+ * it is given. */
 static const float LEAST_SURVIVAL = 0.1f;
 
 pl_status guide_init(guide *g, const guide_spec *spec, pl_error *error) {
@@ -78,7 +80,8 @@ void guide_vet(guide *g, const pl_token *guesses, const float *chances, uint32_t
         out->forced |= (uint32_t)is_forced << i;
         out->tokens[i] = token;
         out->survival[i] = survival;
-        /* A row yields the token after it, so a chain does not end before what is filled for free. */
+        /* The chain does not end just before a forced token: the last proposal's row would only compute a token that is
+         * known already. */
         if (!forces || g->waits || matcher_forced(g->matcher, &at) == TOKEN_NONE) out->length = i + 1;
     }
 }

@@ -1,5 +1,7 @@
-/* What a request knows of its output in advance: its grammar and its prediction. With fill, forced tokens take no pass
- * of their own, and those that the prediction or the reply's layout suggests are verified as a draft would be. */
+/* What a request knows about its output in advance, from its grammar and from its predicted output.
+ *
+ * *Fill* uses that knowledge to save passes. A token that the grammar forces is emitted without a pass of its own.
+ * Tokens that the prediction or the reply's layout suggests are verified like a draft. */
 #pragma once
 
 #include "draft/echo.h"
@@ -14,30 +16,30 @@ typedef struct {
     bool fill, logprobs;
 } guide_spec;
 
-/* Zeroed, it allows everything and knows nothing. */
+/* A zeroed guide allows every token and predicts none. */
 typedef struct {
     matcher *matcher;
     matcher_cursor at;
     echo echo;
     reply_outline outline;
     bool fills;
-    bool waits; /* forced tokens need logprobs, so they enter as proposals that cannot fail */
+    bool waits; /* logprobs are wanted, so forced tokens go through a pass as proposals that cannot be rejected */
 
     pl_fill_stats stats;
     uint32_t *span_lens;
     pl_origin last_origin;
 } guide;
 
-/* A stream's proposals. */
+/* The proposals for one request. `survival` is the chance that each, and all before it, are accepted. */
 typedef struct {
     uint32_t length;
-    uint32_t forced; /* a bit for each that fill put in */
+    uint32_t forced; /* bit i is set if the grammar forces token i */
     bool is_outline; /* it comes from the reply's layout */
     pl_token tokens[PL_DRAFT_MAX_DEPTH];
     float survival[PL_DRAFT_MAX_DEPTH];
 } draft_chain;
 
-/* Copies the prediction. guide_free is due after a failure too. */
+/* Copies the prediction. Call guide_free even if this fails. */
 pl_status guide_init(guide *g, const guide_spec *spec, pl_error *error);
 void guide_free(guide *g);
 
@@ -58,11 +60,11 @@ pl_status guide_take(guide *g, const pl_token *output, uint32_t length, pl_origi
 void guide_vet(guide *g, const pl_token *guesses, const float *chances, uint32_t count, uint32_t room,
                draft_chain *out);
 
-/* Fill's own chain: the prediction's or the outline's, whichever promises more. */
+/* Makes a chain without a drafter, from the prediction or from the outline, whichever has more expected tokens. */
 void guide_propose(guide *g, uint32_t room, draft_chain *out);
 
-/* A pass verified `proposed` of fill's own guesses. */
+/* Counts a pass that verified `proposed` guesses from guide_propose. */
 void guide_note_check(guide *g, uint32_t proposed);
 
-/* Completes `stats`, whose other counts are final. It then points into the guide. */
+/* Adds fill's counters to `stats`, whose other counts must be final. `stats` then points into the guide. */
 void guide_finish(guide *g, pl_stats *stats);

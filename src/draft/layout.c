@@ -1,3 +1,4 @@
+/* Records the whitespace of a constrained reply, and guesses the whitespace that comes next. */
 #include "draft/layout.h"
 
 #include "base/mem.h"

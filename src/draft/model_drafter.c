@@ -1,12 +1,15 @@
+/* The drafter contract for a draft model. Each sequence has a goal, the position up to which it must be computed, and
+ * passes run until every sequence has reached its goal. Making a proposal moves the goal on by one. */
 #include "draft/model_drafter.h"
 
 #include <string.h>
 
 #include "base/mem.h"
-#include "draft/row_parts.h"
+#include "draft/drafter_parts.h"
 
-/* Output that it was not asked to draft is run this many tokens at a time, which costs far less than one by one.
- * On a device it waits for a whole pass of them: the time of queued work is not seen by whoever pays for it. */
+/* Output tokens that it was not asked to draft are saved up and run this many at a time, which costs far less than one
+ * by one. On a device it saves up a whole pass of them, because the time of queued work cannot be charged to the
+ * drafter's budget. */
 enum { MOST_BACKLOG = PAGE_TOKENS };
 
 typedef struct {
@@ -16,7 +19,7 @@ typedef struct {
     uint32_t max_positions;
     device_slots slots;
     page_pool pool;
-    bool *states_in_use; /* for each MODEL_DRAFTER_STATES recurrent blocks; NULL if the model has none */
+    bool *states_in_use; /* one flag for each pair of recurrent blocks; NULL if the model has none */
 } provider;
 
 typedef struct {
@@ -26,9 +29,10 @@ typedef struct {
     page_list pages;
     sample_params sampling;
     pl_logit_bias *bias;
-    const void *const *borrowed; /* the state of the first `computed`, if it is not in the pages yet */
+    const void *const *borrowed; /* a checkpoint of the first `computed` positions, until it is copied to the pages */
 
-    /* Recurrent state cannot be cut back, so a copy from before any draft is kept in the block after `state`. */
+    /* Recurrent state cannot be rolled back, so a copy from before any draft is kept in block state + 1. state_at and
+     * copy_at are the positions that the two blocks have reached. */
     bool has_state;
     uint32_t state, state_at, copy_at;
     batch_snapshot copy;
@@ -37,178 +41,182 @@ typedef struct {
     uint32_t goal; /* compute up to here */
     float survival;
     bool drafting;
-} model_row;
+} model_sequence;
 
 typedef struct {
     provider *shared;
-    uint32_t target_vocab, max_rows;
-    model_row **rows, **spare_rows;
+    uint32_t target_vocab, capacity;
+    model_sequence **sequences, **spare;
     uint32_t count;
 
     pass_arrays pass;
 } model_group;
 
-/* ---- Rows ---- */
+/* ---- Sequences ---- */
 
-static pl_status reserve_state(provider *p, model_row *row, pl_error *error) {
-    for (uint32_t i = 0; !row->has_state; i++) {
+static pl_status reserve_state(provider *p, model_sequence *seq, pl_error *error) {
+    for (uint32_t i = 0; !seq->has_state; i++) {
         if (i == p->model->groups[GROUP_RECURRENT].count / MODEL_DRAFTER_STATES)
             return error_set(error, PL_ERR_MEMORY, "the draft model's pool is full");
-        row->has_state = !p->states_in_use[i];
-        row->state = i * MODEL_DRAFTER_STATES;
+        seq->has_state = !p->states_in_use[i];
+        seq->state = i * MODEL_DRAFTER_STATES;
         p->states_in_use[i] = true;
     }
     return PL_OK;
 }
 
-/* Before a row's next pass: goes back to the copy if drafts were wrong, or moves the copy up if all were right. */
-static pl_status settle_state(provider *p, model_row *row, pl_error *error) {
-    TRY(reserve_state(p, row, error));
-    if (row->computed < row->state_at) {
-        if (row->copy_at) p->model->copy_block(p->model, GROUP_RECURRENT, row->state + 1, row->state);
-        row->computed = row->copy_at;
-    } else if (row->computed == row->processed && row->copy_at < row->computed) {
-        p->model->copy_block(p->model, GROUP_RECURRENT, row->state, row->state + 1);
-        row->copy_at = row->computed;
+/* Prepares a sequence's recurrent state for its next pass. If a proposal was wrong, the state goes back to the copy. If
+ * all were right, the copy is brought up to date. */
+static pl_status settle_state(provider *p, model_sequence *seq, pl_error *error) {
+    TRY(reserve_state(p, seq, error));
+    if (seq->computed < seq->state_at) {
+        if (seq->copy_at) p->model->copy_block(p->model, GROUP_RECURRENT, seq->state + 1, seq->state);
+        seq->computed = seq->copy_at;
+    } else if (seq->computed == seq->processed && seq->copy_at < seq->computed) {
+        p->model->copy_block(p->model, GROUP_RECURRENT, seq->state, seq->state + 1);
+        seq->copy_at = seq->computed;
     }
     return PL_OK;
 }
 
-/* Processed tokens are never taken back, so the copy follows them. */
-static void add_state(model_row *row, batch_span *span) {
-    row->state_at = span->position + span->row_count;
-    span->state = row->state;
-    if (row->processed <= span->position) return;
-    row->copy_at = MIN(row->processed, row->state_at);
-    row->copy = (batch_snapshot){row->copy_at - span->position, row->state + 1};
-    span->snapshots = &row->copy;
+/* Adds the recurrent state to a span. Processed tokens are never taken back, so the pass snapshots the state after them
+ * as the new copy. */
+static void add_state(model_sequence *seq, batch_span *span) {
+    seq->state_at = span->position + span->row_count;
+    span->state = seq->state;
+    if (seq->processed <= span->position) return;
+    seq->copy_at = MIN(seq->processed, seq->state_at);
+    seq->copy = (batch_snapshot){seq->copy_at - span->position, seq->state + 1};
+    span->snapshots = &seq->copy;
     span->snapshot_count = 1;
 }
 
-static void destroy_row(void *group, void *prepared) {
+static void destroy_sequence(void *group, void *prepared) {
     provider *p = ((model_group *)group)->shared;
-    model_row *row = prepared;
-    pages_release(&p->pool, &row->pages);
-    if (row->has_state) p->states_in_use[row->state / MODEL_DRAFTER_STATES] = false;
-    mem_free(row->tokens);
-    mem_free(row->bias);
-    mem_free(row);
+    model_sequence *seq = prepared;
+    pages_release(&p->pool, &seq->pages);
+    if (seq->has_state) p->states_in_use[seq->state / MODEL_DRAFTER_STATES] = false;
+    mem_free(seq->tokens);
+    mem_free(seq->bias);
+    mem_free(seq);
 }
 
-/* Writes a token at a position, and drops the state that it makes stale. The target may pad its vocabulary further. */
-static void put_token(const provider *p, model_row *row, uint32_t position, pl_token token) {
+/* Writes a token at a position. If it differs from what was computed there, the state from there on is dropped. A token
+ * past the draft model's vocabulary, which the target may have padded further, becomes 0. */
+static void put_token(const provider *p, model_sequence *seq, uint32_t position, pl_token token) {
     if ((uint32_t)token >= p->model->vocab_size) token = 0;
-    if (position < row->computed && row->tokens[position] != token) row->computed = position;
-    row->tokens[position] = token;
+    if (position < seq->computed && seq->tokens[position] != token) seq->computed = position;
+    seq->tokens[position] = token;
 }
 
 static pl_status prepare_append(void *group, const pl_draft_row *from, void **prepared, pl_error *error) {
     model_group *g = group;
-    if (g->count == g->max_rows) return error_set(error, PL_ERR_INVALID, "the group is full");
-    model_row *row = mem_alloc(1, sizeof *row);
-    if (!row) return error_no_memory(error);
-    *row = (model_row){.prompt_count = from->prompt_count};
-    row->tokens = mem_alloc(from->max_count, sizeof *row->tokens);
-    row->pages.ids = mem_alloc(ceil_div(from->max_count, PAGE_TOKENS), sizeof *row->pages.ids);
-    row->bias = mem_alloc(from->logit_bias_count, sizeof *row->bias);
-    if (!row->tokens || !row->pages.ids || !row->bias) {
-        destroy_row(g, row);
+    if (g->count == g->capacity) return error_set(error, PL_ERR_INVALID, "the group is full");
+    model_sequence *seq = mem_alloc(1, sizeof *seq);
+    if (!seq) return error_no_memory(error);
+    *seq = (model_sequence){.prompt_count = from->prompt_count};
+    seq->tokens = mem_alloc(from->max_count, sizeof *seq->tokens);
+    seq->pages.ids = mem_alloc(ceil_div(from->max_count, PAGE_TOKENS), sizeof *seq->pages.ids);
+    seq->bias = mem_alloc(from->logit_bias_count, sizeof *seq->bias);
+    if (!seq->tokens || !seq->pages.ids || !seq->bias) {
+        destroy_sequence(g, seq);
         return error_no_memory(error);
     }
-    for (; row->processed < from->processed; row->processed++)
-        put_token(g->shared, row, row->processed, from->tokens[row->processed]);
-    row->max_count = MIN(from->max_count, g->shared->max_positions);
-    row->computed = from->checkpoint_tokens;
-    row->borrowed = row->computed ? from->checkpoint : NULL;
-    row->sampling = sample_params_copy(from, g->shared->model->vocab_size, row->bias);
-    *prepared = row;
+    for (; seq->processed < from->processed; seq->processed++)
+        put_token(g->shared, seq, seq->processed, from->tokens[seq->processed]);
+    seq->max_count = MIN(from->max_count, g->shared->max_positions);
+    seq->computed = from->checkpoint_tokens;
+    seq->borrowed = seq->computed ? from->checkpoint : NULL;
+    seq->sampling = sample_params_copy(from, g->shared->model->vocab_size, seq->bias);
+    *prepared = seq;
     return PL_OK;
 }
 
 static void append(void *group, void *prepared) {
     model_group *g = group;
-    g->rows[g->count++] = prepared;
+    g->sequences[g->count++] = prepared;
 }
 
 static pl_status materialize(void *group, pl_error *error) {
     model_group *g = group;
     runner *model = g->shared->model;
-    for (model_row **row = g->rows; row < g->rows + g->count; row++) {
-        if (!(*row)->borrowed) continue;
-        TRY(pages_reserve(&g->shared->pool, &(*row)->pages, (*row)->computed, error));
-        for (uint32_t i = 0; i < (*row)->pages.count; i++)
-            model->write_page(model, (*row)->pages.ids[i], (*row)->borrowed[i]);
-        (*row)->borrowed = NULL;
+    for (model_sequence **seq = g->sequences; seq < g->sequences + g->count; seq++) {
+        if (!(*seq)->borrowed) continue;
+        TRY(pages_reserve(&g->shared->pool, &(*seq)->pages, (*seq)->computed, error));
+        for (uint32_t i = 0; i < (*seq)->pages.count; i++)
+            model->write_page(model, (*seq)->pages.ids[i], (*seq)->borrowed[i]);
+        (*seq)->borrowed = NULL;
     }
     return PL_OK;
 }
 
-static void filter_rows(void *group, const uint32_t *keep, uint32_t count) {
+static void keep_sequences(void *group, const uint32_t *keep, uint32_t count) {
     model_group *g = group;
-    model_row **old = g->rows;
-    g->rows = g->spare_rows;
-    g->spare_rows = old;
+    model_sequence **old = g->sequences;
+    g->sequences = g->spare;
+    g->spare = old;
     for (uint32_t i = 0; i < count; i++) {
-        g->rows[i] = old[keep[i]];
+        g->sequences[i] = old[keep[i]];
         old[keep[i]] = NULL;
     }
     for (uint32_t i = 0; i < g->count; i++)
-        if (old[i]) destroy_row(g, old[i]);
+        if (old[i]) destroy_sequence(g, old[i]);
     g->count = count;
 }
 
-static uint32_t row_count(const void *group) {
+static uint32_t count_sequences(const void *group) {
     return ((const model_group *)group)->count;
 }
 
-static uint32_t capture(void *group, uint32_t row_index, uint32_t index, void *page) {
+static uint32_t capture(void *group, uint32_t seq_index, uint32_t index, void *page) {
     const model_group *g = group;
-    const model_row *row = g->rows[row_index];
-    uint32_t end = MIN(row->computed, row->processed), start = index * PAGE_TOKENS;
-    if (end <= start || row->borrowed) return 0;
-    g->shared->model->read_page(g->shared->model, row->pages.ids[index], page);
+    const model_sequence *seq = g->sequences[seq_index];
+    uint32_t end = MIN(seq->computed, seq->processed), start = index * PAGE_TOKENS;
+    if (end <= start || seq->borrowed) return 0;
+    g->shared->model->read_page(g->shared->model, seq->pages.ids[index], page);
     return MIN(end - start, PAGE_TOKENS);
 }
 
 /* ---- Passes ---- */
 
-/* As much as fits of what the rows have yet to compute, with logits where a drafting row reaches its goal. */
+/* Fills a batch with as many as fit of the positions that the sequences have yet to compute. It asks for logits where a
+ * drafting sequence reaches its goal. */
 static pl_status fill_batch(model_group *g, batch *b, pl_error *error) {
     *b = empty_batch(&g->pass);
     for (uint32_t i = 0; i < g->count; i++) {
-        model_row *row = g->rows[i];
+        model_sequence *seq = g->sequences[i];
         uint32_t room = g->shared->model->max_rows - b->row_count;
-        if (row->goal <= row->computed || !room) continue;
-        if (g->shared->states_in_use) TRY(settle_state(g->shared, row, error));
-        uint32_t behind = row->goal - row->computed, rows = MIN(behind, room);
-        TRY(pages_reserve(&g->shared->pool, &row->pages, row->computed + rows, error));
-        memcpy(g->pass.tokens + b->row_count, row->tokens + row->computed, rows * sizeof *g->pass.tokens);
-        g->pass.spans[b->span_count++] = (batch_span){b->row_count, rows, row->computed, .pages = row->pages.ids};
-        if (row->has_state) add_state(row, &g->pass.spans[b->span_count - 1]);
+        if (seq->goal <= seq->computed || !room) continue;
+        if (g->shared->states_in_use) TRY(settle_state(g->shared, seq, error));
+        uint32_t behind = seq->goal - seq->computed, rows = MIN(behind, room);
+        TRY(pages_reserve(&g->shared->pool, &seq->pages, seq->computed + rows, error));
+        memcpy(g->pass.tokens + b->row_count, seq->tokens + seq->computed, rows * sizeof *g->pass.tokens);
+        g->pass.spans[b->span_count++] = (batch_span){b->row_count, rows, seq->computed, .pages = seq->pages.ids};
+        if (seq->has_state) add_state(seq, &g->pass.spans[b->span_count - 1]);
         b->row_count += rows;
-        row->computed += rows;
-        if (!row->drafting || rows < behind) continue;
+        seq->computed += rows;
+        if (!seq->drafting || rows < behind) continue;
         g->pass.logit_owners[b->logit_row_count] = i;
         g->pass.logit_rows[b->logit_row_count++] = b->row_count - 1;
     }
     return PL_OK;
 }
 
-/* Counts a row's proposal, and moves its goal on if it is to make another. */
-static void add_proposal(model_row *row, const pl_draft_round *round, uint32_t index, pl_token token) {
-    if (++round->lengths[index] < round->depth[index] && row->survival >= round->floor && row->goal < row->max_count)
-        row->tokens[row->goal++] = token;
+/* Counts a sequence's proposal, and moves its goal on if it is to make another. */
+static void add_proposal(model_sequence *seq, const pl_draft_round *round, uint32_t index, pl_token token) {
+    if (++round->lengths[index] < round->depth[index] && seq->survival >= round->floor && seq->goal < seq->max_count)
+        seq->tokens[seq->goal++] = token;
 }
 
 static void plan_picks(model_group *g, drafting call, batch *b) {
     b->picks = g->pass.picks;
     for (uint32_t i = 0; i < b->logit_row_count; i++) {
-        const model_row *row = g->rows[g->pass.logit_owners[i]];
-        uint32_t known = row->processed + 1;
-        g->pass.picks[i] = (pick){&row->sampling,
-                                  {row->tokens, row->prompt_count, known},
-                                  row->tokens + known,
-                                  row->goal - known,
+        const model_sequence *seq = g->sequences[g->pass.logit_owners[i]];
+        uint32_t known = seq->processed + 1;
+        g->pass.picks[i] = (pick){&seq->sampling,
+                                  {seq->tokens, seq->prompt_count, known},
+                                  seq->tokens + known,
+                                  seq->goal - known,
                                   .slot = call.first_slot};
         if (call.first_slot != PICK_NO_SLOT)
             g->pass.picks[i].slot += (int32_t)next_place(call.round, g->pass.logit_owners[i]);
@@ -220,18 +228,18 @@ static pl_status run_pass(model_group *g, const pl_draft_round *round, const bat
     TRY(g->shared->model->forward(g->shared->model, b, &result, error));
     for (uint32_t i = 0; round && i < b->logit_row_count; i++) {
         uint32_t index = g->pass.logit_owners[i];
-        model_row *row = g->rows[index];
+        model_sequence *seq = g->sequences[index];
         const pick_result *picked = result.picks ? &result.picks[i] : NULL;
         float *logits = picked ? NULL : result.logits + i * result.logit_stride;
-        sample_history history = {row->tokens, row->prompt_count, row->goal};
+        sample_history history = {seq->tokens, seq->prompt_count, seq->goal};
         pl_token token;
         float confidence;
-        TRY(choose_proposal(g->shared->sampler, picked, logits, &row->sampling, &history, &token, &confidence, error));
+        TRY(choose_proposal(g->shared->sampler, picked, logits, &seq->sampling, &history, &token, &confidence, error));
         if ((uint32_t)token >= g->target_vocab) continue;
         round->tokens[next_place(round, index)] = token;
         if (round->confidence) round->confidence[next_place(round, index)] = confidence;
-        row->survival *= confidence;
-        add_proposal(row, round, index, token);
+        seq->survival *= confidence;
+        add_proposal(seq, round, index, token);
     }
     return PL_OK;
 }
@@ -240,11 +248,11 @@ static void queue_pass(model_group *g, const pl_draft_round *round, const batch 
     g->shared->model->start(g->shared->model, b);
     for (uint32_t i = 0; round && i < b->logit_row_count; i++) {
         uint32_t index = g->pass.logit_owners[i];
-        add_proposal(g->rows[index], round, index, token_in_slot((uint32_t)g->pass.picks[i].slot));
+        add_proposal(g->sequences[index], round, index, token_in_slot((uint32_t)g->pass.picks[i].slot));
     }
 }
 
-/* Runs passes until every row is at its goal. call.round is NULL if no row is drafting. */
+/* Runs passes until every sequence is at its goal. call.round is NULL if no sequence is drafting. */
 static pl_status run_to_goals(model_group *g, drafting call, pl_error *error) {
     bool picks = runner_picks(g->shared->model);
     for (;;) {
@@ -261,31 +269,32 @@ static pl_status run_to_goals(model_group *g, drafting call, pl_error *error) {
 
 /* ---- Rounds ---- */
 
-/* Leaves `processed` alone, so a preview is the same call: the state past it is only ever a saving. */
-static pl_status draft_rows(void *group, drafting call, pl_error *error) {
+/* Drafting leaves `processed` alone, and any state past it is only kept in case it turns out useful. So this also
+ * serves as a preview. */
+static pl_status draft_sequences(void *group, drafting call, pl_error *error) {
     model_group *g = group;
     const pl_draft_round *round = call.round;
     TRY(materialize(g, error));
     for (uint32_t i = 0; i < g->count; i++) {
-        model_row *row = g->rows[i];
-        row->drafting = round->pending[i] >= 0 && round->depth[i] && row->processed < row->max_count;
-        row->goal = row->drafting ? row->processed + 1 : 0;
-        if (!row->drafting) continue;
-        row->computed = MIN(row->computed, row->processed); /* the pending token's logits are needed */
-        row->survival = 1;
-        put_token(g->shared, row, row->processed, round->pending[i]);
+        model_sequence *seq = g->sequences[i];
+        seq->drafting = round->pending[i] >= 0 && round->depth[i] && seq->processed < seq->max_count;
+        seq->goal = seq->drafting ? seq->processed + 1 : 0;
+        if (!seq->drafting) continue;
+        seq->computed = MIN(seq->computed, seq->processed); /* the pending token's logits are needed */
+        seq->survival = 1;
+        put_token(g->shared, seq, seq->processed, round->pending[i]);
     }
     return run_to_goals(g, call, error);
 }
 
 static pl_status draft(void *group, const pl_draft_round *round, pl_error *error) {
-    return draft_rows(group, (drafting){round, PICK_NO_SLOT}, error);
+    return draft_sequences(group, (drafting){round, PICK_NO_SLOT}, error);
 }
 
 static pl_status draft_device(void *group, const pl_draft_round *round, const pl_draft_buffer *buffer,
                               pl_error *error) {
     const model_group *g = group;
-    return draft_into_buffer(draft_rows, group, g->count, &g->shared->slots, round, buffer, error);
+    return draft_into_buffer(draft_sequences, group, g->count, &g->shared->slots, round, buffer, error);
 }
 
 static pl_status take_tokens(void *group, const pl_draft_update *update, pl_error *error) {
@@ -293,24 +302,25 @@ static pl_status take_tokens(void *group, const pl_draft_update *update, pl_erro
     TRY(materialize(g, error));
     uint32_t backlog = runner_picks(g->shared->model) ? g->shared->model->max_rows : MOST_BACKLOG;
     for (uint32_t i = 0; i < g->count; i++) {
-        model_row *row = g->rows[i];
-        bool is_prompt = row->processed < row->prompt_count;
+        model_sequence *seq = g->sequences[i];
+        bool is_prompt = seq->processed < seq->prompt_count;
         for (uint32_t t = 0; t < update->lengths[i]; t++)
-            put_token(g->shared, row, row->processed++, update->tokens[i][t]);
-        bool is_due = update->lengths[i] && (is_prompt || row->processed >= row->computed + backlog);
-        row->drafting = false;
-        row->goal = is_due && row->processed < row->max_count ? row->processed : 0;
+            put_token(g->shared, seq, seq->processed++, update->tokens[i][t]);
+        bool is_due = update->lengths[i] && (is_prompt || seq->processed >= seq->computed + backlog);
+        seq->drafting = false;
+        seq->goal = is_due && seq->processed < seq->max_count ? seq->processed : 0;
     }
     return run_to_goals(g, (drafting){NULL, PICK_NO_SLOT}, error);
 }
 
-/* Accepted proposals are what the slots held, so the state computed from those stays. */
+/* Proposals that stayed on the device are still recorded as slots. The accepted ones get their real ids here, so that
+ * the state computed from them is kept. */
 static pl_status commit(void *group, const pl_draft_update *kept, pl_error *error) {
     model_group *g = group;
     for (uint32_t i = 0; i < g->count; i++) {
-        model_row *row = g->rows[i];
-        for (uint32_t t = 1, at = row->processed + 1; t < kept->lengths[i] && at < row->computed; t++, at++)
-            if (row->tokens[at] < 0) row->tokens[at] = kept->tokens[i][t];
+        model_sequence *seq = g->sequences[i];
+        for (uint32_t t = 1, at = seq->processed + 1; t < kept->lengths[i] && at < seq->computed; t++, at++)
+            if (seq->tokens[at] < 0) seq->tokens[at] = kept->tokens[i][t];
     }
     return take_tokens(g, kept, error);
 }
@@ -319,9 +329,9 @@ static pl_status commit(void *group, const pl_draft_update *kept, pl_error *erro
 
 static void dispose(void *group) {
     model_group *g = group;
-    filter_rows(g, NULL, 0);
-    mem_free(g->rows);
-    mem_free(g->spare_rows);
+    keep_sequences(g, NULL, 0);
+    mem_free(g->sequences);
+    mem_free(g->spare);
     pass_arrays_free(&g->pass);
     mem_free(g);
 }
@@ -329,18 +339,18 @@ static void dispose(void *group) {
 static pl_status open_group(void *self, const pl_draft_setup *setup, void **group, pl_error *error) {
     provider *p = self;
     if (setup->max_rows > p->model->max_logit_rows)
-        return error_set(error, PL_ERR_INVALID, "the draft model takes %u rows, not %u", p->model->max_logit_rows,
+        return error_set(error, PL_ERR_INVALID, "the draft model takes %u sequences, not %u", p->model->max_logit_rows,
                          setup->max_rows);
     model_group *g = mem_alloc(1, sizeof *g);
     if (!g) return error_no_memory(error);
     *g = (model_group){
         .shared = p,
         .target_vocab = setup->vocab_size,
-        .max_rows = setup->max_rows,
-        .rows = mem_alloc(setup->max_rows, sizeof(model_row *)),
-        .spare_rows = mem_alloc(setup->max_rows, sizeof(model_row *)),
+        .capacity = setup->max_rows,
+        .sequences = mem_alloc(setup->max_rows, sizeof(model_sequence *)),
+        .spare = mem_alloc(setup->max_rows, sizeof(model_sequence *)),
     };
-    if (!g->rows || !g->spare_rows || !pass_arrays_alloc(&g->pass, p->model->max_rows, g->max_rows, g->max_rows)) {
+    if (!g->sequences || !g->spare || !pass_arrays_alloc(&g->pass, p->model->max_rows, g->capacity, g->capacity)) {
         dispose(g);
         return error_no_memory(error);
     }
@@ -368,12 +378,12 @@ pl_status model_drafter_create(const model_drafter_options *options, pl_drafter 
         .checkpoint_bytes = p->model->page_bytes,
         .open = open_group,
         .dispose = dispose,
-        .row_count = row_count,
+        .row_count = count_sequences,
         .prepare_append = prepare_append,
         .append = append,
-        .dispose_prepared = destroy_row,
+        .dispose_prepared = destroy_sequence,
         .materialize = materialize,
-        .filter_rows = filter_rows,
+        .filter_rows = keep_sequences,
         .draft = draft,
         .commit = commit,
         .consume = take_tokens,

@@ -1,19 +1,19 @@
 /* A small model as a drafter. It samples with the request's own settings and noise, so where its logits are near the
  * target's it makes the same choice at any temperature. Its checkpoints are its pages of keys and values.
  *
- * On a runner that picks, draft_device queues a chain of passes, each of which takes its token from the slot that the
- * one before filled, and nothing but `draft` waits. There it keeps no checkpoints: each page would be a wait and a
- * transfer. */
+ * On a device that picks tokens, draft_device queues a chain of passes, each of which takes its token from the slot
+ * that the one before it filled. Only `draft` waits for the device. There the drafter keeps no checkpoints, because
+ * each page would cost a wait and a transfer. */
 #pragma once
 
 #include "model/runner.h"
 #include "paceline/drafter.h"
 #include "sample/sampler.h"
 
-enum { MODEL_DRAFTER_STATES = 2 }; /* recurrent blocks that each row takes, if the model has any */
+enum { MODEL_DRAFTER_STATES = 2 }; /* recurrent blocks that each sequence takes, if the model has any */
 
 typedef struct {
-    runner *model; /* borrowed; needs a logit row for each row of a group, and more rows than that */
+    runner *model; /* borrowed; it needs a logit row for each sequence of a group, and more rows than that */
     const vocab_kernels *vocab;
     pool *threads;
     const char *name_space; /* copied */

@@ -1,3 +1,4 @@
+/* Gives drafters the noise that the sampler uses, through the public pl_draft_noise. */
 #include "kernels/noise.h"
 
 #include "paceline/drafter.h"

@@ -1,11 +1,13 @@
+/* Calibration in two stages: a table by confidence over all requests, then a correction for the request at hand. */
 #include "draft/odds.h"
 
 #include "base/mem.h"
 
 static const float bin_starts[ODDS_BINS] = {0, 0.06f, 0.12f, 0.2f, 0.3f, 0.42f, 0.55f, 0.7f, 0.82f, 0.9f, 0.95f, 0.98f};
 
-/* What a tally keeps of its past at each proposal, and how many proposals it takes to outweigh what it corrects. */
-static const float TABLE_MEMORY = 0.995f, ROW_MEMORY = 0.94f, TABLE_WEIGHT = 8, ROW_WEIGHT = 4;
+/* A tally is multiplied by its MEMORY at each proposal, so that it forgets. Its WEIGHT is how many proposals it takes
+ * for the tally to count as much as the estimate that it corrects. */
+static const float TABLE_MEMORY = 0.995f, REQUEST_MEMORY = 0.94f, TABLE_WEIGHT = 8, REQUEST_WEIGHT = 4;
 
 static const float LEAST_CHANCE = 0.001f, MOST_CHANCE = 0.997f, FIRST_ACCEPTANCE = 0.7f;
 
@@ -21,19 +23,20 @@ static float table_chance(const odds_table *table, odds_claim claim) {
     return MIN(MAX(chance, LEAST_CHANCE), MOST_CHANCE);
 }
 
-float odds_chance(const odds_table *table, const odds_tally *row, odds_claim claim) {
+float odds_chance(const odds_table *table, const odds_tally *request, odds_claim claim) {
     float chance = table_chance(table, claim);
-    float hit = chance * (row->hits + ROW_WEIGHT) / (row->expected + ROW_WEIGHT);
-    float miss = (1 - chance) * (row->trials - row->hits + ROW_WEIGHT) / (row->trials - row->expected + ROW_WEIGHT);
+    float hit = chance * (request->hits + REQUEST_WEIGHT) / (request->expected + REQUEST_WEIGHT);
+    float miss = (1 - chance) * (request->trials - request->hits + REQUEST_WEIGHT) /
+                 (request->trials - request->expected + REQUEST_WEIGHT);
     return hit / (hit + miss);
 }
 
 static float rate(const odds_tally *tally, float otherwise) {
-    return (tally->hits + ROW_WEIGHT * otherwise) / (tally->trials + ROW_WEIGHT);
+    return (tally->hits + REQUEST_WEIGHT * otherwise) / (tally->trials + REQUEST_WEIGHT);
 }
 
-float odds_acceptance(const odds_table *table, const odds_tally *row) {
-    return rate(row, rate(&table->overall, FIRST_ACCEPTANCE));
+float odds_acceptance(const odds_table *table, const odds_tally *request) {
+    return rate(request, rate(&table->overall, FIRST_ACCEPTANCE));
 }
 
 static void note(odds_tally *tally, float memory, float expected, bool hit) {
@@ -41,15 +44,15 @@ static void note(odds_tally *tally, float memory, float expected, bool hit) {
                           tally->expected * memory + expected};
 }
 
-void odds_note(odds_table *table, odds_tally *row, odds_claim claim, bool hit) {
-    note(row, ROW_MEMORY, table_chance(table, claim), hit);
+void odds_note(odds_table *table, odds_tally *request, odds_claim claim, bool hit) {
+    note(request, REQUEST_MEMORY, table_chance(table, claim), hit);
     note(&table->bins[claim.sampled][claim.source][bin_of(claim.confidence)], TABLE_MEMORY, claim.confidence, hit);
     note(&table->overall, TABLE_MEMORY, 0, hit);
 }
 
 /* Previews are rare, so each one counts double. */
-void odds_note_guess(odds_table *table, odds_tally *row, bool hit) {
-    note(row, ROW_MEMORY, hit, hit);
-    note(row, ROW_MEMORY, hit, hit);
+void odds_note_guess(odds_table *table, odds_tally *request, bool hit) {
+    note(request, REQUEST_MEMORY, hit, hit);
+    note(request, REQUEST_MEMORY, hit, hit);
     note(&table->overall, TABLE_MEMORY, 0, hit);
 }

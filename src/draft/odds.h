@@ -1,4 +1,5 @@
-/* Turns the confidence that a drafter states into the chance that has been seen. Pure. Everything starts from {0}. */
+/* Calibrates a drafter: it turns the confidence that the drafter states into the chance of acceptance that has been
+ * observed at that confidence. Every struct starts from {0}. */
 #pragma once
 
 #include "paceline/drafter.h"
@@ -22,13 +23,13 @@ typedef struct {
     bool sampled; /* above temperature 0 */
 } odds_claim;
 
-/* The chance of a proposal being right if those before it are. `row` is the drafter's record on this request. */
-float odds_chance(const odds_table *table, const odds_tally *row, odds_claim claim);
+/* The chance that a proposal is right if those before it are. `request` is the drafter's record on this request. */
+float odds_chance(const odds_table *table, const odds_tally *request, odds_claim claim);
 
 /* The same for a proposal that has not been made yet. */
-float odds_acceptance(const odds_table *table, const odds_tally *row);
+float odds_acceptance(const odds_table *table, const odds_tally *request);
 
-void odds_note(odds_table *table, odds_tally *row, odds_claim claim, bool hit);
+void odds_note(odds_table *table, odds_tally *request, odds_claim claim, bool hit);
 
-/* For a preview, which states no confidence. */
-void odds_note_guess(odds_table *table, odds_tally *row, bool hit);
+/* Like odds_note, for a preview, which states no confidence. */
+void odds_note_guess(odds_table *table, odds_tally *request, bool hit);

@@ -1,3 +1,4 @@
+/* Walks the grammar to write the likely text up to the next value, and then encodes that text as tokens. */
 #include "draft/outline.h"
 
 #include <ctype.h>
@@ -8,7 +9,7 @@
 
 enum { MAX_SYMBOLS = 192, NO_SYMBOL = LAST_SYMBOL };
 
-/* What a request starts out believing of each risk, and how many trials that is worth. */
+/* For each risk, the prior chance that a guess is right, and how many trials that prior is worth. */
 static const struct {
     float chance, weight;
 } PRIORS[RISK_COUNT] = {{0.97f, 16}, {0.85f, 6}, {0.7f, 3}, {0.6f, 4}, {0.5f, 3}};
@@ -77,7 +78,7 @@ static unsigned rank_of(const guess *g, unsigned byte, bool closes) {
     return byte == ',' && closes ? RANK_PASSED_OVER : RANK_FIRST;
 }
 
-/* NO_SYMBOL if there is no telling. */
+/* Returns the likeliest next symbol, or NO_SYMBOL if only the model can tell. */
 static uint32_t choose_symbol(guess *g, uint32_t state, bool closes) {
     uint32_t best = NO_SYMBOL, control = 0;
     unsigned best_rank = 0, ties = 0;
@@ -110,7 +111,7 @@ static bool add_gap(guess *g, uint32_t next) {
     return true;
 }
 
-/* Writes up to the next value. With `closes`, a list that may end at once does. */
+/* Writes the text up to the next value. With `closes`, a list or object that may end at once is assumed to end. */
 static void write_text(guess *g, uint32_t state, bool closes) {
     machine *m = g->machine;
     for (; g->count < MAX_SYMBOLS && !machine_can_end(m, state); closes = false) {
@@ -170,8 +171,8 @@ static void add_tokens(reply_outline *o, const guess *g, pl_string before) {
     }
 }
 
-/* The last token tells what does not follow it: a model that meant `",` would not have written `"` alone. So the first
- * two tries are encoded after it, and fail if it would merge with them. */
+/* The last token rules out some continuations: a model that meant `",` would not have written `"` alone. So the first
+ * two attempts are encoded together with that token, and fail if the tokenizer would merge it with them. */
 uint32_t outline_guess(reply_outline *o, matcher *from, const matcher_cursor *at, float chances[PL_DRAFT_MAX_DEPTH]) {
     enum { GO_ON, CLOSE, GO_ON_REGARDLESS, TRIES };
     machine *m = matcher_machine(from);

@@ -1,11 +1,13 @@
-/* The first half of a round: seat the rows, ask the drafters, and choose what to verify. */
+/* The first half of a round of speculation: it updates the drafters' groups, asks them for drafts, and chooses which
+ * proposals the pass will verify. */
 #include <string.h>
 
 #include "base/mem.h"
+#include "draft/speculator.h"
 #include "draft/state.h"
 
-/* Beside a prompt, rows are not free: a proposal needs an even chance, and proposals may lengthen the step only so
- * much. */
+/* A pass that also carries a prompt has no spare arithmetic, so extra rows are not free. There a proposal needs an even
+ * chance of being accepted, and the proposals are few in proportion to the prompt's rows. */
 static const float CHANCE_BESIDE_A_PROMPT = 0.5f;
 enum { PROMPT_ROWS_A_PROPOSAL = 4, LEAST_PROPOSALS_BESIDE_A_PROMPT = 3 };
 
@@ -13,31 +15,31 @@ static const float LEAST_USEFUL_CHANCE = 0.04f;
 
 /* ---- Membership ---- */
 
-static void seat(const speculator *s, draft_unit *u, draft_request *r, const kv_hit *hit) {
-    if (!r || group_seat(&u->group, r)->state != SEAT_OUT) return;
-    if (!s->config.depth && ledger_is_shunned(&u->ledger))
-        group_seat(&u->group, r)->state = SEAT_DETACHED;
+static void join_if_out(const speculator *s, drafter_state *ds, draft_request *r, const kv_hit *hit) {
+    if (!r || group_member(&ds->group, r)->state != MEMBER_OUT) return;
+    if (!s->config.depth && budget_is_suspended(&ds->budget))
+        group_member(&ds->group, r)->state = MEMBER_DETACHED;
     else
-        group_join(&u->group, r, hit);
+        group_join(&ds->group, r, hit);
 }
 
-static void update_members(const speculator *s, draft_unit *u) {
-    draft_group *g = &u->group;
-    for (uint32_t row = 0; row < g->count; row++) {
-        const sched_sequence *q = g->members[row]->sequence;
-        draft_seat *held = group_seat(g, g->members[row]);
-        if (!q->kv.page_count || q->kv.length != held->processed) held->state = SEAT_OUT; /* it was preempted */
+static void update_members(const speculator *s, drafter_state *ds) {
+    draft_group *g = &ds->group;
+    for (uint32_t i = 0; i < g->count; i++) {
+        const sched_sequence *q = g->requests[i]->sequence;
+        draft_member *member = group_member(g, g->requests[i]);
+        if (!q->kv.page_count || q->kv.length != member->processed) member->state = MEMBER_OUT; /* it was preempted */
     }
     group_sweep(g);
     for (uint32_t i = 0; g->drafter->consume && i < s->plan->start_count; i++)
-        seat(s, u, s->plan->starts[i].sequence->draft, &s->plan->starts[i].hit);
-    for (uint32_t i = 0; i < s->stream_count; i++) seat(s, u, s->requests[i], NULL);
+        join_if_out(s, ds, s->plan->starts[i].sequence->draft, &s->plan->starts[i].hit);
+    for (uint32_t i = 0; i < s->stream_count; i++) join_if_out(s, ds, s->requests[i], NULL);
 }
 
-static void consume_fill(const speculator *s, draft_unit *u) {
+static void consume_fill(const speculator *s, drafter_state *ds) {
     int64_t began_ns = s->config.now_ns();
-    group_consume_fill(&u->group);
-    u->follow_ns += s->config.now_ns() - began_ns;
+    group_consume_fill(&ds->group);
+    ds->follow_ns += s->config.now_ns() - began_ns;
 }
 
 /* ---- The round's terms ---- */
@@ -57,7 +59,7 @@ static void list_streams(speculator *s) {
     for (const sched_item *item = s->plan->items; item < s->plan->items + s->plan->batch.span_count; item++) {
         draft_request *r = item->sequence->draft;
         if (!item->sequence->decoding || !r) continue;
-        for (draft_seat *each = r->seats; each < r->seats + MAX_DRAFTERS; each++) {
+        for (draft_member *each = r->members; each < r->members + MAX_DRAFTERS; each++) {
             each->previewed = each->queued = false;
             each->asked = each->offered = 0;
         }
@@ -88,74 +90,78 @@ static void set_terms(speculator *s) {
 
 /* ---- Asking ---- */
 
-/* Sets each stream's `depth` to what the drafter is asked for, and returns the floor to hint at. */
-static float plan_call(speculator *s, const draft_unit *u) {
-    bool sits_out = u->group.on_device && !s->config.depth && s->timed_rounds_due;
+/* Sets each stream's `depth` to the number of proposals to ask for. Returns the pl_draft_round.floor to give the
+ * drafter. */
+static float plan_call(speculator *s, const drafter_state *ds) {
+    bool sits_out = ds->group.on_device && !s->config.depth && s->timed_rounds_due;
     for (uint32_t i = 0; i < s->stream_count; i++) {
-        const draft_seat *held = group_seat(&u->group, s->requests[i]);
+        const draft_member *member = group_member(&ds->group, s->requests[i]);
         depth_stream *stream = &s->streams[i];
         stream->room =
-            group_is_current(&u->group, s->requests[i]) && !sits_out ? room_for_proposals(s->requests[i]) : 0;
+            group_is_current(&ds->group, s->requests[i]) && !sits_out ? room_for_proposals(s->requests[i]) : 0;
         stream->depth = s->config.depth ? MIN(stream->room, s->config.depth) : stream->room;
-        stream->acceptance = odds_acceptance(&u->odds, &held->record);
+        stream->acceptance = odds_acceptance(&ds->odds, &member->record);
     }
     if (s->config.depth) return 0;
-    if (ledger_is_cheap(&u->ledger)) return LEAST_USEFUL_CHANCE;
+    if (budget_is_cheap(&ds->budget)) return LEAST_USEFUL_CHANCE;
     float costs[PL_DRAFT_MAX_DEPTH + 1];
-    uint32_t deepest = ledger_call_costs(&u->ledger, costs);
-    depth_plan_draft(s->streams, s->stream_count, &s->terms, costs, deepest, ledger_least_gain(&u->ledger));
+    uint32_t deepest = budget_call_costs(&ds->budget, costs);
+    depth_plan_draft(s->streams, s->stream_count, &s->terms, costs, deepest, budget_least_gain(&ds->budget));
     return MIN(LEAST_USEFUL_CHANCE + costs[deepest] / (float)deepest / 2, 0.5f);
 }
 
-/* Proposals on the device come with no confidence, so each gets the drafter's record on its request. */
-static bool rate_queued_offers(speculator *s, const draft_unit *u) {
+/* Proposals that stay on the device come with no confidence, so each is given the drafter's acceptance rate on that
+ * request. Returns whether there are any. */
+static bool rate_queued_offers(speculator *s, const drafter_state *ds) {
     bool any = false;
     for (uint32_t i = 0; i < s->stream_count; i++) {
-        draft_seat *held = group_seat(&u->group, s->requests[i]);
-        for (uint32_t p = 0; held->queued && p < held->offered; p++) held->confidence[p] = s->streams[i].acceptance;
-        any |= held->queued;
+        draft_member *member = group_member(&ds->group, s->requests[i]);
+        for (uint32_t p = 0; member->queued && p < member->offered; p++)
+            member->confidence[p] = s->streams[i].acceptance;
+        any |= member->queued;
     }
     s->has_slot_offers |= any;
     return any;
 }
 
-static void call(speculator *s, draft_unit *u, draft_call kind, float floor) {
+static void call(speculator *s, drafter_state *ds, draft_call kind, float floor) {
     int64_t began_ns = s->config.now_ns();
-    group_draft(&u->group, kind, floor);
-    if (rate_queued_offers(s, u)) u->is_queued = !await_boundary(s);
+    group_draft(&ds->group, kind, floor);
+    if (rate_queued_offers(s, ds)) ds->is_queued = !await_boundary(s);
     int64_t ns = s->config.now_ns() - began_ns;
-    bool counts = kind == CALL_PREVIEW || u->was_asked;
-    *(counts ? &u->call_ns : &u->follow_ns) += ns;
+    bool counts = kind == CALL_PREVIEW || ds->was_asked;
+    *(counts ? &ds->call_ns : &ds->follow_ns) += ns;
     for (uint32_t i = 0; counts && i < s->stream_count; i++) {
         draft_request *r = s->requests[i];
-        const draft_seat *held = group_seat(&u->group, r);
-        if (!held->asked) continue;
-        u->longest_offer = MAX(u->longest_offer, held->offered);
+        const draft_member *member = group_member(&ds->group, r);
+        if (!member->asked) continue;
+        ds->longest_offer = MAX(ds->longest_offer, member->offered);
         r->tally.draft_calls++;
         r->tally.draft_ms += (double)ns / 1e6;
     }
     float cost = in_plain_passes(s, ns);
-    if (u->is_queued) {
+    if (ds->is_queued) {
         float usual[PL_DRAFT_MAX_DEPTH + 1];
-        ledger_call_costs(&u->ledger, usual);
-        cost = MAX(cost, usual[u->longest_offer]);
+        budget_call_costs(&ds->budget, usual);
+        cost = MAX(cost, usual[ds->longest_offer]);
     }
     s->terms.spent += cost;
 }
 
-/* Tests an idle drafter with one token, which the round's sample will confirm or not. */
-static void preview(speculator *s, draft_unit *u) {
-    bool has_preview = u->group.drafter->preview && u->group.drafter->consume;
+/* Tests an idle drafter by asking for one token. That takes no row, since it is compared with the token that the round
+ * samples anyway. */
+static void preview(speculator *s, drafter_state *ds) {
+    bool has_preview = ds->group.drafter->preview && ds->group.drafter->consume;
     for (uint32_t i = 0; i < s->stream_count; i++) {
-        draft_seat *held = group_seat(&u->group, s->requests[i]);
+        draft_member *member = group_member(&ds->group, s->requests[i]);
         s->streams[i].depth = !has_preview && s->streams[i].room;
         if (!s->streams[i].room) continue;
-        held->asked = 1;
-        held->previewed = has_preview;
-        u->was_previewed = true;
+        member->asked = 1;
+        member->previewed = has_preview;
+        ds->was_previewed = true;
     }
-    if (!has_preview || !u->was_previewed) return;
-    call(s, u, CALL_PREVIEW, 0);
+    if (!has_preview || !ds->was_previewed) return;
+    call(s, ds, CALL_PREVIEW, 0);
 }
 
 static bool asks_for_any(const speculator *s) {
@@ -164,33 +170,35 @@ static bool asks_for_any(const speculator *s) {
     return false;
 }
 
-static void draft(speculator *s, draft_unit *u) {
-    const pl_drafter *d = u->group.drafter;
-    float floor = plan_call(s, u);
-    if (!asks_for_any(s) && !s->config.depth && !s->has_prompt_rows && ledger_may_preview(&u->ledger)) preview(s, u);
-    u->was_asked = asks_for_any(s);
+static void draft(speculator *s, drafter_state *ds) {
+    const pl_drafter *d = ds->group.drafter;
+    float floor = plan_call(s, ds);
+    if (!asks_for_any(s) && !s->config.depth && !s->has_prompt_rows && budget_may_preview(&ds->budget)) preview(s, ds);
+    ds->was_asked = asks_for_any(s);
     bool has_round = false;
     for (uint32_t i = 0; i < s->stream_count; i++) {
-        draft_seat *held = group_seat(&u->group, s->requests[i]);
-        if (!group_is_current(&u->group, s->requests[i]) || held->previewed) continue;
-        held->asked = s->streams[i].depth;
-        held->in_round = held->asked || !d->consume || d->wants_candidates;
-        has_round |= held->in_round;
+        draft_member *member = group_member(&ds->group, s->requests[i]);
+        if (!group_is_current(&ds->group, s->requests[i]) || member->previewed) continue;
+        member->asked = s->streams[i].depth;
+        member->in_round = member->asked || !d->consume || d->wants_candidates;
+        has_round |= member->in_round;
     }
-    /* At a fixed depth nothing needs the confidences, and on a device they are not worth a wait for each proposal. */
-    if (has_round) call(s, u, s->config.depth || u->group.slots ? CALL_DRAFT_DEVICE : CALL_DRAFT, floor);
+    /* draft_device gives no confidences. At a fixed depth nothing needs them, and on a device they are not worth
+     * waiting for after each proposal. */
+    if (has_round) call(s, ds, s->config.depth || ds->group.slots ? CALL_DRAFT_DEVICE : CALL_DRAFT, floor);
 }
 
-/* Ids that are still on the device cannot be held against a grammar. */
-static void chain_offer(const draft_unit *u, draft_request *r, draft_chain *out) {
-    const draft_seat *held = group_seat(&u->group, r);
+/* Makes a chain of the drafter's proposals. Ids that are still on the device cannot be checked against the grammar. */
+static void chain_offer(const drafter_state *ds, draft_request *r, draft_chain *out) {
+    const draft_member *member = group_member(&ds->group, r);
     float chances[PL_DRAFT_MAX_DEPTH];
-    for (uint32_t p = 0; p < held->offered; p++)
-        chances[p] = odds_chance(&u->odds, &held->record, claim_of(r, held, p));
-    guide_vet(held->queued ? &(guide){0} : r->guide, held->tokens, chances, held->offered, room_for_proposals(r), out);
+    for (uint32_t p = 0; p < member->offered; p++)
+        chances[p] = odds_chance(&ds->odds, &member->record, claim_of(r, member, p));
+    guide_vet(member->queued ? &(guide){0} : r->guide, member->tokens, chances, member->offered, room_for_proposals(r),
+              out);
 }
 
-/* Whether the offer only seconds the request's prediction. */
+/* Whether the offer begins with the same guess as the request's predicted output, which then keeps its place. */
 static bool seconds_prediction(const draft_request *r, const draft_chain *offer) {
     uint32_t first = 0;
     while (first < r->chain.length && r->chain.forced >> first & 1) first++;
@@ -198,19 +206,19 @@ static bool seconds_prediction(const draft_request *r, const draft_chain *offer)
            offer->tokens[first] == r->chain.tokens[first];
 }
 
-/* Each stream keeps the draft that promises most. */
-static void weigh_offers(speculator *s, const draft_unit *u) {
+/* Each stream keeps whichever draft has the most expected tokens: this drafter's, or the best so far. */
+static void weigh_offers(speculator *s, const drafter_state *ds) {
     for (uint32_t i = 0; i < s->stream_count; i++) {
         draft_request *r = s->requests[i];
-        const draft_seat *held = group_seat(&u->group, r);
-        if (held->previewed || !held->offered) continue;
+        const draft_member *member = group_member(&ds->group, r);
+        if (member->previewed || !member->offered) continue;
         draft_chain offer;
-        chain_offer(u, r, &offer);
+        chain_offer(ds, r, &offer);
         if (seconds_prediction(r, &offer) || depth_expected_tokens(offer.survival, offer.length) <=
                                                  depth_expected_tokens(r->chain.survival, r->chain.length))
             continue;
         r->chain = offer;
-        r->chosen = u->group.index;
+        r->chosen = ds->group.drafter_index;
         hold_chain(&s->streams[i], &offer);
     }
 }
@@ -223,8 +231,8 @@ static void add_proposals(speculator *s) {
     if (!asks_for_any(s)) return;
     for (uint32_t i = 0; i < s->stream_count; i++) {
         draft_request *r = s->requests[i];
-        bool is_queued = r->chosen != CHOSE_FILL && r->seats[r->chosen].queued;
-        sched_propose(s->parts.scheduler, r->sequence, is_queued ? r->seats[r->chosen].tokens : r->chain.tokens,
+        bool is_queued = r->chosen != CHOSE_FILL && r->members[r->chosen].queued;
+        sched_propose(s->parts.scheduler, r->sequence, is_queued ? r->members[r->chosen].tokens : r->chain.tokens,
                       s->streams[i].depth);
     }
     sched_lay_out(s->parts.scheduler);
@@ -239,15 +247,15 @@ void speculator_propose(speculator *s, const sched_plan *plan) {
     s->queued_count = 0;
     list_streams(s);
     if (s->stream_count) set_terms(s);
-    EACH_UNIT(s, u) {
-        u->call_ns = u->follow_ns = u->longest_offer = 0;
-        u->was_asked = u->was_previewed = u->is_queued = false;
-        update_members(s, u);
-        if (plan->fill_rows && u->group.count) consume_fill(s, u);
-        if (!s->stream_count || !u->group.count) continue;
-        draft(s, u);
-        weigh_offers(s, u);
-        s->queued_count += u->is_queued;
+    EACH_DRAFTER(s, ds) {
+        ds->call_ns = ds->follow_ns = ds->longest_offer = 0;
+        ds->was_asked = ds->was_previewed = ds->is_queued = false;
+        update_members(s, ds);
+        if (plan->fill_rows && ds->group.count) consume_fill(s, ds);
+        if (!s->stream_count || !ds->group.count) continue;
+        draft(s, ds);
+        weigh_offers(s, ds);
+        s->queued_count += ds->is_queued;
     }
     add_proposals(s);
     end_phase(s, ROUND_DRAFT);
@@ -255,7 +263,7 @@ void speculator_propose(speculator *s, const sched_plan *plan) {
 
 bool speculator_withdraw(speculator *s) {
     if (!s->plan->proposal_rows && !s->has_slot_offers) return false;
-    EACH_UNIT(s, u) group_resolve(&u->group, NULL);
+    EACH_DRAFTER(s, ds) group_resolve(&ds->group, NULL);
     for (uint32_t i = 0; i < s->stream_count; i++) sched_propose(s->parts.scheduler, s->requests[i]->sequence, NULL, 0);
     sched_lay_out(s->parts.scheduler);
     return true;

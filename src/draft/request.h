@@ -1,4 +1,4 @@
-/* What speculation keeps for one request. */
+/* The state that speculation keeps for one request. */
 #pragma once
 
 #include "draft/guide.h"
@@ -8,31 +8,32 @@
 #include "sched/sched.h"
 
 typedef enum {
-    SEAT_OUT,      /* has no row, and may join */
-    SEAT_HELD,     /* has a row */
-    SEAT_DETACHED, /* for the rest of the request */
-} seat_state;
+    MEMBER_OUT,      /* not in the drafter's group, and free to join it */
+    MEMBER_JOINED,   /* one of the group's sequences */
+    MEMBER_DETACHED, /* kept out of the group for the rest of the request */
+} member_state;
 
-/* A request's standing with one drafter. */
+/* A request's membership in one drafter's group. */
 typedef struct {
-    seat_state state;
-    uint32_t row;
+    member_state state;
+    /* Its number in the group, and how many of its tokens the drafter has taken in. */
+    uint32_t index;
     uint32_t processed;
-    uint32_t captured_pages; /* whole ones */
+    uint32_t captured_pages; /* how many whole pages of the drafter's state are in the prefix cache */
     odds_tally record;
 
-    /* This step's. */
+    /* The rest describes the current step. */
     bool in_round, previewed;
-    bool queued; /* `tokens` are slots until the pass is over */
+    bool queued; /* `tokens` name slots on the device until the pass is over */
     uint32_t asked, offered;
     pl_token tokens[PL_DRAFT_MAX_DEPTH];
     float confidence[PL_DRAFT_MAX_DEPTH];
     uint8_t sources[PL_DRAFT_MAX_DEPTH];
-} draft_seat;
+} draft_member;
 
 enum { CHOSE_FILL = MAX_DRAFTERS };
 
-/* The caller sets the first five, zeroes the rest, and points sequence->draft here. */
+/* The caller sets the first five fields, zeroes the rest, and points sequence->draft at this struct. */
 typedef struct draft_request {
     sched_sequence *sequence;
     const sample_params *sampling;
@@ -40,13 +41,13 @@ typedef struct draft_request {
     uint32_t max_count; /* prompt plus the longest output */
     spec_tally tally;   /* zeroed if there is no drafter */
 
-    draft_seat seats[MAX_DRAFTERS];
+    draft_member members[MAX_DRAFTERS];
     uint32_t chosen; /* the drafter whose proposals this step verifies, or CHOSE_FILL */
     draft_chain chain;
 
-    /* Where this step's rows are; set after the pass. */
+    /* Where the request's rows are in this step's batch. These are set after the pass. */
     uint32_t first_row, position;
-    uint32_t pending_at; /* past `position` by the rows of fill */
+    uint32_t pending_at; /* the pending token's position; tokens emitted by fill come before it */
     const pl_draft_verified *verified;
     uint32_t verified_count;
 } draft_request;

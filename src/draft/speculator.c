@@ -1,31 +1,33 @@
-/* A speculator's life, and the second half of a round: tell the drafters what stayed, and learn from it. */
+/* Creates and destroys a speculator, and runs the second half of a round: it tells the drafters which tokens were kept,
+ * and learns how well they guess and what they cost. */
+#include "draft/speculator.h"
+
 #include <math.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/mem.h"
-#include "draft/checkpoint.h"
 #include "draft/state.h"
 
 /* A device's first passes are slow, so several are timed. */
 enum { FIRST_TIMED_ROUNDS = 4, MOST_UNTIMED_ROUNDS = 64 };
 
-static pl_status open_units(speculator *s, pl_error *error) {
+static pl_status open_groups(speculator *s, pl_error *error) {
     const runner *model = s->parts.model;
     for (uint32_t i = 0; i < s->config.drafter_count; i++) {
         const pl_drafter *d = &s->config.drafters[i];
-        draft_unit *u = &s->units[i];
-        u->first_tap = s->tap_count;
+        drafter_state *ds = &s->drafters[i];
+        ds->first_tap = s->tap_count;
         for (uint32_t tap = 0; tap < d->tap_count; tap++) {
             if (d->tap_layers[tap] >= model->layers)
                 return error_set(error, PL_ERR_INVALID, "drafter %s taps layer %u, but the model has %u layers",
                                  d->name, d->tap_layers[tap], model->layers);
             s->tap_layers[s->tap_count++] = d->tap_layers[tap];
         }
-        u->group = (draft_group){.drafter = d, .index = i, .cache = s->parts.cache};
-        if (s->config.slots.count) u->group.slots = &s->config.slots;
+        ds->group = (draft_group){.drafter = d, .drafter_index = i};
+        if (s->config.slots.count) ds->group.slots = &s->config.slots;
         pl_draft_setup setup = {sizeof setup, model->vocab_size, s->parts.max_running, d->tap_count * model->width};
-        TRY(group_open(&u->group, &setup, error));
+        TRY(group_open(&ds->group, s->parts.cache, &setup, error));
     }
     return PL_OK;
 }
@@ -45,7 +47,7 @@ pl_status speculator_create(const speculation_config *config, const speculator_p
     s->streams = mem_zalloc(parts->max_running, sizeof *s->streams);
     s->verified = mem_alloc(parts->model->max_logit_rows, sizeof *s->verified);
     bool allocated = s->tap_layers && s->requests && s->streams && s->verified;
-    pl_status status = allocated ? open_units(s, error) : error_no_memory(error);
+    pl_status status = allocated ? open_groups(s, error) : error_no_memory(error);
     if (status == PL_OK)
         *out = s;
     else
@@ -55,7 +57,7 @@ pl_status speculator_create(const speculation_config *config, const speculator_p
 
 void speculator_destroy(speculator *s) {
     if (!s) return;
-    EACH_UNIT(s, u) group_close(&u->group);
+    EACH_DRAFTER(s, ds) group_close(&ds->group);
     mem_free(s->tap_layers);
     mem_free(s->requests);
     mem_free(s->streams);
@@ -64,13 +66,14 @@ void speculator_destroy(speculator *s) {
 }
 
 void speculator_finish(speculator *s, draft_request *r) {
-    EACH_UNIT(s, u) group_finish(&u->group, r);
+    EACH_DRAFTER(s, ds) group_finish(&ds->group, r);
 }
 
 void speculator_abandon(speculator *s) {
-    EACH_UNIT(s, u) {
-        for (uint32_t i = 0; i < s->stream_count; i++) group_seat(&u->group, s->requests[i])->state = SEAT_DETACHED;
-        group_sweep(&u->group);
+    EACH_DRAFTER(s, ds) {
+        for (uint32_t i = 0; i < s->stream_count; i++)
+            group_member(&ds->group, s->requests[i])->state = MEMBER_DETACHED;
+        group_sweep(&ds->group);
     }
 }
 
@@ -81,8 +84,8 @@ void speculator_add_taps(const speculator *s, batch *rows) {
     rows->tap_count = s->tap_count;
 }
 
-static bool gets_candidates(const speculator *s, const draft_unit *u) {
-    return u->group.drafter->wants_candidates && (s->config.depth || !ledger_in_debt(&u->ledger));
+static bool gets_candidates(const speculator *s, const drafter_state *ds) {
+    return ds->group.drafter->wants_candidates && (s->config.depth || !budget_in_debt(&ds->budget));
 }
 
 void speculator_amend_picks(speculator *s, pick *picks) {
@@ -91,11 +94,12 @@ void speculator_amend_picks(speculator *s, pick *picks) {
         draft_request *r = item->sequence->draft;
         if (!r || !item->sequence->decoding) continue;
         pick *first = &picks[item->first_logit];
-        EACH_UNIT(s, u) {
-            if (!gets_candidates(s, u) || !group_seat(&u->group, r)->in_round) continue;
+        EACH_DRAFTER(s, ds) {
+            if (!gets_candidates(s, ds) || !group_member(&ds->group, r)->in_round) continue;
             for (uint32_t i = 0; i < item->logit_count; i++) first[i].wants_candidates = true;
         }
-        /* The slots come back only with work that names one, and this pass may verify none of them. */
+        /* The slots' contents reach the host only after work that names a slot. This pass may verify no proposal from
+         * one, so a pick is told to write to the spare slot. */
         if (s->has_slot_offers && r == s->requests[0]) first->slot = (int32_t)s->config.slots.count - 1;
     }
 }
@@ -114,7 +118,7 @@ static void learn_from_time(speculator *s) {
     }
     double drafts_us = us - s->cost.plain_us * s->terms.pass[s->plan->proposal_rows];
     if (++s->untimed_rounds >= MOST_UNTIMED_ROUNDS || drafts_us <= 0) s->timed_rounds_due = 1;
-    EACH_UNIT(s, u) if (u->is_queued) u->call_ns += (int64_t)(MAX(drafts_us, 0) * 1000 / s->queued_count);
+    EACH_DRAFTER(s, ds) if (ds->is_queued) ds->call_ns += (int64_t)(MAX(drafts_us, 0) * 1000 / s->queued_count);
 }
 
 static bool is_timed_round(const speculator *s) {
@@ -123,7 +127,7 @@ static bool is_timed_round(const speculator *s) {
 
 void speculator_note_pass(speculator *s, const batch_result *result) {
     end_phase(s, ROUND_VERIFY);
-    if (s->has_slot_offers) EACH_UNIT(s, u) group_resolve(&u->group, result->slots);
+    if (s->has_slot_offers) EACH_DRAFTER(s, ds) group_resolve(&ds->group, result->slots);
     if (is_timed_round(s)) learn_from_time(s);
     for (uint32_t i = 0; i < s->plan->batch.span_count; i++) {
         draft_request *r = s->plan->items[i].sequence->draft;
@@ -165,46 +169,48 @@ static void list_candidates(speculator *s, const sched_item *item, const batch_r
     }
 }
 
-/* Lists them for the rows in the drafter's round, unless it cannot pay for them. */
-static bool provide_candidates(speculator *s, const draft_unit *u, const batch_result *result) {
-    if (!gets_candidates(s, u)) return false;
+/* Lists the target's top candidates for the requests in the drafter's round. Returns false if the drafter does not want
+ * them or is in debt. */
+static bool provide_candidates(speculator *s, const drafter_state *ds, const batch_result *result) {
+    if (!gets_candidates(s, ds)) return false;
     for (const sched_item *item = s->plan->items; item < s->plan->items + s->plan->batch.span_count; item++) {
         draft_request *r = item->sequence->draft;
-        if (r && group_seat(&u->group, r)->in_round && !r->verified_count) list_candidates(s, item, result);
+        if (r && group_member(&ds->group, r)->in_round && !r->verified_count) list_candidates(s, item, result);
     }
     return true;
 }
 
-static void update_drafter(speculator *s, draft_unit *u, const batch_result *result) {
-    draft_group *g = &u->group;
+static void update_drafter(speculator *s, drafter_state *ds, const batch_result *result) {
+    draft_group *g = &ds->group;
     draft_context context = {0};
     if (g->drafter->tap_count)
         context =
-            (draft_context){result->context + (size_t)u->first_tap * s->parts.model->width, result->context_stride};
+            (draft_context){result->context + (size_t)ds->first_tap * s->parts.model->width, result->context_stride};
     int64_t began_ns = s->config.now_ns();
-    group_commit(g, context, provide_candidates(s, u, result));
+    group_commit(g, context, provide_candidates(s, ds, result));
     group_consume(g, context, false);
-    u->follow_ns += s->config.now_ns() - began_ns;
+    ds->follow_ns += s->config.now_ns() - began_ns;
     group_consume(g, context, true);
-    for (uint32_t row = 0; row < g->count; row++) {
-        const sched_sequence *q = g->members[row]->sequence;
-        bool entered_page = q->kv.length / PAGE_TOKENS > g->members[row]->position / PAGE_TOKENS;
-        if (q->rows && (entered_page || !q->decoding)) checkpoint_capture(g, g->members[row], !q->decoding);
+    for (uint32_t i = 0; i < g->count; i++) {
+        const sched_sequence *q = g->requests[i]->sequence;
+        bool entered_page = q->kv.length / PAGE_TOKENS > g->requests[i]->position / PAGE_TOKENS;
+        if (q->rows && (entered_page || !q->decoding)) group_capture(g, g->requests[i], !q->decoding);
     }
 }
 
-/* Every proposal up to the first wrong one has been put to the test if its position was sampled, verified or not. */
-static void score_offer(draft_unit *u, draft_request *r) {
-    draft_seat *seat = group_seat(&u->group, r);
+/* Compares the drafter's proposals with the tokens that were sampled, up to the first wrong one. A proposal can be
+ * scored this way even if the pass did not verify it. */
+static void score_offer(drafter_state *ds, draft_request *r) {
+    draft_member *member = group_member(&ds->group, r);
     const sched_sequence *q = r->sequence;
     bool hit = true;
-    for (uint32_t i = 0, position = r->pending_at + 1; hit && i < seat->offered && position < q->known;
+    for (uint32_t i = 0, position = r->pending_at + 1; hit && i < member->offered && position < q->known;
          i++, position++) {
-        hit = seat->tokens[i] == q->tokens[position];
-        if (seat->previewed)
-            odds_note_guess(&u->odds, &seat->record, hit);
+        hit = member->tokens[i] == q->tokens[position];
+        if (member->previewed)
+            odds_note_guess(&ds->odds, &member->record, hit);
         else
-            odds_note(&u->odds, &seat->record, claim_of(r, seat, i), hit);
+            odds_note(&ds->odds, &member->record, claim_of(r, member, i), hit);
     }
 }
 
@@ -212,11 +218,11 @@ static uint32_t accepted_count(const draft_request *r) {
     return r->sequence->kv.length - r->pending_at - 1;
 }
 
-/* The passes that the drafter's proposals saved, less their share of what proposals added to this one. */
-static float passes_won(const speculator *s, const draft_unit *u) {
+/* The passes that the drafter's proposals saved, less its share of the time that all proposals added to this pass. */
+static float passes_won(const speculator *s, const drafter_state *ds) {
     uint32_t verified = 0, accepted = 0, all = s->plan->proposal_rows;
     for (uint32_t i = 0; i < s->stream_count; i++) {
-        if (s->requests[i]->chosen != u->group.index) continue;
+        if (s->requests[i]->chosen != ds->group.drafter_index) continue;
         verified += s->requests[i]->sequence->proposal_count;
         accepted += accepted_count(s->requests[i]);
     }
@@ -225,24 +231,24 @@ static float passes_won(const speculator *s, const draft_unit *u) {
            (s->terms.pass[all] - s->terms.pass[0]) * (float)verified / (float)all;
 }
 
-static void settle(speculator *s, draft_unit *u) {
-    float call_cost = in_plain_passes(s, u->call_ns), follow_cost = in_plain_passes(s, u->follow_ns);
-    bool was_called = u->was_asked || u->was_previewed;
-    bool was_timed = s->cost.plain_us > 0 && (!u->is_queued || is_timed_round(s));
-    if (was_called && was_timed) ledger_note_call(&u->ledger, u->longest_offer, call_cost, u->was_previewed);
+static void settle(speculator *s, drafter_state *ds) {
+    float call_cost = in_plain_passes(s, ds->call_ns), follow_cost = in_plain_passes(s, ds->follow_ns);
+    bool was_called = ds->was_asked || ds->was_previewed;
+    bool was_timed = s->cost.plain_us > 0 && (!ds->is_queued || is_timed_round(s));
+    if (was_called && was_timed) budget_note_call(&ds->budget, ds->longest_offer, call_cost, ds->was_previewed);
     if (s->has_prompt_rows) return;
-    ledger_settle(&u->ledger, passes_won(s, u), call_cost + follow_cost, u->group.count && !was_called);
-    if (was_called || !ledger_is_shunned(&u->ledger)) return;
-    for (uint32_t i = 0; i < s->stream_count; i++) group_seat(&u->group, s->requests[i])->state = SEAT_DETACHED;
-    group_sweep(&u->group);
+    budget_settle(&ds->budget, passes_won(s, ds), call_cost + follow_cost, ds->group.count && !was_called);
+    if (was_called || !budget_is_suspended(&ds->budget)) return;
+    for (uint32_t i = 0; i < s->stream_count; i++) group_member(&ds->group, s->requests[i])->state = MEMBER_DETACHED;
+    group_sweep(&ds->group);
 }
 
 void speculator_commit(speculator *s, const batch_result *result) {
     end_phase(s, ROUND_SAMPLE);
-    EACH_UNIT(s, u) {
-        update_drafter(s, u, result);
-        for (uint32_t i = 0; i < s->stream_count; i++) score_offer(u, s->requests[i]);
-        if (s->stream_count && !s->config.depth) settle(s, u);
+    EACH_DRAFTER(s, ds) {
+        update_drafter(s, ds, result);
+        for (uint32_t i = 0; i < s->stream_count; i++) score_offer(ds, s->requests[i]);
+        if (s->stream_count && !s->config.depth) settle(s, ds);
     }
     await_boundary(s);
     end_phase(s, ROUND_COMMIT);

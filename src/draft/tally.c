@@ -1,3 +1,4 @@
+/* Builds a request's speculation statistics. */
 #include "draft/tally.h"
 
 #include "base/mem.h"

@@ -1,4 +1,4 @@
-/* A request's speculation counters as they build up. docs/statistics.md defines them. */
+/* Counts a request's rounds, proposals and acceptances for its statistics. docs/statistics.md defines the counters. */
 #pragma once
 
 #include "paceline/drafter.h"
@@ -26,8 +26,9 @@ static inline bool tally_is_armed(const spec_tally *t) {
     return t->acceptance_lengths;
 }
 
-/* A pass after the request's first. Fill's tokens are in neither count. */
+/* Counts one pass, other than the request's first. Tokens that fill emitted are in neither `drafted` nor `accepted`. */
 void tally_round(spec_tally *t, uint32_t drafter, uint32_t drafted, uint32_t accepted);
 
-/* Completes `stats`, whose generated_tokens is final. It then points into the tally. */
+/* Fills in the speculation fields of `stats`, whose generated_tokens must be final. `stats` then points into the
+ * tally. */
 void tally_finish(spec_tally *t, pl_stats *stats);

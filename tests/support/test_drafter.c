@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/mem.h"
-#include "draft/row_parts.h"
+#include "draft/drafter_parts.h"
 #include "kernels/kernels.h"
 #include "support/hash_model.h"
 #include "support/test.h"

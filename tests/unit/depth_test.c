@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "base/mem.h"
+#include "draft/budget.h"
 #include "draft/depth.h"
-#include "draft/ledger.h"
 #include "support/draft_rig.h"
 #include "support/test.h"
 
@@ -163,12 +163,12 @@ static void a_costly_draft_is_made_only_when_it_pays(void **state) {
 
 static void one_stall_does_not_make_a_drafter_costly(void **state) {
     (void)state;
-    ledger l = {0};
-    ledger_note_call(&l, 1, 5, false);
-    assert_false(ledger_is_cheap(&l));
-    ledger_note_call(&l, 1, 0.002f, true);
-    ledger_settle(&l, 0, 50, false);
-    assert_true(ledger_is_cheap(&l) && !ledger_in_debt(&l));
+    draft_budget l = {0};
+    budget_note_call(&l, 1, 5, false);
+    assert_false(budget_is_cheap(&l));
+    budget_note_call(&l, 1, 0.002f, true);
+    budget_settle(&l, 0, 50, false);
+    assert_true(budget_is_cheap(&l) && !budget_in_debt(&l));
 }
 
 /* ---- In the engine ---- */

@@ -1,157 +1,111 @@
-/* The rows of a head, and all of the drafter's contract that its two methods have in common. */
+/* The drafter contract for a trained head: all that DFlash and MTP have in common. */
+#include "draft/head/head_drafter.h"
+
 #include <string.h>
 
 #include "base/mem.h"
-#include "draft/head/state.h"
+#include "draft/head/method.h"
 
 enum { LEAST_LOGIT_ROWS = 2 * PL_DRAFT_MAX_DEPTH };
 
-/* How far past its context a draft writes. */
+/* How many positions past its context a draft writes keys and values to. */
 static uint32_t reach(const head_config *config) {
     return config->kind == HEAD_MTP ? PL_DRAFT_MAX_DEPTH : config->block;
 }
 
-/* ---- Rows ---- */
+/* ---- Sequences ---- */
 
-static void free_row(void *group, void *prepared) {
-    head_row *row = prepared;
-    pages_release(&((head_group *)group)->shared->pool, &row->pages);
-    void *parts[] = {row->tokens, row->bias, row->kept, row};
+static void free_sequence(void *group, void *prepared) {
+    head_sequence *seq = prepared;
+    pages_release(&((head_group *)group)->shared->pool, &seq->pages);
+    void *parts[] = {seq->tokens, seq->bias, seq->kept, seq};
     for (size_t i = 0; i < COUNT_OF(parts); i++) mem_free(parts[i]);
 }
 
-static pl_status prepare_row(void *group, const pl_draft_row *from, void **prepared, pl_error *error) {
+static pl_status prepare_sequence(void *group, const pl_draft_row *from, void **prepared, pl_error *error) {
     head_group *g = group;
     const head_provider *p = g->shared;
-    if (g->count == g->max_rows) return error_set(error, PL_ERR_INVALID, "the group is full");
+    if (g->count == g->capacity) return error_set(error, PL_ERR_INVALID, "the group is full");
     size_t positions = (size_t)from->max_count + reach(p->config);
-    head_row *row = mem_alloc(1, sizeof *row);
-    if (!row) return error_no_memory(error);
-    *row = (head_row){
-        .tokens = mem_alloc(positions, sizeof *row->tokens),
+    head_sequence *seq = mem_alloc(1, sizeof *seq);
+    if (!seq) return error_no_memory(error);
+    *seq = (head_sequence){
+        .tokens = mem_alloc(positions, sizeof *seq->tokens),
         .processed = from->processed,
         .prompt_count = from->prompt_count,
         .max_count = from->max_count,
-        .bias = mem_alloc(from->logit_bias_count, sizeof *row->bias),
-        .pages.ids = mem_alloc(ceil_div(positions, PAGE_TOKENS), sizeof *row->pages.ids),
+        .bias = mem_alloc(from->logit_bias_count, sizeof *seq->bias),
+        .pages.ids = mem_alloc(ceil_div(positions, PAGE_TOKENS), sizeof *seq->pages.ids),
         .held = from->checkpoint_tokens,
         .seam = from->checkpoint_tokens < from->processed ? from->checkpoint_tokens : UINT32_MAX,
         .borrowed = from->checkpoint_tokens ? from->checkpoint : NULL,
-        .kept = mem_alloc(p->method->kept_rows * p->context_width, sizeof *row->kept),
+        .kept = mem_alloc(p->method->kept_rows * p->context_width, sizeof *seq->kept),
     };
-    if (!row->tokens || !row->bias || !row->pages.ids || !row->kept) {
-        free_row(g, row);
+    if (!seq->tokens || !seq->bias || !seq->pages.ids || !seq->kept) {
+        free_sequence(g, seq);
         return error_no_memory(error);
     }
-    memcpy(row->tokens, from->tokens, from->processed * sizeof *row->tokens);
-    row->sampling = sample_params_copy(from, p->body->vocab_size, row->bias);
-    *prepared = row;
+    memcpy(seq->tokens, from->tokens, from->processed * sizeof *seq->tokens);
+    seq->sampling = sample_params_copy(from, p->body->vocab_size, seq->bias);
+    *prepared = seq;
     return PL_OK;
 }
 
-static void add_row(void *group, void *prepared) {
+static void add_sequence(void *group, void *prepared) {
     head_group *g = group;
-    g->rows[g->count++] = prepared;
+    g->sequences[g->count++] = prepared;
 }
 
-static uint32_t count_rows(const void *group) {
+static uint32_t count_sequences(const void *group) {
     return ((const head_group *)group)->count;
 }
 
-static void keep_rows(void *group, const uint32_t *keep, uint32_t count) {
+static void keep_sequences(void *group, const uint32_t *keep, uint32_t count) {
     head_group *g = group;
-    for (uint32_t i = 0; i < count; i++) g->spare_rows[i] = g->rows[keep[i]], g->rows[keep[i]] = NULL;
+    for (uint32_t i = 0; i < count; i++) g->spare[i] = g->sequences[keep[i]], g->sequences[keep[i]] = NULL;
     while (g->count)
-        if (g->rows[--g->count]) free_row(g, g->rows[g->count]);
-    for (; g->count < count; g->count++) g->rows[g->count] = g->spare_rows[g->count];
+        if (g->sequences[--g->count]) free_sequence(g, g->sequences[g->count]);
+    for (; g->count < count; g->count++) g->sequences[g->count] = g->spare[g->count];
 }
 
-static pl_status restore_rows(void *group, pl_error *error) {
+static pl_status restore_sequences(void *group, pl_error *error) {
     head_group *g = group;
     for (uint32_t i = 0; i < g->count; i++) {
-        head_row *row = g->rows[i];
-        if (!row->borrowed) continue;
-        TRY(pages_reserve(&g->shared->pool, &row->pages, row->held, error));
-        TRY(g->shared->method->restore(g->shared, row, error));
-        row->borrowed = NULL;
+        head_sequence *seq = g->sequences[i];
+        if (!seq->borrowed) continue;
+        TRY(pages_reserve(&g->shared->pool, &seq->pages, seq->held, error));
+        TRY(g->shared->method->restore(g->shared, seq, error));
+        seq->borrowed = NULL;
     }
     return PL_OK;
 }
 
-static uint32_t capture_page(void *group, uint32_t row_index, uint32_t index, void *page) {
+static uint32_t capture_page(void *group, uint32_t seq_index, uint32_t index, void *page) {
     head_group *g = group;
-    const head_row *row = g->rows[row_index];
-    uint32_t start = index * PAGE_TOKENS, end = MIN(row->held, row->seam);
-    if (end <= start || restore_rows(g, NULL) != PL_OK) return 0;
-    return g->shared->method->save_page(g, row, index, page, NULL) == PL_OK ? MIN(end - start, PAGE_TOKENS) : 0;
-}
-
-/* ---- Passes ---- */
-
-void head_add_span(head_group *g, head_row *row, uint32_t count, batch *b) {
-    g->shared->method->put_rows(g, row, b->row_count, count);
-    g->pass.spans[b->span_count++] = (batch_span){b->row_count, count, row->computed, .pages = row->pages.ids};
-    b->row_count += count;
-    row->computed += count;
-}
-
-/* Rows that took no part in the failed call stay, with pages that may hold anything: fit for guesses, not for others.
- */
-static void distrust_pages(head_group *g) {
-    for (uint32_t i = 0; i < g->count; i++) {
-        g->rows[i]->computed = MAX(g->rows[i]->computed, g->rows[i]->goal);
-        g->rows[i]->seam = 0;
-    }
-}
-
-pl_status head_run_to_goals(head_group *g, pl_error *error) {
-    for (;;) {
-        batch b = empty_batch(&g->pass);
-        for (uint32_t i = 0; i < g->count && b.row_count < g->shared->body->max_rows; i++) {
-            head_row *row = g->rows[i];
-            if (row->computed < row->goal)
-                head_add_span(g, row, MIN(row->goal - row->computed, g->shared->body->max_rows - b.row_count), &b);
-        }
-        if (!b.row_count) return PL_OK;
-        pl_status status = head_take_in(g->shared->head, &b, error);
-        if (status != PL_OK) distrust_pages(g);
-        TRY(status);
-    }
-}
-
-/* Logits that leave nothing to choose end the row's draft, and no other's. */
-void head_propose(head_group *g, const pl_draft_round *round, uint32_t index, float *logits,
-                  const pick_result *picked) {
-    head_row *row = g->rows[index];
-    uint32_t known = row->processed + 1 + round->lengths[index];
-    sample_history history = {row->tokens, row->prompt_count, known};
-    float confidence;
-    row->drafting = choose_proposal(g->shared->sampler, picked, logits, &row->sampling, &history, &row->tokens[known],
-                                    &confidence, NULL) == PL_OK;
-    if (!row->drafting) return;
-    round->tokens[next_place(round, index)] = row->tokens[known];
-    if (round->confidence) round->confidence[next_place(round, index)] = confidence;
-    row->survival *= confidence;
-    row->drafting = ++round->lengths[index] < round->depth[index] && row->survival >= round->floor;
+    const head_sequence *seq = g->sequences[seq_index];
+    uint32_t start = index * PAGE_TOKENS, end = MIN(seq->held, seq->seam);
+    if (end <= start || restore_sequences(g, NULL) != PL_OK) return 0;
+    return g->shared->method->save_page(g, seq, index, page, NULL) == PL_OK ? MIN(end - start, PAGE_TOKENS) : 0;
 }
 
 /* ---- Rounds ---- */
 
-/* What a draft writes lies past the row's context, where the next is written over it. So a preview is the same call. */
+/* A draft writes only past the sequence's context, where later context overwrites it. So this also serves as a
+ * preview. */
 static pl_status start_draft(void *group, drafting call, pl_error *error) {
     head_group *g = group;
     const pl_draft_round *round = call.round;
     const head_config *config = g->shared->config;
     bool any = false;
-    TRY(restore_rows(g, error));
+    TRY(restore_sequences(g, error));
     for (uint32_t i = 0; i < g->count; i++) {
-        head_row *row = g->rows[i];
-        row->drafting = round->pending[i] >= 0 && round->depth[i] && row->held && row->processed < row->max_count;
-        if (!row->drafting) continue;
+        head_sequence *seq = g->sequences[i];
+        seq->drafting = round->pending[i] >= 0 && round->depth[i] && seq->held && seq->processed < seq->max_count;
+        if (!seq->drafting) continue;
         uint32_t ahead = config->kind == HEAD_MTP ? round->depth[i] : config->block;
-        TRY(pages_reserve(&g->shared->pool, &row->pages, row->held + ahead, error));
-        row->tokens[row->processed] = round->pending[i];
-        row->survival = 1;
+        TRY(pages_reserve(&g->shared->pool, &seq->pages, seq->held + ahead, error));
+        seq->tokens[seq->processed] = round->pending[i];
+        seq->survival = 1;
         any = true;
     }
     return any ? g->shared->method->draft(g, call, error) : PL_OK;
@@ -170,13 +124,13 @@ static pl_status draft_in_buffer(void *group, const pl_draft_round *round, const
 static pl_status take_update(void *group, const pl_draft_update *update, pl_error *error) {
     head_group *g = group;
     if (!update->context) return error_set(error, PL_ERR_INVALID, "a head needs the context of the tokens");
-    TRY(restore_rows(g, error));
+    TRY(restore_sequences(g, error));
     for (uint32_t i = 0; i < g->count; i++) {
-        head_row *row = g->rows[i];
+        head_sequence *seq = g->sequences[i];
         if (!update->lengths[i]) continue;
-        TRY(pages_reserve(&g->shared->pool, &row->pages, row->held + update->lengths[i], error));
-        memcpy(row->tokens + row->processed, update->tokens[i], update->lengths[i] * sizeof *row->tokens);
-        row->processed += update->lengths[i];
+        TRY(pages_reserve(&g->shared->pool, &seq->pages, seq->held + update->lengths[i], error));
+        memcpy(seq->tokens + seq->processed, update->tokens[i], update->lengths[i] * sizeof *seq->tokens);
+        seq->processed += update->lengths[i];
     }
     return g->shared->method->take(g, update, error);
 }
@@ -185,24 +139,24 @@ static pl_status take_update(void *group, const pl_draft_update *update, pl_erro
 
 static void close_group(void *group) {
     head_group *g = group;
-    keep_rows(g, NULL, 0);
-    mem_free(g->rows);
-    mem_free(g->spare_rows);
+    keep_sequences(g, NULL, 0);
+    mem_free(g->sequences);
+    mem_free(g->spare);
     pass_arrays_free(&g->pass);
     mem_free(g);
 }
 
 static pl_status open_group(void *self, const pl_draft_setup *setup, void **group, pl_error *error) {
     head_provider *p = self;
-    uint32_t rows = setup->max_rows, logit_rows = p->body->max_logit_rows;
-    if (rows > logit_rows || setup->vocab_size != p->body->vocab_size || setup->context_width != p->context_width)
-        return error_set(error, PL_ERR_INVALID, "the head was loaded for another target, or for fewer rows");
+    uint32_t sequences = setup->max_rows, logit_rows = p->body->max_logit_rows;
+    if (sequences > logit_rows || setup->vocab_size != p->body->vocab_size || setup->context_width != p->context_width)
+        return error_set(error, PL_ERR_INVALID, "the head was loaded for another target, or for fewer sequences");
     head_group *g = mem_alloc(1, sizeof *g);
     if (!g) return error_no_memory(error);
-    *g = (head_group){p, .max_rows = rows};
-    g->rows = mem_alloc(rows, sizeof(head_row *));
-    g->spare_rows = mem_alloc(rows, sizeof(head_row *));
-    bool allocated = g->rows && g->spare_rows && pass_arrays_alloc(&g->pass, p->body->max_rows, rows, logit_rows);
+    *g = (head_group){p, .capacity = sequences};
+    g->sequences = mem_alloc(sequences, sizeof(head_sequence *));
+    g->spare = mem_alloc(sequences, sizeof(head_sequence *));
+    bool allocated = g->sequences && g->spare && pass_arrays_alloc(&g->pass, p->body->max_rows, sequences, logit_rows);
     if (allocated)
         *group = g;
     else
@@ -210,11 +164,11 @@ static pl_status open_group(void *self, const pl_draft_setup *setup, void **grou
     return allocated ? PL_OK : error_no_memory(error);
 }
 
-model_options head_drafter_needs(const head_config *config, model_options target, uint32_t rows) {
-    uint32_t logit_rows = MAX(rows, LEAST_LOGIT_ROWS);
+model_options head_drafter_needs(const head_config *config, model_options target, uint32_t sequences) {
+    uint32_t logit_rows = MAX(sequences, LEAST_LOGIT_ROWS);
     return (model_options){
         .kv = target.kv,
-        .page_count = target.page_count + rows * (uint32_t)ceil_div(reach(config), PAGE_TOKENS),
+        .page_count = target.page_count + sequences * (uint32_t)ceil_div(reach(config), PAGE_TOKENS),
         .max_rows = MAX(MAX(target.max_rows, logit_rows), config->block),
         .max_logit_rows = logit_rows,
     };
@@ -252,12 +206,12 @@ pl_status head_drafter_create(const head_drafter_options *options, pl_drafter *d
         .tap_count = config->tap_count,
         .open = open_group,
         .dispose = close_group,
-        .row_count = count_rows,
-        .prepare_append = prepare_row,
-        .append = add_row,
-        .dispose_prepared = free_row,
-        .materialize = restore_rows,
-        .filter_rows = keep_rows,
+        .row_count = count_sequences,
+        .prepare_append = prepare_sequence,
+        .append = add_sequence,
+        .dispose_prepared = free_sequence,
+        .materialize = restore_sequences,
+        .filter_rows = keep_sequences,
         .draft = draft_on_host,
         .commit = take_update,
         .consume = take_update,

@@ -1,8 +1,9 @@
-/* A trained head as a drafter: DFlash, which proposes a block in one pass, or MTP, which takes a pass for each token.
- * Like a draft model it samples with the request's own settings and noise.
+/* A trained head as a drafter: DFlash, which proposes a block of tokens in one pass, or MTP, which takes a pass for
+ * each token. Like a draft model, it samples with the request's own settings and noise.
  *
- * A head cannot work out the target's hidden states, so a row that joins past its checkpoint has a gap in its context.
- * It drafts from what it has, as if the two parts were adjacent, and captures only the first. */
+ * A head cannot work out the target's hidden states itself, so a sequence that joins past its checkpoint has a gap in
+ * its context. The head then drafts as if the parts before and after the gap were adjacent, and stores checkpoints only
+ * for the part before it. */
 #pragma once
 
 #include "model/head.h"
@@ -18,10 +19,10 @@ typedef struct {
     device_slots slots;     /* of the head's backend, if it has any */
 } head_drafter_options;
 
-/* What a head needs to serve `rows` rows of a target that was made with these options. */
-model_options head_drafter_needs(const head_config *config, model_options target, uint32_t rows);
+/* The options that a head needs in order to serve that many sequences of a target that was made with `target`. */
+model_options head_drafter_needs(const head_config *config, model_options target, uint32_t sequences);
 
-/* What a row takes for each token. */
+/* The memory that the head needs for each token of a sequence. */
 uint64_t head_drafter_bytes_per_token(const head_config *config, kv_type kv);
 
 /* Fills in `drafter`. Its groups share the head's pages, so one thread at a time calls all of them. */

@@ -1,21 +1,23 @@
-/* MTP. Position p of the head pairs the target's output at p with the token at p + 1, and guesses the one after that.
- * Past the context its own output stands in for the target's.
+/* Drafting with a multi-token prediction (MTP) head. Position p of the head pairs the target's hidden state at p with
+ * the token at p + 1, and guesses the token after that. Where the target has no hidden state yet, the head's own output
+ * stands in for it.
  *
- * A row keeps the target's outputs, and they are its checkpoint. Keys and values would not do: the last of a prefix
- * depends on a token beyond it. With one layer they are cheap to work out again. */
+ * A sequence keeps the target's hidden states, and they are its checkpoint. The head's keys and values could not serve,
+ * because those of a prefix's last position depend on a token beyond the prefix. With one layer they are cheap to
+ * compute again. */
 #include <string.h>
 
 #include "base/half.h"
 #include "base/mem.h"
-#include "draft/head/state.h"
+#include "draft/head/method.h"
 
 static size_t page_bytes(const head_provider *p) {
     return PAGE_TOKENS * p->context_width * sizeof *p->states;
 }
 
-static uint16_t *state_at(const head_provider *p, const head_row *row, uint32_t position) {
+static uint16_t *state_at(const head_provider *p, const head_sequence *seq, uint32_t position) {
     return p->states +
-           ((size_t)row->pages.ids[position / PAGE_TOKENS] * PAGE_TOKENS + position % PAGE_TOKENS) * p->context_width;
+           ((size_t)seq->pages.ids[position / PAGE_TOKENS] * PAGE_TOKENS + position % PAGE_TOKENS) * p->context_width;
 }
 
 static pl_status set_up(head_provider *p, const head_tensors *tensors, pl_drafter *drafter, pl_error *error) {
@@ -30,51 +32,51 @@ static void tear_down(head_provider *p) {
     if (p->states) mem_unmap(p->states, p->pool.count * page_bytes(p));
 }
 
-/* Past the context, `kept` has the output of the pass before. */
-static void put_rows(head_group *g, head_row *row, uint32_t first_row, uint32_t count) {
+/* For a position past the context, `kept` already holds the head's output from the pass before. */
+static void put_rows(head_group *g, head_sequence *seq, uint32_t first_row, uint32_t count) {
     const head_provider *p = g->shared;
-    for (uint32_t i = 0, position = row->computed; i < count; i++, position++) {
-        const uint16_t *state = position < row->held ? state_at(p, row, position) : NULL;
-        for (size_t j = 0; state && j < p->context_width; j++) row->kept[j] = bf16_to_float(state[j]);
-        head_put_context(p->head, first_row + i, 1, row->kept, p->context_width);
-        uint32_t gap = position + 1 < row->seam ? 0 : row->processed - row->held;
-        g->pass.tokens[first_row + i] = row->tokens[position + 1 + gap];
+    for (uint32_t i = 0, position = seq->computed; i < count; i++, position++) {
+        const uint16_t *state = position < seq->held ? state_at(p, seq, position) : NULL;
+        for (size_t j = 0; state && j < p->context_width; j++) seq->kept[j] = bf16_to_float(state[j]);
+        head_put_context(p->head, first_row + i, 1, seq->kept, p->context_width);
+        uint32_t gap = position + 1 < seq->seam ? 0 : seq->processed - seq->held;
+        g->pass.tokens[first_row + i] = seq->tokens[position + 1 + gap];
     }
 }
 
 static pl_status take(head_group *g, const pl_draft_update *update, pl_error *error) {
     const head_provider *p = g->shared;
     for (uint32_t i = 0; i < g->count; i++) {
-        head_row *row = g->rows[i];
+        head_sequence *seq = g->sequences[i];
         for (size_t t = 0; t < update->lengths[i]; t++) {
             const float *context = update->context[i] + t * update->context_stride;
-            uint16_t *state = state_at(p, row, row->held++);
+            uint16_t *state = state_at(p, seq, seq->held++);
             for (size_t j = 0; j < p->context_width; j++) state[j] = bf16_from_float(context[j]);
         }
-        row->goal = row->held > row->computed + MOST_BACKLOG ? row->held - 1 : 0;
+        seq->goal = seq->held > seq->computed + MOST_BACKLOG ? seq->held - 1 : 0;
     }
     return head_run_to_goals(g, error);
 }
 
-static pl_status save_page(head_group *g, const head_row *row, uint32_t index, void *out, pl_error *error) {
+static pl_status save_page(head_group *g, const head_sequence *seq, uint32_t index, void *out, pl_error *error) {
     (void)error;
-    memcpy(out, state_at(g->shared, row, index * PAGE_TOKENS), page_bytes(g->shared));
+    memcpy(out, state_at(g->shared, seq, index * PAGE_TOKENS), page_bytes(g->shared));
     return PL_OK;
 }
 
-static pl_status restore(head_provider *p, head_row *row, pl_error *error) {
+static pl_status restore(head_provider *p, head_sequence *seq, pl_error *error) {
     (void)error;
-    for (uint32_t i = 0; i * PAGE_TOKENS < row->held; i++)
-        memcpy(state_at(p, row, i * PAGE_TOKENS), row->borrowed[i], page_bytes(p));
+    for (uint32_t i = 0; i * PAGE_TOKENS < seq->held; i++)
+        memcpy(state_at(p, seq, i * PAGE_TOKENS), seq->borrowed[i], page_bytes(p));
     return PL_OK;
 }
 
-/* The first step takes along the backlogs, where they are short. */
+/* A short backlog of context is run in the same pass as the first proposal. A longer one is run here first. */
 static pl_status shorten_backlogs(head_group *g, pl_error *error) {
     uint32_t share = MIN(g->shared->body->max_rows / g->count, PL_DRAFT_MAX_DEPTH / 4);
     for (uint32_t i = 0; i < g->count; i++) {
-        head_row *row = g->rows[i];
-        row->goal = row->drafting && row->held - row->computed > share ? row->held - 1 : 0;
+        head_sequence *seq = g->sequences[i];
+        seq->goal = seq->drafting && seq->held - seq->computed > share ? seq->held - 1 : 0;
     }
     return head_run_to_goals(g, error);
 }
@@ -84,9 +86,9 @@ static pl_status run_steps(head_group *g, const pl_draft_round *round, pl_error 
     for (uint32_t step = 0;; step++) {
         batch b = empty_batch(&g->pass);
         for (uint32_t i = 0; i < g->count; i++) {
-            head_row *row = g->rows[i];
-            if (!row->drafting) continue;
-            head_add_span(g, row, row->held + step - row->computed, &b);
+            head_sequence *seq = g->sequences[i];
+            if (!seq->drafting) continue;
+            head_add_span(g, seq, seq->held + step - seq->computed, &b);
             g->pass.logit_owners[b.logit_row_count] = i;
             g->pass.logit_rows[b.logit_row_count++] = b.row_count - 1;
         }
@@ -94,7 +96,7 @@ static pl_status run_steps(head_group *g, const pl_draft_round *round, pl_error 
         head_result result;
         TRY(head_run_mtp(p->head, &b, step > 0, &result, error));
         for (uint32_t i = 0; i < b.logit_row_count; i++) {
-            memcpy(g->rows[g->pass.logit_owners[i]]->kept, result.extra + i * result.extra_stride,
+            memcpy(g->sequences[g->pass.logit_owners[i]]->kept, result.extra + i * result.extra_stride,
                    p->context_width * sizeof(float));
             head_propose(g, round, g->pass.logit_owners[i], result.logits + i * result.logit_stride, NULL);
         }
@@ -104,9 +106,10 @@ static pl_status run_steps(head_group *g, const pl_draft_round *round, pl_error 
 static pl_status draft(head_group *g, drafting call, pl_error *error) {
     TRY(shorten_backlogs(g, error));
     pl_status status = run_steps(g, call.round, error);
-    /* Only positions whose context and token are both the target's last. */
+    /* Keys and values stay valid only where both the hidden state and the token came from the target. */
     for (uint32_t i = 0; i < g->count; i++)
-        if (g->rows[i]->held) g->rows[i]->computed = MIN(g->rows[i]->computed, g->rows[i]->held - 1);
+        if (g->sequences[i]->held)
+            g->sequences[i]->computed = MIN(g->sequences[i]->computed, g->sequences[i]->held - 1);
     return status;
 }
 

@@ -1,3 +1,4 @@
+/* Rescores the best candidates of a DFlash head. */
 #include "draft/head/selector.h"
 
 #include <math.h>

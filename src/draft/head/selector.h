@@ -1,5 +1,5 @@
-/* What some DFlash heads do to their logits: a scale and a cap, and DFlash2's score for each pair of neighbours. Only a
- * position's best few tokens get it, so it runs on the host. */
+/* The last step of some DFlash heads: it scales and caps the logits, and adds DFlash2's score for each pair of
+ * neighbouring tokens. Only a position's best few tokens are rescored, so it runs on the host. */
 #pragma once
 
 #include "loader/head.h"
@@ -21,7 +21,7 @@ static inline bool selector_is_needed(const head_config *config) {
     return config->selector_rank || config->logit_scale != 1 || config->logit_cap != 0;
 }
 
-/* Borrows the config. selector_free is due after a failure too. */
+/* Borrows the config. Call selector_free even if this fails. */
 pl_status selector_load(selector *s, const head_config *config, const head_tensors *tensors, pl_error *error);
 void selector_free(selector *s);
 

@@ -1,3 +1,4 @@
+/* Computes the features of each candidate for the next token, from n-gram matches and from the recycler. */
 #include "draft/lookup/evidence.h"
 
 #include <math.h>
@@ -111,7 +112,8 @@ static void raise_feature(evidence *e, pl_token token, int feature, float value)
     if (features) features[feature] = MAX(features[feature], value);
 }
 
-/* After an edit the suffix is short or new, but the place in the original is still known. */
+/* Adds the candidates that would continue a passage that the text was copying before an edit. Just after an edit, the
+ * text's suffix matches little or nothing, but the place in the original is still known. */
 static void add_resumptions(evidence *e, const history *text, const history_match *matches, uint32_t match_count) {
     broken_copy copy = find_broken_copy(text);
     if (!copy.since) return;

@@ -1,3 +1,4 @@
+/* A ring of tokens with hash chains over its n-grams. */
 #include "draft/lookup/history.h"
 
 #include "base/mem.h"
@@ -42,7 +43,7 @@ pl_token history_token(const history *h, uint32_t age) {
     return age < held(h) ? h->ring[slot(h, age)].token : HISTORY_BREAK;
 }
 
-/* The heads in `h` for the suffixes of `text`. */
+/* Finds the hash chains of `h` for the last 1, 2, 4 and 8 tokens of `text`. */
 static void find_heads(const history *h, uint64_t owner, const history *text, uint32_t *heads[HISTORY_ORDERS]) {
     uint64_t hash = owner;
     for (uint32_t order = 0, age = 0; order < HISTORY_ORDERS; order++) {

@@ -45,8 +45,9 @@ void history_pop(history *h);
 /* HISTORY_BREAK for a token that is not held. */
 pl_token history_token(const history *h, uint32_t age);
 
-/* Finds where `owner`'s part of `h` holds a suffix of `text`, which may be `h` itself, and goes on. Returns how many
- * places, at most HISTORY_MAX_MATCHES; the newer comes first among those of one length. */
+/* Finds the places where `owner`'s text in `h` matches a suffix of `text` and has a token after it. `text` may be `h`
+ * itself. Returns how many there are, at most HISTORY_MAX_MATCHES. Of two matches of one length, the newer comes
+ * first. */
 uint32_t history_find(const history *h, uint64_t owner, const history *text, history_match *matches);
 
 /* The newest earlier occurrence of the 1 << order tokens that end at `age`. Its length is 0 if none is known. */

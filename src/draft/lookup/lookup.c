@@ -1,4 +1,5 @@
-/* The row group. A row's state is an index of its tokens, rebuilt faster than a checkpoint could be kept. */
+/* The drafter contract for lookup. A sequence's state is an index of its tokens. It keeps no checkpoints, because the
+ * index is rebuilt faster than one could be stored. */
 #include "draft/lookup/lookup.h"
 
 #include <string.h>
@@ -9,9 +10,9 @@
 #include "draft/lookup/ranker.h"
 
 enum {
-    ROW_TOKENS = 32768 - HISTORY_UNDO,     /* 28 bytes each */
-    STORED_TOKENS = 131072 - HISTORY_UNDO, /* 36 bytes each */
-    SHARED_CONTEXTS = 65536,               /* 64 bytes each */
+    SEQUENCE_TOKENS = 32768 - HISTORY_UNDO, /* 28 bytes each */
+    STORED_TOKENS = 131072 - HISTORY_UNDO,  /* 36 bytes each */
+    SHARED_CONTEXTS = 65536,                /* 64 bytes each */
     PRIVATE_CONTEXTS = 1024,
     STORED_PER_REPLY = 8192, /* one long reply neither stalls the step nor displaces all the others */
     STORED_LEAD_IN = 8,      /* tokens of the prompt kept before a reply, so that its first words can be found */
@@ -26,19 +27,19 @@ typedef struct {
     history text;
     recycler private_recycled; /* without cache_prompt */
     evidence_sources sources;
-} lookup_row;
+} lookup_sequence;
 
 typedef struct {
     shared_memory *shared;
-    lookup_row **rows, **spare; /* `spare` is room for reordering */
+    lookup_sequence **sequences, **spare; /* `spare` is room for reordering */
     uint32_t count, capacity;
 } lookup_group;
 
-static void row_destroy(lookup_row *row) {
-    if (!row) return;
-    history_free(&row->text);
-    recycler_free(&row->private_recycled);
-    mem_free(row);
+static void sequence_destroy(lookup_sequence *seq) {
+    if (!seq) return;
+    history_free(&seq->text);
+    recycler_free(&seq->private_recycled);
+    mem_free(seq);
 }
 
 static void push_all(history *h, uint64_t owner, const pl_token *tokens, uint32_t count) {
@@ -47,8 +48,8 @@ static void push_all(history *h, uint64_t owner, const pl_token *tokens, uint32_
 
 static void group_dispose(void *self) {
     lookup_group *group = self;
-    for (uint32_t r = 0; r < group->count; r++) row_destroy(group->rows[r]);
-    mem_free(group->rows);
+    for (uint32_t index = 0; index < group->count; index++) sequence_destroy(group->sequences[index]);
+    mem_free(group->sequences);
     mem_free(group->spare);
     mem_free(group);
 }
@@ -57,9 +58,9 @@ static pl_status group_open(void *self, const pl_draft_setup *setup, void **out,
     lookup_group *group = mem_zalloc(1, sizeof *group);
     if (!group) return error_no_memory(error);
     *group = (lookup_group){.shared = self, .capacity = setup->max_rows};
-    group->rows = mem_alloc(group->capacity, sizeof *group->rows);
+    group->sequences = mem_alloc(group->capacity, sizeof *group->sequences);
     group->spare = mem_alloc(group->capacity, sizeof *group->spare);
-    if (!group->rows || !group->spare) {
+    if (!group->sequences || !group->spare) {
         group_dispose(group);
         return error_no_memory(error);
     }
@@ -74,45 +75,45 @@ static uint32_t group_row_count(const void *self) {
 static pl_status group_prepare_append(void *self, const pl_draft_row *joining, void **prepared, pl_error *error) {
     lookup_group *group = self;
     if (group->count == group->capacity)
-        return error_set(error, PL_ERR_INVALID, "the lookup drafter was opened for %u rows", group->capacity);
-    lookup_row *row = mem_zalloc(1, sizeof *row);
-    if (!row || !history_alloc(&row->text, MIN(joining->max_count, ROW_TOKENS), false) ||
-        (!joining->cache_prompt && !recycler_init(&row->private_recycled, PRIVATE_CONTEXTS))) {
-        row_destroy(row);
+        return error_set(error, PL_ERR_INVALID, "the lookup drafter was opened for %u sequences", group->capacity);
+    lookup_sequence *seq = mem_zalloc(1, sizeof *seq);
+    if (!seq || !history_alloc(&seq->text, MIN(joining->max_count, SEQUENCE_TOKENS), false) ||
+        (!joining->cache_prompt && !recycler_init(&seq->private_recycled, PRIVATE_CONTEXTS))) {
+        sequence_destroy(seq);
         return error_no_memory(error);
     }
-    row->sources = (evidence_sources){
-        .text = &row->text,
+    seq->sources = (evidence_sources){
+        .text = &seq->text,
         .replies = joining->cache_prompt ? &group->shared->replies : NULL,
-        .recycled = joining->cache_prompt ? &group->shared->recycled : &row->private_recycled,
+        .recycled = joining->cache_prompt ? &group->shared->recycled : &seq->private_recycled,
         .owner = joining->cache_salt[0] ^ mix_bits(joining->cache_salt[1]),
         .prompt_count = joining->prompt_count,
         .temperature = joining->temperature,
         .seed = joining->seed,
     };
-    push_all(&row->text, 0, joining->tokens, joining->processed);
-    *prepared = row;
+    push_all(&seq->text, 0, joining->tokens, joining->processed);
+    *prepared = seq;
     return PL_OK;
 }
 
 static void group_append(void *self, void *prepared) {
     lookup_group *group = self;
-    group->rows[group->count++] = prepared;
+    group->sequences[group->count++] = prepared;
 }
 
 static void group_dispose_prepared(void *self, void *prepared) {
     (void)self;
-    row_destroy(prepared);
+    sequence_destroy(prepared);
 }
 
 static void group_filter_rows(void *self, const uint32_t *keep, uint32_t count) {
     lookup_group *group = self;
     for (uint32_t i = 0; i < count; i++) {
-        group->spare[i] = group->rows[keep[i]];
-        group->rows[keep[i]] = NULL;
+        group->spare[i] = group->sequences[keep[i]];
+        group->sequences[keep[i]] = NULL;
     }
-    for (uint32_t r = 0; r < group->count; r++) row_destroy(group->rows[r]);
-    memcpy(group->rows, group->spare, count * sizeof *group->rows);
+    for (uint32_t index = 0; index < group->count; index++) sequence_destroy(group->sequences[index]);
+    memcpy(group->sequences, group->spare, count * sizeof *group->sequences);
     group->count = count;
 }
 
@@ -123,15 +124,15 @@ static uint8_t source_of(const float *features) {
     return LOOKUP_FROM_CANDIDATES;
 }
 
-/* Extends the row's text one guess at a time, then takes it all back. Returns the number of proposals. */
-static uint32_t propose_chain(lookup_row *row, const pl_draft_round *round, uint32_t r, pl_token *tokens) {
-    uint64_t processed = row->text.count;
-    uint32_t length = 0, first = r * PL_DRAFT_MAX_DEPTH;
+/* Extends the sequence's text one guess at a time, then takes it all back. Returns the number of proposals. */
+static uint32_t propose_chain(lookup_sequence *seq, const pl_draft_round *round, uint32_t index, pl_token *tokens) {
+    uint64_t processed = seq->text.count;
+    uint32_t length = 0, first = index * PL_DRAFT_MAX_DEPTH;
     float reach = 1;
-    for (pl_token last = round->pending[r]; length < round->depth[r]; length++) {
-        history_push(&row->text, 0, last);
+    for (pl_token last = round->pending[index]; length < round->depth[index]; length++) {
+        history_push(&seq->text, 0, last);
         evidence found;
-        evidence_gather(&row->sources, round->steps[r] + length, &found);
+        evidence_gather(&seq->sources, round->steps[index] + length, &found);
         float chance;
         const evidence_candidate *best = ranker_choose(&found, &chance);
         if (!best) break;
@@ -141,13 +142,14 @@ static uint32_t propose_chain(lookup_row *row, const pl_draft_round *round, uint
         round->confidence[first + length] = chance;
         round->sources[first + length] = source_of(best->features);
     }
-    while (row->text.count > processed) history_pop(&row->text);
+    while (seq->text.count > processed) history_pop(&seq->text);
     return length;
 }
 
 static void propose(lookup_group *group, const pl_draft_round *round, pl_token *tokens) {
-    for (uint32_t r = 0; r < group->count; r++)
-        if (round->pending[r] >= 0) round->lengths[r] = propose_chain(group->rows[r], round, r, tokens);
+    for (uint32_t index = 0; index < group->count; index++)
+        if (round->pending[index] >= 0)
+            round->lengths[index] = propose_chain(group->sequences[index], round, index, tokens);
 }
 
 static pl_status group_draft(void *self, const pl_draft_round *round, pl_error *error) {
@@ -170,18 +172,18 @@ static pl_status group_draft_into(void *self, const pl_draft_round *round, const
 static pl_status group_take(void *self, const pl_draft_update *update, pl_error *error) {
     (void)error;
     lookup_group *group = self;
-    for (uint32_t r = 0; r < group->count; r++) {
-        if (!update->lengths[r]) continue;
-        lookup_row *row = group->rows[r];
-        push_all(&row->text, 0, update->tokens[r], update->lengths[r]);
-        for (uint32_t i = 0; update->verified_counts && i < update->verified_counts[r]; i++)
-            recycler_learn(row->sources.recycled, row->sources.owner, &update->verified[r][i]);
+    for (uint32_t index = 0; index < group->count; index++) {
+        if (!update->lengths[index]) continue;
+        lookup_sequence *seq = group->sequences[index];
+        push_all(&seq->text, 0, update->tokens[index], update->lengths[index]);
+        for (uint32_t i = 0; update->verified_counts && i < update->verified_counts[index]; i++)
+            recycler_learn(seq->sources.recycled, seq->sources.owner, &update->verified[index][i]);
     }
     return PL_OK;
 }
 
-static void group_finish(void *self, uint32_t r, const pl_token *tokens, uint32_t count) {
-    const evidence_sources *sources = &((lookup_group *)self)->rows[r]->sources;
+static void group_finish(void *self, uint32_t index, const pl_token *tokens, uint32_t count) {
+    const evidence_sources *sources = &((lookup_group *)self)->sequences[index]->sources;
     if (!sources->replies || count <= sources->prompt_count) return;
     uint32_t first = sources->prompt_count - MIN(sources->prompt_count, STORED_LEAD_IN);
     push_all(sources->replies, sources->owner, tokens + first, MIN(count - first, STORED_PER_REPLY));

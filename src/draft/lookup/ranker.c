@@ -1,3 +1,4 @@
+/* Scores the candidates for the next token, and turns the best score into a probability. */
 #include "draft/lookup/ranker.h"
 
 #include <math.h>

@@ -1,3 +1,4 @@
+/* The hash table behind token recycling. */
 #include "draft/lookup/recycler.h"
 
 #include <math.h>

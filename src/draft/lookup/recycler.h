@@ -1,5 +1,5 @@
-/* What the target thought likely after a token, and after a pair: running means of its top candidates, in a table of
- * fixed size where contexts that are seldom seen give way. */
+/* Token recycling: remembers which tokens the target thought likely after each token, and after each pair of tokens. It
+ * keeps running means of the target's top candidates in a table of fixed size, from which rare contexts are evicted. */
 #pragma once
 
 #include "paceline/drafter.h"

@@ -1,4 +1,5 @@
-#include "draft/row_parts.h"
+/* The helpers that the draft model and the draft heads share. */
+#include "draft/drafter_parts.h"
 
 #include <math.h>
 #include <string.h>
@@ -77,10 +78,10 @@ void pass_arrays_free(pass_arrays *a) {
     mem_free(a->picks);
 }
 
-pl_status draft_into_buffer(drafting_call draft, void *group, uint32_t rows, const device_slots *slots,
+pl_status draft_into_buffer(drafting_call draft, void *group, uint32_t sequences, const device_slots *slots,
                             const pl_draft_round *round, const pl_draft_buffer *buffer, pl_error *error) {
     size_t first = ((uintptr_t)buffer->memory - (uintptr_t)slots->memory) / sizeof(pl_token);
-    bool is_inside = first < slots->count && first + (size_t)rows * PL_DRAFT_MAX_DEPTH <= slots->count;
+    bool is_inside = first < slots->count && first + (size_t)sequences * PL_DRAFT_MAX_DEPTH <= slots->count;
     if (is_inside && strcmp(buffer->device, slots->device) == 0)
         return draft(group, (drafting){round, (int32_t)first}, error);
     if (strcmp(buffer->device, "cpu") != 0)
