@@ -9,13 +9,25 @@
     <elf-symbol name='pl_engine_event_fd' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='pl_engine_get_info' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='pl_engine_get_load' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='pl_engine_get_model' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='pl_free' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='pl_model_chat_render' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='pl_model_chat_tokenize' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='pl_model_detokenize' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='pl_model_get_info' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='pl_model_open' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='pl_model_release' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='pl_model_token_bytes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='pl_model_tokenize' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='pl_request_cancel' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='pl_request_memory' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='pl_request_next' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='pl_request_prompt' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='pl_request_release' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='pl_request_submit' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='pl_runtime_create' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='pl_runtime_get_info' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='pl_runtime_release' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='pl_token_bytes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='pl_tokenize' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='pl_version' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -52,6 +64,15 @@
       <enumerator name='PL_ORIGIN_DRAFTED' value='1'/>
       <enumerator name='PL_ORIGIN_FORCED' value='2'/>
       <enumerator name='PL_ORIGIN_PREDICTED' value='3'/>
+    </enum-decl>
+    <enum-decl name='pl_quant' id='7fe02468'>
+      <underlying-type type-id='9cac1fee'/>
+      <enumerator name='PL_QUANT_DEFAULT' value='0'/>
+      <enumerator name='PL_QUANT_F32' value='1'/>
+      <enumerator name='PL_QUANT_F16' value='2'/>
+      <enumerator name='PL_QUANT_BF16' value='3'/>
+      <enumerator name='PL_QUANT_Q8_0' value='4'/>
+      <enumerator name='PL_QUANT_Q4_0' value='5'/>
     </enum-decl>
     <enum-decl name='pl_status' id='56297973'>
       <underlying-type type-id='9cac1fee'/>
@@ -446,7 +467,7 @@
         <var-decl name='preemptions' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='pl_engine_options' size-in-bits='1664' is-struct='yes' visibility='default' id='a813578d'>
+    <class-decl name='pl_engine_options' size-in-bits='1792' is-struct='yes' visibility='default' id='a813578d'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -549,6 +570,12 @@
       <data-member access='public' layout-offset-in-bits='1600'>
         <var-decl name='tool_format' type-id='80f4b756' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='1664'>
+        <var-decl name='runtime' type-id='7766a940' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1728'>
+        <var-decl name='opened_model' type-id='1adb557f' visibility='default'/>
+      </data-member>
     </class-decl>
     <class-decl name='pl_error' size-in-bits='4096' is-struct='yes' visibility='default' id='602eff4c'>
       <data-member access='public' layout-offset-in-bits='0'>
@@ -643,6 +670,94 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='32'>
         <var-decl name='bias' type-id='a6c45d85' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='pl_model_info' size-in-bits='768' is-struct='yes' visibility='default' id='6031cd14'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='vocab_size' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='96'>
+        <var-decl name='longest_token' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='bos_token' type-id='e69fca22' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='160'>
+        <var-decl name='eos_token' type-id='e69fca22' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='name' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='architecture' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='weight_type' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='parameters' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='448'>
+        <var-decl name='weight_bytes' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='512'>
+        <var-decl name='chat_template' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='576'>
+        <var-decl name='tool_format' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='640'>
+        <var-decl name='end_tokens' type-id='abc77ba8' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='704'>
+        <var-decl name='end_token_count' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='736'>
+        <var-decl name='trained_context' type-id='8f92235e' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='pl_model_options' size-in-bits='704' is-struct='yes' visibility='default' id='093875b6'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='path' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='quant' type-id='1de2279c' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='160'>
+        <var-decl name='vocab_only' type-id='c894953d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='chat_template' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='tool_format' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='trust_special_text' type-id='c894953d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='352'>
+        <var-decl name='max_json_depth' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='max_template_depth' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='448'>
+        <var-decl name='max_template_steps' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='512'>
+        <var-decl name='max_template_bytes' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='576'>
+        <var-decl name='on_notice' type-id='8102f025' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='640'>
+        <var-decl name='user' type-id='eaa32e2f' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='pl_op_time' size-in-bits='128' is-struct='yes' visibility='default' id='83e8289f'>
@@ -779,6 +894,22 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='2496'>
         <var-decl name='min_tokens' type-id='8f92235e' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='pl_runtime_info' size-in-bits='128' is-struct='yes' visibility='default' id='bda42863'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='threads' type-id='8f92235e' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='pl_runtime_options' size-in-bits='128' is-struct='yes' visibility='default' id='d14a1113'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='threads' type-id='8f92235e' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='pl_spec_stats' size-in-bits='832' is-struct='yes' visibility='default' id='bb1dec8d'>
@@ -964,10 +1095,17 @@
     <typedef-decl name='pl_fill_stats' type-id='d13be79b' id='d0f4210c'/>
     <typedef-decl name='pl_finish' type-id='8df191de' id='0edc29a2'/>
     <typedef-decl name='pl_logit_bias' type-id='98895e1b' id='ce9647b0'/>
+    <typedef-decl name='pl_model' type-id='0e5aeb27' id='f5f68a2a'/>
+    <typedef-decl name='pl_model_info' type-id='6031cd14' id='a803f41b'/>
+    <typedef-decl name='pl_model_options' type-id='093875b6' id='62957e8b'/>
     <typedef-decl name='pl_op_time' type-id='83e8289f' id='59f53dce'/>
     <typedef-decl name='pl_origin' type-id='85bd90a3' id='7ca21ddf'/>
+    <typedef-decl name='pl_quant' type-id='7fe02468' id='1de2279c'/>
     <typedef-decl name='pl_request' type-id='b0570807' id='d74ea822'/>
     <typedef-decl name='pl_request_options' type-id='ac5cd0d6' id='5e942713'/>
+    <typedef-decl name='pl_runtime' type-id='e1995222' id='15c5c01b'/>
+    <typedef-decl name='pl_runtime_info' type-id='bda42863' id='e746f4f0'/>
+    <typedef-decl name='pl_runtime_options' type-id='d14a1113' id='0c1bb752'/>
     <typedef-decl name='pl_spec_stats' type-id='bb1dec8d' id='137c359e'/>
     <typedef-decl name='pl_stats' type-id='4bed4be9' id='0386137c'/>
     <typedef-decl name='pl_status' type-id='56297973' id='8b0b6a3f'/>
@@ -1031,12 +1169,24 @@
     <pointer-type-def type-id='e2e97e9c' size-in-bits='64' id='eb927882'/>
     <qualified-type-def type-id='ce9647b0' const='yes' id='6b8401c0'/>
     <pointer-type-def type-id='6b8401c0' size-in-bits='64' id='2acf035e'/>
+    <qualified-type-def type-id='f5f68a2a' const='yes' id='3a95feba'/>
+    <pointer-type-def type-id='3a95feba' size-in-bits='64' id='ca1fbcb0'/>
+    <qualified-type-def type-id='a803f41b' const='yes' id='a652fdab'/>
+    <pointer-type-def type-id='a652fdab' size-in-bits='64' id='55a51213'/>
+    <qualified-type-def type-id='62957e8b' const='yes' id='c882321b'/>
+    <pointer-type-def type-id='c882321b' size-in-bits='64' id='d5f50323'/>
     <qualified-type-def type-id='59f53dce' const='yes' id='8168ac7e'/>
     <pointer-type-def type-id='8168ac7e' size-in-bits='64' id='0bc7483c'/>
     <qualified-type-def type-id='d74ea822' const='yes' id='d7f9ab12'/>
     <pointer-type-def type-id='d7f9ab12' size-in-bits='64' id='36088928'/>
     <qualified-type-def type-id='5e942713' const='yes' id='70256903'/>
     <pointer-type-def type-id='70256903' size-in-bits='64' id='b3e48b8b'/>
+    <qualified-type-def type-id='15c5c01b' const='yes' id='f4e2268b'/>
+    <pointer-type-def type-id='f4e2268b' size-in-bits='64' id='2102cf73'/>
+    <qualified-type-def type-id='e746f4f0' const='yes' id='7049dda0'/>
+    <pointer-type-def type-id='7049dda0' size-in-bits='64' id='4e47c03e'/>
+    <qualified-type-def type-id='0c1bb752' const='yes' id='aa8f1982'/>
+    <pointer-type-def type-id='aa8f1982' size-in-bits='64' id='27456378'/>
     <qualified-type-def type-id='137c359e' const='yes' id='22fcfe2e'/>
     <pointer-type-def type-id='22fcfe2e' size-in-bits='64' id='1843e04c'/>
     <qualified-type-def type-id='0386137c' const='yes' id='c7fca44c'/>
@@ -1056,8 +1206,12 @@
     <pointer-type-def type-id='e312b906' size-in-bits='64' id='a2798044'/>
     <pointer-type-def type-id='a8c969c0' size-in-bits='64' id='4762fb09'/>
     <pointer-type-def type-id='7806e8c1' size-in-bits='64' id='06718cda'/>
+    <pointer-type-def type-id='f5f68a2a' size-in-bits='64' id='1adb557f'/>
+    <pointer-type-def type-id='1adb557f' size-in-bits='64' id='9c4754cf'/>
     <pointer-type-def type-id='d74ea822' size-in-bits='64' id='b65eb54f'/>
     <pointer-type-def type-id='b65eb54f' size-in-bits='64' id='7c178dff'/>
+    <pointer-type-def type-id='15c5c01b' size-in-bits='64' id='7766a940'/>
+    <pointer-type-def type-id='7766a940' size-in-bits='64' id='609cb1de'/>
     <pointer-type-def type-id='e69fca22' size-in-bits='64' id='e95c92f7'/>
     <pointer-type-def type-id='e95c92f7' size-in-bits='64' id='39bb31e7'/>
     <pointer-type-def type-id='b59d7dce' size-in-bits='64' id='78c01427'/>
@@ -1081,7 +1235,9 @@
     <pointer-type-def type-id='83be723c' size-in-bits='64' id='7acd98a2'/>
     <pointer-type-def type-id='eaa32e2f' size-in-bits='64' id='63e171df'/>
     <class-decl name='pl_engine' is-struct='yes' visibility='default' is-declaration-only='yes' id='99ea0730'/>
+    <class-decl name='pl_model' is-struct='yes' visibility='default' is-declaration-only='yes' id='0e5aeb27'/>
     <class-decl name='pl_request' is-struct='yes' visibility='default' is-declaration-only='yes' id='b0570807'/>
+    <class-decl name='pl_runtime' is-struct='yes' visibility='default' is-declaration-only='yes' id='e1995222'/>
     <type-decl name='void' id='48b5725f'/>
     <function-decl name='pl_draft_noise' mangled-name='pl_draft_noise' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='pl_draft_noise'>
       <parameter type-id='9c313c2d' name='seed'/>
@@ -1096,6 +1252,77 @@
       <parameter type-id='eaa32e2f' name='memory'/>
       <return type-id='48b5725f'/>
     </function-decl>
+    <function-decl name='pl_runtime_create' mangled-name='pl_runtime_create' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='pl_runtime_create'>
+      <parameter type-id='27456378' name='options'/>
+      <parameter type-id='609cb1de' name='runtime'/>
+      <parameter type-id='06718cda' name='error'/>
+      <return type-id='8b0b6a3f'/>
+    </function-decl>
+    <function-decl name='pl_runtime_release' mangled-name='pl_runtime_release' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='pl_runtime_release'>
+      <parameter type-id='7766a940' name='runtime'/>
+      <return type-id='48b5725f'/>
+    </function-decl>
+    <function-decl name='pl_runtime_get_info' mangled-name='pl_runtime_get_info' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='pl_runtime_get_info'>
+      <parameter type-id='2102cf73' name='runtime'/>
+      <return type-id='4e47c03e'/>
+    </function-decl>
+    <function-decl name='pl_model_open' mangled-name='pl_model_open' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='pl_model_open'>
+      <parameter type-id='d5f50323' name='options'/>
+      <parameter type-id='9c4754cf' name='model'/>
+      <parameter type-id='06718cda' name='error'/>
+      <return type-id='8b0b6a3f'/>
+    </function-decl>
+    <function-decl name='pl_model_release' mangled-name='pl_model_release' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='pl_model_release'>
+      <parameter type-id='1adb557f' name='model'/>
+      <return type-id='48b5725f'/>
+    </function-decl>
+    <function-decl name='pl_model_get_info' mangled-name='pl_model_get_info' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='pl_model_get_info'>
+      <parameter type-id='ca1fbcb0' name='model'/>
+      <return type-id='55a51213'/>
+    </function-decl>
+    <function-decl name='pl_model_tokenize' mangled-name='pl_model_tokenize' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='pl_model_tokenize'>
+      <parameter type-id='ca1fbcb0' name='model'/>
+      <parameter type-id='80f4b756' name='text'/>
+      <parameter type-id='b59d7dce' name='length'/>
+      <parameter type-id='f0981eec' name='flags'/>
+      <parameter type-id='39bb31e7' name='tokens'/>
+      <parameter type-id='78c01427' name='count'/>
+      <parameter type-id='06718cda' name='error'/>
+      <return type-id='8b0b6a3f'/>
+    </function-decl>
+    <function-decl name='pl_model_detokenize' mangled-name='pl_model_detokenize' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='pl_model_detokenize'>
+      <parameter type-id='ca1fbcb0' name='model'/>
+      <parameter type-id='abc77ba8' name='tokens'/>
+      <parameter type-id='b59d7dce' name='count'/>
+      <parameter type-id='9b23c9ad' name='text'/>
+      <parameter type-id='78c01427' name='length'/>
+      <parameter type-id='06718cda' name='error'/>
+      <return type-id='8b0b6a3f'/>
+    </function-decl>
+    <function-decl name='pl_model_token_bytes' mangled-name='pl_model_token_bytes' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='pl_model_token_bytes'>
+      <parameter type-id='ca1fbcb0' name='model'/>
+      <parameter type-id='e69fca22' name='token'/>
+      <parameter type-id='78c01427' name='length'/>
+      <return type-id='80f4b756'/>
+    </function-decl>
+    <function-decl name='pl_model_chat_render' mangled-name='pl_model_chat_render' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='pl_model_chat_render'>
+      <parameter type-id='ca1fbcb0' name='model'/>
+      <parameter type-id='80f4b756' name='chat'/>
+      <parameter type-id='b59d7dce' name='chat_length'/>
+      <parameter type-id='9b23c9ad' name='text'/>
+      <parameter type-id='78c01427' name='length'/>
+      <parameter type-id='06718cda' name='error'/>
+      <return type-id='8b0b6a3f'/>
+    </function-decl>
+    <function-decl name='pl_model_chat_tokenize' mangled-name='pl_model_chat_tokenize' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='pl_model_chat_tokenize'>
+      <parameter type-id='ca1fbcb0' name='model'/>
+      <parameter type-id='80f4b756' name='chat'/>
+      <parameter type-id='b59d7dce' name='chat_length'/>
+      <parameter type-id='39bb31e7' name='tokens'/>
+      <parameter type-id='78c01427' name='count'/>
+      <parameter type-id='06718cda' name='error'/>
+      <return type-id='8b0b6a3f'/>
+    </function-decl>
     <function-decl name='pl_engine_create' mangled-name='pl_engine_create' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='pl_engine_create'>
       <parameter type-id='9d37ade8' name='options'/>
       <parameter type-id='a2798044' name='engine'/>
@@ -1109,6 +1336,10 @@
     <function-decl name='pl_engine_get_info' mangled-name='pl_engine_get_info' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='pl_engine_get_info'>
       <parameter type-id='dff3e923' name='engine'/>
       <return type-id='ccef872e'/>
+    </function-decl>
+    <function-decl name='pl_engine_get_model' mangled-name='pl_engine_get_model' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='pl_engine_get_model'>
+      <parameter type-id='dff3e923' name='engine'/>
+      <return type-id='ca1fbcb0'/>
     </function-decl>
     <function-decl name='pl_engine_get_load' mangled-name='pl_engine_get_load' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='pl_engine_get_load'>
       <parameter type-id='e312b906' name='engine'/>

@@ -1,14 +1,17 @@
 /* libpaceline: exact LLM inference.
  *
- * An engine holds one model and runs any number of requests in one step loop, on threads of its own. Submit a request,
- * read its events until PL_EVENT_DONE, then release it.
+ * There are three objects. A runtime owns threads. A model is what a file says, without its weights: it can be
+ * inspected, and can tokenize and render chats. An engine loads a model's weights and runs any number of requests in
+ * one step loop, on a runtime's threads. Given only a path, pl_engine_create makes all three. Submit a request, read
+ * its events until PL_EVENT_DONE, then release it.
  *
  * Ownership. What you pass in is copied or finished with when the call returns, except `user` and `drafters`. What you
  * get back is the library's, unless the function says that it is the caller's: free that with pl_free. After a failure
- * there is nothing to free. A pointer may be NULL only where that is stated.
+ * there is nothing to free. A pointer may be NULL only where that is stated. An engine keeps its runtime and its model
+ * alive, so the three may be given up in any order.
  *
  * Threads. Any thread may call any function, with two rules: one thread at a time reads a given request, and nothing
- * uses an engine or a request during or after its destroy or release. An engine does not survive fork().
+ * uses an object during or after its destroy or release. Runtimes and engines do not survive fork().
  *
  * Compatibility. Structs that start with `size` may grow at the end, and the others never change. Begin those that you
  * fill with their _INIT macro. Enums may gain values.
@@ -54,12 +57,133 @@ PL_API const char *pl_version(void);
 /* Frees a result that a function says is the caller's. NULL is allowed. */
 PL_API void pl_free(void *memory);
 
+/* ---- Runtime ---- */
+
+/* Engines that share a runtime use its threads one step at a time, in order of arrival. That changes no reply. */
+typedef struct pl_runtime pl_runtime;
+
+/* Here and in the options of a model and an engine, zero or NULL means the default, which is given in brackets. */
+typedef struct pl_runtime_options {
+    size_t size;
+    uint32_t threads; /* [the least of physical cores, CPU affinity and cgroup quota] */
+} pl_runtime_options;
+
+#define PL_RUNTIME_OPTIONS_INIT                                                                                        \
+    { .size = sizeof(pl_runtime_options) }
+
+/* The settings in force. It lives as long as the runtime. */
+typedef struct pl_runtime_info {
+    size_t size;
+    uint32_t threads;
+} pl_runtime_info;
+
+/* Starts the threads, which sleep until an engine has work. `*runtime` is yours to release. */
+PL_API pl_status pl_runtime_create(const pl_runtime_options *options, pl_runtime **runtime, pl_error *error);
+
+/* The threads end once the engines that use them have been destroyed too. NULL is allowed. */
+PL_API void pl_runtime_release(pl_runtime *runtime);
+
+PL_API const pl_runtime_info *pl_runtime_get_info(const pl_runtime *runtime);
+
+/* ---- Model ---- */
+
+typedef struct pl_model pl_model;
+typedef int32_t pl_token;
+
+/* How an engine holds the weights of a safetensors model. A GGUF file's weights are used as they are stored. */
+typedef enum pl_quant {
+    PL_QUANT_DEFAULT = 0, /* q8_0 */
+    PL_QUANT_F32 = 1,
+    PL_QUANT_F16 = 2,
+    PL_QUANT_BF16 = 3,
+    PL_QUANT_Q8_0 = 4,
+    PL_QUANT_Q4_0 = 5,
+} pl_quant;
+
+/* Only `path` is required. */
+typedef struct pl_model_options {
+    size_t size;
+
+    const char *path; /* a GGUF file, or a folder with config.json and safetensors */
+    pl_quant quant;
+    /* Reads the tokenizer alone, so the architecture may be any, and the files need hold no weights. Such a model has
+     * no chat template and cannot be given to an engine. */
+    bool vocab_only;
+
+    const char *chat_template; /* Jinja source [the model's own] */
+    const char *tool_format;   /* the name of one in docs/tools.md [the one that the template reveals] */
+
+    /* How a chat is read. Past a limit it is refused with PL_ERR_INVALID. */
+    bool trust_special_text;     /* control tokens spelled out in a message act as control tokens */
+    uint32_t max_json_depth;     /* [128] */
+    uint32_t max_template_depth; /* [1024] */
+    uint64_t max_template_steps; /* [100 million, plus 32 for each byte of the chat] */
+    uint64_t max_template_bytes; /* of output [256 MiB] */
+
+    /* A line worth logging about the files, valid during the call. It is called only inside pl_model_open, and inside a
+     * pl_engine_create that is given this model. It must not call the library. */
+    void (*on_notice)(void *user, const char *message);
+    void *user;
+} pl_model_options;
+
+#define PL_MODEL_OPTIONS_INIT                                                                                          \
+    { .size = sizeof(pl_model_options) }
+
+/* What the files say. It and all that it points to live as long as the model, and never change. */
+typedef struct pl_model_info {
+    size_t size;
+    uint32_t vocab_size;
+    uint32_t longest_token;        /* in bytes */
+    pl_token bos_token, eos_token; /* -1 when there is none */
+
+    /* With vocab_only, the rest is zero or NULL. */
+    const char *name, *architecture;
+    const char *weight_type;                 /* the type that holds most of the weights, such as q4_k */
+    uint64_t parameters, weight_bytes;       /* as an engine on the CPU would hold them */
+    const char *chat_template, *tool_format; /* NULL when the model only continues text */
+    const pl_token *end_tokens;              /* each of them ends a reply */
+    uint32_t end_token_count;
+    uint32_t trained_context;
+} pl_model_info;
+
+/* Reads the headers, the tokenizer and the chat template, and checks that the model is one that an engine can run. It
+ * loads no weights and starts no threads. `*model` is yours to release, and keeps the files open until then. */
+PL_API pl_status pl_model_open(const pl_model_options *options, pl_model **model, pl_error *error);
+
+/* Closes the files. The rest is freed once the engines that use the model have been destroyed too. NULL is allowed. */
+PL_API void pl_model_release(pl_model *model);
+
+PL_API const pl_model_info *pl_model_get_info(const pl_model *model);
+
+enum {
+    PL_TOKENIZE_ADD_SPECIAL = 1,   /* add what the model puts around a text, such as BOS */
+    PL_TOKENIZE_PARSE_SPECIAL = 2, /* control tokens spelled out in the text act as control tokens */
+};
+
+/* `*tokens` is the caller's. */
+PL_API pl_status pl_model_tokenize(const pl_model *model, const char *text, size_t length, unsigned flags,
+                                   pl_token **tokens, size_t *count, pl_error *error);
+
+/* `*text` is the caller's and ends with a NUL. Bytes that are not UTF-8 become U+FFFD. */
+PL_API pl_status pl_model_detokenize(const pl_model *model, const pl_token *tokens, size_t count, char **text,
+                                     size_t *length, pl_error *error);
+
+/* One token's bytes, which may be part of a character. The model owns them. NULL for an id out of range. */
+PL_API const char *pl_model_token_bytes(const pl_model *model, pl_token token, size_t *length);
+
+/* The prompt that `chat` (see pl_request_options) renders to. `*text` is the caller's and ends with a NUL. */
+PL_API pl_status pl_model_chat_render(const pl_model *model, const char *chat, size_t chat_length, char **text,
+                                      size_t *length, pl_error *error);
+
+/* The tokens of that prompt, however many they are. `*tokens` is the caller's. */
+PL_API pl_status pl_model_chat_tokenize(const pl_model *model, const char *chat, size_t chat_length, pl_token **tokens,
+                                        size_t *count, pl_error *error);
+
 /* ---- Engine ---- */
 
 typedef struct pl_engine pl_engine;
-typedef int32_t pl_token;
 
-/* Only `model` is required. Zero or NULL means the default, which is given in brackets. */
+/* Only `model`, or `opened_model` in its place, is required. */
 typedef struct pl_engine_options {
     size_t size;
 
@@ -110,6 +234,12 @@ typedef struct pl_engine_options {
     void *user;
 
     const char *tool_format; /* how the model writes tool calls (docs/tools.md) [the one that its template reveals] */
+
+    /* The engine makes a runtime and a model of its own from the fields above, unless it is given them here. A field
+     * that the given object has settled must then be left zero: `threads` for a runtime; `model` and the fields that
+     * pl_model_options has too, apart from on_notice and user, for a model. */
+    pl_runtime *runtime;
+    pl_model *opened_model;
 } pl_engine_options;
 
 #define PL_ENGINE_OPTIONS_INIT                                                                                         \
@@ -148,13 +278,17 @@ typedef struct pl_engine_load {
 #define PL_ENGINE_LOAD_INIT                                                                                            \
     { .size = sizeof(pl_engine_load) }
 
-/* Loads the model and starts the engine's threads. `*engine` is yours to destroy. */
+/* Loads the model's weights, of which each engine has its own copy, and starts the engine. `*engine` is yours to
+ * destroy. */
 PL_API pl_status pl_engine_create(const pl_engine_options *options, pl_engine **engine, pl_error *error);
 
 /* Release every request first. Waits for what is being saved to cache_dir. NULL is allowed. */
 PL_API void pl_engine_destroy(pl_engine *engine);
 
 PL_API const pl_engine_info *pl_engine_get_info(const pl_engine *engine);
+
+/* The model that the engine was given or has opened. It lives as long as the engine, and is not yours to release. */
+PL_API const pl_model *pl_engine_get_model(const pl_engine *engine);
 
 /* Fills `load` with a snapshot. */
 PL_API void pl_engine_get_load(pl_engine *engine, pl_engine_load *load);
@@ -163,29 +297,14 @@ PL_API void pl_engine_get_load(pl_engine *engine, pl_engine_load *load);
  * pl_request_next with no timeout on each request. The engine owns it. */
 PL_API int pl_engine_event_fd(const pl_engine *engine);
 
-/* ---- Text ---- */
-
-enum {
-    PL_TOKENIZE_ADD_SPECIAL = 1,   /* add what the model puts around a text, such as BOS */
-    PL_TOKENIZE_PARSE_SPECIAL = 2, /* control tokens spelled out in the text act as control tokens */
-};
-
-/* `*tokens` is the caller's. */
+/* Each of these is short for the pl_model_ function of the same name, on pl_engine_get_model(engine). */
 PL_API pl_status pl_tokenize(const pl_engine *engine, const char *text, size_t length, unsigned flags,
                              pl_token **tokens, size_t *count, pl_error *error);
-
-/* `*text` is the caller's and ends with a NUL. Bytes that are not UTF-8 become U+FFFD. */
 PL_API pl_status pl_detokenize(const pl_engine *engine, const pl_token *tokens, size_t count, char **text,
                                size_t *length, pl_error *error);
-
-/* One token's bytes, which may be part of a character. The engine owns them. NULL for an id out of range. */
 PL_API const char *pl_token_bytes(const pl_engine *engine, pl_token token, size_t *length);
-
-/* The prompt that `chat` (see pl_request_options) renders to. `*text` is the caller's and ends with a NUL. */
 PL_API pl_status pl_chat_render(const pl_engine *engine, const char *chat, size_t chat_length, char **text,
                                 size_t *length, pl_error *error);
-
-/* The tokens of that prompt, even if the context cannot hold them. `*tokens` is the caller's. */
 PL_API pl_status pl_chat_tokenize(const pl_engine *engine, const char *chat, size_t chat_length, pl_token **tokens,
                                   size_t *count, pl_error *error);
 

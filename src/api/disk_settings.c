@@ -38,7 +38,7 @@ pl_status disk_settings_choose(const pl_engine *engine, const pl_engine_options 
              info->device_model ? info->device_model : "", info->kv_type);
     const char *quant = ENGINE_CHOICE(options, quant);
     TRY(key_add_text(&out->model, how, strlen(how), error));
-    TRY(add_model(&out->model, engine->source, quant, engine->threads, error));
+    TRY(add_model(&out->model, engine->model->source, quant, engine->runtime->threads, error));
     const model_source *draft = engine->drafters.model_source;
-    return draft ? add_model(&out->drafters, draft, quant, engine->threads, error) : PL_OK;
+    return draft ? add_model(&out->drafters, draft, quant, engine->runtime->threads, error) : PL_OK;
 }

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "api/handle.h"
+#include "api/sized.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "draft/lookup/lookup.h"

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/pool_lock.h"
 #include "kernels/kernels.h"
 
 static pl_status blame(head_kind kind, pl_status status, pl_error *error) {
@@ -53,7 +54,10 @@ static pl_status load(head_set *set, head_kind kind, runner *target, head_drafte
     char name_space[128] = "mtp/1";
     if (kind == HEAD_DFLASH) {
         uint64_t digest[2];
-        TRY(head_digest(source, digest, error));
+        pool_lock *suspended = pool_lock_suspend(); /* hashing the weights is slow, and needs only this thread */
+        pl_status status = head_digest(source, digest, error);
+        pool_lock_resume(suspended);
+        TRY(status);
         snprintf(name_space, sizeof name_space, "dflash/%d/%s/%s/%016" PRIx64 "%016" PRIx64, ARITHMETIC_VERSION,
                  info->device, info->kv_type, digest[0], digest[1]);
     }

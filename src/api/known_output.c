@@ -25,7 +25,7 @@ static pl_status make_grammar(const pl_engine *engine, const pl_request_options 
     pl_string text = options->json_schema;
     json_t *schema = NULL;
     pl_status status =
-        text.data ? json_read_exact(text.data, text.length, engine->max_json_depth, &schema, error) : PL_OK;
+        text.data ? json_read_exact(text.data, text.length, engine->model->max_json_depth, &schema, error) : PL_OK;
     if (status != PL_OK) {
         error_prefix(error, "json_schema");
         return status;
@@ -39,7 +39,7 @@ static pl_status make_grammar(const pl_engine *engine, const pl_request_options 
 
 static pl_status encode_prediction(const pl_engine *engine, pl_string text, known_output *out, pl_error *error) {
     encode_options how = {.max_tokens = engine->info.context_size};
-    pl_status status = tokenizer_encode(engine->tokenizer, text.data, text.length, &how, &out->prediction,
+    pl_status status = tokenizer_encode(engine->model->tokenizer, text.data, text.length, &how, &out->prediction,
                                         &out->prediction_count, error);
     if (status != PL_OK) error_prefix(error, "prediction");
     return status;

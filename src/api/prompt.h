@@ -25,7 +25,3 @@ void prompt_free(prompt *p);
 
 /* Whether the model can take the prompt and, if `generates`, add a token to it. */
 pl_status prompt_check(const pl_engine *engine, const prompt *p, bool generates, pl_error *error);
-
-/* `name` is for the message. */
-pl_status prompt_check_ids(const pl_engine *engine, const char *name, const pl_token *tokens, size_t count,
-                           pl_error *error);

@@ -3,6 +3,7 @@
 
 #include "api/known_output.h"
 #include "api/request_options.h"
+#include "api/sized.h"
 #include "base/mem.h"
 #include "chat/reader.h"
 

@@ -1,7 +1,7 @@
 /* Checks a request's options. It runs on the caller's thread. */
 #pragma once
 
-#include "engine/engine.h"
+#include "engine/request_spec.h"
 
 /* Validates the options, naming the field that is wrong, and fills all of `spec` that does not depend on the prompt.
  * The spec borrows from the options. */

@@ -3,7 +3,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 
-static pl_status compile(chat_template_options how, const char *source, const pl_engine_options *options,
+static pl_status compile(chat_template_options how, const char *source, const pl_model_options *options,
                          template_slot *slot, pl_error *error) {
     how.source = text_from(source);
     pl_status status = chat_template_create(&how, &slot->compiled, &slot->problem);
@@ -18,7 +18,7 @@ static pl_string token_text(const model_source *model, pl_token token) {
     return token == TOKEN_NONE ? (pl_string){0} : tokenizer_token_bytes(source_tokenizer(model), token);
 }
 
-pl_status templates_load(const model_source *model, const pl_engine_options *options, model_templates *out,
+pl_status templates_load(const model_source *model, const pl_model_options *options, model_templates *out,
                          pl_error *error) {
     const model_info *info = source_info(model);
     chat_template_options how = {

@@ -18,7 +18,7 @@ typedef struct {
 } model_templates;
 
 /* Call templates_free after a failure too. */
-pl_status templates_load(const model_source *model, const pl_engine_options *options, model_templates *out,
+pl_status templates_load(const model_source *model, const pl_model_options *options, model_templates *out,
                          pl_error *error);
 void templates_free(model_templates *templates);
 

@@ -1,8 +1,10 @@
+/* `paceline inspect`: describes a model without loading it. The shapes and tensor types that it prints are more than
+ * pl_model_info promises, so it reads those from the model's source. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "api/templates.h"
+#include "api/model.h"
 #include "base/json.h"
 #include "base/mem.h"
 #include "base/os.h"
@@ -188,15 +190,14 @@ static void write_json(const report *r, buf *out) {
 
 static pl_status inspect(const inspect_settings *settings, const char *path, pl_error *error) {
     kv_type kv;
-    model_source *source;
+    pl_model_options options = {
+        .size = sizeof options, .path = path, .tool_format = settings->tool_format, .on_notice = cli_notices.send};
+    pl_model *model;
     TRY(kv_type_parse(settings->kv_type, &kv, error));
-    TRY(source_open(path, &(source_options){.quant = settings->quant, .notices = cli_notices}, &source, error));
-    report r = make_report(source, settings->context, kv);
-    model_templates templates = {0};
-    pl_engine_options options = {.tool_format = settings->tool_format, .on_notice = cli_notices.send};
-    pl_status status = templates_load(source, &options, &templates, error);
-    r.tool_format = templates_tool_format(&templates);
-    templates_free(&templates);
+    TRY(model_parse_quant(settings->quant, &options.quant, error));
+    TRY(pl_model_open(&options, &model, error));
+    report r = make_report(model->source, settings->context, kv);
+    r.tool_format = pl_model_get_info(model)->tool_format;
     if (r.context > r.config->trained_context)
         cli_notice("the model's own context is %u tokens", r.config->trained_context);
     buf out = {0};
@@ -207,10 +208,9 @@ static pl_status inspect(const inspect_settings *settings, const char *path, pl_
         write_usage(&r, &out);
         write_memory(&r, &out);
     }
-    if (status == PL_OK && out.failed) status = error_no_memory(error);
-    if (status == PL_OK && !terminal_write(stdout, out.data, out.length)) status = error_no_memory(error);
+    pl_status status = !out.failed && terminal_write(stdout, out.data, out.length) ? PL_OK : error_no_memory(error);
     buf_free(&out);
-    source_close(source);
+    pl_model_release(model);
     return status;
 }
 

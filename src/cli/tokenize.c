@@ -3,10 +3,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/mem.h"
 #include "cli/commands.h"
 #include "cli/model_flags.h"
-#include "tokenizer/tokenizer.h"
 
 #define MAX_INPUT_BYTES ((size_t)1 << 30)
 
@@ -23,31 +21,32 @@ static const flag text_flags[] = {
     {0},
 };
 
-static pl_status print_ids(const tokenizer *t, const settings *s, const buf *text, pl_error *error) {
-    encode_options options = {.flags = (s->add_special ? PL_TOKENIZE_ADD_SPECIAL : 0) |
-                                       (s->parse_special ? PL_TOKENIZE_PARSE_SPECIAL : 0)};
+static pl_status print_ids(const pl_model *model, const settings *s, const buf *text, pl_error *error) {
+    unsigned flags =
+        (s->add_special ? PL_TOKENIZE_ADD_SPECIAL : 0) | (s->parse_special ? PL_TOKENIZE_PARSE_SPECIAL : 0);
     pl_token *tokens;
     size_t count;
-    TRY(tokenizer_encode(t, text->data, text->length, &options, &tokens, &count, error));
+    TRY(pl_model_tokenize(model, text->data, text->length, flags, &tokens, &count, error));
     putchar('[');
     for (size_t i = 0; i < count; i++) printf("%s%d", i ? ", " : "", tokens[i]);
     puts("]");
-    mem_free(tokens);
+    pl_free(tokens);
     return PL_OK;
 }
 
 static pl_status tokenize(const settings *s, pl_error *error) {
-    local_model model = {0};
-    tokenizer *t = NULL;
+    local_model found = {0};
+    pl_model *model = NULL;
     buf text = {0};
-    pl_status status = model_resolve(&s->model, &model, error);
-    if (status == PL_OK) status = tokenizer_open(model.path, &t, error);
+    pl_status status = model_resolve(&s->model, &found, error);
+    pl_model_options options = {.size = sizeof options, .path = found.path, .vocab_only = true};
+    if (status == PL_OK) status = pl_model_open(&options, &model, error);
     /* The bytes as they are: a carriage return or a byte-order mark has tokens too. */
     if (status == PL_OK) status = file_read_fd(STDIN_FILENO, "standard input", MAX_INPUT_BYTES, &text, error);
-    if (status == PL_OK) status = print_ids(t, s, &text, error);
+    if (status == PL_OK) status = print_ids(model, s, &text, error);
     buf_free(&text);
-    tokenizer_destroy(t);
-    local_model_free(&model);
+    pl_model_release(model);
+    local_model_free(&found);
     return status;
 }
 

@@ -1,18 +1,23 @@
-/* Joins requests and the scheduler to the store. All of it does nothing without a disk tier. */
+/* Connects an engine's requests to the store, the prefix cache's tier on disk. `disk` is NULL in an engine that has no
+ * such tier, and these functions then do nothing. */
 #pragma once
 
-#include "engine/step.h"
+#include "engine/request.h"
 
-/* After stepper_init. The store's threads call `wake` when disk_tier_exchange can go on. */
-pl_status disk_tier_open(stepper *s, void (*wake)(void *user), void *user, pl_error *error);
+/* Leaves `*disk` alone if the config names no folder. The store's threads call `wake` when a read or a write has ended,
+ * so that disk_tier_exchange has more to do. */
+pl_status disk_tier_open(const engine_config *config, kv_cache *cache, void (*wake)(void *user), void *user,
+                         store **disk, pl_error *error);
 
-/* On the submitting thread, before the request is queued. */
-void disk_tier_look_up(const stepper *s, engine_request *r);
+/* Finds how much of the prompt is on disk. The submitting thread calls it before the request is queued. */
+void disk_tier_look_up(const store *disk, engine_request *r);
 
-/* Between passes: moves state to and from the cache. Returns whether a request has finished restoring. */
-bool disk_tier_exchange(stepper *s);
+/* Between passes, moves state from the cache to the disk and back. Returns true if a request has got all of its state
+ * back and can now run. */
+bool disk_tier_exchange(store *disk, scheduler *sched);
 
-void disk_tier_note_plan(stepper *s);
+/* After a step is planned, records which requests now wait for the disk, and stops reading for the others. */
+void disk_tier_note_plan(store *disk, const scheduler *sched, int64_t step_began_us);
 
-/* Before the request leaves the scheduler. */
-void disk_tier_finish(stepper *s, engine_request *r);
+/* Has the rest of the request's state saved. Call it before the request leaves the scheduler. */
+void disk_tier_finish(store *disk, engine_request *r);

@@ -8,6 +8,7 @@
 #include "base/mem.h"
 #include "base/os.h"
 #include "engine/disk_tier.h"
+#include "engine/step.h"
 
 /* What other threads have asked for since the last step. */
 typedef struct {
@@ -34,11 +35,15 @@ struct engine_core {
 
 /* ---- The engine thread ---- */
 
-static inbox take_inbox(engine_core *e, bool has_work) {
+static void wait_for_inbox(engine_core *e) {
     pthread_mutex_lock(&e->lock);
     const inbox *in = &e->inbox;
-    while (!has_work && !in->arrivals && !in->cancellations && !in->disk_news && !in->stop)
-        pthread_cond_wait(&e->wake, &e->lock);
+    while (!in->arrivals && !in->cancellations && !in->disk_news && !in->stop) pthread_cond_wait(&e->wake, &e->lock);
+    pthread_mutex_unlock(&e->lock);
+}
+
+static inbox take_inbox(engine_core *e) {
+    pthread_mutex_lock(&e->lock);
     inbox taken = e->inbox;
     e->inbox = (inbox){0};
     pthread_mutex_unlock(&e->lock);
@@ -74,25 +79,35 @@ static void handle_inbox(engine_core *e, const inbox *in) {
     publish(e);
 }
 
+/* Runs one step, if any request can advance. Returns false if nothing more can be done until the inbox has news. */
+static bool step(engine_core *e) {
+    stepper *s = &e->stepper;
+    disk_tier_exchange(s->store, s->scheduler);
+    if (stepper_is_idle(s)) return false;
+    stepper_plan(s);
+    publish(e);
+    if (!s->plan->batch.row_count) return disk_tier_exchange(s->store, s->scheduler); /* all wait for the disk */
+    stepper_run(s);
+    publish(e);
+    return true;
+}
+
+/* The engine holds the pool whenever it is awake, and goes to the back of the pool's queue after each step. A step
+ * reads the clock only once it has the pool, so a wait for another engine is in none of the costs that it measures. */
 static void *engine_main(void *argument) {
     engine_core *e = argument;
-    stepper *s = &e->stepper;
-    for (bool has_work = false;;) {
-        inbox in = take_inbox(e, has_work);
-        handle_inbox(e, &in);
-        if (in.stop) return NULL;
-        disk_tier_exchange(s);
-        has_work = !stepper_is_idle(s);
-        if (!has_work) continue;
-        stepper_plan(s);
-        publish(e);
-        if (!s->plan->batch.row_count) { /* all wait for the disk */
-            has_work = disk_tier_exchange(s);
-            continue;
+    pool_lock *threads = e->stepper.config.threads_lock;
+    for (inbox in = {0}; !in.stop;) {
+        wait_for_inbox(e);
+        pool_lock_acquire(threads);
+        for (;; pool_lock_yield(threads)) {
+            in = take_inbox(e);
+            handle_inbox(e, &in);
+            if (in.stop || !step(e)) break;
         }
-        stepper_run(s);
-        publish(e);
+        pool_lock_release(threads);
     }
+    return NULL;
 }
 
 /* ---- Other threads ---- */
@@ -111,7 +126,7 @@ static void on_disk_news(void *user) {
 
 static pl_status start(engine_core *e, const engine_config *config, pl_error *error) {
     TRY(stepper_init(&e->stepper, config, error));
-    TRY(disk_tier_open(&e->stepper, on_disk_news, e, error));
+    TRY(disk_tier_open(config, e->stepper.cache, on_disk_news, e, &e->stepper.store, error));
     e->event_fd = os_event_open();
     if (e->event_fd < 0) return error_set(error, PL_ERR_IO, "cannot open the event descriptor: %s", strerror(errno));
     int failure = thread_start(&e->thread, engine_main, e);
@@ -172,7 +187,7 @@ pl_status engine_submit(engine_core *e, const request_spec *spec, engine_request
     engine_request *r = request_create(&e->stepper.config, spec);
     if (!r) return error_no_memory(error);
     timeline_end_phase(&r->timeline, PHASE_TOKENIZE, clock_now_us());
-    disk_tier_look_up(&e->stepper, r);
+    disk_tier_look_up(e->stepper.store, r);
     pthread_mutex_lock(&e->lock);
     pl_status status = check_room(e, !r->leads_group, error);
     if (status == PL_OK) {
@@ -224,4 +239,23 @@ pl_engine_load engine_get_load(engine_core *e) {
 
 int engine_event_fd(const engine_core *e) {
     return e->event_fd;
+}
+
+/* ---- Reading a request ---- */
+
+const pl_event *request_next(engine_request *r, int timeout_ms) {
+    return mailbox_next(&r->mailbox, timeout_ms);
+}
+
+bool request_ended_in_reasoning(const engine_request *r) {
+    return r->splitter.state == REASONING_INSIDE;
+}
+
+const pl_token *request_prompt(const engine_request *r, size_t *count) {
+    *count = r->sequence.prompt_count;
+    return r->tokens;
+}
+
+size_t request_memory(const engine_request *r) {
+    return r->memory + r->mailbox.memory;
 }

@@ -42,6 +42,12 @@ static bool copy_prompt(engine_request *r, const request_spec *spec) {
     return true;
 }
 
+static bool is_end_token(const engine_config *config, pl_token token) {
+    for (uint32_t i = 0; i < config->end_token_count; i++)
+        if (config->end_tokens[i] == token) return true;
+    return false;
+}
+
 /* A later prompt most likely repeats this one, or leaves it after a message: the first, which holds the instructions,
  * or one of the last two, which are answered, edited, or lose their reasoning. */
 static void mark_boundaries(engine_request *r, const engine_config *config) {
@@ -50,7 +56,7 @@ static void mark_boundaries(engine_request *r, const engine_config *config) {
     if (q->kv.salt.family) return;
     uint32_t first = 0, last[2] = {0};
     for (uint32_t end = 2; end < q->prompt_count; end++) { /* at the very start an end token only stands for BOS */
-        if (!engine_is_end_token(config, r->tokens[end - 1])) continue;
+        if (!is_end_token(config, r->tokens[end - 1])) continue;
         if (!first) first = end;
         last[0] = last[1];
         last[1] = end;
@@ -121,10 +127,6 @@ void request_measure(engine_request *r) {
     if (m) r->sequence.host_work = matcher_take_work(m);
 }
 
-size_t request_memory(const engine_request *r) {
-    return r->memory + r->mailbox.memory;
-}
-
 engine_request *request_create(const engine_config *config, const request_spec *spec) {
     engine_request *r = mem_zalloc(1, sizeof *r);
     if (!r) return NULL;
@@ -177,19 +179,6 @@ void request_destroy(engine_request *r, kv_cache *cache) {
     buf_free(&r->unsent);
     mailbox_free(&r->mailbox);
     mem_free(r);
-}
-
-const pl_event *request_next(engine_request *r, int timeout_ms) {
-    return mailbox_next(&r->mailbox, timeout_ms);
-}
-
-bool request_ended_in_reasoning(const engine_request *r) {
-    return r->splitter.state == REASONING_INSIDE;
-}
-
-const pl_token *request_prompt(const engine_request *r, size_t *count) {
-    *count = r->sequence.prompt_count;
-    return r->tokens;
 }
 
 bool request_ends_at(const engine_request *r, pl_token token) {

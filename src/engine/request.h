@@ -4,8 +4,9 @@
 
 #include <stdatomic.h>
 
-#include "engine/engine.h"
+#include "engine/config.h"
 #include "engine/mailbox.h"
+#include "engine/request_spec.h"
 #include "engine/timeline.h"
 #include "sched/sched.h"
 

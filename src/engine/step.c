@@ -52,7 +52,7 @@ static void finish(stepper *s, engine_request *r, pl_finish reason, int64_t now_
     r->finished_us = now_us;
     timeline_finish(&r->timeline, reason, now_us);
     if (r->sequence.draft) speculator_finish(s->speculator, &r->draft);
-    disk_tier_finish(s, r);
+    disk_tier_finish(s->store, r);
     sched_remove(s->scheduler, &r->sequence);
     r->next_finished = s->finished;
     s->finished = r;
@@ -68,10 +68,11 @@ void stepper_finish_cancelled(stepper *s) {
 
 void stepper_plan(stepper *s) {
     s->began_us = clock_now_us();
+    sched_set_others_waiting(s->scheduler, pool_lock_has_waiters(s->config.threads_lock));
     s->plan = sched_plan_step(s->scheduler);
     const sched_start *starts = s->plan->starts, *end = starts + s->plan->start_count;
     for (const sched_start *start = starts; start < end; start++) kv_copy_hit(s->config.runner, &start->hit);
-    disk_tier_note_plan(s);
+    disk_tier_note_plan(s->store, s->scheduler, s->began_us);
     int64_t planned_us = clock_now_us();
     for (const sched_start *start = starts; start < end; start++)
         timeline_note_start(&request_of(start->sequence)->timeline, &start->hit, start->sequence->kv.length,

@@ -17,6 +17,13 @@ uint32_t pace_budget(const pace *p, uint32_t decode_rows, uint32_t ubatch_size) 
     return (uint32_t)MIN(MAX(rows, LEAST_ROWS), ubatch_size);
 }
 
+uint32_t pace_shared_budget(const pace *p, uint32_t ubatch_size) {
+    /* A plain step may never have been timed, so the floor is about as many rows as cost three of them. */
+    enum { LEAST_SHARED_ROWS = 32 };
+    double rows = p->row_us > 0 ? gap_us(p) / p->row_us : 0;
+    return (uint32_t)MIN(MAX(rows, LEAST_SHARED_ROWS), ubatch_size);
+}
+
 void pace_observe(pace *p, uint32_t decode_rows, uint32_t prompt_rows, int64_t elapsed_us) {
     if (prompt_rows) {
         /* A small step has dear rows, but while it keeps within the gap it is no reason to take fewer. */

@@ -11,4 +11,8 @@ typedef struct {
 } pace;
 
 uint32_t pace_budget(const pace *p, uint32_t decode_rows, uint32_t ubatch_size);
+
+/* The rows of a step with no streams of its own, while another engine waits for the threads. */
+uint32_t pace_shared_budget(const pace *p, uint32_t ubatch_size);
+
 void pace_observe(pace *p, uint32_t decode_rows, uint32_t prompt_rows, int64_t elapsed_us);

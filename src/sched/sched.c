@@ -11,6 +11,7 @@ struct scheduler {
     sched_limits limits;
     sched_load load;
     pace pace;
+    bool others_wait;
     sched_sequence *oldest, *newest;
     sched_sequence *first_waiting; /* all before it run, and all from it on wait */
 
@@ -99,6 +100,10 @@ void sched_remove(scheduler *s, sched_sequence *sequence) {
 void sched_commit(scheduler *s, sched_sequence *sequence, uint32_t rows) {
     kv_commit(s->cache, &sequence->kv, sequence->tokens, sequence->kv.length + rows);
     kv_unreserve(s->cache, &sequence->kv, sequence->known);
+}
+
+void sched_set_others_waiting(scheduler *s, bool others_wait) {
+    s->others_wait = others_wait;
 }
 
 void sched_observe(scheduler *s, int64_t elapsed_us) {
@@ -289,8 +294,10 @@ static void assign_rows(scheduler *s) {
         if (!oldest_prompt && rows_wanted(q)) oldest_prompt = q;
     }
     if (!oldest_prompt) return;
-    allowance left = {pace_budget(&s->pace, s->plan.decode_rows, s->limits.ubatch_size),
-                      s->limits.max_logit_rows - s->load.running};
+    uint32_t rows = s->others_wait && !s->plan.decode_rows
+                        ? pace_shared_budget(&s->pace, s->limits.ubatch_size)
+                        : pace_budget(&s->pace, s->plan.decode_rows, s->limits.ubatch_size);
+    allowance left = {rows, s->limits.max_logit_rows - s->load.running};
     grant(oldest_prompt, left.rows - left.rows / 2, &left);
     for (sched_sequence *q; left.rows && (q = shortest_prompt(s, &left));) grant(q, left.rows, &left);
 }

@@ -107,6 +107,9 @@ void sched_lay_out(scheduler *s);
 /* Keeps the first `rows` of the sequence's rows in this step, and frees the pages of the proposals past them. */
 void sched_commit(scheduler *s, sched_sequence *sequence, uint32_t rows);
 
+/* While another engine waits for the threads, plans cut prompts into short steps, as they do beside a stream. */
+void sched_set_others_waiting(scheduler *s, bool others_wait);
+
 /* How long the planned step took. */
 void sched_observe(scheduler *s, int64_t elapsed_us);
 

@@ -3,6 +3,7 @@
 #include <openssl/evp.h>
 
 #include "base/mem.h"
+#include "base/pool_lock.h"
 
 enum { PIECE_BYTES = 1 << 20 };
 
@@ -39,7 +40,7 @@ static void hash_piece(void *context, uint32_t piece, uint32_t thread) {
 
 static pl_status hash_pieces(file_job *job, uint32_t pieces, pool *threads, store_key *key, pl_error *error) {
     if (!job->buffers || !job->failures || !job->keys) return error_no_memory(error);
-    pool_for(threads, pieces, hash_piece, job);
+    pool_for_yielding(threads, pieces, hash_piece, job);
     for (const pl_error *failure = job->failures; failure < job->failures + pool_threads(threads); failure++)
         if (failure->status != PL_OK) return error_set(error, failure->status, "%s", failure->message);
     return key_add_text(key, (const char *)job->keys, pieces * sizeof *job->keys, error);

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
-#include "api/handle.h"
+#include "api/engine.h"
 #include "backend/cpu/cpu.h"
 #include "inject.h"
 #include "support/test.h"
@@ -55,7 +55,7 @@ pl_status workload_open(const char *model, const char *cache_dir, pl_engine **en
     options.ubatch_size = 48;
     options.draft_depth = 3;
     options.cache_dir = cache_dir;
-    return handle_create(&options, open_watched, engine, error);
+    return engine_create_on(&options, open_watched, engine, error);
 }
 
 static pl_request_options options_of(size_t index, const pl_request *previous) {

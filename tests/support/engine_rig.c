@@ -52,9 +52,11 @@ engine_rig *rig_create(rig_options options) {
     assert_ok(tokenizer_from_folder(folder.path, &rig->tokenizer, &error), &error);
     tiny_folder_remove(&folder);
     assert_ok(pool_create(given_or(options.threads, 1), &rig->threads, &error), &error);
+    pool_lock_init(&rig->threads_lock);
     engine_config config = {
         .vocab = &kernels_available(0)->vocab,
-        .threads = rig->threads,
+        .threads = options.beside ? options.beside->threads : rig->threads,
+        .threads_lock = options.beside ? options.beside->threads_lock : &rig->threads_lock,
         .tokenizer = rig->tokenizer,
         .end_tokens = end_tokens,
         .end_token_count = 2,
@@ -81,6 +83,7 @@ void rig_destroy(engine_rig *rig) {
     engine_destroy(rig->engine);
     rig->model->base.destroy(&rig->model->base);
     pool_destroy(rig->threads);
+    pool_lock_destroy(&rig->threads_lock);
     tokenizer_destroy(rig->tokenizer);
     test_free(rig);
 }

@@ -15,6 +15,7 @@ typedef struct {
     speculation_config speculation;
     hash_groups groups;
     store_settings disk;
+    const engine_config *beside; /* another rig's config, whose threads this one shares */
 } rig_options;
 
 typedef struct {
@@ -23,6 +24,7 @@ typedef struct {
     hash_model *model;
     tokenizer *tokenizer;
     pool *threads;
+    pool_lock threads_lock;
 
     pthread_mutex_t lock;
     pthread_cond_t changed;

@@ -197,6 +197,7 @@ static void a_missing_or_broken_template_fails_chats_only(void **state) {
     assert_null(pl_engine_get_info(engine)->chat_template);
     assert_refused(&chat, PL_ERR_UNSUPPORTED, "no chat template");
     settings.chat_template = "{% if %}";
+    settings.quant = "q8_0"; /* so that no notice of the default follows the template's */
     restart(&settings);
     assert_non_null(strstr(notice, "chat template"));
     assert_refused(&chat, PL_ERR_UNSUPPORTED, "line 1");

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "api/handle.h"
+#include "api/engine.h"
 #include "backend/cpu/cpu.h"
 #include "base/file.h"
 #include "base/mem.h"
@@ -49,7 +49,7 @@ static void stop_engine(void) {
 /* The counts leave out the start-up check. */
 static void start_on_device(pl_engine_options options) {
     stop_engine();
-    assert_ok(handle_create(&options, open_mock, &engine, &error), &error);
+    assert_ok(engine_create_on(&options, open_mock, &engine, &error), &error);
     probe.waits = probe.rows_read = 0;
 }
 
@@ -329,7 +329,7 @@ static void a_backend_without_heads_refuses_one(void **state) {
     tiny_folder head = tiny_folder_create_dflash(true);
     pl_engine_options options = options_with("auto", NULL, 0);
     options.dflash = head.path;
-    pl_status status = handle_create(&options, open_mock_without_heads, &engine, &error);
+    pl_status status = engine_create_on(&options, open_mock_without_heads, &engine, &error);
     tiny_folder_remove(&head);
     assert_fails(status, &error, PL_ERR_UNSUPPORTED, "the mock backend cannot run draft heads");
 }
@@ -377,7 +377,7 @@ static void picked_candidates_are_the_host_s(void **state) {
         pl_drafter own;
         pl_engine_options options = options_with_own(&own, 4);
         own.commit = hash_candidates;
-        assert_ok(on_device ? handle_create(&options, open_mock, &engine, &error)
+        assert_ok(on_device ? engine_create_on(&options, open_mock, &engine, &error)
                             : pl_engine_create(&options, &engine, &error),
                   &error);
         candidates_hash = 0;
@@ -419,10 +419,11 @@ static double speed_up_with_twin(double share) {
     enum { PASS_NS = 1000000, LONG_REPLY = 400 };
     start_on_device(options_with("model", folder.path, 0));
     engine_destroy(engine->core);
-    engine_config config = {engine->model,
+    engine_config config = {engine->runner,
                             &kernels_available(0)->vocab,
-                            engine->threads,
-                            engine->tokenizer,
+                            engine->runtime->threads,
+                            &engine->runtime->lock,
+                            engine->model->tokenizer,
                             .max_running = engine->info.max_running,
                             .ubatch_size = engine->info.ubatch_size,
                             .speculation = engine->drafters.config};
@@ -503,12 +504,13 @@ static void wrong_numbers_are_refused_with_the_figure(void **state) {
         stop_engine();
         probe.logit_error = faults[i].logit_error;
         probe.picks_wrongly = faults[i].picks_wrongly;
-        assert_fails(handle_create(&options, open_mock, &engine, &error), &error, PL_ERR_UNSUPPORTED, faults[i].words);
+        assert_fails(engine_create_on(&options, open_mock, &engine, &error), &error, PL_ERR_UNSUPPORTED,
+                     faults[i].words);
     }
     stop_engine();
     probe.logit_error = 0.01f;
     options.max_running = options.ubatch_size = 1; /* the smallest batch there is */
-    assert_ok(handle_create(&options, open_mock, &engine, &error), &error);
+    assert_ok(engine_create_on(&options, open_mock, &engine, &error), &error);
 }
 
 static void experts_and_recurrent_layers_are_refused_by_name(void **state) {
@@ -522,7 +524,8 @@ static void experts_and_recurrent_layers_are_refused_by_name(void **state) {
     for (size_t i = 0; i < COUNT_OF(refusals); i++) {
         stop_engine();
         assert_ok(shape_write(&(shape_options){refusals[i][0], .type = "q8_0"}, path, &error), &error);
-        assert_fails(handle_create(&options, open_mock, &engine, &error), &error, PL_ERR_UNSUPPORTED, refusals[i][1]);
+        assert_fails(engine_create_on(&options, open_mock, &engine, &error), &error, PL_ERR_UNSUPPORTED,
+                     refusals[i][1]);
     }
     assert_int_equal(remove(path), 0);
 }
@@ -540,7 +543,7 @@ static void the_pool_comes_from_the_device_s_memory_and_names_say_which_device(v
 
     stop_engine();
     probe.free_bytes = 10 * MIB;
-    assert_fails(handle_create(&options, open_mock, &engine, &error), &error, PL_ERR_MEMORY,
+    assert_fails(engine_create_on(&options, open_mock, &engine, &error), &error, PL_ERR_MEMORY,
                  "Mock GPU: the model needs 64 MiB of memory and 10 MiB is free");
     options.device = "tpu";
     assert_fails(pl_engine_create(&options, &engine, &error), &error, PL_ERR_INVALID, "cpu or cuda, not tpu");

@@ -3,6 +3,7 @@
 
 #include "backend/cpu/state.h"
 #include "base/mem.h"
+#include "base/pool_lock.h"
 
 enum { READ_BYTES = 128 << 10 };
 
@@ -46,7 +47,7 @@ pl_status cpu_load_matrix(backend *self, const weight_tensor *tensor, const back
     load_job job = {cpu, tensor, packed, .groups_per_task = (uint32_t)ceil_div(READ_BYTES, matrix->group_bytes)};
     if (!packed->data || !cpu_reserve_per_thread(cpu, job.groups_per_task * matrix->group_bytes))
         return error_no_memory(error);
-    pool_for(cpu->pool, (uint32_t)ceil_div(packed->groups, job.groups_per_task), load_groups, &job);
+    pool_for_yielding(cpu->pool, (uint32_t)ceil_div(packed->groups, job.groups_per_task), load_groups, &job);
     if (job.failed) return error_set(error, job.error.status, "%s", job.error.message);
     *out = matrix;
     return PL_OK;

@@ -1,0 +1,154 @@
+/* The slow half of pl_engine_create. Everything that can refuse the options comes before the first weight is read. */
+#include "api/engine_load.h"
+
+#include "api/device_check.h"
+#include "api/disk_settings.h"
+#include "api/settings.h"
+#include "base/mem.h"
+#include "base/os.h"
+#include "model/model.h"
+#include "options/request.h"
+
+/* Rows of logits beyond one for each running request, so that prompt logprobs advance beside a full batch. */
+enum { SPARE_LOGIT_ROWS = 16, LEAST_LOGIT_ROWS = 32 };
+
+static void fill_info(pl_engine *engine) {
+    const pl_model_info *model = &engine->model->info;
+    pl_engine_info *info = &engine->info;
+    info->size = sizeof *info;
+    info->name = model->name;
+    info->architecture = model->architecture;
+    info->weight_type = model->weight_type;
+    info->chat_template = model->chat_template;
+    info->tool_format = model->tool_format;
+    info->parameters = model->parameters;
+    info->weight_bytes = model->weight_bytes;
+    info->vocab_size = model->vocab_size;
+    info->trained_context = model->trained_context;
+    info->bos_token = model->bos_token;
+    info->eos_token = model->eos_token;
+    info->longest_token = model->longest_token;
+    request_defaults_choose(&source_info(engine->model->source)->sampling, info);
+
+    info->threads = engine->runtime->info.threads;
+    info->cpu_isa = engine->kernels->name;
+    info->device = engine->device->name;
+    info->device_model = engine->device->model;
+    info->kv_type = kv_type_name(engine->kv);
+    info->kv_bytes_per_token =
+        model_state_sizes(source_config(engine->model->source), engine->kv).page_bytes / PAGE_TOKENS;
+}
+
+static uint64_t bytes_on_device(const backend *device, const model_info *model) {
+    if (!device->weight_bytes) return model->weight_bytes;
+    uint64_t bytes = 0;
+    for (uint32_t type = 0; type < QUANT_TYPE_END; type++)
+        bytes += device->weight_bytes(type, model->types[type].parameters);
+    return bytes;
+}
+
+static pl_status choose_memory(pl_engine *engine, const pl_engine_options *options, pl_error *error) {
+    pl_engine_info both = engine->info;
+    both.weight_bytes = bytes_on_device(engine->device, source_info(engine->model->source));
+    group_needs groups = {.model = model_state_sizes(source_config(engine->model->source), engine->kv)};
+    drafters_count_memory(&engine->drafters, engine->kv, &both, &groups.drafter_bytes);
+    bool fixed_positions = source_config(engine->model->source)->rope_dim == 0;
+    backend *device = engine->device;
+    uint64_t free_bytes = device->free_memory ? device->free_memory(device) : os_free_memory(NULL);
+    pl_status status = settings_choose_memory(options, &groups, fixed_positions, free_bytes, &both, error);
+    if (status == PL_ERR_MEMORY && device->model) error_prefix(error, "%s", device->model);
+    TRY(status);
+    engine->info.max_running = both.max_running;
+    engine->info.kv_tokens = both.kv_tokens;
+    engine->info.context_size = both.context_size;
+    return PL_OK;
+}
+
+/* Someone who names a type knows what it does. */
+static void note_default_quantization(const pl_engine *engine, const pl_engine_options *options) {
+    const char *stored = source_quantized_from(engine->model->source);
+    if (stored && !options->quant)
+        notice_send(&(notice_sink){options->on_notice, options->user},
+                    "quantizing the %s weights to q8_0 as they load; --quant f16 or f32 avoids that", stored);
+}
+
+/* The program's callback runs without the threads' lock, so it may be slow, or wait for another engine. */
+static bool report_progress(void *user, double share_loaded) {
+    const pl_engine_options *options = user;
+    pool_lock *suspended = pool_lock_suspend();
+    bool goes_on = !options->on_progress || options->on_progress(options->user, share_loaded);
+    pool_lock_resume(suspended);
+    return goes_on;
+}
+
+static pl_status load_weights(pl_engine *engine, const pl_engine_options *options, pl_error *error) {
+    const pl_engine_info *info = &engine->info;
+    model_options how = {
+        .kv = engine->kv,
+        .page_count = info->kv_tokens / PAGE_TOKENS,
+        .max_rows = info->max_running + info->ubatch_size,
+        .max_logit_rows = MAX(info->max_running + SPARE_LOGIT_ROWS, LEAST_LOGIT_ROWS),
+        .on_progress = report_progress,
+        .user = (void *)options,
+        .max_taps = engine->drafters.tap_count,
+    };
+    how.max_logit_rows = MIN(how.max_logit_rows, how.max_rows);
+    TRY(drafters_load(&engine->drafters, engine->device, &engine->kernels->vocab, engine->runtime->threads, info, how,
+                      error));
+    how.max_rows += speculator_rows(&engine->drafters.config);
+    how.max_logit_rows += speculator_rows(&engine->drafters.config);
+    state_sizes sizes = model_state_sizes(source_config(engine->model->source), engine->kv);
+    for (state_group g = 0; g < GROUP_COUNT; g++)
+        how.blocks[g] = settings_count_blocks(&sizes, g, info, info->kv_tokens);
+    TRY(model_create(engine->device, source_config(engine->model->source), source_tensors(engine->model->source), &how,
+                     &engine->runner, error));
+    if (runner_picks(engine->runner)) {
+        device_check check = {engine->runner,
+                              source_config(engine->model->source),
+                              source_tensors(engine->model->source),
+                              engine->kv,
+                              engine->kernels,
+                              engine->runtime->threads};
+        pl_status status = device_check_run(&check, error);
+        if (status != PL_OK) error_prefix(error, "%s failed its start-up check", engine->device->model);
+        TRY(status);
+    }
+    return drafters_load_heads(&engine->drafters, engine->runner, &engine->kernels->vocab, engine->runtime->threads,
+                               info, how, error);
+}
+
+pl_status engine_load(pl_engine *engine, const pl_engine_options *options, pl_error *error) {
+    const pl_model *model = engine->model;
+    TRY(model_check_backend(engine->device, source_config(model->source), error));
+    fill_info(engine);
+    TRY(grammar_vocab_create(model->tokenizer, model->info.vocab_size, model->info.end_tokens,
+                             model->info.end_token_count, &engine->vocab, error));
+    TRY(drafters_choose(&engine->drafters, options, model->source, engine->device, error));
+    TRY(choose_memory(engine, options, error));
+    note_default_quantization(engine, options);
+
+    /* Both of these use the threads, and both yield them often to the runtime's other engines. */
+    store_settings disk;
+    pool_lock_acquire(&engine->runtime->lock);
+    pl_status status = disk_settings_choose(engine, options, &disk, error);
+    if (status == PL_OK) status = load_weights(engine, options, error);
+    pool_lock_release(&engine->runtime->lock);
+    TRY(status);
+
+    engine_config config = {
+        .runner = engine->runner,
+        .vocab = &engine->kernels->vocab,
+        .threads = engine->runtime->threads,
+        .threads_lock = &engine->runtime->lock,
+        .tokenizer = model->tokenizer,
+        .end_tokens = model->info.end_tokens,
+        .end_token_count = model->info.end_token_count,
+        .max_running = engine->info.max_running,
+        .max_waiting = engine->info.max_waiting,
+        .ubatch_size = engine->info.ubatch_size,
+        .op_timing = options->op_timing,
+        .speculation = engine->drafters.config,
+        .disk = disk,
+    };
+    return engine_create(&config, &engine->core, error);
+}

@@ -1,0 +1,8 @@
+/* Loads a model into an engine: decides how much memory the cache gets, reads the weights, and starts the step loop. */
+#pragma once
+
+#include "api/handle.h"
+
+/* The engine must have its runtime, model, kernels and device. After a failure, pl_engine_destroy frees what was made.
+ */
+pl_status engine_load(pl_engine *engine, const pl_engine_options *options, pl_error *error);
