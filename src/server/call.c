@@ -1,6 +1,5 @@
 #include "server/call.h"
 
-#include <inttypes.h>
 #include <netinet/in.h>
 #include <stdio.h>
 
@@ -9,6 +8,7 @@
 #include "base/mem.h"
 #include "base/os.h"
 #include "server/common/body.h"
+#include "server/http/server.h"
 
 enum {
     CLIENT_LEFT = 499,
@@ -19,16 +19,18 @@ enum {
 struct call {
     call_set *set;
     LIST_ENTRY(call) link;
-    const char *path;
-    call_handler handler;
+    const dialect *dialect;
+    const route *route;
     char peer[INET6_ADDRSTRLEN];
     caller from;
 
-    http_exchange *exchange;       /* NULL once the reply has ended or the client has left */
-    refusal outcome;               /* why it ended early */
-    bool streaming, paused, spoke; /* spoke: since the keep-alive timer last fired */
+    http_exchange *exchange; /* NULL once the reply has ended or the client has left */
+    refusal outcome;         /* why it ended early */
+    bool streaming;
+    bool paused;       /* until the client has read its backlog */
+    bool wrote_lately; /* since the keep-alive timer last fired */
     struct event *keep_alive;
-    struct event *next_turn; /* goes on with the reply once the loop has served the others */
+    struct event *resume; /* goes on with the reply once the loop has served the others */
 
     /* The worker's while `working`. */
     bool working;
@@ -56,8 +58,8 @@ void calls_record(call_set *calls, const char *peer, const char *method, const c
 static void describe_reply(const reply *r, buf *out) {
     token_totals totals = reply_totals(r);
     const pl_stats *first = r->choices[0].done->stats;
-    buf_printf(out, "id=%s prompt=%" PRIu64 " cached=%" PRIu64 " generated=%" PRIu64, r->id, totals.prompt,
-               totals.cached, totals.generated);
+    buf_printf(out, "id=%s prompt=%lld cached=%lld generated=%lld", r->id, totals.prompt, totals.cached,
+               totals.generated);
     if (r->choice_count > 1) buf_printf(out, " choices=%zu", r->choice_count);
     buf_printf(out, " finish=%s ttft_ms=%.1f queue_ms=%.1f tokens_per_s=%.1f", stats_finish_name(first->finish),
                first->ttft_ms, first->queue_ms, stats_decode_rate(first));
@@ -66,7 +68,7 @@ static void describe_reply(const reply *r, buf *out) {
 static void record(const call *c) {
     buf detail = {0};
     if (c->reply && !c->reply->running) describe_reply(c->reply, &detail);
-    calls_record(c->set, c->peer, "POST", c->path, buf_text(&detail), &c->outcome);
+    calls_record(c->set, c->peer, "POST", c->route->path, buf_text(&detail), &c->outcome);
     buf_free(&detail);
 }
 
@@ -74,7 +76,7 @@ static void finish(call *c) {
     record(c);
     LIST_REMOVE(c, link);
     if (c->keep_alive) event_free(c->keep_alive);
-    if (c->next_turn) event_free(c->next_turn);
+    if (c->resume) event_free(c->resume);
     if (c->body) evbuffer_free(c->body);
     reply_destroy(c->reply);
     buf_free(&c->out);
@@ -99,11 +101,11 @@ static void end_early(call *c) {
     if (exchange && c->streaming) {
         buf event = {0};
         reply_write_failure(c->reply, &c->outcome, &event);
-        if (!event.failed) http_stream_write(exchange, event.data, event.length);
+        if (event.length && !event.failed) http_stream_write(exchange, event.data, event.length);
         buf_free(&event);
         end_stream(c, exchange);
     } else if (exchange) {
-        http_send_refusal(exchange, &c->outcome);
+        dialect_send_refusal(c->dialect, exchange, &c->outcome);
     }
     if (c->working && workers_withdraw(c->set->workers, &c->job)) c->working = false;
     if (c->working) return;
@@ -150,7 +152,7 @@ static void flush_stream(call *c) {
     if (!c->out.length && !c->out.failed) return;
     refuse_unless_allocated(&c->outcome, !c->out.failed && http_stream_write(c->exchange, c->out.data, c->out.length));
     buf_truncate(&c->out, 0);
-    c->spoke = true;
+    c->wrote_lately = true;
 }
 
 static void advance(call *c) {
@@ -179,11 +181,11 @@ static void advance(call *c) {
         write_whole(c);
         send_whole(c);
     } else if (r->has_more && !c->paused) {
-        event_add(c->next_turn, &(struct timeval){0});
+        event_add(c->resume, &(struct timeval){0});
     }
 }
 
-static void on_next_turn(evutil_socket_t fd, short what, void *user) {
+static void on_resume(evutil_socket_t fd, short what, void *user) {
     (void)fd, (void)what;
     call *c = user;
     if (!c->working) advance(c);
@@ -207,13 +209,13 @@ static void on_gone(void *user) {
 static void on_keep_alive(evutil_socket_t fd, short what, void *user) {
     (void)fd, (void)what;
     call *c = user;
-    if (c->exchange && !c->spoke && !http_stream_backlog(c->exchange)) {
+    if (c->exchange && !c->wrote_lately && !http_stream_backlog(c->exchange)) {
         buf sign = {0};
-        if (!reply_write_opening(c->reply, &sign)) buf_puts(&sign, ": keep-alive\n\n");
-        if (!sign.failed) http_stream_write(c->exchange, sign.data, sign.length);
+        reply_write_keep_alive(c->reply, &sign);
+        if (sign.length && !sign.failed) http_stream_write(c->exchange, sign.data, sign.length);
         buf_free(&sign);
     }
-    c->spoke = false;
+    c->wrote_lately = false;
 }
 
 static void start_stream(call *c) {
@@ -221,19 +223,20 @@ static void start_stream(call *c) {
     if (!refuse_unless_allocated(&c->outcome, c->keep_alive)) return;
     struct timeval period = timeval_of(c->set->service->config->keep_alive_s);
     event_add(c->keep_alive, &period);
-    http_stream_start(c->exchange);
+    http_stream_start(c->exchange, c->route->endpoint->stream_type);
     c->streaming = true;
-    reply_write_opening(c->reply, &c->out);
+    reply_write_start(c->reply, &c->out);
 }
 
 static void work(void *user) {
     call *c = user;
-    json_t *root = body_parse(c->body, c->set->service, c->handler.dialect != NULL, &c->refused);
-    if (root && c->handler.dialect) {
-        c->reply = reply_create(c->handler.dialect, root, &c->from, c->set->service, &c->refused);
+    json_t *root = body_parse(c->body, c->set->service, c->route->endpoint != NULL, &c->refused);
+    if (root && c->route->endpoint) {
+        c->reply = reply_create(c->route->endpoint, root, &c->from, c->set->service, &c->refused);
     } else if (root) {
-        c->handler.answer(&(fields){.object = root, .refusal = &c->refused}, c->set->service, &c->out);
+        json_t *answer = c->route->post(&(fields){.object = root, .refusal = &c->refused}, c->set->service);
         json_decref(root);
+        node_write(&c->out, answer);
     }
     if (c->job.large) os_heap_trim(); /* or the allocator keeps what one huge body took */
 }
@@ -252,22 +255,20 @@ static void on_worked(void *user) {
         send_whole(c);
 }
 
-void call_start(call_set *calls, http_exchange *exchange, const char *path, call_handler handler,
-                const key_digest *key) {
+void call_start(call_set *calls, http_exchange *exchange, const dialect *d, const route *to, const key_digest *key) {
     call *c = mem_zalloc(1, sizeof *c);
     if (!c) {
         http_send(exchange, 503, NULL, &(buf){0});
         return;
     }
-    *c =
-        (call){.set = calls, .path = path, .handler = handler, .exchange = exchange, .from.t_entry_us = clock_now_us()};
+    *c = (call){.set = calls, .dialect = d, .route = to, .exchange = exchange, .from.t_entry_us = clock_now_us()};
     c->from.has_key = key != NULL;
     if (key) c->from.key = *key;
     snprintf(c->peer, sizeof c->peer, "%s", http_peer(exchange));
     LIST_INSERT_HEAD(&calls->list, c, link);
     c->body = http_take_body(exchange);
-    c->next_turn = evtimer_new(calls->base, on_next_turn, c);
-    if (!refuse_unless_allocated(&c->outcome, c->body && c->next_turn)) {
+    c->resume = evtimer_new(calls->base, on_resume, c);
+    if (!refuse_unless_allocated(&c->outcome, c->body && c->resume)) {
         end_early(c);
         return;
     }

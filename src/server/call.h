@@ -2,8 +2,7 @@
  * calls these. A call outlives its client if the engine or a worker still holds it. */
 #pragma once
 
-#include "server/common/reply.h"
-#include "server/http/http.h"
+#include "server/common/dialect.h"
 #include "server/workers.h"
 
 typedef struct call call;
@@ -17,15 +16,8 @@ typedef struct {
     LIST_HEAD(, call) list;
 } call_set;
 
-/* What a route does with a body: one of the two. */
-typedef struct {
-    const dialect *dialect;
-    void (*answer)(const fields *f, const service *s, buf *out);
-} call_handler;
-
-/* `path` is a literal, for the log. `key` is NULL on a server without keys. */
-void call_start(call_set *calls, http_exchange *exchange, const char *path, call_handler handler,
-                const key_digest *key);
+/* Starts to answer a POST to one of the dialect's routes. `key` is NULL on a server without keys. */
+void call_start(call_set *calls, http_exchange *exchange, const dialect *d, const route *to, const key_digest *key);
 
 /* Passes on the engine's new events. */
 void calls_advance(call_set *calls);

@@ -2,81 +2,7 @@
 
 #include <string.h>
 
-#include "base/mem.h"
-#include "server/common/answers.h"
-#include "server/common/dialects.h"
-#include "server/http/access.h"
-#include "server/page/page.h"
-
-typedef struct {
-    const char *path; /* a folder, ending in a slash, takes all that lies below */
-    call_handler post;
-    void (*get)(const service *s, buf *out);
-    void (*probe)(router *r, http_exchange *x); /* answered in every phase, and not logged */
-    bool needs_no_key;
-} route;
-
-static void refuse_unless_ready(const router *r, refusal *why) {
-    if (r->phase == SERVER_LOADING) refuse(why, 503, "loading", "the model is loading");
-    if (r->phase == SERVER_DRAINING) refuse(why, 503, "shutting_down", "the server is shutting down");
-}
-
-static void send_health(router *r, http_exchange *x) {
-    refusal why = {0};
-    refuse_unless_ready(r, &why);
-    if (why.status) {
-        http_send_refusal(x, &why);
-        return;
-    }
-    char ok[] = "{\"status\":\"ok\"}";
-    http_send(x, 200, HTTP_JSON, &(buf){.data = ok, .length = strlen(ok)});
-}
-
-static void send_metrics(router *r, http_exchange *x) {
-    buf text = {0};
-    metrics_write(r->calls.metrics, r->calls.service->engine, http_server_connections(r->http),
-                  r->calls.service->memory->used, &text);
-    http_send(x, 200, "text/plain; version=0.0.4; charset=utf-8", &text);
-    buf_free(&text);
-}
-
-static void send_page(router *r, http_exchange *x) {
-    (void)r;
-    page_send(x);
-}
-
-static const route routes[] = {
-    {"/", .probe = send_page, .needs_no_key = true},
-    {"/page/", .probe = send_page, .needs_no_key = true},
-    {"/v1/chat/completions", .post.dialect = &dialect_chat},
-    {"/chat/completions", .post.dialect = &dialect_chat},
-    {"/v1/completions", .post.dialect = &dialect_completions},
-    {"/v1/responses", .post.dialect = &dialect_responses},
-    {"/responses", .post.dialect = &dialect_responses},
-    {"/v1/messages", .post.dialect = &dialect_messages},
-    {"/v1/messages/count_tokens", .post.answer = answer_count_tokens},
-    {"/completion", .post.dialect = &dialect_llama},
-    {"/completions", .post.dialect = &dialect_llama},
-    {"/tokenize", .post.answer = answer_tokenize},
-    {"/detokenize", .post.answer = answer_detokenize},
-    {"/apply-template", .post.answer = answer_apply_template},
-    {"/v1/models", .get = answer_models},
-    {"/models", .get = answer_models},
-    {"/v1/models/", .get = answer_model},
-    {"/props", .get = answer_props},
-    {"/health", .probe = send_health, .needs_no_key = true},
-    {"/v1/health", .probe = send_health, .needs_no_key = true},
-    {"/metrics", .probe = send_metrics},
-};
-
-static const route *find_route(const char *path) {
-    for (size_t i = 0; i < COUNT_OF(routes); i++) {
-        size_t length = strlen(routes[i].path);
-        if (strncmp(path, routes[i].path, length) != 0) continue;
-        if (!path[length] || (length > 1 && routes[i].path[length - 1] == '/')) return &routes[i];
-    }
-    return NULL;
-}
+#include "server/dialects.h"
 
 static bool is_method(const http_exchange *x, const char *method) {
     return strcmp(http_method(x), method) == 0;
@@ -95,24 +21,29 @@ static void check_caller(const router *r, http_exchange *x, refusal *why) {
     http_add_header(x, "Vary", "Origin");
 }
 
-/* No route takes a body from a caller without a key. */
-static void check_key(const router *r, const route *found, http_exchange *x, key_digest *key, refusal *why) {
+/* A route that needs no key is open only to requests without a body, so that a stranger can never make us read one. */
+static void check_key(const router *r, route_match match, http_exchange *x, key_digest *key, refusal *why) {
     const char *keys = r->calls.service->config->api_keys;
-    bool is_open = is_method(x, "OPTIONS") || (found && found->needs_no_key);
+    bool is_open = is_method(x, "OPTIONS") || (match.route && match.route->needs_no_key);
     if (!keys || (is_open && !http_has_body(x))) return;
-    if (access_find_key(keys, http_header(x, "Authorization"), http_header(x, "X-Api-Key"), key)) return;
-    http_add_header(x, "WWW-Authenticate", "Bearer");
-    refuse(why, 401, "invalid_api_key", "the API key is missing or wrong; send it as 'Authorization: Bearer KEY'");
+    const key_header *usual = match.dialect->key_headers;
+    for (const key_header *h = usual; h->name; h++)
+        if (access_find_key(keys, http_header(x, h->name), h->scheme, key)) return;
+    http_add_header(x, "WWW-Authenticate", usual->scheme);
+    bool is_first_fault = !why->status;
+    refuse(why, 401, "invalid_api_key", "the API key is missing or wrong; send it as '%s: %s KEY'", usual->name,
+           usual->scheme);
+    if (is_first_fault) why->loggable = SIZE_MAX; /* the message quotes nothing from the request */
 }
 
 static void check_method(const route *found, http_exchange *x, refusal *why) {
-    bool takes_get = found->get || found->probe;
+    bool takes_get = found->get || found->get_any_time;
     if (takes_get ? is_method(x, "GET") || is_method(x, "HEAD") : is_method(x, "POST")) return;
     http_add_header(x, "Allow", takes_get ? "GET, HEAD, OPTIONS" : "POST, OPTIONS");
     refuse(why, 405, NULL, "%s takes %s, not %s", found->path, takes_get ? "GET" : "POST", http_method(x));
 }
 
-/* Browsers send no key with it. */
+/* Answers a browser's CORS preflight, which never carries a key. */
 static void send_preflight(http_exchange *x) {
     const char *headers = http_header(x, "Access-Control-Request-Headers");
     if (headers) http_add_header(x, "Access-Control-Allow-Headers", headers);
@@ -121,49 +52,60 @@ static void send_preflight(http_exchange *x) {
     http_send(x, 204, NULL, &(buf){0});
 }
 
-/* A path that is no route is the client's own text, and stays out of the log. */
-void routes_record(router *r, const http_exchange *x, const refusal *why) {
-    const route *found = find_route(http_path(x));
+/* Counts and logs a reply that no call has made. A path that is no route is the client's own text, so it is left out.
+ */
+static void record(router *r, const route *found, const http_exchange *x, const refusal *why) {
     calls_record(&r->calls, http_peer(x), http_method(x), found ? found->path : "-", "", why);
 }
 
-static void follow(router *r, const route *found, http_exchange *x, const key_digest *key) {
-    if (found->probe) {
-        found->probe(r, x);
-    } else if (found->get) {
+static void follow(router *r, route_match match, http_exchange *x, const key_digest *key) {
+    const service *s = r->calls.service;
+    refusal why = {0};
+    if (match.route->get_any_time) {
+        const server_status status = {r->phase, s, r->calls.metrics, http_server_connections(r->http)};
+        match.route->get_any_time(x, &status, &why);
+        if (why.status) dialect_send_refusal(match.dialect, x, &why);
+    } else if (match.route->get) {
         buf body = {0};
-        found->get(r->calls.service, &body);
-        routes_record(r, x, &(refusal){0});
+        node_write(&body, match.route->get(s));
+        record(r, match.route, x, &why);
         http_send(x, 200, HTTP_JSON, &body);
         buf_free(&body);
     } else {
-        call_start(&r->calls, x, found->path, found->post, r->calls.service->config->api_keys ? key : NULL);
+        call_start(&r->calls, x, match.dialect, match.route, s->config->api_keys ? key : NULL);
     }
 }
 
 void routes_check_head(router *r, http_exchange *exchange, refusal *why) {
     check_caller(r, exchange, why);
-    check_key(r, find_route(http_path(exchange)), exchange, &(key_digest){0}, why);
+    check_key(r, dialects_find_route(http_path(exchange)), exchange, &(key_digest){0}, why);
+}
+
+void routes_turn_away(router *r, const http_exchange *x, const refusal *why, buf *json) {
+    route_match match = dialects_find_route(http_path(x));
+    record(r, match.route, x, why);
+    node_write(json, match.dialect->error_body(why));
 }
 
 void routes_dispatch(router *r, http_exchange *exchange) {
     refusal why = {0};
     if (r->phase == SERVER_DRAINING) http_add_header(exchange, "Connection", "close");
-    const route *found = find_route(http_path(exchange));
+    route_match match = dialects_find_route(http_path(exchange));
+    const route *found = match.route;
     key_digest key = {0};
     check_caller(r, exchange, &why);
-    check_key(r, found, exchange, &key, &why);
+    check_key(r, match, exchange, &key, &why);
     if (!why.status && is_method(exchange, "OPTIONS")) {
         send_preflight(exchange);
         return;
     }
     if (!found) refuse(&why, 404, NULL, "there is no route %.200s", http_path(exchange));
     if (found) check_method(found, exchange, &why);
-    if (found && !found->probe) refuse_unless_ready(r, &why);
+    if (found && !found->get_any_time) refuse_unless_ready(r->phase, &why);
     if (found && !why.status) {
-        follow(r, found, exchange, &key);
+        follow(r, match, exchange, &key);
         return;
     }
-    routes_record(r, exchange, &why);
-    http_send_refusal(exchange, &why);
+    record(r, found, exchange, &why);
+    dialect_send_refusal(match.dialect, exchange, &why);
 }

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "server/call.h"
-
-typedef enum { SERVER_LOADING, SERVER_READY, SERVER_DRAINING } server_phase;
+#include "server/http/server.h"
 
 typedef struct {
     server_phase phase;
@@ -15,7 +14,8 @@ typedef struct {
 /* Refuses, from its headers, a request whose body need not be read. */
 void routes_check_head(router *r, http_exchange *exchange, refusal *why);
 
+/* Answers a whole request, at once or through a call. */
 void routes_dispatch(router *r, http_exchange *exchange);
 
-/* Counts and logs a reply that no call has made. */
-void routes_record(router *r, const http_exchange *x, const refusal *why);
+/* Logs the refusal of a request that has not come whole, and appends its body. */
+void routes_turn_away(router *r, const http_exchange *x, const refusal *why, buf *json);

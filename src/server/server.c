@@ -166,8 +166,8 @@ static void on_head(void *user, http_exchange *exchange, refusal *why) {
     routes_check_head(&((server *)user)->router, exchange, why);
 }
 
-static void on_turned_away(void *user, const http_exchange *exchange, const refusal *why) {
-    routes_record(&((server *)user)->router, exchange, why);
+static void on_turned_away(void *user, const http_exchange *exchange, const refusal *why, buf *json) {
+    routes_turn_away(&((server *)user)->router, exchange, why, json);
 }
 
 static pl_status start_listening(server *s, pl_error *error) {

@@ -5,32 +5,34 @@
 
 #include "base/mem.h"
 #include "inject.h"
-#include "server/common/dialects.h"
+#include "server/dialects.h"
+#include "server/server.h"
 #include "support/test.h"
 
 #define HELLO "{\"role\": \"user\", \"content\": [{\"type\": \"text\", \"text\": \"Hi\"}]}"
 #define SCHEMA "{\"properties\": {\"n\": {\"const\": 1}}, \"required\": [\"n\"]}"
 
 static const struct {
-    const dialect *dialect;
+    const char *path;
     const char *body;
 } routes[ROUTE_COUNT] = {
-    {&dialect_chat, "{\"messages\": [" HELLO "], \"max_tokens\": 3, \"logprobs\": true, \"stream\": true,"
-                    "\"chat_template_kwargs\": {\"a\": 123456789012345678901}, \"prediction\": {\"type\": \"content\", "
-                    "\"content\": \"a\"},"
-                    "\"response_format\": {\"type\": \"json_object\"}}"},
-    {&dialect_completions,
+    {"/v1/chat/completions",
+     "{\"messages\": [" HELLO "], \"max_tokens\": 3, \"logprobs\": true, \"stream\": true,"
+     "\"chat_template_kwargs\": {\"a\": 123456789012345678901}, \"prediction\": {\"type\": \"content\", "
+     "\"content\": \"a\"},"
+     "\"response_format\": {\"type\": \"json_object\"}}"},
+    {"/v1/completions",
      "{\"prompt\": [\"a\", [1, 2]], \"max_tokens\": 2, \"echo\": true, \"logprobs\": 1, \"n\": 2,"
      "\"stop\": [\"zz\"], \"logit_bias\": {\"5\": 1}, \"cache_salt\": \"s\",\"stop_token_ids\": [7],\"min_tokens\": 1,"
      "\"grammar\": \"root ::= [a-c]+\", \"dry_multiplier\": 1, \"dry_sequence_breakers\": [\"b\"]}"},
-    {&dialect_llama, "{\"prompt\": [1, \"a\"], \"n_predict\": 2, \"n_probs\": 1, \"guided_regex\": \"a+|b\"}"},
-    {&dialect_messages,
+    {"/completion", "{\"prompt\": [1, \"a\"], \"n_predict\": 2, \"n_probs\": 1, \"guided_regex\": \"a+|b\"}"},
+    {"/v1/messages",
      "{\"system\": \"Go\", \"max_tokens\": 64, \"tool_choice\": {\"type\": \"tool\", \"name\": \"f\"},"
      "\"tools\": [{\"name\": \"f\", \"input_examples\": [{}], \"input_schema\": " SCHEMA "}], \"messages\": [" HELLO ","
      "{\"role\": \"assistant\", \"content\": [{\"type\": \"tool_use\", \"id\": \"1\", \"name\": \"f\", \"input\": "
      "{}}]},"
      "{\"role\": \"user\", \"content\": [{\"type\": \"tool_result\", \"tool_use_id\": \"1\", \"content\": \"2\"}]}]}"},
-    {&dialect_responses,
+    {"/v1/responses",
      "{\"instructions\": \"Go\", \"max_output_tokens\": 64, \"tool_choice\": \"required\", \"parallel_tool_calls\":"
      "false, \"tools\": [{\"type\": \"function\", \"name\": \"f\", \"parameters\": " SCHEMA "}], \"input\": ["
      "{\"role\": \"user\", \"content\": \"Hi\"}, {\"type\": \"function_call\", \"call_id\": \"1\", \"name\": \"f\","
@@ -60,7 +62,7 @@ static void keep_reply(char *text, outcome *out) {
     buf_free(&kept);
 }
 
-void routes_answer(pl_engine *engine, size_t route, outcome *out) {
+void routes_answer(pl_engine *engine, size_t index, outcome *out) {
     static metrics counts;
     server_config config = server_config_defaults();
     config.model_name = config.model_path = "tiny";
@@ -69,12 +71,13 @@ void routes_answer(pl_engine *engine, size_t route, outcome *out) {
     *out = (outcome){0};
     json_t *body;
     out->status =
-        json_read_text(routes[route].body, strlen(routes[route].body), JSON_DEFAULT_MAX_DEPTH, &body, &out->error);
+        json_read_text(routes[index].body, strlen(routes[index].body), JSON_DEFAULT_MAX_DEPTH, &body, &out->error);
     if (out->status != PL_OK) return;
 
     refusal why = {0};
     buf text = {0};
-    reply *r = reply_create(routes[route].dialect, body, &(caller){.has_key = true}, &s, &why);
+    const endpoint *e = dialects_find_route(routes[index].path).route->endpoint;
+    reply *r = reply_create(e, body, &(caller){.has_key = true}, &s, &why);
     if (r) workload_wait(engine);
     while (r && r->running && !why.status) reply_advance(r, &counts, &text, SIZE_MAX, &why);
     if (r && !why.status && !r->query.stream) reply_write_whole(r, &text);

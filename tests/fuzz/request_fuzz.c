@@ -2,20 +2,19 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
-#include "server/call.h"
-#include "server/common/answers.h"
 #include "server/common/body.h"
-#include "server/common/dialects.h"
+#include "server/dialects.h"
+#include "server/server.h"
 #include "support.h"
 
 FUZZ_JSON_INPUTS
 
 enum { MOST_TOKENS = 8 };
 
-static const call_handler routes[] = {
-    {.dialect = &dialect_chat},     {.dialect = &dialect_completions}, {.dialect = &dialect_llama},
-    {.dialect = &dialect_messages}, {.dialect = &dialect_responses},   {.answer = answer_tokenize},
-    {.answer = answer_detokenize},  {.answer = answer_apply_template}, {.answer = answer_count_tokens},
+static const char *const paths[] = {
+    "/v1/chat/completions", "/v1/completions", "/completion",
+    "/v1/messages",         "/v1/responses",   "/tokenize",
+    "/detokenize",          "/apply-template", "/v1/messages/count_tokens",
 };
 
 static const service *the_service(void) {
@@ -38,7 +37,7 @@ static const service *the_service(void) {
 
 static void generate(reply *r, buf *out, refusal *why) {
     static metrics counts;
-    if (r->query.stream) reply_write_opening(r, out);
+    if (r->query.stream) reply_write_start(r, out);
     struct pollfd news = {.fd = pl_engine_event_fd(r->service->engine), .events = POLLIN};
     while (r->running && !why->status) {
         if (!r->has_more) poll(&news, 1, -1);
@@ -52,14 +51,13 @@ static void generate(reply *r, buf *out, refusal *why) {
     if (!r->query.stream && !why->status) reply_write_whole(r, out);
 }
 
-static void answer(json_t *root, const service *s, buf *out, refusal *why) {
-    call_handler route = routes[(uint64_t)json_integer_value(json_object_get(root, "route")) % COUNT_OF(routes)];
-    if (route.answer) {
-        route.answer(&(fields){.object = root, .refusal = why}, s, out);
+static void answer(const route *to, json_t *root, const service *s, buf *out, refusal *why) {
+    if (to->post) {
+        node_write(out, to->post(&(fields){.object = root, .refusal = why}, s));
         json_decref(root);
         return;
     }
-    reply *r = reply_create(route.dialect, root, &(caller){0}, s, why);
+    reply *r = reply_create(to->endpoint, root, &(caller){0}, s, why);
     if (r) generate(r, out, why);
     reply_destroy(r);
 }
@@ -71,11 +69,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     refusal why = {0};
     buf out = {0};
     json_t *root = body_parse(body, s, true, &why);
-    if (root) answer(root, s, &out, &why);
+    uint64_t number = (uint64_t)json_integer_value(json_object_get(root, "route"));
+    route_match match = dialects_find_route(paths[number % COUNT_OF(paths)]);
+    if (root) answer(match.route, root, s, &out, &why);
     if (why.status) {
         REQUIRE(why.why.message[0]);
-        buf_truncate(&out, 0);
-        refusal_write(&why, &out);
+        buf_free(&out);
+        node_write(&out, match.dialect->error_body(&why));
     }
     REQUIRE(!out.length || fuzz_is_json(&out));
     buf_free(&out);

@@ -1,7 +1,7 @@
-/* A request to Anthropic's /v1/messages. */
+#include "server/anthropic/messages_read.h"
+
 #include <string.h>
 
-#include "server/common/dialects.h"
 #include "server/common/foreign.h"
 #include "server/common/transcript.h"
 

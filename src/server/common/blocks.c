@@ -1,5 +1,7 @@
 #include "server/common/blocks.h"
 
+#include <inttypes.h>
+
 #include "base/mem.h"
 #include "base/random.h"
 
@@ -50,17 +52,24 @@ bool blocks_next_step(block_list *list, bool ended, block_step *step) {
     return true;
 }
 
-json_t *block_arguments(const block *call, buf *out) {
-    json_t *arguments;
-    pl_status status = json_read_exact(buf_text(&call->text), call->text.length, MAX_ARGUMENT_DEPTH, &arguments, NULL);
-    out->failed |= status == PL_ERR_MEMORY;
-    return status == PL_OK ? arguments : NULL;
+json_t *block_id(const block *b, const char *prefix) {
+    return json_sprintf("%s_%016" PRIx64, prefix, b->id);
 }
 
-bool blocks_end_in_call(const block_list *list, buf *out) {
-    const block *last = list->count ? &list->items[list->count - 1] : NULL;
-    json_t *arguments = last && last->kind == BLOCK_CALL ? block_arguments(last, out) : NULL;
-    bool whole = arguments;
+pl_status block_parse_arguments(const block *call, json_t **arguments) {
+    pl_status status = json_read_exact(buf_text(&call->text), call->text.length, MAX_ARGUMENT_DEPTH, arguments, NULL);
+    return status == PL_ERR_MEMORY ? status : PL_OK;
+}
+
+pl_status block_is_whole_call(const block *b, bool *whole) {
+    json_t *arguments = NULL;
+    pl_status status = b->kind == BLOCK_CALL ? block_parse_arguments(b, &arguments) : PL_OK;
+    *whole = arguments != NULL;
     json_decref(arguments);
-    return whole;
+    return status;
+}
+
+pl_status blocks_end_in_call(const block_list *list, bool *ends) {
+    *ends = false;
+    return list->count ? block_is_whole_call(&list->items[list->count - 1], ends) : PL_OK;
 }

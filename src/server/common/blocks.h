@@ -36,8 +36,16 @@ typedef struct {
 /* The next thing that a stream has yet to say, if any. The last block is closed once the reply has `ended`. */
 bool blocks_next_step(block_list *list, bool ended, block_step *step);
 
-/* A call's arguments, for json_decref. NULL if they were cut short, or memory ran out, which fails `out`. */
-json_t *block_arguments(const block *call, buf *out);
+/* The block's id as a string such as "PREFIX_0123456789abcdef". NULL if memory ran out. */
+json_t *block_id(const block *b, const char *prefix);
 
-/* Whether there are calls, and the last is whole. */
-bool blocks_end_in_call(const block_list *list, buf *out);
+/* These three fail only when memory runs out. */
+
+/* Parses a call's arguments, for json_decref. They are NULL if the reply ended in the middle of them. */
+pl_status block_parse_arguments(const block *call, json_t **arguments);
+
+/* Whether the block is a call whose arguments are complete. */
+pl_status block_is_whole_call(const block *b, bool *whole);
+
+/* Whether the last block is such a call. */
+pl_status blocks_end_in_call(const block_list *list, bool *ends);

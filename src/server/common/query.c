@@ -49,8 +49,7 @@ void query_free(query *q) {
     mem_free(q->biases);
     buf_free(&q->rule);
     buf_free(&q->prediction);
-    buf_free(&q->settings);
-    json_decref(q->tool_origins);
+    json_decref(q->notes);
     json_decref(q->kept);
     *q = (query){0};
 }

@@ -26,9 +26,7 @@ typedef struct {
     unsigned warnings;               /* WARN_ flags */
     char rule_field[MAX_FIELD_PATH]; /* where the content's rule was given; empty without one of the request's own */
 
-    /* For /v1/responses. */
-    buf settings;         /* the members that a response repeats */
-    json_t *tool_origins; /* for each name that the model knows: {"name", "namespace"?, "custom"} */
+    json_t *notes; /* whatever else an endpoint keeps of the request, to write its reply; may be NULL */
 
     pl_string *stops, *breakers;
     pl_logit_bias *biases;

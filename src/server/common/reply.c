@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "api/stats_json.h"
 #include "base/cancel.h"
 #include "base/mem.h"
 #include "base/mix.h"
@@ -18,7 +19,7 @@ enum {
 
 static size_t choice_memory(const reply *r, const reply_choice *c) {
     size_t text = c->text.length + c->reasoning.length + c->origins.length;
-    for (size_t k = 0; k < CHOICE_COLUMNS; k++) text += c->columns[k].length;
+    for (size_t k = 0; k < CHOICE_LISTS; k++) text += c->lists[k].length;
     for (size_t i = 0; i < c->blocks.count; i++) text += sizeof(block) + c->blocks.items[i].text.length;
     /* A dialect may repeat the prompt with each choice. */
     if (!r->query.stream) text = text * WHOLE_COPIES + c->prompt->text.length;
@@ -45,7 +46,7 @@ static void free_texts(reply_choice *c) {
     buf_free(&c->text);
     buf_free(&c->reasoning);
     buf_free(&c->origins);
-    for (size_t k = 0; k < CHOICE_COLUMNS; k++) buf_free(&c->columns[k]);
+    for (size_t k = 0; k < CHOICE_LISTS; k++) buf_free(&c->lists[k]);
 }
 
 /* ---- Submitting ---- */
@@ -62,6 +63,11 @@ static void submit_choice(reply *r, size_t index, refusal *why) {
     query_prompt *prompt = &q->prompts[index / q->n];
     reply_choice *c = &r->choices[index];
     *c = (reply_choice){.index = index, .prompt = prompt, .seed = seed_of_choice(q->options.seed, sibling)};
+
+    if (r->endpoint->choice_state_size) {
+        c->state = mem_zalloc(1, r->endpoint->choice_state_size);
+        if (!refuse_unless_allocated(why, c->state)) return;
+    }
 
     pl_request_options options = q->options;
     options.seed = c->seed;
@@ -104,15 +110,15 @@ static void salt_with_key(reply *r, const key_digest *key, refusal *why) {
     if (refuse_unless_allocated(why, !r->salt.failed)) *salt = buf_string(&r->salt);
 }
 
-reply *reply_create(const dialect *d, json_t *body, const caller *from, const service *s, refusal *why) {
+reply *reply_create(const endpoint *e, json_t *body, const caller *from, const service *s, refusal *why) {
     reply *r = mem_zalloc(1, sizeof *r);
     if (refuse_unless_allocated(why, r)) {
         *r = (reply){
-            .dialect = d, .service = s, .created = time(NULL), .body_bytes = from->body_bytes, .memory.of = s->memory};
-        snprintf(r->id, sizeof r->id, "%s%016" PRIx64, d->id_prefix, random_bits());
+            .endpoint = e, .service = s, .created = time(NULL), .body_bytes = from->body_bytes, .memory.of = s->memory};
+        snprintf(r->id, sizeof r->id, "%s%016" PRIx64, e->id_prefix, random_bits());
         const fields f = {.object = body, .refusal = why};
         query_read_common(&r->query, &f, s);
-        d->read(&r->query, &f, s);
+        e->read(&r->query, &f, s);
         r->query.options.t_entry_us = from->t_entry_us;
         if (from->has_key) salt_with_key(r, &from->key, why);
     }
@@ -130,6 +136,7 @@ void reply_destroy(reply *r) {
         reply_choice *c = &r->choices[i];
         pl_request_release(c->request);
         free_texts(c);
+        mem_free(c->state);
     }
     mem_free(r->choices);
     budget_release(&r->memory);
@@ -157,11 +164,11 @@ static void count_event(reply *r, reply_choice *c, const pl_event *event, metric
 
 static void note_origin(buf *origins, pl_origin origin) {
     static const char *const names[] = {"sampled", "drafted", "forced", "predicted"};
-    buf_printf(column_next_item(origins), "\"%s\"", names[origin]);
+    buf_printf(list_next_item(origins), "\"%s\"", names[origin]);
 }
 
 static void take_event(const reply *r, reply_choice *c, const pl_event *event, refusal *why) {
-    if (event->kind != PL_EVENT_DONE && r->dialect->note_token) r->dialect->note_token(r, c, event);
+    if (event->kind != PL_EVENT_DONE && r->endpoint->note_token) r->endpoint->note_token(r, c, event);
     if (event->kind == PL_EVENT_PROMPT_TOKEN) return;
     if (event->kind == PL_EVENT_TOKEN && r->query.return_origins) note_origin(&c->origins, event->origin);
     buf_append(&c->text, event->text.data, event->text.length);
@@ -173,25 +180,25 @@ static void take_event(const reply *r, reply_choice *c, const pl_event *event, r
     if (event->reasoning.length) c->reasoning_tokens = c->generated;
 
     bool failed = !blocks_add(&c->blocks, event) || c->text.failed || c->reasoning.failed || c->origins.failed;
-    for (size_t k = 0; k < CHOICE_COLUMNS; k++) failed |= c->columns[k].failed;
+    for (size_t k = 0; k < CHOICE_LISTS; k++) failed |= c->lists[k].failed;
     refuse_unless_allocated(why, !failed);
 }
 
 static void stream_choice(const reply *r, reply_choice *c, buf *out) {
-    r->dialect->write_delta(r, c, out);
+    r->endpoint->write_delta(r, c, out);
     c->opened = true;
     buf_truncate(&c->text, 0);
     buf_truncate(&c->reasoning, 0);
     buf_truncate(&c->origins, 0);
-    for (size_t k = 0; k < CHOICE_COLUMNS; k++) buf_truncate(&c->columns[k], 0);
-    if (c->done) r->dialect->write_finish(r, c, out);
+    for (size_t k = 0; k < CHOICE_LISTS; k++) buf_truncate(&c->lists[k], 0);
+    if (c->done) r->endpoint->write_finish(r, c, out);
 }
 
 void reply_advance(reply *r, metrics *m, buf *out, size_t room, refusal *why) {
     size_t entries = 0;
     r->has_more = false;
     for (size_t i = 0; i < r->choice_count; i++) {
-        reply_choice *c = &r->choices[(r->turn + i) % r->choice_count];
+        reply_choice *c = &r->choices[(r->next_choice + i) % r->choice_count];
         for (const pl_event *event; !c->done && (event = pl_request_next(c->request, 0));) {
             count_event(r, c, event, m);
             if (!out) continue;
@@ -201,34 +208,31 @@ void reply_advance(reply *r, metrics *m, buf *out, size_t room, refusal *why) {
             entries += 1 + event->top_count;
             r->has_more = entries >= ENTRIES_A_CALL;
             if (out->length < room && !r->has_more) continue;
-            r->turn = c->index + 1;
+            r->next_choice = c->index + 1;
             return;
         }
     }
 }
 
 void reply_write_whole(reply *r, buf *out) {
-    r->dialect->write_whole(r, out);
+    json_t *whole = r->endpoint->whole(r);
     for (size_t i = 0; i < r->choice_count; i++) free_texts(&r->choices[i]);
+    node_write(out, whole);
 }
 
-bool reply_write_opening(reply *r, buf *out) {
-    reply_choice *c = &r->choices[0];
-    if (!r->dialect->write_opening || c->generated) return false;
-    r->dialect->write_opening(r, c, out);
-    c->opened = true;
-    return true;
+void reply_write_start(reply *r, buf *out) {
+    if (r->endpoint->write_start) r->endpoint->write_start(r, &r->choices[0], out);
+}
+
+void reply_write_keep_alive(reply *r, buf *out) {
+    if (r->endpoint->write_keep_alive) r->endpoint->write_keep_alive(r, &r->choices[0], out);
 }
 
 void reply_write_failure(reply *r, const refusal *why, buf *out) {
-    if (r->dialect->write_failure) {
-        r->dialect->write_failure(r, &r->choices[0], why, out);
-        return;
-    }
-    buf_puts(out, "data: ");
-    refusal_write(why, out);
-    buf_puts(out, "\n\n");
+    r->endpoint->write_failure(r, &r->choices[0], why, out);
 }
+
+/* ---- Statistics ---- */
 
 token_totals reply_totals(const reply *r) {
     token_totals totals = {.has_prediction = r->query.options.prediction.length > 0};
@@ -243,4 +247,30 @@ token_totals reply_totals(const reply *r) {
         totals.prediction_rejected += stats->fill->verify_rejected;
     }
     return totals;
+}
+
+static json_t *stats_node(void (*write)(buf *out, const pl_stats *stats), const reply_choice *c) {
+    buf text = {0};
+    write(&text, c->done->stats);
+    return node_take_verbatim(&text);
+}
+
+json_t *reply_stats(const reply_choice *c) {
+    return stats_node(stats_json_write, c);
+}
+
+static void add_warning(buf *warnings, const char *text) {
+    if (text) buf_printf(warnings, "%s%s", warnings->length ? "; " : "", text);
+}
+
+json_t *reply_add_stats(json_t *object, const reply *r, const reply_choice *c) {
+    buf warnings = {0};
+    add_warning(&warnings, c->done->stats->warning);
+    if (r->query.warnings & WARN_PROVIDERS_TOOL)
+        add_warning(&warnings, "a tool that only its provider can run was left out of 'tools'");
+    if (r->query.warnings & WARN_LARK)
+        add_warning(&warnings, "a tool's Lark grammar was shown to the model, but not enforced");
+    if (warnings.length || warnings.failed) object = node_set(object, "warning", node_take_text(&warnings));
+    object = node_set(object, "timings", stats_node(stats_json_write_timings, c));
+    return node_set(object, "stats", reply_stats(c));
 }

@@ -42,10 +42,10 @@ static bool is_key(const char *keys, const char *offered, key_digest *digest) {
     return found;
 }
 
-bool access_find_key(const char *keys, const char *authorization, const char *x_api_key, key_digest *found) {
-    static const char scheme[] = "Bearer ";
-    if (authorization && strncasecmp(authorization, scheme, strlen(scheme)) == 0) authorization += strlen(scheme);
-    return is_key(keys, authorization, found) || is_key(keys, x_api_key, found);
+bool access_find_key(const char *keys, const char *header, const char *scheme, key_digest *found) {
+    size_t length = scheme ? strlen(scheme) : 0;
+    if (header && length && strncasecmp(header, scheme, length) == 0 && header[length] == ' ') header += length + 1;
+    return is_key(keys, header, found);
 }
 
 bool access_allows_origin(const char *origins, const char *origin, const char *host) {

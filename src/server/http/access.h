@@ -9,9 +9,9 @@ typedef struct {
     unsigned char bytes[32];
 } key_digest;
 
-/* `authorization` is "Bearer KEY". Sets `*found` if either header holds one of the keys. The time taken says nothing
- * about a key's content. */
-bool access_find_key(const char *keys, const char *authorization, const char *x_api_key, key_digest *found);
+/* Whether a header holds one of the keys, alone or after the word `scheme`, which may be NULL. If so, `*found` is that
+ * key. The time taken says nothing about a key's content. */
+bool access_find_key(const char *keys, const char *header, const char *scheme, key_digest *found);
 
 /* A page may call the server that it came from, and those that list its origin. */
 bool access_allows_origin(const char *origins, const char *origin, const char *host);

@@ -1,4 +1,5 @@
-/* Reading a request that has arrived, and answering it whole or as a stream. */
+#include "server/http/exchange.h"
+
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -43,7 +44,7 @@ struct evbuffer *http_take_body(http_exchange *x) {
 }
 
 void http_forget_body(http_exchange *x) {
-    x->server->received -= x->received;
+    *x->received_by_all -= x->received;
     x->received = 0;
 }
 
@@ -53,7 +54,9 @@ void http_hold(http_exchange *x, budget_share *share, size_t bytes) {
 }
 
 void http_watch(http_exchange *x, http_watcher watcher) {
-    x->watcher = watcher;
+    x->on_gone = watcher.on_gone;
+    x->on_drained = watcher.on_drained;
+    x->watcher = watcher.user;
 }
 
 void http_add_header(http_exchange *x, const char *name, const char *value) {
@@ -87,25 +90,21 @@ void http_send_json(http_exchange *x, buf *body) {
     http_send(x, 200, HTTP_JSON, &(buf){.failed = !added});
 }
 
-void http_write_refusal(http_exchange *x, const refusal *why, buf *body) {
-    static const char anthropic[] = "/v1/messages";
-    (strncmp(http_path(x), anthropic, strlen(anthropic)) == 0 ? refusal_write_anthropic : refusal_write)(why, body);
+void http_add_refusal_headers(http_exchange *x, const refusal *why) {
     if (refusal_is_temporary(why)) http_add_header(x, "Retry-After", "1");
 }
 
-void http_send_refusal(http_exchange *x, const refusal *why) {
-    buf body = {0};
-    http_write_refusal(x, why, &body);
-    http_send(x, why->status, HTTP_JSON, &body);
-    buf_free(&body);
+void http_send_refusal(http_exchange *x, const refusal *why, const buf *json) {
+    http_add_refusal_headers(x, why);
+    http_send(x, why->status, HTTP_JSON, json);
 }
 
-void http_stream_start(http_exchange *x) {
+void http_stream_start(http_exchange *x, const char *content_type) {
     /* To an HTTP/1.0 client that asks for keep-alive, evhttp would promise a length of 0. */
     const char *wish = http_header(x, "Connection");
     if (wish && evutil_ascii_strcasecmp(wish, "close") != 0)
         evhttp_remove_header(evhttp_request_get_input_headers(x->request), "Connection");
-    http_add_header(x, "Content-Type", "text/event-stream");
+    http_add_header(x, "Content-Type", content_type);
     http_add_header(x, "Cache-Control", "no-cache");
     http_add_header(x, "X-Accel-Buffering", "no");
     evhttp_send_reply_start(x->request, HTTP_OK, NULL);
@@ -115,7 +114,7 @@ void http_stream_start(http_exchange *x) {
 static void on_drained(struct evhttp_connection *evcon, void *user) {
     (void)evcon;
     connection *c = user;
-    if (c->request && c->watcher.on_drained) c->watcher.on_drained(c->watcher.user);
+    if (c->request && c->on_drained) c->on_drained(c->watcher);
 }
 
 /* The usual token: one system call, where going through the event loop takes four. What the socket does not take is
@@ -130,8 +129,8 @@ static bool write_at_once(connection *c, const char *text, size_t length) {
 
 bool http_stream_write(http_exchange *x, const char *text, size_t length) {
     if (x->chunked && length <= MAX_DIRECT_WRITE && !http_stream_backlog(x)) return write_at_once(x, text, length);
-    if (evbuffer_add(x->server->scratch, text, length)) return false;
-    evhttp_send_reply_chunk_with_cb(x->request, x->server->scratch, on_drained, x);
+    if (evbuffer_add(x->scratch, text, length)) return false;
+    evhttp_send_reply_chunk_with_cb(x->request, x->scratch, on_drained, x);
     return true;
 }
 

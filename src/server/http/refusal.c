@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/json.h"
 #include "base/mem.h"
 
 static bool formats_text(const char *format) {
@@ -79,49 +78,4 @@ void refusal_write_for_log(const refusal *r, buf *out) {
     buf_append(out, r->why.message, MIN(length, r->loggable));
     if (r->loggable < length)
         buf_puts(out, r->loggable ? "..." : "the reason may quote the request, so only the client is told");
-}
-
-static const char *type_of(int status) {
-    switch (status) {
-    case 401:
-        return "authentication_error";
-    case 403:
-        return "permission_error";
-    case 404:
-        return "not_found_error";
-    case 429:
-        return "rate_limit_error";
-    case 503:
-        return "unavailable_error";
-    default:
-        return status < 500 ? "invalid_request_error" : "server_error";
-    }
-}
-
-static void write_optional(buf *out, const char *key, const char *text) {
-    buf_printf(out, ",\"%s\":", key);
-    if (text && *text)
-        json_write_string(out, text, strlen(text));
-    else
-        buf_puts(out, "null");
-}
-
-void refusal_write(const refusal *r, buf *out) {
-    buf_puts(out, "{\"error\":{\"message\":");
-    json_write_string(out, r->why.message, strlen(r->why.message));
-    write_optional(out, "type", type_of(r->status));
-    write_optional(out, "param", r->param);
-    write_optional(out, "code", r->code);
-    buf_puts(out, "}}");
-}
-
-/* Its clients shorten a conversation when a message begins with Anthropic's own words for one that is too long. */
-void refusal_write_anthropic(const refusal *r, buf *out) {
-    const char *type = r->status == 503 ? "overloaded_error" : r->status >= 500 ? "api_error" : type_of(r->status);
-    bool too_long = r->code && strcmp(r->code, "context_length_exceeded") == 0;
-    char message[sizeof r->why.message + 32];
-    snprintf(message, sizeof message, "%s%s", too_long ? "prompt is too long: " : "", r->why.message);
-    buf_printf(out, "{\"type\":\"error\",\"error\":{\"type\":\"%s\"", type);
-    write_optional(out, "message", message);
-    buf_puts(out, "}}");
 }

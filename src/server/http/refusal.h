@@ -31,9 +31,5 @@ bool refuse_unless_allocated(refusal *r, bool allocated);
 /* Whether the same request may succeed later, and so is told Retry-After. */
 bool refusal_is_temporary(const refusal *r);
 
-/* Appends OpenAI's envelope, or Anthropic's. */
-void refusal_write(const refusal *r, buf *out);
-void refusal_write_anthropic(const refusal *r, buf *out);
-
 /* Appends the code and the part of the message that may be logged. */
 void refusal_write_for_log(const refusal *r, buf *out);

@@ -1,11 +1,12 @@
-#include <inttypes.h>
+#include "server/llama/completion.h"
 
 #include "options/describe.h"
 #include "options/request.h"
-#include "server/common/dialects.h"
 #include "server/common/foreign.h"
+#include "server/common/sse.h"
+#include "server/openai/objects.h"
 
-enum { TOKENS, PROBABILITIES };
+enum { TOKENS, PROBABILITIES }; /* in reply_choice.lists */
 
 static void read_request(query *q, const fields *f, const service *s) {
     q->return_tokens = fields_bool(f, "return_tokens", false);
@@ -19,33 +20,21 @@ static void read_request(query *q, const fields *f, const service *s) {
 }
 
 static void note_token(const reply *r, reply_choice *c, const pl_event *event) {
-    if (r->query.return_tokens || r->query.stream)
-        buf_printf(column_next_item(&c->columns[TOKENS]), "%d", event->token);
-    if (r->query.options.logprobs)
-        dialect_write_logprob(column_next_item(&c->columns[PROBABILITIES]), r->service->engine, event);
+    if (r->query.return_tokens || r->query.stream) buf_printf(list_next_item(&c->lists[TOKENS]), "%d", event->token);
+    if (r->query.options.logprobs) openai_write_logprob(list_next_item(&c->lists[PROBABILITIES]), r->service, event);
 }
 
-static void open_result(const reply *r, const reply_choice *c, buf *out) {
-    size_t prompt_tokens;
-    pl_request_prompt(c->request, &prompt_tokens);
-    buf_printf(out, "{\"index\":%zu,\"id_slot\":-1,\"tokens_predicted\":%u,\"tokens_evaluated\":%zu", c->index,
-               c->generated, prompt_tokens);
-    dialect_text_member(out, "content", dialect_text_of(&c->text));
-    dialect_column_member(out, "tokens", &c->columns[TOKENS]);
-    if (r->query.options.logprobs && (!r->query.stream || c->columns[PROBABILITIES].length))
-        dialect_column_member(out, "completion_probabilities", &c->columns[PROBABILITIES]);
-}
-
-void dialect_write_settings(buf *out, const pl_request_options *o, int64_t seed, const pl_engine_info *info) {
+json_t *llama_settings(const pl_request_options *o, int64_t seed, const pl_engine_info *info) {
     pl_request_options in_force = *o;
     request_defaults_apply(&in_force, info);
-    buf_printf(out, "{\"seed\":%" PRId64, seed);
+    json_t *settings = json_pack("{sI}", "seed", (json_int_t)seed);
     FOR_EACH_REQUEST_OPTION(option) {
         if (!option->on_every_route || option->type == OPTION_LIST || option == REQUEST_OPTION(seed)) continue;
-        buf_printf(out, ",\"%s\":", option_name_in(option, API_LLAMA));
-        option_write_value(option, option_get(option, &in_force), out);
+        buf value = {0};
+        option_write_value(option, option_get(option, &in_force), &value);
+        settings = node_set(settings, option_name_in(option, API_LLAMA), node_take_verbatim(&value));
     }
-    buf_putc(out, '}');
+    return settings;
 }
 
 static const char *stop_type(const pl_event *done) {
@@ -53,52 +42,63 @@ static const char *stop_type(const pl_event *done) {
     return done->stop_index >= 0 ? "word" : "eos";
 }
 
-static void write_result(const reply *r, const reply_choice *c, buf *out) {
+/* What a chunk and a final result have in common. */
+static json_t *take_progress(const reply *r, reply_choice *c, bool stop) {
+    size_t prompt_tokens;
+    pl_request_prompt(c->request, &prompt_tokens);
+    json_t *node = json_pack("{sI si sI sI so so}", "index", (json_int_t)c->index, "id_slot", -1, "tokens_predicted",
+                             (json_int_t)c->generated, "tokens_evaluated", (json_int_t)prompt_tokens, "content",
+                             node_take_text(&c->text), "tokens", node_take_list(&c->lists[TOKENS]));
+    if (r->query.options.logprobs && (!r->query.stream || c->lists[PROBABILITIES].length))
+        node = node_set(node, "completion_probabilities", node_take_list(&c->lists[PROBABILITIES]));
+    return node_set(node, "stop", json_boolean(stop));
+}
+
+/* Takes over `prompt`. */
+static json_t *take_result(const reply *r, reply_choice *c, json_t *prompt) {
     const pl_stats *stats = c->done->stats;
     const pl_request_options *options = &r->query.options;
-    open_result(r, c, out);
-    buf_printf(out, ",\"stop\":true,\"stop_type\":\"%s\",\"truncated\":false,\"tokens_cached\":%u", stop_type(c->done),
-               stats->cached_tokens);
-    dialect_text_member(out, "stopping_word",
-                        c->done->stop_index >= 0 ? options->stop[c->done->stop_index] : (pl_string){"", 0});
-    dialect_name_member(out, "model", r->service->config->model_name);
-    dialect_text_member(out, "prompt", c->prompt->text);
-    buf_puts(out, ",\"generation_settings\":");
-    dialect_write_settings(out, options, (int64_t)c->seed, r->service->info);
-    dialect_usage_members(out, (token_totals){.prompt = stats->prompt_tokens,
-                                              .cached = stats->cached_tokens,
-                                              .generated = stats->generated_tokens});
-    dialect_stats_members(out, &r->query, stats);
-    buf_putc(out, '}');
+    pl_string stopping_word = c->done->stop_index >= 0 ? options->stop[c->done->stop_index] : (pl_string){0};
+    token_totals totals = {
+        .prompt = stats->prompt_tokens, .cached = stats->cached_tokens, .generated = stats->generated_tokens};
+    json_t *ending =
+        json_pack("{ss sb sI so so so so so}", "stop_type", stop_type(c->done), "truncated", false, "tokens_cached",
+                  totals.cached, "stopping_word", node_text(stopping_word), "model",
+                  node_string(r->service->config->model_name), "prompt", prompt, "generation_settings",
+                  llama_settings(options, (int64_t)c->seed, r->service->info), "usage", openai_usage(totals));
+    return reply_add_stats(node_merge(take_progress(r, c, true), ending), r, c);
+}
+
+/* One result stands alone, and several make an array. The choices of one prompt share its node. */
+static json_t *whole_results(const reply *r) {
+    if (r->choice_count == 1) return take_result(r, r->choices, node_text(r->choices->prompt->text));
+    json_t *results = json_array();
+    for (size_t first = 0; first < r->choice_count; first += r->query.n) {
+        json_t *prompt = node_text(r->choices[first].prompt->text);
+        for (size_t i = first; i < first + r->query.n; i++)
+            results = node_append(results, take_result(r, &r->choices[i], json_incref(prompt)));
+        json_decref(prompt);
+    }
+    return results;
 }
 
 static void write_delta(const reply *r, reply_choice *c, buf *out) {
-    if (!reply_choice_has_news(c)) return;
-    buf_puts(out, "data: ");
-    open_result(r, c, out);
-    buf_puts(out, ",\"stop\":false}\n\n");
+    if (reply_choice_has_news(c)) sse_write_data(out, take_progress(r, c, false));
 }
 
+/* The stream ends with this result, whose "stop" is true. There is no [DONE]. */
 static void write_finish(const reply *r, reply_choice *c, buf *out) {
-    buf_puts(out, "data: ");
-    write_result(r, c, out);
-    buf_puts(out, "\n\n");
+    sse_write_data(out, take_result(r, c, node_text(c->prompt->text)));
 }
 
-/* One result stands alone; several make an array. */
-static void write_whole(const reply *r, buf *out) {
-    for (size_t i = 0; i < r->choice_count; i++) {
-        if (r->choice_count > 1) buf_putc(out, i ? ',' : '[');
-        write_result(r, &r->choices[i], out);
-    }
-    if (r->choice_count > 1) buf_putc(out, ']');
-}
-
-const dialect dialect_llama = {
+const endpoint llama_completion = {
     .id_prefix = "cmpl-",
     .read = read_request,
     .note_token = note_token,
+    .whole = whole_results,
+    .stream_type = SSE_CONTENT_TYPE,
     .write_delta = write_delta,
     .write_finish = write_finish,
-    .write_whole = write_whole,
+    .write_failure = openai_write_failure,
+    .write_keep_alive = openai_write_keep_alive,
 };

@@ -1,12 +1,19 @@
-#include <inttypes.h>
+#include "server/openai/chat.h"
+
 #include <string.h>
 
 #include "base/mem.h"
-#include "server/common/dialects.h"
 #include "server/common/foreign.h"
+#include "server/common/sse.h"
 #include "server/common/transcript.h"
+#include "server/openai/choices.h"
+#include "server/openai/objects.h"
 
-enum { LOGPROBS, CALL_DELTA };
+enum { LOGPROBS }; /* in reply_choice.lists */
+
+static const char CHUNK[] = "chat.completion.chunk";
+
+/* ---- The request ---- */
 
 static void read_tools(transcript *t, const fields *f, const service *s) {
     fields_get(f, "tools", FIELD_ARRAY);
@@ -25,7 +32,7 @@ static void read_tools(transcript *t, const fields *f, const service *s) {
     }
 }
 
-void chat_read_prompt(query *q, const fields *f, const service *s) {
+void openai_chat_read_prompt(query *q, const fields *f, const service *s) {
     static const struct {
         const char *name;
         unsigned kinds;
@@ -53,108 +60,88 @@ static void read_request(query *q, const fields *f, const service *s) {
     q->options.top_logprobs = (uint32_t)fields_integer(f, "top_logprobs", 0, QUERY_MAX_TOP_LOGPROBS, 0);
     if (q->options.top_logprobs && !q->options.logprobs)
         refuse_field(f->refusal, "top_logprobs", "needs 'logprobs' to be true");
-    chat_read_prompt(q, f, s);
+    openai_chat_read_prompt(q, f, s);
     foreign_refuse(f, ROUTE_CHAT, FOREIGN_REPLY);
 }
 
+/* ---- The reply ---- */
+
 static void note_token(const reply *r, reply_choice *c, const pl_event *event) {
-    if (r->query.options.logprobs)
-        dialect_write_logprob(column_next_item(&c->columns[LOGPROBS]), r->service->engine, event);
+    if (r->query.options.logprobs) openai_write_logprob(list_next_item(&c->lists[LOGPROBS]), r->service, event);
 }
 
-static void write_logprobs(const reply *r, const reply_choice *c, buf *out) {
-    if (!r->query.options.logprobs || (r->query.stream && !c->columns[LOGPROBS].length)) {
-        buf_puts(out, ",\"logprobs\":null");
-        return;
-    }
-    buf_puts(out, ",\"logprobs\":{\"refusal\":null");
-    dialect_column_member(out, "content", &c->columns[LOGPROBS]);
-    buf_putc(out, '}');
+static json_t *take_logprobs(const reply *r, reply_choice *c) {
+    if (!r->query.options.logprobs || (r->query.stream && !c->lists[LOGPROBS].length)) return json_null();
+    return json_pack("{sn so}", "refusal", "content", node_take_list(&c->lists[LOGPROBS]));
 }
 
-/* The members of a call, or of the delta that opens it. */
-static void write_call(const block *call, pl_string arguments, buf *out) {
-    buf_printf(out, "\"id\":\"call_%016" PRIx64 "\",\"type\":\"function\",\"function\":", call->id);
-    size_t start = out->length;
-    dialect_name_member(out, "name", call->name);
-    dialect_text_member(out, "arguments", arguments);
-    dialect_enclose(out, start);
+static json_t *tool_call(const block *call, pl_string arguments) {
+    return json_pack("{so ss s{so so}}", "id", block_id(call, "call"), "type", "function", "function", "name",
+                     node_string(call->name), "arguments", node_text(arguments));
 }
 
-static void write_message(const reply *r, const reply_choice *c, buf *out) {
-    buf_puts(out, ",\"message\":{\"role\":\"assistant\"");
+static json_t *take_message(const reply *r, reply_choice *c) {
+    json_t *message = json_pack("{ss}", "role", "assistant"), *calls = NULL;
     bool called = false;
     for (size_t i = 0; i < c->blocks.count; i++) {
         const block *b = &c->blocks.items[i];
         if (b->kind != BLOCK_CALL) continue;
-        buf_puts(out, called ? "},{" : ",\"tool_calls\":[{");
-        write_call(b, dialect_text_of(&b->text), out);
+        calls = node_append(called ? calls : json_array(), tool_call(b, buf_string(&b->text)));
         called = true;
     }
-    if (called) buf_puts(out, "}]");
-    if (called && !c->text.length)
-        buf_puts(out, ",\"content\":null");
-    else
-        dialect_text_member(out, "content", dialect_text_of(&c->text));
-    if (c->reasoning.length) dialect_text_member(out, "reasoning_content", dialect_text_of(&c->reasoning));
-    buf_putc(out, '}');
-    write_logprobs(r, c, out);
+    if (called) message = node_set(message, "tool_calls", calls);
+    message = node_set(message, "content", called && !c->text.length ? json_null() : node_take_text(&c->text));
+    if (c->reasoning.length) message = node_set(message, "reasoning_content", node_take_text(&c->reasoning));
+    return json_pack("{so so}", "message", message, "logprobs", take_logprobs(r, c));
 }
 
-static void write_difference(const reply *r, const reply_choice *c, buf *out) {
-    buf_puts(out, ",\"delta\":");
-    size_t start = out->length;
-    if (!c->opened) buf_puts(out, ",\"role\":\"assistant\"");
-    if (c->text.length || !c->opened) dialect_text_member(out, "content", dialect_text_of(&c->text));
-    if (c->reasoning.length) dialect_text_member(out, "reasoning_content", dialect_text_of(&c->reasoning));
-    if (c->columns[CALL_DELTA].length) dialect_column_member(out, "tool_calls", &c->columns[CALL_DELTA]);
-    dialect_enclose(out, start);
-    write_logprobs(r, c, out);
+static json_t *whole_completion(const reply *r) {
+    return choices_whole("chat.completion", r, take_message);
 }
 
-static const openai_shape whole = {"chat.completion", write_message};
-static const openai_shape chunk = {"chat.completion.chunk", write_difference};
+/* ---- The stream ---- */
 
-/* Clients mishandle two deltas of one call in the same chunk, so each has its own. */
-static void write_call_delta(const reply *r, const reply_choice *c, const block_step *step, buf *out) {
-    reply_choice only_call = {.index = c->index, .opened = true};
-    buf *delta = &only_call.columns[CALL_DELTA];
-    buf_printf(delta, "{\"index\":%u,", step->block->call_index);
-    if (step->kind == STEP_OPEN) {
-        write_call(step->block, (pl_string){"", 0}, delta);
-    } else {
-        buf_puts(delta, "\"function\":{\"arguments\":");
-        json_write_string(delta, step->text.data, step->text.length);
-        buf_putc(delta, '}');
-    }
-    buf_putc(delta, '}');
-    out->failed |= delta->failed;
-    openai_write_delta(&chunk, r, &only_call, out);
-    buf_free(delta);
+static json_t *take_delta(const reply *r, reply_choice *c) {
+    json_t *delta = json_object();
+    if (c->text.length) delta = node_set(delta, "content", node_text(buf_string(&c->text)));
+    if (c->reasoning.length) delta = node_set(delta, "reasoning_content", node_text(buf_string(&c->reasoning)));
+    return json_pack("{so so}", "delta", delta, "logprobs", take_logprobs(r, c));
 }
 
-/* As from OpenAI, the role comes in a chunk of its own. */
+/* Appends a chunk that holds this delta and none of the choice's logprobs or origins. */
+static void write_delta_alone(const reply *r, const reply_choice *c, json_t *delta, buf *out) {
+    choices_write_chunk(CHUNK, r, &(reply_choice){.index = c->index}, json_pack("{so sn}", "delta", delta, "logprobs"),
+                        out);
+}
+
+static json_t *call_delta(const block_step *step) {
+    json_t *members = step->kind == STEP_OPEN ? tool_call(step->block, (pl_string){0})
+                                              : json_pack("{s{so}}", "function", "arguments", node_text(step->text));
+    json_t *call = node_merge(json_pack("{sI}", "index", (json_int_t)step->block->call_index), members);
+    return json_pack("{s[o]}", "tool_calls", call);
+}
+
+/* The role comes in a chunk of its own, as it does from OpenAI. So does each delta of a tool call, because clients
+ * mishandle two deltas of one call in the same chunk. */
 static void write_delta(const reply *r, reply_choice *c, buf *out) {
-    if (!c->opened) openai_write_delta(&chunk, r, &(reply_choice){.index = c->index}, out);
-    c->opened = true;
-    if (reply_choice_has_news(c)) openai_write_delta(&chunk, r, c, out);
+    if (!c->opened) write_delta_alone(r, c, json_pack("{ss ss}", "role", "assistant", "content", ""), out);
+    if (reply_choice_has_news(c)) choices_write_chunk(CHUNK, r, c, take_delta(r, c), out);
     for (block_step step; blocks_next_step(&c->blocks, c->done, &step);)
-        if (step.block->kind == BLOCK_CALL && step.kind != STEP_CLOSE) write_call_delta(r, c, &step, out);
+        if (step.block->kind == BLOCK_CALL && step.kind != STEP_CLOSE) write_delta_alone(r, c, call_delta(&step), out);
 }
 
 static void write_finish(const reply *r, reply_choice *c, buf *out) {
-    openai_write_finish(&chunk, r, c, out);
+    choices_write_finish(CHUNK, r, c, take_delta(r, c), out);
 }
 
-static void write_whole(const reply *r, buf *out) {
-    openai_write_whole(&whole, r, out);
-}
-
-const dialect dialect_chat = {
+const endpoint openai_chat = {
     .id_prefix = "chatcmpl-",
     .read = read_request,
     .note_token = note_token,
+    .whole = whole_completion,
+    .stream_type = SSE_CONTENT_TYPE,
     .write_delta = write_delta,
     .write_finish = write_finish,
-    .write_whole = write_whole,
+    .write_failure = openai_write_failure,
+    .write_keep_alive = openai_write_keep_alive,
 };

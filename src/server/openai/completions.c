@@ -1,12 +1,25 @@
+#include "server/openai/completions.h"
+
 #include <math.h>
 #include <string.h>
 
 #include "base/utf8.h"
-#include "server/common/dialects.h"
 #include "server/common/foreign.h"
+#include "server/common/sse.h"
+#include "server/openai/choices.h"
+#include "server/openai/objects.h"
 
-/* The legacy logprobs are four parallel lists. */
+/* This route gives logprobs as four parallel arrays. These are their places in reply_choice.lists. */
 enum { TOKENS, TOKEN_LOGPROBS, TOP_LOGPROBS, TEXT_OFFSET };
+
+/* A choice's state: how far into the text its next token is. */
+typedef struct {
+    size_t prompt_bytes, characters;
+} text_position;
+
+static const char OBJECT[] = "text_completion";
+
+/* ---- The request ---- */
 
 static void read_logprobs(query *q, const fields *f) {
     const json_t *value = json_read_member(f->object, "logprobs");
@@ -29,7 +42,10 @@ static void read_request(query *q, const fields *f, const service *s) {
         query_prompt_decode(&q->prompts[i], s, f->refusal);
 }
 
-/* Part of a character is spelled as OpenAI does, since these strings are also keys and must stay distinct. */
+/* ---- Logprobs, which are printed by hand for the reason given in objects.c ---- */
+
+/* A token that is only part of a character is spelled "bytes:\xNN", as OpenAI does. These strings are also the keys of
+ * an object, so U+FFFD would make several of them collide. */
 static void write_token(buf *out, pl_string text) {
     if (utf8_is_valid(text.data, text.length)) {
         json_write_string(out, text.data, text.length);
@@ -40,36 +56,35 @@ static void write_token(buf *out, pl_string text) {
     buf_putc(out, '"');
 }
 
-static void write_pair(buf *out, const pl_engine *engine, pl_token token, float logprob) {
-    write_token(out, dialect_token_text(engine, token));
+static void write_pair(buf *out, const service *s, pl_token token, float logprob) {
+    write_token(out, service_token_text(s, token));
     buf_putc(out, ':');
     json_write_float(out, logprob);
 }
 
-/* The likeliest tokens, and always the token itself. */
-static void write_top(buf *out, const pl_engine *engine, const pl_event *event) {
+/* Lists the likeliest tokens, and the token itself if it is not among them. */
+static void write_top(buf *out, const service *s, const pl_event *event) {
     bool listed = false;
     for (size_t i = 0; i < event->top_count; i++) {
         buf_putc(out, i ? ',' : '{');
-        write_pair(out, engine, event->top[i].token, event->top[i].logprob);
+        write_pair(out, s, event->top[i].token, event->top[i].logprob);
         listed |= event->top[i].token == event->token;
     }
     if (!listed) {
         buf_putc(out, event->top_count ? ',' : '{');
-        write_pair(out, engine, event->token, event->logprob);
+        write_pair(out, s, event->token, event->logprob);
     }
     buf_putc(out, '}');
 }
 
-static void skip_prompt(reply_choice *c, size_t bytes) {
-    c->position.characters += utf8_count_characters(c->prompt->text.data + c->position.prompt_bytes, bytes);
-    c->position.prompt_bytes += bytes;
+static void skip_prompt(text_position *at, pl_string prompt, size_t bytes) {
+    at->characters += utf8_count_characters(prompt.data + at->prompt_bytes, bytes);
+    at->prompt_bytes += bytes;
 }
 
-/* How much of the prompt's text a token stands for: not the BOS, nor a space that the tokenizer put in front. */
-static size_t width_in_prompt(const reply_choice *c, pl_string token) {
-    pl_string prompt = c->prompt->text;
-    size_t at = c->position.prompt_bytes;
+/* How many bytes of the prompt's text a token stands for. The BOS stands for none, and neither does a space that the
+ * tokenizer put in front. */
+static size_t width_in_prompt(pl_string prompt, size_t at, pl_string token) {
     for (size_t skip = 0; skip <= (token.length && token.data[0] == ' '); skip++) {
         size_t width = token.length - skip;
         if (width <= prompt.length - at && memcmp(prompt.data + at, token.data + skip, width) == 0) return width;
@@ -77,64 +92,67 @@ static size_t width_in_prompt(const reply_choice *c, pl_string token) {
     return 0;
 }
 
-/* In characters from the start of the prompt, whether or not that is echoed. */
+/* Returns the token's offset and moves past it. Offsets count characters from the start of the prompt, whether or not
+ * the prompt is echoed. */
 static size_t next_offset(reply_choice *c, const pl_event *event, pl_string token) {
+    text_position *at = c->state;
+    pl_string prompt = c->prompt->text;
     bool in_prompt = event->kind == PL_EVENT_PROMPT_TOKEN;
-    if (!in_prompt && c->prompt->text.data) skip_prompt(c, c->prompt->text.length - c->position.prompt_bytes);
-    size_t offset = c->position.characters;
+    if (!in_prompt && prompt.data) skip_prompt(at, prompt, prompt.length - at->prompt_bytes);
+    size_t offset = at->characters;
     if (in_prompt)
-        skip_prompt(c, width_in_prompt(c, token));
+        skip_prompt(at, prompt, width_in_prompt(prompt, at->prompt_bytes, token));
     else
-        c->position.characters += utf8_count_characters(token.data, token.length);
+        at->characters += utf8_count_characters(token.data, token.length);
     return offset;
 }
 
 static void note_token(const reply *r, reply_choice *c, const pl_event *event) {
     if (!r->query.options.logprobs) return;
-    pl_string token = dialect_token_text(r->service->engine, event->token);
-    write_token(column_next_item(&c->columns[TOKENS]), token);
-    json_write_float(column_next_item(&c->columns[TOKEN_LOGPROBS]), event->logprob);
+    pl_string token = service_token_text(r->service, event->token);
+    write_token(list_next_item(&c->lists[TOKENS]), token);
+    json_write_float(list_next_item(&c->lists[TOKEN_LOGPROBS]), event->logprob);
     if (isnan(event->logprob))
-        buf_puts(column_next_item(&c->columns[TOP_LOGPROBS]), "null");
+        buf_puts(list_next_item(&c->lists[TOP_LOGPROBS]), "null");
     else
-        write_top(column_next_item(&c->columns[TOP_LOGPROBS]), r->service->engine, event);
-    buf_printf(column_next_item(&c->columns[TEXT_OFFSET]), "%zu", next_offset(c, event, token));
+        write_top(list_next_item(&c->lists[TOP_LOGPROBS]), r->service, event);
+    buf_printf(list_next_item(&c->lists[TEXT_OFFSET]), "%zu", next_offset(c, event, token));
 }
 
-static void write_text(const reply *r, const reply_choice *c, buf *out) {
-    dialect_text_member(out, "text", dialect_text_of(&c->text));
-    if (!r->query.options.logprobs || (r->query.stream && !c->columns[TOKENS].length)) {
-        buf_puts(out, ",\"logprobs\":null");
-        return;
-    }
-    buf_puts(out, ",\"logprobs\":");
-    size_t start = out->length;
-    dialect_column_member(out, "tokens", &c->columns[TOKENS]);
-    dialect_column_member(out, "token_logprobs", &c->columns[TOKEN_LOGPROBS]);
-    dialect_column_member(out, "top_logprobs", &c->columns[TOP_LOGPROBS]);
-    dialect_column_member(out, "text_offset", &c->columns[TEXT_OFFSET]);
-    dialect_enclose(out, start);
+static json_t *take_logprobs(const reply *r, reply_choice *c) {
+    if (!r->query.options.logprobs || (r->query.stream && !c->lists[TOKENS].length)) return json_null();
+    return json_pack("{so so so so}", "tokens", node_take_list(&c->lists[TOKENS]), "token_logprobs",
+                     node_take_list(&c->lists[TOKEN_LOGPROBS]), "top_logprobs", node_take_list(&c->lists[TOP_LOGPROBS]),
+                     "text_offset", node_take_list(&c->lists[TEXT_OFFSET]));
 }
 
-static const openai_shape shape = {"text_completion", write_text};
+/* ---- The reply ---- */
+
+static json_t *take_content(const reply *r, reply_choice *c) {
+    return json_pack("{so so}", "text", node_take_text(&c->text), "logprobs", take_logprobs(r, c));
+}
+
+static json_t *whole_completion(const reply *r) {
+    return choices_whole(OBJECT, r, take_content);
+}
 
 static void write_delta(const reply *r, reply_choice *c, buf *out) {
-    if (reply_choice_has_news(c)) openai_write_delta(&shape, r, c, out);
+    if (reply_choice_has_news(c)) choices_write_chunk(OBJECT, r, c, take_content(r, c), out);
 }
 
 static void write_finish(const reply *r, reply_choice *c, buf *out) {
-    openai_write_finish(&shape, r, c, out);
+    choices_write_finish(OBJECT, r, c, take_content(r, c), out);
 }
 
-static void write_whole(const reply *r, buf *out) {
-    openai_write_whole(&shape, r, out);
-}
-
-const dialect dialect_completions = {
+const endpoint openai_completions = {
     .id_prefix = "cmpl-",
+    .choice_state_size = sizeof(text_position),
     .read = read_request,
     .note_token = note_token,
+    .whole = whole_completion,
+    .stream_type = SSE_CONTENT_TYPE,
     .write_delta = write_delta,
     .write_finish = write_finish,
-    .write_whole = write_whole,
+    .write_failure = openai_write_failure,
+    .write_keep_alive = openai_write_keep_alive,
 };

@@ -1,9 +1,10 @@
-/* A request to OpenAI's /v1/responses. Nothing is stored, so it holds the whole conversation. */
+#include "server/openai/responses_read.h"
+
 #include <string.h>
 
 #include "base/mem.h"
-#include "server/common/dialects.h"
 #include "server/common/foreign.h"
+#include "server/common/node.h"
 #include "server/common/transcript.h"
 
 /* The model knows a tool in a namespace as NAMESPACE.NAME. The result is the caller's. */
@@ -129,7 +130,8 @@ static void read_tools(transcript *t, query *q, const fields *f, json_t *space, 
                 transcript_add_tool(t, &tool, name, fields_get(&tool, "parameters", FIELD_OBJECT), NULL);
             json_t *origin = json_pack("{sOsO*sb}", "name", json_object_get(tool.object, "name"), "namespace", space,
                                        "custom", custom);
-            refuse_unless_allocated(t->refusal, !json_object_set_new(q->tool_origins, json_string_value(name), origin));
+            json_t *origins = json_object_get(q->notes, "tools");
+            refuse_unless_allocated(t->refusal, !json_object_set_new(origins, json_string_value(name), origin));
             json_decref(name);
         } else if (type) {
             transcript_leave_out_tool(t, s, json_string_value(type));
@@ -165,8 +167,9 @@ static void refuse_extras(const query *q, const fields *f) {
     if (q->n > 1) refuse_field(f->refusal, "n", "must be 1 on this route");
 }
 
-/* A response repeats these, and clients insist on some. */
-static void keep_settings(query *q, const fields *f) {
+/* A response repeats these members of its request, and clients fail without some of them. Each is listed with the value
+ * that it has when absent. They are kept as text, which takes less memory than the tree of a long list of tools. */
+static json_t *copy_settings(const fields *f) {
     static const char *const members[][2] = {
         {"instructions", "null"},    {"max_output_tokens", "null"},
         {"metadata", "{}"},          {"parallel_tool_calls", "true"},
@@ -174,21 +177,34 @@ static void keep_settings(query *q, const fields *f) {
         {"tool_choice", "\"auto\""}, {"tools", "[]"},
         {"temperature", "null"},     {"top_p", "null"},
     };
+    json_t *settings = json_object();
     for (size_t i = 0; i < COUNT_OF(members); i++) {
         const json_t *value = json_read_member(f->object, members[i][0]);
-        buf_printf(&q->settings, ",\"%s\":%s", members[i][0], value ? "" : members[i][1]);
-        if (value) json_write_value(&q->settings, value);
+        buf text = {0};
+        if (value)
+            json_write_value(&text, value);
+        else
+            buf_puts(&text, members[i][1]);
+        settings = node_set(settings, members[i][0], node_take_verbatim(&text));
     }
-    refuse_unless_allocated(f->refusal, !q->settings.failed);
+    return settings;
+}
+
+json_t *responses_settings(const query *q) {
+    return json_object_get(q->notes, "settings");
+}
+
+const json_t *responses_tool(const query *q, const char *name) {
+    return json_object_get(json_object_get(q->notes, "tools"), name);
 }
 
 void responses_read_request(query *q, const fields *f, const service *s) {
     refuse_extras(q, f);
-    keep_settings(q, f);
+    q->notes = json_pack("{so s{}}", "settings", copy_settings(f), "tools");
+    refuse_unless_allocated(f->refusal, q->notes);
 
     transcript t = transcript_start(f->refusal);
     read_input(&t, f);
-    q->tool_origins = json_object();
     read_tools(&t, q, f, NULL, s);
     transcript_set(&t, "tool_choice", read_choice(f));
     transcript_set(&t, "parallel_tool_calls", json_boolean(fields_bool(f, "parallel_tool_calls", true)));

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "server/openai/objects.h"
 
 extern const char page_index_html[], page_icon_svg[], page_style_css[], page_main_js[], page_api_js[], page_dom_js[],
     page_live_js[], page_markdown_js[], page_reply_js[], page_settings_js[], page_stats_js[];
@@ -30,7 +31,8 @@ static const char policy[] = "default-src 'none'; script-src 'self'; style-src '
                              "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
                              "require-trusted-types-for 'script'";
 
-void page_send(http_exchange *x) {
+static void send_file(http_exchange *x, const server_status *status, refusal *why) {
+    (void)status;
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         if (strcmp(http_path(x), files[i].path) != 0) continue;
         http_add_header(x, "Content-Security-Policy", policy);
@@ -39,7 +41,13 @@ void page_send(http_exchange *x) {
         http_send(x, 200, files[i].type, &(buf){.data = (char *)files[i].text, .length = strlen(files[i].text)});
         return;
     }
-    refusal why = {0};
-    refuse(&why, 404, NULL, "there is no route %.200s", http_path(x));
-    http_send_refusal(x, &why);
+    refuse(why, 404, NULL, "there is no route %.200s", http_path(x));
 }
+
+static const route routes[] = {
+    {"/", .get_any_time = send_file, .needs_no_key = true},
+    {"/page/", .get_any_time = send_file, .needs_no_key = true},
+    {0},
+};
+
+const dialect page_dialect = {.routes = routes, .key_headers = bearer_or_x_api_key, .error_body = openai_error};

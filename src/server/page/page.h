@@ -1,7 +1,7 @@
-/* The chat and statistics page: the files in page/, which the build embeds. They hold nothing about the server. */
+/* Serves the chat and statistics page. Its files are in assets/, and the build embeds them. They hold nothing about the
+ * server, so they need no key. */
 #pragma once
 
-#include "server/http/http.h"
+#include "server/common/dialect.h"
 
-/* Answers a request for / or for anything under /page/. */
-void page_send(http_exchange *x);
+extern const dialect page_dialect;

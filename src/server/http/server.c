@@ -1,4 +1,5 @@
-/* The server and its connections: accepting them, their limits, and the start and end of each exchange. */
+#include "server/http/server.h"
+
 #include <errno.h>
 #include <event2/listener.h>
 #include <fcntl.h>
@@ -19,6 +20,18 @@ enum {
     SPARE_CONNECTIONS = 64,         /* accepted past the limit only to be told so */
     LINGER_S = 30,                  /* for a refused client that reads only once it has sent all of its body */
     LINGER_IDLE_S = 5,
+};
+
+struct http_server {
+    http_options options;
+    struct event_base *base;
+    struct evhttp *evhttp;
+    struct evconnlistener *listener;
+    struct evbuffer *scratch;
+    LIST_HEAD(, http_exchange) connections;
+    unsigned connection_count; /* those that linger or are not yet adopted included */
+    unsigned adopted_count, busy_count;
+    size_t received;
 };
 
 /* ---- Connections ---- */
@@ -77,13 +90,13 @@ static void start_lingering(connection *c, int fd) {
 /* evhttp has no request to answer yet, so this writes the reply itself and closes. */
 static void turn_away(connection *c, const refusal *why) {
     buf body = {0}, reply = {0};
-    http_write_refusal(c, why, &body);
+    c->server->options.on_turned_away(c->server->options.user, c, why, &body);
+    http_add_refusal_headers(c, why);
     buf_printf(&reply, "HTTP/1.1 %d Refused\r\nContent-Type: " HTTP_JSON "\r\nContent-Length: %zu\r\n", why->status,
                body.length);
     for (const struct evkeyval *h = TAILQ_FIRST(&c->head.reply_headers); h; h = TAILQ_NEXT(h, next))
         buf_printf(&reply, "%s: %s\r\n", h->key, h->value);
     buf_printf(&reply, "Connection: close\r\n\r\n%s", buf_text(&body));
-    c->server->options.on_turned_away(c->server->options.user, c, why);
 
     int fd = bufferevent_getfd(c->channel);
     bufferevent_disable(c->channel, EV_READ | EV_WRITE); /* or epoll would go on watching it through the copy */
@@ -128,7 +141,7 @@ static void on_close(struct evhttp_connection *evcon, void *user) {
     evbuffer_remove_cb(bufferevent_get_input(c->channel), on_input, c);
     evbuffer_remove_cb(bufferevent_get_output(c->channel), on_output, c);
     if (c->request) {
-        if (c->watcher.on_gone) c->watcher.on_gone(c->watcher.user);
+        if (c->on_gone) c->on_gone(c->watcher);
         /* evhttp detaches an unanswered request from a failed connection, and leaves it to us. */
         if (!evhttp_request_get_connection(c->request)) evhttp_request_free(c->request);
     }
@@ -212,6 +225,8 @@ static struct bufferevent *on_accept(struct event_base *base, void *user) {
         return NULL; /* evhttp makes its own, and on_request will not know it */
     }
     c->server = server;
+    c->received_by_all = &server->received;
+    c->scratch = server->scratch;
     http_head_init(&c->head);
     bufferevent_incref(c->channel);
     LIST_INSERT_HEAD(&server->connections, c, link);
@@ -268,7 +283,7 @@ static void on_request(struct evhttp_request *request, void *user) {
         return;
     }
     c->request = request;
-    c->watcher = (http_watcher){0};
+    http_watch(c, (http_watcher){0});
     c->busy = true;
     server->busy_count++;
     evhttp_request_set_on_complete_cb(request, on_written, c);
