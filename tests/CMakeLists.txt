@@ -18,6 +18,7 @@ foreach(source ${programs})
     set_tests_properties(${name} PROPERTIES TIMEOUT 300 LABELS unit)
   endif()
 endforeach()
+target_link_options(engine_sharing_test PRIVATE LINKER:--wrap=clock_gettime)
 
 # `paceline bench` against a scripted server, and against the real one on a tiny model.
 add_test(NAME bench_selftest COMMAND scripts/test-env.sh pytest tests/bench WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

@@ -52,11 +52,11 @@ void pool_lock_yield(pool_lock *lock) {
     pthread_mutex_unlock(&lock->mutex);
 }
 
-bool pool_lock_has_waiters(pool_lock *lock) {
+uint64_t pool_lock_count_waiters(pool_lock *lock) {
     pthread_mutex_lock(&lock->mutex);
-    bool has_waiters = lock->requests - lock->releases > 1;
+    uint64_t users = lock->requests - lock->releases;
     pthread_mutex_unlock(&lock->mutex);
-    return has_waiters;
+    return users ? users - 1 : 0;
 }
 
 /* The tasks of a job from `first` on. */

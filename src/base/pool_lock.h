@@ -24,8 +24,8 @@ void pool_lock_release(pool_lock *lock);
  * holder always sees it waiting. */
 void pool_lock_yield(pool_lock *lock);
 
-/* The holder asks this to learn whether it is keeping someone waiting. */
-bool pool_lock_has_waiters(pool_lock *lock);
+/* How many users the holder is keeping waiting. */
+uint64_t pool_lock_count_waiters(pool_lock *lock);
 
 /* ---- For loading ----
  * These act on the lock that the calling thread holds, if it holds one, so that the lock need not be passed through the

@@ -68,7 +68,7 @@ void stepper_finish_cancelled(stepper *s) {
 
 void stepper_plan(stepper *s) {
     s->began_us = clock_now_us();
-    sched_set_others_waiting(s->scheduler, pool_lock_has_waiters(s->config.threads_lock));
+    sched_set_others_waiting(s->scheduler, pool_lock_count_waiters(s->config.threads_lock) > 0);
     s->plan = sched_plan_step(s->scheduler);
     const sched_start *starts = s->plan->starts, *end = starts + s->plan->start_count;
     for (const sched_start *start = starts; start < end; start++) kv_copy_hit(s->config.runner, &start->hit);
