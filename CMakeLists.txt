@@ -41,8 +41,8 @@ function(sources_in out)
 endfunction()
 
 # What libpaceline holds.
-sources_in(library_sources base options quant format tokenizer jinja markup grammar loader kernels backend model kv store
-           sched sample draft engine chat api)
+sources_in(library_sources base options quant format tokenizer jinja markup grammar kernels backend layers config models
+           loader runner kv store sched sample draft engine chat api)
 list(FILTER library_sources EXCLUDE REGEX "/src/backend/cuda/")
 include(cmake/kernels.cmake)
 add_library(paceline_objects OBJECT ${library_sources})

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 LAYERS = [
-    *("base", "options"),
-    *("quant", "format", "tokenizer", "jinja", "markup", "grammar", "kernels", "backend", "loader", "model"),
+    *("base", "options", "quant", "format", "tokenizer", "jinja", "markup", "grammar", "kernels", "backend"),
+    *("layers", "config", "models", "loader", "runner"),
     *("kv", "store", "sched", "sample", "draft", "engine", "chat", "api", "hub", "server", "bench", "cli"),
 ]
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^"/>]+)/')

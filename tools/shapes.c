@@ -5,11 +5,13 @@
 #include <string.h>
 #include <strings.h>
 #include <utf8proc.h>
+#include <xxhash.h>
 
 #include "base/half.h"
 #include "base/mem.h"
 #include "base/mix.h"
-#include "loader/spec.h"
+#include "loader/names.h"
+#include "models/families.h"
 #include "quant/codes.h"
 
 /* ---- Shapes, as config.json would give them, and mixes of types ---- */
@@ -78,7 +80,8 @@ const char *shape_type_name(size_t index) {
 enum { STOCK_PIECES = 4096, MOST_PIECE_BYTES = sizeof(block_q6_k), WRITE_BYTES = 1 << 20 };
 
 typedef struct {
-    model_spec spec;
+    json_t *config;
+    model_description model;
     const type_mix *mix;
     uint32_t all_layers;
     uint64_t seed, random;
@@ -86,16 +89,19 @@ typedef struct {
     _Alignas(float) uint8_t stock[STOCK_PIECES * MOST_PIECE_BYTES], pending[WRITE_BYTES];
 } shape_file;
 
-static const quant_traits *type_of(const shape_file *f, tensor_id id, uint32_t inputs) {
-    if (!inputs || role_in(ROLE(POSITION_EMBEDDING) | ROLE(ROUTER) | ROLE(DELTA_TAPS), id.role))
-        return quant_traits_of(QUANT_F32);
+static bool has_role(const tensor_spec *spec, const char *start) {
+    return strncmp(spec->role, start, strlen(start)) == 0;
+}
+
+static const quant_traits *type_of(const shape_file *f, const tensor_spec *spec, uint32_t block) {
+    if (spec->use != TENSOR_MATRIX && spec->use != TENSOR_EMBEDDING) return quant_traits_of(QUANT_F32);
     uint32_t eighth = f->all_layers / 8;
-    bool chosen_layer = id.layer < eighth || id.layer >= 7 * f->all_layers / 8 || (id.layer - eighth) % 3 == 2;
-    const role_set sensitive = ROLE(V) | ROLE(DOWN) | ROLE(EXPERT_DOWN) | ROLE(DELTA_QKV);
-    quant_type type = chosen_layer && role_in(sensitive, id.role) ? f->mix->sensitive : f->mix->usual;
-    if (id.role == ROLE_TOKEN_EMBEDDING) type = f->mix->head;
-    if (inputs % quant_traits_of(type)->block_values) type = type == QUANT_Q4_K ? QUANT_Q5_0 : QUANT_Q8_0;
-    return quant_traits_of(inputs % BLOCK_VALUES ? QUANT_F16 : type);
+    bool chosen_block = block < eighth || block >= 7 * f->all_layers / 8 || (block - eighth) % 3 == 2;
+    bool sensitive = has_role(spec, "attn_v") || has_role(spec, "ffn_down") || has_role(spec, "attn_qkv");
+    quant_type type = chosen_block && sensitive ? f->mix->sensitive : f->mix->usual;
+    if (spec->use == TENSOR_EMBEDDING) type = f->mix->head;
+    if (spec->inputs % quant_traits_of(type)->block_values) type = type == QUANT_Q4_K ? QUANT_Q5_0 : QUANT_Q8_0;
+    return quant_traits_of(spec->inputs % BLOCK_VALUES ? QUANT_F16 : type);
 }
 
 /* ---- Weights ---- */
@@ -147,44 +153,35 @@ static pl_status write_weights(shape_file *f, const quant_traits *traits, size_t
     return PL_OK;
 }
 
-static float mean_of_vector(tensor_id id) {
-    if (id.role == ROLE_DELTA_RATE) return -0.2f;
-    return !id.is_bias && !role_in(ROLE(SHARED_ROUTER) | ROLE(DELTA_STEP_BIAS), id.role);
-}
-
-static float spread_of_vector(tensor_id id, tensor_shape shape) {
-    return id.role == ROLE_SHARED_ROUTER ? 1 / sqrtf((float)shape.outputs) : 0.1f;
-}
-
-/* Each product keeps the size of its input, and logits spread by about 2. */
-static pl_status visit_tensor(shape_file *f, tensor_id id, bool declares, pl_error *error) {
-    const architecture *arch = f->spec.arch;
-    tensor_shape shape = tensor_shape_of(&f->spec.config, id);
-    if (arch->fused_qkv && role_in(ROLES_QKV, id.role)) {
-        if (id.role != ROLE_Q) return PL_OK;
-        shape.outputs = fused_qkv_outputs(&f->spec.config);
+/* Each product keeps the size of its input, and logits spread by about 2. A rate of decay is negative. */
+static pl_status visit_tensor(shape_file *f, uint32_t block, const tensor_spec *specs, size_t index, bool is_bias,
+                              bool declares, pl_error *error) {
+    const tensor_spec *spec = &specs[index];
+    fused_place place = fused_place_of(specs, index, true);
+    const quant_traits *traits = is_bias ? quant_traits_of(QUANT_F32) : type_of(f, spec, block);
+    if (declares) declare_in_gguf(f->writer, spec, block, is_bias, place, traits);
+    if (declares || place.first) return PL_OK;
+    const tensor_name name = tensor_name_of(GGUF_NAMES, block, spec->role, is_bias);
+    f->random = XXH3_64bits_withSeed(name.text, strlen(name.text), f->seed);
+    if (spec->inputs && !is_bias) {
+        float spread = (spec->use == TENSOR_EMBEDDING ? 2.0f : 1.0f) / sqrtf((float)spec->inputs);
+        return write_weights(f, traits, (size_t)place.total * spec->inputs, 0, spread, error);
     }
-    const quant_traits *traits = type_of(f, id, shape.inputs);
-    if (declares) {
-        spec_declare_tensor(&f->spec, id, traits, f->writer);
-        return PL_OK;
-    }
-    f->random = mix_bits(f->seed << 32 | id.layer << 8 | (uint32_t)id.role << 1 | id.is_bias);
-    if (!shape.inputs)
-        return write_weights(f, traits, shape.outputs, mean_of_vector(id), spread_of_vector(id, shape), error);
-    float spread = (id.role == ROLE_TOKEN_EMBEDDING ? 2.0f : 1.0f) / sqrtf((float)shape.inputs);
-    return write_weights(f, traits, (size_t)shape.outputs * shape.inputs, 0, spread, error);
+    float mean = is_bias ? 0 : spec->use == TENSOR_NORM ? 1 : spec->folder_values == VALUES_MINUS_EXP ? -0.2f : 0;
+    float spread = has_role(spec, "ffn_gate_inp") ? 1 / sqrtf((float)spec->outputs) : 0.1f;
+    return write_weights(f, traits, place.total, mean, spread, error);
 }
 
+/* Every shape's output head is tied to its embedding. */
 static pl_status visit_tensors(shape_file *f, bool declares, pl_error *error) {
-    for (uint32_t layer = 0; layer < f->spec.config.layers; layer++) {
-        role_set roles = roles_of_layer(f->spec.arch, &f->spec.config, layer);
-        if (!layer)
-            roles |= f->spec.arch->roles & (ROLE(TOKEN_EMBEDDING) | ROLE(POSITION_EMBEDDING) | ROLE(OUTPUT_NORM));
-        for (tensor_role role = 0; role < ROLE_COUNT; role++) {
-            if (!role_in(roles, role)) continue;
-            TRY(visit_tensor(f, (tensor_id){role, layer, false}, declares, error));
-            if (role_in(f->spec.biases, role)) TRY(visit_tensor(f, (tensor_id){role, layer, true}, declares, error));
+    const model_config *config = &f->model.config;
+    for (layer *const *l = config->layers; l < config->layers + config->layer_count; l++) {
+        tensor_spec specs[LAYER_MAX_TENSORS];
+        layer_list_tensors(*l, config, specs);
+        for (size_t i = 0; i < LAYER_MAX_TENSORS; i++) {
+            if (!specs[i].role || specs[i].use == TENSOR_OUTPUT) continue;
+            TRY(visit_tensor(f, (*l)->block, specs, i, false, declares, error));
+            if (specs[i].bias == BIAS_REQUIRED) TRY(visit_tensor(f, (*l)->block, specs, i, true, declares, error));
         }
     }
     return PL_OK;
@@ -251,20 +248,17 @@ static pl_status put_vocabulary(gguf_writer *writer, uint32_t size, pl_error *er
 /* ---- The file ---- */
 
 static pl_status plan(shape_file *f, const shape_options *options, pl_error *error) {
-    json_t *config = NULL;
     for (size_t i = 0; i < COUNT_OF(mixes); i++)
         if (strcasecmp(options->type, mixes[i].name) == 0) f->mix = &mixes[i];
     if (!f->mix) return error_set(error, PL_ERR_INVALID, "there is no type named %s", options->type);
-    for (size_t i = 0; i < COUNT_OF(shapes) && !config; i++)
-        if (strcmp(options->shape, shapes[i].name) == 0) config = json_loads(shapes[i].config, 0, NULL);
-    if (!config) return error_set(error, PL_ERR_INVALID, "there is no shape named %s", options->shape);
-    pl_status status = spec_from_json(config, &f->spec, error);
-    json_decref(config);
-    TRY(status);
-    f->seed = options->seed, f->all_layers = f->spec.config.layers;
+    for (size_t i = 0; i < COUNT_OF(shapes) && !f->config; i++)
+        if (strcmp(options->shape, shapes[i].name) == 0) f->config = json_loads(shapes[i].config, 0, NULL);
+    if (!f->config) return error_set(error, PL_ERR_INVALID, "there is no shape named %s", options->shape);
+    json_t *depth = json_object_get(f->config, json_object_get(f->config, "n_layer") ? "n_layer" : "num_hidden_layers");
+    f->seed = options->seed, f->all_layers = (uint32_t)json_integer_value(depth);
     if (options->layers > f->all_layers)
         return error_set(error, PL_ERR_INVALID, "%s has only %u layers", options->shape, f->all_layers);
-    if (options->layers) f->spec.config.layers = options->layers;
+    if (options->layers) json_integer_set(depth, options->layers);
     return PL_OK;
 }
 
@@ -273,11 +267,11 @@ static pl_status write_file(shape_file *f, const shape_options *options, const c
     TRY(gguf_writer_create(&f->writer, error));
     char name[64];
     snprintf(name, sizeof name, "%s shape, random weights", options->shape);
-    spec_to_gguf(&f->spec, f->writer);
+    TRY(describe_from_json(f->config, f->writer, &f->model, error));
     gguf_put_text(f->writer, "general.name", name);
     gguf_put_u32(f->writer, "general.file_type", f->mix->file_type);
     gguf_put_u32(f->writer, "general.quantization_version", 2);
-    TRY(put_vocabulary(f->writer, f->spec.config.vocab_size, error));
+    TRY(put_vocabulary(f->writer, f->model.config.vocab_size, error));
     TRY(visit_tensors(f, true, error));
     TRY(gguf_writer_begin(f->writer, path, error));
     TRY(visit_tensors(f, false, error));
@@ -289,6 +283,8 @@ pl_status shape_write(const shape_options *options, const char *path, pl_error *
     if (!f) return error_no_memory(error);
     pl_status status = write_file(f, options, path, error);
     gguf_writer_destroy(f->writer);
+    model_config_free(&f->model.config);
+    json_decref(f->config);
     mem_free(f);
     return status;
 }

@@ -7,10 +7,10 @@
 #include "sample/sampler.h"
 
 /* The prompt is longer than a device's decode kernels take, and with the decode row it fits one page. */
-enum { PROMPT_ROWS = 20, VOCAB_SLICE = 1024, MOST_LAYERS = 2, MATRICES = 7 * MOST_LAYERS + 3 };
+enum { PROMPT_ROWS = 20, VOCAB_SLICE = 1024, MOST_LAYERS = 16 };
 
-/* A second layer is compared only where that is cheap. */
-static const uint64_t SMALL_LAYER_WEIGHTS = 16 << 20;
+/* A second block is compared only where that is cheap. */
+static const uint64_t SMALL_BLOCK_WEIGHTS = 16 << 20;
 
 /* Of a row of logits: the length of the difference over that of the CPU's. */
 static const double TOLERANCE = 2e-2;
@@ -19,11 +19,10 @@ static const double TOLERANCE = 2e-2;
 
 /* With f32 weights the CPU keeps its activations in floats too, so the error measured is the device's own. */
 typedef struct {
-    model_config config;
-    model_tensors tensors;
-    layer_tensors layers[MOST_LAYERS];
-    weight_tensor widened[MATRICES];
-    uint32_t widened_count;
+    model_config config; /* borrows the whole model's layers */
+    layer *layers[MOST_LAYERS];
+    layer_tensors tensors[MOST_LAYERS];
+    weight_tensor widened[MOST_LAYERS][LAYER_MAX_TENSORS];
 } cropped_model;
 
 static pl_status read_widened(const weight_tensor *self, uint32_t first, uint32_t count, void *out, pl_error *error) {
@@ -35,30 +34,37 @@ static pl_status read_widened(const weight_tensor *self, uint32_t first, uint32_
     return status;
 }
 
-static const weight_tensor *widen(cropped_model *m, const weight_tensor *stored, uint32_t most_rows) {
-    if (!stored) return NULL;
-    weight_tensor *wide = &m->widened[m->widened_count++];
-    *wide =
-        (weight_tensor){quant_traits_of(QUANT_F32), MIN(stored->rows, most_rows), stored->cols, read_widened, stored};
-    return wide;
+static uint64_t weights_in_first_block(const model_config *config, const layer_tensors *tensors) {
+    uint64_t count = 0;
+    for (uint32_t i = 0; i < config->layer_count; i++)
+        for (const weight_pair *at = tensors[i].at; at < tensors[i].at + LAYER_MAX_TENSORS; at++)
+            if (config->layers[i]->block == 0 && at->weight) count += (uint64_t)at->weight->rows * at->weight->cols;
+    return count;
 }
 
-static void crop(const model_config *whole, const model_tensors *tensors, cropped_model *m) {
-    *m = (cropped_model){.config = *whole, .tensors = *tensors};
-    uint64_t layer_weights = (uint64_t)whole->width * (3ull * whole->ffn_width + 3ull * whole->heads * whole->head_dim);
-    m->config.layers = MIN(whole->layers, layer_weights <= SMALL_LAYER_WEIGHTS ? MOST_LAYERS : 1);
-    m->config.vocab_size = MIN(whole->vocab_size, VOCAB_SLICE);
-    m->tensors.layers = m->layers;
-    for (uint32_t i = 0; i < m->config.layers; i++) {
-        layer_tensors *l = &m->layers[i];
-        *l = tensors->layers[i];
-        weight_pair *linears[] = {&l->q, &l->k, &l->v, &l->attention_out, &l->gate, &l->up, &l->down};
-        for (size_t j = 0; j < COUNT_OF(linears); j++) linears[j]->weight = widen(m, linears[j]->weight, UINT32_MAX);
+static void add_widened(cropped_model *m, layer *description, const layer_tensors *tensors) {
+    uint32_t index = m->config.layer_count++;
+    tensor_spec specs[LAYER_MAX_TENSORS];
+    layer_list_tensors(description, &m->config, specs);
+    m->layers[index] = description;
+    m->tensors[index] = *tensors;
+    for (size_t i = 0; i < LAYER_MAX_TENSORS; i++) {
+        const weight_tensor *stored = tensors->at[i].weight;
+        if (!stored || !specs[i].inputs) continue;
+        uint32_t rows = specs[i].use == TENSOR_POSITIONS ? MIN(stored->rows, PAGE_TOKENS) : specs[i].outputs;
+        m->widened[index][i] = (weight_tensor){quant_traits_of(QUANT_F32), rows, stored->cols, read_widened, stored};
+        m->tensors[index].at[i].weight = &m->widened[index][i];
     }
-    m->tensors.token_embedding = widen(m, tensors->token_embedding, VOCAB_SLICE);
-    m->tensors.position_embedding = widen(m, tensors->position_embedding, PAGE_TOKENS);
-    bool tied = tensors->output == tensors->token_embedding;
-    m->tensors.output = tied ? m->tensors.token_embedding : widen(m, tensors->output, VOCAB_SLICE);
+}
+
+static void crop(const model_config *whole, const layer_tensors *tensors, cropped_model *m) {
+    m->config = *whole;
+    m->config.blocks = MIN(whole->blocks, weights_in_first_block(whole, tensors) <= SMALL_BLOCK_WEIGHTS ? 2 : 1);
+    m->config.vocab_size = MIN(whole->vocab_size, VOCAB_SLICE);
+    m->config.layers = m->layers;
+    m->config.layer_count = 0;
+    for (uint32_t i = 0; i < whole->layer_count && m->config.layer_count < MOST_LAYERS; i++)
+        if (layer_is_within(whole->layers[i], m->config.blocks)) add_widened(m, whole->layers[i], &tensors[i]);
 }
 
 /* ---- Comparing ---- */
@@ -123,8 +129,8 @@ static pl_status compare(const device_check *check, backend *cpu, comparison *c,
     cropped_model small;
     crop(check->config, check->tensors, &small);
     model_options how = {check->kv, .page_count = 1, .max_rows = PROMPT_ROWS, .max_logit_rows = PROMPT_ROWS};
-    TRY(model_create(cpu, &small.config, &small.tensors, &how, &c->cpu, error));
-    TRY(model_view_first_layers(check->model, small.config.layers, &c->device, error));
+    TRY(model_create(cpu, &small.config, small.tensors, &how, &c->cpu, error));
+    TRY(model_view_first_blocks(check->model, small.config.blocks, &c->device, error));
     TRY(sampler_create(&check->table->vocab, check->threads, check->model->vocab_size, &c->sampler, error));
     for (uint32_t i = 0; i < COUNT_OF(c->tokens); i++)
         c->tokens[i] = (pl_token)((300 + 37 * i) % small.config.vocab_size);

@@ -3,13 +3,13 @@
 
 #include "base/pool.h"
 #include "kernels/kernels.h"
-#include "model/model.h"
+#include "runner/model.h"
 
 /* Borrowed. */
 typedef struct {
     runner *model; /* from model_create with the next three, on a backend that picks; its page 0 is overwritten */
     const model_config *config;
-    const model_tensors *tensors;
+    const layer_tensors *tensors;
     kv_type kv;
     const kernels *table;
     pool *threads;

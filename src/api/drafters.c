@@ -94,7 +94,7 @@ static pl_status check_options(const pl_engine_options *options, pl_error *error
 }
 
 pl_status drafters_choose(drafter_set *set, const pl_engine_options *options, const model_source *target,
-                          const backend *device, pl_error *error) {
+                          backend *device, pl_error *error) {
     TRY(check_options(options, error));
     const char *mode = options->draft ? options->draft : "auto";
     bool is_auto = strcmp(mode, "auto") == 0,
@@ -157,11 +157,14 @@ pl_status drafters_load(drafter_set *set, backend *device, const vocab_kernels *
     TRY(model_create(device, config, source_tensors(set->model_source), &how, &set->model_runner, error));
 
     char name_space[256];
-    snprintf(name_space, sizeof name_space, "model/%s/%s/%s/%llu/%.128s", device->name, kv_type_name(how.kv),
+    snprintf(name_space, sizeof name_space, "runner/%s/%s/%s/%llu/%.128s", device->name, kv_type_name(how.kv),
              draft->weight_type, (unsigned long long)draft->parameters, draft->name);
-    model_drafter_options options = {
-        set->model_runner, vocab, threads, name_space, config->rope_dim ? 0 : config->trained_context,
-        set->config.slots};
+    model_drafter_options options = {set->model_runner,
+                                     vocab,
+                                     threads,
+                                     name_space,
+                                     model_config_learns_positions(config) ? config->trained_context : 0,
+                                     set->config.slots};
     source_close(set->model_source);
     set->model_source = NULL;
     TRY(model_drafter_create(&options, &set->model, error));

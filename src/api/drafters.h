@@ -4,7 +4,7 @@
 #include "api/heads.h"
 #include "draft/speculator.h"
 #include "loader/source.h"
-#include "model/model.h"
+#include "runner/model.h"
 
 /* Start from {0}. */
 typedef struct {
@@ -20,7 +20,7 @@ typedef struct {
 
 /* Checks the options, and opens the files of the draft model and the heads. */
 pl_status drafters_choose(drafter_set *set, const pl_engine_options *options, const model_source *target,
-                          const backend *device, pl_error *error);
+                          backend *device, pl_error *error);
 
 /* Adds what the draft model and the heads take to weight_bytes, kv_bytes_per_token and each running request. */
 void drafters_count_memory(const drafter_set *set, kv_type kv, pl_engine_info *info, uint64_t *bytes_a_request);

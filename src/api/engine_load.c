@@ -6,8 +6,8 @@
 #include "api/settings.h"
 #include "base/mem.h"
 #include "base/os.h"
-#include "model/model.h"
 #include "options/request.h"
+#include "runner/model.h"
 
 /* Rows of logits beyond one for each running request, so that prompt logprobs advance beside a full batch. */
 enum { SPARE_LOGIT_ROWS = 16, LEAST_LOGIT_ROWS = 32 };
@@ -52,7 +52,7 @@ static pl_status choose_memory(pl_engine *engine, const pl_engine_options *optio
     both.weight_bytes = bytes_on_device(engine->device, source_info(engine->model->source));
     group_needs groups = {.model = model_state_sizes(source_config(engine->model->source), engine->kv)};
     drafters_count_memory(&engine->drafters, engine->kv, &both, &groups.drafter_bytes);
-    bool fixed_positions = source_config(engine->model->source)->rope_dim == 0;
+    bool fixed_positions = model_config_learns_positions(source_config(engine->model->source));
     backend *device = engine->device;
     uint64_t free_bytes = device->free_memory ? device->free_memory(device) : os_free_memory(NULL);
     pl_status status = settings_choose_memory(options, &groups, fixed_positions, free_bytes, &both, error);

@@ -11,7 +11,7 @@ static pl_status blame(head_kind kind, pl_status status, pl_error *error) {
     return status;
 }
 
-pl_status heads_open(head_set *set, const pl_engine_options *options, const model_source *target, const backend *device,
+pl_status heads_open(head_set *set, const pl_engine_options *options, const model_source *target, backend *device,
                      pl_error *error) {
     source_options how = {.quant = options->quant, .notices = {options->on_notice, options->user}};
     if (options->dflash)
@@ -19,7 +19,10 @@ pl_status heads_open(head_set *set, const pl_engine_options *options, const mode
                   head_open_dflash(options->dflash, &how, source_config(target), &set->sources[HEAD_DFLASH], error),
                   error));
     if (options->mtp) TRY(blame(HEAD_MTP, head_open_mtp(target, &set->sources[HEAD_MTP], error), error));
-    return heads_count(set) ? head_check_backend(device, error) : PL_OK;
+    for (head_kind kind = 0; kind < HEAD_KINDS; kind++)
+        if (set->sources[kind])
+            TRY(blame(kind, model_check_backend(device, head_source_tensors(set->sources[kind])->body, error), error));
+    return PL_OK;
 }
 
 uint32_t heads_count(const head_set *set) {
@@ -37,7 +40,8 @@ void heads_count_memory(const head_set *set, kv_type kv, pl_engine_info *info) {
     for (head_kind kind = 0; kind < HEAD_KINDS; kind++) {
         if (!set->sources[kind]) continue;
         info->weight_bytes += head_weight_bytes(set->sources[kind]);
-        info->kv_bytes_per_token += head_drafter_bytes_per_token(head_source_config(set->sources[kind]), kv);
+        info->kv_bytes_per_token += head_drafter_bytes_per_token(head_source_config(set->sources[kind]),
+                                                                 head_source_tensors(set->sources[kind])->body, kv);
     }
 }
 

@@ -10,7 +10,7 @@ typedef struct {
     pl_drafter drafters[HEAD_KINDS];
 } head_set;
 
-pl_status heads_open(head_set *set, const pl_engine_options *options, const model_source *target, const backend *device,
+pl_status heads_open(head_set *set, const pl_engine_options *options, const model_source *target, backend *device,
                      pl_error *error);
 
 /* These three tell of the heads that are open and not loaded yet. */

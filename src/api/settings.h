@@ -2,7 +2,7 @@
 #pragma once
 
 #include "loader/source.h"
-#include "model/model.h"
+#include "runner/model.h"
 
 /* Checks the range of every number in the options, and sets threads, max_running, max_waiting and ubatch_size. */
 pl_status settings_choose_limits(const pl_engine_options *options, pl_engine_info *info, pl_error *error);

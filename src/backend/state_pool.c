@@ -29,3 +29,10 @@ uint64_t state_pool_page_bytes(const state_pool_shape *shape) {
     if (shape->kind == STATE_KV) return shape->layers * kv_bytes_per_token(&shape->kv) * PAGE_TOKENS;
     return (uint64_t)shape->layers * shape->delta.value_heads * delta_head_values(&shape->delta) * sizeof(float);
 }
+
+bool state_pool_holds_same(const state_pool_shape *a, const state_pool_shape *b) {
+    if (a->kind != b->kind) return false;
+    if (a->kind == STATE_DELTA_NET) return memcmp(&a->delta, &b->delta, sizeof a->delta) == 0;
+    return a->kv.type == b->kv.type && a->kv.heads == b->kv.heads && a->kv.kv_heads == b->kv.kv_heads &&
+           a->kv.head_dim == b->kv.head_dim && a->kv.windowed == b->kv.windowed;
+}

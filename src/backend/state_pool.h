@@ -39,6 +39,9 @@ static inline size_t delta_head_values(const delta_config *delta) {
     return (size_t)(3 * (delta->taps - 1) + delta->head_dim) * delta->head_dim;
 }
 
+/* Whether a layer keeps the same in pools of these two shapes. Their numbers of layers and pages do not matter. */
+bool state_pool_holds_same(const state_pool_shape *a, const state_pool_shape *b);
+
 /* The size of one page, which is the same on every backend. */
 uint64_t state_pool_page_bytes(const state_pool_shape *shape);
 

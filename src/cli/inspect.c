@@ -12,8 +12,8 @@
 #include "cli/model_word.h"
 #include "cli/terminal.h"
 #include "loader/source.h"
-#include "model/model.h"
 #include "options/request.h"
+#include "runner/model.h"
 #include "tokenizer/tokenizer.h"
 
 typedef struct {
@@ -43,7 +43,8 @@ typedef struct {
     const tokenizer *tokenizer;
     const char *tool_format;
     kv_type kv;
-    uint32_t context, window, recurrent_layers;
+    model_summary sizes;
+    uint32_t context;
     uint64_t kv_bytes_per_token, kv_bytes, state_bytes;
     const option_spec *sampling[REQUEST_OPTION_COUNT]; /* those that the model sets */
     size_t sampling_count;
@@ -57,8 +58,7 @@ static report make_report(const model_source *source, uint32_t context, kv_type 
     r.state_bytes = sizes.block_bytes[GROUP_RECURRENT];
     r.kv_bytes = r.kv_bytes_per_token * r.context + r.state_bytes +
                  sizes.block_bytes[GROUP_WINDOWED] / PAGE_TOKENS * MIN(r.context, sizes.window);
-    for (uint32_t layer = 0; layer < r.config->layers; layer++) r.window = MAX(r.window, r.config->window[layer]);
-    for (uint32_t layer = 0; layer < r.config->layers; layer++) r.recurrent_layers += r.config->recurrent[layer];
+    r.sizes = model_config_summary(r.config);
     FOR_EACH_REQUEST_OPTION(option) {
         if (option->from_model && option_get(option, &r.info->sampling) != PL_MODEL_DEFAULT)
             r.sampling[r.sampling_count++] = option;
@@ -88,18 +88,19 @@ static void write_shape(const report *r, buf *out) {
     buf_printf(out, "name           %s\narchitecture   %s\n", r->info->name, c->architecture);
     buf_printf(out, "parameters     %.4g %s\n", millions < 1000 ? millions : millions / 1000,
                millions < 1000 ? "million" : "billion");
-    buf_printf(out, "layers         %u, width %u", c->layers, c->width);
-    if (c->experts.count)
-        buf_printf(out, "\nexperts        %u of width %u, %u for each token", c->experts.count, c->experts.width,
-                   c->experts.used);
-    if (c->ffn_width)
-        buf_printf(out, ", %s %u", c->experts.count ? "and a shared one of" : "feed-forward", c->ffn_width);
-    if (r->recurrent_layers)
-        buf_printf(out, "\nrecurrent      %u layers, %u heads of %u, %s a state", r->recurrent_layers,
-                   c->delta.value_heads, c->delta.head_dim, bytes_text(r->state_bytes).text);
+    buf_printf(out, "layers         %u, width %u", c->blocks, c->width);
+    if (r->sizes.experts)
+        buf_printf(out, "\nexperts        %u of width %u, %u for each token", r->sizes.experts, r->sizes.expert_width,
+                   r->sizes.experts_used);
+    if (r->sizes.ffn_width)
+        buf_printf(out, ", %s %u", r->sizes.experts ? "and a shared one of" : "feed-forward", r->sizes.ffn_width);
+    if (r->sizes.recurrent_layers)
+        buf_printf(out, "\nrecurrent      %u layers, %u heads of %u, %s a state", r->sizes.recurrent_layers,
+                   r->sizes.recurrent_heads, r->sizes.recurrent_head_dim, bytes_text(r->state_bytes).text);
     buf_putc(out, '\n');
-    buf_printf(out, "attention      %u heads of %u, %u for keys and values", c->heads, c->head_dim, c->kv_heads);
-    if (r->window) buf_printf(out, ", sliding window %u", r->window);
+    buf_printf(out, "attention      %u heads of %u, %u for keys and values", r->sizes.heads, r->sizes.head_dim,
+               r->sizes.kv_heads);
+    if (r->sizes.window) buf_printf(out, ", sliding window %u", r->sizes.window);
     buf_printf(out, "\ncontext        %u tokens\nvocabulary     %u tokens\n", c->trained_context, c->vocab_size);
 }
 
@@ -161,13 +162,13 @@ static void write_json(const report *r, buf *out) {
     write_text_member(out, "tool_chat_template", info->tool_chat_template);
     write_text_member(out, "tool_format", r->tool_format);
     buf_printf(out, "\"experts\": %u, \"experts_used\": %u, \"recurrent_layers\": %u, \"state_bytes\": %" PRIu64 ", ",
-               c->experts.count, c->experts.used, r->recurrent_layers, r->state_bytes);
+               r->sizes.experts, r->sizes.experts_used, r->sizes.recurrent_layers, r->state_bytes);
     buf_printf(out,
                "\"parameters\": %" PRIu64 ", \"layers\": %u, \"width\": %u, \"ffn_width\": %u, \"heads\": %u, "
                "\"kv_heads\": %u, \"head_dim\": %u, \"sliding_window\": %u, \"trained_context\": %u, "
                "\"vocab_size\": %u, \"end_tokens\": [",
-               info->parameters, c->layers, c->width, c->ffn_width, c->heads, c->kv_heads, c->head_dim, r->window,
-               c->trained_context, c->vocab_size);
+               info->parameters, c->blocks, c->width, r->sizes.ffn_width, r->sizes.heads, r->sizes.kv_heads,
+               r->sizes.head_dim, r->sizes.window, c->trained_context, c->vocab_size);
     for (uint32_t i = 0; i < info->end_token_count; i++) buf_printf(out, "%s%d", i ? ", " : "", info->end_tokens[i]);
     buf_puts(out, "], \"sampling\": {");
     for (size_t i = 0; i < r->sampling_count; i++) {

@@ -2,8 +2,8 @@
  * sampling of proposals, and the arrays of a batch. */
 #pragma once
 
-#include "model/runner.h"
 #include "paceline/drafter.h"
+#include "runner/runner.h"
 #include "sample/sampler.h"
 
 /* Hands out a runner's page ids, low ones first. */

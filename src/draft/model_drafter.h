@@ -6,8 +6,8 @@
  * each page would cost a wait and a transfer. */
 #pragma once
 
-#include "model/runner.h"
 #include "paceline/drafter.h"
+#include "runner/runner.h"
 #include "sample/sampler.h"
 
 enum { MODEL_DRAFTER_STATES = 2 }; /* recurrent blocks that each sequence takes, if the model has any */

@@ -3,7 +3,7 @@
 
 #include "base/pool_lock.h"
 #include "draft/speculator.h"
-#include "model/runner.h"
+#include "runner/runner.h"
 #include "store/store.h"
 #include "tokenizer/tokenizer.h"
 

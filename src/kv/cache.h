@@ -9,7 +9,7 @@
  * sequence was marked or released, and at a coarse interval; a hit falls back to the last such position. */
 #pragma once
 
-#include "model/runner.h"
+#include "runner/runner.h"
 
 typedef struct kv_cache kv_cache;
 

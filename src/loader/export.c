@@ -7,6 +7,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "loader/source_parts.h"
+#include "models/families.h"
 
 enum { CHUNK_BYTES = 2 << 20 };
 
@@ -27,30 +28,39 @@ static void note_missing_head(const exporter *e) {
     notice_send(&e->source->notices, "the model's multi-token prediction head is left out");
 }
 
-static void copy_metadata(const exporter *e) {
+/* A family writes its keys as it reads its settings, so it reads them once more. */
+static pl_status write_settings(const exporter *e) {
+    const model_source *source = e->source;
+    model_description again;
+    pl_status status = source->gguf ? describe_from_gguf(source->gguf, e->writer, &again, e->error)
+                                    : describe_from_json(source->config_json, e->writer, &again, e->error);
+    model_config_free(&again.config);
+    return status;
+}
+
+static pl_status copy_metadata(const exporter *e) {
     size_t count;
     const gguf_value *values = gguf_values(e->source->gguf, &count);
     for (size_t i = 0; i < count; i++)
         if (!key_starts_with(&values[i], "split.") && !key_starts_with(&values[i], "general.alignment"))
             gguf_put_value(e->writer, &values[i]);
-    if (!e->source->spec.draft_layers) return;
-    spec_drop_draft_layers(&e->source->spec, e->writer);
+    if (!e->source->model.draft_blocks) return PL_OK;
     note_missing_head(e);
+    return write_settings(e);
 }
 
 static pl_status describe_folder(const exporter *e) {
     const model_source *source = e->source;
-    const model_spec *spec = &source->spec;
-    const char *lacking = spec_gguf_lacks(spec);
-    if (lacking)
+    const model_description *model = &source->model;
+    if (model->gguf_lacks)
         return error_set(e->error, PL_ERR_UNSUPPORTED, "a %s GGUF cannot hold this model's %s; run the folder",
-                         spec->arch->name, lacking);
-    const char *ignored = spec_llama_cpp_ignores(spec);
-    if (ignored)
-        notice_send(&source->notices, "llama.cpp ignores this model's %s, so its results will differ", ignored);
+                         model->family->gguf_name, model->gguf_lacks);
+    if (model->llama_cpp_ignores)
+        notice_send(&source->notices, "llama.cpp ignores this model's %s, so its results will differ",
+                    model->llama_cpp_ignores);
     if (tensor_table_find(&source->safetensors, "mtp.fc.weight")) note_missing_head(e);
-    spec_to_gguf(spec, e->writer);
-    TRY(tokenizer_write_gguf(source->tokenizer, spec->config.vocab_size, e->writer, e->error));
+    TRY(write_settings(e));
+    TRY(tokenizer_write_gguf(source->tokenizer, model->config.vocab_size, e->writer, e->error));
     info_to_gguf(&source->info, e->writer);
     return PL_OK;
 }
@@ -71,12 +81,11 @@ static void describe_quantization(const exporter *e) {
 }
 
 static void declare_tensors(const exporter *e) {
-    const model_spec *spec = &e->source->spec;
-    if (spec->rope.has_divisors)
-        gguf_writer_declare(e->writer, GGUF_ROPE_DIVISORS, quant_traits_of(QUANT_F32), 0, spec->config.rope_dim / 2);
+    uint32_t divisors = e->source->model.rope_divisor_count;
+    if (divisors) gguf_writer_declare(e->writer, GGUF_ROPE_DIVISORS, quant_traits_of(QUANT_F32), 0, divisors);
     for (size_t i = 0; i < e->source->binding.view_count; i++) {
         const tensor_view *view = &e->source->binding.views[i];
-        spec_declare_tensor(spec, view->id, view->tensor.traits, e->writer);
+        declare_in_gguf(e->writer, &view->spec, view->block, view->is_bias, view->place_in_gguf, view->tensor.traits);
     }
 }
 
@@ -95,10 +104,9 @@ static pl_status write_lines(exporter *e, const tensor_view *view, uint32_t firs
 }
 
 static pl_status write_tensor(exporter *e, const tensor_view *view) {
-    const model_spec *spec = &e->source->spec;
-    bool interleave = spec->arch->gguf_interleaves && role_in(ROLE(Q) | ROLE(K), view->id.role);
-    uint32_t outputs = view->shape.outputs;
-    uint32_t step = interleave ? spec->config.head_dim : (uint32_t)ceil_div(CHUNK_BYTES, view_line_bytes(view));
+    bool interleave = e->source->model.family->gguf_interleaves && view->spec.rotary_head_dim;
+    uint32_t outputs = view->spec.outputs;
+    uint32_t step = interleave ? view->spec.rotary_head_dim : (uint32_t)ceil_div(CHUNK_BYTES, view_line_bytes(view));
     char *chunk = mem_alloc(2 * (size_t)MIN(step, outputs), view_line_bytes(view));
     pl_status status = chunk ? PL_OK : error_no_memory(e->error);
     for (uint32_t first = 0; status == PL_OK && first < outputs; first += step)
@@ -109,16 +117,13 @@ static pl_status write_tensor(exporter *e, const tensor_view *view) {
 
 static pl_status write_file(exporter *e, const char *path) {
     const model_source *source = e->source;
-    const model_spec *spec = &source->spec;
-    if (source->gguf)
-        copy_metadata(e);
-    else
-        TRY(describe_folder(e));
+    const model_description *model = &source->model;
+    TRY(source->gguf ? copy_metadata(e) : describe_folder(e));
     if (source->quant) describe_quantization(e);
     declare_tensors(e);
     TRY(gguf_writer_begin(e->writer, path, e->error));
-    if (spec->rope.has_divisors)
-        TRY(gguf_writer_write(e->writer, spec->rope.divisors, spec->config.rope_dim / 2 * sizeof(float), e->error));
+    if (model->rope_divisor_count)
+        TRY(gguf_writer_write(e->writer, model->rope_divisors, model->rope_divisor_count * sizeof(float), e->error));
     for (size_t i = 0; i < source->binding.view_count; i++) TRY(write_tensor(e, &source->binding.views[i]));
     return gguf_writer_finish(e->writer, e->error);
 }

@@ -1,89 +1,36 @@
-/* Finds a head's tensors. */
 #include "loader/head.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-#include <string.h>
 #define XXH_STATIC_LINKING_ONLY
 #include <xxhash.h>
 
 #include "base/mem.h"
 #include "format/folder.h"
 #include "format/safetensors.h"
-#include "loader/dflash_spec.h"
+#include "layers/attention.h"
+#include "layers/head_input.h"
+#include "layers/selector.h"
 #include "loader/source_parts.h"
+#include "models/dflash.h"
+#include "models/mtp.h"
 
-enum { MAX_NAMED = 8 + 4 * HEAD_MAX_LAYERS, DIGEST_ROWS = 32 };
+enum { DIGEST_ROWS = 32 };
 
 struct head_source {
-    gguf_file *gguf; /* both empty where the files are the target's */
+    gguf_file *gguf; /* both are empty where the files are the target's */
     tensor_table safetensors;
-    head_spec parts;
-    folder_names mtp_names;
-    binding_input input;
-    named_tensor named[MAX_NAMED];
+    head_description head;
     model_binding binding;
     head_tensors tensors;
 };
 
-/* A tensor's name in each format. */
-typedef struct {
-    const char *in_folder, *in_gguf;
-} spelling;
-
-static void want(head_source *s, spelling prefix, spelling name, named_tensor tensor) {
-    bool is_gguf = s->input.is_gguf;
-    snprintf(tensor.name, sizeof tensor.name, "%s%s", is_gguf ? prefix.in_gguf : prefix.in_folder,
-             is_gguf ? name.in_gguf : name.in_folder);
-    s->named[s->input.named_count++] = tensor;
-}
-
-#define WANT(in_folder, in_gguf, place, ...)                                                                           \
-    want(s, prefix, (spelling){in_folder, in_gguf}, (named_tensor){.shape = {__VA_ARGS__}, .slot = &(place)})
-
-static void want_convolution(head_source *s, uint32_t layer, spelling branch, convolution_tensors *tensors) {
-    const head_config *h = &s->parts.head;
-    char in_folder[48], in_gguf[48];
-    snprintf(in_folder, sizeof in_folder, "layers.%" PRIu32 ".%s_conv.", layer, branch.in_folder);
-    snprintf(in_gguf, sizeof in_gguf, "blk.%" PRIu32 ".%s_conv_", layer, branch.in_gguf);
-    const spelling prefix = {in_folder, in_gguf};
-    uint64_t width = h->body.width, taps = h->conv_taps;
-    WANT("base_kernel", "base", tensors->base, 2, taps, width);
-    WANT("kernel_projection.weight", "proj.weight", tensors->projection, 2 * taps * width / h->conv_group, width);
-}
-
-static void want_dflash(head_source *s) {
-    const head_config *h = &s->parts.head;
-    head_tensors *t = &s->tensors;
-    uint64_t width = h->body.width, vocab = h->body.vocab_size, rank = h->selector_rank;
-    spelling prefix = {"", ""};
-    WANT("fc.weight", "fc.weight", t->fc, width, h->tap_count * width);
-    WANT("hidden_norm.weight", "enc.output_norm.weight", t->hidden_norm, width);
-    WANT("norm.weight", "output_norm.weight", t->body.output_norm.weight, width);
-    for (uint32_t layer = 0; h->conv_taps && layer < h->body.layers; layer++) {
-        want_convolution(s, layer, (spelling){"attention", "attn"}, &t->around_attention[layer]);
-        want_convolution(s, layer, (spelling){"mlp", "ffn"}, &t->around_ffn[layer]);
-    }
-    if (!rank) return;
-    prefix = (spelling){"candidate_selector.", "selector_"};
-    WANT("hidden_projection.weight", "hidden.weight", t->selector, rank, width);
-    WANT("predecessor_codebook", "predecessor.weight", t->predecessors, vocab, rank);
-    WANT("successor_codebook", "successor.weight", t->successors, vocab, rank);
-}
-
-static void want_mtp(head_source *s, spelling prefix) {
-    head_tensors *t = &s->tensors;
-    uint64_t width = s->parts.head.body.width;
-    WANT("fc.weight", "nextn.eh_proj.weight", t->fc, width, 2 * width);
-    WANT("pre_fc_norm_embedding.weight", "nextn.enorm.weight", t->embedding_norm, width);
-    WANT("pre_fc_norm_hidden.weight", "nextn.hnorm.weight", t->hidden_norm, width);
-    WANT("norm.weight", "nextn.shared_head_norm.weight", t->body.output_norm.weight, width);
-}
-
-static pl_status bind_tensors(head_source *s, pl_error *error) {
-    s->input.named = s->named;
-    TRY(binding_make(&s->parts.spec, &s->input, &s->binding, error));
-    s->tensors.body.layers = s->binding.layers;
+static pl_status bind_tensors(head_source *s, const binding_input *input, pl_error *error) {
+    const model_config *body = &s->head.body.config;
+    TRY(binding_make(&s->head.body, input, &s->binding, error));
+    s->tensors = (head_tensors){body, .layers = s->binding.layers};
+    if (!s->head.config.selector_rank) return PL_OK;
+    const layer_tensors *selector = &s->binding.layers[body->layer_count - 1];
+    s->tensors.predecessors = selector->at[SELECTOR_PREDECESSORS].weight;
+    s->tensors.successors = selector->at[SELECTOR_SUCCESSORS].weight;
     return PL_OK;
 }
 
@@ -91,7 +38,7 @@ static pl_status read_dflash_folder(head_source *s, const char *path, const mode
     json_t *config;
     TRY(folder_read_json(path, "config.json", &config, error));
     if (!config) return error_set(error, PL_ERR_IO, "%s has no config.json", path);
-    pl_status status = dflash_spec_from_json(config, target, &s->parts, error);
+    pl_status status = dflash_describe_json(config, target, &s->head, error);
     json_decref(config);
     if (status != PL_OK) error_prefix(error, "%s/config.json", path);
     TRY(status);
@@ -100,61 +47,39 @@ static pl_status read_dflash_folder(head_source *s, const char *path, const mode
 
 static pl_status open_dflash(head_source *s, const char *path, const source_options *options,
                              const model_config *target, pl_error *error) {
-    s->input = (binding_input){path, &s->safetensors, .notices = &options->notices, .head_prefix = ""};
+    binding_input input = {path, &s->safetensors, .notices = &options->notices, .own_prefix = "", .outer_start = ""};
     if (file_is_folder(path)) {
-        TRY(source_quant_named(options->quant, &s->input.quant, error));
+        TRY(source_quant_named(options->quant, &input.quant, error));
         TRY(read_dflash_folder(s, path, target, error));
     } else {
         TRY(gguf_open(path, &s->gguf, error));
-        TRY(dflash_spec_from_gguf(s->gguf, target, &s->parts, error));
-        s->input.table = gguf_tensors(s->gguf);
-        s->input.is_gguf = true;
+        TRY(dflash_describe_gguf(s->gguf, target, &s->head, error));
+        input.table = gguf_tensors(s->gguf);
+        input.is_gguf = true;
     }
-    want_dflash(s);
-    return bind_tensors(s, error);
+    return bind_tensors(s, &input, error);
 }
 
-/* The head is one more layer of the target's kind, with full attention. */
-static void describe_mtp(head_source *s, const model_spec *target) {
-    head_spec *own = &s->parts;
-    s->mtp_names = *target->arch->folder;
-    s->mtp_names.bodies[0] = "mtp.";
-    s->mtp_names.bodies[1] = NULL;
-    own->arch = *target->arch;
-    own->arch.folder = &s->mtp_names;
-    own->spec = *target;
-    own->spec.arch = &own->arch;
-    model_config *body = &own->spec.config;
-    body->layers = 1;
-    body->recurrent[0] = false;
-    body->window[0] = 0;
-    body->delta = (delta_config){0};
-    own->head = (head_config){HEAD_MTP, *body, .taps = {target->config.layers - 1}, .tap_count = 1, .logit_scale = 1};
-}
-
+/* A folder names the head's tensors from "mtp.". In GGUF the head is one more block, after the model's own. */
 static pl_status open_mtp(head_source *s, const model_source *target, pl_error *error) {
-    const model_config *config = &target->spec.config;
-    if (!config->delta.taps)
-        return error_set(error, PL_ERR_INVALID, "only the Qwen3.5 family has one, and this model is %s",
-                         config->architecture);
-    char block[32];
-    snprintf(block, sizeof block, "blk.%" PRIu32 ".", config->layers);
-    s->input = (binding_input){target->info.name, &target->safetensors, .quant = target->quant,
-                               .notices = &target->notices, .head_prefix = "mtp."};
+    TRY(mtp_describe(&target->model, &s->head, error));
+    binding_input input = {target->info.name,           &target->safetensors, .quant = target->quant,
+                           .notices = &target->notices, .own_prefix = "mtp.", .outer_start = "mtp."};
+    uint32_t block = target->model.config.blocks;
+    const tensor_name own = tensor_name_of(GGUF_NAMES, block, "", false);
+    const tensor_name outer = tensor_name_of(GGUF_NAMES, block, "nextn.", false);
+    const tensor_name first = tensor_name_of(GGUF_NAMES, block, "nextn.eh_proj.weight", false);
     if (target->gguf) {
-        s->input.table = gguf_tensors(target->gguf);
-        s->input.is_gguf = true;
-        s->input.head_prefix = block;
-        s->input.first_layer = config->layers;
+        input.table = gguf_tensors(target->gguf);
+        input.is_gguf = true;
+        input.own_prefix = own.text;
+        input.outer_start = outer.text;
+        input.first_block = block;
     }
-    if (target->spec.draft_layers > 1)
-        return error_set(error, PL_ERR_UNSUPPORTED, "a head of more than one layer is not supported");
-    describe_mtp(s, &target->spec);
-    want_mtp(s, (spelling){"mtp.", block});
-    if (!tensor_table_find(s->input.table, s->named[0].name))
-        return error_set(error, PL_ERR_INVALID, "the model's files leave it out (there is no tensor %s)",
-                         s->named[0].name);
-    return bind_tensors(s, error);
+    const char *sign = target->gguf ? first.text : "mtp.fc.weight";
+    if (!tensor_table_find(input.table, sign))
+        return error_set(error, PL_ERR_INVALID, "the model's files leave it out (there is no tensor %s)", sign);
+    return bind_tensors(s, &input, error);
 }
 
 static pl_status keep_if_open(pl_status status, head_source **source) {
@@ -180,13 +105,14 @@ pl_status head_open_mtp(const model_source *target, head_source **out, pl_error 
 void head_close(head_source *source) {
     if (!source) return;
     binding_free(&source->binding);
+    model_config_free(&source->head.body.config);
     tensor_table_free(&source->safetensors);
     gguf_close(source->gguf);
     mem_free(source);
 }
 
 const head_config *head_source_config(const head_source *source) {
-    return &source->parts.head;
+    return &source->head.config;
 }
 
 const head_tensors *head_source_tensors(const head_source *source) {
@@ -216,21 +142,31 @@ static pl_status digest_tensor(const weight_tensor *tensor, XXH3_state_t *state,
     return status;
 }
 
+static pl_status digest_layer(const layer *l, const layer_tensors *tensors, XXH3_state_t *state, pl_error *error) {
+    const weight_pair *at = tensors->at;
+    if (l->kind == &dflash_input_kind) {
+        TRY(digest_tensor(at[HEAD_INPUT_FC].weight, state, error));
+        return digest_tensor(at[HEAD_INPUT_HIDDEN_NORM].weight, state, error);
+    }
+    if (l->kind != &attention_kind) return PL_OK;
+    const weight_tensor *parts[] = {at[ATTENTION_K].weight, at[ATTENTION_K].bias, at[ATTENTION_K_NORM].weight,
+                                    at[ATTENTION_V].weight, at[ATTENTION_V].bias};
+    for (size_t i = 0; i < COUNT_OF(parts); i++) TRY(digest_tensor(parts[i], state, error));
+    return PL_OK;
+}
+
 pl_status head_digest(const head_source *source, uint64_t digest[2], pl_error *error) {
-    const head_config *h = &source->parts.head;
-    const model_config *body = &h->body;
+    const head_config *config = &source->head.config;
+    const model_config *body = &source->head.body.config;
+    const rope_table *rope = &body->ropes[0];
     XXH3_state_t state;
     XXH3_INITSTATE(&state);
     XXH3_128bits_reset(&state);
-    XXH3_128bits_update(&state, h->taps, h->tap_count * sizeof *h->taps);
-    XXH3_128bits_update(&state, body->rope_frequency, body->rope_dim / 2 * sizeof *body->rope_frequency);
-    XXH3_128bits_update(&state, (float[]){body->rope_gain, body->norm_epsilon}, 2 * sizeof(float));
-    TRY(digest_tensor(source->tensors.fc, &state, error));
-    TRY(digest_tensor(source->tensors.hidden_norm, &state, error));
-    for (const layer_tensors *l = source->binding.layers; l < source->binding.layers + body->layers; l++) {
-        const weight_tensor *tensors[] = {l->k.weight, l->k.bias, l->k_norm.weight, l->v.weight, l->v.bias};
-        for (size_t i = 0; i < COUNT_OF(tensors); i++) TRY(digest_tensor(tensors[i], &state, error));
-    }
+    XXH3_128bits_update(&state, config->taps, config->tap_count * sizeof *config->taps);
+    XXH3_128bits_update(&state, rope->frequencies, rope->dim / 2 * sizeof *rope->frequencies);
+    XXH3_128bits_update(&state, (float[]){rope->gain, body->layers[0]->norm.epsilon}, 2 * sizeof(float));
+    for (uint32_t i = 0; i < body->layer_count; i++)
+        TRY(digest_layer(body->layers[i], &source->binding.layers[i], &state, error));
     XXH128_hash_t hash = XXH3_128bits_digest(&state);
     digest[0] = hash.low64;
     digest[1] = hash.high64;

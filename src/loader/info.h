@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 #include "format/gguf.h"
-#include "loader/source.h"
+#include "loader/model_info.h"
 #include "options/request.h"
 #include "tokenizer/tokenizer.h"
 

@@ -4,9 +4,9 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "config/members.h"
 #include "format/folder.h"
 #include "loader/info.h"
-#include "loader/members.h"
 #include "loader/unread_sampling.h"
 
 enum { MAX_TEMPLATE_BYTES = 4 << 20 };

@@ -4,7 +4,6 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "loader/info.h"
-#include "loader/ollama.h"
 #include "loader/unread_sampling.h"
 #include "tokenizer/turn_tokens.h"
 
@@ -84,8 +83,6 @@ pl_status info_from_gguf(const info_reader *r, const gguf_file *gguf) {
     TRY(gguf_get_string(gguf, "general.name", &name, r->error));
     TRY(info_set_name(r, name.length ? name : text_from(file_name)));
     TRY(read_template(r, gguf, TEMPLATE_KEY, &r->info->chat_template));
-    if (!r->info->chat_template && ollama_wrote_gemma(gguf))
-        TRY(info_set_template(r, &r->info->chat_template, text_from(ollama_gemma_template)));
     TRY(read_template(r, gguf, TOOL_TEMPLATE_KEY, &r->info->tool_chat_template));
     TRY(read_end_tokens(r, gguf));
     return read_sampling(r, gguf);

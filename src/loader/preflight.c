@@ -6,17 +6,17 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "format/folder.h"
-#include "loader/spec.h"
+#include "models/families.h"
 
 enum { MAX_SAFETENSORS_HEADER_BYTES = 100 * 1000 * 1000 };
 
 pl_status preflight_config(const char *folder, pl_error *error) {
     json_t *config;
     TRY(folder_read_json(folder, "config.json", &config, error));
-    model_spec *spec = mem_zalloc(1, sizeof *spec);
-    pl_status status = spec ? spec_from_json(config, spec, error) : error_no_memory(error);
+    model_description model;
+    pl_status status = describe_from_json(config, NULL, &model, error);
     if (status != PL_OK) error_prefix(error, "config.json");
-    mem_free(spec);
+    model_config_free(&model.config);
     json_decref(config);
     return status;
 }
@@ -54,7 +54,7 @@ pl_status preflight_gguf(const char *path, gguf_preflight *out, pl_error *error)
     pl_status status = gguf_get_string(gguf, "general.architecture", &name, error);
     *out = (gguf_preflight){.is_dflash_head = name.data && text_is(name, "dflash")};
     const stored_tensor *divisors = tensor_table_find(gguf_tensors(gguf), GGUF_ROPE_DIVISORS);
-    if (divisors && divisors->bytes <= sizeof((rope_settings){0}.divisors)) {
+    if (divisors && divisors->bytes <= sizeof((model_description){0}.rope_divisors)) {
         snprintf(out->path, sizeof out->path, "%s", divisors->file->path);
         out->offset = divisors->offset;
         out->bytes = divisors->bytes;

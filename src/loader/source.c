@@ -1,9 +1,13 @@
+#include "loader/source.h"
+
 #include <inttypes.h>
 
 #include "base/mem.h"
+#include "base/text.h"
 #include "format/folder.h"
 #include "format/safetensors.h"
 #include "loader/source_parts.h"
+#include "models/families.h"
 
 static const tensor_table *table_of(const model_source *source) {
     return source->gguf ? gguf_tensors(source->gguf) : &source->safetensors;
@@ -17,11 +21,11 @@ static pl_status bind_tensors(model_source *source, const char *path, pl_error *
         .quant = source->quant,
         .notices = &source->notices,
     };
-    return binding_make(&source->spec, &input, &source->binding, error);
+    return binding_make(&source->model, &input, &source->binding, error);
 }
 
 static pl_status start_info(model_source *source, info_reader *reader, pl_error *error) {
-    uint32_t vocab_size = source->spec.config.vocab_size, tokens = tokenizer_size(source->tokenizer);
+    uint32_t vocab_size = source->model.config.vocab_size, tokens = tokenizer_size(source->tokenizer);
     if (tokens > vocab_size)
         notice_send(&source->notices,
                     "the tokenizer has %" PRIu32 " tokens but the model only %" PRIu32
@@ -34,15 +38,18 @@ static pl_status start_info(model_source *source, info_reader *reader, pl_error 
 static pl_status open_gguf(model_source *source, const char *path, pl_error *error) {
     info_reader reader;
     TRY(gguf_open(path, &source->gguf, error));
-    TRY(spec_from_gguf(source->gguf, &source->spec, error));
+    TRY(describe_from_gguf(source->gguf, NULL, &source->model, error));
     TRY(bind_tensors(source, path, error));
     TRY(tokenizer_from_gguf(source->gguf, &source->tokenizer, error));
     TRY(start_info(source, &reader, error));
-    return info_from_gguf(&reader, source->gguf);
+    TRY(info_from_gguf(&reader, source->gguf));
+    const char *fallback = source->model.fallback_template;
+    if (source->info.chat_template || !fallback) return PL_OK;
+    return info_set_template(&reader, &source->info.chat_template, text_from(fallback));
 }
 
 static pl_status read_folder(model_source *source, const char *folder, const json_t *config, pl_error *error) {
-    pl_status status = spec_from_json(config, &source->spec, error);
+    pl_status status = describe_from_json(config, NULL, &source->model, error);
     if (status != PL_OK) {
         error_prefix(error, "%s/config.json", folder);
         return status;
@@ -61,13 +68,10 @@ static pl_status open_folder(model_source *source, const char *folder, pl_error 
     TRY(file_join(folder, "config.json", path, error));
     if (!file_exists(path))
         return error_set(error, PL_ERR_IO, "%s has no config.json; name a Hugging Face folder or a GGUF file", folder);
-    json_t *config;
     TRY(file_open(path, &source->config_file, error));
-    TRY(folder_read_json(folder, "config.json", &config, error));
-    pl_status status = file_check_in_place(&source->config_file, error);
-    if (status == PL_OK) status = read_folder(source, folder, config, error);
-    json_decref(config);
-    return status;
+    TRY(folder_read_json(folder, "config.json", &source->config_json, error));
+    TRY(file_check_in_place(&source->config_file, error));
+    return read_folder(source, folder, source->config_json, error);
 }
 
 static void count_weights(model_source *source) {
@@ -130,7 +134,7 @@ const file *source_config_file(const model_source *source) {
 }
 
 bool source_has_newly_read_setting(const model_source *source) {
-    return source->spec.has_newly_read_setting;
+    return source->model.has_newly_read_setting;
 }
 
 const char *source_quantized_from(const model_source *source) {
@@ -144,6 +148,8 @@ const char *source_quantized_from(const model_source *source) {
 
 void source_release_files(model_source *source) {
     file_close(&source->config_file);
+    json_decref(source->config_json);
+    source->config_json = NULL;
     binding_free(&source->binding);
     tensor_table_free(&source->safetensors);
     gguf_close(source->gguf);
@@ -153,17 +159,18 @@ void source_release_files(model_source *source) {
 void source_close(model_source *source) {
     if (!source) return;
     source_release_files(source);
+    model_config_free(&source->model.config);
     info_free(&source->info);
     tokenizer_destroy(source->tokenizer);
     mem_free(source);
 }
 
 const model_config *source_config(const model_source *source) {
-    return &source->spec.config;
+    return &source->model.config;
 }
 
-const model_tensors *source_tensors(const model_source *source) {
-    return &source->binding.tensors;
+const layer_tensors *source_tensors(const model_source *source) {
+    return source->binding.layers;
 }
 
 const model_info *source_info(const model_source *source) {

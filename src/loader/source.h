@@ -5,8 +5,8 @@
 #pragma once
 
 #include "base/file.h"
-#include "loader/config.h"
-#include "loader/tensor.h"
+#include "layers/model_config.h"
+#include "loader/model_info.h"
 
 struct tokenizer;
 typedef struct model_source model_source;
@@ -17,35 +17,13 @@ typedef struct {
     notice_sink notices;
 } source_options;
 
-enum { SOURCE_MAX_END_TOKENS = 32 };
-
-typedef struct {
-    uint64_t tensors, parameters, bytes;
-} type_usage;
-
-typedef struct {
-    char *name;
-    char *chat_template;           /* NULL when the model only continues text */
-    char *tool_chat_template;      /* NULL unless the model has a separate template for requests with tools */
-    pl_token bos_token, eos_token; /* what a template means by them; -1 when there is none */
-    pl_token end_tokens[SOURCE_MAX_END_TOKENS]; /* each of them ends a reply */
-    uint32_t end_token_count;
-    uint32_t
-        named_end_token_count; /* the first ones; the rest are known by their spelling, and are never written out */
-    /* What the model suggests: PL_MODEL_DEFAULT where it does not say, and temperature 0 if it asks for greedy. */
-    pl_request_options sampling;
-    uint64_t parameters, weight_bytes; /* as held; a tied head counts once */
-    const char *weight_type;           /* the type that holds most of the parameters */
-    type_usage types[QUANT_TYPE_END];
-} model_info;
-
 /* `path` is a GGUF file (any shard) or a folder. `options` may be NULL. */
 pl_status source_open(const char *path, const source_options *options, model_source **out, pl_error *error);
 void source_close(model_source *source);
 
 /* These live as long as the source. */
 const model_config *source_config(const model_source *source);
-const model_tensors *source_tensors(const model_source *source);
+const layer_tensors *source_tensors(const model_source *source); /* an entry for each layer of the config */
 const model_info *source_info(const model_source *source);
 const struct tokenizer *source_tokenizer(const model_source *source);
 

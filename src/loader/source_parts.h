@@ -8,9 +8,10 @@ struct model_source {
     gguf_file *gguf;           /* NULL for a folder */
     tensor_table safetensors;  /* empty for a GGUF file */
     file config_file;          /* a folder's config.json; zeroed for a GGUF file */
+    json_t *config_json;       /* what that held */
     const quant_traits *quant; /* NULL where weights are held as stored */
     notice_sink notices;
-    model_spec spec;
+    model_description model;
     model_binding binding;
     tokenizer *tokenizer;
     model_info info;

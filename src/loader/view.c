@@ -13,7 +13,7 @@ enum {
 };
 
 static size_t line_values(const tensor_view *view) {
-    return MAX(view->shape.inputs, 1);
+    return MAX(view->inputs, 1);
 }
 
 size_t view_line_bytes(const tensor_view *view) {
@@ -38,7 +38,7 @@ static inline void transpose(const char *in, char *out, size_t inputs, size_t li
 
 /* `piece` has room for twice `count`. */
 static pl_status fetch_columns(const tensor_view *view, uint32_t first, uint32_t count, char *piece, pl_error *error) {
-    size_t width = view->stored->traits->block_bytes, inputs = view->shape.inputs, run_bytes = count * width;
+    size_t width = view->stored->traits->block_bytes, inputs = view->inputs, run_bytes = count * width;
     char *runs = piece + inputs * run_bytes;
     for (size_t input = 0; input < inputs; input++)
         TRY(read_stored(view, (input * view->stored->shape[1] + first) * width, runs + input * run_bytes, run_bytes,
@@ -61,7 +61,7 @@ static pl_status fetch_alternate(const tensor_view *view, uint32_t first, uint32
 }
 
 static uint32_t stored_head(head_grouping grouping, uint32_t head) {
-    return head % grouping.key_heads * grouping.per_key + head / grouping.key_heads;
+    return head % grouping.groups * grouping.per_group + head / grouping.groups;
 }
 
 /* Where a line is stored, and how many from it on lie together. */
@@ -101,7 +101,7 @@ static pl_status fetch_runs(const tensor_view *view, uint32_t first, uint32_t co
 static pl_status fetch_grouped_inputs(const tensor_view *view, uint32_t first, uint32_t count, char *piece,
                                       pl_error *error) {
     head_grouping grouping = view->grouped_inputs;
-    uint32_t heads = grouping.key_heads * grouping.per_key;
+    uint32_t heads = grouping.groups * grouping.per_group;
     size_t bytes = stored_line_bytes(view), head_bytes = bytes / heads;
     char *lines = piece + count * bytes;
     TRY(fetch_runs(view, first, count, lines, error));
@@ -129,7 +129,7 @@ static pl_status cannot_encode(const tensor_view *view, const float *values, siz
 
 static pl_status convert(const tensor_view *view, const char *in, char *out, size_t count, pl_error *error) {
     const quant_traits *from = view->stored->traits, *to = view->tensor.traits;
-    if (from == to && view->shape.inputs) {
+    if (from == to && view->inputs) {
         memcpy(out, in, quant_row_bytes(to, count));
         return PL_OK;
     }
@@ -147,7 +147,7 @@ static pl_status convert(const tensor_view *view, const char *in, char *out, siz
 
 pl_status view_read_lines(const tensor_view *view, uint32_t first, uint32_t count, void *out, pl_error *error) {
     bool reordered = view->transposed || view->interleaved_head || view->grouped_inputs.size;
-    if (!reordered && view->shape.inputs && view->stored->traits == view->tensor.traits)
+    if (!reordered && view->inputs && view->stored->traits == view->tensor.traits)
         return fetch(view, first, count, out, error);
 
     size_t bytes = stored_line_bytes(view), half = view->interleaved_head / 2;
@@ -170,15 +170,14 @@ static pl_status read_rows(const weight_tensor *self, uint32_t first, uint32_t c
     const tensor_view *view = self->context;
     if (first > self->rows || count > self->rows - first)
         return error_set(error, PL_ERR_INVALID, "tensor %s has no such rows", view->stored->name);
-    return view_read_lines(view, first, view->shape.inputs ? count : count * self->cols, out, error);
+    return view_read_lines(view, first, view->inputs ? count : count * self->cols, out, error);
 }
 
 void view_present(tensor_view *view, const quant_traits *held) {
-    tensor_shape shape = view->shape;
     view->tensor = (weight_tensor){
         .traits = held,
-        .rows = shape.inputs ? shape.outputs : 1,
-        .cols = shape.inputs ? shape.inputs : shape.outputs,
+        .rows = view->inputs ? view->spec.outputs : 1,
+        .cols = view->inputs ? view->inputs : view->spec.outputs,
         .read = read_rows,
         .context = view,
     };

@@ -2,29 +2,26 @@
 #pragma once
 
 #include "format/stored_tensor.h"
-#include "loader/architecture.h"
-#include "loader/tensor.h"
-
-/* A folder keeps together the value heads of a delta net that share a key head, where the model takes one of each
- * group in turn. */
-typedef struct {
-    uint32_t first, size; /* where the value heads start, and the size of one; 0 if nothing moves */
-    uint32_t key_heads, per_key;
-} head_grouping;
-
-typedef enum { VALUES_AS_STORED, VALUES_PLUS_ONE, VALUES_MINUS_EXP } value_change;
+#include "loader/names.h"
 
 /* A "line" is what belongs to one output: a row of a matrix, or an element of a vector. */
 typedef struct {
     weight_tensor tensor;
-    tensor_id id;
-    tensor_shape shape;
+
+    /* What was asked for. */
+    tensor_spec spec;
+    uint32_t block;
+    bool is_bias;
+    fused_place place_in_gguf;
+    uint32_t inputs; /* 0 for a vector */
+
+    /* How it is stored. */
     const stored_tensor *stored;
     uint32_t first_line;       /* where it starts in a fused tensor */
     uint32_t interleaved_head; /* the head size, if the file interleaves each head's halves; otherwise 0 */
     bool transposed;
-    uint32_t expert_lines,
-        expert_stride;             /* one expert's lines, and the stored lines from its first to the next one's */
+    uint32_t expert_lines;         /* of one expert; 0 without experts */
+    uint32_t expert_stride;        /* the stored lines from one expert's first to the next one's */
     const stored_tensor **experts; /* owned: each expert's tensor, if they are apart. `stored` is the first */
     head_grouping grouped_lines, grouped_inputs;
     value_change change; /* of a vector */

@@ -206,7 +206,7 @@ static void logits_that_are_not_finite_are_reported(void **state) {
     const backend_matrix *head = load_weights(gpu, QUANT_Q8_0, VOCAB, 32, 1);
     for (uint32_t i = 0; i < COUNT_OF(bad); i++) {
         bias[VOCAB - 9] = bad[i];
-        backend_linear linear = {head, load_vector(gpu, bias, VOCAB)};
+        backend_linear linear = {head, load_floats(gpu, bias, VOCAB)};
         plain_batch_fill(&p->batch, 0, 2, 0);
         for (uint32_t row = 0; row < 2; row++)
             p->picks[row] = random_pick(p, row, 0), p->storage[row].params.bias_count = 0;

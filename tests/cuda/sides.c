@@ -100,7 +100,7 @@ static pl_status read_values(const weight_tensor *self, uint32_t first, uint32_t
     return PL_OK;
 }
 
-const backend_vector *load_vector(backend *side, const float *values, uint32_t count) {
+const backend_vector *load_floats(backend *side, const float *values, uint32_t count) {
     pl_error error;
     const backend_vector *vector;
     weight_tensor tensor = {quant_traits_of(QUANT_F32), 1, count, read_values, values};
@@ -111,7 +111,7 @@ const backend_vector *load_vector(backend *side, const float *values, uint32_t c
 const backend_vector *load_random_vector(backend *side, uint32_t count, value_range range) {
     float *values = mem_alloc(count, sizeof *values);
     for (uint32_t i = 0; i < count; i++) values[i] = range.mean + range.spread * test_random_float(&range.seed);
-    const backend_vector *vector = load_vector(side, values, count);
+    const backend_vector *vector = load_floats(side, values, count);
     mem_free(values);
     return vector;
 }

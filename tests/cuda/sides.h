@@ -35,7 +35,7 @@ typedef struct {
 /* Halves, so that OP_EMBED puts the same inputs in a buffer on both sides. */
 const backend_matrix *load_table(backend *side, uint32_t rows, uint32_t cols, value_range range);
 const backend_vector *load_random_vector(backend *side, uint32_t count, value_range range);
-const backend_vector *load_vector(backend *side, const float *values, uint32_t count);
+const backend_vector *load_floats(backend *side, const float *values, uint32_t count);
 backend_buffer *new_buffer(backend *side, uint32_t rows, uint32_t cols);
 
 /* A batch of one sequence, for operations that use no pages. Every row is a logit row. */

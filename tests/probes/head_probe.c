@@ -7,7 +7,7 @@
 
 #include "api/heads.h"
 #include "base/mem.h"
-#include "model/transformer.h"
+#include "runner/transformer.h"
 #include "support/model_rig.h"
 
 enum { MAX_TOKENS = 4096, PROMPT = 45, CHUNK = 41 };
@@ -21,7 +21,7 @@ static FILE *out;
 /* The CPU runs an operation as it is submitted. Only the head asks for logits. */
 static void submit_and_record(backend *self, const backend_op *op) {
     plain.submit(self, op);
-    if (op->kind != OP_PROJECT || op->project.linears[0].matrix != ((transformer *)rig.model)->output.matrix) return;
+    if (op->kind != OP_PROJECT || op->project.linears[0].matrix != ((transformer *)rig.model)->shared.output) return;
     for (uint32_t row = 0; row < op->rows; row++)
         fwrite(plain.read(self, op->project.outs[0], row, 1, &(size_t){0}), sizeof(float), rig.model->vocab_size, out);
 }

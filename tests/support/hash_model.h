@@ -2,7 +2,7 @@
  * from the state of every position up to it. So a wrong page, copy or cache hit changes the output. */
 #pragma once
 
-#include "model/runner.h"
+#include "runner/runner.h"
 
 enum { HASH_LAYERS = 4, HASH_WIDTH = 2 }; /* a tap yields its layer and the row's token */
 

@@ -4,7 +4,7 @@
 
 #include "base/mem.h"
 
-pl_status rig_open(const model_config *config, const model_tensors *tensors, const rig_options *options, model_rig *rig,
+pl_status rig_open(const model_config *config, const layer_tensors *tensors, const rig_options *options, model_rig *rig,
                    pl_error *error) {
     *rig = (model_rig){0};
     TRY(pool_create(options->threads, &rig->threads, error));

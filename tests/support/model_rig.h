@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backend/cpu/cpu.h"
-#include "model/model.h"
+#include "runner/model.h"
 
 typedef struct {
     const kernels *kernels;
@@ -21,7 +21,7 @@ typedef struct {
 } model_rig;
 
 /* Close the rig even if this fails. */
-pl_status rig_open(const model_config *config, const model_tensors *tensors, const rig_options *options, model_rig *rig,
+pl_status rig_open(const model_config *config, const layer_tensors *tensors, const rig_options *options, model_rig *rig,
                    pl_error *error);
 void rig_close(model_rig *rig);
 

@@ -3,7 +3,12 @@
 #include <math.h>
 
 #include "base/half.h"
+#include "base/mem.h"
+#include "config/parts.h"
 #include "kernels/packed.h"
+#include "layers/delta_net.h"
+#include "layers/head_input.h"
+#include "layers/selector.h"
 #include "support/test.h"
 
 static void put_half(uint8_t *at, float value) {
@@ -59,113 +64,154 @@ static pl_status read_gains(const weight_tensor *self, uint32_t first, uint32_t 
     return PL_OK;
 }
 
-static weight_tensor *add_tensor(random_model *m, quant_type type, uint32_t rows, uint32_t cols) {
-    m->seeds[m->used] = m->used + 1;
-    m->storage[m->used] = (weight_tensor){quant_traits_of(type), rows, cols, read_matrix, &m->seeds[m->used]};
-    return &m->storage[m->used++];
-}
-
-static const weight_tensor *add_bias(random_model *m, uint32_t size) {
-    return m->config.rope_dim ? NULL : add_tensor(m, QUANT_F32, 1, size);
-}
-
-static weight_pair add_norm(random_model *m, uint32_t size) {
-    weight_tensor *gains = add_tensor(m, QUANT_F32, 1, size);
-    gains->read = read_gains;
-    return (weight_pair){gains, add_bias(m, size)};
-}
-
-static weight_pair add_linear(random_model *m, const quant_type *types, size_t type_count, uint32_t rows,
-                              uint32_t cols) {
-    const weight_tensor *weight = add_tensor(m, types[m->matrices++ % type_count], rows, cols);
-    return (weight_pair){weight, add_bias(m, rows)};
-}
-
 static pl_status read_rates(const weight_tensor *self, uint32_t first, uint32_t count, void *out, pl_error *error) {
     (void)first, (void)count, (void)error;
     for (uint32_t i = 0; i < self->cols; i++) ((float *)out)[i] = -0.01f * (float)(1 + 4 * i * i);
     return PL_OK;
 }
 
-static void add_attention(random_model *m, const quant_type *types, size_t type_count, layer_tensors *l) {
-    const model_config *c = &m->config;
-    l->q = add_linear(m, types, type_count, (c->gates_attention ? 2 : 1) * c->heads * c->head_dim, c->width);
-    l->k = add_linear(m, types, type_count, c->kv_heads * c->head_dim, c->width);
-    l->v = add_linear(m, types, type_count, c->kv_heads * c->head_dim, c->width);
-    if (c->rope_dim) l->q_norm = add_norm(m, c->head_dim);
-    if (c->rope_dim) l->k_norm = add_norm(m, c->head_dim);
-    l->attention_out = add_linear(m, types, type_count, c->width, c->heads * c->head_dim);
-}
+/* ---- Layers ---- */
 
-static void add_delta(random_model *m, const quant_type *types, size_t type_count, layer_tensors *l) {
-    const delta_config *delta = &m->config.delta;
-    uint32_t width = m->config.width, values = delta->value_heads * delta->head_dim;
-    l->delta_qkv = add_linear(m, types, type_count, delta_channels(delta), width);
-    l->delta_gate = add_linear(m, types, type_count, values, width);
-    l->delta_step = add_linear(m, types, type_count, delta->value_heads, width);
-    l->delta_strength = add_linear(m, types, type_count, delta->value_heads, width);
-    l->delta_out = add_linear(m, types, type_count, width, values);
-    l->delta_norm = add_norm(m, delta->head_dim);
-    l->delta_taps.weight = add_tensor(m, QUANT_F32, delta_channels(delta), delta->taps);
-    weight_tensor *rates = add_tensor(m, QUANT_F32, 1, delta->value_heads);
-    rates->read = read_rates;
-    l->delta_rate.weight = rates;
-}
+typedef struct {
+    random_model *model;
+    const random_shape *shape;
+    const quant_type *types;
+    size_t type_count;
+    bias_rule bias;
+} builder;
 
-static void add_experts(random_model *m, const quant_type *types, size_t type_count, layer_tensors *l) {
-    const model_config *c = &m->config;
-    l->router.weight = add_tensor(m, QUANT_F32, c->experts.count, c->width);
-    l->expert_gate = add_linear(m, types, type_count, c->experts.count * c->experts.width, c->width);
-    l->expert_up = add_linear(m, types, type_count, c->experts.count * c->experts.width, c->width);
-    l->expert_down = add_linear(m, types, type_count, c->experts.count * c->width, c->experts.width);
-    if (c->ffn_width) l->shared_router.weight = add_tensor(m, QUANT_F32, 1, c->width);
-}
-
-void random_model_fill(random_model *m, const quant_type *types, size_t type_count) {
-    model_config *c = &m->config;
-    c->rope_gain = c->window_rope_gain = 1;
-    for (uint32_t i = 0; i < c->rope_dim / 2; i++) c->window_rope_frequency[i] = 1 / (float)(1 + i);
-    for (uint32_t i = 0; i < c->rope_dim / 2; i++) c->rope_frequency[i] = i ? c->rope_frequency[i - 1] * 0.8f : 1;
-    for (layer_tensors *l = m->layers; l < m->layers + c->layers; l++) {
-        l->attention_norm = add_norm(m, c->width);
-        (c->recurrent[l - m->layers] ? add_delta : add_attention)(m, types, type_count, l);
-        l->ffn_norm = add_norm(m, c->width);
-        if (c->ffn == FFN_GELU_GATED)
-            l->attention_out_norm = add_norm(m, c->width), l->down_norm = add_norm(m, c->width);
-        if (c->experts.count) add_experts(m, types, type_count, l);
-        if (!c->ffn_width) continue;
-        if (c->ffn != FFN_GELU) l->gate = add_linear(m, types, type_count, c->ffn_width, c->width);
-        l->up = add_linear(m, types, type_count, c->ffn_width, c->width);
-        l->down = add_linear(m, types, type_count, c->width, c->ffn_width);
+static builder start(random_model *m, const random_shape *s, const quant_type *types, size_t type_count) {
+    model_config_free(&m->config);
+    *m = (random_model){.config = {"random", s->blocks, s->width, s->vocab_size, s->trained_context, .rope_count = 2}};
+    rope_table *full = &m->config.ropes[0], *windowed = &m->config.ropes[1];
+    *full = *windowed = (rope_table){s->rope_dim, .gain = 1};
+    for (uint32_t i = 0; i < s->rope_dim / 2; i++) {
+        full->frequencies[i] = i ? full->frequencies[i - 1] * 0.8f : 1;
+        windowed->frequencies[i] = 1 / (float)(1 + i);
     }
-    m->tensors.layers = m->layers;
-    m->tensors.output_norm = add_norm(m, c->width);
-    m->tensors.output = m->tensors.token_embedding = add_linear(m, types, type_count, c->vocab_size, c->width).weight;
-    if (c->rope_dim) return;
-    m->tensors.token_embedding = add_linear(m, types, type_count, c->vocab_size, c->width).weight;
-    m->tensors.position_embedding = add_linear(m, types, type_count, c->trained_context, c->width).weight;
+    return (builder){m, s, types, type_count, s->rope_dim ? BIAS_NONE : BIAS_REQUIRED};
 }
 
-static convolution_tensors add_convolution(random_model *m, const head_config *h, quant_type type) {
-    uint32_t width = m->config.width;
-    const weight_tensor *base = add_norm(m, 2 * h->conv_taps * width).weight;
-    return (convolution_tensors){base, add_tensor(m, type, 2 * h->conv_taps * width / h->conv_group, width)};
+static void add(const builder *b, uint32_t block, const layer *description) {
+    const random_shape *s = b->shape;
+    layer *l = model_config_add(&b->model->config, description);
+    assert_non_null(l);
+    l->block = block;
+    l->norm = (norm_settings){s->norm, s->norm_epsilon, .bias = b->bias};
+    if (block != NO_BLOCK) l->branch = (branch_settings){s->ffn == FFN_GELU_GATED, s->conv_taps, s->conv_group};
 }
 
-void random_head_fill(random_model *m, head_config *h, quant_type type, head_tensors *out) {
-    random_model_fill(m, &type, 1);
-    h->body = m->config;
-    uint32_t width = h->body.width;
-    *out = (head_tensors){.body = {.layers = m->layers, .output_norm = m->tensors.output_norm}};
-    out->fc = add_tensor(m, type, width, (h->kind == HEAD_MTP ? 2 : h->tap_count) * width);
-    out->hidden_norm = add_norm(m, width).weight;
-    if (h->kind == HEAD_MTP) out->embedding_norm = add_norm(m, width).weight;
-    for (uint32_t layer = 0; h->conv_taps && layer < h->body.layers; layer++) {
-        out->around_attention[layer] = add_convolution(m, h, type);
-        out->around_ffn[layer] = add_convolution(m, h, type);
+static void add_block(const builder *b, uint32_t block) {
+    const random_shape *s = b->shape;
+    uint32_t head_dim = s->head_dims[block] ? s->head_dims[block] : s->head_dim;
+    uint32_t ffn_width = s->ffn_widths[block] ? s->ffn_widths[block] : s->ffn_width;
+    const rope_table *rope = &b->model->config.ropes[s->windows_rotate_apart && s->window[block]];
+    const attention_layer attention = {.base.kind = &attention_kind,
+                                       .heads = s->heads,
+                                       .kv_heads = s->kv_heads,
+                                       .head_dim = head_dim,
+                                       .scale = attention_default_scale(head_dim),
+                                       .rope = s->rope_dim ? rope : NULL,
+                                       .window = s->window[block],
+                                       .qkv_bias = b->bias,
+                                       .output_bias = b->bias,
+                                       .norms_heads = s->rope_dim,
+                                       .gated = s->gates_attention,
+                                       .sees_ahead = s->sees_ahead[block]};
+    const delta_net_layer delta_net = {.base.kind = &delta_net_kind, .sizes = s->delta};
+    const experts_layer experts = {.base.kind = &experts_kind, .routed = s->experts, .shared_width = ffn_width};
+    const mlp_layer mlp = {.base.kind = &mlp_kind, .width = ffn_width, .activation = s->ffn, .bias = b->bias};
+    add(b, block, s->recurrent[block] ? &delta_net.base : &attention.base);
+    add(b, block, s->experts.count ? &experts.base : &mlp.base);
+}
+
+/* ---- Tensors ---- */
+
+static weight_tensor *add_tensor(random_model *m, quant_type type, uint32_t rows, uint32_t cols) {
+    m->seeds[m->used] = m->used + 1;
+    m->storage[m->used] = (weight_tensor){quant_traits_of(type), rows, cols, read_matrix, &m->seeds[m->used]};
+    return &m->storage[m->used++];
+}
+
+static weight_pair make_tensors(const builder *b, const tensor_spec *spec) {
+    random_model *m = b->model;
+    bool is_float = !spec->inputs || spec->use == TENSOR_ROUTER || spec->use == TENSOR_FILTERS;
+    quant_type type = is_float ? QUANT_F32 : b->types[m->matrices++ % b->type_count];
+    weight_tensor *weight =
+        spec->inputs ? add_tensor(m, type, spec->outputs, spec->inputs) : add_tensor(m, type, 1, spec->outputs);
+    if (spec->use == TENSOR_NORM || strstr(spec->role, "conv_base")) weight->read = read_gains;
+    if (spec->folder_values == VALUES_MINUS_EXP) weight->read = read_rates;
+    const weight_tensor *bias = b->bias == BIAS_NONE ? NULL : add_tensor(m, QUANT_F32, 1, spec->outputs);
+    return (weight_pair){weight, spec->bias == BIAS_NONE ? NULL : bias};
+}
+
+/* Makes the block's tensors that have this role or, with NULL, all that it still lacks. */
+static void fill_role(const builder *b, uint32_t block, const char *role) {
+    const model_config *config = &b->model->config;
+    for (uint32_t i = 0; i < config->layer_count; i++) {
+        tensor_spec specs[LAYER_MAX_TENSORS];
+        layer_list_tensors(config->layers[i], config, specs);
+        for (size_t t = 0; config->layers[i]->block == block && t < LAYER_MAX_TENSORS; t++) {
+            weight_pair *made = &b->model->tensors[i].at[t];
+            if (!specs[t].role || made->weight || strcmp(specs[t].role, "ssm_dt.bias") == 0) continue;
+            if (!role || strcmp(specs[t].role, role) == 0) *made = make_tensors(b, &specs[t]);
+        }
     }
-    if (!h->selector_rank) return;
-    out->selector = add_tensor(m, type, h->selector_rank, width);
-    out->predecessors = add_tensor(m, type, h->body.vocab_size, h->selector_rank);
-    out->successors = add_tensor(m, type, h->body.vocab_size, h->selector_rank);
+}
+
+/* The order decides each tensor's seed and type, and with them the pinned hashes. */
+static void fill_blocks(const builder *b) {
+    static const char *const order[] = {"attn_norm.weight",
+                                        "attn_q.weight",
+                                        "attn_k.weight",
+                                        "attn_v.weight",
+                                        "attn_q_norm.weight",
+                                        "attn_k_norm.weight",
+                                        "attn_output.weight",
+                                        "attn_qkv.weight",
+                                        "attn_gate.weight",
+                                        "ssm_alpha.weight",
+                                        "ssm_beta.weight",
+                                        "ssm_out.weight",
+                                        "ssm_norm.weight",
+                                        "ssm_conv1d.weight",
+                                        "ssm_a",
+                                        "ffn_norm.weight",
+                                        NULL};
+    for (uint32_t block = 0; block < b->shape->blocks; block++)
+        for (size_t i = 0; i < COUNT_OF(order); i++) fill_role(b, block, order[i]);
+}
+
+void random_model_fill(random_model *m, const random_shape *shape, const quant_type *types, size_t type_count) {
+    const builder b = start(m, shape, types, type_count);
+    add(&b, NO_BLOCK,
+        &(embedding_layer){{.kind = &embedding_kind}, shape->embedding_gain, .learns_positions = !shape->rope_dim}
+             .base);
+    for (uint32_t block = 0; block < shape->blocks; block++) add_block(&b, block);
+    add(&b, NO_BLOCK, &OUTPUT_LAYER.base);
+    fill_blocks(&b);
+    fill_role(&b, NO_BLOCK, "output_norm.weight");
+    fill_role(&b, NO_BLOCK, "output.weight");
+    if (shape->rope_dim) m->tensors[0].at[EMBEDDING_TOKENS] = m->tensors[m->config.layer_count - 1].at[OUTPUT_HEAD];
+    fill_role(&b, NO_BLOCK, NULL);
+}
+
+head_tensors random_head_fill(random_model *m, const random_shape *shape, head_config *head, quant_type type) {
+    const builder b = start(m, shape, &type, 1);
+    const dflash_input_layer dflash_input = {.base.kind = &dflash_input_kind, .taps = head->tap_count};
+    head->width = shape->width;
+    head->vocab_size = shape->vocab_size;
+    add(&b, NO_BLOCK, &(embedding_layer){.base.kind = &embedding_kind, .borrowed = true}.base);
+    add(&b, NO_BLOCK, head->kind == HEAD_MTP ? &(layer){.kind = &mtp_input_kind} : &dflash_input.base);
+    for (uint32_t block = 0; block < shape->blocks; block++) add_block(&b, block);
+    add(&b, NO_BLOCK, &(output_layer){.base.kind = &output_kind, .borrowed = true}.base);
+    if (head->selector_rank)
+        add(&b, NO_BLOCK, &(selector_layer){.base.kind = &selector_kind, .rank = head->selector_rank}.base);
+    fill_blocks(&b);
+    fill_role(&b, NO_BLOCK, NULL);
+    head_tensors tensors = {&m->config, .layers = m->tensors};
+    if (!head->selector_rank) return tensors;
+    tensors.predecessors = m->tensors[m->config.layer_count - 1].at[SELECTOR_PREDECESSORS].weight;
+    tensors.successors = m->tensors[m->config.layer_count - 1].at[SELECTOR_SUCCESSORS].weight;
+    return tensors;
 }

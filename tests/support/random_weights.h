@@ -7,21 +7,38 @@
 /* One row, as a file would hold it, whose weights have a spread of about 1 / sqrt(cols). */
 void random_weights_row(quant_type type, uint32_t cols, uint64_t seed, void *out);
 
-enum { RANDOM_MAX_LAYERS = 40, RANDOM_MAX_TENSORS = 20 * RANDOM_MAX_LAYERS };
+enum { RANDOM_MAX_BLOCKS = 8, RANDOM_MAX_LAYERS = 2 * RANDOM_MAX_BLOCKS + 4 };
+
+/* Rotary models get norms on their queries and keys and a tied head; the others get learned positions and biases. A
+ * gated GELU brings Gemma's further norms. */
+typedef struct {
+    uint32_t blocks, width, vocab_size, trained_context;
+    uint32_t ffn_width; /* beside experts, that of the shared one, or 0 */
+    uint32_t heads, kv_heads, head_dim;
+    uint32_t rope_dim; /* 0 for learned positions */
+    norm_kind norm;
+    float norm_epsilon, embedding_gain;
+    ffn_kind ffn;
+    bool windows_rotate_apart, gates_attention;
+    expert_config experts;
+    delta_config delta;
+    uint32_t conv_taps, conv_group;
+
+    /* By block. A size of 0 is the one above. */
+    uint32_t window[RANDOM_MAX_BLOCKS], head_dims[RANDOM_MAX_BLOCKS], ffn_widths[RANDOM_MAX_BLOCKS];
+    bool recurrent[RANDOM_MAX_BLOCKS], sees_ahead[RANDOM_MAX_BLOCKS];
+} random_shape;
 
 typedef struct {
     model_config config;
-    model_tensors tensors;
-    layer_tensors layers[RANDOM_MAX_LAYERS];
-    weight_tensor storage[RANDOM_MAX_TENSORS];
-    uint64_t seeds[RANDOM_MAX_TENSORS];
+    layer_tensors tensors[RANDOM_MAX_LAYERS];
+    weight_tensor storage[RANDOM_MAX_LAYERS * LAYER_MAX_TENSORS];
+    uint64_t seeds[RANDOM_MAX_LAYERS * LAYER_MAX_TENSORS];
     size_t used, matrices;
 } random_model;
 
-/* Fills in the tensors for model->config. Matrices take the given types in turn. Rotary models get norms on their
- * queries and keys and a tied head; the others get learned positions and biases. A gated GELU brings Gemma's further
- * norms. */
-void random_model_fill(random_model *model, const quant_type *types, size_t type_count);
+/* Replaces the model, which starts zeroed, with one of this shape. Matrices take the given types in turn. */
+void random_model_fill(random_model *model, const random_shape *shape, const quant_type *types, size_t type_count);
 
-/* The same for a draft head, whose layers are those of model->config. */
-void random_head_fill(random_model *model, head_config *head, quant_type type, head_tensors *out);
+/* The same for a draft head, whose blocks have this shape. It also sets the head's width and vocabulary. */
+head_tensors random_head_fill(random_model *model, const random_shape *shape, head_config *head, quant_type type);

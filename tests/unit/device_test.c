@@ -311,15 +311,15 @@ static void a_block_is_queued_and_only_its_checkpoints_wait(void **state) {
     assert_int_equal(probe.waits, steps() + 2 * probe.pages_moved);
 }
 
-static bool supports_no_convolution(const backend *self, const backend_op *op) {
+static bool supports_only_causal_attention(const backend *self, const backend_op *op) {
     (void)self;
-    return op->kind != OP_CONVOLVE;
+    return op->kind != OP_ATTEND || !op->attend.sees_ahead;
 }
 
 static pl_status open_mock_without_heads(const char *name, const kernels *table, pool *threads, backend **out,
                                          pl_error *problem) {
     TRY(open_mock(name, table, threads, out, problem));
-    (*out)->supports = supports_no_convolution;
+    (*out)->supports = supports_only_causal_attention;
     return PL_OK;
 }
 
@@ -331,7 +331,7 @@ static void a_backend_without_heads_refuses_one(void **state) {
     options.dflash = head.path;
     pl_status status = engine_create_on(&options, open_mock_without_heads, &engine, &error);
     tiny_folder_remove(&head);
-    assert_fails(status, &error, PL_ERR_UNSUPPORTED, "the mock backend cannot run draft heads");
+    assert_fails(status, &error, PL_ERR_UNSUPPORTED, "the DFlash head: the mock backend cannot run dflash");
 }
 
 /* ---- A program's own drafter: lookup, with its members wrapped ---- */

@@ -40,25 +40,25 @@ static void draft_with(runner *model) {
 }
 
 static random_model weights;
+static random_shape shape;
 
-static model_config *start_weights(void) {
-    weights = (random_model){.config = {.layers = 2,
-                                        .width = WIDTH,
-                                        .ffn_width = 64,
-                                        .vocab_size = VOCAB,
-                                        .heads = 2,
-                                        .kv_heads = 1,
-                                        .head_dim = 32,
-                                        .norm_epsilon = 1e-6f,
-                                        .rope_dim = 32}};
-    return &weights.config;
+static void start_shape(void) {
+    shape = (random_shape){.blocks = 2,
+                           .width = WIDTH,
+                           .ffn_width = 64,
+                           .vocab_size = VOCAB,
+                           .heads = 2,
+                           .kv_heads = 1,
+                           .head_dim = 32,
+                           .norm_epsilon = 1e-6f,
+                           .rope_dim = 32};
 }
 
 static void open_transformer(backend *(*wrap)(backend *inner)) {
-    random_model_fill(&weights, (quant_type[]){QUANT_Q8_0}, 1);
+    random_model_fill(&weights, &shape, (quant_type[]){QUANT_Q8_0}, 1);
     rig_options options = {
         kernels_available(0), 1, 20, PAGES, KV_F16, .wrap = wrap, .states = 4 * ROWS * MODEL_DRAFTER_STATES};
-    assert_ok(rig_open(&weights.config, &weights.tensors, &options, &transformer, &error), &error);
+    assert_ok(rig_open(&weights.config, weights.tensors, &options, &transformer, &error), &error);
 }
 
 static void draft_with_weights(void) {
@@ -67,24 +67,24 @@ static void draft_with_weights(void) {
 }
 
 static void make_transformer(void) {
-    start_weights();
+    start_shape();
     draft_with_weights();
 }
 
 static void make_gemma(void) {
-    model_config *config = start_weights();
-    config->ffn = FFN_GELU_GATED;
-    config->window[0] = 12;
-    config->windows_rotate_apart = true;
+    start_shape();
+    shape.ffn = FFN_GELU_GATED;
+    shape.window[0] = 12;
+    shape.windows_rotate_apart = true;
     draft_with_weights();
 }
 
 static void make_hybrid_with_experts(void) {
-    model_config *config = start_weights();
-    config->recurrent[0] = config->gates_attention = true;
-    config->delta = (delta_config){.key_heads = 1, .value_heads = 2, .head_dim = 32, .taps = 4};
-    config->experts = (expert_config){.count = 4, .used = 2, .width = 32};
-    config->ffn_width = 32;
+    start_shape();
+    shape.recurrent[0] = shape.gates_attention = true;
+    shape.delta = (delta_config){.key_heads = 1, .value_heads = 2, .head_dim = 32, .taps = 4};
+    shape.experts = (expert_config){.count = 4, .used = 2, .width = 32};
+    shape.ffn_width = 32;
     draft_with_weights();
 }
 
@@ -101,7 +101,7 @@ static void create_slots(void) {
 }
 
 static void make_transformer_on_a_device(void) {
-    start_weights();
+    start_shape();
     open_transformer(wrap_picking);
     create_slots();
     draft_with(transformer.model);
@@ -117,42 +117,42 @@ static draft_head *head; /* NULL for the other drafters, which can do without co
 
 /* The target only lends its embedding and its output head. Passes of 20 rows split prompts, and a group's blocks. */
 static void draft_with_head(head_config config) {
-    head_tensors tensors;
-    model_config *body = start_weights();
-    body->gates_attention = config.kind == HEAD_MTP;
-    body->layers = config.kind == HEAD_MTP ? 1 : 2;
-    body->window[1] = 12;
-    random_head_fill(&weights, &config, QUANT_Q8_0, &tensors);
+    start_shape();
+    shape.gates_attention = config.kind == HEAD_MTP;
+    shape.blocks = config.kind == HEAD_MTP ? 1 : 2;
+    shape.window[1] = 12;
+    shape.sees_ahead[0] = config.kind == HEAD_DFLASH;
+    if (config.selector_rank) shape.conv_taps = 2, shape.conv_group = 16; /* DFlash2 */
+    head_tensors tensors = random_head_fill(&weights, &shape, &config, QUANT_Q8_0);
     model_options sizes = {KV_F16, PAGES, 20, .max_logit_rows = 20};
     assert_ok(head_create(transformer.model, &config, &tensors, &sizes, &head, &error), &error);
     head_drafter_options options = {head, &tensors, &kernels_available(0)->vocab, threads, "test", slots};
     assert_ok(head_drafter_create(&options, &drafter, &error), &error);
 }
 
-#define DFLASH HEAD_DFLASH, .taps = {1, 0}, .tap_count = 2, .block = 8, .sees_ahead = {true}, .logit_scale = 1
+#define DFLASH HEAD_DFLASH, .taps = {1, 0}, .tap_count = 2, .block = 8, .logit_scale = 1
 
 static void make_dflash(void) {
-    start_weights();
+    start_shape();
     open_transformer(deferred_backend_wrap);
     draft_with_head((head_config){DFLASH});
 }
 
 static void make_dflash_on_a_device(void) {
-    start_weights();
+    start_shape();
     open_transformer(wrap_picking);
     create_slots();
     draft_with_head((head_config){DFLASH});
 }
 
 static void make_dflash2(void) {
-    start_weights();
+    start_shape();
     open_transformer(wrap_picking);
-    draft_with_head(
-        (head_config){DFLASH, .conv_taps = 2, .conv_group = 16, .selector_rank = 32, .selector_candidates = 16});
+    draft_with_head((head_config){DFLASH, .selector_rank = 32, .selector_candidates = 16});
 }
 
 static void make_mtp(void) {
-    start_weights();
+    start_shape();
     open_transformer(deferred_backend_wrap);
     draft_with_head((head_config){HEAD_MTP, .taps = {1}, .tap_count = 1});
 }

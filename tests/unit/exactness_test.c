@@ -23,7 +23,7 @@ enum {
 #define TYPE_ENTRY(name) QUANT_##name,
 
 typedef struct {
-    model_config config;
+    random_shape shape;
     quant_type types[16];
     size_t type_count;
     kv_type kv;
@@ -33,7 +33,7 @@ typedef struct {
 
 static const test_model models[] = {
     /* Every weight type. */
-    {{.layers = 2,
+    {{.blocks = 2,
       .width = 256,
       .ffn_width = 256,
       .vocab_size = VOCAB,
@@ -49,7 +49,7 @@ static const test_model models[] = {
      SHORT,
      0x6aa2356209634aa8},
     /* A long context, a window wider than a segment, an odd head size and a partial rotation. */
-    {{.layers = 2,
+    {{.blocks = 2,
       .width = 64,
       .ffn_width = 96,
       .vocab_size = VOCAB,
@@ -65,7 +65,7 @@ static const test_model models[] = {
      LONG,
      0xded14d6266fd1482},
     /* GPT-2's form, with sizes that fill no vector, and quantized KV. */
-    {{.layers = 2,
+    {{.blocks = 2,
       .width = 36,
       .ffn_width = 50,
       .vocab_size = VOCAB,
@@ -82,7 +82,7 @@ static const test_model models[] = {
      LONG,
      0xcc628a78583623a8},
     /* Gemma's form. */
-    {{.layers = 2,
+    {{.blocks = 2,
       .width = 64,
       .ffn_width = 96,
       .vocab_size = VOCAB,
@@ -101,7 +101,7 @@ static const test_model models[] = {
      SHORT,
      0xe7c491a484a91ddb},
     /* So many experts to a row that a chunk takes two waves. A gate and its up take different inputs. */
-    {{.layers = 2,
+    {{.blocks = 2,
       .width = 256,
       .vocab_size = VOCAB,
       .heads = 1,
@@ -116,7 +116,7 @@ static const test_model models[] = {
      SHORT,
      0xd3f8bd019cdb0b16},
     /* A hybrid with a shared expert, which ends in a recurrent layer. */
-    {{.layers = 3,
+    {{.blocks = 3,
       .width = 64,
       .ffn_width = 96,
       .vocab_size = VOCAB,
@@ -134,6 +134,24 @@ static const test_model models[] = {
      KV_F16,
      SHORT,
      0xc5432ce884cef3e1},
+    /* Blocks that differ in head size and in width, so that both the pages and the windows have two pools. */
+    {{.blocks = 4,
+      .width = 64,
+      .ffn_width = 96,
+      .vocab_size = VOCAB,
+      .heads = 2,
+      .kv_heads = 1,
+      .head_dim = 32,
+      .norm_epsilon = 1e-6f,
+      .rope_dim = 32,
+      .window = {9, 0, 0, 20},
+      .head_dims = {0, 64, 0, 48},
+      .ffn_widths = {0, 32, 160}},
+     {QUANT_Q8_0, QUANT_Q4_0, QUANT_F16},
+     3,
+     KV_F16,
+     SHORT,
+     0xf96896d16f634dc2},
 };
 
 typedef struct {
@@ -154,7 +172,7 @@ static void open_rig(const subject *s, rig_options options, model_rig *rig) {
     options.page_count = SEQUENCES * PAGES;
     options.states = STATES;
     options.kv = s->spec->kv;
-    assert_ok(rig_open(&s->weights.config, &s->weights.tensors, &options, rig, &error), &error);
+    assert_ok(rig_open(&s->weights.config, s->weights.tensors, &options, rig, &error), &error);
 }
 
 static void run_alone(const subject *s, rig_options options, const pl_token *tokens, uint32_t chunk, float *logits) {
@@ -178,8 +196,7 @@ static int make_subjects(void **state) {
     uint64_t seed = 1;
     EACH_SUBJECT(s) {
         s->spec = &models[s - subjects];
-        s->weights.config = s->spec->config;
-        random_model_fill(&s->weights, s->spec->types, s->spec->type_count);
+        random_model_fill(&s->weights, &s->spec->shape, s->spec->types, s->spec->type_count);
         for (size_t i = 0; i < LONG; i++) s->tokens[i] = (pl_token)test_random_below(&seed, VOCAB);
         run_alone(s, (rig_options){.threads = 1}, s->tokens, 1, s->wanted);
     }
@@ -323,7 +340,8 @@ static void neighbours_pages_and_deferred_work_do_not_matter(void **state) {
 static void recurrent_state_is_the_same_bytes_everywhere(void **state) {
     (void)state;
     static float logits[LONG * VOCAB];
-    const subject *s = &subjects[COUNT_OF(subjects) - 1];
+    const subject *s = subjects;
+    while (!s->spec->shape.delta.taps) s++;
     uint64_t first = 0;
     for (size_t i = 0; kernels_available(i); i++) {
         pl_error error;
@@ -355,7 +373,7 @@ static void run_tapped(const subject *s, const uint32_t *layers, uint32_t count,
     batch_result result;
     pl_error error;
     assert_ok(rig.model->forward(rig.model, &rows, &result, &error), &error);
-    if (s->weights.config.layers == s->spec->config.layers)
+    if (s->weights.config.blocks == s->spec->shape.blocks)
         assert_memory_equal(result.logits, s->wanted + logit_row * VOCAB, sizeof(float[VOCAB]));
     size_t width = rig.model->width;
     for (size_t row = 0; row < TAPPED_ROWS; row++)
@@ -366,12 +384,18 @@ static void run_tapped(const subject *s, const uint32_t *layers, uint32_t count,
 static void a_tap_is_the_output_of_the_model_cut_at_that_layer(void **state) {
     (void)state;
     static float first[TAPPED_ROWS * WIDEST], last[TAPPED_ROWS * WIDEST], cut[TAPPED_ROWS * WIDEST];
+    static subject cut_model;
     EACH_SUBJECT(s) {
         run_tapped(s, (uint32_t[]){1, 0}, 2, 1, first);
         run_tapped(s, (uint32_t[]){1, 0}, 2, 0, last);
-        s->weights.config.layers = 1;
-        run_tapped(s, (uint32_t[]){0}, 1, 0, cut);
-        s->weights.config.layers = s->spec->config.layers;
+        random_shape first_block = s->spec->shape;
+        first_block.blocks = 1;
+        random_model_fill(&cut_model.weights, &first_block, s->spec->types, s->spec->type_count);
+        for (uint32_t i = 0; i < cut_model.weights.config.layer_count - 1; i++)
+            cut_model.weights.tensors[i] = s->weights.tensors[i];
+        cut_model.spec = s->spec;
+        memcpy(cut_model.tokens, s->tokens, sizeof s->tokens);
+        run_tapped(&cut_model, (uint32_t[]){0}, 1, 0, cut);
         assert_memory_equal(first, cut, sizeof cut);
         assert_memory_not_equal(last, cut, sizeof cut);
     }

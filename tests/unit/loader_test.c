@@ -10,6 +10,7 @@
 #include "base/pool.h"
 #include "base/utf8.h"
 #include "format/gguf.h"
+#include "layers/output.h"
 #include "loader/export.h"
 #include "loader/source_parts.h"
 #include "support/test.h"
@@ -172,6 +173,18 @@ static void assert_steps_give(pool *threads, const weight_tensor *tensor, const 
     }
 }
 
+static void assert_same_config(const model_config *a, const model_config *b) {
+    const model_summary summaries[] = {model_config_summary(a), model_config_summary(b)};
+    assert_memory_equal(&summaries[0], &summaries[1], sizeof *summaries);
+    assert_memory_equal(a->ropes, b->ropes, sizeof a->ropes);
+    assert_int_equal(a->trained_context, b->trained_context);
+    assert_int_equal(a->layer_count, b->layer_count);
+    for (uint32_t i = 0; i < a->layer_count; i++) {
+        assert_ptr_equal(a->layers[i]->kind, b->layers[i]->kind);
+        assert_true(a->layers[i]->norm.epsilon == b->layers[i]->norm.epsilon);
+    }
+}
+
 static void any_row_range_of_a_folder_or_its_gguf_gives_the_same_bytes(void **state) {
     (void)state;
     pool *threads;
@@ -180,7 +193,7 @@ static void any_row_range_of_a_folder_or_its_gguf_gives_the_same_bytes(void **st
         const char *quant = i % 2 ? "q4_0" : "f32";
         write_model(plans[i / 2], quant);
         model_source *a = open_source(folder, quant), *b = open_source(gguf, NULL);
-        assert_memory_equal(source_config(a), source_config(b), sizeof(model_config));
+        assert_same_config(source_config(a), source_config(b));
         assert_int_equal(a->binding.view_count, b->binding.view_count);
         for (size_t v = 0; v < a->binding.view_count; v++) {
             const weight_tensor *tensor = &a->binding.views[v].tensor;
@@ -276,12 +289,16 @@ static void a_gguf_cut_anywhere_is_refused_at_open(void **state) {
     }
 }
 
+static const weight_tensor *output_norm_of(const model_source *source) {
+    return source_tensors(source)[source_config(source)->layer_count - 1].at[OUTPUT_NORM].weight;
+}
+
 static void a_file_that_shrinks_while_open_is_an_error(void **state) {
     (void)state;
     write_model(&llama, NULL);
     model_source *source = open_source(gguf, NULL);
     assert_int_equal(truncate(gguf, 100), 0);
-    const weight_tensor *norm = source_tensors(source)->output_norm.weight;
+    const weight_tensor *norm = output_norm_of(source);
     float values[32];
     assert_fails(norm->read(norm, 0, 1, values, &error), &error, PL_ERR_FORMAT, "cut short");
     source_close(source);
@@ -301,7 +318,7 @@ static void a_file_that_is_written_to_while_open_is_an_error(void **state) {
         }
         if (restores_time) assert_int_equal(futimens(fd, (struct timespec[]){f->opened.st_atim, f->opened.st_mtim}), 0);
         close(fd);
-        const weight_tensor *norm = source_tensors(source)->output_norm.weight;
+        const weight_tensor *norm = output_norm_of(source);
         float values[32];
         assert_fails(norm->read(norm, 0, 1, values, &error), &error, PL_ERR_IO, "changed while it was being read");
         source_close(source);

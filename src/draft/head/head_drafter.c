@@ -174,9 +174,9 @@ model_options head_drafter_needs(const head_config *config, model_options target
     };
 }
 
-uint64_t head_drafter_bytes_per_token(const head_config *config, kv_type kv) {
-    size_t state_bytes = config->kind == HEAD_MTP ? config->body.width * sizeof(uint16_t) : 0;
-    return model_kv_bytes_per_token(&config->body, kv) + state_bytes;
+uint64_t head_drafter_bytes_per_token(const head_config *config, const model_config *body, kv_type kv) {
+    size_t state_bytes = config->kind == HEAD_MTP ? config->width * sizeof(uint16_t) : 0;
+    return model_kv_bytes_per_token(body, kv) + state_bytes;
 }
 
 static pl_status fill_provider(head_provider *p, const head_drafter_options *options, pl_drafter *drafter,
@@ -197,7 +197,7 @@ pl_status head_drafter_create(const head_drafter_options *options, pl_drafter *d
                          config,
                          head_body(options->head),
                          .slots = options->slots,
-                         .context_width = (size_t)config->tap_count * config->body.width};
+                         .context_width = (size_t)config->tap_count * config->width};
     *drafter = (pl_drafter){
         .size = sizeof *drafter,
         .self = p,

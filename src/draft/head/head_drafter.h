@@ -6,8 +6,8 @@
  * for the part before it. */
 #pragma once
 
-#include "model/head.h"
 #include "paceline/drafter.h"
+#include "runner/head.h"
 #include "sample/sampler.h"
 
 typedef struct {
@@ -23,7 +23,7 @@ typedef struct {
 model_options head_drafter_needs(const head_config *config, model_options target, uint32_t sequences);
 
 /* The memory that the head needs for each token of a sequence. */
-uint64_t head_drafter_bytes_per_token(const head_config *config, kv_type kv);
+uint64_t head_drafter_bytes_per_token(const head_config *config, const model_config *body, kv_type kv);
 
 /* Fills in `drafter`. Its groups share the head's pages, so one thread at a time calls all of them. */
 pl_status head_drafter_create(const head_drafter_options *options, pl_drafter *drafter, pl_error *error);

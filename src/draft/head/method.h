@@ -4,7 +4,7 @@
 
 #include "draft/drafter_parts.h"
 #include "draft/head/selector.h"
-#include "model/head.h"
+#include "runner/head.h"
 
 /* Context that no draft has needed yet is saved up and run this many positions at a time, which costs far less than one
  * by one. */

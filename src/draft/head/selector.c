@@ -40,14 +40,14 @@ static float pair_score(const selector *s, pl_token token) {
 void selector_rescore(const selector *s, sampler *top, pl_token previous, const float *weights, float *logits) {
     const head_config *c = s->config;
     uint32_t rank = c->selector_rank;
-    uint32_t count = MIN(rank ? c->selector_candidates : HEAD_MAX_CANDIDATES, c->body.vocab_size);
+    uint32_t count = MIN(rank ? c->selector_candidates : HEAD_MAX_CANDIDATES, c->vocab_size);
     pl_token tokens[HEAD_MAX_CANDIDATES];
     float best[HEAD_MAX_CANDIDATES];
     if (!sampler_top(top, logits, count, tokens, best)) return; /* nothing will be chosen from these */
     if (rank) look_up(&s->predecessors, previous, rank, s->scratch);
     for (uint32_t i = 0; i < rank; i++) s->scratch[i] *= weights[i];
 
-    for (uint32_t token = 0; token < c->body.vocab_size; token++) logits[token] = -INFINITY;
+    for (uint32_t token = 0; token < c->vocab_size; token++) logits[token] = -INFINITY;
     for (uint32_t i = 0; i < count && tokens[i] >= 0; i++) {
         float score = best[i] * c->logit_scale;
         if (c->logit_cap != 0) score = c->logit_cap * tanhf(score / c->logit_cap);

@@ -1,0 +1,51 @@
+/* What a file of src/models provides, and what comes of reading a model's settings with it. */
+#pragma once
+
+#include "layers/model_config.h"
+
+typedef struct config_reader config_reader;
+
+/* Where a Hugging Face folder keeps a family's tensors. Each list ends with NULL. */
+typedef struct {
+    const char *bodies[6];    /* what may start a tensor's name, the usual one first */
+    const char *block_prefix; /* comes before a block's number */
+    const char *derived[3];   /* endings of tensors that hold nothing learned, and are passed over */
+    bool transposed;          /* a block's matrices are stored as inputs by outputs */
+} folder_layout;
+
+typedef struct {
+    const char *model_type;      /* in config.json */
+    const char *multimodal_type; /* of a config.json that has this family's as its text_config; may be NULL */
+    const char *gguf_name;       /* general.architecture, which also starts the name of each key */
+
+    /* Reads the settings, from either file format, and adds the layers in the order in which they run. */
+    void (*describe)(config_reader *r);
+
+    const folder_layout *folder;  /* NULL for Llama's */
+    const tensor_rename *renames; /* the tensors that do not have their usual names; may be NULL */
+    bool gguf_interleaves;        /* GGUF puts each row of Q and K beside the one that it rotates with */
+    bool gguf_has_divisors;       /* llama.cpp reads rope_freqs.weight for this family */
+    bool head_has_outliers;       /* a few inputs of the output head dwarf the rest, which 8-bit blocks would lose */
+} model_family;
+
+#define GGUF_ROPE_DIVISORS "rope_freqs.weight"
+
+/* All that a model's settings say about its computation and its files. It must not move, since layers point into it. */
+typedef struct {
+    const model_family *family;
+    model_config config;
+    bool tied; /* the output head may be the token embedding */
+
+    /* GGUF stores some kinds of rope scaling as a tensor, which holds a divisor for each frequency. */
+    float rope_divisors[OP_MAX_HEAD_DIM / 2];
+    uint32_t rope_divisor_count;
+
+    bool has_mtp;          /* the family's files may hold a multi-token prediction head */
+    uint32_t mtp_block;    /* the block of the model that such a head's own block is built like */
+    uint32_t draft_blocks; /* how many blocks of that head follow the model's own in a GGUF file */
+
+    const char *fallback_template; /* the chat template, if the files have none; may be NULL */
+    const char *gguf_lacks;        /* names a setting that a GGUF file cannot hold, or is NULL */
+    const char *llama_cpp_ignores; /* names one that it holds but that llama.cpp would not apply, or is NULL */
+    bool has_newly_read_setting;   /* see source_has_newly_read_setting */
+} model_description;

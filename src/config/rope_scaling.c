@@ -1,0 +1,72 @@
+#include "config/rope_scaling.h"
+
+#include <math.h>
+
+#include "base/exact_math.h"
+
+#define MAX_ANGLE 0x1p26 /* for exact_sincos */
+
+static double clamp_to_unit(double value) {
+    return fmin(fmax(value, 0), 1);
+}
+
+static double plain_frequency(const rope_settings *rope, uint32_t pair) {
+    return exact_pow(rope->base, -2.0 * pair / rope->dim);
+}
+
+double rope_yarn_gain(double factor, double weight) {
+    return factor <= 1 ? 1 : 0.1 * weight * exact_log(factor) + 1;
+}
+
+/* The pair that rotates this many times over the original context. */
+static double pair_with_cycles(const rope_settings *rope, double cycles) {
+    return rope->dim * exact_log(rope->original_context / (cycles * 2 * EXACT_PI)) / (2 * exact_log(rope->base));
+}
+
+/* YaRN and Llama 3 both slow down the slow pairs by `factor`, keep the fast ones, and blend in between. */
+static double blend(const rope_settings *rope, double share_kept) {
+    return share_kept + (1 - share_kept) / rope->factor;
+}
+
+static double yarn_multiplier(const rope_settings *rope, uint32_t pair, bool whole_bounds) {
+    double low = pair_with_cycles(rope, rope->beta_fast), high = pair_with_cycles(rope, rope->beta_slow);
+    low = fmax(whole_bounds ? floor(low) : low, 0);
+    high = fmin(whole_bounds ? ceil(high) : high, rope->dim - 1);
+    return blend(rope, 1 - clamp_to_unit((pair - low) / (high == low ? 0.001 : high - low)));
+}
+
+void rope_scale_as_llama3(rope_settings *rope, double low_factor, double high_factor) {
+    for (uint32_t pair = 0; pair < rope->dim / 2; pair++) {
+        double cycles = rope->original_context * plain_frequency(rope, pair) / (2 * EXACT_PI);
+        double kept = cycles >= high_factor  ? 1
+                      : cycles <= low_factor ? 0
+                                             : (cycles - low_factor) / (high_factor - low_factor);
+        rope->divisors[pair] = (float)(1 / blend(rope, kept));
+    }
+    rope->has_divisors = true;
+}
+
+void rope_restate_yarn(rope_settings *rope, bool whole_bounds) {
+    for (uint32_t pair = 0; pair < rope->dim / 2; pair++)
+        rope->divisors[pair] = (float)(1 / yarn_multiplier(rope, pair, whole_bounds));
+    rope->has_divisors = true;
+    rope->gain = (float)(rope->gain * rope_yarn_gain(rope->factor, 1));
+    rope->kind = ROPE_PLAIN;
+}
+
+bool rope_make_table(const rope_settings *rope, uint32_t context, rope_table *table) {
+    bool yarn = rope->kind == ROPE_YARN;
+    table->dim = rope->dim;
+    table->gain = (float)(rope->gain * (yarn ? rope_yarn_gain(rope->factor, 1) : 1));
+    bool usable = rope->base > 1 && rope->factor > 0 && rope->beta_fast > 0 && rope->beta_slow > 0 && table->gain > 0 &&
+                  isfinite(table->gain);
+    for (uint32_t pair = 0; usable && pair < rope->dim / 2; pair++) {
+        double frequency = plain_frequency(rope, pair);
+        if (rope->has_divisors) frequency /= rope->divisors[pair];
+        if (rope->kind == ROPE_LINEAR) frequency /= rope->factor;
+        if (yarn) frequency *= yarn_multiplier(rope, pair, true);
+        usable = frequency >= 0 && frequency * context < MAX_ANGLE;
+        table->frequencies[pair] = (float)frequency;
+    }
+    return usable;
+}

@@ -1,0 +1,32 @@
+/* Computes rotary frequencies, with each kind of scaling. A folder's settings are first put in GGUF's terms, rounded to
+ * floats as there, so that a folder and the GGUF made from it arrive at the same bits. */
+#pragma once
+
+#include "layers/model_config.h"
+
+typedef enum { ROPE_PLAIN, ROPE_LINEAR, ROPE_YARN } rope_kind;
+
+typedef struct {
+    rope_kind kind;
+    uint32_t dim; /* how many of a head's values rotate */
+    float base, factor;
+    float gain; /* on top of YaRN's own */
+    uint32_t original_context;
+    float beta_fast, beta_slow;
+    bool has_divisors;
+    float divisors[OP_MAX_HEAD_DIM / 2]; /* of each frequency; GGUF's rope_freqs.weight */
+} rope_settings;
+
+#define ROPE_SETTINGS_INIT ((rope_settings){.base = 10000, .factor = 1, .gain = 1, .beta_fast = 32, .beta_slow = 1})
+
+/* What YaRN multiplies by; the usual `weight` is 1. */
+double rope_yarn_gain(double factor, double weight);
+
+/* Sets the divisors to Llama 3's scaling. */
+void rope_scale_as_llama3(rope_settings *rope, double low_factor, double high_factor);
+
+/* Restates YaRN as divisors and a gain, for the settings that GGUF's keys cannot carry. */
+void rope_restate_yarn(rope_settings *rope, bool whole_bounds);
+
+/* False if the settings are out of range, or give angles that are too large within `context` positions. */
+bool rope_make_table(const rope_settings *rope, uint32_t context, rope_table *table);

@@ -1,0 +1,170 @@
+#include "layers/attention.h"
+
+#include <inttypes.h>
+
+#include "base/mem.h"
+
+typedef struct {
+    branch_weights branch;
+    backend_linear q, k, v, gate, out;
+    backend_norm q_norm, k_norm;
+    loaded_rope rope;
+    backend_buffer *queries, *gates, *mixed, *kept_mixed; /* [rows, heads * head_dim] */
+    backend_buffer *keys, *values;                        /* [rows, kv_heads * head_dim] */
+} attention_weights;
+
+static pl_status check(const layer *self, const model_config *model, pl_error *error) {
+    (void)model;
+    const attention_layer *a = (const attention_layer *)self;
+    if (a->heads % a->kv_heads)
+        return error_set(error, PL_ERR_FORMAT, "%" PRIu32 " heads cannot share %" PRIu32 " key-value heads evenly",
+                         a->heads, a->kv_heads);
+    if (!a->head_dim || a->head_dim % 2 || a->head_dim > OP_MAX_HEAD_DIM)
+        return error_set(error, PL_ERR_UNSUPPORTED,
+                         "a head size of %" PRIu32 " is not supported; it must be even and at most %d", a->head_dim,
+                         OP_MAX_HEAD_DIM);
+    if (a->gated && a->qkv_bias != BIAS_NONE)
+        return error_set(error, PL_ERR_UNSUPPORTED, "gated attention with biases is not supported");
+    return PL_OK;
+}
+
+static void list_tensors(const layer *self, const model_config *model, tensor_spec *specs) {
+    const attention_layer *a = (const attention_layer *)self;
+    uint32_t width = model->width, q_width = a->heads * a->head_dim, kv_width = a->kv_heads * a->head_dim;
+    branch_list_tensors(self, model, BRANCH_MIXER, specs);
+    specs[ATTENTION_Q] =
+        matrix_spec("attn_q.weight", "self_attn.q_proj.weight", a->gated ? 2 * q_width : q_width, width, a->qkv_bias);
+    specs[ATTENTION_K] = matrix_spec("attn_k.weight", "self_attn.k_proj.weight", kv_width, width, a->qkv_bias);
+    specs[ATTENTION_V] = matrix_spec("attn_v.weight", "self_attn.v_proj.weight", kv_width, width, a->qkv_bias);
+    specs[ATTENTION_OUT] = matrix_spec("attn_output.weight", "self_attn.o_proj.weight", width, q_width, a->output_bias);
+    specs[ATTENTION_Q].rotary_head_dim = specs[ATTENTION_K].rotary_head_dim = a->head_dim;
+    if (!a->norms_heads) return;
+    specs[ATTENTION_Q_NORM] = norm_spec(self, "attn_q_norm.weight", "self_attn.q_norm.weight", a->head_dim);
+    specs[ATTENTION_K_NORM] = norm_spec(self, "attn_k_norm.weight", "self_attn.k_norm.weight", a->head_dim);
+}
+
+static layer_state state(const layer *self, kv_type kv) {
+    const attention_layer *a = (const attention_layer *)self;
+    return (layer_state){a->window ? KEEPS_WINDOW : KEEPS_PAGES,
+                         a->window,
+                         {STATE_KV, .kv = {kv, a->heads, a->kv_heads, .head_dim = a->head_dim}}};
+}
+
+static void summarize(const layer *self, model_summary *summary) {
+    const attention_layer *a = (const attention_layer *)self;
+    summary->heads = MAX(summary->heads, a->heads);
+    summary->kv_heads = MAX(summary->kv_heads, a->kv_heads);
+    summary->head_dim = MAX(summary->head_dim, a->head_dim);
+    summary->window = MAX(summary->window, a->window);
+}
+
+/* ---- Loading ---- */
+
+/* The queries or the gates, out of a tensor that holds a head of each in turn. */
+typedef struct {
+    const weight_tensor *whole;
+    uint32_t head_dim, half;
+} half_heads;
+
+static pl_status read_half_heads(const weight_tensor *self, uint32_t first, uint32_t count, void *out,
+                                 pl_error *error) {
+    const half_heads *part = self->context;
+    for (uint32_t done = 0, rows; done < count; done += rows) {
+        uint32_t row = first + done, row_in_whole = row + (row / part->head_dim + part->half) * part->head_dim;
+        rows = MIN(count - done, part->head_dim - row % part->head_dim);
+        TRY(part->whole->read(part->whole, row_in_whole, rows,
+                              (char *)out + done * quant_row_bytes(self->traits, self->cols), error));
+    }
+    return PL_OK;
+}
+
+static backend_linear load_half_heads(layer_loader *loader, half_heads part) {
+    if (!part.whole) return (backend_linear){0};
+    const weight_tensor half = {part.whole->traits, part.whole->rows / 2, part.whole->cols, read_half_heads, &part};
+    return (backend_linear){.matrix = load_matrix(loader, &half)};
+}
+
+static void load(const layer *self, const layer_tensors *tensors, layer_loader *loader, void *weights) {
+    const attention_layer *a = (const attention_layer *)self;
+    const weight_pair *at = tensors->at;
+    attention_weights *w = weights;
+    w->branch = branch_load(self, tensors, loader);
+    if (a->gated) {
+        w->q = load_half_heads(loader, (half_heads){at[ATTENTION_Q].weight, a->head_dim, 0});
+        w->gate = load_half_heads(loader, (half_heads){at[ATTENTION_Q].weight, a->head_dim, 1});
+    } else {
+        w->q = load_linear(loader, at[ATTENTION_Q]);
+    }
+    w->k = load_linear(loader, at[ATTENTION_K]);
+    w->v = load_linear(loader, at[ATTENTION_V]);
+    w->out = load_linear(loader, at[ATTENTION_OUT]);
+    if (a->norms_heads) w->q_norm = load_norm(loader, self, at[ATTENTION_Q_NORM]);
+    if (a->norms_heads) w->k_norm = load_norm(loader, self, at[ATTENTION_K_NORM]);
+    if (a->rope) w->rope = load_rope(loader, a->rope);
+
+    uint32_t q_width = a->heads * a->head_dim, kv_width = a->kv_heads * a->head_dim;
+    w->queries = load_buffer(loader, "queries", q_width);
+    w->gates = load_buffer(loader, "attention's gates", a->gated ? q_width : 0);
+    w->keys = load_buffer(loader, "keys", kv_width);
+    w->values = load_buffer(loader, "values", kv_width);
+    w->mixed = load_buffer(loader, "attention's output", q_width);
+    w->kept_mixed = load_logit_buffer(loader, "attention's kept output", q_width);
+}
+
+/* ---- Running ---- */
+
+/* Runs a projection that gives the keys and values, and stores those in the cache. */
+static void project_and_store(const loaded_layer *self, layer_pass *pass, project_op projection) {
+    const attention_weights *w = self->weights;
+    bool rotates = ((const attention_layer *)self->description)->rope != NULL;
+    const backend_buffer *angles = rotates ? pass_rope_angles(pass, &w->rope) : NULL;
+    PASS_SUBMIT(pass, STAGE_QKV, OP_PROJECT, .project = projection);
+    PASS_SUBMIT(
+        pass, STAGE_ROPE_STORE, OP_STORE_KV,
+        .store_kv = {w->queries, w->keys, w->values, w->q_norm, w->k_norm, angles, self->pool, self->index_in_pool});
+}
+
+static void run(const loaded_layer *self, layer_pass *pass) {
+    const attention_layer *a = (const attention_layer *)self->description;
+    const attention_weights *w = self->weights;
+    branch_input in = branch_enter(&a->base, &w->branch, pass, STAGE_QKV);
+    project_and_store(self, pass,
+                      (project_op){in.rows,
+                                   in.norm,
+                                   a->gated ? 4 : 3,
+                                   {w->q, w->k, w->v, w->gate},
+                                   .outs = {w->queries, w->keys, w->values, w->gates}});
+
+    /* In the last block, a chunk of a prompt that wants no logits is done once its keys and values are stored. */
+    if (pass->may_drop_rows && !pass->batch->logit_row_count) return;
+    PASS_SUBMIT(pass, STAGE_ATTENTION, OP_ATTEND,
+                .attend = {w->queries, self->pool, self->index_in_pool, a->scale, a->window, a->sees_ahead, w->mixed});
+    if (a->gated) PASS_SUBMIT(pass, STAGE_ATTENTION, OP_SIGMOID_GATE, .sigmoid_gate = {w->gates, w->mixed});
+
+    const backend_buffer *mixed = w->mixed;
+    if (pass->may_drop_rows) {
+        pass_keep_logit_rows(pass);
+        PASS_SUBMIT(pass, STAGE_ATTENTION_OUT, OP_GATHER, .gather = {w->mixed, w->kept_mixed});
+        mixed = w->kept_mixed;
+    }
+    branch_leave(&a->base, &w->branch, pass, STAGE_ATTENTION_OUT, mixed, w->out);
+}
+
+/* The context has no queries. Storing rotates whatever their buffer last held, which nothing then reads. */
+static void take_context(const loaded_layer *self, layer_pass *pass) {
+    const attention_weights *w = self->weights;
+    project_and_store(self, pass,
+                      (project_op){pass->x, pass->context_norm, 2, {w->k, w->v}, .outs = {w->keys, w->values}});
+}
+
+const layer_kind attention_kind = {
+    .description_size = sizeof(attention_layer),
+    .weights_size = sizeof(attention_weights),
+    .check = check,
+    .list_tensors = list_tensors,
+    .state = state,
+    .summarize = summarize,
+    .load = load,
+    .run = run,
+    .take_context = take_context,
+};

@@ -1,0 +1,20 @@
+/* The layers through which a draft head takes in its context: the hidden states of its target. */
+#pragma once
+
+#include "layers/layer.h"
+
+/* MTP: x = fc(norm(x) beside norm(context)), where x holds the embedding of the token that follows the context's. Its
+ * description is a plain `layer`. */
+extern const layer_kind mtp_input_kind;
+
+/* DFlash: x = fc(context), from which every attention layer then takes keys and values. It does nothing while the head
+ * drafts. */
+typedef struct {
+    layer base;
+    uint32_t taps; /* how many hidden states lie side by side in a row of the context */
+} dflash_input_layer;
+
+extern const layer_kind dflash_input_kind;
+
+/* The tensors of both. Only MTP has the last. */
+enum { HEAD_INPUT_FC, HEAD_INPUT_HIDDEN_NORM, HEAD_INPUT_EMBEDDING_NORM };

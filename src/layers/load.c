@@ -1,0 +1,99 @@
+#include "layers/load.h"
+
+#include <string.h>
+
+#include "base/mem.h"
+
+static bool is_loading(const layer_loader *loader) {
+    return loader->device && loader->status == PL_OK;
+}
+
+const backend_vector *load_vector(layer_loader *loader, const weight_tensor *tensor) {
+    const backend_vector *vector = NULL;
+    if (tensor && is_loading(loader))
+        loader->status = loader->device->load_vector(loader->device, tensor, &vector, loader->error);
+    return vector;
+}
+
+const backend_matrix *load_matrix(layer_loader *loader, const weight_tensor *tensor) {
+    const backend_matrix *matrix = NULL;
+    if (tensor && is_loading(loader))
+        loader->status = loader->device->load_matrix(loader->device, tensor, &matrix, loader->error);
+    return matrix;
+}
+
+backend_linear load_linear(layer_loader *loader, weight_pair tensors) {
+    backend_linear linear = {.bias = load_vector(loader, tensors.bias)};
+    linear.matrix = load_matrix(loader, tensors.weight);
+    return linear;
+}
+
+backend_norm load_norm(layer_loader *loader, const layer *owner, weight_pair tensors) {
+    backend_norm norm = {.kind = owner->norm.kind, .epsilon = owner->norm.epsilon};
+    norm.weight = load_vector(loader, tensors.weight);
+    norm.bias = load_vector(loader, tensors.bias);
+    return norm;
+}
+
+static backend_buffer *create_buffer(layer_loader *loader, uint32_t rows, uint32_t cols) {
+    backend_buffer *buffer = NULL;
+    if (cols && is_loading(loader))
+        loader->status = loader->device->create_buffer(loader->device, rows, cols, &buffer, loader->error);
+    return buffer;
+}
+
+static backend_buffer *share_buffer(layer_loader *loader, const char *name, uint32_t rows, uint32_t cols) {
+    for (uint32_t i = 0; i < loader->buffer_count; i++)
+        if (loader->buffers[i].cols == cols && strcmp(loader->buffers[i].name, name) == 0)
+            return loader->buffers[i].buffer;
+    backend_buffer *buffer = create_buffer(loader, rows, cols);
+    if (buffer && loader->buffer_count < MAX_SHARED_BUFFERS) {
+        loader->buffers[loader->buffer_count].name = name;
+        loader->buffers[loader->buffer_count].cols = cols;
+        loader->buffers[loader->buffer_count++].buffer = buffer;
+    }
+    return buffer;
+}
+
+backend_buffer *load_buffer(layer_loader *loader, const char *name, uint32_t cols) {
+    return share_buffer(loader, name, loader->max_rows, cols);
+}
+
+backend_buffer *load_logit_buffer(layer_loader *loader, const char *name, uint32_t cols) {
+    return share_buffer(loader, name, loader->max_logit_rows, cols);
+}
+
+static pl_status read_frequencies(const weight_tensor *self, uint32_t first, uint32_t count, void *out,
+                                  pl_error *error) {
+    (void)first, (void)count, (void)error;
+    memcpy(out, self->context, self->cols * sizeof(float));
+    return PL_OK;
+}
+
+loaded_rope load_rope(layer_loader *loader, const rope_table *table) {
+    for (uint32_t i = 0; i < loader->rope_count; i++)
+        if (loader->ropes[i].table == table) return loader->ropes[i].loaded;
+    const weight_tensor tensor = {quant_traits_of(QUANT_F32), 1, table->dim / 2, read_frequencies, table->frequencies};
+    loaded_rope rope = {
+        .frequencies = load_vector(loader, &tensor), .gain = table->gain, .index = loader->rope_count++};
+    rope.angles = create_buffer(loader, loader->max_rows, table->dim);
+    loader->ropes[rope.index].table = table;
+    loader->ropes[rope.index].loaded = rope;
+    return rope;
+}
+
+static pl_status read_columns(const weight_tensor *self, uint32_t first, uint32_t count, void *out, pl_error *error) {
+    (void)first, (void)count;
+    const weight_tensor *matrix = self->context;
+    float *rows = mem_alloc(self->cols, sizeof *rows);
+    pl_status status = rows ? matrix->read(matrix, 0, matrix->rows, rows, error) : error_no_memory(error);
+    for (size_t i = 0; status == PL_OK && i < self->cols; i++)
+        ((float *)out)[i] = rows[i % matrix->rows * matrix->cols + i / matrix->rows];
+    mem_free(rows);
+    return status;
+}
+
+const backend_vector *load_filters(layer_loader *loader, const weight_tensor *tensor) {
+    if (!tensor) return NULL;
+    return load_vector(loader, &(weight_tensor){tensor->traits, 1, tensor->rows * tensor->cols, read_columns, tensor});
+}

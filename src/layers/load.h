@@ -1,0 +1,60 @@
+/* What a layer uses to give its tensors to a backend and to get working buffers. After a failure each function does
+ * nothing and returns an empty handle, so loading reads as a list. A tensor that is NULL gives an empty handle too. */
+#pragma once
+
+#include "backend/backend.h"
+#include "layers/model_config.h"
+
+/* The weights that one layer loads and a later one uses. A draft head starts with its target's. */
+typedef struct {
+    const weight_tensor *embedding_tensor; /* only compared, to recognise an output head that is tied to it */
+    const backend_matrix *embedding, *output;
+    backend_norm output_norm;
+} shared_weights;
+
+/* A rope table on the backend. Layers that rotate alike share one, whose angles a pass computes once. */
+typedef struct {
+    const backend_vector *frequencies;
+    float gain;
+    backend_buffer *angles;
+    uint32_t index; /* below MAX_ROPES */
+} loaded_rope;
+
+enum { MAX_SHARED_BUFFERS = 64 };
+
+struct layer_loader {
+    backend *device; /* NULL to load nothing, and only fill in the scalars */
+    const model_config *model;
+    uint32_t max_rows, max_logit_rows; /* in one pass */
+    shared_weights shared;
+    pl_status status;
+    pl_error *error;
+
+    struct {
+        const char *name;
+        uint32_t cols;
+        backend_buffer *buffer;
+    } buffers[MAX_SHARED_BUFFERS];
+    uint32_t buffer_count;
+    struct {
+        const rope_table *table;
+        loaded_rope loaded;
+    } ropes[MAX_ROPES];
+    uint32_t rope_count;
+};
+
+const backend_vector *load_vector(layer_loader *loader, const weight_tensor *tensor);
+const backend_matrix *load_matrix(layer_loader *loader, const weight_tensor *tensor);
+backend_linear load_linear(layer_loader *loader, weight_pair tensors);
+backend_norm load_norm(layer_loader *loader, const layer *owner, weight_pair tensors);
+loaded_rope load_rope(layer_loader *loader, const rope_table *table);
+
+/* A convolution's filters, [channels, taps] in the file, as one vector of [taps, channels]. */
+const backend_vector *load_filters(layer_loader *loader, const weight_tensor *tensor);
+
+/* A working buffer with a row for each token of a pass. Layers that ask for the same name and width share one, so its
+ * contents last only while a layer runs. With 0 columns there is none. */
+backend_buffer *load_buffer(layer_loader *loader, const char *name, uint32_t cols);
+
+/* The same, with a row only for each token whose logits are wanted. */
+backend_buffer *load_logit_buffer(layer_loader *loader, const char *name, uint32_t cols);

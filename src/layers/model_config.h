@@ -1,0 +1,45 @@
+/* A model's shape, the same whatever file it came from: the few sizes that all of its layers share, and the layers. */
+#pragma once
+
+#include "layers/layer.h"
+
+enum { MAX_BLOCKS = 512, MAX_ROPES = 4 };
+
+/* Rotary position embeddings, with any scaling applied. Element i < dim / 2 of a head rotates with element i + dim / 2,
+ * by the position times frequencies[i], and both are multiplied by the gain. */
+typedef struct {
+    uint32_t dim;
+    float gain;
+    float frequencies[OP_MAX_HEAD_DIM / 2];
+} rope_table;
+
+struct model_config {
+    const char *architecture; /* as GGUF names it */
+    uint32_t blocks;          /* what config.json calls layers */
+    uint32_t width;           /* of the residual stream */
+    uint32_t vocab_size, trained_context;
+
+    layer **layers; /* in the order in which they run; owned */
+    uint32_t layer_count;
+    size_t layer_capacity;
+
+    rope_table ropes[MAX_ROPES]; /* attention layers point to these */
+    uint32_t rope_count;
+};
+
+/* Appends a copy of the layer and returns that, or NULL when out of memory. */
+layer *model_config_add(model_config *config, const layer *description);
+void model_config_free(model_config *config);
+
+/* The sizes that people ask about. Where layers differ, each is the largest. Nothing is computed from these. */
+struct model_summary {
+    uint32_t heads, kv_heads, head_dim, window;
+    uint32_t ffn_width; /* in a model with experts, that of the shared one, or 0 */
+    uint32_t experts, experts_used, expert_width;
+    uint32_t recurrent_layers, recurrent_heads, recurrent_head_dim;
+};
+
+model_summary model_config_summary(const model_config *config);
+
+/* Whether the model has a table of learned positions, so that no context can be longer than the trained one. */
+bool model_config_learns_positions(const model_config *config);

@@ -1,0 +1,37 @@
+#include "layers/output.h"
+
+#include "layers/pass.h"
+
+typedef struct {
+    backend_norm norm;
+    backend_linear head;
+} output_weights;
+
+static void list_tensors(const layer *self, const model_config *model, tensor_spec *specs) {
+    specs[OUTPUT_NORM] = norm_spec(self, "output_norm.weight", "norm.weight", model->width);
+    if (((const output_layer *)self)->borrowed) return;
+    specs[OUTPUT_HEAD] = matrix_spec("output.weight", "lm_head.weight", model->vocab_size, model->width, BIAS_NONE);
+    specs[OUTPUT_HEAD].use = TENSOR_OUTPUT;
+}
+
+static void load(const layer *self, const layer_tensors *tensors, layer_loader *loader, void *weights) {
+    shared_weights *shared = &loader->shared;
+    const weight_tensor *head = tensors->at[OUTPUT_HEAD].weight;
+    shared->output_norm = load_norm(loader, self, tensors->at[OUTPUT_NORM]);
+    if (!((const output_layer *)self)->borrowed)
+        shared->output = head == shared->embedding_tensor ? shared->embedding : load_matrix(loader, head);
+    *(output_weights *)weights = (output_weights){shared->output_norm, {.matrix = shared->output}};
+}
+
+static void run(const loaded_layer *self, layer_pass *pass) {
+    const output_weights *w = self->weights;
+    pass_project(pass, STAGE_OUTPUT_HEAD, pass->x, w->norm, w->head, pass->logits);
+}
+
+const layer_kind output_kind = {
+    .description_size = sizeof(output_layer),
+    .weights_size = sizeof(output_weights),
+    .list_tensors = list_tensors,
+    .load = load,
+    .run = run,
+};

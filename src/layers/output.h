@@ -1,0 +1,16 @@
+/* The last layer: a norm and the output head, which turn the residual stream into logits. */
+#pragma once
+
+#include "layers/layer.h"
+
+typedef struct {
+    layer base;
+    bool borrowed; /* a draft head has its own norm, but uses its target's matrix */
+} output_layer;
+
+extern const layer_kind output_kind;
+
+/* Its tensors. */
+enum { OUTPUT_NORM, OUTPUT_HEAD };
+
+#define OUTPUT_LAYER ((output_layer){.base.kind = &output_kind})

@@ -1,0 +1,86 @@
+/* How a layer asks for a tensor: its names, its shape, and how a file may have laid it out differently. The loader
+ * finds and converts tensors from these alone, so it knows nothing about kinds of layer. */
+#pragma once
+
+#include "format/weight_tensor.h"
+
+/* What a tensor is for, which decides the type that it is held in. */
+typedef enum {
+    TENSOR_MATRIX,    /* quantized as the user asks */
+    TENSOR_EMBEDDING, /* a matrix with a row for each token, which is looked up */
+    TENSOR_OUTPUT,    /* the output head, which may be the same tensor as the embedding */
+    TENSOR_POSITIONS, /* a matrix with a row for each position; Paceline never quantizes it */
+    TENSOR_ROUTER,    /* a matrix that chooses experts, which Paceline never quantizes either */
+    TENSOR_FILTERS,   /* a small matrix that is always held as floats */
+    TENSOR_NORM,      /* a norm's weights, a vector of floats */
+    TENSOR_VECTOR,    /* any other vector of floats */
+} tensor_use;
+
+typedef enum { BIAS_NONE, BIAS_REQUIRED, BIAS_OPTIONAL } bias_rule;
+
+/* What must be done to each stored value to get the one that the layer uses. */
+typedef enum { VALUES_AS_STORED, VALUES_PLUS_ONE, VALUES_MINUS_EXP } value_change;
+
+/* Heads that are stored group after group, where the layer takes one head from each group in turn. */
+typedef struct {
+    uint32_t first, size; /* where the heads start, and the size of one; a size of 0 means that nothing moves */
+    uint32_t groups, per_group;
+} head_grouping;
+
+typedef struct {
+    const char *in_gguf, *in_folder;
+} tensor_names;
+
+typedef struct {
+    uint32_t sizes[3]; /* the outermost first, ending at the first 0 */
+} tensor_shape;
+
+typedef struct {
+    /* The usual name in GGUF, without the block's prefix. NULL if the layer does not have this tensor. */
+    const char *role;
+    /* A bias has the same names with .bias in place of .weight. Where several tensors of a layer have one name, the
+     * file holds them as one, with the outputs of each after those of the one before. */
+    tensor_names names;
+    tensor_use use;
+    uint32_t outputs, inputs; /* a vector has no inputs */
+    bias_rule bias;
+
+    const char *other_gguf_name; /* may be NULL */
+    tensor_shape other_shape;    /* if not all 0, another shape in which the same values may be stored */
+    uint32_t rotary_head_dim;    /* if not 0, the outputs are heads of this size that rotate, and GGUF may interleave */
+
+    /* With experts, the outputs are those of each expert in turn. A file may also stack two such tensors, expert by
+     * expert, under `paired_names`. `paired_half` is then this one's place, 0 or 1. */
+    uint32_t experts;
+    tensor_names paired_names;
+    uint32_t paired_half;
+
+    /* How a Hugging Face folder differs from GGUF, whose layout is the one that the layer uses. */
+    value_change folder_values;
+    head_grouping folder_outputs, folder_inputs;
+} tensor_spec;
+
+static inline tensor_spec matrix_spec(const char *role, const char *in_folder, uint32_t outputs, uint32_t inputs,
+                                      bias_rule bias) {
+    return (tensor_spec){role, {role, in_folder}, TENSOR_MATRIX, outputs, inputs, .bias = bias};
+}
+
+static inline tensor_spec vector_spec(const char *role, const char *in_folder, uint32_t size) {
+    return (tensor_spec){role, {role, in_folder}, TENSOR_VECTOR, .outputs = size};
+}
+
+/* A family's own name for a tensor. A name that is NULL stays the usual one. A list ends with a NULL role. */
+typedef struct {
+    const char *role, *in_gguf, *in_folder;
+} tensor_rename;
+
+enum { LAYER_MAX_TENSORS = 16 };
+
+typedef struct {
+    const weight_tensor *weight, *bias;
+} weight_pair;
+
+/* What the loader found for a layer's specs, at the same indexes and with the shapes checked. The rest is NULL. */
+typedef struct {
+    weight_pair at[LAYER_MAX_TENSORS];
+} layer_tensors;
