@@ -1,4 +1,4 @@
-/* paceline bench: flags to a plan, and results to stdout and files. */
+/* `paceline bench`: turns its flags into a plan, runs that, and writes the results to stdout and files. */
 #include <curl/curl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -13,6 +13,7 @@
 #include "bench/run.h"
 #include "bench/winner.h"
 #include "cli/commands.h"
+#include "cli/model_resolve.h"
 #include "cli/recipe_flags.h"
 #include "cli/text_input.h"
 #include "format/whole_file.h"
@@ -73,7 +74,7 @@ static const flag output_flags[] = {
 
 /* ---- Before the run ---- */
 
-/* What can be wrong here is wrong on the command line. */
+/* A failure here is a mistake on the command line, so it is reported as a usage error. */
 static pl_status plan_from_flags(bench_command *b, pl_error *error) {
     if (b->serve_command) TRY(words_split(&b->serve, b->serve_command, error));
     if (!b->serve.count) return error_set(error, PL_ERR_INVALID, "--serve-command is empty");
@@ -127,7 +128,7 @@ static pl_status read_earlier_recipes(const char *path, json_t **recipes, pl_err
     return *recipes ? PL_OK : error_no_memory(error);
 }
 
-/* So that a mistyped path costs no run. */
+/* This is checked before measuring, so that a mistyped path does not waste a run. */
 static pl_status check_outputs(const bench_command *b, pl_error *error) {
     const char *paths[] = {b->json_file, b->svg_file, b->recipe_file, b->prompts_file, b->prompt_file};
     enum { OUTPUTS = 3, PATHS = sizeof paths / sizeof *paths };
@@ -182,7 +183,7 @@ static void read_baseline_facts(const bench_command *b, recipe_facts *facts) {
     model_flags flags = {.name = b->plan.model};
     const flag_group groups[] = {model_flag_group(&flags), engine_flag_group(&flags), {0}};
     flag_result result = {0};
-    /* One word on at a time, to pass over the flags that only the server knows. */
+    /* Parsing stops at a flag that only the server knows, so it is started again from every word. */
     for (size_t at = 0; at < args->count; at++)
         flags_parse(&(flag_syntax){.groups = groups}, (int)(args->count - at), args->items + at, &result, NULL);
     buf_free(&result.ignored);

@@ -1,3 +1,4 @@
+/* Reads messages and commands from the terminal and answers each, until the user leaves. */
 #include "cli/chat_loop.h"
 
 #include <stdio.h>
@@ -17,7 +18,7 @@ static void on_interrupt(int signal) {
     interrupted = 1;
 }
 
-/* A reply's writes must outlast Ctrl-C, and the editor's read must not. */
+/* Ctrl-C must interrupt the line editor's read, but not the writes that print a reply. */
 static void catch_interrupts(bool restart_calls) {
     interrupted = 0;
     sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt, .sa_flags = restart_calls ? SA_RESTART : 0},

@@ -1,3 +1,4 @@
+/* The interactive chat of `paceline run`. */
 #pragma once
 
 #include "cli/conversation.h"

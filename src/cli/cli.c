@@ -1,3 +1,4 @@
+/* Prints what every command may print on stderr: notices, errors and the progress bar. It also prints the help. */
 #include "cli/cli.h"
 
 #include <stdatomic.h>

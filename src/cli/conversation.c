@@ -1,3 +1,4 @@
+/* Submits each message with the chat so far, and prints the reply as it arrives. */
 #include "cli/conversation.h"
 
 #include <errno.h>

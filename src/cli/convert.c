@@ -1,9 +1,11 @@
+/* `paceline convert`: writes a model as a GGUF file. */
 #include <signal.h>
 #include <stdio.h>
 
 #include "base/mem.h"
 #include "cli/commands.h"
 #include "cli/model_flags.h"
+#include "cli/model_resolve.h"
 #include "loader/export.h"
 
 typedef struct {
@@ -25,7 +27,7 @@ static void on_signal(int number) {
     interrupted = 1;
 }
 
-/* So that the partial file is removed even where it has a name. */
+/* A signal cancels the conversion rather than killing the process, so that the partial file is removed. */
 static void end_gently_on_signals(void) {
     static const int endings[] = {SIGINT, SIGTERM, SIGHUP};
     for (size_t i = 0; i < COUNT_OF(endings); i++)

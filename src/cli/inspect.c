@@ -9,6 +9,7 @@
 #include "base/mem.h"
 #include "base/os.h"
 #include "cli/commands.h"
+#include "cli/model_resolve.h"
 #include "cli/model_word.h"
 #include "cli/terminal.h"
 #include "loader/source.h"

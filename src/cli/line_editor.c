@@ -1,3 +1,4 @@
+/* Reads a message from the terminal through libedit, keeping pasted lines together. */
 #include "cli/line_editor.h"
 
 #include <errno.h>
@@ -8,7 +9,7 @@
 
 #include "base/mem.h"
 
-/* Once asked, a terminal puts marks around pasted text. */
+/* In bracketed paste mode, a terminal puts marks around pasted text. */
 #define PASTE_MARKS_ON "\033[?2004h"
 #define PASTE_MARKS_OFF "\033[?2004l"
 #define PASTE_START "\033[200~"

@@ -1,3 +1,4 @@
+/* The program's entry: finds the command that the first argument names, and runs it. */
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>

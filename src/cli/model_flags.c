@@ -20,13 +20,13 @@ static pl_status set_device(const flag *f, const char *text, void *field, pl_err
 }
 
 /* llama-server types keys and values apart. Here they share a type, so two that differ cannot both be honoured. */
-static pl_status set_half_of_kv(const flag *f, const char *text, void *field, pl_error *error) {
+static pl_status set_cache_type(const flag *f, const char *text, void *field, pl_error *error) {
     (void)f;
     model_flags *flags = field;
-    if (flags->half_of_kv && strcmp(flags->half_of_kv, text) != 0)
+    if (flags->cache_type && strcmp(flags->cache_type, text) != 0)
         return error_set(error, PL_ERR_INVALID, "keys and values share one type, and %s was given; use --kv-type",
-                         flags->half_of_kv);
-    flags->half_of_kv = text;
+                         flags->cache_type);
+    flags->cache_type = text;
     return flag_choice(&(flag){.value = ENGINE_OPTION(kv_type)->choices}, text, &flags->engine.kv_type, error);
 }
 
@@ -65,7 +65,8 @@ static const flag model_table[] = {
     {0},
 };
 
-/* A program that uses the library chooses its own stacks. Those of the server's workers hold this much. */
+/* The deepest nesting that fits the stack of a server's worker. The library has no such limit, since it renders on the
+ * caller's stack. */
 enum { DEEPEST_TEMPLATE = 2048 };
 
 /* The options whose flags need more than their row says. */
@@ -82,11 +83,10 @@ static const flag special[] = {
     {0},
 };
 
-/* These follow the options' flags. The first flag with a name has it, so an option takes a name that is refused here.
- */
+/* These come after the options' flags, so if both have a name, the option's flag gets it. */
 static const flag other_flags[] = {
     {"--chat-template-file", "FILE", flag_text, FIELD(chat_template_file), .help = "The chat template, from a file"},
-    {"-ctk -ctv --cache-type-k --cache-type-v", "TYPE", set_half_of_kv, 0, .help = NULL},
+    {"-ctk -ctv --cache-type-k --cache-type-v", "TYPE", set_cache_type, 0, .help = NULL},
     {"--spec-draft-model -hfd -hfrd --hf-repo-draft", "MODEL", flag_text, FIELD(draft_name), .help = NULL},
 
     {"--spec-type", .set = flag_refused},
@@ -140,7 +140,7 @@ flag_group engine_limit_flag_group(model_flags *flags) {
 }
 
 size_t engine_flag_setting(const flag *f) {
-    if (f->set == set_half_of_kv) return FIELD(engine.kv_type);
+    if (f->set == set_cache_type) return FIELD(engine.kv_type);
     return f->offset == FIELD(chat_template_file) ? FIELD(engine.chat_template) : f->offset;
 }
 

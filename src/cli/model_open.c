@@ -1,5 +1,7 @@
-#include "cli/model_flags.h"
+/* Fetches the drafters and reads the template file that the flags name, and then creates the engine. */
+#include "cli/model_open.h"
 
+#include "cli/model_resolve.h"
 #include "cli/text_input.h"
 
 static void on_notice(void *user, const char *message) {

@@ -1,5 +1,5 @@
-/* From a model as the user names it to a file or folder on this machine. */
-#include "cli/model_flags.h"
+/* Looks for a model on disk, in the Hugging Face cache and on the hub, and shows a download's progress. */
+#include "cli/model_resolve.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -18,7 +18,7 @@ static const char *const default_models[] = {
     "openai-community/gpt2",
 };
 
-/* Where the file that is arriving stood when it was first seen. */
+/* How much of the current file had arrived when it was first reported, and when. The rate is measured from there. */
 typedef struct {
     uint64_t total, first_done;
     int64_t first_us;

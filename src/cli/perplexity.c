@@ -1,3 +1,4 @@
+/* `paceline perplexity`: measures how well a model predicts a text, one window of tokens at a time. */
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -5,6 +6,8 @@
 #include "base/mem.h"
 #include "cli/commands.h"
 #include "cli/model_flags.h"
+#include "cli/model_open.h"
+#include "cli/model_resolve.h"
 #include "cli/text_input.h"
 
 enum { DEFAULT_WINDOW = 512 };

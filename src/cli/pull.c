@@ -1,6 +1,8 @@
+/* `paceline pull`: downloads a model and prints its path. */
 #include <stdio.h>
 
 #include "cli/commands.h"
+#include "cli/model_resolve.h"
 #include "cli/model_word.h"
 
 static int pull(const model_flags *flags) {

@@ -1,3 +1,4 @@
+/* Reads recipes, finds those that match a model, and applies their flags. */
 #include "cli/recipe_flags.h"
 
 #include <stdio.h>
@@ -133,7 +134,7 @@ pl_status recipe_flags_apply(recipe_flags *flags, int argc, char *const *argv, c
         recipe_fact other = recipe_mismatch(recipe, &facts);
         if (other == FACT_COUNT)
             status = apply(recipe, group, &flags->applied, error);
-        else if (flags->file) /* it may be a misspelling */
+        else if (flags->file) /* the user's own recipe may hold a misspelling */
             notice_send(&cli_notices, "recipe %s does not match: %s is \"%s\" here", recipe_text(recipe, "id"),
                         recipe_fact_names[other], facts.values[other]);
     }

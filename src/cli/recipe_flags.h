@@ -1,4 +1,5 @@
-/* Recipes as the commands meet them: the flags, the files, and the facts of a model on this machine. */
+/* A recipe is a set of engine flags that `paceline bench` found to be fastest for some model on some machine.
+ * This file has the flags that choose recipes, and applies those that match. */
 #pragma once
 
 #include "bench/recipes.h"

@@ -1,3 +1,4 @@
+/* `paceline run`: puts a prompt together from words, a file and standard input, and answers it or starts a chat. */
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
@@ -5,6 +6,8 @@
 
 #include "cli/chat_loop.h"
 #include "cli/commands.h"
+#include "cli/model_open.h"
+#include "cli/model_resolve.h"
 #include "cli/model_word.h"
 #include "cli/text_input.h"
 

@@ -14,7 +14,7 @@
 #define FIELD(name) offsetof(sampling_flags, request.name)
 #define KWARGS offsetof(sampling_flags, template_kwargs)
 
-/* The next six get the whole struct as their field. */
+/* The setters from here to set_grammar_file get the whole sampling_flags as their `field`. */
 
 static pl_status set_seed(const flag *f, const char *text, void *field, pl_error *error) {
     sampling_flags *flags = field;
@@ -118,7 +118,7 @@ static pl_status set_reasoning(const flag *f, const char *text, void *field, pl_
     return strcmp(text, "off") == 0 ? set_no_think(f, NULL, field, error) : PL_OK;
 }
 
-/* Its field is the whole struct. */
+/* Its `field` is the whole sampling_flags, since a budget of 0 sets a template variable. */
 static pl_status set_budget(const flag *f, const char *text, void *field, pl_error *error) {
     sampling_flags *flags = field;
     if (strcmp(text, "0") == 0) return set_no_think(f, NULL, &flags->template_kwargs, error);
@@ -135,8 +135,7 @@ static const flag special[] = {
     {0},
 };
 
-/* These follow the options' flags. The first flag with a name has it, so an option takes a name that is refused here.
- */
+/* These come after the options' flags, so if both have a name, the option's flag gets it. */
 static const flag other_flags[] = {
     {"--grammar-file", "FILE", set_grammar_file, .help = "The answer matches this GBNF grammar"},
     {"--grammar", "GBNF", set_grammar, .help = "The same, with the grammar as text"},

@@ -1,9 +1,12 @@
+/* `paceline serve`: turns its flags into the server's settings, and runs the server. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/mem.h"
 #include "cli/commands.h"
+#include "cli/model_open.h"
+#include "cli/model_resolve.h"
 #include "cli/model_word.h"
 #include "cli/recipe_flags.h"
 #include "cli/sampling_flags.h"

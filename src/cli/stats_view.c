@@ -1,3 +1,4 @@
+/* Draws a request's statistics as lines of text with bars. */
 #include "cli/stats_view.h"
 
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+/* What `paceline run --stats` prints after a reply. */
 #pragma once
 
 #include "base/buf.h"

@@ -1,3 +1,4 @@
+/* Escapes control characters on their way to a terminal, so that a model's text cannot command it. */
 #include "cli/terminal.h"
 
 #include <unistd.h>

@@ -1,3 +1,4 @@
+/* Reads a user's file or standard input, checks that it is UTF-8, and evens out its line ends. */
 #include "cli/text_input.h"
 
 #include <string.h>

@@ -1,4 +1,4 @@
-/* Text that a user hands in, as UTF-8. */
+/* Reads the text that a user hands in, such as a prompt, a schema or a template. */
 #pragma once
 
 #include "base/buf.h"

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "cli/commands.h"
 #include "cli/model_flags.h"
+#include "cli/model_resolve.h"
 
 #define MAX_INPUT_BYTES ((size_t)1 << 30)
 

@@ -1,3 +1,4 @@
+/* Finds the repeats at the end of a history, and works out the DRY penalty for each token that would lengthen one. */
 #include "sample/dry.h"
 
 #include <stdlib.h>
@@ -6,7 +7,7 @@
 #include "base/text.h"
 #include "options/request.h"
 
-/* As good as a ban, while a token can still be chosen when all that a grammar allows are penalized. */
+/* This acts as a ban. It is finite, so that a token can still be chosen if all that a grammar allows are penalized. */
 static const double LARGEST_PENALTY = 1e30;
 
 struct dry_penalty {

@@ -1,3 +1,5 @@
+/* Takes a row of logits through the steps of sampling, and computes logprobs. Bias and penalties change a few logits
+ * in place. The filters only work out a cutoff, and scan.c draws among the tokens above it. */
 #include "sample/sampler.h"
 
 #include <math.h>
@@ -9,7 +11,7 @@
 #include "sample/dry.h"
 #include "sample/scan.h"
 
-/* A token whose logit is being changed. */
+/* A token whose logit a bias or a penalty changes. `raw` is kept to restore it. */
 typedef struct {
     pl_token token;
     float raw;
@@ -129,8 +131,9 @@ static rank draw(sampler *s, float max, const sample_params *p, uint64_t key) {
     rank winner = scan_draw(s->scan, MAX(top_k, min_p), p->temperature, key);
     if (p->top_p >= 1) return winner;
 
-    /* The nucleus is never listed. A winner inside it would also win the nucleus alone; one outside it rules out every
-     * token from its rank down, and the same noise is tried on the rest. That takes about 1 - ln(top_p) draws. */
+    /* Top-p needs no sorting. If the tokens above the winner hold less than top_p of the mass, the winner is one that
+     * top-p keeps, and would also have won among those alone. Otherwise it and all below it are dropped, and the draw
+     * is repeated with the same noise. That takes about 1 - ln(top_p) draws. */
     rank best = scan_best(s->scan);
     double nucleus = winner == best ? 0 : p->top_p * scan_mass(s->scan, top_k);
     while (winner != best && scan_mass(s->scan, winner + 1) >= nucleus)
@@ -158,7 +161,8 @@ pl_status sampler_choose_among(sampler *s, const float *logits, const uint32_t *
     float banned[WORD_BITS];
     for (size_t i = 0; i < WORD_BITS; i++) banned[i] = -INFINITY;
     for (uint32_t first = 0; first < s->vocab_size; first += WORD_BITS) {
-        /* Most words are nearly empty or nearly full. */
+        /* Most words of a mask are nearly all zeros or all ones. One bit tells which, and only the exceptions are
+         * then copied one by one. */
         uint32_t count = MIN(s->vocab_size - first, WORD_BITS), bits = mask[first / WORD_BITS];
         bool is_full = bits >> WORD_BITS / 2 & 1;
         const float *usual = is_full ? logits + first : banned, *other = is_full ? banned : logits + first;

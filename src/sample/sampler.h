@@ -1,7 +1,7 @@
 /* Chooses tokens. A sample is a pure function of the logits, the parameters and the history, so a sampler holds only
  * scratch memory and serves every request. One thread at a time may use it, and it must be free to use the pool.
  *
- * The order is llama.cpp's: bias, penalties, DRY, top-k, top-p, min-p, and temperature last. */
+ * The steps run in llama.cpp's order, which is that of the rows in options/request.def. */
 #pragma once
 
 #include "backend/pick.h"
@@ -14,11 +14,11 @@ pl_status sampler_create(const vocab_kernels *kernels, pool *threads, uint32_t v
                          pl_error *error);
 void sampler_destroy(sampler *s);
 
-/* Changes the logits while it works, and restores them. */
+/* Chooses the next token. It changes the logits while it works, and restores them. */
 pl_status sampler_choose(sampler *s, float *logits, const sample_params *params, const sample_history *history,
                          pl_token *token, pl_error *error);
 
-/* As if the tokens without a bit in `mask` (lowest first) had a logit of minus infinity. */
+/* Chooses as if the tokens without a bit in `mask` (lowest first) had a logit of minus infinity. */
 pl_status sampler_choose_among(sampler *s, const float *logits, const uint32_t *mask, const sample_params *params,
                                const sample_history *history, pl_token *token, pl_error *error);
 

@@ -1,3 +1,5 @@
+/* The passes over a row of logits. The row is cut into blocks of 256 tokens, and a thread's task is a chunk of 16
+ * blocks. The largest logit of each block is kept, so that later passes can skip the blocks that lie below a cutoff. */
 #include "sample/scan.h"
 
 #include <float.h>
@@ -14,7 +16,7 @@ static const double SCORE_SLACK = 1e-6;
 typedef struct {
     double score;
     rank rank;
-} contender;
+} scored_token;
 
 typedef struct {
     float max;
@@ -26,7 +28,7 @@ typedef struct {
     float max;
     uint32_t listed; /* how many ranks it put at its own offset in `ranks` */
     double mass;
-    contender best;
+    scored_token best;
 } chunk_state;
 
 struct scan {
@@ -45,7 +47,7 @@ struct scan {
     uint32_t wanted;
     double temperature;
     uint64_t noise_key;
-    contender leader;
+    scored_token winner;
 };
 
 pl_status scan_create(const vocab_kernels *kernels, pool *threads, uint32_t vocab_size, scan **out, pl_error *error) {
@@ -94,7 +96,7 @@ static uint32_t list_block(const scan *s, uint32_t block, rank cutoff, rank *out
     return listed;
 }
 
-/* ---- The largest ---- */
+/* ---- The largest logit ---- */
 
 static float max_or_nan(float a, float b) {
     return isnan(a) || a > b ? a : b;
@@ -127,7 +129,7 @@ rank scan_best(const scan *s) {
     return rank_of(s->max, token);
 }
 
-/* ---- The best few ---- */
+/* ---- Top-k ---- */
 
 static void swap_ranks(rank *a, rank *b) {
     rank first = *a;
@@ -218,25 +220,28 @@ double scan_mass(scan *s, rank cutoff) {
     return mass;
 }
 
-/* ---- Gumbel-max ---- */
+/* ---- The draw ----
+ *
+ * This is the Gumbel-max trick: the token with the highest logit / temperature + noise is a sample from the softmax. */
 
-static contender better(contender a, contender b) {
+static scored_token better(scored_token a, scored_token b) {
     return a.score > b.score || (a.score == b.score && a.rank > b.rank) ? a : b;
 }
 
-static contender contend(const scan *s, rank token, double noise) {
-    return (contender){((double)rank_logit(token) - s->max) / s->temperature + noise, token};
+static scored_token score_token(const scan *s, rank token, double noise) {
+    return (scored_token){((double)rank_logit(token) - s->max) / s->temperature + noise, token};
 }
 
 static bool block_is_cut(const scan *s, uint32_t block) {
     return s->blocks[block].max < rank_logit(s->cutoff);
 }
 
-/* Each block's luckiest token is cheap to score, and the best of them is a bar that few others can reach. */
-static void try_luckiest(void *context, uint32_t chunk, uint32_t thread) {
+/* Scores the token with the most noise in each block. Few other tokens can beat the best of these, so the second pass
+ * computes the noise of few. */
+static void score_luckiest(void *context, uint32_t chunk, uint32_t thread) {
     (void)thread;
     scan *s = context;
-    contender best = s->leader;
+    scored_token best = s->winner;
     for (uint32_t block = chunk * CHUNK_BLOCKS; block < end_block(s, chunk); block++) {
         if (block_is_cut(s, block)) continue;
         block_state *state = &s->blocks[block];
@@ -245,35 +250,35 @@ static void try_luckiest(void *context, uint32_t chunk, uint32_t thread) {
         state->most_noise = noise_of_token(&state->noise, token);
         if (token >= s->vocab_size) continue;
         rank luckiest = rank_of(s->logits[token], token);
-        if (luckiest >= s->cutoff) best = better(best, contend(s, luckiest, state->most_noise));
+        if (luckiest >= s->cutoff) best = better(best, score_token(s, luckiest, state->most_noise));
     }
     s->chunks[chunk].best = best;
 }
 
-/* Below this rank, even `noise` does not lift a token to `score`. */
+/* The least rank from which a token could reach `score` with this much noise. */
 static rank rank_to_reach(const scan *s, double score, double noise) {
     double logit = s->max + s->temperature * (score - noise - SCORE_SLACK);
     return rank_floor(nextafterf((float)MIN(MAX(logit, -FLT_MAX), FLT_MAX), -FLT_MAX));
 }
 
-static void try_the_rest(void *context, uint32_t chunk, uint32_t thread) {
+static void score_the_rest(void *context, uint32_t chunk, uint32_t thread) {
     (void)thread;
     scan *s = context;
-    contender best = s->leader;
+    scored_token best = s->winner;
     for (uint32_t block = chunk * CHUNK_BLOCKS; block < end_block(s, chunk); block++) {
         if (block_is_cut(s, block)) continue;
         const block_state *state = &s->blocks[block];
         rank ranks[BLOCK], bar = rank_to_reach(s, best.score, state->most_noise);
         uint32_t count = list_block(s, block, MAX(bar, s->cutoff), ranks);
         for (uint32_t i = 0; i < count; i++)
-            best = better(best, contend(s, ranks[i], noise_of_token(&state->noise, rank_token(ranks[i]))));
+            best = better(best, score_token(s, ranks[i], noise_of_token(&state->noise, rank_token(ranks[i]))));
     }
     s->chunks[chunk].best = best;
 }
 
-static void challenge_leader(scan *s, pool_task challengers) {
-    pool_for(s->threads, s->chunk_count, challengers, s);
-    for (uint32_t chunk = 0; chunk < s->chunk_count; chunk++) s->leader = better(s->leader, s->chunks[chunk].best);
+static void run_scoring_pass(scan *s, pool_task pass) {
+    pool_for(s->threads, s->chunk_count, pass, s);
+    for (uint32_t chunk = 0; chunk < s->chunk_count; chunk++) s->winner = better(s->winner, s->chunks[chunk].best);
 }
 
 rank scan_draw(scan *s, rank cutoff, float temperature, uint64_t noise_key) {
@@ -282,8 +287,8 @@ rank scan_draw(scan *s, rank cutoff, float temperature, uint64_t noise_key) {
     s->noise_key = noise_key;
     rank best = scan_best(s);
     block_noise noise = noise_of_block(noise_key, rank_token(best) / BLOCK);
-    s->leader = contend(s, best, noise_of_token(&noise, rank_token(best)));
-    challenge_leader(s, try_luckiest);
-    challenge_leader(s, try_the_rest);
-    return s->leader.rank;
+    s->winner = score_token(s, best, noise_of_token(&noise, rank_token(best)));
+    run_scoring_pass(s, score_luckiest);
+    run_scoring_pass(s, score_the_rest);
+    return s->winner.rank;
 }

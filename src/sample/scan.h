@@ -1,5 +1,7 @@
-/* Passes over one row of logits, spread over the pool in chunks of a fixed size and merged in chunk order, so that the
- * number of threads changes nothing. */
+/* Passes over one row of logits: its largest value, its best tokens, its probability mass, and a random draw.
+ *
+ * Tokens are compared by `rank`, one number that holds a logit and its token (kernels/rank.h). A pass is spread over
+ * the thread pool in chunks of a fixed size, which are merged in order, so the number of threads changes nothing. */
 #pragma once
 
 #include "base/pool.h"
