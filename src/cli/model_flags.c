@@ -119,23 +119,17 @@ flag_group model_flag_group(model_flags *flags) {
     return (flag_group){"Model", model_table, flags};
 }
 
-/* Returns the end of what it wrote. */
-static flag *list_option_flags(flag *out, bool only_for_serve) {
-    for (const option_spec *option = engine_option_table; option < engine_option_table + ENGINE_OPTION_COUNT; option++)
-        if (option->flags && option->only_for_serve == only_for_serve)
-            *out++ = option_flag(option, FIELD(engine), special);
-    return out;
-}
+static const option_flags from_table = {engine_option_table, ENGINE_OPTION_COUNT, FIELD(engine), special};
 
 flag_group engine_flag_group(model_flags *flags) {
     static flag table[ENGINE_OPTION_COUNT + COUNT_OF(other_flags)];
-    memcpy(list_option_flags(table, false), other_flags, sizeof other_flags);
+    option_flags_list(&from_table, false, other_flags, table);
     return (flag_group){"Engine", table, flags};
 }
 
 flag_group engine_limit_flag_group(model_flags *flags) {
     static flag table[ENGINE_OPTION_COUNT + 1];
-    list_option_flags(table, true);
+    option_flags_list(&from_table, true, NULL, table);
     return (flag_group){NULL, table, flags};
 }
 

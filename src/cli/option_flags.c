@@ -11,7 +11,7 @@ static const char *value_name(const option_spec *option) {
     return option_is_number(option) ? "N" : "TEXT";
 }
 
-flag option_flag(const option_spec *option, size_t base, const flag *special) {
+static flag option_flag(const option_spec *option, size_t base, const flag *special) {
     flag made = {
         .names = option->flags,
         .value = value_name(option),
@@ -22,13 +22,21 @@ flag option_flag(const option_spec *option, size_t base, const flag *special) {
         .max = option->max,
         .option = option,
     };
-    for (; special->option; special++) {
+    for (; special && special->option; special++) {
         if (special->option != option) continue;
         made.set = special->set;
         made.offset = special->offset;
         if (special->max != 0) made.max = special->max;
     }
     return made;
+}
+
+void option_flags_list(const option_flags *from, bool under_limits, const flag *others, flag *out) {
+    for (const option_spec *option = from->options; option < from->options + from->count; option++)
+        if (option->flags && option->under_limits == under_limits)
+            *out++ = option_flag(option, from->base, from->special);
+    while (others && others->names) *out++ = *others++;
+    *out = (flag){0};
 }
 
 pl_status flag_option(const flag *f, const char *text, void *field, pl_error *error) {

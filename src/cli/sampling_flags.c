@@ -153,11 +153,9 @@ static const flag other_flags[] = {
 
 flag_group sampling_flag_group(sampling_flags *flags) {
     static flag table[REQUEST_OPTION_COUNT + COUNT_OF(other_flags)];
-    flag *next = table;
-    FOR_EACH_REQUEST_OPTION(option) {
-        if (option->flags) *next++ = option_flag(option, offsetof(sampling_flags, request), special);
-    }
-    memcpy(next, other_flags, sizeof other_flags);
+    const option_flags from_table = {request_option_table, REQUEST_OPTION_COUNT, offsetof(sampling_flags, request),
+                                     special};
+    option_flags_list(&from_table, false, other_flags, table);
     return (flag_group){"Sampling", table, flags};
 }
 

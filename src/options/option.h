@@ -1,6 +1,6 @@
-/* What the tables of options say about one option. request.def and engine.def are the tables.
+/* What the tables of options say about one option. request.def, engine.def and server.def are the tables.
  *
- * An option is a field of a public options struct. Its row gives the field's range, default, help and names, and the
+ * An option is a field of a struct of settings. Its row gives the field's range, default, help and names, and the
  * library, the command, the server, the loader and the docs all take these from the row. */
 #pragma once
 
@@ -32,7 +32,7 @@ typedef struct {
     const char *name;
     option_type type;
     size_t offset;
-    bool of_request; /* it is in pl_request_options, not pl_engine_options */
+    bool of_request; /* it is in pl_request_options */
     bool from_model; /* its default is the model's, so it may hold PL_MODEL_DEFAULT */
 
     /* Its values. */
@@ -48,13 +48,13 @@ typedef struct {
     bool has_automatic;    /* a flag may ask for the default with -1 or auto */
 
     /* Its default. A request's is in PL_REQUEST_OPTIONS_INIT, unless the model gives it. */
-    double fallback;          /* for an engine's field that is 0, and a request's if the model suggests nothing */
+    double fallback;          /* the default number; for a request, what stands if the model suggests nothing */
     const char *default_text; /* the default word, or a description of a default that is not a fixed number */
 
     /* Its flag. */
     const char *flags;      /* separated by spaces; NULL if it has none. A switch named --no-... turns the field off */
     const char *value_name; /* in the help, if N, X or the choices would not do */
-    bool only_for_serve;    /* an engine option whose flag the other commands lack */
+    bool under_limits;      /* only `serve` has the flag, and its help lists it under Limits */
 
     /* Its fields in a request's body: its own name, and then the aliases. */
     bool on_every_route; /* every route that generates takes all of them */

@@ -34,20 +34,19 @@ typedef struct {
     atomic_bool stopping;
 } server;
 
+const option_spec server_option_table[SERVER_OPTION_COUNT] = {
+#define OPTION(name, ...) {OPTION_FIELD(server_config, name), __VA_ARGS__},
+#include "options/server.def"
+};
+
 server_config server_config_defaults(void) {
-    return (server_config){
-        .host = "127.0.0.1",
-        .port = 8080,
-        .max_body_mb = 32,
-        .request_memory_mb = 512,
-        .max_json_depth = JSON_DEFAULT_MAX_DEPTH,
-        .max_connections = 1024,
-        .workers = 4,
-        .timeout_s = 120,
-        .keep_alive_s = 5,
-        .drain_s = 8, /* `docker stop` kills after 10 */
+    server_config config = {
+        .host = server_option_table[SERVER_OPTION_host].default_text,
         .sampling = PL_REQUEST_OPTIONS_INIT,
     };
+    for (const option_spec *option = server_option_table; option < server_option_table + SERVER_OPTION_COUNT; option++)
+        if (option_is_number(option)) option_set(option, &config, option->fallback);
+    return config;
 }
 
 /* ---- Stopping ---- */

@@ -4,7 +4,17 @@
  * load the model, and parse, render and tokenize requests. */
 #pragma once
 
+#include "options/option.h"
 #include "server/common/service.h"
+
+enum {
+#define OPTION(name, ...) SERVER_OPTION_##name,
+#include "options/server.def"
+    SERVER_OPTION_COUNT
+};
+
+/* The ranges, defaults and flags of server_config's fields. */
+extern const option_spec server_option_table[SERVER_OPTION_COUNT];
 
 server_config server_config_defaults(void);
 
