@@ -75,6 +75,9 @@ target_link_libraries(shapes PUBLIC paceline_internal)
 add_executable(shape_model tools/shape_model.c)
 target_link_libraries(shape_model PRIVATE shapes)
 
+add_executable(option_docs tools/option_docs.c)
+target_link_libraries(option_docs PRIVATE paceline_internal)
+
 include(cmake/library.cmake)
 include(cmake/cuda.cmake)
 include(cmake/package.cmake)

@@ -12,7 +12,7 @@ configure = cmake -S . -B $(BUILD) --log-level=WARNING $(first_time_flags) $(CMA
 compile = MAKEFLAGS=--no-print-directory cmake --build $(BUILD) --parallel $(JOBS)
 products = --target paceline_command paceline_shared paceline_static paceline_man_page
 
-.PHONY: all run test test-programs test-cuda test-cuda-emulated install package lint clean
+.PHONY: all run test test-programs test-cuda test-cuda-emulated install package docs lint clean
 .NOTPARALLEL:
 
 all:
@@ -58,6 +58,12 @@ package:
 	@if command -v dpkg >/dev/null; then scripts/packages.sh install package; fi
 	@$(MAKE) --no-print-directory all
 	@cpack --config $(BUILD)/CPackConfig.cmake -B $(BUILD)/packages
+
+docs:
+	@scripts/packages.sh check build
+	@$(configure)
+	@$(compile) --target option_docs
+	@$(BUILD)/option_docs docs/*.md
 
 lint:
 	@scripts/packages.sh install build test lint

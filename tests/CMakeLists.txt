@@ -20,6 +20,10 @@ foreach(source ${programs})
 endforeach()
 target_link_options(engine_sharing_test PRIVATE LINKER:--wrap=clock_gettime)
 
+# The docs' tables of options are what `make docs` would write.
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/*.md)
+add_test(NAME option_docs COMMAND option_docs --check ${pages})
+
 # `paceline bench` against a scripted server, and against the real one on a tiny model.
 add_test(NAME bench_selftest COMMAND scripts/test-env.sh pytest tests/bench WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(bench_selftest PROPERTIES TIMEOUT 1200 ENVIRONMENT PACELINE_BUILD=${PROJECT_BINARY_DIR})
