@@ -173,6 +173,10 @@ def test_settings_and_history_are_sent_and_survive_a_reload(visit, tiny):
     }
     with Server(tiny) as server:
         page = visit(server)
+        shown = {"max_tokens": "no limit", "seed": "random", "temperature": "0.8", "top_k": "40"}
+        for name, default in shown.items():
+            expect(page.locator(f"[name={name}]")).to_have_attribute("placeholder", default)
+        expect(page.locator("[name=top_p]")).to_have_attribute("max", "1")
         configure(page, system="Be brief.", **fields)
         sent, reply = say(page, "Hello")
         messages = [{"role": "system", "content": "Be brief."}, *HELLO]

@@ -4,6 +4,7 @@
 
 #include "base/mem.h"
 #include "server/openai/objects.h"
+#include "server/page/settings.h"
 
 extern const char page_index_html[], page_icon_svg[], page_style_css[], page_main_js[], page_api_js[], page_dom_js[],
     page_live_js[], page_markdown_js[], page_reply_js[], page_settings_js[], page_stats_js[];
@@ -11,7 +12,7 @@ extern const char page_index_html[], page_icon_svg[], page_style_css[], page_mai
 #define SCRIPT "text/javascript; charset=utf-8"
 
 static const struct {
-    const char *path, *type, *text;
+    const char *path, *type, *text; /* a NULL text stands for the list of options */
 } files[] = {
     {"/", "text/html; charset=utf-8", page_index_html},
     {"/page/icon.svg", "image/svg+xml", page_icon_svg},
@@ -21,6 +22,7 @@ static const struct {
     {"/page/dom.js", SCRIPT, page_dom_js},
     {"/page/live.js", SCRIPT, page_live_js},
     {"/page/markdown.js", SCRIPT, page_markdown_js},
+    {"/page/options.js", SCRIPT, NULL},
     {"/page/reply.js", SCRIPT, page_reply_js},
     {"/page/settings.js", SCRIPT, page_settings_js},
     {"/page/stats.js", SCRIPT, page_stats_js},
@@ -38,7 +40,13 @@ static void send_file(http_exchange *x, const server_status *status, refusal *wh
         http_add_header(x, "Content-Security-Policy", policy);
         http_add_header(x, "X-Content-Type-Options", "nosniff");
         http_add_header(x, "Cache-Control", "no-cache");
-        http_send(x, 200, files[i].type, &(buf){.data = (char *)files[i].text, .length = strlen(files[i].text)});
+        buf body = {0};
+        if (files[i].text)
+            buf_puts(&body, files[i].text);
+        else
+            page_write_options(&body);
+        http_send(x, 200, files[i].type, &body);
+        buf_free(&body);
         return;
     }
     refuse(why, 404, NULL, "there is no route %.200s", http_path(x));

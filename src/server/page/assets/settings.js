@@ -1,9 +1,16 @@
 // The settings dialog. Its fields are named after those of a request.
-import { byId, stored } from "./dom.js";
+import { byId, element, stored } from "./dom.js";
+import options from "./options.js"; // the server writes it from its table of options
 
 const dialog = byId("settings");
 const form = dialog.querySelector("form");
 const saved = stored("localStorage", "settings", {});
+
+form.elements.reasoning_effort.parentElement.before(
+  ...options.map(({ name, label, limits }) =>
+    element("label", {}, `${label} `, element("input", { name, type: "number", ...limits })),
+  ),
+);
 
 function checkSchema() {
   const field = form.elements.json_schema;
@@ -29,10 +36,8 @@ byId("open-settings").onclick = () => dialog.showModal();
 
 export function showDefaults(props) {
   const { params } = props.default_generation_settings;
-  for (const name of ["temperature", "top_k", "top_p", "min_p", "repeat_penalty"])
-    form.elements[name].placeholder = params[name];
-  form.elements.max_tokens.placeholder = params.n_predict < 0 ? "no limit" : params.n_predict;
-  form.elements.seed.placeholder = params.seed < 0 ? "random" : params.seed;
+  for (const { name, propsName, usual } of options)
+    form.elements[name].placeholder = params[propsName] === -1 ? usual : params[propsName];
   for (const label of form.querySelectorAll(".chat-only")) label.hidden = !props.chat_template;
 }
 
