@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "options/engine.h"
 
 static pl_status compile(chat_template_options how, const char *source, const pl_model_options *options,
                          template_slot *slot, pl_error *error) {
@@ -26,8 +27,8 @@ pl_status templates_load(const model_source *model, const pl_model_options *opti
         .eos = token_text(model, info->eos_token),
         .model_parameters = info->parameters,
         .limits = {.steps = options->max_template_steps,
-                   .depth = options->max_template_depth,
-                   .output_bytes = options->max_template_bytes},
+                   .depth = ENGINE_NUMBER(options, max_template_depth),
+                   .output_bytes = ENGINE_NUMBER(options, max_template_bytes)},
     };
     if (options->tool_format) TRY(format_find(options->tool_format, &how.format, error));
     const char *source = options->chat_template ? options->chat_template : info->chat_template;

@@ -6,19 +6,30 @@
 #include "base/os.h"
 #include "bench/json_build.h"
 #include "bench/stats.h"
+#include "options/request.h"
 
 #define BLANKS " \t\r\n"
 
 enum { LOOP_RUN_BYTES = 48, LOOP_PROBES = 256 };
+
+/* Overrides what a model may suggest, so that every server samples alike. Greedy decoding needs to turn off only the
+ * filters that could drop the likeliest token. */
+static json_t *with_samplers_off(json_t *request, bool is_greedy) {
+    FOR_EACH_REQUEST_OPTION(option) {
+        if (!option->from_model || (is_greedy && !option->may_drop_likeliest)) continue;
+        json_t *off = option_is_real(option) ? json_real(option->off) : json_integer((json_int_t)option->off);
+        request = json_build_members(request, json_pack("{so}", option_name_in(option, API_LLAMA), off));
+    }
+    return request;
+}
 
 http_call completion_call(json_t *prompt, const completion_options *options) {
     /* ik_llama.cpp keeps the ban of an earlier ignore_eos in its slot until a request gives logit_bias. */
     json_t *request = json_pack("{sO si sf sf sb sb sb s[]}", "prompt", prompt, "n_predict", (int)options->tokens,
                                 "temperature", 0.0, "repeat_penalty", 1.0, "ignore_eos", options->exactly,
                                 "cache_prompt", options->cache, "stream", true, "logit_bias");
-    if (options->seed)
-        request = json_build_members(request, json_pack("{si sf si sf sf}", "seed", (int)options->seed, "temperature",
-                                                        1.0, "top_k", 0, "top_p", 1.0, "min_p", 0.0));
+    request = with_samplers_off(request, !options->seed);
+    if (options->seed) request = json_build_members(request, json_pack("{si}", "seed", (int)options->seed));
     if (options->schema)
         request = json_build_members(request, json_pack("{so}", "json_schema", json_loads(options->schema, 0, NULL)));
     if (options->prediction)
