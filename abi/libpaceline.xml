@@ -355,7 +355,7 @@
         <var-decl name='accepted' type-id='8f92235e' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='pl_engine_info' size-in-bits='1408' is-struct='yes' visibility='default' id='406873ad'>
+    <class-decl name='pl_engine_info' size-in-bits='1472' is-struct='yes' visibility='default' id='406873ad'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -442,6 +442,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='1344'>
         <var-decl name='longest_token' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1408'>
+        <var-decl name='typical_p' type-id='a0eb0f08' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='pl_engine_load' size-in-bits='384' is-struct='yes' visibility='default' id='6bc0ae01'>
@@ -768,7 +771,7 @@
         <var-decl name='ms' type-id='a0eb0f08' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='pl_request_options' size-in-bits='2560' is-struct='yes' visibility='default' id='ac5cd0d6'>
+    <class-decl name='pl_request_options' size-in-bits='2624' is-struct='yes' visibility='default' id='ac5cd0d6'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -894,6 +897,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='2496'>
         <var-decl name='min_tokens' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2560'>
+        <var-decl name='typical_p' type-id='a0eb0f08' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='pl_runtime_info' size-in-bits='128' is-struct='yes' visibility='default' id='bda42863'>

@@ -265,6 +265,8 @@ typedef struct pl_engine_info {
 
     const char *tool_format; /* NULL when the model only continues text */
     uint32_t longest_token;  /* in bytes, which shows at a glance that a huge text cannot fit the context */
+
+    double typical_p; /* what PL_MODEL_DEFAULT stands for */
 } pl_engine_info;
 
 typedef struct pl_engine_load {
@@ -382,6 +384,8 @@ typedef struct pl_request_options {
     const pl_token *stop_token_ids; /* at most 256; each ends the reply as an end token does, and gives no text */
     size_t stop_token_id_count;
     uint32_t min_tokens; /* until the reply has this many, end and stop tokens are banned and stop strings ignored */
+
+    double typical_p; /* locally typical sampling, after top_k and before top_p; 1 is off */
 } pl_request_options;
 
 #define PL_REQUEST_OPTIONS_INIT                                                                                        \
@@ -389,7 +393,8 @@ typedef struct pl_request_options {
         .size = sizeof(pl_request_options), .max_tokens = PL_NO_LIMIT, .temperature = PL_MODEL_DEFAULT,                \
         .top_k = PL_MODEL_DEFAULT, .top_p = PL_MODEL_DEFAULT, .min_p = PL_MODEL_DEFAULT,                               \
         .repeat_penalty = PL_MODEL_DEFAULT, .repeat_last_n = PL_NO_LIMIT, .cache_prompt = true,                        \
-        .reasoning_budget = PL_NO_LIMIT, .dry_base = 1.75f, .dry_allowed_length = 2, .dry_penalty_last_n = 64          \
+        .reasoning_budget = PL_NO_LIMIT, .dry_base = 1.75f, .dry_allowed_length = 2, .dry_penalty_last_n = 64,         \
+        .typical_p = PL_MODEL_DEFAULT                                                                                  \
     }
 
 typedef enum pl_finish {

@@ -21,24 +21,37 @@ typedef struct {
     uint32_t repeat_length; /* of the longest one */
 } edit;
 
+/* A token that typical sampling weighs. */
+typedef struct {
+    float value;  /* its logit, and later its distance from the mean logit */
+    float weight; /* exp(logit - the largest logit) */
+} weighed_token;
+
 struct sampler {
+    const vocab_kernels *kernels;
     scan *scan;
     uint32_t vocab_size;
     edit *edits;
     uint32_t edit_count;
     uint32_t *edit_number; /* by token: its place in `edits` plus 1, or 0 */
     float *masked;
+    float *typical_logits, *weights; /* by token */
+    weighed_token *weighed;
 };
 
 pl_status sampler_create(const vocab_kernels *kernels, pool *threads, uint32_t vocab_size, sampler **out,
                          pl_error *error) {
     sampler *s = mem_zalloc(1, sizeof *s);
     if (!s) return error_no_memory(error);
+    s->kernels = kernels;
     s->vocab_size = vocab_size;
     s->edits = mem_alloc(vocab_size, sizeof *s->edits);
     s->edit_number = mem_zalloc(vocab_size, sizeof *s->edit_number);
     s->masked = mem_alloc(vocab_size, sizeof *s->masked);
-    pl_status status = s->edits && s->edit_number && s->masked
+    s->typical_logits = mem_alloc(vocab_size, sizeof *s->typical_logits);
+    s->weights = mem_alloc(vocab_size, sizeof *s->weights);
+    s->weighed = mem_alloc(vocab_size, sizeof *s->weighed);
+    pl_status status = s->edits && s->edit_number && s->masked && s->typical_logits && s->weights && s->weighed
                            ? scan_create(kernels, threads, vocab_size, &s->scan, error)
                            : error_no_memory(error);
     if (status == PL_OK)
@@ -54,6 +67,9 @@ void sampler_destroy(sampler *s) {
     mem_free(s->edits);
     mem_free(s->edit_number);
     mem_free(s->masked);
+    mem_free(s->typical_logits);
+    mem_free(s->weights);
+    mem_free(s->weighed);
     mem_free(s);
 }
 
@@ -105,6 +121,71 @@ static void undo_edits(sampler *s, float *logits) {
     }
 }
 
+/* ---- Typical sampling ----
+ *
+ * A token's surprise is -log p, and the entropy is the mean surprise. The two differ by as much as the token's logit
+ * differs from the mean logit, so no logarithm is needed: the tokens that are kept are those within some distance of
+ * that mean. The weights come from a kernel with the same bits on every processor, and are summed in token order. */
+
+static float distance_from(double mean, float logit) {
+    return (float)fabs(logit - mean);
+}
+
+/* The least distance within which the tokens weigh at least `wanted`. Distances are ordered as their bits are, so this
+ * is a radix selection: each round settles one byte, and keeps only the tokens that have it. */
+static float distance_that_holds(weighed_token *tokens, uint32_t count, double wanted) {
+    double nearer = 0; /* the weight of the tokens that are nearer than all those left */
+    for (int shift = 24; shift >= 0; shift -= 8) {
+        double weights[256] = {0}, sum = nearer;
+        for (uint32_t i = 0; i < count; i++) weights[float_bits(tokens[i].value) >> shift & 255] += tokens[i].weight;
+        uint32_t chosen = 0, left = 0;
+        for (uint32_t byte = 0; byte < COUNT_OF(weights); byte++) {
+            if (weights[byte] == 0) continue;
+            chosen = byte;
+            nearer = sum;
+            sum += weights[byte];
+            if (sum >= wanted) break;
+        }
+        for (uint32_t i = 0; i < count; i++)
+            if ((float_bits(tokens[i].value) >> shift & 255) == chosen) tokens[left++] = tokens[i];
+        count = left;
+    }
+    return tokens[0].value;
+}
+
+/* Copies the row that is being scanned, with minus infinity for the tokens that top-k drops. */
+static void copy_top_k(sampler *s, const float *logits, uint32_t top_k, float *out) {
+    if (!top_k || top_k >= s->vocab_size) {
+        memcpy(out, logits, s->vocab_size * sizeof *out);
+        return;
+    }
+    for (uint32_t token = 0; token < s->vocab_size; token++) out[token] = -INFINITY;
+    const rank *best = scan_top(s->scan, top_k);
+    for (uint32_t i = 0; i < top_k; i++) out[rank_token(best[i])] = rank_logit(best[i]);
+}
+
+/* Starts the scan again on a copy of the row that has only the tokens that top-k and then typical_p keep, and returns
+ * its largest logit. As in transformers, tokens at the same distance are kept or dropped together. */
+static float keep_typical(sampler *s, const float *logits, float max, const sample_params *p) {
+    float *row = s->typical_logits;
+    copy_top_k(s, logits, p->top_k, row);
+    s->kernels->exp_sum(row, s->vocab_size, max, 1, s->weights);
+    uint32_t count = 0;
+    double total = 0, below_max = 0;
+    for (uint32_t token = 0; token < s->vocab_size; token++) {
+        if (s->weights[token] == 0) continue;
+        s->weighed[count++] = (weighed_token){row[token], s->weights[token]};
+        total += s->weights[token];
+        below_max += s->weights[token] * ((double)max - row[token]);
+    }
+    double mean = max - below_max / total;
+    for (uint32_t i = 0; i < count; i++) s->weighed[i].value = distance_from(mean, s->weighed[i].value);
+    float farthest = distance_that_holds(s->weighed, count, p->typical_p * total);
+    for (uint32_t token = 0; token < s->vocab_size; token++)
+        row[token] = distance_from(mean, row[token]) <= farthest ? row[token] : -INFINITY;
+    return scan_start(s->scan, row);
+}
+
 /* ---- Choosing ---- */
 
 static pl_status check_max(float max, pl_error *error) {
@@ -147,6 +228,7 @@ pl_status sampler_choose(sampler *s, float *logits, const sample_params *params,
     float max;
     pl_status status = start_row(s, logits, &max, error);
     if (status == PL_OK) {
+        if (params->typical_p < 1) max = keep_typical(s, logits, max, params);
         bool greedy = params->temperature == 0 || params->top_k == 1 || params->top_p == 0;
         uint64_t key = noise_key(params->seed, history->count - history->prompt_count);
         *token = (pl_token)rank_token(greedy ? scan_best(s->scan) : draw(s, max, params, key));
