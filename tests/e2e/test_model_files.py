@@ -182,7 +182,7 @@ def test_sampling_defaults_that_are_absent_or_greedy(folder):
         ("bad_words_ids", [[5]], None),
         ("stop_strings", ["t"], ["<|im_end|>"]),
         ("no_repeat_ngram_size", 3, 0),
-        ("typical_p", 0.2, 1.0),
+        ("eta_cutoff", 0.2, 0.0),
         ("min_new_tokens", 5, 0),
         ("forced_bos_token_id", 0, None),
     ],

@@ -82,7 +82,7 @@ REFUSED = [
     ("structured_outputs", {"structural_tag": "{}"}, {"json_object": False}, set()),
     ("structured_outputs", {"regex": "a", "whitespace_pattern": " ?"}, {}, set()),
     ("mirostat", 2, 0, set()),
-    ("typical_p", 0.9, 1, set()),
+    ("tfs_z", 0.9, 1, set()),
     ("xtc_probability", 0.5, 0, set()),
     ("adaptive_target", 0, -1, set()),
     ("use_beam_search", True, False, set()),

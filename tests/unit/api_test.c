@@ -279,6 +279,7 @@ static void older_and_newer_callers_work(void **state) {
     pl_request_options older = text_request(TEXT("Hi"), 2);
     older.size = offsetof(pl_request_options, t_entry_us);
     older.t_entry_us = -1; /* past its end, so never read */
+    older.typical_p = NAN;
     finish(submit(&older), &got);
 
     struct {

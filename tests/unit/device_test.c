@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/mem.h"
 #include "draft/lookup/lookup.h"
+#include "options/request.h"
 #include "shapes.h"
 #include "support/deferred_backend.h"
 #include "support/reply.h"
@@ -180,29 +181,38 @@ static void every_drafter_gives_the_cpu_s_replies_with_one_wait_a_step(void **st
     }
 }
 
-static void run_with_dry(float multiplier, reply *out) {
+static void run_with(const option_spec *option, double value, reply *out) {
     pl_request_options options[REQUESTS];
     for (uint32_t i = 0; i < REQUESTS; i++) {
         options[i] = request_number(i, false);
-        options[i].dry_multiplier = multiplier;
         options[i].dry_allowed_length = 1;
+        option_set(option, &options[i], value);
     }
     run_together(options, REQUESTS, out);
 }
 
-/* The device knows nothing of DRY. */
-static void rows_with_dry_are_chosen_on_the_host(void **state) {
+/* Tries every sampler that the table does not mark as the device's. */
+static void rows_with_a_sampler_that_the_device_lacks_are_chosen_on_the_host(void **state) {
     (void)state;
-    run_on_the_cpu(false);
-    run_with_dry(0, got);
-    run_with_dry(4, wanted);
-    assert_false(reply_parts_equal(&got[0].output, &wanted[0].output));
     const pl_engine_options settings[] = {options_with("off", NULL, 0), options_with("auto", cousin.path, 4)};
-    for (size_t i = 0; i < COUNT_OF(settings); i++) {
-        start_on_device(settings[i]);
-        run_with_dry(4, got);
-        for (uint32_t r = 0; r < REQUESTS; r++) assert_true(reply_parts_equal(&got[r].output, &wanted[r].output));
+    uint32_t tried = 0;
+    FOR_EACH_REQUEST_OPTION(option) {
+        if (!option->sampler || option->on_device) continue;
+        double on = option->off == 0 ? MIN(4, option->max / 2) : option->off / 2;
+        tried++;
+        run_on_the_cpu(false);
+        run_with(option, option->off, got);
+        run_with(option, on, wanted);
+        uint32_t changed = 0;
+        for (uint32_t r = 0; r < REQUESTS; r++) changed += !reply_parts_equal(&got[r].output, &wanted[r].output);
+        assert_true(changed);
+        for (size_t i = 0; i < COUNT_OF(settings); i++) {
+            start_on_device(settings[i]);
+            run_with(option, on, got);
+            for (uint32_t r = 0; r < REQUESTS; r++) assert_true(reply_parts_equal(&got[r].output, &wanted[r].output));
+        }
     }
+    assert_true(tried);
 }
 
 static void run_constrained(bool logprobs, reply *out) {
@@ -553,7 +563,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_drafter_gives_the_cpu_s_replies_with_one_wait_a_step),
         cmocka_unit_test(constrained_rows_are_chosen_on_the_host),
-        cmocka_unit_test(rows_with_dry_are_chosen_on_the_host),
+        cmocka_unit_test(rows_with_a_sampler_that_the_device_lacks_are_chosen_on_the_host),
         cmocka_unit_test(a_twin_is_always_right_and_computes_no_position_twice),
         cmocka_unit_test(a_failed_pass_is_run_again_without_the_queued_drafts),
         cmocka_unit_test(a_pick_with_no_token_left_fails_its_request_alone),

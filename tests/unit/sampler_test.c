@@ -65,12 +65,33 @@ static double total_mass(const pl_candidate *sorted, uint32_t count) {
     return total;
 }
 
+/* Moves the typical ones of the first `count` tokens to the front, in the same order, and returns how many they are. */
+static uint32_t reference_typical(pl_candidate *sorted, uint32_t count, float typical_p) {
+    while (sorted[count - 1].logprob == -INFINITY) count--;
+    double log_total = sorted[0].logprob + log(total_mass(sorted, count)), entropy = 0, mass = 0;
+    for (uint32_t i = 0; i < count; i++)
+        entropy -= exp(sorted[i].logprob - log_total) * (sorted[i].logprob - log_total);
+    pl_candidate *nearest = test_malloc(count * sizeof *nearest); /* a place in `sorted`, and minus its distance */
+    for (uint32_t i = 0; i < count; i++)
+        nearest[i] = (pl_candidate){(pl_token)i, -(float)fabs(log_total - sorted[i].logprob - entropy)};
+    qsort(nearest, count, sizeof *nearest, by_logit);
+    uint32_t kept = 0, first = count;
+    for (; kept < count && (!kept || mass < typical_p || nearest[kept].logprob == nearest[kept - 1].logprob); kept++) {
+        mass += exp(sorted[nearest[kept].token].logprob - log_total);
+        first = MIN(first, (uint32_t)nearest[kept].token);
+    }
+    memmove(sorted, sorted + first, kept * sizeof *sorted);
+    test_free(nearest);
+    return kept;
+}
+
 /* Fills `sorted` with the edited logits, and returns how many of them survive. */
 static uint32_t reference_keep(const float *logits, uint32_t size, const sample_params *p, const sample_history *h,
                                pl_candidate *sorted) {
     for (pl_token t = 0; t < (pl_token)size; t++) sorted[t] = (pl_candidate){t, edited_logit(logits[t], t, p, h)};
     qsort(sorted, size, sizeof *sorted, by_logit);
     uint32_t most = p->top_k ? MIN(p->top_k, size) : size, kept = 1;
+    if (p->typical_p < 1) most = reference_typical(sorted, most, p->typical_p);
     double nucleus = p->top_p < 1 ? p->top_p * total_mass(sorted, most) : INFINITY, mass = 1;
     for (; p->temperature > 0 && kept < most && mass < nucleus; kept++) {
         double share = exp((double)sorted[kept].logprob - sorted[0].logprob);
@@ -114,6 +135,7 @@ static sample_params random_params(uint64_t *random) {
     sample_params p = plain;
     p.temperature = PICK(random, 0, 1e-30f, 0.3f, 1, 1, 1, 2.5f, 1e6f);
     p.top_k = (uint32_t)PICK(random, 0, 0, 0, 1, 2, 40, 700, 5000);
+    p.typical_p = PICK(random, 1, 1, 1, 1, 0, 0.2345f, 0.9321f);
     p.top_p = PICK(random, 1, 1, 0, 0.0123f, 0.4567f, 0.9123f);
     p.min_p = PICK(random, 0, 0, 0.001f, 0.2f, 1);
     p.repeat_penalty = PICK(random, 1, 1.3f, 0.7f);
