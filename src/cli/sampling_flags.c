@@ -145,7 +145,7 @@ static const flag other_flags[] = {
     {"--chat-template-kwargs", "JSON", add_kwargs, KWARGS, .help = "Variables for the chat template"},
     {"-rea --reasoning", "on|off|auto", set_reasoning, KWARGS, .help = NULL},
     {"--reasoning-format", "auto|deepseek", check_choice, .help = NULL},
-    {"--typical --typical-p --top-nsigma --top-n-sigma --xtc-probability --xtc-threshold "
+    {"--top-nsigma --top-n-sigma --xtc-probability --xtc-threshold "
      "--dynatemp-range --samplers --sampling-seq",
      .set = flag_refused},
     {0},

@@ -31,7 +31,6 @@ static const struct {
     {"min_new_tokens", 0, 0, NULL},
     {"min_length", 0, 1, NULL}, /* it counts the prompt */
     {"num_beams", 0, 1, NULL},
-    {"typical_p", 1, 1, NULL},
     {"epsilon_cutoff", 0, 0, NULL},
     {"eta_cutoff", 0, 0, NULL},
     {"penalty_alpha", 0, 0, NULL},

@@ -76,7 +76,7 @@ static const foreign_field FIELDS[] = {
     {FOREIGN_REPLY, .names = "mirostat mirostat_mode top_a eta_cutoff epsilon_cutoff smoothing_factor penalty_alpha "
                              "no_repeat_ngram_size use_beam_search watermark watermarking negative_prompt vllm_xargs "
                              "logits_processors custom_logit_processor custom_params lora lora_path lora_request"},
-    {FOREIGN_REPLY, "typical_p typical tfs_z tfs", OFF_FROM(1)},
+    {FOREIGN_REPLY, "tfs_z tfs", OFF_FROM(1)},
     {FOREIGN_REPLY, "dynatemp_range xtc_probability top_n_sigma", OFF_UP_TO(0)},
     {FOREIGN_REPLY, "adaptive_target", OFF_UP_TO(-DBL_MIN)},
     {FOREIGN_REPLY, "min_keep", OFF_UP_TO(1)},
