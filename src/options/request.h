@@ -18,8 +18,8 @@ extern const option_spec request_option_table[REQUEST_OPTION_COUNT];
 #define REQUEST_OPTION(name) (&request_option_table[REQUEST_OPTION_##name])
 
 #define FOR_EACH_REQUEST_OPTION(option)                                                                                \
-    for (const option_spec *option = request_option_table; option < request_option_table + REQUEST_OPTION_COUNT;       \
-         option++)
+    for (const option_spec *(option) = request_option_table; (option) < request_option_table + REQUEST_OPTION_COUNT;   \
+         (option)++)
 
 /* Whether every route takes a field of this name, and whether a key of generation_config.json or GGUF is read. The
  * lists of settings that are refused ask these first, so an option that joins the table leaves those lists. */
