@@ -21,9 +21,9 @@ pl_status disk_tier_open(const engine_config *config, kv_cache *cache, void (*wa
 void disk_tier_look_up(const store *disk, engine_request *r) {
     sched_sequence *q = &r->sequence;
     if (!disk || q->kv.salt.family) return;
-    r->ticket = store_look_up(disk, &q->kv.salt, r->tokens, q->prompt_count, sched_reuse_limit(q),
-                              q->prompt_count + r->max_tokens);
-    if (r->ticket) q->stored = store_get_match(r->ticket).usable;
+    r->disk = store_look_up(disk, &q->kv.salt, r->tokens, q->prompt_count, sched_reuse_limit(q),
+                            q->prompt_count + r->max_tokens);
+    if (r->disk) q->stored = store_get_match(r->disk).usable;
     timeline_end_phase(&r->timeline, PHASE_KV_RESET, clock_now_us());
 }
 
@@ -32,10 +32,10 @@ bool disk_tier_exchange(store *disk, scheduler *sched) {
     bool has_restored = false;
     for (sched_sequence *q = sched_oldest(sched); q && q->running; q = q->newer) {
         engine_request *r = request_of(q);
-        if (!r->ticket) continue;
+        if (!r->disk) continue;
         if (!q->restoring) {
-            store_note_progress(disk, r->ticket, r->tokens, q->kv.length, false);
-        } else if (store_restore(disk, r->ticket, &q->kv)) {
+            store_note_progress(disk, r->disk, r->tokens, q->kv.length, false);
+        } else if (store_restore(disk, r->disk, &q->kv)) {
             sched_end_restoring(sched, q);
             has_restored = true;
         }
@@ -48,16 +48,16 @@ void disk_tier_note_plan(store *disk, const scheduler *sched, int64_t step_began
     for (sched_sequence *q = sched_oldest(sched); disk && q; q = q->newer) {
         engine_request *r = request_of(q);
         if (q->restoring)
-            timeline_note_restoring(&r->timeline, q->usable_before_restoring, store_get_match(r->ticket).matched,
+            timeline_note_restoring(&r->timeline, q->usable_before_restoring, store_get_match(r->disk).matched,
                                     step_began_us);
-        else if (r->ticket)
-            store_stop_restoring(disk, r->ticket); /* it may have been preempted */
+        else if (r->disk)
+            store_stop_restoring(disk, r->disk); /* it may have been preempted */
     }
 }
 
 void disk_tier_finish(store *disk, engine_request *r) {
-    if (!r->ticket) return;
-    store_note_progress(disk, r->ticket, r->tokens, r->sequence.restoring ? 0 : r->sequence.kv.length, true);
-    store_close_ticket(disk, r->ticket);
-    r->ticket = NULL;
+    if (!r->disk) return;
+    store_note_progress(disk, r->disk, r->tokens, r->sequence.restoring ? 0 : r->sequence.kv.length, true);
+    store_close_request(disk, r->disk);
+    r->disk = NULL;
 }

@@ -161,7 +161,7 @@ void request_destroy(engine_request *r, kv_cache *cache) {
         if (cache && r->family->salt.family) kv_forget(cache, &r->family->salt);
         mem_free(r->family);
     }
-    store_discard_ticket(r->ticket);
+    store_discard_request(r->disk);
     mem_free(r->tokens);
     mem_free(r->sequence.kv.pages);
     mem_free(r->sequence.kv.window_pages);

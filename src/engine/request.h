@@ -20,8 +20,8 @@ struct engine_request {
     sched_sequence sequence; /* first, so that a pointer to it is a pointer to the request */
     pl_token *tokens;        /* room for the prompt, which any thread may read, and the longest output */
     family *family;
-    bool leads_group;     /* it has neither a sibling nor a peer before it */
-    store_ticket *ticket; /* NULL without a disk tier, and once the request has finished */
+    bool leads_group;    /* it has neither a sibling nor a peer before it */
+    store_request *disk; /* NULL without a disk tier, and once the request has finished */
 
     uint32_t max_tokens, min_tokens, top_logprobs;
     bool logprobs, prompt_logprobs;

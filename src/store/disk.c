@@ -14,7 +14,7 @@ enum { LEAST_DIRECT_BYTES = 128 << 10 };
 
 int (*disk_fault)(const char *operation);
 
-/* The errno of a call that is negative on failure, unless a fault comes in its place. */
+/* Makes a call that is negative on failure and gives its errno or 0, unless disk_fault fails it first. */
 #define ATTEMPT(operation, call) (disk_fault && (errno = disk_fault(operation)) ? errno : (call) < 0 ? errno : 0)
 
 int disk_make_private_folder(const char *path) {

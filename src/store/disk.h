@@ -1,4 +1,5 @@
-/* Every file operation of the disk tier. Each returns 0 or an errno, and any thread may call them. */
+/* Every file operation of the disk tier, in one place so that a test can make any of them fail. Each returns 0 or an
+ * errno, and any thread may call them. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,8 +8,8 @@
 
 enum { DISK_BLOCK_BYTES = 4096 };
 
-/* For tests: unless it is NULL, it is asked before each operation, on that operation's thread, and an errno from it
- * takes the operation's place. Set it only while no engine exists. */
+/* For tests. If set, it is called before each operation, on the same thread. If it returns an errno, the operation
+ * fails with that and is not done. Set it only while no engine exists. */
 extern int (*disk_fault)(const char *operation);
 
 /* Makes a folder that only its owner can enter. EPERM if one is there and is another user's. */
@@ -17,11 +18,11 @@ int disk_make_private_folder(const char *path);
 /* Never follows a link or blocks, and makes files that only their owner can read. Give `fd` to close(). */
 int disk_open(const char *path, int flags, int *fd, struct stat *info);
 
-/* All of `size` bytes from the file's start. It is cheaper if `bytes` is aligned to a block. */
+/* These transfer exactly `size` bytes from the start of the file. They are cheaper if `bytes` is aligned to a block. */
 int disk_read(int fd, void *bytes, size_t size);
 int disk_write(int fd, const void *bytes, size_t size);
 
-/* EWOULDBLOCK if another holds it. It ends with the descriptor, or the process. */
+/* Takes an exclusive lock, or returns EWOULDBLOCK if another holds it. The lock ends when the descriptor is closed. */
 int disk_try_lock(int fd);
 
 int disk_find(const char *path);

@@ -24,15 +24,15 @@ uint64_t entry_short_key(const store_key *key) {
     return start;
 }
 
-entry_place entry_place_of(const entry_id *id) {
-    return (entry_place){entry_short_key(&id->key), id->parent};
+entry_short_id entry_short_id_of(const entry_id *id) {
+    return (entry_short_id){entry_short_key(&id->key), id->parent};
 }
 
-void entry_write_name(entry_place place, char name[ENTRY_NAME_SIZE]) {
-    snprintf(name, ENTRY_NAME_SIZE, "%016" PRIx64 "-%016" PRIx64 ".kv", place.self, place.parent);
+void entry_write_name(entry_short_id id, char name[ENTRY_NAME_SIZE]) {
+    snprintf(name, ENTRY_NAME_SIZE, "%016" PRIx64 "-%016" PRIx64 ".kv", id.self, id.parent);
 }
 
-bool entry_read_name(const char *name, entry_place *out) {
+bool entry_read_name(const char *name, entry_short_id *out) {
     char *rest, again[ENTRY_NAME_SIZE];
     out->self = strtoull(name, &rest, 16);
     if (*rest != '-') return false;

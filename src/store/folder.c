@@ -15,7 +15,8 @@
 #define LOCK_NAME "usage"
 #define PARTIAL_NAME "partial"
 
-/* A file is charged in whole blocks, and for its name. Eviction frees a share more, so that it is rare. */
+/* A file counts against the budget in whole blocks, plus an allowance for its name. Eviction frees a tenth more than
+ * it must, so that it is rare. */
 enum { NAME_BYTES = 128, EMPTY_BYTES = 2 * DISK_BLOCK_BYTES, EVICTED_SHARE = 10 };
 enum { LOCK_PAUSE_US = 500, LOCK_TRIES = 10000 };
 
@@ -29,9 +30,9 @@ static full_path path_of_name(const store_folder *f, const char *name) {
     return path;
 }
 
-static full_path path_of(const store_folder *f, entry_place place) {
+static full_path path_of(const store_folder *f, entry_short_id id) {
     char name[ENTRY_NAME_SIZE];
-    entry_write_name(place, name);
+    entry_write_name(id, name);
     return path_of_name(f, name);
 }
 
@@ -54,12 +55,12 @@ pl_status folder_open(const char *path, uint64_t budget_bytes, store_folder *out
 /* ---- Reading ---- */
 
 bool folder_has(const store_folder *f, const entry_id *id) {
-    full_path path = path_of(f, entry_place_of(id));
+    full_path path = path_of(f, entry_short_id_of(id));
     return !disk_find(path.text);
 }
 
 bool folder_touch(const store_folder *f, const entry_id *id) {
-    full_path path = path_of(f, entry_place_of(id));
+    full_path path = path_of(f, entry_short_id_of(id));
     return !disk_touch(path.text);
 }
 
@@ -78,7 +79,7 @@ static pl_status read_checked(const char *path, const store_key *wanted, uint8_t
 }
 
 pl_status folder_read(const store_folder *f, const entry_id *id, uint8_t *bytes, size_t size, pl_error *error) {
-    full_path path = path_of(f, entry_place_of(id));
+    full_path path = path_of(f, entry_short_id_of(id));
     pl_status status = read_checked(path.text, &id->key, bytes, size, error);
     if (status != PL_ERR_FORMAT) return status;
     disk_remove(path.text);
@@ -102,7 +103,7 @@ static int add_to_listing(void *user, const char *name, const struct stat *info)
     listing *all = user;
     ranked_entry e = {.used_ns = info->st_mtim.tv_sec % (INT64_MAX / 2000000000) * 1000000000 + info->st_mtim.tv_nsec,
                       .bytes = charge_for((uint64_t)info->st_size)};
-    if (!entry_read_name(name, &e.place)) return 0;
+    if (!entry_read_name(name, &e.id)) return 0;
     if (!mem_reserve(&all->entries, &all->capacity, all->count + 1, sizeof e)) return ENOMEM;
     all->entries[all->count++] = e;
     all->bytes += e.bytes;
@@ -112,7 +113,7 @@ static int add_to_listing(void *user, const char *name, const struct stat *info)
 static pl_status evict(const store_folder *f, listing *all, uint64_t most_bytes, pl_error *error) {
     if (!rank_entries(all->entries, all->count)) return error_no_memory(error);
     for (size_t i = all->count; i-- && all->bytes > most_bytes;) {
-        full_path path = path_of(f, all->entries[i].place);
+        full_path path = path_of(f, all->entries[i].id);
         int failure = disk_remove(path.text);
         if (failure != ENOENT) TRY(explain(failure, "remove", path.text, error));
         all->bytes -= all->entries[i].bytes;
@@ -161,17 +162,17 @@ static pl_status take_lock(const store_folder *f, int *lock, pl_error *error) {
     return explain(failure, "lock", path.text, error);
 }
 
-/* Under the lock, so whatever is there was left by a writer that died. */
+/* The caller holds the lock, so any partial file was left by a writer that died. */
 static pl_status clear_partial(const store_folder *f, pl_error *error) {
     full_path partial = path_of_name(f, PARTIAL_NAME);
     int failure = disk_remove(partial.text);
     return explain(failure == ENOENT ? 0 : failure, "remove", partial.text, error);
 }
 
-/* There is no fsync: what a power cut tears fails its checksum. */
-static pl_status put_file(const store_folder *f, entry_place place, const uint8_t *bytes, size_t size,
+/* There is no fsync, because a file that a power cut tears fails its checksum. */
+static pl_status put_file(const store_folder *f, entry_short_id id, const uint8_t *bytes, size_t size,
                           pl_error *error) {
-    full_path partial = path_of_name(f, PARTIAL_NAME), path = path_of(f, place);
+    full_path partial = path_of_name(f, PARTIAL_NAME), path = path_of(f, id);
     int fd;
     int failure = disk_open(partial.text, O_WRONLY | O_CREAT | O_EXCL, &fd, &(struct stat){0});
     if (!failure) {
@@ -183,12 +184,12 @@ static pl_status put_file(const store_folder *f, entry_place place, const uint8_
     return explain(failure, "write", path.text, error);
 }
 
-static bool has_parent(const store_folder *f, entry_place parent) {
+static bool has_parent(const store_folder *f, entry_short_id parent) {
     full_path path = path_of(f, parent);
     return !parent.self || !disk_find(path.text);
 }
 
-pl_status folder_write(const store_folder *f, const entry_id *id, entry_place parent, uint8_t *bytes, size_t size,
+pl_status folder_write(const store_folder *f, const entry_id *id, entry_short_id parent, uint8_t *bytes, size_t size,
                        pl_error *error) {
     if (charge_for(size) + EMPTY_BYTES > f->budget_bytes)
         return error_set(error, PL_ERR_IO, "an entry of %.1f MiB does not fit the budget", (double)size / (1 << 20));
@@ -198,7 +199,7 @@ pl_status folder_write(const store_folder *f, const entry_id *id, entry_place pa
     TRY(take_lock(f, &lock, error));
     pl_status status = clear_partial(f, error);
     if (status == PL_OK) status = reserve(f, lock, charge_for(size), error);
-    if (status == PL_OK && has_parent(f, parent)) status = put_file(f, entry_place_of(id), bytes, size, error);
+    if (status == PL_OK && has_parent(f, parent)) status = put_file(f, entry_short_id_of(id), bytes, size, error);
     close(lock);
     return status;
 }

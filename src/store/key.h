@@ -1,4 +1,5 @@
-/* Names for state that outlive the process. They are SHA-256, since a collision would serve another user's state. */
+/* The keys of the disk tier: hashes that identify saved state across processes. They are SHA-256, because a
+ * collision would serve one user another's state. */
 #pragma once
 
 #include "base/file.h"
@@ -8,9 +9,9 @@ typedef struct {
     uint8_t bytes[32];
 } store_key;
 
-/* The key of `length` bytes after `before`. False if OpenSSL fails, which leaves *out of no use. */
+/* Hashes the key `before` followed by `length` bytes. Returns false if OpenSSL fails; *out is then meaningless. */
 bool key_extend(const store_key *before, const void *bytes, size_t length, store_key *out);
 
-/* Extends *key by a text, or by all that a file holds, which `threads` read. */
+/* These extend *key in place, by a text or by a file's whole contents. The file is read on `threads`. */
 pl_status key_add_text(store_key *key, const char *text, size_t length, pl_error *error);
 pl_status key_add_file(store_key *key, const file *f, pool *threads, pl_error *error);

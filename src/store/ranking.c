@@ -7,7 +7,7 @@
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 static int by_key(const void *a, const void *b) {
-    return COMPARE(((const ranked_entry *)a)->place.self, ((const ranked_entry *)b)->place.self);
+    return COMPARE(((const ranked_entry *)a)->id.self, ((const ranked_entry *)b)->id.self);
 }
 
 static int by_rank(const void *a, const void *b) {
@@ -19,7 +19,7 @@ static int newest_first(const void *a, const void *b) {
 }
 
 static ranked_entry *parent_of(const ranked_entry *child, ranked_entry *entries, size_t count) {
-    return bsearch(&(ranked_entry){.place.self = child->place.parent}, entries, count, sizeof *entries, by_key);
+    return bsearch(&(ranked_entry){.id.self = child->id.parent}, entries, count, sizeof *entries, by_key);
 }
 
 bool rank_entries(ranked_entry *entries, size_t count) {

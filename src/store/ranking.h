@@ -1,14 +1,16 @@
-/* Which entries a full folder keeps: the most recently used, with every entry that those depend on. */
+/* The disk tier's eviction order: least recently used first, except that an entry outlasts all those that depend on
+ * it. */
 #pragma once
 
 #include "store/entry.h"
 
 typedef struct {
-    entry_place place;
+    entry_short_id id;
     int64_t used_ns;
     uint64_t bytes;
     size_t rank; /* 0 at first */
 } ranked_entry;
 
-/* Sorts them, the last to go first. A parent comes before its children. False when out of memory. */
+/* Sorts the entries so that those to keep longest come first, and each parent comes before its children. Returns
+ * false when out of memory. */
 bool rank_entries(ranked_entry *entries, size_t count);

@@ -7,7 +7,7 @@
 
 static void read_as_name(const uint8_t *data, size_t size) {
     char *name = mem_strndup((const char *)data, size), again[ENTRY_NAME_SIZE];
-    entry_place place;
+    entry_short_id place;
     if (entry_read_name(name, &place)) {
         entry_write_name(place, again);
         REQUIRE(strcmp(name, again) == 0);

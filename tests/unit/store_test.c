@@ -40,7 +40,7 @@ static void any_change_to_a_file_is_refused(void **state) {
 
 static void only_its_own_names_are_recognised(void **state) {
     (void)state;
-    entry_place place;
+    entry_short_id place;
     assert_true(entry_read_name("00000000000000ff-8000000000000000.kv", &place));
     assert_true(place.self == 255 && place.parent == 1ull << 63);
     static const char *const others[] = {"",
@@ -60,7 +60,7 @@ static void an_entry_outlives_those_that_depend_on_it(void **state) {
                               {{7, 6}, .used_ns = 3},  {{8, 9}, .used_ns = 10}};
     static const uint64_t order[] = {1, 4, 5, 2, 3, 7, 6, 8};
     assert_true(rank_entries(entries, COUNT_OF(entries)));
-    for (size_t i = 0; i < COUNT_OF(entries); i++) assert_int_equal(entries[i].place.self, order[i]);
+    for (size_t i = 0; i < COUNT_OF(entries); i++) assert_int_equal(entries[i].id.self, order[i]);
 }
 
 /* ---- Engines ---- */
@@ -211,7 +211,7 @@ static void a_large_entry_comes_back_whole(void **state) {
     store_folder folder;
     entry_id id = {.key = {{1}}};
     assert_ok(folder_open(place.path, ROOMY, &folder, &error), &error);
-    assert_ok(folder_write(&folder, &id, (entry_place){0}, written, SIZE, &error), &error);
+    assert_ok(folder_write(&folder, &id, (entry_short_id){0}, written, SIZE, &error), &error);
     assert_ok(folder_read(&folder, &id, read, SIZE, &error), &error);
     assert_memory_equal(read, written, SIZE);
     mem_unmap(written, SIZE);
