@@ -149,7 +149,7 @@ static pl_status walk(walker *w) {
     return PL_OK;
 }
 
-pl_status gguf_measure_header(const file *f, uint64_t *bytes, pl_error *error) {
+pl_status gguf_header_measure(const file *f, uint64_t *bytes, pl_error *error) {
     gguf_header header = {0};
     walker w = {.file = f, .header = &header, .error = error};
     pl_status status = walk(&w);

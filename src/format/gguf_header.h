@@ -1,7 +1,8 @@
 /* Parses the header of one GGUF file. Private to src/format. */
 #pragma once
 
-#include "format/gguf.h"
+#include "format/gguf_value.h"
+#include "format/stored_tensor.h"
 
 typedef struct {
     char *bytes;        /* the start of the file, which `values` point into */
@@ -14,3 +15,6 @@ typedef struct {
 pl_status gguf_header_read(const file *f, gguf_header *out, tensor_table *table, pl_error *error);
 void gguf_header_free(gguf_header *header);
 const gguf_value *gguf_header_find(const gguf_header *header, const char *key);
+
+/* See gguf_measure_header in gguf.h. */
+pl_status gguf_header_measure(const file *f, uint64_t *bytes, pl_error *error);

@@ -3,6 +3,7 @@
  * as a new one. Any new item leaves enough for the rest of the list, since its parts were counted when it was built. */
 #include "base/mem.h"
 #include "grammar/frames.h"
+#include "grammar/machine.h"
 #include "grammar/number.h"
 
 /* A node of the trie is a list of notes, each with a symbol, the node after it as `parent` and the next as `fork`. */

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "grammar/machine.h"
+#include "grammar/machine_types.h"
 
 enum { READING_WORDS = sizeof(reading) / sizeof(uint32_t), FUEL_A_FRAME = 8, FUEL_A_READING = 4 };
 

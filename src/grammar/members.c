@@ -1,6 +1,7 @@
 /* Runs a set of members, such as an object's, each of which may come once. Its frames carry a list of notes that names
  * the members written so far, the newest first, so only the orders that a reply tries ever become states. */
 #include "grammar/frames.h"
+#include "grammar/machine.h"
 
 /* A note holds the place of a member in the part's links, or one of these. */
 enum { SEPARATOR = MEMBERS_SEPARATOR, OTHER = MEMBERS_OTHER };

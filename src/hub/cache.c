@@ -45,18 +45,6 @@ bool cache_is_hash(const char *text, size_t digits) {
     return text && strspn(text, "0123456789abcdef") == digits && !text[digits];
 }
 
-bool cache_is_safe_name(const char *name) {
-    if (!name || strlen(name) > MAX_FILE_NAME) return false;
-    for (const char *c = name; *c; c++)
-        if ((unsigned char)*c < ' ' || *c == '\\') return false;
-    for (const char *part = name;; part++) {
-        size_t length = strcspn(part, "/");
-        if (length <= 2 && strspn(part, ".") == length) return false;
-        part += length;
-        if (!*part) return true;
-    }
-}
-
 bool cache_read_ref(revision *r, const char *ref) {
     if (cache_is_hash(ref, COMMIT_DIGITS)) {
         memcpy(r->commit, ref, sizeof r->commit);

@@ -31,9 +31,8 @@ cache_path cache_locate(const revision *r, const char *format, ...) PRINTF_LIKE(
 cache_path cache_snapshot_file(const revision *r, const char *name);
 cache_path cache_lock_file(const revision *r, const char *hash);
 
-/* What the server names must pass these before it becomes part of a path. */
+/* A commit or a checksum that the server names must pass this test before it becomes part of a path. */
 bool cache_is_hash(const char *text, size_t digits);
-bool cache_is_safe_name(const char *name);
 
 /* Sets r->commit from a branch or a tag that was kept, or from a commit's own name. */
 bool cache_read_ref(revision *r, const char *ref);

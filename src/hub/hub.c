@@ -33,13 +33,6 @@ void hub_destroy(hub *h) {
     mem_free(h);
 }
 
-void hub_model_free(hub_model *model) {
-    if (model->preview) preview_remove(model->preview);
-    mem_free(model->preview);
-    mem_free(model->path);
-    *model = (hub_model){0};
-}
-
 /* ---- From the cache ---- */
 
 typedef enum { CACHED_NOT, CACHED_LOADABLE, CACHED_WHOLE } cached_state;

@@ -2,37 +2,9 @@
  * downloaded, and both can run at once. One thread at a time uses a hub. */
 #pragma once
 
-#include "base/error.h"
+#include "hub/model.h"
 #include "hub/name.h"
-
-typedef struct hub hub;
-
-/* What a model is wanted for, which decides what is refused before any weights are downloaded. */
-typedef enum {
-    HUB_FOR_RUNNING,   /* it must be a model that Paceline can run */
-    HUB_FOR_HEADERS,   /* the same, and no weights are downloaded at all */
-    HUB_FOR_KEEPING,   /* such a model, or a draft head's GGUF file */
-    HUB_FOR_HEAD,      /* a draft head, which has no tokenizer */
-    HUB_FOR_TOKENIZER, /* any architecture will do */
-} hub_purpose;
-
-/* What is not given here comes from the environment: HF_HOME, HF_TOKEN and the rest (docs/commands.md). */
-typedef struct {
-    const char *token;
-    bool offline;
-    hub_purpose purpose;
-    notice_sink notices;
-    void (*on_progress)(void *user, const char *file, uint64_t done, uint64_t total); /* may be NULL */
-    void *user;
-} hub_options;
-
-typedef struct {
-    char *path;    /* a GGUF file or a folder */
-    char *preview; /* NULL, or with HUB_FOR_HEADERS a temporary folder around `path`, where the weights are zeros */
-} hub_model;
-
-/* Removes the preview too. Also accepts a zeroed struct. */
-void hub_model_free(hub_model *model);
+#include "hub/options.h"
 
 pl_status hub_create(const hub_options *options, hub **out, pl_error *error);
 void hub_destroy(hub *h);

@@ -8,9 +8,20 @@
 #include <strings.h>
 
 #include "base/mem.h"
-#include "hub/cache.h"
 
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-."
+
+bool hub_name_is_safe_path(const char *name) {
+    if (!name || strlen(name) > MAX_FILE_NAME) return false;
+    for (const char *c = name; *c; c++)
+        if ((unsigned char)*c < ' ' || *c == '\\') return false;
+    for (const char *part = name;; part++) {
+        size_t length = strcspn(part, "/");
+        if (length <= 2 && strspn(part, ".") == length) return false;
+        part += length;
+        if (!*part) return true;
+    }
+}
 
 /* Moves past `start`, if the text begins with it. */
 static bool skip(const char **text, const char *start) {
@@ -52,7 +63,7 @@ static bool take(const char **text, size_t length, char *field, size_t size) {
     int plain_length;
     char *plain = curl_easy_unescape(NULL, *text, (int)length, &plain_length);
     bool valid = plain && snprintf(field, size, "%s", plain) == plain_length && (size_t)plain_length < size &&
-                 cache_is_safe_name(field);
+                 hub_name_is_safe_path(field);
     curl_free(plain);
     *text += length;
     return valid;

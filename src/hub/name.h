@@ -23,3 +23,6 @@ bool hub_name_has_host(const char *text);
 
 /* Whether a file's name ends in .gguf. */
 bool hub_name_is_gguf(const char *file);
+
+/* Whether a file's name, as a user or the server gives it, can be joined to a folder without leading out of it. */
+bool hub_name_is_safe_path(const char *name);

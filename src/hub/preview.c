@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/mem.h"
+#include "hub/name.h"
 #include "loader/preflight.h"
 #include "loader/source.h"
 

@@ -38,7 +38,7 @@ static bool is_listed(const selection *s, const char *file) {
 
 static pl_status require(const selection *s, const char *file, file_role role, pl_error *error) {
     cache_path path = in_folder(s, file);
-    if (!cache_is_safe_name(path.text))
+    if (!hub_name_is_safe_path(path.text))
         return error_set(error, PL_ERR_FORMAT, "refusing the unsafe file name '%s'", path.text);
     if (!is_listed(s, file)) return error_set(error, PL_ERR_UNSUPPORTED, "the repository has no %s", path.text);
     return s->need(s->user, path.text, role, error);

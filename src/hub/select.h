@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hub/listing.h"
+#include "hub/name.h"
 
 typedef enum {
     FILE_CONFIG,

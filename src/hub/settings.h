@@ -3,7 +3,7 @@
 
 #include <curl/curl.h>
 
-#include "hub/hub.h"
+#include "hub/options.h"
 
 struct hub {
     hub_options options;

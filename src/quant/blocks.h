@@ -78,6 +78,17 @@ typedef struct { /* 8 runs of 32: d * (scale - 32) * iq4_values[q] */
     uint8_t q[128];        /* 8 runs of split nibbles */
 } block_iq4_xs;
 
+/* The size of a super-block for the codebook types, which have no struct here. codebooks.c reads their fields. */
+enum {
+    IQ1_S_BYTES = 50,
+    IQ1_M_BYTES = 56,
+    IQ2_XXS_BYTES = 66,
+    IQ2_XS_BYTES = 74,
+    IQ2_S_BYTES = 82,
+    IQ3_XXS_BYTES = 98,
+    IQ3_S_BYTES = 110,
+};
+
 static const int8_t iq4_values[16] = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
 
 static inline uint8_t block_k_scale(const uint8_t scales[12], int run) {

@@ -90,9 +90,9 @@ static eight iq1_m_eight(const uint8_t *block, size_t i) {
                    iq1_levels[high >> 3]};
 }
 
-ALWAYS_INLINE void decode_points(quant_type type, eight (*eight_at)(const uint8_t *, size_t), uint32_t digit_bits,
+ALWAYS_INLINE void decode_points(size_t block_bytes, eight (*eight_at)(const uint8_t *, size_t), uint32_t digit_bits,
                                  const uint8_t *block, float *values, size_t count) {
-    for (size_t bytes = quant_traits_of(type)->block_bytes; count; count -= SUPER_BLOCK_VALUES, block += bytes) {
+    for (; count; count -= SUPER_BLOCK_VALUES, block += block_bytes) {
         for (size_t i = 0; i < SUPER_BLOCK_VALUES / 8; i++) {
             eight e = eight_at(block, i);
             for (size_t n = 0; n < 8; n++) {
@@ -103,15 +103,15 @@ ALWAYS_INLINE void decode_points(quant_type type, eight (*eight_at)(const uint8_
     }
 }
 
-#define DEFINE_DECODER(name, type, digit_bits)                                                                         \
+#define DEFINE_DECODER(name, block_bytes, digit_bits)                                                                  \
     void decode_##name(const void *restrict blocks, float *restrict values, size_t count) {                            \
-        decode_points(type, name##_eight, digit_bits, blocks, values, count);                                          \
+        decode_points(block_bytes, name##_eight, digit_bits, blocks, values, count);                                   \
     }
 
-DEFINE_DECODER(iq1_s, QUANT_IQ1_S, 2)
-DEFINE_DECODER(iq1_m, QUANT_IQ1_M, 2)
-DEFINE_DECODER(iq2_xxs, QUANT_IQ2_XXS, 2)
-DEFINE_DECODER(iq2_xs, QUANT_IQ2_XS, 2)
-DEFINE_DECODER(iq2_s, QUANT_IQ2_S, 2)
-DEFINE_DECODER(iq3_xxs, QUANT_IQ3_XXS, 3)
-DEFINE_DECODER(iq3_s, QUANT_IQ3_S, 3)
+DEFINE_DECODER(iq1_s, IQ1_S_BYTES, 2)
+DEFINE_DECODER(iq1_m, IQ1_M_BYTES, 2)
+DEFINE_DECODER(iq2_xxs, IQ2_XXS_BYTES, 2)
+DEFINE_DECODER(iq2_xs, IQ2_XS_BYTES, 2)
+DEFINE_DECODER(iq2_s, IQ2_S_BYTES, 2)
+DEFINE_DECODER(iq3_xxs, IQ3_XXS_BYTES, 3)
+DEFINE_DECODER(iq3_s, IQ3_S_BYTES, 3)

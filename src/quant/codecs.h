@@ -2,9 +2,11 @@
  */
 #pragma once
 
+#include <stdbool.h>
+#include <stddef.h>
+
 #include "base/half.h"
 #include "quant/blocks.h"
-#include "quant/quant.h"
 
 typedef void quant_decoder(const void *restrict blocks, float *restrict values, size_t count);
 typedef void quant_encoder(const float *restrict values, void *restrict blocks, size_t count);
@@ -14,6 +16,9 @@ quant_decoder decode_q2_k, decode_q3_k, decode_q4_k, decode_q5_k, decode_q6_k, d
 quant_decoder decode_iq1_s, decode_iq1_m, decode_iq2_xxs, decode_iq2_xs, decode_iq2_s, decode_iq3_xxs, decode_iq3_s;
 quant_decoder decode_mxfp4;
 quant_encoder encode_f32, encode_f16, encode_bf16, encode_q8_0, encode_q4_0;
+
+/* Whether every value is finite and has a magnitude of at most `largest`. */
+bool values_are_within(float largest, const float *values, size_t count);
 
 /* Runs `statement` for each `i` below `count`, a block's worth at a time. */
 #define FOR_EACH_VALUE(i, count, statement)                                                                            \

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "quant/blocks.h"
-#include "quant/quant.h"
+#include "quant/type.h"
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define BYTES(value) (0x01010101u * (value)) /* in each byte of a word */

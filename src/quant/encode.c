@@ -16,8 +16,8 @@ static float largest_magnitude(const float *block) {
     return float_from_bits((uint32_t)largest);
 }
 
-bool quant_can_encode(const quant_traits *traits, const float *values, size_t count) {
-    int32_t limit = magnitude_bits(traits->largest), past = 0;
+bool values_are_within(float largest, const float *values, size_t count) {
+    int32_t limit = magnitude_bits(largest), past = 0;
     FOR_EACH_VALUE(i, count, past |= limit - magnitude_bits(values[i]));
     return past >= 0;
 }

@@ -1,3 +1,5 @@
+#include "quant/quant.h"
+
 #include <float.h>
 #include <strings.h>
 
@@ -24,13 +26,15 @@ static const quant_traits table[QUANT_TYPE_END] = {
     [QUANT_Q5_K] = {QUANT_Q5_K, "q5_k", SUPER_BLOCK_VALUES, sizeof(block_q5_k), decode_q5_k, .encode = NULL},
     [QUANT_Q6_K] = {QUANT_Q6_K, "q6_k", SUPER_BLOCK_VALUES, sizeof(block_q6_k), decode_q6_k, .encode = NULL},
     [QUANT_IQ4_XS] = {QUANT_IQ4_XS, "iq4_xs", SUPER_BLOCK_VALUES, sizeof(block_iq4_xs), decode_iq4_xs, .encode = NULL},
-    [QUANT_IQ1_S] = {QUANT_IQ1_S, "iq1_s", SUPER_BLOCK_VALUES, 50, decode_iq1_s, .lacks_kernels = true},
-    [QUANT_IQ1_M] = {QUANT_IQ1_M, "iq1_m", SUPER_BLOCK_VALUES, 56, decode_iq1_m, .lacks_kernels = true},
-    [QUANT_IQ2_XXS] = {QUANT_IQ2_XXS, "iq2_xxs", SUPER_BLOCK_VALUES, 66, decode_iq2_xxs, .lacks_kernels = true},
-    [QUANT_IQ2_XS] = {QUANT_IQ2_XS, "iq2_xs", SUPER_BLOCK_VALUES, 74, decode_iq2_xs, .lacks_kernels = true},
-    [QUANT_IQ2_S] = {QUANT_IQ2_S, "iq2_s", SUPER_BLOCK_VALUES, 82, decode_iq2_s, .lacks_kernels = true},
-    [QUANT_IQ3_XXS] = {QUANT_IQ3_XXS, "iq3_xxs", SUPER_BLOCK_VALUES, 98, decode_iq3_xxs, .lacks_kernels = true},
-    [QUANT_IQ3_S] = {QUANT_IQ3_S, "iq3_s", SUPER_BLOCK_VALUES, 110, decode_iq3_s, .lacks_kernels = true},
+    [QUANT_IQ1_S] = {QUANT_IQ1_S, "iq1_s", SUPER_BLOCK_VALUES, IQ1_S_BYTES, decode_iq1_s, .lacks_kernels = true},
+    [QUANT_IQ1_M] = {QUANT_IQ1_M, "iq1_m", SUPER_BLOCK_VALUES, IQ1_M_BYTES, decode_iq1_m, .lacks_kernels = true},
+    [QUANT_IQ2_XXS] = {QUANT_IQ2_XXS, "iq2_xxs", SUPER_BLOCK_VALUES, IQ2_XXS_BYTES, decode_iq2_xxs,
+                       .lacks_kernels = true},
+    [QUANT_IQ2_XS] = {QUANT_IQ2_XS, "iq2_xs", SUPER_BLOCK_VALUES, IQ2_XS_BYTES, decode_iq2_xs, .lacks_kernels = true},
+    [QUANT_IQ2_S] = {QUANT_IQ2_S, "iq2_s", SUPER_BLOCK_VALUES, IQ2_S_BYTES, decode_iq2_s, .lacks_kernels = true},
+    [QUANT_IQ3_XXS] = {QUANT_IQ3_XXS, "iq3_xxs", SUPER_BLOCK_VALUES, IQ3_XXS_BYTES, decode_iq3_xxs,
+                       .lacks_kernels = true},
+    [QUANT_IQ3_S] = {QUANT_IQ3_S, "iq3_s", SUPER_BLOCK_VALUES, IQ3_S_BYTES, decode_iq3_s, .lacks_kernels = true},
     [QUANT_MXFP4] = {QUANT_MXFP4, "mxfp4", BLOCK_VALUES, sizeof(block_mxfp4), decode_mxfp4, .lacks_kernels = true},
 };
 
@@ -42,4 +46,8 @@ const quant_traits *quant_traits_named(const char *name) {
     for (uint32_t type = 0; type < QUANT_TYPE_END; type++)
         if (table[type].name && strcasecmp(table[type].name, name) == 0) return &table[type];
     return NULL;
+}
+
+bool quant_can_encode(const quant_traits *traits, const float *values, size_t count) {
+    return values_are_within(traits->largest, values, count);
 }

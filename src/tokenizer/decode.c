@@ -1,6 +1,7 @@
 /* Tokens back to text, in whole characters. */
 #include "base/utf8.h"
 #include "tokenizer/internal.h"
+#include "tokenizer/tokenizer.h"
 
 token_decoder token_decoder_start(const tokenizer *t, unsigned flags) {
     return (token_decoder){.tokenizer = t, .flags = flags};

@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "base/utf8.h"
 #include "tokenizer/bpe.h"
+#include "tokenizer/tokenizer.h"
 
 /* A shorter text takes less time to encode than to estimate. */
 enum { ESTIMATE_FROM_BYTES = 128 << 10 };

@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "base/utf8.h"
 #include "tokenizer/internal.h"
+#include "tokenizer/tokenizer.h"
 
 enum {
     WINDOW_BYTES = 32 << 10,

@@ -6,6 +6,7 @@
 #include "format/folder.h"
 #include "tokenizer/internal.h"
 #include "tokenizer/json_tables.h"
+#include "tokenizer/tokenizer.h"
 
 #define MAX_FILE_BYTES ((size_t)512 << 20)
 

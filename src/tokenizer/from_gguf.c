@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "format/gguf.h"
 #include "tokenizer/presets.h"
+#include "tokenizer/tokenizer.h"
 #include "tokenizer/turn_tokens.h"
 
 /* The keys that make a tokenizer. An array is NULL, a string empty and an id TOKEN_NONE when it is absent. */

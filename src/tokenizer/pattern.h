@@ -3,7 +3,7 @@
 #pragma once
 
 #include "tokenizer/text.h"
-#include "tokenizer/tokenizer.h"
+#include "tokenizer/types.h"
 
 typedef struct {
     buf source;

@@ -1,6 +1,7 @@
 #include "tokenizer/presets.h"
 
 #include "base/mem.h"
+#include "tokenizer/tokenizer.h"
 
 #define CONTRACTIONS "(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 #define LEAD "[^\\r\\n\\p{L}\\p{N}]?"

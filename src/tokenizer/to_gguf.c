@@ -2,6 +2,7 @@
 #include "base/mem.h"
 #include "format/gguf.h"
 #include "tokenizer/presets.h"
+#include "tokenizer/tokenizer.h"
 
 /* Other readers refuse this name, which is better than splitting the text another way. */
 #define UNNAMED_PRE "paceline"

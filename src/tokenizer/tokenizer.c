@@ -1,4 +1,5 @@
 /* A tokenizer's life, and questions about its vocabulary. */
+#include "tokenizer/tokenizer.h"
 #include "base/mem.h"
 #include "tokenizer/internal.h"
 

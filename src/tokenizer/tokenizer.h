@@ -3,8 +3,8 @@
 #pragma once
 
 #include "base/buf.h"
+#include "tokenizer/types.h"
 
-typedef struct tokenizer tokenizer;
 struct gguf_file;
 struct gguf_writer;
 
@@ -28,8 +28,6 @@ pl_status tokenizer_write_gguf(const tokenizer *t, uint32_t vocab_size, struct g
 
 /* ---- The vocabulary ---- */
 
-enum { TOKEN_NONE = -1 };
-
 /* A model's vocabulary may be padded past this. */
 uint32_t tokenizer_size(const tokenizer *t);
 
@@ -50,10 +48,6 @@ bool tokenizer_is_control(const tokenizer *t, pl_token token);
 pl_token tokenizer_find(const tokenizer *t, const char *text, size_t length);
 
 /* ---- Encoding ---- */
-
-typedef struct {
-    size_t start, end; /* bytes; `end` is past the last */
-} text_range;
 
 typedef struct {
     unsigned flags; /* PL_TOKENIZE_* */

@@ -1,7 +1,7 @@
 /* Tokens and merges in compact hash tables. Start from {0}; once filled, any thread may read it. */
 #pragma once
 
-#include "tokenizer/tokenizer.h"
+#include "tokenizer/types.h"
 
 enum { VOCAB_ID_BITS = 22, VOCAB_MAX_SIZE = (1 << VOCAB_ID_BITS) - 1, VOCAB_MAX_SPELLING = 16384 };
 
