@@ -1,4 +1,4 @@
-#include "kv/tree.h"
+#include "kv/blocks.h"
 
 static void leave_order(block_set *set, uint32_t id) {
     const kv_block *block = &set->blocks[id];
@@ -25,19 +25,8 @@ void block_free(block_set *set, uint32_t id) {
     set->free_top = id;
 }
 
-void kv_drop_block(kv_cache *cache, state_group group, uint32_t block) {
-    if (group == GROUP_WINDOWED)
-        window_drop(cache, cache->groups[group].blocks[block].page);
-    else
-        snapshot_drop(cache, block);
-}
-
-uint32_t block_take(kv_cache *cache, state_group group) {
-    block_set *set = &cache->groups[group];
-    if (set->free_top == NO_BLOCK && set->touched == set->count) {
-        if (set->oldest == NO_BLOCK) return NO_BLOCK;
-        kv_drop_block(cache, group, set->oldest);
-    }
+uint32_t block_take(block_set *set) {
+    if (set->free_top == NO_BLOCK && set->touched == set->count) return NO_BLOCK;
     uint32_t id = set->free_top;
     if (id == NO_BLOCK)
         id = set->touched++;

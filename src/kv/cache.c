@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/mem.h"
-#include "kv/tree.h"
+#include "kv/internal.h"
 
 pl_status kv_create(uint32_t page_count, kv_cache **out, pl_error *error) {
     kv_cache *cache = mem_alloc(1, sizeof *cache);
@@ -66,7 +66,7 @@ static void evict(kv_cache *cache, uint32_t leaf) {
     push_free(cache, leaf);
 }
 
-/* For a live page that is not linked. */
+/* Frees a live page that is not linked in the tree. */
 static void discard(kv_cache *cache, uint32_t id) {
     cache->usage.live--;
     push_free(cache, id);
@@ -86,7 +86,7 @@ void cache_make_room(kv_cache *cache, uint32_t pages) {
     }
 }
 
-/* There must be one available. */
+/* Returns a page that is pinned once. The caller has checked that one is available. */
 static uint32_t take_page(kv_cache *cache) {
     cache_make_room(cache, 1);
     bool is_new = cache->free_top == NO_PAGE;
@@ -129,7 +129,8 @@ uint32_t kv_find_path(const kv_cache *cache, const kv_salt *salt, const pl_token
     return matched;
 }
 
-/* Writes the pages that it visits to `path`, unless that is NULL. */
+/* Finds the last position in `tokens` from which a sequence could continue. Unless `path` is NULL, writes the pages
+ * that it visits to it. */
 static resume_point find_resume(const kv_cache *cache, const kv_salt *salt, const pl_token *tokens, uint32_t count,
                                 uint32_t *path) {
     resume_search search = {salt, NO_PAGE, .best.snapshot = NO_BLOCK};
@@ -145,7 +146,7 @@ uint32_t kv_usable(const kv_cache *cache, const kv_salt *salt, const pl_token *t
     return find_resume(cache, salt, tokens, count, NULL).length;
 }
 
-/* The length of the sequence that last used the end of the path. */
+/* Returns the length of the cached sequence that was the last to use the end of the path. */
 static uint32_t whole_length(const kv_cache *cache, const uint32_t *path, uint32_t matched) {
     if (!matched) return 0;
     uint32_t depth = (matched - 1) / PAGE_TOKENS;
@@ -157,7 +158,7 @@ static uint32_t whole_length(const kv_cache *cache, const uint32_t *path, uint32
 
 /* ---- Sequences ---- */
 
-/* Continues the sequence with the first `count` tokens of a page that it cannot share. */
+/* Extends the sequence by the first `count` tokens of a page that matched in part, and so cannot be shared. */
 static void acquire_tail(kv_cache *cache, kv_sequence *sequence, const pl_token *tokens, uint32_t count, kv_hit *hit) {
     uint32_t *tail = &sequence->pages[sequence->page_count++], source = *tail;
     const kv_page *page = &cache->pages[source];
@@ -166,12 +167,12 @@ static void acquire_tail(kv_cache *cache, kv_sequence *sequence, const pl_token 
         sequence->length += count;
         return;
     }
-    if (!page->pins) { /* being copied is a use */
+    if (!page->pins) { /* being copied counts as a use */
         leave_eviction_order(cache, source);
         enter_eviction_order(cache, source);
     }
     *tail = take_page(cache);
-    if (*tail != source) { /* a full pool may evict the source itself, which leaves its state where it is needed */
+    if (*tail != source) { /* in a full pool the source may be the page that was evicted; no copy is needed then */
         hit->copy_from = source;
         hit->copy_to = *tail;
         hit->copy_tokens = count;
@@ -179,7 +180,8 @@ static void acquire_tail(kv_cache *cache, kv_sequence *sequence, const pl_token 
     kv_commit(cache, sequence, tokens, sequence->length + count);
 }
 
-/* Pins the first `shared` of the pages that a match left in the sequence, if there is room for the rest. */
+/* Pins the first `shared` pages of the path that a search left in the sequence's page table. Returns false if the pool
+ * could not then give the sequence `wanted` pages in all. */
 static bool share_pages(kv_cache *cache, kv_sequence *sequence, uint32_t shared, size_t wanted) {
     for (uint32_t i = 0; i < shared; i++) wanted -= cache->pages[sequence->pages[i]].pins > 0;
     if (wanted > pages_available(cache)) return false;
@@ -228,7 +230,8 @@ void kv_unreserve(kv_cache *cache, kv_sequence *sequence, uint32_t count) {
     while (sequence->page_count > ceil_div(count, PAGE_TOKENS)) discard(cache, sequence->pages[--sequence->page_count]);
 }
 
-/* Another page that holds all that this unlinked one does, or NO_PAGE. */
+/* Given a page that is not linked, finds another that begins with all of its tokens. Returns NO_PAGE if there is
+ * none. */
 static uint32_t find_cover(const kv_cache *cache, const kv_page *page) {
     tree_match other = tree_find(cache, page->parent, &page->salt, page->tokens, page->count);
     return other.common == page->count ? other.page : NO_PAGE;
@@ -244,7 +247,7 @@ static void commit_page(kv_cache *cache, kv_sequence *sequence, uint32_t index, 
     page->count = count;
     memcpy(page->tokens, tokens, count * sizeof *tokens);
 
-    /* Equal tokens give equal state, bit for bit, so one of two equal pages can go. */
+    /* Equal tokens give equal state, bit for bit, so only one of two equal pages is kept. */
     uint32_t twin = count == PAGE_TOKENS ? find_cover(cache, page) : NO_PAGE;
     if (twin == NO_PAGE) {
         tree_link(cache, id);
@@ -267,7 +270,7 @@ void kv_commit(kv_cache *cache, kv_sequence *sequence, const pl_token *tokens, u
     groups_commit(cache, sequence, before);
 }
 
-/* For a page that is not full, and so is one sequence's alone. */
+/* Releases a page that is not full. Only one sequence can hold such a page. */
 static void release_own_page(kv_cache *cache, uint32_t id) {
     const kv_page *page = &cache->pages[id];
     if (page->count) tree_unlink(cache, id);
@@ -279,7 +282,7 @@ static void release_own_page(kv_cache *cache, uint32_t id) {
     unpin(cache, id);
 }
 
-/* Last page first, so that children are evicted before their parents. */
+/* The last page is released first, so that children are evicted before their parents. */
 void kv_release(kv_cache *cache, kv_sequence *sequence) {
     groups_release(cache, sequence);
     while (sequence->page_count) {

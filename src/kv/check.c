@@ -1,10 +1,11 @@
-/* The cache's invariants, as code. */
+/* Checks the invariants of the prefix cache, for tests. */
 #include "base/mem.h"
-#include "kv/tree.h"
+#include "kv/cache.h"
+#include "kv/internal.h"
 
 typedef struct {
     uint32_t pins;
-    uint32_t age_rank; /* from 1 for the next to be evicted; 0 when not evictable */
+    uint32_t age_rank; /* 1 for the next page to be evicted, and so on; 0 if it cannot be evicted */
     bool linked, free;
 } page_facts;
 
@@ -102,8 +103,8 @@ static pl_status check_checkpoints(const audit *a) {
     return PL_OK;
 }
 
-/* `pins` is what the sequences hold of each block, and `hanging` how many the pages name. */
-static pl_status check_block_set(const audit *a, state_group group, const uint32_t *pins, uint32_t hanging) {
+/* `pins` says how often the sequences hold each block, and `attached` how many blocks the pages refer to. */
+static pl_status check_block_set(const audit *a, state_group group, const uint32_t *pins, uint32_t attached) {
     const block_set *set = &a->cache->groups[group];
     uint32_t cached = 0, free = 0, pinned = 0, older = NO_BLOCK;
     for (uint32_t id = set->oldest; id != NO_BLOCK; older = id, id = set->blocks[id].newer, cached++)
@@ -114,7 +115,7 @@ static pl_status check_block_set(const audit *a, state_group group, const uint32
         pinned += pins[id] > 0;
     }
     REQUIRE(a, older, set->newest == older && cached + free + pinned == set->touched);
-    REQUIRE(a, NO_PAGE, hanging == cached + (group == GROUP_WINDOWED ? pinned : 0));
+    REQUIRE(a, NO_PAGE, attached == cached + (group == GROUP_WINDOWED ? pinned : 0));
     return PL_OK;
 }
 
@@ -129,14 +130,14 @@ static pl_status check_windows(const audit *a, const kv_sequence *const *sequenc
             pins[(*s)->window_pages[i]]++;
         }
     }
-    uint32_t hanging = 0;
+    uint32_t attached = 0;
     for (uint32_t id = 0; id < cache->touched; id++) {
         if (cache->pages[id].window == NO_BLOCK) continue;
         const kv_block *block = &cache->groups[GROUP_WINDOWED].blocks[cache->pages[id].window];
         REQUIRE(a, id, block->page == id && (block->pins || (block->kept && cache->pages[id].count)));
-        hanging++;
+        attached++;
     }
-    return check_block_set(a, GROUP_WINDOWED, pins, hanging);
+    return check_block_set(a, GROUP_WINDOWED, pins, attached);
 }
 
 static pl_status check_snapshots(const audit *a, const kv_sequence *const *sequences, size_t count, uint32_t *pins) {
@@ -146,17 +147,17 @@ static pl_status check_snapshots(const audit *a, const kv_sequence *const *seque
         for (uint32_t i = 0; i < (*s)->snapshot_count; i++) pins[(*s)->snapshots[i].state]++;
     }
     const kv_block *blocks = cache->groups[GROUP_RECURRENT].blocks;
-    uint32_t hanging = 0;
+    uint32_t attached = 0;
     for (uint32_t page = NO_PAGE; page == NO_PAGE || page < cache->touched; page++) {
         uint32_t id = page == NO_PAGE ? cache->first_snapshots : cache->pages[page].snapshots;
-        for (; id != NO_BLOCK; id = blocks[id].next_on_page, hanging++) {
+        for (; id != NO_BLOCK; id = blocks[id].next_on_page, attached++) {
             REQUIRE(a, page, blocks[id].page == page && !blocks[id].pins);
             REQUIRE(a, page, page == NO_PAGE || cache->pages[page].count == PAGE_TOKENS);
             REQUIRE(a, page,
                     snapshot_find(cache, page, &blocks[id].salt, blocks[id].tail, blocks[id].tail_count) == id);
         }
     }
-    return check_block_set(a, GROUP_RECURRENT, pins, hanging);
+    return check_block_set(a, GROUP_RECURRENT, pins, attached);
 }
 
 static pl_status check_group(const audit *a, state_group group, const kv_sequence *const *sequences, size_t count) {

@@ -1,9 +1,10 @@
-/* Drafters' checkpoints: each hangs on one page, and all stand in one order of use. */
+/* Keeps drafters' checkpoints in the prefix cache. Each is attached to one page, and all share one eviction order. */
 #include "base/mem.h"
-#include "kv/tree.h"
+#include "kv/cache.h"
+#include "kv/internal.h"
 
-/* Checkpoints may take the place of one page in this many. */
-enum { MOST_SHARE = 2 };
+/* Checkpoints may take at most the pool's memory divided by this. */
+enum { POOL_SHARE_DIVISOR = 2 };
 
 void kv_set_page_bytes(kv_cache *cache, size_t bytes) {
     cache->page_bytes = bytes;
@@ -32,7 +33,7 @@ static void set_bytes(kv_cache *cache, size_t bytes) {
     cache->usage.checkpoints = (uint32_t)MIN(ceil_div(bytes, cache->page_bytes), UINT32_MAX / 2);
 }
 
-/* The link at which the page's checkpoint of that name is, or belongs. */
+/* Returns the link that points to the page's checkpoint in this name space, or else the end of its list. */
 static kv_checkpoint **find_link(kv_cache *cache, uint32_t page, kv_name_space name) {
     kv_checkpoint **link = &cache->pages[page].checkpoints;
     while (*link && ((*link)->name_space.hash[0] != name.hash[0] || (*link)->name_space.hash[1] != name.hash[1]))
@@ -62,7 +63,7 @@ void kv_attach_checkpoint(kv_cache *cache, uint32_t page, kv_checkpoint *c) {
     *find_link(cache, page, c->name_space) = c;
     enter_order(cache, c);
     set_bytes(cache, cache->checkpoint_bytes + c->bytes);
-    while (cache->oldest_checkpoint && cache->usage.checkpoints > cache->page_count / MOST_SHARE)
+    while (cache->oldest_checkpoint && cache->usage.checkpoints > cache->page_count / POOL_SHARE_DIVISOR)
         checkpoint_drop(cache, cache->oldest_checkpoint);
     cache_make_room(cache, 0);
 }

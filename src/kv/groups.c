@@ -1,9 +1,12 @@
-/* Where windowed and recurrent state is kept, and where a sequence can therefore start. */
+/* Decides at which positions windowed and recurrent state is kept, and finds the positions from which a new sequence
+ * can therefore continue. */
 #include "base/mem.h"
-#include "kv/tree.h"
+#include "kv/cache.h"
+#include "kv/internal.h"
 
-/* Without marks, a hit falls back by less than this, and at most one in so many of the windows' pages is kept. */
-enum { LEAST_INTERVAL = 2048, WINDOWS_AN_INTERVAL = 8 };
+/* The interval at which state is kept is the larger of LEAST_INTERVAL tokens and this many sliding windows. So only a
+ * small share of the windowed blocks is ever cached. */
+enum { LEAST_INTERVAL = 2048, WINDOWS_PER_INTERVAL = 8 };
 
 static uint32_t pages_behind(uint32_t window) {
     return window ? (uint32_t)ceil_div(window - 1, PAGE_TOKENS) : 0;
@@ -33,8 +36,23 @@ bool kv_has_groups(const kv_cache *cache) {
 }
 
 uint32_t kv_interval(const kv_cache *cache) {
-    return (uint32_t)MIN(MAX(LEAST_INTERVAL, (uint64_t)cache->window_pages * PAGE_TOKENS * WINDOWS_AN_INTERVAL),
+    return (uint32_t)MIN(MAX(LEAST_INTERVAL, (uint64_t)cache->window_pages * PAGE_TOKENS * WINDOWS_PER_INTERVAL),
                          1u << 30);
+}
+
+void kv_drop_block(kv_cache *cache, state_group group, uint32_t block) {
+    if (group == GROUP_WINDOWED)
+        window_drop(cache, cache->groups[group].blocks[block].page);
+    else
+        snapshot_drop(cache, block);
+}
+
+uint32_t group_take_block(kv_cache *cache, state_group group) {
+    block_set *set = &cache->groups[group];
+    uint32_t id = block_take(set);
+    if (id != NO_BLOCK || set->oldest == NO_BLOCK) return id;
+    kv_drop_block(cache, group, set->oldest);
+    return block_take(set);
 }
 
 /* ---- Starting ---- */
@@ -63,7 +81,7 @@ static void ask_copy(kv_hit *hit, state_group group, uint32_t from, uint32_t to)
     if (from != to) hit->copies[hit->copy_count++] = (kv_block_copy){group, from, to};
 }
 
-/* Taking a block may evict the very one to be copied, which leaves its state where it is needed. */
+/* Taking a block may evict the very block that was to be copied. Its state is then already in place. */
 void groups_acquire(kv_cache *cache, kv_sequence *sequence, uint32_t snapshot, uint32_t tail_window, kv_hit *hit) {
     if (kv_has_group(cache, GROUP_WINDOWED)) {
         sequence->window_first = sequence->window_end = kv_window_start(cache, sequence->length);
@@ -73,11 +91,11 @@ void groups_acquire(kv_cache *cache, kv_sequence *sequence, uint32_t snapshot, u
             ask_copy(hit, GROUP_WINDOWED, tail_window, sequence->window_pages[sequence->page_count - 1]);
     }
     if (!kv_has_group(cache, GROUP_RECURRENT)) return;
-    if (snapshot != NO_BLOCK) { /* being copied is a use */
+    if (snapshot != NO_BLOCK) { /* being copied counts as a use */
         block_pin(&cache->groups[GROUP_RECURRENT], snapshot);
         block_unpin(&cache->groups[GROUP_RECURRENT], snapshot);
     }
-    sequence->state = block_take(cache, GROUP_RECURRENT);
+    sequence->state = group_take_block(cache, GROUP_RECURRENT);
     sequence->has_state = true;
     if (snapshot != NO_BLOCK) ask_copy(hit, GROUP_RECURRENT, snapshot, sequence->state);
 }
@@ -105,7 +123,7 @@ static void plan_snapshots(kv_cache *cache, kv_sequence *sequence, uint32_t rows
     uint32_t start = sequence->length, count = sequence->snapshot_count;
     for (uint32_t at = start + (count ? sequence->snapshots[count - 1].rows : 0);
          (at = next_mark(cache, sequence, at)) <= start + rows && sequence->snapshot_count < KV_MARKS;) {
-        uint32_t block = block_take(cache, GROUP_RECURRENT);
+        uint32_t block = group_take_block(cache, GROUP_RECURRENT);
         if (block == NO_BLOCK) return;
         sequence->snapshots[sequence->snapshot_count++] = (batch_snapshot){at - start, block};
     }
@@ -148,6 +166,6 @@ void groups_release(kv_cache *cache, kv_sequence *sequence) {
     if (sequence->has_state && sequence->length && !sequence->in_pass)
         snapshot_attach(cache, sequence, sequence->length, sequence->state);
     else if (sequence->has_state)
-        block_free(states, sequence->state); /* a pass that was not committed may have left it anywhere */
+        block_free(states, sequence->state); /* a pass that was not committed has left the state unknown */
     sequence->has_state = sequence->in_pass = false;
 }

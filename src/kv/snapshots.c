@@ -1,7 +1,8 @@
-/* Recurrent states that were kept: each hangs on the last full page before its position. */
+/* Caches snapshots of recurrent state. Each is attached to the last full page before its position. */
 #include <string.h>
 
-#include "kv/tree.h"
+#include "kv/cache.h"
+#include "kv/internal.h"
 
 static block_set *states(kv_cache *cache) {
     return &cache->groups[GROUP_RECURRENT];
@@ -66,7 +67,7 @@ uint32_t kv_snapshot_at(const kv_cache *cache, const kv_salt *salt, const uint32
 }
 
 uint32_t kv_restore_snapshot(kv_cache *cache, const kv_sequence *sequence) {
-    uint32_t id = block_take(cache, GROUP_RECURRENT);
+    uint32_t id = group_take_block(cache, GROUP_RECURRENT);
     if (id != NO_BLOCK) snapshot_attach(cache, sequence, sequence->length, id);
     return id;
 }

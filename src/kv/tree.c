@@ -9,17 +9,7 @@ static int compare_salts(const kv_salt *a, const kv_salt *b) {
     return memcmp(a, b, sizeof *a);
 }
 
-bool kv_salt_equal(const kv_salt *a, const kv_salt *b) {
-    return compare_salts(a, b) == 0;
-}
-
-uint32_t kv_common_prefix(const pl_token *a, const pl_token *b, uint32_t limit) {
-    uint32_t common = 0;
-    while (common < limit && a[common] == b[common]) common++;
-    return common;
-}
-
-/* Dictionary order of a text against a page's, given how much they share. */
+/* Compares a text with a page's tokens in dictionary order, given how many leading tokens they share. */
 static int compare_tokens(const pl_token *tokens, uint32_t count, const kv_page *page, uint32_t common) {
     if (common < count && common < page->count) return tokens[common] < page->tokens[common] ? -1 : 1;
     return (int)count - (int)page->count;
@@ -56,7 +46,7 @@ static bool outranks(uint32_t a, uint32_t b) {
     return mix_bits(a) > mix_bits(b);
 }
 
-/* The link at which `id` is, or belongs, in its parent's treap. */
+/* Returns the link in the parent's treap that points to `id`, or at which it would be inserted. */
 static uint32_t *find_link(kv_cache *cache, uint32_t id) {
     uint32_t parent = cache->pages[id].parent;
     uint32_t *link = parent == NO_PAGE ? &cache->first_pages : &cache->pages[parent].children;

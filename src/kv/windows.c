@@ -1,6 +1,8 @@
-/* A sequence holds the windowed layers' blocks for its pages from window_first to window_end. */
+/* Manages the blocks of the sliding-window layers. Each is attached to the page that has the same positions. A sequence
+ * pins only those that its window reaches, from page window_first up to window_end. */
 #include "base/mem.h"
-#include "kv/tree.h"
+#include "kv/cache.h"
+#include "kv/internal.h"
 
 static block_set *windows(kv_cache *cache) {
     return &cache->groups[GROUP_WINDOWED];
@@ -21,7 +23,7 @@ void window_drop(kv_cache *cache, uint32_t page) {
     *window = NO_BLOCK;
 }
 
-static uint32_t hang(kv_cache *cache, uint32_t page, uint32_t block) {
+static uint32_t attach(kv_cache *cache, uint32_t page, uint32_t block) {
     windows(cache)->blocks[block].page = page;
     return cache->pages[page].window = block;
 }
@@ -37,7 +39,7 @@ void windows_extend(kv_cache *cache, kv_sequence *sequence, uint32_t page_count)
     for (; windows(cache)->count && sequence->window_end < page_count; sequence->window_end++) {
         uint32_t page = sequence->pages[sequence->window_end], id = cache->pages[page].window;
         if (id == NO_BLOCK)
-            id = hang(cache, page, block_take(cache, GROUP_WINDOWED));
+            id = attach(cache, page, group_take_block(cache, GROUP_WINDOWED));
         else
             block_pin(windows(cache), id);
         sequence->window_pages[sequence->window_end] = id;
@@ -54,7 +56,7 @@ void windows_move(kv_cache *cache, kv_sequence *sequence, uint32_t index, uint32
     uint32_t own = sequence->window_pages[index], theirs = cache->pages[twin].window;
     if (theirs == NO_BLOCK) {
         cache->pages[sequence->pages[index]].window = NO_BLOCK;
-        hang(cache, twin, own);
+        attach(cache, twin, own);
         return;
     }
     windows(cache)->blocks[theirs].kept |= windows(cache)->blocks[own].kept;
@@ -74,9 +76,9 @@ void windows_slide(kv_cache *cache, kv_sequence *sequence) {
 }
 
 uint32_t kv_restore_window(kv_cache *cache, uint32_t page) {
-    uint32_t id = cache->pages[page].window == NO_BLOCK ? block_take(cache, GROUP_WINDOWED) : NO_BLOCK;
+    uint32_t id = cache->pages[page].window == NO_BLOCK ? group_take_block(cache, GROUP_WINDOWED) : NO_BLOCK;
     if (id == NO_BLOCK) return id;
-    windows(cache)->blocks[hang(cache, page, id)].kept = true;
+    windows(cache)->blocks[attach(cache, page, id)].kept = true;
     block_unpin(windows(cache), id);
     return id;
 }

@@ -1,7 +1,8 @@
 #include <string.h>
 
 #include "base/mem.h"
-#include "kv/tree.h"
+#include "kv/cache.h"
+#include "kv/state.h"
 #include "support/test.h"
 
 enum { LONGEST = 8 * PAGE_TOKENS };
