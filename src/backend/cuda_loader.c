@@ -19,7 +19,7 @@ static bool find_own_folder(char folder[PATH_MAX]) {
     return slash;
 }
 
-/* It stays loaded: the CUDA runtime in it has handlers that run at exit. */
+/* The module is never unloaded, because the CUDA runtime in it has handlers that run at exit. */
 static void *load_module(void) {
     char folder[PATH_MAX], path[2 * PATH_MAX];
     for (size_t i = 0, count = find_own_folder(folder) ? COUNT_OF(places) : 0; i < count; i++) {

@@ -1,3 +1,4 @@
+/* Opens the CUDA backend, which is a module that is loaded only when it is asked for. */
 #pragma once
 
 #include "backend/backend.h"

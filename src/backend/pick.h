@@ -1,17 +1,18 @@
-/* What choosing a token takes, on the host (sample/sampler.h) or on a device (OP_PICK). */
+/* Describes how to sample one token from a row of logits, which is called a *pick*. The host's sampler
+ * (sample/sampler.h) and a device (OP_PICK) work from the same description, and choose the same token. */
 #pragma once
 
 #include "options/sample_params.h"
 #include "paceline/drafter.h"
 
-/* The prompt, then the output so far, whose length is the counter of the noise. */
+/* The prompt followed by the output so far. The length of the output selects the sampling noise. */
 typedef struct {
     const pl_token *tokens;
     uint32_t prompt_count, count;
 } sample_history;
 
-/* A device keeps some tokens in numbered slots, so that a pass can use what an earlier one chose before the host has
- * seen it. Where a token may be a slot, these values stand for the slots' contents. */
+/* A device keeps some tokens in numbered *slots*, so that a pass can use a token that an earlier pass chose before the
+ * host has seen it. Where a slot is allowed in place of a token, it is written as a negative number. */
 static inline pl_token token_in_slot(uint32_t slot) {
     return -1 - (pl_token)slot;
 }
@@ -22,20 +23,25 @@ static inline uint32_t slot_of_token(pl_token token) {
 
 enum { PICK_MAX_TAIL = PL_DRAFT_MAX_DEPTH, PICK_NO_SLOT = -1 };
 
-/* The choice to make from one row of logits. */
+/* One row's sampling settings and history. */
 typedef struct {
     const sample_params *params; /* NULL skips the row */
     sample_history history;
-    const pl_token *tail; /* more output, after the history. Each may be a slot; ids past the vocabulary only count */
+    /* More output that follows the history. Each token may be a slot. An id past the vocabulary adds to the length, but
+     * is not penalised. */
+    const pl_token *tail;
     uint32_t tail_count;
-    int32_t slot; /* where to leave the token too, or token 0 if there is none */
+    /* A slot that also receives the token, or PICK_NO_SLOT. It receives 0 if no token can be chosen. */
+    int32_t slot;
     bool wants_candidates;
 } pick;
 
 typedef struct {
-    float max;      /* of the logits after bias and penalties, or NaN if they hold one. Unless finite, all is void */
-    pl_token token; /* as sampler_choose */
-    float logprob;  /* as sampler_score, but only close to it */
-    pl_token ids[PL_DRAFT_CANDIDATES]; /* with wants_candidates: as sampler_top */
+    /* The largest logit after bias and penalties, or NaN if any is NaN. The other fields are valid only if it is
+     * finite. */
+    float max;
+    pl_token token;                    /* exactly what sampler_choose gives */
+    float logprob;                     /* close to what sampler_score gives, but not the same bits */
+    pl_token ids[PL_DRAFT_CANDIDATES]; /* what sampler_top gives; only with wants_candidates */
     float logits[PL_DRAFT_CANDIDATES];
 } pick_result;

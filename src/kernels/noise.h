@@ -1,8 +1,9 @@
-/* The Gumbel noise of one sample: a pure function of the seed, the output index and the token id.
+/* The Gumbel noise with which a token is sampled. It is a pure function of the seed, the output index and the token id.
  *
- * Gumbel noise is -log of an exponential. Tokens come in blocks, and each block first draws the least of its
- * exponentials and the token that has it; the others exceed it by an exponential of their own. They are still
- * independent exponentials, but one draw now bounds the noise of a whole block. */
+ * Gumbel noise is -log of an exponential variable. Tokens are taken in blocks. Each block first draws the smallest of
+ * its exponentials, and which token has it. Every other token exceeds that by an exponential of its own. The results
+ * are still independent exponentials, but one draw now bounds the noise of a whole block, so the sampler can skip most
+ * blocks. */
 #pragma once
 
 #include "base/exact_math.h"
@@ -12,7 +13,7 @@ enum { NOISE_BLOCK = 256 };
 
 typedef struct {
     uint64_t key;
-    double least;      /* exponential */
+    double least;      /* the block's smallest exponential */
     uint32_t luckiest; /* the token with the most noise */
 } block_noise;
 

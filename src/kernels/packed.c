@@ -94,7 +94,7 @@ packed_matrix packed_matrix_plan(quant_type type, uint32_t rows, uint32_t cols, 
     /* Streams start an eighth of a page apart, so that they use different cache sets and cross pages in turn. */
     matrix.stream_bytes = streams ? round_up(rounds * run_bytes, 4096) + 4096 / STREAMS : run_bytes;
     matrix.round_bytes = streams ? run_bytes : STREAMS * run_bytes;
-    /* Either way several KiB are on their way, which covers the memory's latency. */
+    /* In both layouts several KiB are being fetched at any time, which hides the memory's latency. */
     matrix.prefetch_ahead = streams ? 512 : 6144;
     matrix.headers_at = streams ? STREAMS * matrix.stream_bytes : rounds * matrix.round_bytes;
     matrix.bytes = matrix.headers_at + blocks * packed_header_bytes(format) * lanes;

@@ -1,8 +1,9 @@
 /* How weights and their inputs lie in memory for the matrix kernels.
  *
- * A matrix is cut into groups of `lanes` outputs, one for each SIMD lane, and a group into runs of 32 inputs. All is
- * stored in planes, which hold one word for each lane. A run is `bits` planes of 32-bit words, and a word holds a quad:
- * 4 inputs, a byte each.
+ * A matrix is cut into *groups* of `lanes` outputs, one for each SIMD lane, and a group is cut into *runs* of 32
+ * inputs. Everything is stored in *planes*: a plane holds one 32-bit word for each lane, so it loads as one vector.
+ * A *quad* is the codes for 4 neighbouring inputs, one in each byte of a word. A run has 8 quads, which are packed into
+ * as many planes as a code has bits:
  *
  *   2 bits  bit pair p of plane j is quad 4j + p
  *   3 bits  the same, then a plane whose bit q is the third bit of quad q
@@ -12,10 +13,10 @@
  *   8 bits  a plane a quad
  *   floats  a plane of weights for each input
  *
- * Successive runs are dealt out to STREAMS regions, because some cores read several sequential streams faster than one.
- * For the others the runs follow each other.
- * One more region holds a header for each block: a super block's scales, then a plane of halves for d, and one for m if
- * the type has it. A packed matrix is as large as it was in its file. */
+ * Successive runs are dealt out to STREAMS regions, because some cores read several sequential streams faster than
+ * one. For other cores the runs simply follow each other. One more region holds a header for each block: the scales of
+ * a super block, then a plane of halves for d, and one for m if the type has it. A packed matrix is the same size as
+ * it was in its file. */
 #pragma once
 
 #include "quant/codes.h"
@@ -99,7 +100,7 @@ static inline size_t input_bytes(input_kind kind) {
     return kind == INPUT_SUPER ? sizeof(super_input) : kind == INPUT_BLOCK ? sizeof(block_input) : sizeof(float_input);
 }
 
-/* One lane's share of a header: where its d starts, and all of it. */
+/* These give the offset of d in one lane's share of a header, and the size of that share. */
 static inline size_t packed_d_offset(packed_format format) {
     return format.scale_planes == 2 ? 6 : 4 * format.scale_planes;
 }
@@ -112,10 +113,10 @@ typedef struct {
     quant_type type;
     uint32_t lanes, rows, cols;
     size_t groups, blocks;            /* blocks in a group */
-    size_t stream_bytes, round_bytes; /* from a run to the next, and to the one STREAMS later */
+    size_t stream_bytes, round_bytes; /* the distances to the next run, and to the one STREAMS later */
     size_t prefetch_ahead;            /* bytes, in each stream */
     size_t headers_at, bytes;
-    uint8_t *data; /* the caller's: zeroed and aligned to a cache line */
+    uint8_t *data; /* the caller provides it, zeroed and aligned to a cache line */
 } packed_matrix;
 
 /* Whether this processor is faster with several streams. No result depends on it. */

@@ -1,9 +1,11 @@
+/* Packs a logit and its token into one integer, a *rank*, so that sorting and cutting off tokens need one
+ * comparison. */
 #pragma once
 
 #include "base/half.h"
 
-/* A logit and its token as one number: greater is likelier, and of equal logits the lower id is greater. Every way of
- * truncating a distribution keeps the tokens at or above some rank. */
+/* A greater rank is a likelier token. Of equal logits, the lower id has the greater rank. Top-k, top-p and min-p all
+ * keep the tokens at or above some rank. */
 typedef uint64_t rank;
 
 PORTABLE rank rank_of(float logit, uint32_t token) {
@@ -20,7 +22,7 @@ PORTABLE uint32_t rank_token(rank r) {
     return ~(uint32_t)r;
 }
 
-/* The rank that every token with at least this logit reaches. */
+/* Returns the lowest rank that a token with this logit can have. */
 PORTABLE rank rank_floor(float logit) {
     return rank_of(logit, UINT32_MAX);
 }

@@ -1,3 +1,4 @@
+/* Finds which instruction sets this CPU has, and chooses a table of kernels. */
 #include <string.h>
 
 #include "base/mem.h"

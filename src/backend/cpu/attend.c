@@ -1,7 +1,8 @@
-/* Paged attention.
+/* Paged attention on the CPU.
  *
- * Positions are cut into segments at fixed multiples of SEGMENT. Each segment gives a query a softmax of its own, and
- * these are merged in order. One task may do all of that, or many may do a segment each: the bits are the same. */
+ * Positions are cut into segments at fixed multiples of SEGMENT. A query takes a softmax over each segment by itself,
+ * and these are merged in order. So the bits are the same whether one task does all the segments or each has a task of
+ * its own. */
 #include <string.h>
 
 #include "backend/cpu/ops.h"
@@ -10,7 +11,7 @@
 enum {
     SEGMENT = 256,
     SCORE_STRIDE = SEGMENT + 16, /* keeps the rows of scores out of each other's cache sets */
-    BLOCK_QUERIES = 48,          /* that share one reading of the panels */
+    BLOCK_QUERIES = 48,          /* how many queries share one reading of the keys and values */
     PREFETCH_BATCH = 2 * PANEL_PREFETCHES,
     MAX_SEGMENT_PANELS = 2 * (SEGMENT / PAGE_TOKENS) * (OP_MAX_HEAD_DIM / PANEL),
     SPLIT_MAX_ROWS = 8,
@@ -19,17 +20,17 @@ enum {
 
 enum { ITEM_SCRATCH, PART_SCRATCH };
 
-/* A few rows of one sequence over some segments. With a KV head, it makes a task. */
+/* A few rows of one sequence, over a range of segments. A task is one item for one KV head. */
 typedef struct {
     const uint32_t *pages;
     uint32_t first_row, rows, position;
     uint32_t span_end; /* the position after its span's last row */
     uint32_t first_segment, end_segment;
-    bool split;        /* one of several items for these rows */
+    bool split;        /* other items cover these rows' other segments */
     size_t first_part; /* where a split item leaves its results */
 } attention_item;
 
-/* One query's softmax so far: its largest score, its sum of weights, and the values so weighted. */
+/* One query's softmax so far: its largest score, the sum of its weights, and the weighted sum of the values. */
 typedef struct {
     float peak, sum;
     _Alignas(64) float values[];
@@ -54,7 +55,7 @@ static range overlap(range a, range b) {
     return (range){MAX(a.first, b.first), MIN(a.end, b.end)};
 }
 
-/* The positions that any of an item's `rows` rows from `first` can see. */
+/* Returns the positions that at least one of the item's rows, from `first` to first + rows - 1, can see. */
 static range visible(const attend_job *job, const attention_item *item, uint32_t first, uint32_t rows) {
     uint32_t window = job->op->window, position = item->position + first;
     return (range){window && position >= window ? position + 1 - window : 0,
@@ -75,7 +76,8 @@ static float *query_in(const attend_job *job, const backend_buffer *buffer, cons
     return buffer_row(buffer, item->first_row + query / job->sharing) + query_head * job->kv->shape.kv.head_dim;
 }
 
-/* A segment's panels in the order they are read, keys then values, followed by those likely to be read next. */
+/* Lists a segment's panels in the order in which they are read, keys and then values. The panels that are likely to be
+ * read next follow them, for prefetching. */
 typedef struct {
     const uint8_t *panels[MAX_SEGMENT_PANELS + 2 * PREFETCH_BATCH];
     size_t count, next;
@@ -121,7 +123,7 @@ static void multiply_next_panel(const attend_job *job, panel_list *list, panel_p
     job->cpu->kernels->multiply_panel(product);
 }
 
-/* Turns a query's scores into weights, which are zero at positions that only its neighbours see. */
+/* Turns a query's scores into softmax weights. Positions that only other queries of its block can see get zero. */
 static void weigh(const attend_job *job, range own, range seen, float *scores, softmax_part *part) {
     const vocab_kernels *k = &job->cpu->kernels->vocab;
     uint32_t origin = seen.first / SEGMENT * SEGMENT;
@@ -178,7 +180,7 @@ static void attend_segment(const attend_job *job, const attention_item *item, ui
     }
 }
 
-/* A sum of 0 marks a part that saw no position: any other has at least the weight 1 of its peak. */
+/* Merges two softmaxes. A sum of 0 marks one that saw no position, since the largest score always has the weight 1. */
 static void merge(const attend_job *job, softmax_part *into, const softmax_part *next) {
     const kernels *k = job->cpu->kernels;
     if (next->sum == 0) return;

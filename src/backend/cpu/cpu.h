@@ -1,4 +1,4 @@
-/* The CPU backend. It runs each operation as it is submitted, on the pool, which must outlive it. */
+/* The CPU backend. It runs each operation at once when it is submitted, on a thread pool that must outlive it. */
 #pragma once
 
 #include "backend/backend.h"

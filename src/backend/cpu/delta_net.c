@@ -1,7 +1,8 @@
-/* The gated delta net. A task takes one value head of one sequence through its rows, in order.
+/* The gated delta net on the CPU. A task takes one value head of one sequence through its rows, in order.
  *
- * A head's state stands alone: the last raw inputs of its query, key and value, then its matrix. Heads that share a key
- * each keep a copy of its inputs, which costs little and lets them run in any order. */
+ * Each head's state is complete by itself: it holds the last inputs of the convolution for its query, key and value,
+ * and then its matrix. Heads that share a key each keep a copy of that key's inputs. This costs little, and lets the
+ * heads run in any order. */
 #include <math.h>
 #include <string.h>
 
@@ -13,7 +14,7 @@ _Static_assert((int)OP_WIDTH_UNIT % (int)PANEL == 0, "a head is whole strips");
 
 enum { PARTS = 3, LINE_VALUES = 16, RUN_ROWS = 16 /* stay in L1 beside a strip of the matrix */ };
 
-/* What the recurrence takes of some rows: in a pass's buffers, or as logged for a replay. */
+/* The inputs that the recurrence needs for each row. They come from a pass's buffers, or from the log in a replay. */
 typedef enum { QKV, STEP, STRENGTH, FIELDS } field;
 
 typedef struct {
@@ -75,7 +76,8 @@ static float *state_of(const head_task *t, uint32_t block) {
     return heads + ((size_t)op->layer * t->job->shape->value_heads + t->head) * t->job->head_values;
 }
 
-/* Entry `index` of the history followed by the rows from `first` on. */
+/* Returns input number `index` of the convolution, counting first through the history and then the rows from
+ * `first`. */
 static const float *raw_input(const head_task *t, const float *history, uint32_t first, uint32_t index, size_t part) {
     uint32_t past = t->job->shape->taps - 1;
     if (index < past) return history + (index * PARTS + part) * t->job->shape->head_dim;
@@ -114,7 +116,7 @@ static void write_output(const head_task *t, uint32_t row, float *read) {
     memcpy(gate, read, job->shape->head_dim * sizeof *gate);
 }
 
-/* Rows are far apart and a head's share of each is short, so the processor does not see them coming. */
+/* Rows are far apart and a head reads only a little of each, so the hardware prefetcher does not predict them. */
 static void prefetch_row(const head_task *t, uint32_t row) {
     for (size_t i = 0; i < t->job->shape->head_dim; i += LINE_VALUES) {
         for (size_t part = 0; part < PARTS; part++)
@@ -155,7 +157,7 @@ static head_task start_task(const recur_job *job, uint32_t task, uint32_t thread
         job, head, {query, keys + query, 2 * keys + head * dim}, .space = cpu_thread_space(job->cpu, thread)};
 }
 
-/* In decoding these short, scattered pieces come from memory, so each task fetches those of the next. */
+/* When decoding, these short and scattered pieces are not in the cache, so each task prefetches those of the next. */
 static void prefetch_convolution(const head_task *t, uint32_t block) {
     const delta_config *shape = t->job->shape;
     const float *history = state_of(t, block), *taps = t->job->op->weights.taps->values;

@@ -1,7 +1,7 @@
-/* A mixture of experts. Rows are sorted by expert into tiles, so that each expert's weights are read once.
+/* A mixture of experts on the CPU. Rows are sorted by expert into tiles, so that each expert's weights are read once.
  *
- * Tiles go through the experts in waves, which bounds the working memory. A row's results are added to it in the order
- * of its experts' numbers, the shared one last, wherever the waves are cut. */
+ * The tiles are processed a *wave* at a time, which bounds the working memory. The experts' outputs are added to a row
+ * in the order of their numbers, with the shared expert last, so the bits do not depend on where a wave ends. */
 #include <string.h>
 
 #include "backend/cpu/ops.h"
@@ -34,7 +34,8 @@ typedef struct {
     uint32_t *counts;
     tile *tiles;
 
-    /* One wave. A stretch is its tiles of one expert, and each of its products is cut into `parts`. */
+    /* The current wave. A *stretch* is the wave's tiles for one expert, and each of its products is cut into `parts`
+     * tasks. */
     const tile *wave;
     uint32_t wave_tiles, *stretch_starts, stretches, parts;
     uint8_t *inputs[INPUT_KINDS]; /* by tile: the rows, and later their hidden values */
@@ -44,7 +45,7 @@ typedef struct {
 
 /* ---- Routing ---- */
 
-/* The best first; of equal scores, the lower number. */
+/* Chooses a row's experts, highest score first. Of equal scores, the lower number wins. */
 static void find_best(const float *scores, const expert_config *shape, assignment *best) {
     for (uint32_t expert = 0; expert < shape->count; expert++) {
         uint32_t at = MIN(expert, shape->used);
@@ -203,7 +204,7 @@ static void multiply_down(void *context, uint32_t task, uint32_t thread) {
                  tile_row(job, job->results, job->result_stride, index, 0) + p.first_output, job->result_stride);
 }
 
-/* A task owns some rows, and meets their results in the wave's order. */
+/* Adds the wave's outputs to the rows. Each row belongs to one task, which adds its outputs in the wave's order. */
 static void add_results(void *context, uint32_t part, uint32_t thread) {
     (void)thread;
     const expert_job *job = context;
@@ -219,7 +220,8 @@ static void add_results(void *context, uint32_t part, uint32_t thread) {
     }
 }
 
-/* `group_bytes` is what a group of outputs reads, and a routed expert has `outputs`. */
+/* `group_bytes` is the size of the weights for one group of outputs, and `outputs` is the number that a routed expert
+ * has. */
 static void run_products(expert_job *job, size_t outputs, size_t group_bytes, pool_task task) {
     size_t groups = outputs / job->cpu->kernels->lanes;
     size_t panel_bytes = job->stretches == job->wave_tiles ? STREAM_PANEL_BYTES : REUSE_PANEL_BYTES;

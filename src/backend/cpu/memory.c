@@ -13,7 +13,8 @@ void *cpu_map(cpu_backend *cpu, size_t bytes) {
 }
 
 void *cpu_allocate(cpu_backend *cpu, size_t bytes) {
-    /* An arena's unused end costs nothing, except that `ulimit` counts it. */
+    /* The unused end of an arena takes no memory, but it counts against `ulimit`, so arenas are smaller under a
+     * limit. */
     size_t arena_bytes = limit_memory_left(0, 0) == UINT64_MAX ? ARENA_BYTES : LIMITED_ARENA_BYTES;
     if (bytes >= arena_bytes) return cpu_map(cpu, bytes);
     bytes = round_up(bytes, LINE);

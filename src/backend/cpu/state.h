@@ -6,8 +6,9 @@
 #include "base/pool.h"
 #include "kernels/kernels.h"
 
-/* One tile of rows streams the weights once, so small tasks cost nothing and even out the finish. With more tiles, a
- * panel stays in L2 while the tiles pass through L1, and a larger one reuses each tile more. */
+/* How many bytes of weights one task multiplies. With a single tile of rows the weights are read only once, so small
+ * tasks cost nothing and let the threads finish together. With more tiles, the weights stay in L2 while the tiles pass
+ * through L1, and a larger task makes more use of each tile. */
 enum { STREAM_PANEL_BYTES = 32 << 10, REUSE_PANEL_BYTES = 160 << 10, TASKS_PER_THREAD = 8 };
 
 struct backend_matrix {
@@ -16,7 +17,8 @@ struct backend_matrix {
     size_t group_bytes;
 };
 
-/* Vectors and buffer rows are followed by zeros up to a whole run, so kernels need no tails. */
+/* Vectors and the rows of buffers are padded with zeros to a multiple of RUN, so kernels need no code for a
+ * remainder. */
 struct backend_vector {
     float *values;
     uint32_t count;
@@ -64,13 +66,14 @@ typedef struct {
     const char *unsupported; /* the name of an operation that was refused since then */
 } cpu_backend;
 
-/* Zeroed memory, aligned to a cache line, until the backend is destroyed. Requests share huge pages. */
+/* Returns zeroed memory that is aligned to a cache line and lasts as long as the backend. Allocations share huge
+ * pages. */
 void *cpu_allocate(cpu_backend *cpu, size_t bytes);
 
-/* A mapping of its own, until the backend is destroyed. */
+/* Returns a separate mapping that lasts as long as the backend. */
 void *cpu_map(cpu_backend *cpu, size_t bytes);
 
-/* Contents are lost when these grow. Failure is remembered for `wait`. */
+/* These make working memory at least this large. Growing loses its contents. The next `wait` reports a failure. */
 bool cpu_reserve(cpu_backend *cpu, mapping *space, size_t bytes);
 bool cpu_reserve_per_thread(cpu_backend *cpu, size_t bytes);
 
@@ -78,17 +81,17 @@ static inline void *cpu_thread_space(const cpu_backend *cpu, uint32_t thread) {
     return cpu->per_thread.data + thread * cpu->per_thread_stride;
 }
 
-/* The extra line keeps rows out of each other's cache sets. */
+/* One extra cache line for each row keeps the rows out of each other's cache sets. */
 static inline size_t cpu_row_stride(size_t cols) {
     return round_up(cols, RUN) + 16;
 }
 
-/* Of one tile of prepared input rows. */
+/* The size of one tile of input rows that have been prepared for a matrix product. */
 static inline size_t cpu_tile_bytes(const cpu_backend *cpu, size_t cols, input_kind kind) {
     return ceil_div(cols, input_values(kind)) * cpu->kernels->tile_rows * input_bytes(kind);
 }
 
-/* What the tasks of an operation get when they need nothing else. */
+/* The context of an operation's tasks, where they need nothing but the operation. */
 typedef struct {
     const cpu_backend *cpu;
     const backend_op *op;

@@ -1,5 +1,6 @@
-/* Cuts a batch's attention into items. A short span has one for each tile of queries and segment, so that it spreads
- * over the device; a prompt has queries enough for that, and each of its items goes through the segments. */
+/* Cuts a batch's attention into items, and queues it. A short span gets an item for each tile of queries and each
+ * segment, so that it spreads over the device. A prompt has enough queries to fill the device, so each of its items
+ * goes through all the segments. */
 #include "backend/cuda/state.h"
 
 _Static_assert((int)PAGE_TOKENS == (int)PANEL, "a page is one panel long");
@@ -81,7 +82,7 @@ static const attention_plan *plan_for(cuda_backend *gpu, const attend_op *op, co
     for (int prompts = 0; prompts < 2; prompts++) {
         uint32_t count = list_items(rows, op->pool, a, prompts, NULL);
         if (!count) continue;
-        /* Empty items round the count up, so that a growing context seldom needs a new graph. */
+        /* The count is rounded up with empty items, so that a growing context seldom needs a new graph. */
         size_t wave = MAX(1, (uint32_t)gpu->device.multiProcessorCount / (a->kv_heads * a->slabs));
         plan->counts[prompts] = prompts ? count : (uint32_t)round_up(count, wave);
         attention_item *items =
@@ -95,7 +96,8 @@ static const attention_plan *plan_for(cuda_backend *gpu, const attend_op *op, co
     return plan;
 }
 
-/* Takes over the store of this layer's keys and values, if that is the last thing queued. */
+/* If the last launch in the queue stores this layer's keys and values, removes it and has the attention kernel do
+ * that. */
 static void absorb_store(cuda_backend *gpu, bool q8, attention_args *a) {
     const launch *last = gpu->queued.count ? &gpu->queued.launches[gpu->queued.count - 1] : NULL;
     if (!last || last->kernel != store_kv_kernel(q8) || last->args.attention.layer != a->layer ||

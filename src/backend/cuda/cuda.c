@@ -21,7 +21,7 @@ static float *read_rows(backend *self, backend_buffer *buffer, uint32_t first_ro
     return cuda_take_failure(gpu, NULL) == PL_OK ? values : NULL;
 }
 
-/* The wait frees `values`, which may be pinned. */
+/* This waits for the copy, because `values` may be pinned memory and the caller may reuse it on return. */
 static void write_rows(backend *self, backend_buffer *buffer, uint32_t first_row, uint32_t rows, const float *values,
                        size_t stride) {
     const device_rows *out = &buffer->device;
@@ -101,7 +101,8 @@ static void destroy(backend *self) {
     mem_free(gpu);
 }
 
-/* Every kernel asks for the same split of L1 and shared memory, since kernels that differ cannot overlap. */
+/* Every kernel asks for the same split between L1 and shared memory, because kernels with different splits cannot
+ * overlap. */
 static void configure_kernels(cuda_backend *gpu) {
     const void *kernels[] = {
         prepare_kernel(),

@@ -1,10 +1,11 @@
-/* Launches a list of kernels: one by one at first, and as a graph once the same list keeps coming. Whatever differs
- * between decode steps is in their descriptions, so they repeat until a batch changes shape. */
+/* Launches a list of kernels. At first it launches them one by one, and once the same list has come several times it
+ * captures a CUDA graph. Whatever differs between decode steps is in their descriptions (queue.c), so the list stays
+ * the same until the batch changes shape. */
 #include <string.h>
 
 #include "backend/cuda/state.h"
 
-/* Making a graph costs about as much as a step, so a list must first show that it will be back. */
+/* Capturing a graph costs about as much as a step, so it is done only for a list that has already repeated. */
 enum { USES_BEFORE_CAPTURE = 3, LEAST_GRAPH_LAUNCHES = 2 };
 
 static void launch_each(cuda_backend *gpu, const launch_list *list) {
@@ -31,7 +32,8 @@ static void forget(cached_graph *entry) {
     *entry = (cached_graph){0};
 }
 
-/* Four sums side by side, since this is on every step's path. A hit is confirmed by comparing the lists. */
+/* This is on every step's path, so it computes four independent sums at once. A match is confirmed by comparing the
+ * lists. */
 static uint64_t hash_of(const launch_list *list) {
     uint64_t sums[4] = {0}, words[4];
     const uint8_t *bytes = (const uint8_t *)list->launches;
@@ -81,7 +83,7 @@ void cuda_launch_all(cuda_backend *gpu, const launch_list *list) {
         return;
     }
     launch_each(gpu, list);
-    /* The device is busy with this pass meanwhile. */
+    /* The capture overlaps with this pass, which the device is already running. */
     if (entry && ++entry->uses >= USES_BEFORE_CAPTURE) capture(gpu, list, entry);
 }
 

@@ -7,7 +7,7 @@
 #define CUDA_MODULE_FILE "libpaceline-cuda.so"
 #define CUDA_MODULE_SYMBOL "paceline_cuda_module"
 
-/* The seam is internal, so only a module from the same build will do. */
+/* The interface between the library and the module is internal, so a module from any other build is refused. */
 #define CUDA_MODULE_STAMP PACELINE_VERSION, sizeof(backend) + sizeof(backend_op) + sizeof(batch) + sizeof(pick)
 
 typedef struct {

@@ -1,4 +1,4 @@
-/* Describes a batch's picks to the device. */
+/* Queues OP_PICK: copies each row's sampling settings and history to the device, and launches the sampling kernels. */
 #include "backend/cuda/state.h"
 #include "kernels/noise.h"
 
@@ -7,7 +7,8 @@ static bool shares_history(const pick *a, const pick *b) {
            a->history.prompt_count == b->history.prompt_count;
 }
 
-/* Only the end of the history that penalties look at is sent. `like` is a pick of the same request, or NULL. */
+/* Only the end of the history, which the penalties look at, is sent. `like` is another pick of the same request, or
+ * NULL. */
 static device_pick describe(cuda_backend *gpu, const pick *wanted, const device_pick *like) {
     const sample_params *p = wanted->params;
     const sample_history *history = &wanted->history;

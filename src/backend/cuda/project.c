@@ -1,8 +1,8 @@
-/* Chooses a product's kernel, and deals out its outputs and its shared memory.
+/* Chooses the kernel for a matrix product, and divides its outputs and its shared memory among the thread blocks.
  *
- * A decode kernel has a block for each multiprocessor and takes half of it. The next kernel then waits in the other
- * half with its first weights already loaded, and the one after inherits the first half, so that blocks stay evenly
- * spread. */
+ * A decode kernel has one block for each multiprocessor, and takes half of its resources. The next kernel waits in the
+ * other half with its first weights already loaded. The one after that gets the first half again, so the blocks stay
+ * evenly spread. */
 #include "backend/cuda/state.h"
 
 enum { MOST_PREPARED_BYTES = 24 << 10 };
@@ -29,7 +29,7 @@ static void provide_inputs(cuda_backend *gpu, backend_buffer *in, product_args *
     cuda_queue(gpu, &next);
 }
 
-/* The fewest groups to a block that `blocks` blocks allow, and no more than `most`. */
+/* Returns the fewest groups per thread block with which `blocks` blocks cover the outputs, but at most `most`. */
 static uint32_t groups_per_block(const product_args *a, uint32_t parts, size_t blocks, uint32_t most) {
     size_t all = 0;
     for (uint32_t i = 0; i < parts; i++) all += a->matrices[i].groups;
@@ -41,7 +41,8 @@ static uint32_t groups_per_block(const product_args *a, uint32_t parts, size_t b
     }
 }
 
-/* Returns how many there are. Those that `wanted` leaves over go to the last part. */
+/* Divides the thread blocks among the parts, and returns their number. The last part gets any more that it takes to
+ * make that a multiple of `wanted`. */
 static uint32_t deal_blocks(product_args *a, uint32_t parts, uint32_t groups_each, uint32_t wanted) {
     uint32_t end = 0;
     for (uint32_t i = 0; i < PRODUCT_PARTS; i++) {
@@ -62,7 +63,8 @@ static launch plan_streamed(const cuda_backend *gpu, product_args *a, uint32_t p
     size_t sum_bytes = a->in.halves ? 0 : round_up(2 * rows * chunks * sizeof(float), 16);
     size_t fixed = SIGNAL_BYTES + prepared_bytes(a) + sum_bytes, layer = (size_t)warps * a->slot_bytes;
 
-    /* Partials take what two tiles a warp leave; if that is too little, blocks come in waves. */
+    /* The partial sums get the shared memory that is left after two tiles for each warp. If that is too little, there
+     * are more thread blocks than run at once. */
     size_t room = gpu->half_shared - MIN(gpu->half_shared, fixed + 2 * layer);
     uint32_t groups =
         groups_per_block(a, parts, processors, (uint32_t)MAX(1, MAX(room, 12 << 10) / (scale_bytes + partial_bytes)));

@@ -1,4 +1,5 @@
-/* Operations become a list of launches and a description of their pass. A flush sends both down the one stream. */
+/* Collects a pass as a list of kernel launches and a *description*, which is the data that changes from step to step,
+ * such as tokens and page tables. A flush sends both down the backend's one stream. */
 #include <string.h>
 
 #include "backend/cuda/state.h"
@@ -18,7 +19,8 @@ static description_block *block_with_room(cuda_backend *gpu, size_t bytes) {
     return &gpu->blocks[gpu->block_count++];
 }
 
-/* Sizes are powers of two, so that addresses seldom move from one step to the next and its graph still fits. */
+/* Sizes are rounded to powers of two, so that addresses seldom change between steps and a cached graph can be used
+ * again. */
 void *cuda_describe(cuda_backend *gpu, size_t count, size_t size, const void **on_device) {
     size_t bytes = LEAST_PIECE;
     while (bytes < count * size) bytes *= 2;
@@ -82,7 +84,8 @@ void cuda_flush(backend *self) {
     gpu->batch.source = NULL;
 }
 
-/* Events differ by a float, so the clock's origin moves up to each span. */
+/* CUDA gives the time between two events as a float, so the clock's origin is moved up to each span to keep
+ * precision. */
 static void read_span(cuda_backend *gpu) {
     float since_last = 0, length = 0;
     cuda_check(gpu, cudaEventElapsedTime(&since_last, gpu->origin, gpu->began), "read an event");

@@ -6,7 +6,7 @@
 #include "base/mem.h"
 #include "quant/codes.h"
 
-/* What a code counts in, as a subnormal half. */
+/* The value of one unit of a code, when its bits are read as a subnormal half. */
 #define CODE_UNIT 0x1p-24f
 
 enum { RUN = 32, PAIRS = LANE_VALUES / 2 };
@@ -42,7 +42,8 @@ tile_format tile_format_of(quant_type type) {
     return format_of(type);
 }
 
-/* A power of two that brings `largest` to between 2^14 and 2^15. Damaged weights stay as they are, to show later. */
+/* Returns a power of two that brings `largest` to between 2^14 and 2^15. Weights that are not finite are left unscaled,
+ * so that the damage shows in the output. */
 static float scale_to_fit(float largest) {
     int twos;
     frexpf(largest, &twos);
@@ -112,7 +113,7 @@ ALWAYS_INLINE bool has_nested_bases(scale_kind scales) {
     return scales == SCALES_NESTED || scales == SCALES_NIBBLES_16;
 }
 
-/* No step, and no base's factor, in the block is larger. */
+/* Returns an upper bound of the block's steps, and of the factors of its bases. */
 ALWAYS_INLINE float reach_of(quant_type type, const uint8_t *block) {
     scale_kind scales = format_of(type).scales;
     float most = type == QUANT_Q6_K ? 128 : scales >= SCALES_NESTED || type == QUANT_IQ4_XS ? 63 : 1;

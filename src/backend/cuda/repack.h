@@ -1,4 +1,4 @@
-/* Turns a file's rows into tiles (kernels/layout.h). */
+/* Converts rows of weights from their layout in a file to the tiles that the GPU's kernels read (kernels/layout.h). */
 #pragma once
 
 #include "backend/cuda/kernels/layout.h"

@@ -1,4 +1,4 @@
-/* What the files of the CUDA backend share. */
+/* The CUDA backend's own structures, and the functions that its files call in each other. */
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -14,7 +14,7 @@ struct backend_matrix {
 };
 
 struct backend_vector {
-    float *values; /* with zeros up to a whole chunk */
+    float *values; /* padded with zeros to a whole chunk */
 };
 
 /* What OP_STORE_KV leaves for OP_ATTEND to do to the queries. */
@@ -23,17 +23,17 @@ typedef struct {
     device_rows rotary_table;
 } query_finish;
 
-/* Some device or pinned memory that grows. What it outgrows stays, since queued launches may name it. */
+/* Device or pinned memory that grows on demand. The old allocation is kept, because queued launches may refer to it. */
 typedef struct {
     void *data;
     size_t bytes;
 } scratch;
 
 struct backend_buffer {
-    device_rows device; /* without halves */
+    device_rows device; /* its `halves` is always NULL */
     uint32_t rows;
-    scratch halves[INPUT_ORDERS]; /* apart, so that no order leaves values in another's padding */
-    uint32_t halves_rows;         /* of the last write, if it made them; or 0 */
+    scratch halves[INPUT_ORDERS]; /* one for each order, so that none leaves values in another's padding */
+    uint32_t halves_rows;         /* the rows of the last write, if that also made halves; otherwise 0 */
     query_finish unfinished;
     scratch host;
 };
@@ -45,7 +45,7 @@ struct backend_state_pool {
     size_t page_bytes;
 };
 
-/* Compared as bytes. */
+/* One kernel launch. Launches are compared byte for byte. */
 typedef struct {
     const void *kernel;
     uint32_t blocks[2], threads, shared_bytes;
@@ -61,12 +61,12 @@ enum { GRAPH_CACHE = 96, MAX_ATTENTION_PLANS = 4 };
 
 typedef struct {
     uint64_t hash, last_used;
-    launch_list list; /* only once it has a graph */
+    launch_list list; /* kept only once there is a graph */
     cudaGraphExec_t graph;
     uint32_t uses;
 } cached_graph;
 
-/* Pinned memory and its twin on the device, in which passes are described. */
+/* Holds the descriptions of passes (queue.c): pinned host memory, and a copy of it on the device. */
 typedef struct {
     uint8_t *host, *device;
     size_t bytes, used, sent;
@@ -77,7 +77,7 @@ typedef struct {
     const backend_state_pool *kv;
     uint32_t window;
     bool sees_ahead;
-    const attention_item *items[2]; /* short spans', then prompts' */
+    const attention_item *items[2]; /* those of short spans, and those of prompts */
     uint32_t counts[2];
     bool can_store;
 } attention_plan;
@@ -88,7 +88,7 @@ typedef struct {
     const row_place *places;
 } page_tables;
 
-/* The batch being submitted, on the device. */
+/* The device's copy of the batch that is being submitted. */
 typedef struct {
     const batch *source;
     const pl_token *tokens;
@@ -105,7 +105,8 @@ typedef struct {
     memory_kind kind;
 } allocation;
 
-/* What a `wait` hands over: the device writes `arriving`, which is pinned. */
+/* Results for the host. The device writes them to `arriving`, which is pinned, and `wait` hands them over in
+ * `arrived`. */
 typedef struct {
     scratch arriving, arrived;
     size_t due_bytes;
@@ -115,7 +116,7 @@ typedef struct {
     backend base;
     pool *pool;
     struct cudaDeviceProp device;
-    uint32_t most_shared, half_shared; /* what a block may have: alone, and beside another */
+    uint32_t most_shared, half_shared; /* a block's bytes of shared memory: alone, and beside another block */
     bool overlaps;                     /* a kernel may start before the last has ended */
     cudaStream_t stream;
     pl_error failure; /* the first since the last wait */
@@ -147,17 +148,17 @@ bool cuda_check(cuda_backend *gpu, cudaError_t status, const char *doing);
     ((gpu)->failure.status == PL_OK ? error_write(&(gpu)->failure, code, __VA_ARGS__) : (void)0)
 pl_status cuda_take_failure(cuda_backend *gpu, pl_error *error);
 
-/* Zeroed, unless pinned, and kept until the backend goes. */
+/* Returns memory that lasts as long as the backend. It is zeroed unless it is pinned. */
 void *cuda_allocate(cuda_backend *gpu, memory_kind kind, size_t bytes);
 void *cuda_reserve(cuda_backend *gpu, scratch *space, memory_kind kind, size_t bytes);
 void cuda_release_memory(cuda_backend *gpu);
 
-/* After all that was submitted. With `waits`, it has finished on return. */
+/* Copies in order, after everything that was submitted. With `waits`, the copy has finished on return. */
 bool cuda_copy(cuda_backend *gpu, void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind, bool waits);
 
 /* ---- queue.c ---- */
 
-/* Room for part of a pass's description. Fill in the result before the next flush; kernels read it at *on_device. */
+/* Returns room for part of a pass's description. Fill it in before the next flush. Kernels read it at *on_device. */
 void *cuda_describe(cuda_backend *gpu, size_t count, size_t size, const void **on_device);
 const void *cuda_describe_copy(cuda_backend *gpu, const void *values, size_t count, size_t size);
 
@@ -181,7 +182,8 @@ uint64_t cuda_weight_bytes(quant_type type, uint64_t parameters);
 
 /* ---- Operations ---- */
 
-/* A buffer as an operation on `rows` rows writes it. With `as_inputs`, a product need not convert them. */
+/* Describes a buffer for an operation that will write `rows` rows of it. With `as_inputs`, the operation also writes
+ * them as halves, so that a product need not convert them. */
 device_rows cuda_output(cuda_backend *gpu, backend_buffer *buffer, uint32_t rows, bool as_inputs);
 uint32_t *cuda_halves(cuda_backend *gpu, backend_buffer *buffer, uint32_t rows);
 device_norm cuda_norm(const backend_norm *norm);

@@ -3,7 +3,7 @@
 #define TILE_ROWS 8
 #define CODE_BITS 6
 #define SMALL_QUADS 8
-#define DOT_QUADS(bits) (128 >> (bits)) /* 2 products a quad, each under 2^bits * 128 */
+#define DOT_QUADS(bits) (128 >> (bits)) /* a quad adds 2 products to each half, each under 2^bits * 128 */
 #include "kernels/avx2/primitives.h"
 
 INLINE vi dot_pair(vi total, vs halves, const int16_t pair[2]) {
@@ -16,7 +16,8 @@ INLINE vi dot_first_quad(vu codes, const int8_t *inputs, int quad) {
 
 INLINE vi dot_quad(vi partial, vu codes, const int8_t *inputs, int quad) {
     vi products = dot_first_quad(codes, inputs, quad);
-    __asm__("vpaddw %1, %0, %0" : "+x"(partial) : "x"(products)); /* or gcc regroups the additions, and spills */
+    /* As an intrinsic, gcc regroups these sums and spills. */
+    __asm__("vpaddw %1, %0, %0" : "+x"(partial) : "x"(products));
     return partial;
 }
 

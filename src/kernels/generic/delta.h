@@ -14,13 +14,14 @@ static void convolve(const float *const *inputs, const float *weights, size_t we
     }
 }
 
-enum { DELTA_VECTORS = MIN(4, PANEL / LANES) }; /* of columns, that share one reading of the keys */
+enum { DELTA_VECTORS = MIN(4, PANEL / LANES) }; /* how many vectors of columns share one reading of the keys */
 
 #define EACH_DELTA_VECTOR(v)                                                                                           \
     UNROLLED for (size_t v = 0; v < DELTA_VECTORS; v++) /* NOLINT(bugprone-macro-parentheses) */
 
-/* One pass over some columns writes a row's value, reads with its query, and recalls with the next row's key. That
- * last sum has the order of delta_columns' first, so it does not matter where a run of rows begins. */
+/* One sweep over some columns of the state does three things: it adds this row's update, multiplies by this row's
+ * query, and multiplies by the next row's key. That last sum adds its terms in the same order as the first sum in
+ * delta_columns, so the bits do not depend on where a run of rows begins. */
 INLINE void delta_step(const delta_run *run, float *state, size_t column, uint32_t row, const bool has_next,
                        vf recalled[DELTA_VECTORS]) {
     const size_t dim = run->dim;

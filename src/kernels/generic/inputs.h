@@ -1,9 +1,10 @@
-/* Turns a row of activations into the form that a matrix's type multiplies. */
+/* Quantizes a row of activations into the form that the matrix kernel needs for a given type of weights. */
 #pragma once
 
 #include "kernels/generic/vector.h"
 
-/* Returns the scale that maps the largest value to 127, and its inverse. A NaN wins, and so reaches the output. */
+/* Returns the scale that maps the largest magnitude to 127, and also gives its inverse. A NaN counts as the largest, so
+ * that it reaches the output. */
 INLINE float input_scale(const float *values, int count, float *inverse) {
     vi largest = {0};
     UNROLLED for (int i = 0; i < count; i += LANES) largest = vi_max(largest, (vi)vf_load(values + i) & 0x7FFFFFFF);

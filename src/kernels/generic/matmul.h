@@ -1,5 +1,6 @@
-/* Matrix products over the layout of packed.h. Each lane owns one output and adds its blocks in order; inside a block
- * the sum is of integers, so its order is free. The type and the row count are constants in every instance. */
+/* Matrix products, for weights in the layout of packed.h. Each lane computes one output, and adds its blocks in order.
+ * Within a block the sum is of integers, which is exact in any order. The code is instantiated for each weight type and
+ * row count, so those are compile-time constants. */
 #pragma once
 
 #include "kernels/generic/unpack.h"
@@ -31,7 +32,8 @@ INLINE int digit_bits(packed_format format) {
     return needs_two_digits(format) ? 4 : format.lookup ? 8 : (int)format.bits;
 }
 
-/* A quad's codes: whole, or their low or high nibbles if they need two digits. */
+/* Returns a quad's codes. Codes that are too wide for dot_quad come as two digits: their low nibbles, then their
+ * high. */
 INLINE vu quad_digit(packed_format format, const uint8_t *run, int quad, int column, int digit) {
     vu codes = stored_quad(format, run, quad, column);
     if (format.bits == 8 && SIGNED_CODES) return codes ^ BYTES(128);
@@ -68,7 +70,7 @@ INLINE void dot_quads(packed_format format, const uint8_t *run, int first, int c
     /* NOLINTNEXTLINE(bugprone-branch-clone): some instruction sets give both the same value */
     int step = MIN(count, small ? SMALL_QUADS : DOT_QUADS(digit_bits(format)));
     UNROLLED for (int digit = 0; digit <= (int)needs_two_digits(format); digit++) {
-        if (digit) __asm__("" : "+r"(inputs), "+r"(run)); /* reading them again beats spilling them */
+        if (digit) __asm__("" : "+r"(inputs), "+r"(run)); /* loading the inputs again is faster than spilling them */
         UNROLLED for (int start = first; start < first + count; start += step) {
             int_tile partials = {0};
             dot_into(format, run, start, step, digit, inputs, rows, true, partials);
@@ -187,7 +189,7 @@ INLINE bool multiply_if_fits(quant_type type, const matmul_tile *tile, const int
     return true;
 }
 
-/* Row counts between these sizes compute a row that is not stored. */
+/* A row count between these sizes is rounded up, and the extra row is computed but not stored. */
 INLINE void multiply(quant_type type, const matmul_tile *tile) {
     (void)(multiply_if_fits(type, tile, 1) || multiply_if_fits(type, tile, 2) || multiply_if_fits(type, tile, 3) ||
            multiply_if_fits(type, tile, 4) || multiply_if_fits(type, tile, 6) || multiply_if_fits(type, tile, 8));

@@ -1,12 +1,12 @@
-/* The product that attention uses twice: queries times keys, and weights times values. */
+/* The 32 x 32 panel product, which attention uses twice: for queries times keys, and for weights times values. */
 #pragma once
 
 #include "kernels/generic/vector.h"
 
 enum {
     PANEL_VECTORS = PANEL / LANES,
-    NARROW = MIN(2, PANEL_VECTORS), /* vectors across, for many rows */
-    WIDE = MIN(4, PANEL_VECTORS),   /* for one or two, which would otherwise wait on their own sums */
+    NARROW = MIN(2, PANEL_VECTORS), /* vectors of outputs at a time, when there are many rows */
+    WIDE = MIN(4, PANEL_VECTORS),   /* the same for one or two rows, which need more sums to hide their latency */
     PANEL_ROWS = PANEL_SUMS / NARROW,
 };
 
@@ -32,7 +32,7 @@ INLINE void prefetch_upcoming(const panel_product *p, panel_source source, size_
         __builtin_prefetch((const char *)p->upcoming[k % PANEL_PREFETCHES] + k / PANEL_PREFETCHES * row_bytes);
 }
 
-/* `rows` rows from `row`, by `width` vectors from `column`. */
+/* Computes one tile of the output: `rows` rows from `row`, by `width` vectors from `column`. */
 INLINE void panel_tile(const panel_product *p, panel_source source, size_t row, const int rows, size_t column,
                        const int width) {
     const size_t a_stride = p->a_stride, out_stride = p->out_stride;

@@ -1,9 +1,10 @@
-/* Kernels that pass over one row. */
+/* Kernels that work on one row at a time: norms, activations, RoPE, and scans of logits. */
 #pragma once
 
 #include "kernels/generic/vector.h"
 
-/* Sums across a row run in this many strands on every instruction set: value i goes to strand i % STRANDS. */
+/* A sum across a row is split into this many partial sums on every instruction set, so that the order of its additions
+ * is always the same. Value i goes to partial sum i % STRANDS. */
 enum { STRANDS = 16, STRAND_VECTORS = STRANDS / LANES };
 
 INLINE float join_strands(const vf strands[STRAND_VECTORS]) {
@@ -15,7 +16,8 @@ INLINE float join_strands(const vf strands[STRAND_VECTORS]) {
     return sums[0];
 }
 
-/* For x <= 0; the relative error is under 2e-7. Gives 0 well before results turn subnormal, which is slow. */
+/* exp(x) for x <= 0, with a relative error under 2e-7. It returns 0 well before the result would be subnormal, because
+ * subnormal arithmetic is slow. */
 INLINE vf vf_exp_negative(vf x) {
     static const float series[] = {
         0.00138145581f, 0.00836873621f, 0.0416683899f, 0.166665205f, 0.499999934f, 1, 1}; /* minimax */
@@ -106,11 +108,11 @@ static void layer_norm(const float *in, const float *weight, const float *bias, 
     normalise(in, weight, bias, epsilon, count, moment(in, count, 0, false), out);
 }
 
-static void rotate(float *values, const float *turn, size_t pairs) {
+static void rotate(float *values, const float *table, size_t pairs) {
     for (size_t i = 0; i < pairs; i += LANES) {
         size_t left = pairs - i;
         vf a = vf_load_some(values + i, left, 0), b = vf_load_some(values + pairs + i, left, 0);
-        vf cosine = vf_load_some(turn + i, left, 0), sine = vf_load_some(turn + pairs + i, left, 0);
+        vf cosine = vf_load_some(table + i, left, 0), sine = vf_load_some(table + pairs + i, left, 0);
         vf_store_some(values + i, left, a * cosine - b * sine);
         vf_store_some(values + pairs + i, left, b * cosine + a * sine);
     }
@@ -137,7 +139,8 @@ static void blend(float *out, float keep, const float *in, float take, size_t co
     }
 }
 
-/* Floats as integers in the same order, with every NaN on top and -0 below 0: a maximum that no order can change. */
+/* Maps floats to integers in the same order, with every NaN highest and -0 below 0. Their maximum is then the same in
+ * whatever order they are compared. */
 INLINE vi order_key(vf values) {
     vi bits = (vi)values, is_nan = (bits & 0x7FFFFFFF) > 0x7F800000;
     return (bits ^ (bits >> 31 & 0x7FFFFFFF & ~is_nan)) & ~(is_nan & INT32_MIN);

@@ -1,4 +1,4 @@
-/* Reads the layout of packed.h. */
+/* Loads codes and scales into vectors, from weights in the layout of packed.h. */
 #pragma once
 
 #include "kernels/generic/vector.h"
@@ -45,7 +45,7 @@ INLINE vf header_m(packed_format format, const uint8_t *header, int column) {
     return format.scale_planes ? -m : m;
 }
 
-/* With no borrow between bytes. */
+/* Subtracts 32 from each byte, with no borrow from one byte to the next. */
 INLINE vu bytes_less_32(vu bytes) {
     return (bytes + BYTES(96)) ^ BYTES(128);
 }

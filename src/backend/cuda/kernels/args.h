@@ -1,4 +1,5 @@
-/* What the host tells each kernel. No struct here has padding, since launches are compared as bytes. */
+/* The arguments that the host passes to each CUDA kernel. No struct here may have padding, because launches are
+ * compared byte for byte to find a cached graph. */
 #pragma once
 
 #include "backend/cuda/kernels/layout.h"
@@ -6,18 +7,18 @@
 
 typedef struct {
     const uint8_t *tiles;
-    const float *gains, *bias; /* by output; there may be no bias */
+    const float *gains, *bias; /* one for each output; `bias` may be NULL */
     uint32_t groups, chunks, format, tile_bytes;
 } device_matrix;
 
 typedef struct {
     float *values;
-    uint32_t *halves; /* the same rows as inputs to a product, or NULL */
+    uint32_t *halves; /* the same rows, converted for a product to read; or NULL */
     uint32_t cols, chunks;
 } device_rows; /* a row takes chunks * CHUNK floats */
 
 typedef struct {
-    const float *weight, *bias; /* no weight: no normalising */
+    const float *weight, *bias; /* with a NULL weight, the rows are not normalised */
     float epsilon;
     uint32_t centred;
 } device_norm;
@@ -32,7 +33,7 @@ PORTABLE uint32_t is_gated(uint32_t finish) {
 
 enum {
     PRODUCT_PARTS = 3,
-    MAX_STREAMED_ROWS = 64, /* in tiles of 16. Tiled products have too few blocks for so few rows */
+    MAX_STREAMED_ROWS = 64, /* up to here the tiled kernel would have too few thread blocks */
     PREPARE_WARPS = 12,
     MAX_RING_DEPTH = 3,
     TILED_WARPS = 8,
@@ -42,18 +43,18 @@ enum {
     SIGNAL_BYTES = 1024, /* at the start of shared memory */
 };
 
-/* As many as the registers of half a multiprocessor allow. */
+/* The most warps whose registers fit in half a multiprocessor. */
 #define STREAMED_WARPS(order) ((order) == INPUTS_FEW ? 16 : (order) == INPUTS_NARROW ? 12 : 8)
 
 typedef struct {
-    device_rows in; /* without halves, the kernel makes them in shared memory */
+    device_rows in; /* if it has no halves, the kernel makes them in shared memory */
     device_norm norm;
     device_matrix matrices[PRODUCT_PARTS]; /* if gated, the second is the first's gate */
     device_rows outs[PRODUCT_PARTS];
-    uint32_t block_ends[PRODUCT_PARTS]; /* a block works on one of the outputs */
+    uint32_t block_ends[PRODUCT_PARTS]; /* where each output's thread blocks end */
     uint32_t rows, finish;
-    uint32_t depth, slot_bytes;                          /* of a ring of tiles */
-    uint32_t inputs_at, sums_at, scales_at, partials_at; /* in shared memory */
+    uint32_t depth, slot_bytes;                          /* of the ring buffer of tiles */
+    uint32_t inputs_at, sums_at, scales_at, partials_at; /* offsets in shared memory */
     uint32_t unused;
 } product_args;
 
@@ -61,13 +62,13 @@ typedef struct {
 
 enum { SEGMENT = 256, SEGMENT_PAGES = SEGMENT / PANEL, SLAB = 128, QUERY_TILE = 16, PROMPT_QUERY_TILES = 4 };
 
-/* Rows of one sequence. */
+/* One piece of attention's work: some queries of one sequence, over a range of segments. */
 typedef struct {
     const uint32_t *pages;
     uint32_t first_row, rows, position;
-    uint32_t first_query, queries; /* query q is head q % sharing of row q / sharing. No queries: no work */
+    uint32_t first_query, queries; /* query q is head q % sharing of row q / sharing; an item with none is padding */
     uint32_t first_segment, end_segment;
-    uint32_t part, parts; /* if several items share the queries, they are neighbours, and take a segment each */
+    uint32_t part, parts; /* items that share their queries are neighbours, and take one segment each */
     uint32_t unused;
 } attention_item;
 
@@ -78,21 +79,21 @@ typedef struct {
 
 typedef struct {
     const uint32_t *pages;
-    uint32_t position, in_span; /* how many rows of its span precede it */
+    uint32_t position, in_span; /* `in_span` counts the rows of its span that come before it */
 } row_place;
 
 typedef struct {
-    device_rows q, k, v, out, rotary_table; /* attention stores the keys and values too, if there are any */
+    device_rows q, k, v, out, rotary_table; /* if k and v are given, the attention kernel also stores them */
     device_norm query_norm, key_norm;
-    uint8_t *layer; /* in page 0 */
+    uint8_t *layer; /* where this layer's panels start in page 0 */
     uint64_t page_bytes;
     const row_place *places;
     const attention_item *items;
     attention_part *parts;
-    uint32_t *arrivals; /* by part; zero between launches */
+    uint32_t *arrivals; /* a counter for each part, which is zero between launches */
     uint32_t rows, item_count, kv_heads, sharing, head_dim, panels, slabs, window;
     float scale;
-    uint32_t sees_ahead; /* to the end of a row's span */
+    uint32_t sees_ahead; /* a row also sees the later rows of its span */
 } attention_args;
 
 PORTABLE uint32_t attention_shared_bytes(uint32_t query_tiles, uint32_t panels) {
@@ -102,7 +103,7 @@ PORTABLE uint32_t attention_shared_bytes(uint32_t query_tiles, uint32_t panels) 
 /* ---- Moving rows ---- */
 
 typedef struct {
-    device_matrix tokens, positions; /* the second may have no tiles */
+    device_matrix tokens, positions; /* `positions` has no tiles if the model lacks that table */
     device_rows out;
     const pl_token *ids, *slots;
     const row_place *places;
@@ -120,19 +121,19 @@ typedef struct {
 
 typedef struct {
     device_rows in, out;
-    const uint32_t *from_rows; /* NULL is each row's own */
+    const uint32_t *from_rows; /* the input row for each output row; NULL for the same row */
     uint64_t first_col;
 } copy_args;
 
 typedef struct {
     device_rows in, out;
     device_norm norm;
-    uint64_t adds; /* to `out` */
+    uint64_t adds; /* add to `out`, instead of replacing it */
 } norm_args;
 
 enum { NORM_WARPS = 16 };
 
-/* As backend_convolution. */
+/* See convolve_op in backend/op.h. */
 typedef struct {
     device_rows in, out, weights;
     const float *base;
@@ -149,15 +150,15 @@ typedef struct {
     const pl_token *history, *tail;
     uint64_t noise_key;
     uint32_t history_count, tail_count;
-    uint32_t first_recent, first_emitted; /* places in the history and then the tail; past them if unused */
+    uint32_t first_recent, first_emitted; /* indices into the history followed by the tail; past its end if unused */
     int32_t slot;
     uint32_t wanted, edited, wants_candidates;
 } device_pick;
 
-/* Of PICK_BLOCK logits. The ranks are those of kernels/rank.h. */
+/* Summarises PICK_BLOCK logits. The ranks are those of kernels/rank.h. */
 typedef struct {
     uint64_t best, best_raw;
-    float mass_raw; /* beside the best raw logit's */
+    float mass_raw; /* the probability mass, relative to that of the best raw logit */
     float mass;     /* scratch */
 } block_summary;
 
@@ -183,7 +184,7 @@ typedef union {
     pick_args pick;
 } kernel_args;
 
-/* Each gives a kernel's address. */
+/* Each of these returns the address of a kernel. */
 #ifdef __cplusplus
 extern "C" {
 #endif

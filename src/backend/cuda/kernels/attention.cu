@@ -1,17 +1,18 @@
-/* Paged attention.
+/* Paged attention on the GPU.
  *
- * Positions are cut into segments at fixed multiples of SEGMENT. Each gives a query a softmax of its own, and these are
- * merged in order. One block may do all of that, or many may do a segment each, and the last to finish merges: the bits
- * are the same. Within a segment, each warp scores a page, and then weighs some dimensions of every page. */
+ * Positions are cut into segments at fixed multiples of SEGMENT. A query takes a softmax over each segment by itself,
+ * and these are merged in order. One thread block may do all the segments, or each may have a block of its own, of
+ * which the last to finish merges. The bits are the same either way. Within a segment, each warp computes the scores of
+ * one page, and then the weighted values for some dimensions of every page. */
 #include "backend/cuda/kernels/heads.cuh"
 #include "backend/cuda/kernels/unpack.cuh"
 
 enum { WARPS = SEGMENT_PAGES, OWN_EIGHTS = SLAB / 8 / WARPS };
 
-/* Finite, so that a segment that a query cannot see merges as nothing. */
+/* This is finite, so that merging a segment which a query cannot see changes nothing. */
 #define NO_PEAK (-1e30f)
 
-/* For TILES tiles of queries. The first two are in the order that multiply_add takes. */
+/* The shared memory for TILES tiles of queries. The first two arrays are in the order that multiply_add takes. */
 template <int TILES> struct workspace {
     uint4 weights[TILES][WARPS][2][WARP];
     float peaks[TILES * QUERY_TILE][WARPS], sums[TILES * QUERY_TILE][WARPS];
@@ -55,7 +56,7 @@ DEVICE uint32_t col_of_query(const attention_args &a, const job &j, uint32_t que
     return (j.head * a.sharing + (j.item.first_query + query) % a.sharing) * a.head_dim;
 }
 
-/* Eight neighbours in a line of a panel. */
+/* Loads eight neighbouring values from one line of a panel. */
 template <bool Q8> DEVICE uint4 load_line(const uint8_t *panel, uint32_t line, uint32_t t, bool is_value) {
     if (!Q8) return ((const uint4 *)panel)[line * 4 + t];
     uint2 codes = ((const uint2 *)panel)[line * 4 + t];
@@ -128,7 +129,8 @@ DEVICE bool has_page(const job &j, uint32_t page) {
     return page >= j.first_page && page < j.end_page;
 }
 
-/* The head's panels in the segment's page number lane % 8, or in a page that stands in for it under weights of zero. */
+/* Returns where the head's panels are in page number lane % 8 of the segment. If that page is not visible, it gives
+ * another page, whose values then get zero weights. */
 template <bool Q8> DEVICE uintptr_t page_address(const attention_args &a, const job &j, uint32_t segment) {
     uint32_t page = segment * SEGMENT_PAGES + my_lane() % SEGMENT_PAGES;
     return (uintptr_t)head_panels<Q8>(a, j.item.pages[has_page(j, page) ? page : j.end_page - 1], j.head);

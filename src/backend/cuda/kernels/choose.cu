@@ -1,5 +1,6 @@
-/* The second half of a pick. One block chooses a row's token, exactly as sample/sampler.c would, and another finds its
- * candidates. Every thread of a block calls each function here, and gets the same answer. */
+/* The second of the two sampling kernels (summarise.cu is the first). For each row, one thread block chooses the token
+ * exactly as sample/sampler.c would, and another finds the likeliest candidates. Every thread of a block calls each
+ * function here, and all get the same answer. */
 #include "backend/cuda/kernels/ranks.cuh"
 
 enum { WARPS = PICK_THREADS / WARP, DIGITS = 256, STRANDS = 16 };
@@ -117,7 +118,8 @@ DEVICE void find_digit(uint32_t wanted) {
     }
 }
 
-/* A cutoff that exactly `wanted` of the ranks that each(use) lists reach, found a byte at a time. */
+/* Finds a cutoff that exactly `wanted` ranks reach, among those that each(use) lists. It is a radix select, a byte at a
+ * time. */
 template <typename E> DEVICE rank select_cutoff(uint32_t wanted, E each) {
     workspace &w = shared();
     rank prefix = 0;

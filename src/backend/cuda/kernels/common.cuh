@@ -1,4 +1,4 @@
-/* Small things that most kernels use. */
+/* Small helpers that most of the CUDA kernels use. */
 #pragma once
 
 #include <math.h>
@@ -16,7 +16,7 @@ DEVICE uint32_t my_lane() {
     return threadIdx.x % WARP;
 }
 
-/* The exchange tells the compiler that the whole warp agrees. */
+/* Going through a warp shuffle tells the compiler that the value is the same in every lane. */
 DEVICE uint32_t my_warp() {
     return from_lane(threadIdx.x / WARP, 0);
 }
@@ -33,7 +33,7 @@ template <typename T> DEVICE T *shared_at(uint32_t offset) {
     return (T *)(shared_memory() + offset);
 }
 
-/* Over each run of `lanes` lanes. */
+/* Sums a value over each set of `lanes` neighbouring lanes. */
 DEVICE float lanes_sum(float value, int lanes = WARP) {
     UNROLL_FULLY
     for (int mask = lanes / 2; mask; mask /= 2) value += from_lane_xor(value, mask);

@@ -1,6 +1,8 @@
-/* All that kernels use beyond plain C++, math.h, CUDA's qualifiers, its built-in indices and uint2, uint4, float2 and
- * float4. tests/cuda has a stand-in for this file that runs on the host. Every lane of a warp must reach the warp-wide
- * functions, and every thread of a block __syncthreads. Shared memory is only ever the launch's dynamic one. */
+/* The GPU's primitives. Apart from these, kernels use only plain C++, math.h, CUDA's qualifiers and built-in indices,
+ * and uint2, uint4, float2 and float4. tests/cuda replaces this file in order to run the kernels on the host.
+ *
+ * Every lane of a warp must reach each warp-wide function, and every thread of a block must reach __syncthreads. The
+ * only shared memory is the dynamic shared memory of the launch. */
 #pragma once
 
 #include <cuda_fp16.h>
@@ -37,19 +39,19 @@ DEVICE uint32_t count_bits(uint32_t bits) {
     return __popc(bits);
 }
 
-/* Returns the value before. */
+/* Returns the value that the counter had before. */
 DEVICE uint32_t add_atomically(uint32_t *counter, uint32_t amount) {
     return atomicAdd(counter, amount);
 }
 
-/* Adds one, likewise. What came before it is visible to whoever arrives later. */
+/* Adds one, and returns the value before. Whatever this thread wrote earlier is visible to those that arrive later. */
 DEVICE uint32_t arrive_at(uint32_t *counter) {
     uint32_t before;
     asm volatile("atom.acq_rel.gpu.global.add.u32 %0, [%1], 1;" : "=r"(before) : "l"(counter) : "memory");
     return before;
 }
 
-/* For what another block of the same launch wrote. */
+/* Loads a value that another thread block of the same launch wrote, bypassing L1. */
 template <typename T> DEVICE T load_past_cache(const T *address) {
     return __ldcg(address);
 }
@@ -84,7 +86,7 @@ DEVICE uint32_t halves_fma(uint32_t a, uint32_t b, uint32_t c) {
     return out;
 }
 
-/* Half 0 or 1 of a pair, in both places. */
+/* Returns a pair that holds two copies of half number `which` of `pair`. */
 DEVICE uint32_t half_twice(uint32_t pair, int which) {
     __half2 both = *(const __half2 *)&pair, twice = which ? __high2half2(both) : __low2half2(both);
     return *(const uint32_t *)&twice;
@@ -108,7 +110,7 @@ DEVICE float fast_exp(float x) {
     return __expf(x);
 }
 
-/* For divisors below 2^126. */
+/* The divisor must be below 2^126. */
 DEVICE float fast_divide(float x, float by) {
     return __fdividef(x, by);
 }
@@ -136,8 +138,8 @@ DEVICE void let_next_kernel_start() {
 #endif
 }
 
-/* Until this returns, a thread may read only weights and the pass's description, and write no global memory. Every
- * thread of every kernel calls it, so that a kernel's end implies that of all before it. */
+/* Until this returns, a thread may read only weights and the pass's description, and may write no global memory. Every
+ * thread of every kernel calls it, so when a kernel has ended, all the earlier ones have too. */
 DEVICE void await_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -155,7 +157,7 @@ DEVICE void prefetch(const void *from, uint32_t bytes) {
 #endif
 }
 
-/* In shared memory. It follows one copy at a time. */
+/* A barrier in shared memory that says when an asynchronous copy has finished. It tracks one copy at a time. */
 typedef uint64_t copy_signal;
 
 DEVICE uint32_t shared_address(const void *pointer) {
@@ -195,7 +197,7 @@ DEVICE void copy_start(void *to, const void *from, uint32_t bytes, copy_signal *
 #endif
 }
 
-/* The same, for weights: they pass through L2 once, and should not push out what every layer needs. */
+/* The same for weights. They are read only once, so they should not push out of L2 what every layer needs. */
 DEVICE void copy_start_once(void *to, const void *from, uint32_t bytes, copy_signal *signal) {
 #if BULK_COPIES
     asm volatile("{ .reg .pred one; .reg .b64 once;\n"
@@ -211,7 +213,8 @@ DEVICE void copy_start_once(void *to, const void *from, uint32_t bytes, copy_sig
 #endif
 }
 
-/* Any thread waits for copy number `turn`, from 0, of a signal. Only turn % 2 counts, so it must be the latest. */
+/* Waits for a signal's copy number `turn`, counted from 0. Only turn % 2 is compared, so it must be the latest copy.
+ * Any thread may call this. */
 DEVICE void copy_await(copy_signal *signal, uint32_t turn) {
 #if __CUDA_ARCH__ >= 900
 #define SIGNAL_TEST "try_wait"

@@ -75,7 +75,7 @@ template <bool Q8> DEVICE uint8_t *head_panels(const attention_args &a, uint32_t
     return a.layer + page * a.page_bytes + head * 2 * a.panels * panel_bytes<Q8>();
 }
 
-/* Whatever is stored is finite, so that a page's stale positions count for nothing under a weight of zero. */
+/* Only finite values are stored, so that a page's stale positions add nothing when their weight is zero. */
 template <bool Q8>
 DEVICE void store_head(const attention_args &a, uint32_t row, uint32_t head, bool is_value, uint32_t page,
                        uint32_t slot) {

@@ -14,12 +14,15 @@
 enum { WARP = 32, GROUP = 8, CHUNK = 256, LANE_VALUES = 64 };
 
 typedef enum {
-    SCALES_NONE,       /* the codes are halves */
-    SCALES_STEP,       /* a step for each 32; the middle code is zero */
-    SCALES_STEP_BASE,  /* a step and a base for each 32 */
-    SCALES_NESTED,     /* bytes for each 32, two of steps then two of bases, times two halves for the output's chunk */
-    SCALES_NESTED_16,  /* a step byte, plus 128, for each 16, times one half; the middle code is zero */
-    SCALES_NIBBLES_16, /* a step nibble and a base nibble for each 16, times two halves */
+    SCALES_NONE,      /* the codes are halves */
+    SCALES_STEP,      /* a step for each 32 weights; the middle code means zero */
+    SCALES_STEP_BASE, /* a step and a base for each 32 weights */
+    /* For each 32 weights, a byte that scales the step and one that scales the base. A lane stores its two step bytes
+     * and then its two base bytes. They multiply two halves that the output has for the whole chunk. */
+    SCALES_NESTED,
+    /* For each 16 weights, a step byte with 128 added, which multiplies one half. The middle code means zero. */
+    SCALES_NESTED_16,
+    SCALES_NIBBLES_16, /* for each 16 weights, a step nibble and a base nibble, which multiply two halves */
 } scale_kind;
 
 #define TILE_FORMAT(bits, scales) ((bits)*8 + (scales))
@@ -30,22 +33,24 @@ typedef enum {
     X(16, SCALES_NONE)
 /* clang-format on */
 
-/* A lane's words are its codes, then its scales. */
+/* Counts the words that a lane has in one tile: its codes, and then its scales. */
 PORTABLE uint32_t lane_words(uint32_t bits, scale_kind scales) {
     return 2 * bits + (scales == SCALES_NONE ? 0 : scales == SCALES_STEP_BASE ? 2 : 1);
 }
 
-/* In words. Codes lie four to a lane as far as they can, so that a warp reads them 512 bytes at a time. */
+/* Returns where one of a lane's words lies in the tile, counted in words. As far as possible a lane's codes are in sets
+ * of four words, so that a warp reads 512 bytes at a time. */
 PORTABLE uint32_t lane_word_place(uint32_t bits, uint32_t lane, uint32_t word) {
     return word < bits / 2 * 4 ? (word / 4 * WARP + lane) * 4 + word % 4 : word * WARP + lane;
 }
 
-/* Nested scales end in a word for each output. */
+/* A tile with nested scales ends with one more word for each output. */
 PORTABLE uint32_t tile_bytes(uint32_t bits, scale_kind scales) {
     return (lane_words(bits, scales) * WARP + (scales >= SCALES_NESTED ? GROUP : 0)) * 4;
 }
 
-/* Inputs to products are halves, divided by this so that outliers fit. Gains undo that too. */
+/* The inputs of a product are halves. They are divided by this so that outliers do not overflow, and the gains undo
+ * it. */
 #define HEADROOM 16.0f
 
 enum { FEW_ROWS = 4, NARROW_ROWS = 8, TILE_ROWS = 16, INPUT_TILE_WORDS = TILE_ROWS * CHUNK / 2 };
@@ -57,7 +62,7 @@ PORTABLE input_order order_for(uint32_t rows) {
     return rows <= FEW_ROWS ? INPUTS_FEW : rows <= NARROW_ROWS ? INPUTS_NARROW : INPUTS_WIDE;
 }
 
-/* The padding keeps neighbouring rows in different banks. */
+/* The padding keeps neighbouring rows in different banks of shared memory. */
 PORTABLE uint32_t narrow_row_words(uint32_t chunks) {
     return chunks * (CHUNK / 2) + 16;
 }

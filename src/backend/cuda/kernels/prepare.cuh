@@ -1,5 +1,5 @@
-/* Normalises rows and turns them into the halves that products take. A warp sums a chunk, and then the chunks' sums,
- * so the number of warps and rows changes nothing. */
+/* Normalises input rows and converts them to the halves that the matrix products take. A warp sums each chunk, and then
+ * the chunks' sums are added, so the bits do not depend on the number of warps or rows. */
 #pragma once
 
 #include "backend/cuda/kernels/common.cuh"
@@ -20,7 +20,7 @@ DEVICE float mean_of(const float *sums, const device_rows &in) {
     return fast_divide(lanes_sum(total), (float)in.cols);
 }
 
-/* Less `mean`, and zero past the row's end. */
+/* Subtracts `mean`, and gives zero past the end of the row. */
 DEVICE eight_floats centre(eight_floats x, float mean, uint32_t col, const device_rows &in) {
     UNROLL_FULLY
     for (uint32_t i = 0; i < 8; i++) x.at[i] = col + i < in.cols ? x.at[i] - mean : 0;
@@ -57,7 +57,7 @@ DEVICE bool is_plain_rms(const device_norm &norm) {
     return norm.weight && !norm.bias && !norm.centred;
 }
 
-/* prepare_rows in few instructions, for decoding: a plain RMS norm, with a warp for each chunk. */
+/* A short form of prepare_rows for decoding. It does only a plain RMS norm, with one warp for each chunk. */
 DEVICE void prepare_few_rows(const product_args &a, float *sums, uint32_t *halves) {
     uint32_t warp = my_warp(), chunks = a.in.chunks, col = warp * CHUNK + my_lane() * 8;
     uint32_t rows = warp < chunks ? a.rows : 0;
@@ -82,7 +82,8 @@ DEVICE void prepare_few_rows(const product_args &a, float *sums, uint32_t *halve
     }
 }
 
-/* The whole block calls it, and it awaits the earlier kernels. `sums` has two floats for each chunk of the rows. */
+/* Every thread of the block must call this. It waits for the earlier kernels. `sums` has room for two floats for each
+ * chunk of the rows. */
 DEVICE void prepare_rows(const product_args &a, uint32_t first_row, uint32_t rows, float *sums, uint32_t *halves) {
     uint32_t lane = my_lane(), warp = my_warp(), warps = blockDim.x / WARP, chunks = a.in.chunks;
     uint32_t items = rows * chunks, own_row = warp / chunks, own_col = warp % chunks * CHUNK + lane * 8;

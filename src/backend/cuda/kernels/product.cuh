@@ -1,7 +1,7 @@
-/* What the product kernels share, which is what makes them agree to the bit.
+/* The arithmetic that all the matrix product kernels share, so that they agree bit for bit.
  *
- * A tile gives an output two sums, each from zero: one over the even pairs of inputs and one over the odd. Their total
- * is the tile's partial, and partials are added in the order of their chunks. */
+ * For each output, a tile gives two sums that start from zero: one over the even pairs of inputs and one over the odd
+ * pairs. Their total is the tile's *partial*. The partials are added in the order of their chunks. */
 #pragma once
 
 #include "backend/cuda/kernels/unpack.cuh"
@@ -45,7 +45,7 @@ DEVICE float gelu(float x) {
     return times_sigmoid(x, x * fmaf(x * x, 0.0713548163f, 1.59576912f));
 }
 
-/* `other` is the gate, or what is added to. */
+/* Applies the product's last step. `other` is the gate, or the value that the product is added to. */
 DEVICE float finished(uint32_t finish, float value, float other) {
     if (finish == FINISH_ADD) return other + value;
     if (finish == FINISH_SILU_GATED) return times_sigmoid(other, other) * value;

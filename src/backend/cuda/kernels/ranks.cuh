@@ -1,3 +1,4 @@
+/* Helpers that the two sampling kernels share for comparing ranks (kernels/rank.h). */
 #pragma once
 
 #include "backend/cuda/kernels/common.cuh"

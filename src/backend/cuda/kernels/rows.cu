@@ -1,4 +1,4 @@
-/* The kernels that work row by row. A block takes one. */
+/* The kernels that treat each row by itself, such as embeddings, norms and copies. A thread block takes one row. */
 #include "backend/cuda/kernels/unpack.cuh"
 #include "base/exact_math.h"
 

@@ -1,8 +1,8 @@
-/* Products of up to MAX_STREAMED_ROWS rows, which read each weight once for every 16 of them.
+/* Matrix products of up to MAX_STREAMED_ROWS rows, as in decoding. They read each weight once for every 16 rows.
  *
- * A block takes some groups of outputs over every chunk. Each warp takes a run of those tiles, chunk by chunk, so that
- * its inputs stay in registers, and pulls them through a ring in shared memory. It fills the ring while the kernel
- * before still runs. */
+ * A thread block computes some groups of outputs, over every chunk of the inputs. Each warp takes a run of those tiles,
+ * a chunk at a time so that its inputs stay in registers, and streams them through a ring buffer in shared memory. It
+ * starts to fill the ring while the previous kernel is still running. */
 #include "backend/cuda/kernels/prepare.cuh"
 #include "backend/cuda/kernels/product.cuh"
 
@@ -92,7 +92,7 @@ template <input_order ORDER> KERNEL(WARP *STREAMED_WARPS(ORDER), 2) streamed_pro
     uint32_t groups = all_groups / block.count + (block.index < all_groups % block.count), tiles = groups * chunks;
     uint32_t first_row = WIDE ? blockIdx.y * TILE_ROWS : 0, rows = least(a.rows - first_row, TILE_ROWS);
 
-    /* With a gate, the odd warps take that. */
+    /* In a gated product, the odd warps compute the gate. */
     uint32_t gated = is_gated(a.finish), side = warp & gated, peers = blockDim.x / WARP >> gated;
     uint32_t first = (warp >> gated) * tiles / peers, count = ((warp >> gated) + 1) * tiles / peers - first;
     uint32_t chunk = first / groups, group = first % groups;
@@ -128,7 +128,7 @@ template <input_order ORDER> KERNEL(WARP *STREAMED_WARPS(ORDER), 2) streamed_pro
         halves = shared_at<uint32_t>(a.inputs_at);
         __syncthreads();
     }
-    /* Fetched now, so that the end need not wait for it. */
+    /* This is fetched early, so that the end of the kernel need not wait for it. */
     const device_rows &out = a.outs[block.part];
     float2 first_addend = {0, 0};
     if (a.finish == FINISH_ADD && threadIdx.x < pairs)
@@ -161,7 +161,7 @@ template <input_order ORDER> KERNEL(WARP *STREAMED_WARPS(ORDER), 2) streamed_pro
     }
 }
 
-/* For rows that do not fit in a product's shared memory. A block takes one, if there is one for it. */
+/* Prepares input rows that do not fit in a product's shared memory. Each thread block takes one row, if any is left. */
 KERNEL(WARP *PREPARE_WARPS, 2) prepare(IN_PLACE kernel_args args) {
     const product_args &a = args.product;
     let_next_kernel_start();

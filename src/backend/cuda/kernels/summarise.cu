@@ -1,8 +1,8 @@
-/* The first half of a pick, across the device: applies bias and penalties to a copy of the logits, and sums up each
- * block of them, so that the second half need look into only a few. */
+/* The first of the two sampling kernels, which spreads over the whole device. It applies bias and penalties to a copy
+ * of the logits, and summarises each block of them, so that choose.cu has to look into only a few blocks. */
 #include "backend/cuda/kernels/ranks.cuh"
 
-/* As sample/sampler.c does, to the bit. */
+/* Applies bias and penalties, with the same bits as sample/sampler.c. */
 DEVICE void edit_chunk(const pick_args &a, const device_pick &pick, const float *raw, uint32_t first, uint32_t count,
                        float *logits) {
     uint32_t *emitted = shared_at<uint32_t>(PICK_CHUNK * 4);

@@ -1,5 +1,6 @@
-/* Products of many rows. A block takes 64 rows, and each warp two groups: neighbours, or a group and its gate. The warp
- * unpacks their tiles once for all those rows. Chunks pass through a ring of stages in shared memory. */
+/* Matrix products of many rows, as in prefill. A thread block takes 64 rows. Each warp takes two groups of outputs,
+ * which are neighbours or else a group and its gate, and unpacks their tiles once for all those rows. The chunks pass
+ * through a ring of stages in shared memory. */
 #include "backend/cuda/kernels/product.cuh"
 
 enum { INPUT_TILE_BYTES = INPUT_TILE_WORDS * 4, INPUT_STAGE_BYTES = TILED_ROW_TILES * INPUT_TILE_BYTES };

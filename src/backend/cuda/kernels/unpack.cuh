@@ -1,4 +1,4 @@
-/* A lane's share of a tile, as halves. ../repack.c is the inverse. */
+/* Unpacks one lane's weights of a tile into halves. ../repack.c does the inverse. */
 #pragma once
 
 #include "backend/cuda/kernels/common.cuh"
@@ -12,7 +12,8 @@ DEVICE uint32_t spread_bytes(uint32_t word, int which) {
     return choose_bytes(word, 0, which ? 0x4342 : 0x4140);
 }
 
-/* Those bytes, less `offset`, as whole numbers: in a half, 1024 counts in ones. */
+/* Returns those bytes minus `offset`, as halves. It relies on the last bit of a half near 1024 being worth exactly
+ * 1. */
 DEVICE uint32_t bytes_as_halves(uint32_t word, int which, uint32_t offset) {
     return halves_add(choose_bytes(word, 0x64, which ? 0x4342 : 0x4140), twice(0xE400 + offset));
 }
