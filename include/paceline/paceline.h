@@ -377,7 +377,8 @@ typedef struct pl_request_options {
     size_t dry_sequence_breaker_count;
 
     /* With text or tokens: an unreleased request, not a chat, that this one was asked for together with. Its compiled
-     * json_schema or grammar is used in place of this one's, and the two take one turn in the queue, as siblings do. */
+     * json_schema or grammar is used in place of this one's, and the two are scheduled as one group, as siblings are.
+     */
     const pl_request *peer;
 
     pl_string regex;                /* the whole content must match it (docs/grammars.md), in place of json_schema */

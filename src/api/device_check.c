@@ -1,3 +1,4 @@
+/* Runs the first layers of a model on a device and on the CPU, and compares the logits and the sampled token. */
 #include "api/device_check.h"
 
 #include <math.h>

@@ -1,3 +1,4 @@
+/* Hashes a model's files and settings into the key under which the disk tier stores its state. */
 #include "api/disk_settings.h"
 
 #include <stdio.h>

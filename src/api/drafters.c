@@ -1,3 +1,4 @@
+/* Checks an engine's options for speculative decoding, and loads the drafters that they ask for. */
 #include "api/drafters.h"
 
 #include <stdio.h>
@@ -48,8 +49,8 @@ static pl_status add(drafter_set *set, const pl_drafter *given, pl_error *error)
     return PL_OK;
 }
 
-/* A model may pad its vocabulary past its tokenizer's, or have more added tokens at the end, as sizes of one family do.
- */
+/* The two vocabularies must agree on every token that both have. Their sizes may differ a little, because the models of
+ * one family often differ in padding, or in the added tokens at the end. */
 static pl_status check_vocabulary(const model_source *target, const model_source *draft, pl_error *error) {
     enum { MOST_DIFFERENCE = 512 };
     const tokenizer *ours = source_tokenizer(target), *theirs = source_tokenizer(draft);
@@ -132,7 +133,7 @@ void drafters_count_memory(const drafter_set *set, kv_type kv, pl_engine_info *i
         MODEL_DRAFTER_STATES * model_state_sizes(source_config(set->model_source), kv).block_bytes[GROUP_RECURRENT];
 }
 
-/* Lookup works on the host, so alone it needs none. */
+/* Slots are device memory in which proposals wait to be verified. Lookup drafts on the host, so alone it needs none. */
 static pl_status create_slots(drafter_set *set, backend *device, uint32_t max_running, pl_error *error) {
     uint32_t drafters = set->config.drafter_count + (set->model_source != NULL) + heads_count(&set->heads);
     if (!backend_picks(device) || drafters == (set->lookup.name != NULL)) return PL_OK;

@@ -64,7 +64,7 @@ static pl_status choose_memory(pl_engine *engine, const pl_engine_options *optio
     return PL_OK;
 }
 
-/* Someone who names a type knows what it does. */
+/* Says so when weights are quantized by default. A caller who chose the type needs no notice. */
 static void note_default_quantization(const pl_engine *engine, const pl_engine_options *options) {
     const char *stored = source_quantized_from(engine->model->source);
     if (stored && !options->quant)

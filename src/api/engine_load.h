@@ -3,6 +3,5 @@
 
 #include "api/handle.h"
 
-/* The engine must have its runtime, model, kernels and device. After a failure, pl_engine_destroy frees what was made.
- */
+/* The engine must have its runtime, model, kernels and device. After a failure, call pl_engine_destroy. */
 pl_status engine_load(pl_engine *engine, const pl_engine_options *options, pl_error *error);

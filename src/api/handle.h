@@ -1,5 +1,4 @@
-/* What the public pl_engine points to: a model's weights on a device, its drafters, and the step loop that runs them.
- */
+/* The struct behind the public pl_engine: a model's weights on a device, its drafters, and its step loop. */
 #pragma once
 
 #include "api/drafters.h"

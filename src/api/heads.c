@@ -1,3 +1,4 @@
+/* Opens and loads an engine's draft heads, and makes a drafter of each. */
 #include "api/heads.h"
 
 #include <inttypes.h>
@@ -6,7 +7,7 @@
 #include "base/pool_lock.h"
 #include "kernels/kernels.h"
 
-static pl_status blame(head_kind kind, pl_status status, pl_error *error) {
+static pl_status name_head_in_error(head_kind kind, pl_status status, pl_error *error) {
     if (status != PL_OK) error_prefix(error, kind == HEAD_MTP ? "the MTP head" : "the DFlash head");
     return status;
 }
@@ -15,13 +16,14 @@ pl_status heads_open(head_set *set, const pl_engine_options *options, const mode
                      pl_error *error) {
     source_options how = {.quant = options->quant, .notices = {options->on_notice, options->user}};
     if (options->dflash)
-        TRY(blame(HEAD_DFLASH,
-                  head_open_dflash(options->dflash, &how, source_config(target), &set->sources[HEAD_DFLASH], error),
-                  error));
-    if (options->mtp) TRY(blame(HEAD_MTP, head_open_mtp(target, &set->sources[HEAD_MTP], error), error));
+        TRY(name_head_in_error(
+            HEAD_DFLASH,
+            head_open_dflash(options->dflash, &how, source_config(target), &set->sources[HEAD_DFLASH], error), error));
+    if (options->mtp) TRY(name_head_in_error(HEAD_MTP, head_open_mtp(target, &set->sources[HEAD_MTP], error), error));
     for (head_kind kind = 0; kind < HEAD_KINDS; kind++)
         if (set->sources[kind])
-            TRY(blame(kind, model_check_backend(device, head_source_tensors(set->sources[kind])->body, error), error));
+            TRY(name_head_in_error(
+                kind, model_check_backend(device, head_source_tensors(set->sources[kind])->body, error), error));
     return PL_OK;
 }
 
@@ -72,7 +74,7 @@ static pl_status load(head_set *set, head_kind kind, runner *target, head_drafte
 pl_status heads_load(head_set *set, runner *target, head_drafter_options shared, const pl_engine_info *info,
                      model_options how, pl_error *error) {
     for (head_kind kind = 0; kind < HEAD_KINDS; kind++) {
-        if (set->sources[kind]) TRY(blame(kind, load(set, kind, target, shared, info, how, error), error));
+        if (set->sources[kind]) TRY(name_head_in_error(kind, load(set, kind, target, shared, info, how, error), error));
         head_close(set->sources[kind]);
         set->sources[kind] = NULL;
     }

@@ -1,3 +1,4 @@
+/* Compiles a request's schema, grammar or tools, and tokenizes its prediction. */
 #include "api/known_output.h"
 
 #include "base/mem.h"

@@ -1,4 +1,5 @@
-/* What a request says of its reply in advance: a grammar and a prediction. It runs on the caller's thread. */
+/* What a request says about its reply in advance: a grammar that the reply must match, and a prediction of its text.
+ * These functions run on the submitting thread. */
 #pragma once
 
 #include "api/prompt.h"

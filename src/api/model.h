@@ -24,7 +24,8 @@ struct pl_model {
     unsigned max_json_depth;
 };
 
-/* An engine's reference. Giving it up leaves the files open for the program, as pl_model_release does not. */
+/* These take and give up an engine's reference. Unlike pl_model_release, model_drop leaves the files open, since the
+ * program may yet make another engine. */
 pl_model *model_retain(pl_model *model);
 void model_drop(pl_model *model);
 

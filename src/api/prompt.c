@@ -1,3 +1,4 @@
+/* Tokenizes a request's prompt, and refuses one that is too long for the engine. */
 #include "api/prompt.h"
 
 #include "api/text.h"

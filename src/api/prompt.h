@@ -1,4 +1,5 @@
-/* From a request's chat, text or ids to a prompt that fits the context. It runs on the caller's thread. */
+/* Turns a request's chat, text or ids into a prompt that fits the context. These functions run on the submitting
+ * thread. */
 #pragma once
 
 #include "api/handle.h"

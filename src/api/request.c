@@ -1,4 +1,4 @@
-/* Requests, in public. A chat's tool calls are read here, on the reader's thread. */
+/* The public functions of a request. A chat's tool calls are parsed here, on the thread that reads the events. */
 #include <stdio.h>
 
 #include "api/known_output.h"
@@ -28,7 +28,7 @@ static pl_status check_peer(const pl_engine *engine, const pl_request_options *o
     return PL_OK;
 }
 
-/* The request whose grammar and turn in the queue this one shares, or NULL. */
+/* The request whose grammar and scheduling group this one shares, or NULL. */
 static const pl_request *earlier_of(const pl_request_options *options) {
     return options->sibling ? options->sibling : options->peer;
 }

@@ -1,23 +1,22 @@
+/* Chooses an engine's limits, and the size of its KV pool from the memory that is free. */
 #include "api/settings.h"
 
 #include "base/mem.h"
-#include "base/os.h"
 #include "options/engine.h"
 #include "sched/sched.h"
 
 enum { MOST_DEFAULT_KV_TOKENS = 1 << 24, MIB = 1 << 20 };
 
-/* Beyond what running requests need, windows are cached for one page in so many. Recurrent snapshots take as much
- * memory as the pages do, and a few more. */
+/* How much windowed and recurrent state is kept for the prefix cache, beyond what running requests need. There is one
+ * windowed block for every PAGES_A_CACHED_WINDOW pages. Recurrent snapshots get as much memory as the pages do, plus
+ * LEAST_SNAPSHOTS. */
 enum { PAGES_A_CACHED_WINDOW = 4, LEAST_SNAPSHOTS = 8, MOST_SNAPSHOTS = 1024 };
 
-/* Activations, logits and stacks. */
+/* Memory set aside for activations, logits and stacks. */
 static const uint64_t WORKING_BYTES = 64 * MIB;
 
 pl_status settings_choose_limits(const pl_engine_options *options, pl_engine_info *info, pl_error *error) {
     TRY(engine_options_check_ranges(options, error));
-    uint32_t most_threads = (uint32_t)ENGINE_OPTION(threads)->max;
-    info->threads = options->threads ? options->threads : MIN(os_default_threads(NULL), most_threads);
     info->max_running = ENGINE_NUMBER(options, max_running);
     info->max_waiting = ENGINE_NUMBER(options, max_waiting);
     info->ubatch_size = ENGINE_NUMBER(options, ubatch_size);

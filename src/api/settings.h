@@ -4,10 +4,10 @@
 #include "loader/source.h"
 #include "runner/model.h"
 
-/* Checks the range of every number in the options, and sets threads, max_running, max_waiting and ubatch_size. */
+/* Checks the range of every number in the options, and sets max_running, max_waiting and ubatch_size. */
 pl_status settings_choose_limits(const pl_engine_options *options, pl_engine_info *info, pl_error *error);
 
-/* What sequences take beside their pages. Zero for a model without groups. */
+/* The memory that sequences take beside their pages, for windowed or recurrent layers. Zero if there are none. */
 typedef struct {
     state_sizes model;
     uint64_t drafter_bytes; /* for each running request */
@@ -19,6 +19,6 @@ typedef struct {
 pl_status settings_choose_memory(const pl_engine_options *options, const group_needs *groups, bool fixed_positions,
                                  uint64_t free_bytes, pl_engine_info *info, pl_error *error);
 
-/* The blocks of a group that go with a pool of `kv_tokens`, given the limits. */
+/* How many blocks of windowed or of recurrent state go with a pool of `kv_tokens`, given the limits in `info`. */
 uint32_t settings_count_blocks(const state_sizes *sizes, state_group group, const pl_engine_info *info,
                                uint32_t kv_tokens);

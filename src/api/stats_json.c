@@ -1,3 +1,4 @@
+/* Writes a request's statistics as JSON. */
 #include "api/stats_json.h"
 
 #include <inttypes.h>

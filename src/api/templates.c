@@ -1,3 +1,4 @@
+/* Compiles a model's chat template, and the separate one that some models have for chats with tools. */
 #include "api/templates.h"
 
 #include "base/mem.h"

@@ -12,7 +12,7 @@ typedef struct {
 
 /* Start from {0}. */
 typedef struct {
-    char *source; /* of the first; NULL when the model only continues text */
+    char *source; /* of `chat`; NULL when the model only continues text */
     template_slot chat, tool_chat;
     bool has_tool_chat;
 } model_templates;

@@ -1,3 +1,4 @@
+/* Tells the store how far each request has got, and tells the scheduler when a request's state has been read back. */
 #include "engine/disk_tier.h"
 
 #include "base/clock.h"

@@ -1,3 +1,5 @@
+/* The engine thread's loop. Other threads leave new, cancelled and released requests in an inbox, which the loop
+ * empties between steps. The step itself is in step.c. */
 #include "engine/engine.h"
 
 #include <errno.h>
@@ -13,8 +15,8 @@
 /* What other threads have asked for since the last step. */
 typedef struct {
     engine_request *arrivals, *last_arrival;
-    engine_request *departures;
-    bool cancellations, disk_news, stop;
+    engine_request *released;
+    bool cancellations, disk_io_ended, stop;
 } inbox;
 
 struct engine_core {
@@ -26,8 +28,8 @@ struct engine_core {
     pthread_mutex_t lock; /* guards the rest, and is never held across a step */
     pthread_cond_t wake;
     inbox inbox;
-    uint32_t unfinished;         /* requests, in the inbox too */
-    uint32_t unfinished_leaders; /* those of them that are the first of their group */
+    uint32_t unfinished;        /* requests, in the inbox too */
+    uint32_t unfinished_groups; /* those of them that are the first of their group */
     sched_load load;
     kv_usage usage;
     uint64_t steps;
@@ -38,7 +40,8 @@ struct engine_core {
 static void wait_for_inbox(engine_core *e) {
     pthread_mutex_lock(&e->lock);
     const inbox *in = &e->inbox;
-    while (!in->arrivals && !in->cancellations && !in->disk_news && !in->stop) pthread_cond_wait(&e->wake, &e->lock);
+    while (!in->arrivals && !in->cancellations && !in->disk_io_ended && !in->stop)
+        pthread_cond_wait(&e->wake, &e->lock);
     pthread_mutex_unlock(&e->lock);
 }
 
@@ -50,21 +53,22 @@ static inbox take_inbox(engine_core *e) {
     return taken;
 }
 
-/* The load goes out first, so that whoever has read PL_EVENT_DONE finds that request's place free. */
+/* Makes the results of a step visible to other threads. The counts are updated before PL_EVENT_DONE is sent, so that a
+ * caller who has read that event can submit another request without finding the queue full. */
 static void publish(engine_core *e) {
     stepper *s = &e->stepper;
     pthread_mutex_lock(&e->lock);
     for (const engine_request *r = s->finished; r; r = r->next_finished) {
         e->unfinished--;
-        e->unfinished_leaders -= r->leads_group;
+        e->unfinished_groups -= r->is_first_in_group;
     }
     e->load = sched_get_load(s->scheduler);
     e->usage = kv_get_usage(s->cache);
     e->steps = s->steps;
     pthread_mutex_unlock(&e->lock);
     for (; s->finished; s->finished = s->finished->next_finished) request_emit_done(s->finished);
-    if (s->has_news) os_event_signal(e->event_fd);
-    s->has_news = false;
+    if (s->has_new_events) os_event_signal(e->event_fd);
+    s->has_new_events = false;
 }
 
 static void handle_inbox(engine_core *e, const inbox *in) {
@@ -72,14 +76,15 @@ static void handle_inbox(engine_core *e, const inbox *in) {
     if (!in->cancellations) return;
     stepper_finish_cancelled(&e->stepper);
     publish(e);
-    for (engine_request *r = in->departures, *next; r; r = next) {
-        next = r->next_departure;
+    for (engine_request *r = in->released, *next; r; r = next) {
+        next = r->next_released;
         request_destroy(r, e->stepper.cache);
     }
     publish(e);
 }
 
-/* Runs one step, if any request can advance. Returns false if nothing more can be done until the inbox has news. */
+/* Runs one step, if any request can advance. Returns false if nothing more can be done until something arrives in the
+ * inbox. */
 static bool step(engine_core *e) {
     stepper *s = &e->stepper;
     disk_tier_exchange(s->store, s->scheduler);
@@ -117,16 +122,16 @@ static void unlock_and_wake(engine_core *e) {
     pthread_mutex_unlock(&e->lock);
 }
 
-static void on_disk_news(void *user) {
+static void on_disk_io_ended(void *user) {
     engine_core *e = user;
     pthread_mutex_lock(&e->lock);
-    e->inbox.disk_news = true;
+    e->inbox.disk_io_ended = true;
     unlock_and_wake(e);
 }
 
 static pl_status start(engine_core *e, const engine_config *config, pl_error *error) {
     TRY(stepper_init(&e->stepper, config, error));
-    TRY(disk_tier_open(config, e->stepper.cache, on_disk_news, e, &e->stepper.store, error));
+    TRY(disk_tier_open(config, e->stepper.cache, on_disk_io_ended, e, &e->stepper.store, error));
     e->event_fd = os_event_open();
     if (e->event_fd < 0) return error_set(error, PL_ERR_IO, "cannot open the event descriptor: %s", strerror(errno));
     int failure = thread_start(&e->thread, engine_main, e);
@@ -164,14 +169,15 @@ void engine_destroy(engine_core *e) {
     mem_free(e);
 }
 
-/* Under the lock. A request that the next step will admit does not count as waiting. For a new group only the
- * first of each other group counts, and further members have twice the room that the largest group can take.
- * So one large group cannot shut the rest out. */
+/* Applies max_waiting; call it under the lock. A request that the next step will admit does not count as waiting.
+ *
+ * One large group must not shut other callers out, so a request that starts a new group competes only with the first
+ * request of each other group. Further members of a group are limited separately, to twice the room. */
 static pl_status check_room(const engine_core *e, bool joins_group, pl_error *error) {
     const engine_config *config = &e->stepper.config;
-    uint64_t places = e->load.short_of_pages ? e->load.running : config->max_running;
-    uint64_t room = places + config->max_waiting;
-    if (joins_group ? e->unfinished < 2 * room : e->unfinished_leaders < room) return PL_OK;
+    uint64_t can_run = e->load.short_of_pages ? e->load.running : config->max_running;
+    uint64_t room = can_run + config->max_waiting;
+    if (joins_group ? e->unfinished < 2 * room : e->unfinished_groups < room) return PL_OK;
     return error_set(error, PL_ERR_BUSY, "the queue is full: the limit is %u waiting requests; try again later",
                      config->max_waiting);
 }
@@ -189,12 +195,12 @@ pl_status engine_submit(engine_core *e, const request_spec *spec, engine_request
     timeline_end_phase(&r->timeline, PHASE_TOKENIZE, clock_now_us());
     disk_tier_look_up(e->stepper.store, r);
     pthread_mutex_lock(&e->lock);
-    pl_status status = check_room(e, !r->leads_group, error);
+    pl_status status = check_room(e, !r->is_first_in_group, error);
     if (status == PL_OK) {
         *(e->inbox.arrivals ? &e->inbox.last_arrival->next_arrival : &e->inbox.arrivals) = r;
         e->inbox.last_arrival = r;
         e->unfinished++;
-        e->unfinished_leaders += r->leads_group;
+        e->unfinished_groups += r->is_first_in_group;
         *out = r;
     }
     unlock_and_wake(e);
@@ -202,7 +208,7 @@ pl_status engine_submit(engine_core *e, const request_spec *spec, engine_request
     return status;
 }
 
-/* Under the lock. */
+/* Call it under the lock. */
 static void mark_cancelled(engine_core *e, engine_request *r) {
     atomic_store(&r->cancelled, true);
     e->inbox.cancellations = true;
@@ -217,8 +223,8 @@ void engine_cancel(engine_core *e, engine_request *r) {
 void engine_release(engine_core *e, engine_request *r) {
     pthread_mutex_lock(&e->lock);
     mark_cancelled(e, r);
-    r->next_departure = e->inbox.departures;
-    e->inbox.departures = r;
+    r->next_released = e->inbox.released;
+    e->inbox.released = r;
     unlock_and_wake(e);
 }
 

@@ -1,5 +1,5 @@
-/* The engine thread and the way to it. That thread alone touches the runner, the scheduler, the cache and the sampler;
- * any other may call the functions here. It sleeps while there is nothing to do. */
+/* An engine's thread, and the functions by which other threads give it work. That thread alone touches the runner, the
+ * scheduler, the cache and the sampler. It sleeps while there is nothing to do. */
 #pragma once
 
 #include "engine/config.h"
@@ -12,7 +12,7 @@ pl_status engine_create(const engine_config *config, engine_core **out, pl_error
 /* Every request must have been released. */
 void engine_destroy(engine_core *e);
 
-/* PL_ERR_BUSY if a submit would be refused now. */
+/* PL_ERR_BUSY if a submit would be refused now. `joins_group` is for a request that has a sibling or a peer. */
 pl_status engine_check_room(engine_core *e, bool joins_group, pl_error *error);
 
 pl_status engine_submit(engine_core *e, const request_spec *spec, engine_request **out, pl_error *error);

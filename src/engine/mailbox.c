@@ -1,3 +1,4 @@
+/* Packs a request's events into a byte buffer, and unpacks them for the reader. */
 #include "engine/mailbox.h"
 
 #include <stdalign.h>
@@ -6,8 +7,8 @@
 #include "base/clock.h"
 #include "base/mem.h"
 
-/* In the buffer, the alternatives follow it, then the text and the reasoning, each with NULs up to the next multiple of
- * ALIGNMENT. */
+/* The fixed part of an event. In the buffer it is followed by the alternatives, the text and the reasoning. Each of the
+ * two texts is padded with NULs up to the next multiple of ALIGNMENT. */
 typedef struct {
     int64_t t_us;
     pl_event_kind kind;
@@ -71,7 +72,7 @@ void mailbox_close(mailbox *m, const pl_event *last) {
     pthread_cond_signal(&m->changed);
 }
 
-static void await_news(mailbox *m, int timeout_ms) {
+static void await_events(mailbox *m, int timeout_ms) {
     int64_t deadline_ns = clock_now_ns() + (int64_t)timeout_ms * 1000000;
     struct timespec deadline = {deadline_ns / 1000000000, deadline_ns % 1000000000};
     while (!m->posted.length && !m->closed) {
@@ -87,7 +88,7 @@ static bool take_posted(mailbox *m, int timeout_ms) {
     buf spare = m->taken;
     buf_truncate(&spare, 0);
     pthread_mutex_lock(&m->lock);
-    if (timeout_ms) await_news(m, timeout_ms);
+    if (timeout_ms) await_events(m, timeout_ms);
     m->taken = m->posted;
     m->posted = spare;
     bool closed = m->closed;

@@ -1,5 +1,6 @@
-/* One request's events, from the engine thread to one reader. Two buffers change hands, so a reader that keeps up
- * causes no allocation, and one that does not never holds up the engine. */
+/* A queue of one request's events, from the engine thread to one reader. The engine appends to one buffer while the
+ * reader works through another, and the reader swaps them. So a reader that keeps up causes no allocation, and a slow
+ * one never holds up the engine. */
 #pragma once
 
 #include <pthread.h>
@@ -27,7 +28,7 @@ void mailbox_free(mailbox *m);
 /* Copies the event with its texts and alternatives. False when out of memory. */
 bool mailbox_post(mailbox *m, const pl_event *event);
 
-/* What the last event points to must live as long as the mailbox. */
+/* Sends the final event. What it points to is not copied, and must live as long as the mailbox. */
 void mailbox_close(mailbox *m, const pl_event *last);
 
 const pl_event *mailbox_next(mailbox *m, int timeout_ms);

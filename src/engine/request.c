@@ -1,3 +1,4 @@
+/* Creates a request from its spec, and turns its tokens into text and events. */
 #include "engine/request.h"
 
 #include <math.h>
@@ -7,13 +8,13 @@
 #include "base/mem.h"
 #include "engine/stops.h"
 
-static family *join_family(const request_spec *spec) {
-    static _Atomic uint64_t private_families;
+static sibling_set *join_siblings(const request_spec *spec) {
+    static _Atomic uint64_t private_sets;
     if (spec->sibling) {
-        atomic_fetch_add(&spec->sibling->family->members, 1);
-        return spec->sibling->family;
+        atomic_fetch_add(&spec->sibling->siblings->members, 1);
+        return spec->sibling->siblings;
     }
-    family *f = mem_alloc(1, sizeof *f);
+    sibling_set *f = mem_alloc(1, sizeof *f);
     if (!f) return NULL;
     store_key key;
     if (!key_extend(&(store_key){0}, spec->cache_salt.data, spec->cache_salt.length, &key)) {
@@ -21,7 +22,7 @@ static family *join_family(const request_spec *spec) {
         return NULL;
     }
     memcpy(f->salt.hash, key.bytes, sizeof f->salt.hash);
-    f->salt.family = spec->cache_prompt ? 0 : atomic_fetch_add(&private_families, 1) + 1;
+    f->salt.family = spec->cache_prompt ? 0 : atomic_fetch_add(&private_sets, 1) + 1;
     atomic_init(&f->members, 1);
     return f;
 }
@@ -34,7 +35,7 @@ static bool copy_prompt(engine_request *r, const request_spec *spec) {
         .prompt_count = spec->prompt_count,
         .known = spec->prompt_count,
         .logits_from = spec->prompt_logprobs ? 0 : spec->prompt_count - (spec->max_tokens > 0),
-        .kv = {.salt = r->family->salt, .pages = mem_alloc(ceil_div(longest, PAGE_TOKENS), sizeof(uint32_t))},
+        .kv = {.salt = r->siblings->salt, .pages = mem_alloc(ceil_div(longest, PAGE_TOKENS), sizeof(uint32_t))},
     };
     r->sequence.kv.window_pages = mem_zalloc(ceil_div(longest, PAGE_TOKENS), sizeof(uint32_t));
     if (!r->tokens || !r->sequence.kv.pages || !r->sequence.kv.window_pages) return false;
@@ -48,9 +49,10 @@ static bool is_end_token(const engine_config *config, pl_token token) {
     return false;
 }
 
-/* A later prompt most likely repeats this one, or leaves it after a message: the first, which holds the instructions,
- * or one of the last two, which are answered, edited, or lose their reasoning. */
-static void mark_boundaries(engine_request *r, const engine_config *config) {
+/* Recurrent and windowed state can be reused only where a snapshot was taken, so this marks where later prompts are
+ * likely to need one. They tend to repeat this prompt, or to differ from it after a message: the first, which holds the
+ * instructions, or one of the last two, which get answered, edited, or stripped of their reasoning. */
+static void mark_snapshot_positions(engine_request *r, const engine_config *config) {
     sched_sequence *q = &r->sequence;
     kv_mark(&q->kv, q->prompt_count - 1);
     if (q->kv.salt.family) return;
@@ -98,7 +100,7 @@ static bool copy_stops(engine_request *r, const request_spec *spec) {
     return true;
 }
 
-static bool arm(engine_request *r, const speculation_config *config, const request_spec *spec) {
+static bool init_speculation(engine_request *r, const speculation_config *config, const request_spec *spec) {
     if (!r->max_tokens) return true;
     guide_spec known = {spec->grammar, spec->prediction, spec->prediction_count,
                         r->max_tokens, config->fill,     r->logprobs};
@@ -114,7 +116,7 @@ static bool arm(engine_request *r, const speculation_config *config, const reque
 static void join_group(engine_request *r, const request_spec *spec) {
     static _Atomic uint64_t groups;
     const engine_request *earlier = spec->peer ? spec->peer : spec->sibling;
-    r->leads_group = !earlier;
+    r->is_first_in_group = !earlier;
     r->sequence.group = earlier ? earlier->sequence.group : atomic_fetch_add(&groups, 1) + 1;
 }
 
@@ -142,10 +144,10 @@ engine_request *request_create(const engine_config *config, const request_spec *
     r->stop_index = -1;
     timeline_init(&r->timeline, spec->t_entry_us, spec->prompt_count);
     mailbox_init(&r->mailbox);
-    r->family = join_family(spec);
-    if (r->family && (r->shown_controls || !spec->shown_controls) && copy_prompt(r, spec) &&
-        copy_sampling(r, config, spec) && copy_stops(r, spec) && arm(r, &config->speculation, spec)) {
-        mark_boundaries(r, config);
+    r->siblings = join_siblings(spec);
+    if (r->siblings && (r->shown_controls || !spec->shown_controls) && copy_prompt(r, spec) &&
+        copy_sampling(r, config, spec) && copy_stops(r, spec) && init_speculation(r, &config->speculation, spec)) {
+        mark_snapshot_positions(r, config);
         join_group(r, spec);
         r->fixed_memory = sizeof *r + r->sampling.bias_count * sizeof *r->bias + r->stop_text.length +
                           spec->prediction_count * sizeof(pl_token);
@@ -157,9 +159,9 @@ engine_request *request_create(const engine_config *config, const request_spec *
 }
 
 void request_destroy(engine_request *r, kv_cache *cache) {
-    if (r->family && atomic_fetch_sub(&r->family->members, 1) == 1) {
-        if (cache && r->family->salt.family) kv_forget(cache, &r->family->salt);
-        mem_free(r->family);
+    if (r->siblings && atomic_fetch_sub(&r->siblings->members, 1) == 1) {
+        if (cache && r->siblings->salt.family) kv_forget(cache, &r->siblings->salt);
+        mem_free(r->siblings);
     }
     store_discard_request(r->disk);
     mem_free(r->tokens);
@@ -221,13 +223,13 @@ static bool may_stop(const engine_request *r) {
 }
 
 /* Control tokens and end tokens give no text to search, so a stop string is compared with their spelling. */
-static int32_t stop_naming(const engine_request *r, pl_token token, bool is_end) {
+static int32_t find_stop_spelled_by(const engine_request *r, pl_token token, bool is_end) {
     const tokenizer *t = r->decoder.tokenizer;
     if (!is_end && !(tokenizer_is_control(t, token) && may_stop(r))) return -1;
     return stops_find(r->stops, r->stop_count, tokenizer_token_bytes(t, token));
 }
 
-/* Stop strings spare the reasoning, but one that is its closing marker asks for the reasoning alone. */
+/* Stop strings do not apply inside the reasoning. One that equals its closing marker, though, ends the reply there. */
 static int32_t stop_after_reasoning(const engine_request *r) {
     for (uint32_t i = 0; i < r->stop_count; i++) {
         size_t end = 0;
@@ -271,7 +273,7 @@ static void decode(engine_request *r, pl_token token) {
 
 pl_status request_emit_token(engine_request *r, pl_token token, float logprob, pl_origin origin, bool is_end) {
     r->tokens[r->sequence.known++] = token;
-    int32_t named = stop_naming(r, token, is_end);
+    int32_t named = find_stop_spelled_by(r, token, is_end);
     if (!is_end && named < 0) decode(r, token);
     size_t length = take_decoded(r, named >= 0);
     if (r->stop_index < 0) r->stop_index = named;

@@ -1,5 +1,5 @@
-/* Inside the engine: one request's state, and how its tokens become events. The submitting thread creates it; once it
- * is queued, all but the marked fields belong to the engine thread, which also destroys it. */
+/* One request's state inside the engine, and the functions that turn its tokens into events. The submitting thread
+ * creates it. Once it is queued, all but the marked fields belong to the engine thread, which also destroys it. */
 #pragma once
 
 #include <stdatomic.h>
@@ -10,27 +10,27 @@
 #include "engine/timeline.h"
 #include "sched/sched.h"
 
-/* A request and its siblings. */
+/* What a request shares with its siblings: the salt under which their pages are cached. */
 typedef struct {
     _Atomic uint32_t members;
     kv_salt salt;
-} family;
+} sibling_set;
 
 struct engine_request {
     sched_sequence sequence; /* first, so that a pointer to it is a pointer to the request */
     pl_token *tokens;        /* room for the prompt, which any thread may read, and the longest output */
-    family *family;
-    bool leads_group;    /* it has neither a sibling nor a peer before it */
-    store_request *disk; /* NULL without a disk tier, and once the request has finished */
+    sibling_set *siblings;
+    bool is_first_in_group; /* it has neither a sibling nor a peer before it */
+    store_request *disk;    /* NULL without a disk tier, and once the request has finished */
 
     uint32_t max_tokens, min_tokens, top_logprobs;
     bool logprobs, prompt_logprobs;
     sample_params sampling;
     bool device_may_pick;         /* a device that picks tokens applies all of `sampling` */
-    pl_logit_bias *bias;          /* the sampling's, and then `endings` */
+    pl_logit_bias *bias;          /* the caller's biases, followed by `endings` */
     const pl_logit_bias *endings; /* a ban of each token that ends the reply, for use before min_tokens */
     uint32_t ending_count;
-    pl_candidate *top; /* scratch */
+    pl_candidate *top; /* the alternatives for the next event */
     pl_string *stops;
     uint32_t stop_count;
     buf stop_text;
@@ -50,10 +50,10 @@ struct engine_request {
     int64_t finished_us;
     size_t fixed_memory;
 
-    mailbox mailbox;                               /* shared with the reader */
-    atomic_size_t memory;                          /* in bytes, without the mailbox; any thread reads it */
-    _Atomic bool cancelled;                        /* any thread sets it */
-    engine_request *next_arrival, *next_departure; /* under the engine's lock */
+    mailbox mailbox;                              /* shared with the reader */
+    atomic_size_t memory;                         /* in bytes, without the mailbox; any thread reads it */
+    _Atomic bool cancelled;                       /* any thread sets it */
+    engine_request *next_arrival, *next_released; /* under the engine's lock */
     engine_request *next_finished;
 };
 
@@ -67,10 +67,11 @@ bool request_ends_at(const engine_request *r, pl_token token);
 /* NULL when out of memory. */
 engine_request *request_create(const engine_config *config, const request_spec *spec);
 
-/* The last of a private family takes its pages out of `cache`, which may be NULL if it never ran. */
+/* Without cache_prompt, the last of a set of siblings also takes their pages out of `cache`. That may be NULL for a
+ * request that was never queued. */
 void request_destroy(engine_request *r, kv_cache *cache);
 
-/* Brings up to date what the request holds, and what its grammar has cost since the last call. */
+/* Updates `memory`, and tells the scheduler what the grammar has cost since the last call. */
 void request_measure(engine_request *r);
 
 /* These report failure in r->error. An event's alternatives are in r->top. */

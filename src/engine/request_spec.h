@@ -20,8 +20,8 @@ typedef struct {
     const pl_token *stop_tokens; /* they end the reply as the model's end tokens do */
     uint32_t stop_token_count, min_tokens;
     unsigned decode_flags;       /* DECODE_*, for the output */
-    reasoning_splitter splitter; /* as yet unfed. It runs here, so that stop strings apply only to the content */
-    const char *shown_controls;  /* a control token whose text is part of this gives that text; may be NULL */
+    reasoning_splitter splitter; /* in its first state; it keeps stop strings out of the reasoning */
+    const char *shown_controls;  /* control tokens spelled out in this string are decoded as text; may be NULL */
     bool logprobs, prompt_logprobs;
     uint32_t top_logprobs;
     bool cache_prompt;

@@ -1,3 +1,4 @@
+/* Runs one step. Start reading at stepper_run, at the end. */
 #include "engine/step.h"
 
 #include <math.h>
@@ -56,7 +57,7 @@ static void finish(stepper *s, engine_request *r, pl_finish reason, int64_t now_
     sched_remove(s->scheduler, &r->sequence);
     r->next_finished = s->finished;
     s->finished = r;
-    s->has_news = true;
+    s->has_new_events = true;
 }
 
 void stepper_finish_cancelled(stepper *s) {
@@ -79,7 +80,7 @@ void stepper_plan(stepper *s) {
                             s->began_us, planned_us);
 }
 
-/* ---- Who chooses a token ---- */
+/* ---- Sampling, on the device or the host ---- */
 
 static sample_history history_of(const engine_request *r) {
     return (sample_history){r->tokens, r->sequence.prompt_count, r->sequence.known};
@@ -127,9 +128,9 @@ static pl_status choose_token(stepper *s, engine_request *r, logit_row *row, pl_
     const uint32_t *mask;
     TRY(guide_mask(&r->guide, &mask, &r->error));
     if (r->sequence.known - r->sequence.prompt_count < r->min_tokens) {
-        sample_params unending = r->sampling;
-        unending.bias_count = (size_t)(r->endings - r->bias) + r->ending_count;
-        pl_status status = choose_on_host(s, r, row, mask, &unending, token);
+        sample_params without_endings = r->sampling;
+        without_endings.bias_count = (size_t)(r->endings - r->bias) + r->ending_count;
+        pl_status status = choose_on_host(s, r, row, mask, &without_endings, token);
         if (status != PL_ERR_INVALID) return status; /* otherwise nothing but an ending is allowed here */
     }
     if (row->picked && !mask && r->device_may_pick) return sampler_take_pick(row->picked, token, &r->error);
@@ -152,7 +153,7 @@ static pl_status score_prompt(stepper *s, engine_request *r, uint32_t position, 
     return request_emit_prompt_token(r, position + 1, logprob);
 }
 
-static bool is_full(const engine_request *r) {
+static bool reached_max_tokens(const engine_request *r) {
     return r->sequence.known - r->sequence.prompt_count == r->max_tokens;
 }
 
@@ -164,7 +165,8 @@ static pl_status emit(engine_request *r, pl_token token, float logprob, pl_origi
     return guide_take(&r->guide, r->tokens + q->prompt_count, q->known - q->prompt_count, origin, &r->error);
 }
 
-/* Emits the token that a row yields, and then those that need no row. `proposed` may be TOKEN_NONE. */
+/* Emits the token that a row of logits yields, and then any that the grammar forces, which need no logits. `proposed`
+ * is the drafted token at this position, or TOKEN_NONE. */
 static pl_status generate(stepper *s, engine_request *r, logit_row *row, pl_token proposed) {
     if (!r->timeline.stats.first_token) timeline_end_phase(&r->timeline, PHASE_PREFILL, clock_now_us());
     const guide *g = &r->guide;
@@ -178,24 +180,25 @@ static pl_status generate(stepper *s, engine_request *r, logit_row *row, pl_toke
     if (!is_forced && token == proposed)
         origin = r->draft.chosen == CHOSE_FILL ? PL_ORIGIN_PREDICTED : PL_ORIGIN_DRAFTED;
     TRY(emit(r, token, logprob, origin));
-    for (q->filled = 0; !r->stopped && !is_full(r) && (token = guide_fill(g)) != TOKEN_NONE; q->filled++)
+    for (q->filled = 0; !r->stopped && !reached_max_tokens(r) && (token = guide_fill(g)) != TOKEN_NONE; q->filled++)
         TRY(emit(r, token, NAN, PL_ORIGIN_FORCED));
     q->logits_from = q->known - 1;
     return PL_OK;
 }
 
-/* A proposal's logits are used only if the proposal is the token at its place, and the request goes on. */
+/* Goes through a sequence's rows of logits. The row of a proposal is valid only if that proposal turned out to be the
+ * sampled token, so the first wrong proposal ends the loop, as does the end of the reply. */
 static pl_status use_logits(stepper *s, const sched_item *item, const batch_result *result, uint32_t *accepted) {
     engine_request *r = request_of(item->sequence);
     sched_sequence *q = item->sequence;
     for (uint32_t i = 0, position = q->logits_from; i < item->logit_count; i++, position++) {
         if (q->decoding && i) {
-            if (r->stopped || is_full(r) || q->proposals[i - 1] != r->tokens[position]) break;
+            if (r->stopped || reached_max_tokens(r) || q->proposals[i - 1] != r->tokens[position]) break;
             ++*accepted;
         }
         logit_row row = logit_row_at(s, result, item->first_logit + i);
         q->logits_from = MAX(q->logits_from, position + 1);
-        s->has_news = true;
+        s->has_new_events = true;
         if (r->prompt_logprobs && position < q->prompt_count) TRY(score_prompt(s, r, position, &row));
         pl_token proposed = i < q->proposal_count ? q->proposals[i] : TOKEN_NONE;
         if (position + 1 == q->known && r->max_tokens) TRY(generate(s, r, &row, proposed));
@@ -203,11 +206,12 @@ static pl_status use_logits(stepper *s, const sched_item *item, const batch_resu
     return PL_OK;
 }
 
+/* How many generated tokens were sampled or drafted, as opposed to filled in. */
 static uint32_t unfilled_tokens(const engine_request *r) {
     return r->timeline.stats.generated_tokens - r->guide.stats.strict - r->guide.stats.echo;
 }
 
-static void count_round(engine_request *r, uint32_t unfilled) {
+static void record_round_stats(engine_request *r, uint32_t unfilled) {
     draft_request *d = &r->draft;
     uint32_t guesses = 0;
     for (uint32_t i = 0; i < r->sequence.proposal_count; i++) guesses += !(d->chain.forced >> i & 1);
@@ -216,29 +220,32 @@ static void count_round(engine_request *r, uint32_t unfilled) {
         tally_round(&d->tally, d->chosen, d->chosen == CHOSE_FILL ? 0 : guesses, unfilled - (unfilled > 0));
 }
 
-/* Returns how many of the proposals' rows stay. */
+/* Returns how many proposals were accepted. */
 static uint32_t sample(stepper *s, const sched_item *item, const batch_result *result) {
     engine_request *r = request_of(item->sequence);
     uint32_t before = r->timeline.stats.generated_tokens, unfilled_before = unfilled_tokens(r), accepted = 0;
     r->status = use_logits(s, item, result, &accepted);
     request_measure(r);
-    if (before && r->timeline.stats.generated_tokens > before) count_round(r, unfilled_tokens(r) - unfilled_before);
+    if (before && r->timeline.stats.generated_tokens > before)
+        record_round_stats(r, unfilled_tokens(r) - unfilled_before);
     return accepted;
 }
 
 static void finish_if_over(stepper *s, engine_request *r) {
     const sched_sequence *q = &r->sequence;
-    bool at_limit = is_full(r) && q->kv.length >= q->prompt_count;
+    bool at_limit = reached_max_tokens(r) && q->kv.length >= q->prompt_count;
     if (r->status == PL_OK && !r->stopped && !at_limit) return;
     int64_t now_us = clock_now_us();
     timeline_end_phase(&r->timeline, PHASE_PREFILL, now_us);
     finish(s, r, r->status != PL_OK ? PL_FINISH_ERROR : r->stopped ? PL_FINISH_STOP : PL_FINISH_LENGTH, now_us);
 }
 
-/* Streams sample first and keep the rows whose logits they use, so the token that ends a request is never cached.
- * Prompts keep all their rows, and sample once the drafters have taken those in; but first on a device, where a
- * drafter's work is only queued, and ends the reading of logits. */
-static void advance(stepper *s, const batch_result *result) {
+/* A decoding sequence samples before it commits, because sampling decides how many of its proposals are kept. The
+ * token that ends a request is therefore never cached.
+ *
+ * A prompt keeps all of its rows, so it commits first and samples once the drafters have seen those rows. On a device
+ * it too samples first, because the logits can no longer be read once a drafter has queued work there. */
+static void sample_and_commit(stepper *s, const batch_result *result) {
     const sched_item *items = s->plan->items, *end = items + s->plan->batch.span_count;
     bool keeps_proposals = false;
     for (const sched_item *item = items; item < end; item++) {
@@ -295,7 +302,7 @@ void stepper_run(stepper *s) {
         return;
     }
     speculator_note_pass(s->speculator, &result);
-    advance(s, &result);
+    sample_and_commit(s, &result);
     int64_t ended_us = clock_now_us();
     for (uint32_t i = 0; i < s->plan->batch.span_count; i++) {
         engine_request *r = request_of(s->plan->items[i].sequence);

@@ -1,3 +1,4 @@
+/* A plain search for stop strings. The text is short, since only what may begin one is held back. */
 #include "engine/stops.h"
 
 #include <string.h>

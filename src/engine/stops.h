@@ -1,4 +1,4 @@
-/* Stop strings, in text that arrives a piece at a time. */
+/* Finds stop strings in text that arrives a piece at a time. */
 #pragma once
 
 #include "base/error.h"

@@ -1,3 +1,4 @@
+/* Fills in a request's pl_stats. docs/statistics.md defines the fields. */
 #include "engine/timeline.h"
 
 #include "base/mem.h"
@@ -59,7 +60,7 @@ void timeline_note_pass(timeline *t, uint32_t rows, int64_t step_began_us, int64
     t->stats.ops = result->op_count ? t->ops : NULL;
 }
 
-static void close_window(timeline *t, phase last, int64_t now_us) {
+static void end_time_to_first_token(timeline *t, phase last, int64_t now_us) {
     timeline_end_phase(t, last, now_us);
     t->stats.t_first_token_us = now_us;
     t->stats.ttft_ms = ms_between(t->stats.t_entry_us, now_us);
@@ -67,13 +68,13 @@ static void close_window(timeline *t, phase last, int64_t now_us) {
 }
 
 void timeline_note_token(timeline *t, int64_t now_us) {
-    if (!t->stats.first_token) close_window(t, PHASE_SAMPLE, now_us);
+    if (!t->stats.first_token) end_time_to_first_token(t, PHASE_SAMPLE, now_us);
     t->stats.first_token = true;
     t->stats.generated_tokens++;
 }
 
 void timeline_finish(timeline *t, pl_finish finish, int64_t now_us) {
-    if (!t->stats.first_token) close_window(t, PHASE_QUEUE, now_us);
+    if (!t->stats.first_token) end_time_to_first_token(t, PHASE_QUEUE, now_us);
     t->stats.finish = finish;
     t->stats.decode_ms = ms_between(t->stats.t_first_token_us, now_us);
 }

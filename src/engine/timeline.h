@@ -1,5 +1,5 @@
-/* A request's statistics as they build up. The caller reads the clock at each boundary and names the phase that ended
- * there, so the phases tile the time to the first token. */
+/* Collects a request's statistics. The time to its first token is divided into phases. At each boundary the caller
+ * reads the clock and names the phase that has just ended, so the phases add up to that time exactly. */
 #pragma once
 
 #include "kv/cache.h"
@@ -28,5 +28,5 @@ void timeline_note_pass(timeline *t, uint32_t rows, int64_t step_began_us, int64
 
 void timeline_note_token(timeline *t, int64_t now_us);
 
-/* If there was no token, the time since the last boundary goes to the queue and the window closes here. */
+/* If there was no token, the time to the first token ends here, and its last stretch counts as time in the queue. */
 void timeline_finish(timeline *t, pl_finish finish, int64_t now_us);

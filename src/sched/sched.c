@@ -1,3 +1,4 @@
+/* Plans a step in two parts: first which sequences hold pages, and then how many rows each of those gets. */
 #include "sched/sched.h"
 
 #include "base/mem.h"
@@ -68,7 +69,7 @@ void sched_add(scheduler *s, sched_sequence *sequence) {
     if (!s->first_waiting) s->first_waiting = sequence;
 }
 
-static void leave_line(scheduler *s, sched_sequence *q) {
+static void unlink_sequence(scheduler *s, sched_sequence *q) {
     if (s->first_waiting == q) s->first_waiting = q->newer;
     *(q->older ? &q->older->newer : &s->oldest) = q->newer;
     *(q->newer ? &q->newer->older : &s->newest) = q->older;
@@ -76,23 +77,23 @@ static void leave_line(scheduler *s, sched_sequence *q) {
 }
 
 /* Moves a group's waiting sequences, in their order, behind all the others. */
-static void end_turn(scheduler *s, uint64_t group) {
+static void move_group_to_back(scheduler *s, uint64_t group) {
     if (!group) return;
     const sched_sequence *last = s->newest;
     for (sched_sequence *q = s->first_waiting, *next; q; q = next) {
         next = q == last ? NULL : q->newer;
         if (q->group != group) continue;
-        leave_line(s, q);
+        unlink_sequence(s, q);
         sched_add(s, q);
     }
 }
 
 void sched_remove(scheduler *s, sched_sequence *sequence) {
     kv_release(s->cache, &sequence->kv);
-    leave_line(s, sequence);
+    unlink_sequence(s, sequence);
     if (sequence->running) {
         s->load.running--;
-        end_turn(s, sequence->group);
+        move_group_to_back(s, sequence->group);
     }
     s->load.short_of_pages = false; /* the next plan may find room */
 }
@@ -122,7 +123,7 @@ uint32_t sched_reuse_limit(const sched_sequence *q) {
 }
 
 /* Whether an older sequence is about to compute a prefix of this one that is worth waiting for. */
-static bool should_follow(const scheduler *s, const sched_sequence *q) {
+static bool should_wait_for_prefix(const scheduler *s, const sched_sequence *q) {
     uint32_t limit = sched_reuse_limit(q), promised = 0;
     sched_sequence *leader = NULL;
     for (sched_sequence *other = s->oldest; other != q; other = other->newer) {
@@ -135,7 +136,7 @@ static bool should_follow(const scheduler *s, const sched_sequence *q) {
     }
     if (!leader) return false;
     uint32_t gain = promised - kv_usable(s->cache, &q->kv.salt, q->tokens, promised);
-    return gain >= (q->following || promised == limit ? 1 : WORTH_WAITING_TOKENS) &&
+    return gain >= (q->waits_for_prefix || promised == limit ? 1 : WORTH_WAITING_TOKENS) &&
            (!kv_has_groups(s->cache) || kv_mark(&leader->kv, promised));
 }
 
@@ -156,16 +157,17 @@ void sched_end_restoring(scheduler *s, sched_sequence *sequence) {
     sequence->restoring = false;
 }
 
-/* Gets pages for every known token, unless the sequence is to follow another. False if the pool is short. */
-static bool provide(scheduler *s, sched_sequence *q, uint32_t spare_pages) {
+/* Gets pages for every known token, unless the sequence should wait for a shared prefix. False if the pool is short. */
+static bool give_pages(scheduler *s, sched_sequence *q, uint32_t spare_pages) {
     if (holds_pages(q)) return kv_reserve(s->cache, &q->kv, q->known);
-    q->following = should_follow(s, q);
-    if (q->following) return true;
+    q->waits_for_prefix = should_wait_for_prefix(s, q);
+    if (q->waits_for_prefix) return true;
     if (should_restore(s, q)) return begin_restoring(s, q, spare_pages);
     sched_start *start = &s->starts[s->plan.start_count];
     if (!kv_acquire(s->cache, &q->kv, q->tokens, q->known, sched_reuse_limit(q), spare_pages, &start->hit))
         return false;
-    /* Where one text has left another, a third is likely to. */
+    /* This prompt differs from a cached one here, so later prompts probably will too. Ask for a snapshot of any
+     * recurrent or windowed state, without which they could not resume at this position. */
     if (start->hit.matched >= q->kv.length + WORTH_WAITING_TOKENS && start->hit.matched < sched_reuse_limit(q))
         kv_mark(&q->kv, start->hit.matched);
     start->sequence = q;
@@ -182,38 +184,39 @@ static void preempt_newest(scheduler *s) {
     s->load.running--;
 }
 
-static void provide_for_running(scheduler *s) {
+static void give_pages_to_running(scheduler *s) {
     for (sched_sequence *q = s->oldest; q && q->running; q = q->newer)
-        while (q->running && !provide(s, q, 0)) preempt_newest(s);
+        while (q->running && !give_pages(s, q, 0)) preempt_newest(s);
 }
 
-static uint32_t places_of(const scheduler *s, uint64_t group) {
+static uint32_t count_running_in_group(const scheduler *s, uint64_t group) {
     uint32_t count = 0;
     for (const sched_sequence *q = s->oldest; group && q != s->first_waiting; q = q->newer) count += q->group == group;
     return count;
 }
 
-/* Of the waiting sequences whose groups hold the fewest places, moves the first ahead of the others, and returns it. */
-static sched_sequence *call_next(scheduler *s) {
+/* Finds the oldest waiting sequence of the groups with the fewest running, and moves it ahead of all that wait. */
+static sched_sequence *choose_next_to_admit(scheduler *s) {
     sched_sequence *first = s->first_waiting, *best = first;
-    uint32_t fewest = places_of(s, best->group);
+    uint32_t fewest = count_running_in_group(s, best->group);
     for (sched_sequence *q = first->newer; q && fewest; q = q->newer) {
-        uint32_t places = places_of(s, q->group);
-        if (places >= fewest) continue;
-        fewest = places;
+        uint32_t running = count_running_in_group(s, q->group);
+        if (running >= fewest) continue;
+        fewest = running;
         best = q;
     }
     if (best == first) return best;
-    leave_line(s, best);
+    unlink_sequence(s, best);
     best->older = first->older;
     best->newer = first;
     *(first->older ? &first->older->newer : &s->oldest) = best;
     return s->first_waiting = first->older = best;
 }
 
-/* Leaves each running sequence a page to grow into, so that a newcomer is not preempted at once. */
+/* Starts waiting sequences. A page is left spare for each running one, so that a newcomer is not preempted at once. */
 static void admit(scheduler *s) {
-    while (s->first_waiting && s->load.running < s->limits.max_running && provide(s, call_next(s), s->load.running)) {
+    while (s->first_waiting && s->load.running < s->limits.max_running &&
+           give_pages(s, choose_next_to_admit(s), s->load.running)) {
         s->first_waiting->running = true;
         s->first_waiting = s->first_waiting->newer;
         s->load.running++;
@@ -226,7 +229,7 @@ static void admit(scheduler *s) {
 typedef struct {
     uint32_t rows;
     uint32_t logit_rows; /* beyond the one that every running sequence may have */
-} allowance;
+} row_budget;
 
 static uint32_t rows_wanted(const sched_sequence *q) {
     return holds_pages(q) && !q->restoring && !q->steps_deferred ? q->known - q->kv.length - q->rows : 0;
@@ -237,8 +240,8 @@ static uint32_t logit_rows_in_step(const sched_sequence *q) {
     return end > first ? end - first : 0;
 }
 
-/* Gives up to `most` more rows, as far as the allowance goes. */
-static void grant(sched_sequence *q, uint32_t most, allowance *left) {
+/* Gives up to `most` more rows, as far as the budget goes. */
+static void give_rows(sched_sequence *q, uint32_t most, row_budget *left) {
     uint32_t logits_held = MAX(logit_rows_in_step(q), 1);
     uint32_t end_of_logits = MAX(q->logits_from, q->kv.length) + logits_held + left->logit_rows;
     uint32_t rows = MIN(MIN(most, rows_wanted(q)), end_of_logits - q->kv.length - q->rows);
@@ -247,11 +250,11 @@ static void grant(sched_sequence *q, uint32_t most, allowance *left) {
     left->logit_rows -= MAX(logit_rows_in_step(q), 1) - logits_held;
 }
 
-static bool can_take_rows(const sched_sequence *q, const allowance *left) {
+static bool can_take_rows(const sched_sequence *q, const row_budget *left) {
     return rows_wanted(q) && (left->logit_rows || !logit_rows_in_step(q));
 }
 
-static sched_sequence *shortest_prompt(const scheduler *s, const allowance *left) {
+static sched_sequence *shortest_prompt(const scheduler *s, const row_budget *left) {
     sched_sequence *best = NULL;
     for (sched_sequence *q = s->oldest; q != s->first_waiting; q = q->newer)
         if (can_take_rows(q, left) && (!best || rows_wanted(q) < rows_wanted(best))) best = q;
@@ -265,8 +268,8 @@ static sched_sequence *longest_deferred(const scheduler *s) {
     return best;
 }
 
-/* Every stream waits while a token is chosen under a costly grammar. The sequences that take more than an equal part of
- * the allowance therefore share it by turns, and at least one of them goes in each step. */
+/* Grammar masks are computed on the engine thread, so a costly one delays every sequence. Those that cost more than
+ * an equal share of SCHED_HOST_WORK therefore sit out some steps, round robin. At least one runs in each step. */
 static void defer_costly(scheduler *s) {
     for (sched_sequence *q = s->oldest; q != s->first_waiting; q = q->newer) {
         bool costly = q->host_work > SCHED_HOST_WORK / s->load.running && holds_pages(q) && !q->restoring;
@@ -297,9 +300,9 @@ static void assign_rows(scheduler *s) {
     uint32_t rows = s->others_wait && !s->plan.decode_rows
                         ? pace_shared_budget(&s->pace, s->limits.ubatch_size)
                         : pace_budget(&s->pace, s->plan.decode_rows, s->limits.ubatch_size);
-    allowance left = {rows, s->limits.max_logit_rows - s->load.running};
-    grant(oldest_prompt, left.rows - left.rows / 2, &left);
-    for (sched_sequence *q; left.rows && (q = shortest_prompt(s, &left));) grant(q, left.rows, &left);
+    row_budget left = {rows, s->limits.max_logit_rows - s->load.running};
+    give_rows(oldest_prompt, left.rows - left.rows / 2, &left);
+    for (sched_sequence *q; left.rows && (q = shortest_prompt(s, &left));) give_rows(q, left.rows, &left);
 }
 
 static void add_to_batch(scheduler *s, sched_sequence *q) {
@@ -334,7 +337,7 @@ void sched_propose(scheduler *s, sched_sequence *sequence, const pl_token *token
 
 const sched_plan *sched_plan_step(scheduler *s) {
     s->plan = (sched_plan){.starts = s->starts, .items = s->items};
-    provide_for_running(s);
+    give_pages_to_running(s);
     admit(s);
     defer_costly(s);
     assign_rows(s);

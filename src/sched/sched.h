@@ -1,46 +1,54 @@
-/* Decides which rows each step computes. It has no I/O, clock or threads, and allocates only when it is created.
+/* The scheduler decides which sequences hold KV pages and which tokens each step computes. It has no I/O, clock or
+ * threads, and allocates only when it is created. A row is one token in a step's batch.
  *
- * There are no phases: each sequence's computed count chases its known count. Sequences stand in one line by arrival,
- * and the first few run. When pages are short the newest of them goes back to waiting, so the oldest always advances.
- * Groups take turns: a free place goes to the group that holds the fewest, and when a sequence gives up its place the
- * waiting ones of its group go to the back.
- */
+ * Prefill and decode are not separate phases. A sequence has some known tokens, of which the first few have been
+ * computed, and a step computes more of them: a chunk of a prompt, or the one token that was just sampled.
+ *
+ * All sequences are in one queue, in order of arrival. Those at its front run, up to max_running of them, and the rest
+ * wait. When pages are short the newest running sequence is preempted, so the oldest always advances.
+ *
+ * Sequences that were asked for together, such as the n choices of one request, are a group. So that a large group
+ * cannot starve the others, the next sequence to run comes from the group with the fewest running, and when a sequence
+ * ends, the waiting members of its group move to the back of the queue. */
 #pragma once
 
 #include "kv/cache.h"
 
 typedef struct scheduler scheduler;
 
-/* Proposals and fill rows in one step, beyond the limits on rows and logit rows. */
+/* The most speculative rows in one step: drafted tokens, and tokens that fill added. They come on top of the limits in
+ * sched_limits. */
 enum { SCHED_MAX_PROPOSALS = BATCH_MAX_TENTATIVE };
 
+/* How much work on grammar masks one step may take, in the units of matcher_take_work. It is about 100 ms. */
 enum { SCHED_HOST_WORK = 1000 };
 
-/* The caller owns it. No sequence may outgrow the whole pool. */
+/* One request, as the scheduler sees it. The caller owns it, and must not let it outgrow the whole pool. */
 typedef struct sched_sequence {
     /* Set before sched_add. Between steps the caller appends tokens and raises `known` and `logits_from`. */
     const pl_token *tokens;
-    uint32_t prompt_count, known;
+    uint32_t prompt_count;
+    uint32_t known;              /* how many tokens there are so far, prompt and output together */
     uint32_t logits_from;        /* rows from this position on yield logits, so no cache hit may pass it */
     uint32_t filled;             /* of the newest tokens, how many came without a pass of their own */
-    uint32_t stored;             /* a prefix that the caller can restore from another tier, or 0 */
-    kv_sequence kv;              /* kv.length is the computed count */
+    uint32_t stored;             /* the length of a prefix that the caller can restore from disk, or 0 */
+    kv_sequence kv;              /* its pages; kv.length is how many tokens have been computed */
     struct draft_request *draft; /* the caller's; may be NULL */
     uint64_t group;              /* sequences that were asked for together have the same; 0 is none */
-    uint32_t host_work;          /* what choosing its last token took, where SCHED_HOST_WORK is a step's allowance */
+    uint32_t host_work;          /* what its last grammar mask cost; see SCHED_HOST_WORK */
 
-    /* The scheduler's own; zero at first. */
+    /* The scheduler keeps these, which must start as zero. */
     struct sched_sequence *older, *newer;
     bool running;
-    bool following; /* is waiting for another sequence to compute the prefix that they share */
-    bool restoring; /* has pages from kv_acquire_pages, and no rows until sched_end_restoring or a preemption */
-    uint32_t usable_before_restoring;
-    uint32_t steps_deferred; /* in a row, this one included, because of its host_work */
+    bool waits_for_prefix; /* another sequence is computing the prefix that they share */
+    bool restoring;        /* its pages are being read from disk; it gets no rows until sched_end_restoring */
+    uint32_t usable_before_restoring; /* how many of its tokens the cache in memory had */
+    uint32_t steps_deferred;          /* consecutive steps that it sat out for its host_work, this one included */
 
     /* In the step being planned. */
     uint32_t rows;
-    bool decoding;             /* its rows are the newest token of its output, and any that fill gave it no pass for */
-    const pl_token *proposals; /* further rows, which yield logits and may not be kept */
+    bool decoding;             /* its rows are output: the last sampled token, and any that fill added */
+    const pl_token *proposals; /* drafted tokens, which are further rows and may be rejected */
     uint32_t proposal_count;
 } sched_sequence;
 
@@ -56,14 +64,14 @@ typedef struct {
     uint32_t first_logit, logit_count;
 } sched_item;
 
-/* Make the copies of `starts` in order, run `batch`, then commit or remove each item. A recurrent runner must also be
- * told which proposals were committed. */
+/* One step. The caller makes the page copies of `starts` in order, runs `batch`, and then commits or removes each
+ * item. A model with recurrent layers must also be told which proposals were committed. */
 typedef struct {
     const sched_start *starts;
     uint32_t start_count;
     batch batch;
     const sched_item *items;                        /* one for each of the batch's spans */
-    uint32_t decode_rows, fill_rows, proposal_rows; /* decode_rows counts one a stream */
+    uint32_t decode_rows, fill_rows, proposal_rows; /* decode_rows has one for each decoding sequence */
 } sched_plan;
 
 static inline uint32_t sched_prompt_rows(const sched_plan *plan) {
@@ -77,7 +85,7 @@ typedef struct {
 
 typedef struct {
     uint32_t running;
-    bool short_of_pages; /* the last plan left a sequence waiting although a place was free */
+    bool short_of_pages; /* the last plan left a sequence waiting although fewer than max_running ran */
     uint64_t preemptions;
 } sched_load;
 
@@ -87,10 +95,10 @@ void sched_destroy(scheduler *s);
 
 void sched_add(scheduler *s, sched_sequence *sequence);
 
-/* What it has committed stays cached. */
+/* Takes the sequence out of the queue. The tokens that it has committed stay in the prefix cache. */
 void sched_remove(scheduler *s, sched_sequence *sequence);
 
-/* The next plan starts the sequence on whatever is cached by then. */
+/* Call this once the pages are back from disk. The next plan starts the sequence on whatever is cached by then. */
 void sched_end_restoring(scheduler *s, sched_sequence *sequence);
 
 /* The most tokens that a cache hit may cover. */
@@ -107,13 +115,13 @@ void sched_lay_out(scheduler *s);
 /* Keeps the first `rows` of the sequence's rows in this step, and frees the pages of the proposals past them. */
 void sched_commit(scheduler *s, sched_sequence *sequence, uint32_t rows);
 
-/* While another engine waits for the threads, plans cut prompts into short steps, as they do beside a stream. */
+/* While another engine waits for the threads, plans cut prompts into short steps, as they do beside decoding. */
 void sched_set_others_waiting(scheduler *s, bool others_wait);
 
-/* How long the planned step took. */
+/* Reports how long the planned step took, from which later steps are sized. */
 void sched_observe(scheduler *s, int64_t elapsed_us);
 
-/* The head of the line, or NULL; follow `newer` for the rest. */
+/* The front of the queue, or NULL; follow `newer` for the rest. */
 sched_sequence *sched_oldest(const scheduler *s);
 
 sched_load sched_get_load(const scheduler *s);

@@ -149,7 +149,7 @@ static void check_plan(world *w, const sched_plan *plan) {
     assert_true(oldest->steps_as_oldest_without_rows <= 3);
     for (const sched_sequence *q = &oldest->sequence; q && q->running; q = q->newer) {
         if (q->known > q->prompt_count && q->kv.length + 1 == q->known) assert_int_equal(q->rows, 1);
-        w->tally->followers += q->following;
+        w->tally->followers += q->waits_for_prefix;
     }
 }
 
