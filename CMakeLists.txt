@@ -86,7 +86,7 @@ if(PACELINE_TESTS)
   enable_testing()
   add_subdirectory(tests)
   # Here so that the compiler's warnings and clang-tidy cover them.
-  foreach(example complete own_drafter)
+  foreach(example complete own_drafter two_models)
     add_executable(${example}_example examples/${example}.c)
     target_link_libraries(${example}_example PRIVATE paceline_shared)
   endforeach()

@@ -13,3 +13,6 @@ target_link_libraries(complete_static PRIVATE paceline::paceline_static)
 
 add_executable(own_drafter own_drafter.c)
 target_link_libraries(own_drafter PRIVATE paceline::paceline)
+
+add_executable(two_models two_models.c)
+target_link_libraries(two_models PRIVATE paceline::paceline)

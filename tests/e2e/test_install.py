@@ -61,6 +61,13 @@ def test_the_example_builds_with_pkg_config(libdir, check_example, tmp_path, sha
     check_example(tmp_path / "complete", shared, env={"LD_LIBRARY_PATH": libdir})
 
 
+def test_the_example_with_two_models_prints_what_each_says_alone(tmp_path_factory):
+    models = [write_model(tmp_path_factory.mktemp("model"), seed=seed) for seed in (1, 2)]
+    alone = [run(BUILD / "complete_example", model, PROMPT).stdout for model in models]
+    assert alone[0] != alone[1]
+    assert run(BUILD / "two_models_example", *models, PROMPT).stdout == f"{alone[0]}\n{alone[1]}\n"
+
+
 def test_the_example_builds_with_cmake(prefix, check_example, tmp_path):
     source = shutil.copytree(ROOT / "examples", tmp_path / "source")
     run("cmake", "-S", source, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
