@@ -74,7 +74,7 @@ static void windows_are_freed_except_where_a_hit_is_likely(void **state) {
     assert_reuse(LONGEST, 0, 0);
     uint32_t path[LONGEST / PAGE_TOKENS + 1], held = 0;
     engine_request *same_tenant = request_create(&rig->stepper.config, (request_spec[]){rig_spec(prompt, 1, 0)});
-    assert_int_equal(kv_find_path(rig->stepper.cache, &same_tenant->family->salt, prompt, LONGEST, path), LONGEST);
+    assert_int_equal(kv_find_path(rig->stepper.cache, &same_tenant->siblings->salt, prompt, LONGEST, path), LONGEST);
     request_destroy(same_tenant, NULL);
     for (uint32_t i = 0; i < COUNT_OF(path); i++) held += kv_window_of(rig->stepper.cache, path[i]) != NO_BLOCK;
     assert_in_range(held, 6 * 2, 6 * 3); /* three messages, two intervals and the end */
