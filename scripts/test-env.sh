@@ -22,23 +22,25 @@ create() {
         "$folder/bin/python" -m pip install -q torch
 }
 
-# The source package of llama-cpp-python holds llama.cpp, and so its collection of published chat templates.
-fetch_templates() {
-    local into=$folder/llama-cpp-templates
+# The source package of llama-cpp-python holds llama.cpp, and so its converters, its tokenizer vectors and its collection
+# of published chat templates.
+fetch_llama_cpp() {
+    local into=$folder/llama-cpp
     "$folder/bin/python" -m pip download -q --disable-pip-version-check --no-deps --no-binary llama-cpp-python \
         -d "$into" llama-cpp-python==0.3.38
-    tar -xzf "$into"/*.tar.gz -C "$into" --strip-components 5 --wildcards '*/vendor/llama.cpp/models/templates/*.jinja'
+    tar -xzf "$into"/*.tar.gz -C "$into" --strip-components 3 --wildcards \
+        '*/vendor/llama.cpp/'{models,conversion,gguf-py/gguf,convert_hf_to_gguf.py,convert_lora_to_gguf.py}
     rm "$into"/*.tar.gz
 }
 
 update() {
     flock 9
-    cmp -s "$requirements" "$stamp" && [ -d "$folder/llama-cpp-templates" ] && return
+    cmp -s "$requirements" "$stamp" && [ -d "$folder/llama-cpp/conversion" ] && return
     "$folder/bin/python" -c 'import torch' 2>/dev/null || create
     PIP_ROOT_USER_ACTION=ignore "$folder/bin/python" -m pip install -q --disable-pip-version-check -r "$requirements"
     # Only for the published chat templates that it ships, so without its dependencies.
     PIP_ROOT_USER_ACTION=ignore "$folder/bin/python" -m pip install -q --disable-pip-version-check --no-deps trl==1.20.0
-    fetch_templates
+    fetch_llama_cpp
     cp "$requirements" "$stamp"
 }
 

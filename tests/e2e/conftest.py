@@ -48,6 +48,8 @@ def gpt2_model():
 @pytest.fixture(scope="session")
 def llama_cpp():
     """The folder that holds llama.cpp's programs."""
+    if os.environ.get("PACELINE_LLAMA_CPP"):
+        return Path(os.environ["PACELINE_LLAMA_CPP"])
     quantize = shutil.which("llama-quantize")
     if not quantize:
         pytest.skip("llama.cpp is not on PATH")

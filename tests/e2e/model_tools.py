@@ -1,5 +1,6 @@
 """What the tests of models and their files share."""
 
+import hashlib
 import json
 
 import gguf
@@ -20,12 +21,23 @@ def logits(model, scratch, *flags, ids=IDS):
     return np.fromfile(scratch / "logits.f32", np.float32).reshape(len(ids), -1)
 
 
+def hash_of(arrays):
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16]
+
+
+def pinned_hash(folder, scratch):
+    settings = [("--quant", "f32"), ("--quant", "q8_0", "--chunk", "7"), ("--quant", "q4_0")]
+    return hash_of(logits(folder, scratch, *flags) for flags in settings)
+
+
 def transformers_logits(folder, ids=IDS):
     import torch
-    from transformers import AutoModelForCausalLM
+    from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 
     torch.set_num_threads(1)
-    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
+    is_multimodal = "vision_config" in json.loads((folder / "config.json").read_text())
+    loader = AutoModelForImageTextToText if is_multimodal else AutoModelForCausalLM
+    model = loader.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
     with torch.no_grad():
         return model(torch.tensor([ids])).logits[0].numpy()
 

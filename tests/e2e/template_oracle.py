@@ -114,7 +114,10 @@ def corpus_folders():
     if folders := os.environ.get("PACELINE_TEMPLATE_CORPUS"):
         return [Path(folder) for folder in folders.split(os.pathsep)]
     trl = find_spec("trl")
-    folders = [Path(sys.prefix) / "llama-cpp-templates", *([Path(trl.origin).parent / "chat_templates"] if trl else [])]
+    folders = [
+        Path(sys.prefix) / "llama-cpp/models/templates",
+        *([Path(trl.origin).parent / "chat_templates"] if trl else []),
+    ]
     return [folder for folder in folders if folder.is_dir()]
 
 

@@ -1,9 +1,10 @@
-"""Batches, the cache, preemption and drafts change no reply of a windowed, expert or hybrid model."""
+"""Batches, chunks, the cache, the disk tier, preemption and drafts change no reply of any family."""
 
 import random
 
 import pytest
 import tiny_models
+from families import all_variants, write_variant
 from model_tools import convert
 from serving import CHAT, Server, at_once
 
@@ -13,11 +14,15 @@ REQUESTS = [
     {"prompt": [CHANCE.randrange(256) for _ in range(length)] * 2, "temperature": index % 2, "seed": index, **COMMON}
     for index, length in enumerate([10, 23, 40, 51, 64, 70])
 ]
+SERVED = {name: variant for name, variant in all_variants().items() if variant.served}
 
 
-@pytest.fixture(scope="module", params=["gemma3_text", "qwen3_moe", "qwen3_5_text", "qwen3_5_moe_text"])
+@pytest.fixture(scope="module", params=["gemma3_text", "qwen3_moe", "qwen3_5_text", "qwen3_5_moe_text", *SERVED])
 def model(tmp_path_factory, request):
-    return tiny_models.write_model(tmp_path_factory.mktemp("tiny"), request.param)
+    folder = tmp_path_factory.mktemp("tiny")
+    if request.param in SERVED:
+        return write_variant(folder, SERVED[request.param])
+    return tiny_models.write_model(folder, request.param)
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +55,16 @@ def test_in_small_chunks_and_a_small_pool(model, alone):
     with Server(model, "-ub", 7, "-t", 2, "--kv-tokens", 256) as small:
         assert answers(small.ask("/completion", **REQUESTS[0] | {"prompt": prompts})) == alone[::2]
         assert answers(complete_all(small)) == alone
+
+
+def test_from_the_disk_after_a_restart(model, server, tmp_path):
+    request = COMMON | {"prompt": CHANCE.choices(range(256), k=300), "n_predict": 8, "temperature": 0}
+    results = []
+    for _ in range(2):
+        with Server(model, "--cache-dir", tmp_path) as restarted:
+            results.append(restarted.ask("/completion", **request))
+    assert (results[1]["stats"]["ttft"]["prefix_tier"], results[1]["stats"]["cached_tokens"]) == ("disk", 299)
+    assert answers(results) == 2 * answers([server.ask("/completion", **request)])
 
 
 def test_with_a_draft_model_that_is_often_wrong(model, alone, tmp_path):

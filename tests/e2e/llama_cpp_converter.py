@@ -1,0 +1,48 @@
+"""Runs llama.cpp's own converters, which scripts/test-env.sh unpacks.
+
+They need their own copy of the gguf package, and take seconds to import, so they run in one process of their own.
+"""
+
+import functools
+import importlib
+import multiprocessing
+import runpy
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+SOURCE = Path(sys.prefix) / "llama-cpp"
+
+
+def start():
+    """The converter knows only published tokenizers, by their hashes, so it is told that the tiny one is GPT-2's."""
+    sys.path[:0] = [str(SOURCE), str(SOURCE / "gguf-py")]
+    base = importlib.import_module("conversion.base")
+    base.TextModel.get_vocab_base_pre = lambda self, tokenizer: "gpt-2"
+    prepare_metadata = base.TextModel.prepare_metadata
+
+    def with_tiny_vocabulary(self, vocab_only):
+        self.set_vocab = self._set_vocab_gpt2
+        prepare_metadata(self, vocab_only)
+
+    base.TextModel.prepare_metadata = with_tiny_vocabulary
+
+
+def run_script(name, arguments):
+    sys.argv = [name, *arguments]
+    try:
+        runpy.run_path(str(SOURCE / name), run_name="__main__")
+    except SystemExit as stop:
+        if stop.code:
+            raise RuntimeError(f"{name} failed with {stop.code}") from None
+
+
+@functools.cache
+def process():
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), start)
+
+
+def convert_with_llama_cpp(folder, output, *flags, script="convert_hf_to_gguf.py"):
+    arguments = [folder, "--outfile", output, "--outtype", "f32", *flags]
+    process().submit(run_script, script, [str(argument) for argument in arguments]).result()
+    return output
