@@ -1,12 +1,13 @@
 """The checks that `make lint` runs on the layout of src/, each shown failing on a small tree."""
 
+import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from harness import ROOT
 
-SCRIPTS = Path(__file__).parents[2] / "scripts"
+SCRIPTS = ROOT / "scripts"
 
 
 def complaints(script, root, files):
@@ -40,3 +41,9 @@ def test_linux_is_refused_outside_the_os_module(tmp_path, line, named):
     files = {"base/os_linux.c": line, "kv/a.c": allowed + line}
     expected = f"kv/a.c:4: {named} is particular to Linux; go through base/os.h"
     assert complaints("check_portable.py", tmp_path, files) == [expected]
+
+
+def test_the_functions_that_the_architecture_names_exist():
+    named = set(re.findall(r"`(\w+)\(\)`", (ROOT / "docs/architecture.md").read_text()))
+    source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.[ch]"))
+    assert named and named - set(re.findall(r"^\w.*?(\w+)\(", source, re.M)) == set()
