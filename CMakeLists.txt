@@ -60,10 +60,7 @@ embed_text(paceline_internal bench_passage_txt ${PROJECT_SOURCE_DIR}/src/bench/d
 embed_text(paceline_internal bench_edit_txt ${PROJECT_SOURCE_DIR}/src/bench/data/edit.txt)
 embed_text(paceline_internal bench_order_json ${PROJECT_SOURCE_DIR}/src/bench/data/order.json)
 embed_text(paceline_internal bench_recipes_json ${PROJECT_SOURCE_DIR}/src/bench/data/recipes.json)
-foreach(file index.html icon.svg style.css main.js api.js dom.js live.js markdown.js reply.js settings.js stats.js)
-  string(MAKE_C_IDENTIFIER page_${file} symbol)
-  embed_text(paceline_internal ${symbol} ${PROJECT_SOURCE_DIR}/src/server/page/assets/${file})
-endforeach()
+include(cmake/page.cmake)
 
 add_executable(paceline_command src/cli/main.c)
 set_target_properties(paceline_command PROPERTIES OUTPUT_NAME paceline)

@@ -10,6 +10,7 @@ export PROMPT MODEL
 first_time_flags = $(if $(wildcard $(BUILD)/CMakeCache.txt),,-DPACELINE_WERROR=OFF)
 configure = cmake -S . -B $(BUILD) --log-level=WARNING $(first_time_flags) $(CMAKE_FLAGS)
 compile = MAKEFLAGS=--no-print-directory cmake --build $(BUILD) --parallel $(JOBS)
+page_libraries = scripts/page-libraries.sh || echo "Building without some of the libraries that format the page's replies." >&2
 products = --target paceline_command paceline_shared paceline_static paceline_man_page
 
 .PHONY: all run test test-programs test-cuda test-cuda-emulated install package docs lint clean
@@ -17,11 +18,14 @@ products = --target paceline_command paceline_shared paceline_static paceline_ma
 
 all:
 	@scripts/packages.sh check build
+	@$(page_libraries)
 	@$(configure)
 	@$(compile) $(products) paceline_modules
 
 run:
 	@scripts/packages.sh install build
+	@scripts/packages.sh install page || true
+	@$(page_libraries)
 	@$(configure) >&2
 	@$(compile) --target paceline_command >&2
 	@$(BUILD)/paceline run $${MODEL:+-m "$$MODEL"} --no-think -n 400 -- "$$PROMPT" </dev/null
@@ -29,6 +33,8 @@ run:
 test-programs:
 	@scripts/packages.sh install build test
 	@scripts/packages.sh install browser package || echo "The tests that need those will be skipped."
+	@scripts/packages.sh install page || true
+	@$(page_libraries)
 	@$(configure) -DPACELINE_TESTS=ON
 	@$(compile)
 
@@ -55,7 +61,8 @@ install: all
 
 package:
 	@scripts/packages.sh install build
-	@if command -v dpkg >/dev/null; then scripts/packages.sh install package; fi
+	@if command -v dpkg >/dev/null; then scripts/packages.sh install package page; fi
+	@scripts/page-libraries.sh
 	@$(MAKE) --no-print-directory all
 	@cpack --config $(BUILD)/CPackConfig.cmake -B $(BUILD)/packages
 

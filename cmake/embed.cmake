@@ -1,9 +1,17 @@
 # embed_text(TARGET SYMBOL FILE) compiles FILE into TARGET as the string `const char SYMBOL[]`.
 function(embed_text target symbol file)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
-  file(READ ${file} hex HEX)
-  string(REGEX REPLACE "(..)" "'\\\\x\\1'," characters "${hex}")
   set(source ${PROJECT_BINARY_DIR}/embedded/${symbol}.c)
-  file(CONFIGURE OUTPUT ${source} CONTENT "const char ${symbol}[] = {${characters} 0};\n")
+  add_custom_command(
+    OUTPUT ${source}
+    COMMAND ${CMAKE_COMMAND} -DSYMBOL=${symbol} -DINPUT=${file} -DOUTPUT=${source} -P ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
+    DEPENDS ${file} ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
+    VERBATIM)
   target_sources(${target} PRIVATE ${source})
 endfunction()
+
+# The command above runs this file as a script, so that a large input is converted only when it has changed.
+if(CMAKE_SCRIPT_MODE_FILE)
+  file(READ ${INPUT} hex HEX)
+  string(REGEX REPLACE "(..)" "\\\\x\\1" escaped "${hex}")
+  file(WRITE ${OUTPUT} "const char ${SYMBOL}[] = \"${escaped}\";\n")
+endif()

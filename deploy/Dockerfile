@@ -2,7 +2,7 @@
 FROM debian:12-slim AS build
 WORKDIR /source
 COPY scripts/packages.sh scripts/
-RUN scripts/packages.sh install build
+RUN scripts/packages.sh install build page
 COPY . .
 RUN make
 

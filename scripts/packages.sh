@@ -20,6 +20,8 @@ build libcurl4-openssl-dev pkg-config libcurl
 build libssl-dev           pkg-config libcrypto
 build libedit-dev          pkg-config libedit
 build libevent-dev         pkg-config libevent_pthreads
+page  npm                  has_conda_or_npm
+page  libjs-highlight.js   has_highlight_source
 test  libcmocka-dev        pkg-config cmocka
 test  python3-venv         has_python
 test  haproxy              command -v haproxy
@@ -41,7 +43,10 @@ emulated libsimde-dev      has_header simde/x86/avx512.h
 '
 
 has_header() { echo "#include <$1>" | cc -E -; }
-has_python() { command -v micromamba || command -v mamba || command -v conda || python3 -c 'import ensurepip, venv'; }
+has_conda() { command -v micromamba || command -v mamba || command -v conda; }
+has_conda_or_npm() { has_conda || command -v npm; }
+has_highlight_source() { ! has_conda; } # page-libraries.sh takes it from npm unless there is a conda
+has_python() { has_conda || python3 -c 'import ensurepip, venv'; }
 has_chromium() { command -v chromium || command -v chromium-browser; }
 has_libfuzzer() { compgen -G "$(clang -print-runtime-dir)/libclang_rt.fuzzer*"; }
 is_installed() { [ "$(dpkg-query -W -f '${db:Status-Status}' "$1")" = installed ]; }

@@ -103,9 +103,11 @@ def test_a_reply_is_formatted_and_its_reasoning_folded(visit, reciter):
     _, reply = say(page, "Hello")
     answer = reply.locator(".content > .markdown").first
     wanted = {"h3": ["Title"], "strong": ["bold"], "em": ["slanted"], "p code": ["<i>"], "pre": [CODE]}
-    wanted |= {"ol ul li": ["inner"], "li[value='4']": ["four"], "th": ["a", "b"], "blockquote": ["quoted"]}
+    wanted |= {"ol ul li": ["inner"], "ol[start='3'] > :nth-child(2)": ["four"], "th": ["a", "b"]}
+    wanted |= {"blockquote p": ["quoted"], "pre .hljs-keyword": ["def", "return"], "pre .hljs-string": ["'<b>'"]}
     assert {selector: answer.locator(selector).all_text_contents() for selector in wanted} == wanted
-    assert answer.locator("p").all_text_contents() == [MARKUP, "Some bold, slanted, <i> and 2 * 3 * 4.", "The énd."]
+    paragraphs = [MARKUP, "Some bold, slanted, <i> and 2 * 3 * 4.", "The énd."]
+    assert answer.locator("> p").all_text_contents() == paragraphs
 
     expect(reply.get_by_text(REASONING)).to_be_hidden()
     reply.get_by_text("Reasoning").click()
@@ -126,6 +128,50 @@ def test_no_text_becomes_html(visit, reciter, tiny):
     assert page.locator("main :is(img, script, a, u)").count() == 0 and page.evaluate("window.ran") is None
     with Server(tiny, "--alias", "<img src=x>") as server:
         expect(visit(server).locator("#model")).to_have_text("<img src=x>")
+
+
+RENDER = """async (pieces) => {
+  const { renderMarkdown } = await import("./page/markdown.js");
+  const node = document.createElement("div");
+  for (let i = 1; i <= pieces.length; i++) renderMarkdown(node, pieces.slice(0, i).join(""));
+  const elements = [...node.querySelectorAll("*")];
+  return {
+    html: node.innerHTML,
+    code: [...node.querySelectorAll("pre")].map((each) => each.textContent),
+    tags: [...new Set(elements.map((each) => each.localName))],
+    attributes: [...new Set(elements.flatMap((each) => each.getAttributeNames()))],
+  };
+}"""
+
+
+def test_markdown_that_streams_ends_as_it_would_have_come_whole(visit, reciter):
+    page = visit(reciter)
+    text = ANSWER + "\n\n- tight\n- until\n\n- loose\n  ```c\n  int x;\n  ```\n\nA title\n===\n\n| r |\n| -: |\n| 1 |\n"
+    whole = page.evaluate(RENDER, [text])
+    assert whole["code"] == [CODE, "int x;"] and '<th style="text-align: right;">r' in whole["html"]
+    assert page.evaluate(RENDER, list(text)) == whole
+    as_written = r"\(x\) ![a](b) [c][d]"
+    assert page.evaluate(RENDER, [f"{as_written}\n\n[d]: e"])["html"] == f"<p>{as_written}</p><p>[d]: e</p>"
+
+
+def test_coloured_code_keeps_its_text_and_becomes_only_spans(visit, reciter):
+    page = visit(reciter)
+    code = f"{MARKUP} </span><span class=\"x\" onclick='1'> &lt; &#x27; & ; é\n\t{CODE}"
+    languages = ["html", "js", "python", "json", "markdown", "bash", "", "constructor", '"><img/src=x>']
+    shown = page.evaluate(RENDER, [f"```{language}\n{code}\n```\n" for language in languages])
+    assert shown["code"] == [code] * len(languages) and "hljs-" in shown["html"]
+    assert set(shown["tags"]) == {"figure", "figcaption", "button", "pre", "code", "span"}
+    assert set(shown["attributes"]) == {"class", "type", "aria-label", "tabindex"}
+
+
+def test_without_its_libraries_it_shows_plain_text_and_says_why(visit, reciter):
+    page = visit(reciter)
+    expect(page.locator("#welcome")).to_be_visible()
+    expect(page.get_by_text("built without markdown-it")).to_be_hidden()
+    page.route(re.compile(r"/(markdown-it|highlight)\.js$"), lambda route: route.fulfill(status=404))
+    page.reload()
+    expect(page.get_by_text("built without markdown-it")).to_be_visible()
+    assert say(page, "Hello")[1].locator(".content p").text_content() == ANSWER
 
 
 def test_the_charts_show_the_reply_s_statistics(visit, tiny):

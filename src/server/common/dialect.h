@@ -40,7 +40,7 @@ typedef struct {
 } key_header;
 
 typedef struct {
-    const route *routes; /* ends with a NULL path */
+    const route *routes; /* ends with a NULL path; the first that fits is taken */
 
     /* A path that starts with this and is no route gets its 404 from this dialect. May be NULL. */
     const char *path_prefix;

@@ -6,55 +6,56 @@
 #include "server/openai/objects.h"
 #include "server/page/settings.h"
 
-extern const char page_index_html[], page_icon_svg[], page_style_css[], page_main_js[], page_api_js[], page_dom_js[],
-    page_live_js[], page_markdown_js[], page_reply_js[], page_settings_js[], page_stats_js[];
+static const char FOLDER[] = "/page/";
 
-#define SCRIPT "text/javascript; charset=utf-8"
-
-static const struct {
-    const char *path, *type, *text; /* a NULL text stands for the list of options */
-} files[] = {
-    {"/", "text/html; charset=utf-8", page_index_html},
-    {"/page/icon.svg", "image/svg+xml", page_icon_svg},
-    {"/page/style.css", "text/css; charset=utf-8", page_style_css},
-    {"/page/main.js", SCRIPT, page_main_js},
-    {"/page/api.js", SCRIPT, page_api_js},
-    {"/page/dom.js", SCRIPT, page_dom_js},
-    {"/page/live.js", SCRIPT, page_live_js},
-    {"/page/markdown.js", SCRIPT, page_markdown_js},
-    {"/page/options.js", SCRIPT, NULL},
-    {"/page/reply.js", SCRIPT, page_reply_js},
-    {"/page/settings.js", SCRIPT, page_settings_js},
-    {"/page/stats.js", SCRIPT, page_stats_js},
-};
-
-/* The browser itself then refuses outside requests, and any attempt to parse a string as HTML. */
+/* With this policy the browser itself refuses outside requests, and any attempt to parse a string as HTML. */
 static const char policy[] = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
                              "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
                              "require-trusted-types-for 'script'";
 
+static const char *content_type(const char *name) {
+    static const char *const types[][2] = {
+        {".html", "text/html; charset=utf-8"},
+        {".css", "text/css; charset=utf-8"},
+        {".js", "text/javascript; charset=utf-8"},
+        {".svg", "image/svg+xml"},
+    };
+    for (size_t i = 0; i < COUNT_OF(types); i++)
+        if (strcmp(strrchr(name, '.'), types[i][0]) == 0) return types[i][1];
+    return "text/plain; charset=utf-8";
+}
+
+static void send_text(http_exchange *x, const char *name, const buf *text) {
+    http_add_header(x, "Content-Security-Policy", policy);
+    http_add_header(x, "X-Content-Type-Options", "nosniff");
+    http_add_header(x, "Cache-Control", "no-cache");
+    http_send(x, 200, content_type(name), text);
+}
+
 static void send_file(http_exchange *x, const server_status *status, refusal *why) {
     (void)status;
-    for (size_t i = 0; i < COUNT_OF(files); i++) {
-        if (strcmp(http_path(x), files[i].path) != 0) continue;
-        http_add_header(x, "Content-Security-Policy", policy);
-        http_add_header(x, "X-Content-Type-Options", "nosniff");
-        http_add_header(x, "Cache-Control", "no-cache");
-        buf body = {0};
-        if (files[i].text)
-            buf_puts(&body, files[i].text);
-        else
-            page_write_options(&body);
-        http_send(x, 200, files[i].type, &body);
-        buf_free(&body);
-        return;
-    }
-    refuse(why, 404, NULL, "there is no route %.200s", http_path(x));
+    const char *path = http_path(x), *name = strcmp(path, "/") == 0 ? "index.html" : path + strlen(FOLDER);
+    const page_file *file = page_files;
+    while (file->name && strcmp(file->name, name) != 0) file++;
+    if (file->name)
+        send_text(x, name, &(buf){.data = (char *)file->text, .length = strlen(file->text)});
+    else
+        refuse(why, 404, NULL, "there is no route %.200s", path);
+}
+
+/* This one script is not embedded, but written from the table of options. */
+static void send_options(http_exchange *x, const server_status *status, refusal *why) {
+    (void)status, (void)why;
+    buf script = {0};
+    page_write_options(&script);
+    send_text(x, http_path(x), &script);
+    buf_free(&script);
 }
 
 static const route routes[] = {
     {"/", .get_any_time = send_file, .needs_no_key = true},
-    {"/page/", .get_any_time = send_file, .needs_no_key = true},
+    {"/page/options.js", .get_any_time = send_options, .needs_no_key = true},
+    {FOLDER, .get_any_time = send_file, .needs_no_key = true},
     {0},
 };
 

@@ -2,6 +2,7 @@
 import { Refusal, readMetrics, request, stream } from "./api.js";
 import { byId, count, element, stored } from "./dom.js";
 import { showLoad, showNoLoad } from "./live.js";
+import { canShowMarkdown } from "./markdown.js";
 import { ReplyView, newReply, takeChunk, textOf } from "./reply.js";
 import { readSettings, showDefaults } from "./settings.js";
 
@@ -200,6 +201,7 @@ byId("new-chat").onclick = () => {
   message.focus();
 };
 
+byId("no-markdown").hidden = canShowMarkdown;
 for (const turn of conversation.get()) {
   const view = turn.role === "user" ? null : new ReplyView(turn);
   view?.finish();

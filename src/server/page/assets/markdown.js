@@ -1,111 +1,82 @@
-// The part of Markdown that chat models use. Anything else, links and HTML included, stays text.
-import { copyButton, element } from "./dom.js";
+// Shows Markdown. markdown-it only parses it, and the elements are made here, so a model's text never becomes HTML.
+import { codeBlock } from "./code.js";
+import { element } from "./dom.js";
 
-const FENCE = /^(\s*)(`{3,}|~{3,})([^`]*)$/;
-const HEADING = /^#{1,6}\s+(.*)/;
-const ITEM = /^(\s*)(?:[-*+]|(\d{1,9})[.)])\s+(.*)/;
-const RULE = /^\s*(?:-{3,}|\*{3,}|_{3,})\s*$/;
-const QUOTE = /^>\s?(.*)/;
-const TABLE_DIVIDER = /^\s*\|[\s:|-]+$/;
-const INLINE = /``(.+?)``|`([^`]+)`|(?<![\w*])\*\*(?=\S)(.+?)\*\*|(?<![\w*])\*(?=[^\s*])([^*\n]+)(?<=\S)\*(?![\w*])/g;
+// Links, images and HTML stay as they were written. So do backslashes, which models write mostly in formulas.
+const RULES_OFF = ["link", "image", "autolink", "reference", "entity", "escape"];
 
-function inline(text) {
-  const parts = [];
-  let at = 0;
-  for (const match of text.matchAll(INLINE)) {
-    const [whole, doubleCode, code, bold, italic] = match;
-    parts.push(text.slice(at, match.index));
-    if (bold ?? italic) parts.push(element(bold ? "strong" : "em", {}, ...inline(bold ?? italic)));
-    else parts.push(element("code", {}, doubleCode ?? code));
-    at = match.index + whole.length;
+// This is undefined if the build has no markdown-it.
+const parser = window.markdownit?.({ html: false }).disable(RULES_OFF);
+
+export const canShowMarkdown = Boolean(parser);
+
+/** The element for a token that opens one. Its tag is chosen by the parser's rule, and never comes from the text. */
+function opened(token) {
+  if (token.hidden) return element("span"); // a paragraph in a tight list
+  if (token.type === "heading_open") return element("h3"); // the page's own headings are above it
+  const node = element(token.tag);
+  if (token.tag === "table") node.tabIndex = 0; // it may scroll
+  if (token.tag === "ol") node.start = token.attrGet("start") ?? 1;
+  const alignment = token.attrGet("style")?.match(/left|center|right/);
+  if (alignment) node.style.textAlign = alignment[0];
+  return node;
+}
+
+/** The node or text for a token that neither opens nor closes an element. */
+function leaf(token) {
+  switch (token.type) {
+    case "inline":
+      return fragmentOf(token.children);
+    case "fence":
+    case "code_block":
+      return codeBlock(token.info.trim().split(/\s/)[0], token.content.replace(/\n$/, ""));
+    case "code_inline":
+      return element("code", {}, token.content);
+    case "hr":
+      return element("hr");
+    case "softbreak":
+    case "hardbreak":
+      return "\n";
+    default:
+      return token.content;
   }
-  return [...parts, text.slice(at)];
 }
 
-export function codeBlock(language, code) {
-  const caption = element("figcaption", {}, element("span", {}, language || "text"), copyButton("Copy code", () => code));
-  return element("figure", {}, caption, element("pre", { tabIndex: 0 }, element("code", {}, code)));
-}
-
-function fenced([opening, ...lines]) {
-  const [, indent, marks, language] = opening.match(FENCE);
-  if (lines.length && closes(marks, lines.at(-1))) lines.pop();
-  const unindented = lines.map((line) => (line.startsWith(indent) ? line.slice(indent.length) : line));
-  return codeBlock(language.trim(), unindented.join("\n"));
-}
-
-const closes = (marks, line) => new RegExp(`^\\s*${marks}+\\s*$`).test(line);
-
-function list(lines) {
-  const open = [];
-  for (const line of lines) {
-    const [, indent, number, text] = line.match(ITEM) ?? [];
-    if (text === undefined) {
-      open.at(-1).node.lastChild.append("\n", ...inline(line.trim()));
-      continue;
-    }
-    while (open.length > 1 && indent.length < open.at(-1).indent) open.pop();
-    if (!open.length || indent.length > open.at(-1).indent) {
-      const node = element(number ? "ol" : "ul");
-      open.at(-1)?.node.lastChild.append(node);
-      open.push({ indent: indent.length, node });
-    }
-    const item = element("li", { className: number ? "numbered" : "" }, ...inline(text));
-    if (number) item.value = +number;
-    open.at(-1).node.append(item);
+function fragmentOf(tokens) {
+  const open = [document.createDocumentFragment()];
+  for (const token of tokens) {
+    if (token.nesting > 0) open.push(open.at(-1).appendChild(opened(token)));
+    else if (token.nesting < 0) open.pop();
+    else open.at(-1).append(leaf(token));
   }
-  return open[0].node;
+  return open[0];
 }
 
-function table([head, , ...body]) {
-  const cells = (line) => line.trim().replace(/^\||\|$/g, "").split(/(?<!\\)\|/);
-  const row = (line, tag) =>
-    element("tr", {}, ...cells(line).map((cell) => element(tag, {}, ...inline(cell.trim().replaceAll("\\|", "|")))));
-  return element("table", { tabIndex: 0 }, row(head, "th"), ...body.map((line) => row(line, "td")));
-}
-
-const heading = ([line]) => element("h3", {}, ...inline(line.match(HEADING)[1]));
-const rule = () => element("hr");
-const quote = (lines) => element("blockquote", {}, ...inline(lines.map((line) => line.match(QUOTE)[1]).join("\n")));
-const paragraph = (lines) => element("p", {}, ...inline(lines.join("\n")));
-
-/** The builder of the block that starts at a line. */
-function kindAt(lines, at) {
-  const line = lines[at];
-  if (FENCE.test(line)) return fenced;
-  if (HEADING.test(line)) return heading;
-  if (RULE.test(line)) return rule;
-  if (ITEM.test(line)) return list;
-  if (QUOTE.test(line)) return quote;
-  if (/^\s*\|/.test(line) && TABLE_DIVIDER.test(lines[at + 1] ?? "")) return table;
-  return line.trim() ? paragraph : null;
-}
-
-function continues(kind, lines, first, at) {
-  if (kind === fenced) return at - 1 === first || !closes(lines[first].match(FENCE)[2], lines[at - 1]);
-  if (kind === table) return /^\s*\|/.test(lines[at]);
-  const next = kindAt(lines, at);
-  if (kind === list) return next === list || (next === paragraph && /^\s/.test(lines[at]));
-  return next === kind && (kind === quote || kind === paragraph);
+/** Splits tokens into those of each top-level block. */
+function blocksOf(tokens) {
+  const blocks = [];
+  for (const token of tokens) {
+    if (token.level === 0 && token.nesting >= 0) blocks.push([]);
+    blocks.at(-1).push(token);
+  }
+  return blocks;
 }
 
 const sources = new WeakMap();
 
 /** Blocks that have not changed keep their nodes, and so their selection and focus, while a reply streams. */
 export function renderMarkdown(container, text) {
-  const lines = text.split(/\r?\n/);
-  let place = 0;
-  for (let first = 0, end = 1; first < lines.length; first = end++) {
-    const kind = kindAt(lines, first);
-    if (!kind) continue;
-    while (end < lines.length && continues(kind, lines, first, end)) end++;
-    const block = lines.slice(first, end);
-    const old = container.children[place++];
-    if (old && sources.get(old) === block.join("\n")) continue;
-    const node = kind(block);
-    sources.set(node, block.join("\n"));
+  if (!parser) return container.replaceChildren(element("p", {}, text));
+  const lines = text.split(/\r\n?|\n/);
+  const blocks = blocksOf(parser.parse(text, {}));
+  blocks.forEach((tokens, place) => {
+    const source = lines.slice(...tokens[0].map).join("\n");
+    const old = container.children[place];
+    if (old && sources.get(old) === source) return;
+    const node = fragmentOf(tokens).firstChild;
+    sources.set(node, source);
     if (old) old.replaceWith(node);
     else container.append(node);
-  }
-  while (container.children.length > place) container.lastChild.remove();
+  });
+  while (container.children.length > blocks.length) container.lastChild.remove();
 }

@@ -1,6 +1,7 @@
 // One reply: what is kept of it, and how it is shown.
+import { codeBlock } from "./code.js";
 import { copyButton, element } from "./dom.js";
-import { codeBlock, renderMarkdown } from "./markdown.js";
+import { renderMarkdown } from "./markdown.js";
 import { statsView } from "./stats.js";
 
 const COLOURS = { sampled: "sampled", drafted: "drafted", forced: "filled", predicted: "filled" };
