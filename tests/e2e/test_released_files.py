@@ -60,7 +60,9 @@ def places(value, path=""):
 def test_what_reads_the_benchmark_s_json_of_the_release_reads_today_s(tmp_path):
     """No command reads that file: users' scripts do, and may rely on any key of its version."""
     old = json.loads((RELEASED / "bench.json").read_text())
-    paceline("bench", "-m", GGUF, *BENCH, "--json", tmp_path / "new.json", "--log-dir", tmp_path)
+    # At a depth chosen by timing, a run may draft nothing, and its counts by position are then empty lists.
+    flags = [flag.replace("-t 1", "-t 1 --draft-depth 2") for flag in BENCH]
+    paceline("bench", "-m", GGUF, *flags, "--json", tmp_path / "new.json", "--log-dir", tmp_path)
     new = json.loads((tmp_path / "new.json").read_text())
     del old["notes"]  # they depend on the machine's noise
     assert new["version"] == old["version"] and places(old) - places(new) == set()
