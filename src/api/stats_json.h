@@ -1,13 +1,11 @@
 /* A request's statistics as JSON, the same for the commands and the server. docs/statistics.md defines the fields. */
 #pragma once
 
-#include "base/buf.h"
+#include "base/json_node.h"
 
-/* Appends the `stats` object, from brace to brace. */
-void stats_json_write(buf *out, const pl_stats *stats);
-
-/* Appends llama-server's `timings` object, from brace to brace. */
-void stats_json_write_timings(buf *out, const pl_stats *stats);
+/* These return the `stats` object and llama-server's `timings` object, for node_write. NULL means out of memory. */
+json_t *stats_json(const pl_stats *stats);
+json_t *stats_json_timings(const pl_stats *stats);
 
 /* "stop", "length", "cancelled" or "error". */
 const char *stats_finish_name(pl_finish finish);

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
+#include "base/json_node.h"
 #include "base/mem.h"
 #include "base/os.h"
-#include "bench/json_build.h"
 #include "bench/stats.h"
 #include "options/request.h"
 
@@ -18,7 +18,7 @@ static json_t *with_samplers_off(json_t *request, bool is_greedy) {
     FOR_EACH_REQUEST_OPTION(option) {
         if (!option->from_model || (is_greedy && !option->may_drop_likeliest)) continue;
         json_t *off = option_is_real(option) ? json_real(option->off) : json_integer((json_int_t)option->off);
-        request = json_build_members(request, json_pack("{so}", option_name_in(option, API_LLAMA), off));
+        request = node_merge(request, json_pack("{so}", option_name_in(option, API_LLAMA), off));
     }
     return request;
 }
@@ -29,12 +29,12 @@ http_call completion_call(json_t *prompt, const completion_options *options) {
                                 "temperature", 0.0, "repeat_penalty", 1.0, "ignore_eos", options->exactly,
                                 "cache_prompt", options->cache, "stream", true, "logit_bias");
     request = with_samplers_off(request, !options->seed);
-    if (options->seed) request = json_build_members(request, json_pack("{si}", "seed", (int)options->seed));
+    if (options->seed) request = node_merge(request, json_pack("{si}", "seed", (int)options->seed));
     if (options->schema)
-        request = json_build_members(request, json_pack("{so}", "json_schema", json_loads(options->schema, 0, NULL)));
+        request = node_merge(request, json_pack("{so}", "json_schema", json_loads(options->schema, 0, NULL)));
     if (options->prediction)
-        request = json_build_members(
-            request, json_pack("{s{ss ss}}", "prediction", "type", "content", "content", options->prediction));
+        request = node_merge(request,
+                             json_pack("{s{ss ss}}", "prediction", "type", "content", "content", options->prediction));
     return (http_call){.path = "/completion", .request = request};
 }
 
@@ -99,8 +99,8 @@ json_t *completion_record(const http_call *call) {
     if (!call->arrival_count) return record;
     json_t *arrivals = json_array();
     for (size_t i = 0; i < call->arrival_count; i++)
-        arrivals = json_build_item(arrivals, json_real(ms_since_sent(call, call->arrivals[i].at_us)));
-    return json_build_members(record, json_pack("{so}", "arrivals_ms", arrivals));
+        arrivals = node_append(arrivals, json_real(ms_since_sent(call, call->arrivals[i].at_us)));
+    return node_merge(record, json_pack("{so}", "arrivals_ms", arrivals));
 }
 
 /* ---- Simultaneous streams ---- */

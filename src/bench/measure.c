@@ -4,9 +4,9 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "base/json_node.h"
 #include "base/mem.h"
 #include "bench/completion.h"
-#include "bench/json_build.h"
 #include "bench/prompts.h"
 
 #define WARM_UP_TEXT "A short warm-up: one small prompt and a few tokens."
@@ -63,7 +63,7 @@ static void mark_skipped(const server_visit *v, const workload *work, const char
 static pl_status keep_record(const server_visit *v, const char *name, uint32_t rep, const http_call *call,
                              pl_error *error) {
     json_t *record = json_pack("{ss si}", "workload", name, "rep", (int)rep + 1);
-    record = json_build_members(record, completion_record(call));
+    record = node_merge(record, completion_record(call));
     return json_array_append_new(json_object_get(v->record, "requests"), record) ? error_no_memory(error) : PL_OK;
 }
 

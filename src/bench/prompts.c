@@ -2,7 +2,7 @@
 
 #include <xxhash.h>
 
-#include "bench/json_build.h"
+#include "base/json_node.h"
 
 /* Takes over `text`. */
 static pl_status tokenize(const http_client *client, json_t *text, bool add_special, json_t **ids, pl_error *error) {
@@ -53,8 +53,8 @@ static json_t *slice(const json_t *text, size_t start, size_t count) {
     size_t length = json_array_size(text);
     json_t *ids = json_array();
     for (uint64_t at = start; at < start + count; at++)
-        ids = json_build_item(
-            ids, json_incref(json_array_get(text, at < length ? at : XXH3_64bits(&at, sizeof at) % length)));
+        ids = node_append(ids,
+                          json_incref(json_array_get(text, at < length ? at : XXH3_64bits(&at, sizeof at) % length)));
     return ids;
 }
 

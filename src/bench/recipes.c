@@ -3,8 +3,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/json_node.h"
 #include "base/mem.h"
-#include "bench/json_build.h"
 
 const char *const recipe_fact_names[FACT_COUNT] = {"architecture", "weight_type", "isa", "device", "drafter"};
 
@@ -128,5 +128,5 @@ bool recipes_put(json_t *recipes, json_t *recipe) {
 }
 
 void recipes_write(json_t *recipes, buf *out) {
-    json_build_finish(json_pack("{si sO}", "version", RECIPES_VERSION, "recipes", recipes), out);
+    node_write_indented(out, json_pack("{si sO}", "version", RECIPES_VERSION, "recipes", recipes));
 }

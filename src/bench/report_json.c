@@ -2,8 +2,8 @@
 #include <sys/utsname.h>
 #include <time.h>
 
+#include "base/json_node.h"
 #include "base/os.h"
-#include "bench/json_build.h"
 #include "bench/report.h"
 
 static const char *or_null(const char *text) {
@@ -25,8 +25,8 @@ static json_t *drafting_json(const bench_results *results, const bench_row *row,
                                (json_int_t)cell->accepted, "replies", (int)cell->replies, "looped", (int)cell->looped);
     cell_summary s = results_summarize_without_loops(results, row, config);
     if (!s.measured) return object;
-    json_t *figures = json_build_members(json_pack("{sf}", "median", s.median), change_json(&s));
-    return json_build_members(object, json_pack("{so}", "without_loops", figures));
+    json_t *figures = node_merge(json_pack("{sf}", "median", s.median), change_json(&s));
+    return node_merge(object, json_pack("{so}", "without_loops", figures));
 }
 
 static json_t *cell_json(const bench_results *results, const bench_row *row, size_t config) {
@@ -34,14 +34,14 @@ static json_t *cell_json(const bench_results *results, const bench_row *row, siz
     json_t *samples = json_array();
     for (size_t i = 0; i < cell->samples.count; i++) {
         const sample *s = &cell->samples.items[i];
-        samples = json_build_item(samples, json_pack("{si sf}", "round", (int)s->round + 1, "value", s->value));
+        samples = node_append(samples, json_pack("{si sf}", "round", (int)s->round + 1, "value", s->value));
     }
     cell_summary s = results_summarize(results, row, config);
     json_t *object = json_pack("{so ss* ss*}", "samples", samples, "skipped", or_null(cell->skipped), "text",
                                or_null(text_verdict_name(s.text)));
-    if (s.measured) object = json_build_members(object, json_pack("{sf sf}", "best", s.best, "median", s.median));
-    object = json_build_members(object, drafting_json(results, row, config));
-    return json_build_members(object, change_json(&s));
+    if (s.measured) object = node_merge(object, json_pack("{sf sf}", "best", s.best, "median", s.median));
+    object = node_merge(object, drafting_json(results, row, config));
+    return node_merge(object, change_json(&s));
 }
 
 static json_t *rows_json(const bench_results *results) {
@@ -50,10 +50,9 @@ static json_t *rows_json(const bench_results *results) {
         const bench_row *row = &results->rows[i];
         json_t *cells = json_object();
         for (size_t c = 0; c < results->plan->config_count; c++)
-            cells = json_build_members(cells,
-                                       json_pack("{so}", results->plan->configs[c].name, cell_json(results, row, c)));
-        rows = json_build_item(
-            rows, json_pack("{ss ss so}", "name", row->name, "unit", unit_name(row->unit), "cells", cells));
+            cells = node_merge(cells, json_pack("{so}", results->plan->configs[c].name, cell_json(results, row, c)));
+        rows =
+            node_append(rows, json_pack("{ss ss so}", "name", row->name, "unit", unit_name(row->unit), "cells", cells));
     }
     return rows;
 }
@@ -63,10 +62,10 @@ static json_t *configs_json(const bench_results *results) {
     for (size_t i = 0; i < results->plan->config_count; i++) {
         const bench_config *c = &results->plan->configs[i];
         cell_summary overall = results_overall(results, i);
-        configs = json_build_item(configs, json_pack("{ss sb so so so ss*}", "name", c->name, "peer", c->is_peer,
-                                                     "args", json_build_words(&c->args), "command",
-                                                     json_build_words(&c->command), "overall", change_json(&overall),
-                                                     "text", or_null(text_verdict_name(results_text(results, i)))));
+        configs = node_append(configs, json_pack("{ss sb so so so ss*}", "name", c->name, "peer", c->is_peer, "args",
+                                                 words_json(&c->args), "command", words_json(&c->command), "overall",
+                                                 change_json(&overall), "text",
+                                                 or_null(text_verdict_name(results_text(results, i)))));
     }
     return configs;
 }
@@ -76,7 +75,7 @@ static json_t *hardware_json(void) {
     struct utsname system = {0};
     os_cpu_name(NULL, cpu, sizeof cpu);
     uname(&system);
-    return json_pack("{so si si sI ss ss++}", "cpu", json_build_string(cpu), "logical_cpus", (int)os_logical_cpus(),
+    return json_pack("{so si si sI ss ss++}", "cpu", node_string(cpu), "logical_cpus", (int)os_logical_cpus(),
                      "usable_cores", (int)os_default_threads(NULL), "memory_bytes", (json_int_t)os_total_memory(),
                      "machine", system.machine, "system", system.sysname, " ", system.release);
 }
@@ -93,10 +92,10 @@ void report_json(const bench_results *results, buf *out) {
     strftime(started, sizeof started, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&results->started, &(struct tm){0}));
     json_t *root = json_pack("{si ss s{ss ss} so so so sb ss*}", "version", BENCH_JSON_VERSION, "time", started,
                              "versions", "paceline", PACELINE_VERSION, "compiler", __VERSION__, "hardware",
-                             hardware_json(), "model", json_build_string(plan->model), "settings", settings_json(plan),
+                             hardware_json(), "model", node_string(plan->model), "settings", settings_json(plan),
                              "complete", results->outcome.status == PL_OK, "error", or_null(results->outcome.message));
-    root = json_build_members(root, json_pack("{ss so so so sO}", "baseline", plan->configs[plan->baseline].name,
-                                              "configs", configs_json(results), "results", rows_json(results), "notes",
-                                              json_build_words(&results->notes), "runs", results->runs));
-    json_build_finish(root, out);
+    root = node_merge(root, json_pack("{ss so so so sO}", "baseline", plan->configs[plan->baseline].name, "configs",
+                                      configs_json(results), "results", rows_json(results), "notes",
+                                      words_json(&results->notes), "runs", results->runs));
+    node_write_indented(out, root);
 }

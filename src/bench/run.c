@@ -10,9 +10,9 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/json_node.h"
 #include "base/mem.h"
 #include "bench/interrupt.h"
-#include "bench/json_build.h"
 
 static pl_status take_lock(const char *path, const notice_sink *notices, int *fd, pl_error *error) {
     *fd = open(path, O_RDONLY | O_CREAT | O_CLOEXEC, 0666);
@@ -61,7 +61,7 @@ static pl_status visit_server(server_visit visit, pl_error *error) {
     if (status == PL_OK) {
         visit.client = (http_client){&server, plan->timeout_s};
         visit.record = json_pack("{ss si si so}", "config", config->name, "round", (int)visit.round + 1, "pid",
-                                 (int)server.pid, "log", json_build_string(log));
+                                 (int)server.pid, "log", node_string(log));
         bool kept = json_array_append_new(visit.results->runs, visit.record) == 0;
         status = kept ? measure_server(&visit, error) : error_no_memory(error);
     }

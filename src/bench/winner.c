@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "bench/json_build.h"
+#include "base/json_node.h"
 #include "bench/report.h"
 
 static bool is_flag(const char *word) {
@@ -115,12 +115,6 @@ static void describe_measurement(const bench_results *results, size_t config, bu
     }
 }
 
-static json_t *take_string(buf *text) {
-    json_t *string = text->failed ? NULL : json_build_string(buf_text(text));
-    buf_free(text);
-    return string;
-}
-
 json_t *winner_recipe(const bench_results *results, size_t config, const recipe_facts *facts) {
     const bench_plan *plan = results->plan;
     buf id = {0}, why = {0}, measured = {0};
@@ -128,7 +122,7 @@ json_t *winner_recipe(const bench_results *results, size_t config, const recipe_
     json_t *match = json_object();
     for (int fact = 0; fact < FACT_COUNT; fact++) {
         if (!*facts->values[fact]) continue;
-        match = json_build_members(match, json_pack("{s[s]}", recipe_fact_names[fact], facts->values[fact]));
+        match = node_merge(match, json_pack("{s[s]}", recipe_fact_names[fact], facts->values[fact]));
         if (fact <= FACT_ISA) buf_printf(&id, "-%s", facts->values[fact]);
     }
     report_change(&why, results_overall(results, config).change.ratio);
@@ -136,8 +130,8 @@ json_t *winner_recipe(const bench_results *results, size_t config, const recipe_
     describe_measurement(results, config, &measured);
     words added = {0};
     settings_missing(&plan->configs[config].args, &plan->configs[plan->baseline].args, words_equal, &added);
-    json_t *args = added.failed ? NULL : json_build_words(&added);
+    json_t *args = added.failed ? NULL : words_json(&added);
     words_clear(&added);
-    return json_pack("{so so so so so}", "id", take_string(&id), "match", match, "args", args, "why", take_string(&why),
-                     "measured", take_string(&measured));
+    return json_pack("{so so so so so}", "id", node_take_text(&id), "match", match, "args", args, "why",
+                     node_take_text(&why), "measured", node_take_text(&measured));
 }

@@ -61,3 +61,9 @@ void words_clear(words *list) {
     mem_free(list->items);
     *list = (words){0};
 }
+
+json_t *words_json(const words *list) {
+    json_t *array = json_array();
+    for (size_t i = 0; i < list->count; i++) array = node_append(array, node_string(list->items[i]));
+    return array;
+}

@@ -2,7 +2,7 @@
  * stays set and additions do nothing. */
 #pragma once
 
-#include "base/buf.h"
+#include "base/json_node.h"
 
 typedef struct {
     char **items; /* NULL until the first addition; then always followed by a NULL */
@@ -22,3 +22,6 @@ void words_join(const words *list, buf *out);
 bool words_equal(const words *a, const words *b);
 bool words_contain(const words *list, const char *word);
 void words_clear(words *list);
+
+/* Returns the words as a JSON array, or NULL when out of memory. */
+json_t *words_json(const words *list);

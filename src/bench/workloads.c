@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json_node.h"
 #include "base/mem.h"
 #include "bench/data.h"
-#include "bench/json_build.h"
 #include "bench/plan.h"
 
 #define USUAL_WORKLOADS "prompt,code,prose,short,edit,turns"
@@ -71,9 +71,9 @@ static json_t *chat_conversations(const char *request, const char *attachment) {
 static json_t *order_conversations(void) {
     json_t *conversations = json_array();
     for (size_t i = 0; i < COUNT_OF(orders); i++)
-        conversations = json_build_item(
-            conversations,
-            json_pack("[o]", message("user", EXTRACTION_REQUEST, strlen(EXTRACTION_REQUEST), orders[i])));
+        conversations =
+            node_append(conversations,
+                        json_pack("[o]", message("user", EXTRACTION_REQUEST, strlen(EXTRACTION_REQUEST), orders[i])));
     return conversations;
 }
 
@@ -93,8 +93,8 @@ static json_t *turn_conversations(void) {
     for (size_t i = 0; i < COUNT_OF(dialogue); i++) {
         size_t background = i == 0 ? opening_length(TURNS_BACKGROUND_BYTES) : 0;
         const char *role = i % 2 ? "assistant" : "user";
-        messages = json_build_item(messages, message(role, bench_passage_txt, background, dialogue[i]));
-        if (i % 2 == 0) conversations = json_build_item(conversations, json_copy(messages));
+        messages = node_append(messages, message(role, bench_passage_txt, background, dialogue[i]));
+        if (i % 2 == 0) conversations = node_append(conversations, json_copy(messages));
     }
     json_decref(messages);
     return conversations;

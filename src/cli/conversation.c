@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "api/stats_json.h"
-#include "base/json.h"
+#include "base/json_node.h"
 #include "base/limit.h"
 #include "cli/stats_view.h"
 #include "cli/terminal.h"
@@ -20,17 +20,15 @@ enum {
 typedef struct {
     buf text, reasoning;
     size_t text_shown, reasoning_shown;
-    buf tokens, logprobs; /* the items of JSON arrays */
+    buf tokens, logprobs; /* printed lists (base/json_node.h) */
 } reply;
 
 static void record(reply *r, const pl_event *event) {
     buf_append(&r->text, event->text.data, event->text.length);
     buf_append(&r->reasoning, event->reasoning.data, event->reasoning.length);
     if (event->kind != PL_EVENT_TOKEN) return;
-    const char *comma = r->tokens.length ? "," : "";
-    buf_printf(&r->tokens, "%s%d", comma, event->token);
-    buf_puts(&r->logprobs, comma);
-    json_write_float(&r->logprobs, event->logprob);
+    buf_printf(list_next_item(&r->tokens), "%d", event->token);
+    json_write_float(list_next_item(&r->logprobs), event->logprob);
 }
 
 static void end_line(const buf *shown, FILE *stream) {
@@ -58,19 +56,17 @@ static bool show(reply *r, const pl_event *event) {
     return true;
 }
 
-static void write_json(buf *out, const reply *r, const pl_stats *stats) {
-    buf_puts(out, "{\"text\":");
-    json_write_string(out, buf_text(&r->text), r->text.length);
-    if (r->reasoning.length) {
-        buf_puts(out, ",\"reasoning\":");
-        json_write_string(out, r->reasoning.data, r->reasoning.length);
-    }
-    buf_printf(out, ",\"tokens\":[%s],\"logprobs\":[%s],\"stats\":", buf_text(&r->tokens), buf_text(&r->logprobs));
-    stats_json_write(out, stats);
-    buf_puts(out, "}\n");
+/* Frees the reply's lists. */
+static void write_json(buf *out, reply *r, const pl_stats *stats) {
+    json_t *root = NODE_OBJECT({"text", node_text(buf_string(&r->text))});
+    if (r->reasoning.length) root = node_set(root, "reasoning", node_text(buf_string(&r->reasoning)));
+    root = node_set(root, "tokens", node_take_list(&r->tokens));
+    root = node_set(root, "logprobs", node_take_list(&r->logprobs));
+    node_write(out, node_set(root, "stats", stats_json(stats)));
+    buf_putc(out, '\n');
 }
 
-static pl_status finish(conversation *c, const reply *r, const pl_event *done, pl_error *error) {
+static pl_status finish(conversation *c, reply *r, const pl_event *done, pl_error *error) {
     if (done->error) return error_set(error, done->error->status, "%s", done->error->message);
     const pl_stats *stats = done->stats;
     c->context_full = stats->finish == PL_FINISH_LENGTH && stats->generated_tokens < c->sampling->request.max_tokens;
@@ -99,24 +95,28 @@ static pl_status read_reply(conversation *c, pl_request *request, reply *r, pl_e
     }
 }
 
-static void write_message(buf *out, const char *role, const char *text, size_t length) {
-    buf_printf(out, "{\"role\":\"%s\",\"content\":", role);
-    json_write_string(out, text, length);
-    buf_puts(out, "},");
+static json_t *message(const char *role, pl_string text) {
+    return NODE_OBJECT({"role", json_string(role)}, {"content", node_text(text)});
 }
 
-static void write_chat(buf *out, const conversation *c, const char *text, size_t length) {
-    buf_puts(out, "{\"messages\":[");
-    if (c->system) write_message(out, "system", c->system, strlen(c->system));
-    buf_puts(out, buf_text(&c->history));
-    write_message(out, "user", text, length);
-    buf_truncate(out, out->length - 1);
-    buf_putc(out, ']');
-    if (c->sampling->template_kwargs) {
-        buf_puts(out, ",\"chat_template_kwargs\":");
-        json_write_value(out, c->sampling->template_kwargs);
-    }
-    buf_putc(out, '}');
+/* Returns the messages so far and then the user's new one, or NULL when out of memory. */
+static json_t *messages_with(const conversation *c, pl_string text) {
+    json_t *messages = c->history ? json_copy(c->history) : json_array();
+    if (!c->history && c->system) messages = node_append(messages, message("system", text_from(c->system)));
+    return node_append(messages, message("user", text));
+}
+
+static void write_chat(buf *out, const conversation *c, pl_string text) {
+    json_t *chat = NODE_OBJECT({"messages", messages_with(c, text)}), *kwargs = c->sampling->template_kwargs;
+    node_write(out, kwargs ? node_set(chat, "chat_template_kwargs", json_incref(kwargs)) : chat);
+}
+
+static pl_status remember(conversation *c, pl_string asked, pl_string answered, pl_error *error) {
+    json_t *history = node_append(messages_with(c, asked), message("assistant", answered));
+    if (!history) return error_no_memory(error);
+    json_decref(c->history);
+    c->history = history;
+    return PL_OK;
 }
 
 /* Rendering a huge message only to refuse it would take seconds, and several copies of it. */
@@ -135,11 +135,10 @@ static pl_status submit(const conversation *c, const char *text, size_t length, 
     if (c->raw) {
         options.text = (pl_string){text, length};
     } else {
-        write_chat(&chat, c, text, length);
+        write_chat(&chat, c, (pl_string){text, length});
         options.chat = (pl_string){chat.data, chat.length};
     }
-    pl_status status = chat.failed || c->history.failed ? error_no_memory(error)
-                                                        : pl_request_submit(c->engine, &options, request, error);
+    pl_status status = chat.failed ? error_no_memory(error) : pl_request_submit(c->engine, &options, request, error);
     buf_free(&chat);
     return status;
 }
@@ -152,10 +151,8 @@ pl_status conversation_ask(conversation *c, const char *text, size_t length, pl_
     reply r = {0};
     pl_status status = read_reply(c, request, &r, error);
     pl_request_release(request);
-    if (status == PL_OK && !c->raw && r.text.length) {
-        write_message(&c->history, "user", text, length);
-        write_message(&c->history, "assistant", r.text.data, r.text.length);
-    }
+    if (status == PL_OK && !c->raw && r.text.length)
+        status = remember(c, (pl_string){text, length}, buf_string(&r.text), error);
     buf_free(&r.text);
     buf_free(&r.reasoning);
     buf_free(&r.tokens);
@@ -164,5 +161,6 @@ pl_status conversation_ask(conversation *c, const char *text, size_t length, pl_
 }
 
 void conversation_clear(conversation *c) {
-    buf_free(&c->history);
+    json_decref(c->history);
+    c->history = NULL;
 }

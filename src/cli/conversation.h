@@ -14,7 +14,7 @@ typedef struct {
     bool json, stats;
     const volatile sig_atomic_t *interrupted; /* may be NULL; while nonzero, a reply is cut short */
 
-    buf history;       /* the messages so far as JSON, each followed by a comma */
+    json_t *history;   /* the messages so far, the system message included; NULL before the first reply */
     bool context_full; /* the last reply ended for lack of room */
 } conversation;
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "api/model.h"
-#include "base/json.h"
+#include "base/json_node.h"
 #include "base/mem.h"
 #include "base/os.h"
 #include "cli/commands.h"
@@ -143,51 +143,72 @@ static void write_memory(const report *r, buf *out) {
 
 /* ---- For scripts ---- */
 
-static void write_text_member(buf *out, const char *key, const char *text) {
-    buf_printf(out, "\"%s\": ", key);
-    if (text)
-        json_write_string(out, text, strlen(text));
-    else
-        buf_puts(out, "null");
-    buf_puts(out, ", ");
+static json_t *text_or_null(const char *text) {
+    return text ? node_string(text) : json_null();
+}
+
+static json_t *count(uint64_t value) {
+    return json_integer((json_int_t)value);
+}
+
+static json_t *types_json(const model_info *info) {
+    json_t *types = json_object();
+    for (uint32_t type = 0; type < QUANT_TYPE_END; type++) {
+        const type_usage *usage = &info->types[type];
+        if (!usage->tensors) continue;
+        json_t *totals = NODE_OBJECT({"tensors", count(usage->tensors)}, {"parameters", count(usage->parameters)},
+                                     {"bytes", count(usage->bytes)});
+        types = node_set(types, quant_traits_of(type)->name, totals);
+    }
+    return types;
 }
 
 static void write_json(const report *r, buf *out) {
     const model_config *c = r->config;
     const model_info *info = r->info;
-    buf_putc(out, '{');
-    write_text_member(out, "name", info->name);
-    write_text_member(out, "architecture", c->architecture);
-    write_text_member(out, "weight_type", info->weight_type);
-    write_text_member(out, "chat_template", info->chat_template);
-    write_text_member(out, "tool_chat_template", info->tool_chat_template);
-    write_text_member(out, "tool_format", r->tool_format);
-    buf_printf(out, "\"experts\": %u, \"experts_used\": %u, \"recurrent_layers\": %u, \"state_bytes\": %" PRIu64 ", ",
-               r->sizes.experts, r->sizes.experts_used, r->sizes.recurrent_layers, r->state_bytes);
-    buf_printf(out,
-               "\"parameters\": %" PRIu64 ", \"layers\": %u, \"width\": %u, \"ffn_width\": %u, \"heads\": %u, "
-               "\"kv_heads\": %u, \"head_dim\": %u, \"sliding_window\": %u, \"trained_context\": %u, "
-               "\"vocab_size\": %u, \"end_tokens\": [",
-               info->parameters, c->blocks, c->width, r->sizes.ffn_width, r->sizes.heads, r->sizes.kv_heads,
-               r->sizes.head_dim, r->sizes.window, c->trained_context, c->vocab_size);
-    for (uint32_t i = 0; i < info->end_token_count; i++) buf_printf(out, "%s%d", i ? ", " : "", info->end_tokens[i]);
-    buf_puts(out, "], \"sampling\": {");
-    for (size_t i = 0; i < r->sampling_count; i++) {
-        buf_printf(out, "%s\"%s\": ", i ? ", " : "", r->sampling[i]->name);
-        json_write_float(out, (float)option_get(r->sampling[i], &r->info->sampling));
-    }
-    buf_puts(out, "}, \"types\": {");
-    for (uint32_t type = 0, written = 0; type < QUANT_TYPE_END; type++) {
-        const type_usage *usage = &info->types[type];
-        if (usage->tensors)
-            buf_printf(out, "%s\"%s\": {\"tensors\": %" PRIu64 ", \"parameters\": %" PRIu64 ", \"bytes\": %" PRIu64 "}",
-                       written++ ? ", " : "", quant_traits_of(type)->name, usage->tensors, usage->parameters,
-                       usage->bytes);
-    }
-    buf_printf(out,
-               "}, \"memory\": {\"tokens\": %u, \"weight_bytes\": %" PRIu64 ", \"kv_bytes_per_token\": %" PRIu64
-               ", \"kv_bytes\": %" PRIu64 ", \"total_bytes\": %" PRIu64 "}}\n",
-               r->context, info->weight_bytes, r->kv_bytes_per_token, r->kv_bytes, info->weight_bytes + r->kv_bytes);
+    json_t *end_tokens = json_array(), *sampling = json_object();
+    for (uint32_t i = 0; i < info->end_token_count; i++)
+        end_tokens = node_append(end_tokens, json_integer(info->end_tokens[i]));
+    for (size_t i = 0; i < r->sampling_count; i++)
+        sampling =
+            node_set(sampling, r->sampling[i]->name, node_float((float)option_get(r->sampling[i], &info->sampling)));
+    /* clang-format off */
+    json_t *memory = NODE_OBJECT(
+        {"tokens", count(r->context)},
+        {"weight_bytes", count(info->weight_bytes)},
+        {"kv_bytes_per_token", count(r->kv_bytes_per_token)},
+        {"kv_bytes", count(r->kv_bytes)},
+        {"total_bytes", count(info->weight_bytes + r->kv_bytes)});
+    json_t *root = NODE_OBJECT(
+        {"name", text_or_null(info->name)},
+        {"architecture", text_or_null(c->architecture)},
+        {"weight_type", text_or_null(info->weight_type)},
+        {"chat_template", text_or_null(info->chat_template)},
+        {"tool_chat_template", text_or_null(info->tool_chat_template)},
+        {"tool_format", text_or_null(r->tool_format)},
+        {"experts", count(r->sizes.experts)},
+        {"experts_used", count(r->sizes.experts_used)},
+        {"recurrent_layers", count(r->sizes.recurrent_layers)},
+        {"state_bytes", count(r->state_bytes)},
+        {"parameters", count(info->parameters)},
+        {"layers", count(c->blocks)},
+        {"width", count(c->width)},
+        {"ffn_width", count(r->sizes.ffn_width)},
+        {"heads", count(r->sizes.heads)},
+        {"kv_heads", count(r->sizes.kv_heads)},
+        {"head_dim", count(r->sizes.head_dim)},
+        {"sliding_window", count(r->sizes.window)},
+        {"trained_context", count(c->trained_context)},
+        {"vocab_size", count(c->vocab_size)},
+        {"end_tokens", end_tokens},
+        {"sampling", sampling},
+        {"types", types_json(info)},
+        {"memory", memory});
+    /* clang-format on */
+    out->failed |= !root;
+    if (root) json_write_spaced(out, root);
+    buf_putc(out, '\n');
+    json_decref(root);
 }
 
 static pl_status inspect(const inspect_settings *settings, const char *path, pl_error *error) {

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/json_node.h"
 #include "base/mem.h"
 #include "cli/commands.h"
 #include "cli/model_flags.h"
@@ -104,7 +105,7 @@ static pl_status score_text(pl_engine *engine, const perplexity_flags *flags, co
     return PL_OK;
 }
 
-static void print_result(const tally *t, bool json) {
+static pl_status print_result(const tally *t, bool json, pl_error *error) {
     double count = (double)t->scored, mean = t->loss / count, perplexity = exp(mean);
     double variance = fmax(t->squared_loss / count - mean * mean, 0);
     double standard_error = perplexity * sqrt(variance / fmax(count - 1, 1));
@@ -112,11 +113,19 @@ static void print_result(const tally *t, bool json) {
         "scored %zu tokens in %u separate window%s of up to %u, each token given those before it in its window; %s",
         t->scored, t->windows, t->windows == 1 ? "" : "s", t->window,
         t->bos ? "each window starts with BOS" : "a window's first token is not scored");
-    if (json)
-        printf("{\"perplexity\":%.17g,\"standard_error\":%.6g,\"tokens\":%zu,\"windows\":%u,\"window_size\":%u}\n",
-               perplexity, standard_error, t->scored, t->windows, t->window);
-    else
-        printf("perplexity %.4f +/- %.4f\n", perplexity, standard_error);
+    buf out = {0};
+    if (json) {
+        node_write(&out, json_pack("{so so sI si si}", "perplexity",
+                                   isfinite(perplexity) ? json_real(perplexity) : json_null(), "standard_error",
+                                   node_float((float)standard_error), "tokens", (json_int_t)t->scored, "windows",
+                                   (int)t->windows, "window_size", (int)t->window));
+    } else {
+        buf_printf(&out, "perplexity %.4f +/- %.4f", perplexity, standard_error);
+    }
+    pl_status status = out.failed ? error_no_memory(error) : PL_OK;
+    if (status == PL_OK) puts(buf_text(&out));
+    buf_free(&out);
+    return status;
 }
 
 static pl_status measure(const perplexity_flags *flags, pl_error *error) {
@@ -128,7 +137,7 @@ static pl_status measure(const perplexity_flags *flags, pl_error *error) {
     if (status == PL_OK) status = model_resolve(&flags->model, &model, error);
     if (status == PL_OK) status = model_open_engine(&flags->model, model.path, &engine, error);
     if (status == PL_OK) status = score_text(engine, flags, &text, &t, error);
-    if (status == PL_OK) print_result(&t, flags->json);
+    if (status == PL_OK) status = print_result(&t, flags->json, error);
     pl_engine_destroy(engine);
     local_model_free(&model);
     buf_free(&text);

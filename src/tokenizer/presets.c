@@ -1,5 +1,6 @@
 #include "tokenizer/presets.h"
 
+#include "base/json_node.h"
 #include "base/mem.h"
 #include "tokenizer/tokenizer.h"
 
@@ -30,34 +31,24 @@ static const preset presets[] = {
     {{"tekken"}, TEKKEN, .ignore_merges = true, .add_bos = true},
 };
 
-static pl_status read_text(tokenizer *t, buf *description, pl_error *error) {
-    json_t *root = NULL;
-    pl_status status = description->failed ? error_no_memory(error)
-                                           : json_read_text(description->data, description->length,
-                                                            JSON_DEFAULT_MAX_DEPTH, &root, error);
-    if (status == PL_OK) status = tokenizer_read_pipeline(t, root, error);
+/* Takes over `root`, a description as tokenizer.json would give it. NULL means that memory ran out. */
+static pl_status read_description(tokenizer *t, json_t *root, pl_error *error) {
+    pl_status status = root ? tokenizer_read_pipeline(t, root, error) : error_no_memory(error);
     json_decref(root);
-    buf_free(description);
     return status;
 }
 
-static const char *json_bool(bool value) {
-    return value ? "true" : "false";
-}
-
 static pl_status apply(tokenizer *t, const preset *p, pl_error *error) {
-    buf text = {0};
-    buf_printf(&text, "{\"model\": {\"ignore_merges\": %s}, \"normalizer\": %s,", json_bool(p->ignore_merges),
-               p->nfc ? "{\"type\": \"NFC\"}" : "null");
-    buf_puts(&text, "\"pre_tokenizer\": {\"type\": \"Sequence\", \"pretokenizers\": [");
-    if (p->split) {
-        buf_puts(&text, "{\"type\": \"Split\", \"behavior\": \"Isolated\", \"pattern\": {\"Regex\": ");
-        json_write_string(&text, p->split, strlen(p->split));
-        buf_puts(&text, "}},");
-    }
-    buf_printf(&text, "{\"type\": \"ByteLevel\", \"add_prefix_space\": false, \"use_regex\": %s}]}}",
-               json_bool(p->gpt2_split));
-    return read_text(t, &text, error);
+    json_t *steps = json_array();
+    if (p->split)
+        steps = node_append(
+            steps, json_pack("{ss ss s{ss}}", "type", "Split", "behavior", "Isolated", "pattern", "Regex", p->split));
+    steps = node_append(
+        steps, json_pack("{ss sb sb}", "type", "ByteLevel", "add_prefix_space", false, "use_regex", p->gpt2_split));
+    json_t *root = NODE_OBJECT({"model", json_pack("{sb}", "ignore_merges", p->ignore_merges)},
+                               {"normalizer", p->nfc ? json_pack("{ss}", "type", "NFC") : json_null()},
+                               {"pre_tokenizer", json_pack("{ss so}", "type", "Sequence", "pretokenizers", steps)});
+    return read_description(t, root, error);
 }
 
 pl_status preset_apply(tokenizer *t, pl_string name, bool *add_bos, pl_error *error) {
@@ -74,13 +65,14 @@ pl_status preset_apply(tokenizer *t, pl_string name, bool *add_bos, pl_error *er
 }
 
 pl_status preset_apply_sentencepiece(tokenizer *t, bool add_space_prefix, pl_error *error) {
-    buf text = {0};
-    buf_puts(&text,
-             "{\"model\": {\"byte_fallback\": true}, \"normalizer\": {\"type\": \"Sequence\", \"normalizers\": [");
-    if (add_space_prefix) buf_puts(&text, "{\"type\": \"Prepend\", \"prepend\": \"" SPACE_MARK "\"},");
-    buf_puts(&text, "{\"type\": \"Replace\", \"pattern\": {\"String\": \" \"}, \"content\": \"" SPACE_MARK "\"}]}}");
+    json_t *steps = json_array();
+    if (add_space_prefix) steps = node_append(steps, json_pack("{ss ss}", "type", "Prepend", "prepend", SPACE_MARK));
+    steps = node_append(steps,
+                        json_pack("{ss s{ss} ss}", "type", "Replace", "pattern", "String", " ", "content", SPACE_MARK));
+    json_t *root = NODE_OBJECT({"model", json_pack("{sb}", "byte_fallback", true)},
+                               {"normalizer", json_pack("{ss so}", "type", "Sequence", "normalizers", steps)});
     t->strips_prefix = add_space_prefix;
-    return read_text(t, &text, error);
+    return read_description(t, root, error);
 }
 
 static bool splits_alike(const splitter *a, const splitter *b) {

@@ -64,10 +64,10 @@ static void windows_and_recurrent_state_count_against_the_memory(void **state) {
     assert_chosen(choose_with(windowed, 1, 5176), 4096, 16000); /* a large one 22, and one for every fourth */
 }
 
-static json_t *written(void (*write)(buf *, const pl_stats *), const pl_stats *stats) {
+static json_t *written(json_t *node) {
     buf text = {0};
     json_t *value;
-    write(&text, stats);
+    node_write(&text, node);
     assert_ok(json_read_text(text.data, text.length, JSON_DEFAULT_MAX_DEPTH, &value, &error), &error);
     buf_free(&text);
     return value;
@@ -90,7 +90,7 @@ static void statistics_are_written_with_their_derived_fields(void **state) {
                       .prefix_tier = PL_TIER_RAM,
                       .ops = &(pl_op_time){"norm", 1.5},
                       .op_count = 1};
-    json_t *object = written(stats_json_write, &stats), *ttft = json_object_get(object, "ttft");
+    json_t *object = written(stats_json(&stats)), *ttft = json_object_get(object, "ttft");
     assert_string_equal(json_string_value(json_object_get(object, "finish_reason")), "length");
     assert_string_equal(json_string_value(json_object_get(ttft, "prefix_tier")), "ram");
     assert_true(number(ttft, "prefix_hit_rate") == 0.25 && number(ttft, "prefix_reused_tokens") == 16);
@@ -98,11 +98,11 @@ static void statistics_are_written_with_their_derived_fields(void **state) {
     assert_int_equal(json_object_size(ttft), 24);
     json_decref(object);
 
-    object = written(stats_json_write_timings, &stats);
+    object = written(stats_json_timings(&stats));
     assert_true(number(object, "cache_n") == 16 && number(object, "prompt_n") == 64);
     assert_true(number(object, "prompt_per_second") == 256 && number(object, "predicted_per_second") == 20);
     json_decref(object);
-    object = written(stats_json_write_timings, &(pl_stats){.prompt_tokens = 1});
+    object = written(stats_json_timings(&(pl_stats){.prompt_tokens = 1}));
     assert_true(number(object, "prompt_per_second") == 0 && number(object, "predicted_per_second") == 0);
     json_decref(object);
 }

@@ -249,14 +249,8 @@ token_totals reply_totals(const reply *r) {
     return totals;
 }
 
-static json_t *stats_node(void (*write)(buf *out, const pl_stats *stats), const reply_choice *c) {
-    buf text = {0};
-    write(&text, c->done->stats);
-    return node_take_verbatim(&text);
-}
-
 json_t *reply_stats(const reply_choice *c) {
-    return stats_node(stats_json_write, c);
+    return stats_json(c->done->stats);
 }
 
 static void add_warning(buf *warnings, const char *text) {
@@ -271,6 +265,6 @@ json_t *reply_add_stats(json_t *object, const reply *r, const reply_choice *c) {
     if (r->query.warnings & WARN_LARK)
         add_warning(&warnings, "a tool's Lark grammar was shown to the model, but not enforced");
     if (warnings.length || warnings.failed) object = node_set(object, "warning", node_take_text(&warnings));
-    object = node_set(object, "timings", stats_node(stats_json_write_timings, c));
+    object = node_set(object, "timings", stats_json_timings(c->done->stats));
     return node_set(object, "stats", reply_stats(c));
 }

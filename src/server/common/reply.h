@@ -2,9 +2,9 @@
  * endpoint put them into words. One thread has it at a time: a worker creates it, and the event loop advances it. */
 #pragma once
 
+#include "base/json_node.h"
 #include "server/common/blocks.h"
 #include "server/common/metrics.h"
-#include "server/common/node.h"
 #include "server/common/query.h"
 #include "server/http/access.h"
 

@@ -2,7 +2,7 @@
  * takes over the node that it is given (see node.h). */
 #pragma once
 
-#include "server/common/node.h"
+#include "base/json_node.h"
 
 #define SSE_CONTENT_TYPE "text/event-stream"
 

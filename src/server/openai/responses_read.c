@@ -2,9 +2,9 @@
 
 #include <string.h>
 
+#include "base/json_node.h"
 #include "base/mem.h"
 #include "server/common/foreign.h"
-#include "server/common/node.h"
 #include "server/common/transcript.h"
 
 /* The model knows a tool in a namespace as NAMESPACE.NAME. The result is the caller's. */

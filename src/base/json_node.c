@@ -1,4 +1,7 @@
-#include "server/common/node.h"
+#include "base/json_node.h"
+
+#include <math.h>
+#include <stdlib.h>
 
 #include "base/utf8.h"
 
@@ -35,6 +38,19 @@ static buf start_verbatim(const char *opening) {
     return marked;
 }
 
+json_t *node_float(float value) {
+    buf marked = start_verbatim("");
+    json_write_float(&marked, value);
+    return take_unchecked(&marked);
+}
+
+json_t *node_fixed(double value, int decimals) {
+    if (!isfinite(value)) return json_null();
+    buf marked = start_verbatim("");
+    buf_printf(&marked, "%.*f", decimals, value);
+    return take_unchecked(&marked);
+}
+
 json_t *node_verbatim(pl_string json) {
     buf marked = start_verbatim("");
     buf_append(&marked, json.data, json.length);
@@ -64,8 +80,15 @@ static json_t *unless_failed(json_t *node, int jansson_result) {
     return NULL;
 }
 
+/* A key that is not UTF-8 is mended when it is written. */
 json_t *node_set(json_t *object, const char *key, json_t *value) {
-    return unless_failed(object, json_object_set_new(object, key, value));
+    return unless_failed(object, json_object_set_new_nocheck(object, key, value));
+}
+
+json_t *node_object(const node_member *members) {
+    json_t *object = json_object();
+    for (; members->key; members++) object = node_set(object, members->key, members->value);
+    return object;
 }
 
 json_t *node_merge(json_t *object, json_t *members) {
@@ -81,5 +104,13 @@ void node_write(buf *out, json_t *node) {
         json_write_value(out, node);
     else
         out->failed = true;
+    json_decref(node);
+}
+
+void node_write_indented(buf *out, json_t *node) {
+    char *text = json_dumps(node, JSON_INDENT(2) | JSON_REAL_PRECISION(10));
+    out->failed |= !text;
+    if (text) buf_printf(out, "%s\n", text);
+    free(text);
     json_decref(node);
 }

@@ -1,4 +1,4 @@
-/* Builds the JSON of a reply as a jansson tree, together with json_pack.
+/* Builds JSON output as a jansson tree, together with json_pack.
  *
  * Every function here takes over the nodes that it is given, as json_pack's "o" does. A NULL node means that memory ran
  * out: it makes the result NULL as well, so a whole tree can be built without checks and tested once, by node_write. */
@@ -14,11 +14,26 @@ json_t *node_string(const char *text);
 /* The same, and frees `text`, so that a long reply is not in memory once more than it must be. */
 json_t *node_take_text(buf *text);
 
+/* Numbers for which jansson would print 17 digits. node_float is the shortest that reads back as the same float, and
+ * node_fixed is rounded to `decimals` places. Both are null if the value is not finite. */
+json_t *node_float(float value);
+json_t *node_fixed(double value, int decimals);
+
 /* JSON that has been printed already, which node_write copies as it is. */
 json_t *node_verbatim(pl_string json);
 
 /* The same, and frees `json`. */
 json_t *node_take_verbatim(buf *json);
+
+typedef struct {
+    const char *key;
+    json_t *value;
+} node_member;
+
+/* An object of these members, in order: NODE_OBJECT({"n", json_integer(1)}, {"ok", json_true()}). With many members it
+ * is easier to read than json_pack's format. */
+#define NODE_OBJECT(...) node_object((const node_member[]){__VA_ARGS__, {0}})
+json_t *node_object(const node_member *members);
 
 /* Each returns its first argument, changed. */
 json_t *node_set(json_t *object, const char *key, json_t *value);
@@ -27,6 +42,10 @@ json_t *node_append(json_t *array, json_t *item);
 
 /* Appends the node's text and frees the node. A NULL node marks `out` as failed. */
 void node_write(buf *out, json_t *node);
+
+/* The same for a file that people may read: indented, with reals to 10 digits and a final line break. jansson does the
+ * printing, so the tree may hold nothing from node_float, node_fixed or the verbatim and list functions. */
+void node_write_indented(buf *out, json_t *node);
 
 /* ---- Printed lists ----
  *
