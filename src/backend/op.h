@@ -24,6 +24,7 @@ enum {
     OP_MAX_HEAD_DIM = 512, /* of attention and of a delta net */
     OP_MAX_TAPS = 8,       /* of a convolution */
     OP_WIDTH_UNIT = 32,    /* divides a delta net's head size, and every width in an OP_EXPERTS */
+    OP_NARROW_UNIT = 16,   /* divides a short convolution's channels, and Mamba-2's head size and state size */
 };
 
 typedef enum { NORM_RMS, NORM_LAYER } norm_kind;
@@ -64,6 +65,25 @@ typedef struct {
 /* The width of a delta net's queries, keys and values together. */
 static inline uint32_t delta_channels(const delta_config *delta) {
     return (2 * delta->key_heads + delta->value_heads) * delta->head_dim;
+}
+
+/* The sizes of a causal convolution that filters each channel by itself. */
+typedef struct {
+    uint32_t channels, taps;
+} conv_config;
+
+/* The sizes of a Mamba-2 layer. Neighbouring heads form `groups` groups, and those of one group share B and C. */
+typedef struct {
+    uint32_t heads, head_dim, groups, state_size;
+    uint32_t taps; /* of the causal convolution over x, B and C */
+} mamba_config;
+
+static inline uint32_t mamba_width(const mamba_config *mamba) {
+    return mamba->heads * mamba->head_dim;
+}
+
+static inline conv_config mamba_conv(const mamba_config *mamba) {
+    return (conv_config){mamba_width(mamba) + 2 * mamba->groups * mamba->state_size, mamba->taps};
 }
 
 /* ---- The operations ---- */
@@ -198,6 +218,46 @@ typedef struct {
     uint32_t layer;
 } delta_replay_op;
 
+typedef struct {
+    conv_config shape;
+    const backend_vector *taps; /* [taps, channels], the oldest position first */
+    const backend_vector *bias; /* [channels], or NULL */
+} backend_conv;
+
+/* A gated short convolution over positions: output_gates *= conv(in * input_gates).
+ *
+ * With `kept` it has no buffers, and replays the tentative rows of the layer's last pass, as OP_DELTA_REPLAY does. */
+typedef struct {
+    backend_conv weights;
+    backend_state_pool *pool; /* of STATE_SHORT_CONV */
+    uint32_t layer;           /* counting only the layers of that pool */
+    const uint32_t *kept;
+    const backend_buffer *in, *input_gates; /* [rows, channels] */
+    backend_buffer *output_gates;           /* [rows, channels]; holds the output afterwards */
+} short_conv_op;
+
+typedef struct {
+    mamba_config shape; /* the same as its pool's */
+    backend_conv conv;
+    const backend_vector *step_biases, *rates, *skips; /* [heads]; the last two are Mamba's A and D */
+    const backend_vector *norm;                        /* [heads * head_dim]: an RMS norm of each group's output */
+    float epsilon;
+} backend_mamba;
+
+/* Mamba-2. With (x, B, C) = silu(conv(inputs)) and dt = softplus(step + step_bias), each head's state becomes
+ * state * exp(rate * dt) + outer(B, x * dt), and the gates are replaced with norm((C . state + skip * x) * silu(gate)).
+ *
+ * `kept` is as in short_conv_op. A pass can be replayed only once. */
+typedef struct {
+    backend_mamba weights;
+    backend_state_pool *pool; /* of STATE_MAMBA */
+    uint32_t layer;           /* counting only the layers of that pool */
+    const uint32_t *kept;
+    backend_buffer *inputs; /* [rows, channels]: every head's x, each group's B, then its C; undefined afterwards */
+    const backend_buffer *steps; /* [rows, heads] */
+    backend_buffer *gates;       /* [rows, heads * head_dim]; holds the output afterwards */
+} mamba_op;
+
 /* A causal convolution within each span, whose weights depend on the row. For t below `taps`, and s = side * taps + t,
  * out[row][c] = the sum of in[row - t][c] * (base[s][c] + weights[row][s][c / group]). */
 typedef struct {
@@ -240,6 +300,8 @@ typedef enum {
     OP_EXPERTS,
     OP_DELTA_NET,
     OP_DELTA_REPLAY,
+    OP_SHORT_CONV,
+    OP_MAMBA,
     OP_CONVOLVE,
     OP_GATHER,
     OP_COPY_COLUMNS,
@@ -264,6 +326,8 @@ typedef struct {
         experts_op experts;
         delta_net_op delta_net;
         delta_replay_op delta_replay;
+        short_conv_op short_conv;
+        mamba_op mamba;
         convolve_op convolve;
         gather_op gather;
         copy_columns_op copy_columns;
@@ -285,6 +349,8 @@ static inline const char *backend_op_name(backend_op_kind kind) {
         [OP_EXPERTS] = "a mixture of experts",
         [OP_DELTA_NET] = "recurrent layers (a gated delta net)",
         [OP_DELTA_REPLAY] = "speculation over recurrent layers",
+        [OP_SHORT_CONV] = "recurrent layers (a short convolution)",
+        [OP_MAMBA] = "recurrent layers (Mamba-2)",
         [OP_CONVOLVE] = "a dynamic convolution",
         [OP_GATHER] = "a gather of rows",
         [OP_COPY_COLUMNS] = "a copy of hidden states",

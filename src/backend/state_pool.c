@@ -25,14 +25,24 @@ static uint64_t kv_bytes_per_token(const kv_shape *shape) {
     return runs * (shape->type == KV_F16 ? 64 : 34);
 }
 
+static uint64_t recurrent_values(const state_pool_shape *shape) {
+    const mamba_config *mamba = &shape->mamba;
+    if (shape->kind == STATE_SHORT_CONV) return conv_state_values(shape->conv);
+    if (shape->kind == STATE_MAMBA)
+        return conv_state_values(mamba_conv(mamba)) + mamba->heads * mamba_head_values(mamba);
+    return shape->delta.value_heads * delta_head_values(&shape->delta);
+}
+
 uint64_t state_pool_page_bytes(const state_pool_shape *shape) {
     if (shape->kind == STATE_KV) return shape->layers * kv_bytes_per_token(&shape->kv) * PAGE_TOKENS;
-    return (uint64_t)shape->layers * shape->delta.value_heads * delta_head_values(&shape->delta) * sizeof(float);
+    return shape->layers * recurrent_values(shape) * sizeof(float);
 }
 
 bool state_pool_holds_same(const state_pool_shape *a, const state_pool_shape *b) {
     if (a->kind != b->kind) return false;
     if (a->kind == STATE_DELTA_NET) return memcmp(&a->delta, &b->delta, sizeof a->delta) == 0;
+    if (a->kind == STATE_SHORT_CONV) return memcmp(&a->conv, &b->conv, sizeof a->conv) == 0;
+    if (a->kind == STATE_MAMBA) return memcmp(&a->mamba, &b->mamba, sizeof a->mamba) == 0;
     return a->kv.type == b->kv.type && a->kv.heads == b->kv.heads && a->kv.kv_heads == b->kv.kv_heads &&
            a->kv.head_dim == b->kv.head_dim && a->kv.windowed == b->kv.windowed;
 }

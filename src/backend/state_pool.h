@@ -21,8 +21,10 @@ typedef struct {
 } kv_shape;
 
 typedef enum {
-    STATE_KV,        /* a page holds the keys and values of PAGE_TOKENS positions */
-    STATE_DELTA_NET, /* a page holds one sequence's recurrent state, whose bytes are the same on any host */
+    STATE_KV,         /* a page holds the keys and values of PAGE_TOKENS positions */
+    STATE_DELTA_NET,  /* a page holds one sequence's recurrent state, whose bytes are the same on any host */
+    STATE_SHORT_CONV, /* likewise */
+    STATE_MAMBA,      /* likewise */
 } state_kind;
 
 typedef struct {
@@ -31,12 +33,23 @@ typedef struct {
     union {
         kv_shape kv;
         delta_config delta;
+        conv_config conv;
+        mamba_config mamba;
     };
 } state_pool_shape;
 
 /* The floats that one value head of a delta net keeps: the earlier inputs of its convolution, then its matrix. */
 static inline size_t delta_head_values(const delta_config *delta) {
     return (size_t)(3 * (delta->taps - 1) + delta->head_dim) * delta->head_dim;
+}
+
+/* The floats that a convolution keeps: its earlier inputs. */
+static inline size_t conv_state_values(conv_config conv) {
+    return (size_t)(conv.taps - 1) * conv.channels;
+}
+
+static inline size_t mamba_head_values(const mamba_config *mamba) {
+    return (size_t)mamba->head_dim * mamba->state_size;
 }
 
 /* Whether a layer keeps the same in pools of these two shapes. Their numbers of layers and pages do not matter. */

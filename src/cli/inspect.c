@@ -95,9 +95,12 @@ static void write_shape(const report *r, buf *out) {
                    r->sizes.experts_used);
     if (r->sizes.ffn_width)
         buf_printf(out, ", %s %u", r->sizes.experts ? "and a shared one of" : "feed-forward", r->sizes.ffn_width);
-    if (r->sizes.recurrent_layers)
-        buf_printf(out, "\nrecurrent      %u layers, %u heads of %u, %s a state", r->sizes.recurrent_layers,
-                   r->sizes.recurrent_heads, r->sizes.recurrent_head_dim, bytes_text(r->state_bytes).text);
+    if (r->sizes.recurrent_layers) {
+        buf_printf(out, "\nrecurrent      %u layers, ", r->sizes.recurrent_layers);
+        if (r->sizes.recurrent_heads)
+            buf_printf(out, "%u heads of %u, ", r->sizes.recurrent_heads, r->sizes.recurrent_head_dim);
+        buf_printf(out, "%s a state", bytes_text(r->state_bytes).text);
+    }
     buf_putc(out, '\n');
     buf_printf(out, "attention      %u heads of %u, %u for keys and values", r->sizes.heads, r->sizes.head_dim,
                r->sizes.kv_heads);

@@ -54,6 +54,23 @@ typedef struct {
     uint32_t rows; /* at least 1 */
 } delta_run;
 
+/* A strip of a Mamba-2 head's state stays in L1 beside the B and C of this many rows. */
+enum { SCAN_STRIP = 16, SCAN_ROWS = 16 };
+
+/* Some rows of one head of Mamba-2. For each row in order, with dt = softplus(its step):
+ * state = state * exp(rate * dt) + outer(b, x * dt), and then gate = (c . state + skip * x) * silu(gate). */
+typedef struct {
+    float *state; /* head_dim / SCAN_STRIP strips of [state_size][SCAN_STRIP] */
+    size_t head_dim, state_size;
+    const float *x, *b, *c; /* of the first row: [head_dim], [state_size] and [state_size] */
+    size_t input_stride;
+    float steps[SCAN_ROWS];
+    float rate, skip; /* the rate is negative */
+    float *gates;     /* [rows, head_dim], or NULL if no output is wanted */
+    size_t gate_stride;
+    uint32_t rows; /* at most SCAN_ROWS */
+} scan_run;
+
 typedef struct {
     const char *name;
     uint32_t lanes, tile_rows; /* `lanes` is the number of outputs in a packed group, and divides RUN */
@@ -80,10 +97,13 @@ typedef struct {
     void (*gelu)(float *values, size_t count);
     float (*dot)(const float *a, const float *b, size_t count);
 
-    /* out = silu(the sum over taps of inputs[tap] * row `tap` of the weights). `count` is a multiple of PANEL. */
+    /* out = bias + the sum over taps of inputs[tap] * row `tap` of the weights, or the SiLU of that. `bias` may be
+     * NULL. Here and in `product`, `count` is a multiple of 16. */
     void (*convolve)(const float *const *inputs, const float *weights, size_t weight_stride, uint32_t taps,
-                     size_t count, float *out);
+                     const float *bias, bool silu, size_t count, float *out);
+    void (*product)(const float *a, const float *b, size_t count, float *out); /* element by element */
     void (*advance_delta)(const delta_run *run);
+    void (*scan)(const scan_run *run);
 
     vocab_kernels vocab;
 } kernels;

@@ -50,9 +50,7 @@ static void list_tensors(const layer *self, const model_config *model, tensor_sp
     specs[STEP_BIAS] = vector_spec("ssm_dt.bias", "linear_attn.dt_bias", heads);
     specs[STEP_BIAS].other_gguf_name = "ssm_dt"; /* Ollama's */
     specs[STRENGTH] = matrix_spec("ssm_beta.weight", "linear_attn.in_proj_b.weight", heads, width, BIAS_NONE);
-    specs[FILTERS] = matrix_spec("ssm_conv1d.weight", "linear_attn.conv1d.weight", channels, sizes->taps, BIAS_NONE);
-    specs[FILTERS].use = TENSOR_FILTERS;
-    specs[FILTERS].other_shape = (tensor_shape){{channels, 1, sizes->taps}};
+    specs[FILTERS] = filters_spec("ssm_conv1d.weight", "linear_attn.conv1d.weight", channels, sizes->taps, BIAS_NONE);
     specs[RATE] = vector_spec("ssm_a", "linear_attn.A_log", heads);
     specs[RATE].folder_values = VALUES_MINUS_EXP;
     specs[NORM] = norm_spec(self, "ssm_norm.weight", "linear_attn.norm.weight", sizes->head_dim);

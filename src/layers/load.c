@@ -97,3 +97,9 @@ const backend_vector *load_filters(layer_loader *loader, const weight_tensor *te
     if (!tensor) return NULL;
     return load_vector(loader, &(weight_tensor){tensor->traits, 1, tensor->rows * tensor->cols, read_columns, tensor});
 }
+
+backend_conv load_conv(layer_loader *loader, conv_config shape, weight_pair tensors) {
+    backend_conv conv = {shape, .taps = load_filters(loader, tensors.weight)};
+    conv.bias = load_vector(loader, tensors.bias);
+    return conv;
+}

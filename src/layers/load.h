@@ -51,6 +51,7 @@ loaded_rope load_rope(layer_loader *loader, const rope_table *table);
 
 /* A convolution's filters, [channels, taps] in the file, as one vector of [taps, channels]. */
 const backend_vector *load_filters(layer_loader *loader, const weight_tensor *tensor);
+backend_conv load_conv(layer_loader *loader, conv_config shape, weight_pair tensors);
 
 /* A working buffer with a row for each token of a pass. Layers that ask for the same name and width share one, so its
  * contents last only while a layer runs. With 0 columns there is none. */

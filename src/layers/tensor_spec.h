@@ -47,6 +47,7 @@ typedef struct {
 
     const char *other_gguf_name; /* may be NULL */
     tensor_shape other_shape;    /* if not all 0, another shape in which the same values may be stored */
+    bool gguf_has_other_shape;   /* llama.cpp wants this vector in that shape, so GGUF is written with it */
     uint32_t rotary_head_dim;    /* if not 0, the outputs are heads of this size that rotate, and GGUF may interleave */
 
     /* With experts, the outputs are those of each expert in turn. A file may also stack two such tensors, expert by
@@ -67,6 +68,13 @@ static inline tensor_spec matrix_spec(const char *role, const char *in_folder, u
 
 static inline tensor_spec vector_spec(const char *role, const char *in_folder, uint32_t size) {
     return (tensor_spec){role, {role, in_folder}, TENSOR_VECTOR, .outputs = size};
+}
+
+/* A convolution's filters. PyTorch stores them with a dimension of 1 in the middle. */
+static inline tensor_spec filters_spec(const char *role, const char *in_folder, uint32_t channels, uint32_t taps,
+                                       bias_rule bias) {
+    return (tensor_spec){
+        role, {role, in_folder}, TENSOR_FILTERS, channels, taps, bias, .other_shape = {{channels, 1, taps}}};
 }
 
 /* A family's own name for a tensor. A name that is NULL stays the usual one. A list ends with a NULL role. */

@@ -48,7 +48,9 @@ void declare_in_gguf(gguf_writer *writer, const tensor_spec *spec, uint32_t bloc
                      const quant_traits *traits) {
     if (place.first) return;
     const tensor_name name = tensor_name_of(GGUF_NAMES, block, spec->names.in_gguf, is_bias);
-    if (is_bias || !spec->inputs)
+    if (spec->gguf_has_other_shape && !is_bias)
+        gguf_writer_declare(writer, name.text, traits, spec->other_shape.sizes[0], spec->other_shape.sizes[1]);
+    else if (is_bias || !spec->inputs)
         gguf_writer_declare(writer, name.text, traits, 0, place.total);
     else if (spec->experts)
         gguf_writer_declare_stack(writer, name.text, traits, spec->experts, place.total / spec->experts, spec->inputs);

@@ -377,6 +377,7 @@ static uint64_t free_memory(backend *self) {
 
 /* Like the CUDA backend, it picks, and has neither experts nor recurrent layers. */
 static bool supports_as_a_gpu(const backend *self, const backend_op *op) {
+    if (op->kind == OP_SHORT_CONV || op->kind == OP_MAMBA) return false;
     return op->kind == OP_PICK || (op->kind != OP_EXPERTS && op->kind != OP_DELTA_NET && supports(self, op));
 }
 

@@ -8,7 +8,9 @@
 #include "kernels/packed.h"
 #include "layers/delta_net.h"
 #include "layers/head_input.h"
+#include "layers/mamba.h"
 #include "layers/selector.h"
+#include "layers/short_conv.h"
 #include "support/test.h"
 
 static void put_half(uint8_t *at, float value) {
@@ -121,8 +123,11 @@ static void add_block(const builder *b, uint32_t block) {
     const delta_net_layer delta_net = {.base.kind = &delta_net_kind, .sizes = s->delta};
     const experts_layer experts = {.base.kind = &experts_kind, .routed = s->experts, .shared_width = ffn_width};
     const mlp_layer mlp = {.base.kind = &mlp_kind, .width = ffn_width, .activation = s->ffn, .bias = b->bias};
-    add(b, block, s->recurrent[block] ? &delta_net.base : &attention.base);
-    add(b, block, s->experts.count ? &experts.base : &mlp.base);
+    const short_conv_layer short_conv = {.base.kind = &short_conv_kind, .sizes = s->short_conv, .bias = b->bias};
+    const mamba_layer mamba = {.base.kind = &mamba_kind, .sizes = s->mamba, .conv_bias = b->bias};
+    const layer *recurrent = s->mamba.taps ? &mamba.base : s->short_conv.taps ? &short_conv.base : &delta_net.base;
+    if (!s->lacks_mixer[block]) add(b, block, s->recurrent[block] ? recurrent : &attention.base);
+    if (!s->lacks_ffn[block]) add(b, block, s->experts.count ? &experts.base : &mlp.base);
 }
 
 /* ---- Tensors ---- */
@@ -153,7 +158,8 @@ static void fill_role(const builder *b, uint32_t block, const char *role) {
         layer_list_tensors(config->layers[i], config, specs);
         for (size_t t = 0; config->layers[i]->block == block && t < LAYER_MAX_TENSORS; t++) {
             weight_pair *made = &b->model->tensors[i].at[t];
-            if (!specs[t].role || made->weight || strcmp(specs[t].role, "ssm_dt.bias") == 0) continue;
+            if (!specs[t].role || made->weight) continue;
+            if (b->shape->delta.taps && strcmp(specs[t].role, "ssm_dt.bias") == 0) continue;
             if (!role || strcmp(specs[t].role, role) == 0) *made = make_tensors(b, &specs[t]);
         }
     }

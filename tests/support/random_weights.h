@@ -21,12 +21,15 @@ typedef struct {
     ffn_kind ffn;
     bool windows_rotate_apart, gates_attention;
     expert_config experts;
-    delta_config delta;
+    delta_config delta; /* the recurrent blocks have the one of these three that has taps */
+    conv_config short_conv;
+    mamba_config mamba;
     uint32_t conv_taps, conv_group;
 
     /* By block. A size of 0 is the one above. */
     uint32_t window[RANDOM_MAX_BLOCKS], head_dims[RANDOM_MAX_BLOCKS], ffn_widths[RANDOM_MAX_BLOCKS];
     bool recurrent[RANDOM_MAX_BLOCKS], sees_ahead[RANDOM_MAX_BLOCKS];
+    bool lacks_mixer[RANDOM_MAX_BLOCKS], lacks_ffn[RANDOM_MAX_BLOCKS];
 } random_shape;
 
 typedef struct {

@@ -152,6 +152,42 @@ static const test_model models[] = {
      KV_F16,
      SHORT,
      0xf96896d16f634dc2},
+    /* Short convolutions of a whole strip of channels and a part of one. */
+    {{.blocks = 3,
+      .width = 64,
+      .ffn_width = 96,
+      .vocab_size = VOCAB,
+      .heads = 2,
+      .kv_heads = 1,
+      .head_dim = 32,
+      .norm_epsilon = 1e-6f,
+      .rope_dim = 32,
+      .short_conv = {.channels = 288, .taps = 3},
+      .recurrent = {true, false, true}},
+     {QUANT_Q8_0, QUANT_Q4_0, QUANT_F16},
+     3,
+     KV_F16,
+     SHORT,
+     0x818dcddaf089fd17},
+    /* Mamba-2 with biases, in blocks that have one part only. The last two keep no state. */
+    {{.blocks = 6,
+      .width = 64,
+      .ffn_width = 96,
+      .vocab_size = VOCAB,
+      .trained_context = SHORT,
+      .heads = 2,
+      .kv_heads = 1,
+      .head_dim = 32,
+      .norm_epsilon = 1e-6f,
+      .mamba = {.heads = 6, .head_dim = 48, .groups = 2, .state_size = 16, .taps = 4},
+      .recurrent = {true, false, false, true},
+      .lacks_mixer = {false, true, false, false, true, true},
+      .lacks_ffn = {true, false, true, true}},
+     {QUANT_Q8_0, QUANT_Q4_0, QUANT_F16},
+     3,
+     KV_F16,
+     SHORT,
+     0x7280cbce8adf7931},
 };
 
 typedef struct {
@@ -337,18 +373,15 @@ static void neighbours_pages_and_deferred_work_do_not_matter(void **state) {
     }
 }
 
-static void recurrent_state_is_the_same_bytes_everywhere(void **state) {
-    (void)state;
+static void assert_same_state(const subject *s, size_t floats_in_a_layer) {
     static float logits[LONG * VOCAB];
-    const subject *s = subjects;
-    while (!s->spec->shape.delta.taps) s++;
     uint64_t first = 0;
     for (size_t i = 0; kernels_available(i); i++) {
         pl_error error;
         model_rig rig;
         open_rig(s, (rig_options){kernels_available(i), .threads = 1}, &rig);
         size_t bytes = rig.model->groups[GROUP_RECURRENT].bytes;
-        assert_int_equal(bytes, 2 * 4 * (64 * 64 + 3 * 3 * 64) * sizeof(float));
+        assert_int_equal(bytes, 2 * floats_in_a_layer * sizeof(float));
         void *block = memset(mem_alloc(bytes, 1), 0xFF, bytes); /* what a state held before position 0 is ignored */
         rig.model->write_block(rig.model, GROUP_RECURRENT, 0, block);
         assert_ok(rig_logits(&rig, s->tokens, SHORT, 20 * (uint32_t)(i % 3) + 1, logits, &error), &error);
@@ -358,6 +391,16 @@ static void recurrent_state_is_the_same_bytes_everywhere(void **state) {
         assert_int_equal(XXH64(block, bytes, 0), first);
         mem_free(block);
         rig_close(&rig);
+    }
+}
+
+static void recurrent_state_is_the_same_bytes_everywhere(void **state) {
+    (void)state;
+    EACH_SUBJECT(s) {
+        const random_shape *shape = &s->spec->shape;
+        if (shape->delta.taps) assert_same_state(s, 4 * (64 * 64 + 3 * 3 * 64));
+        if (shape->short_conv.taps) assert_same_state(s, 2 * 288);
+        if (shape->mamba.taps) assert_same_state(s, 6 * 48 * 16 + 3 * (6 * 48 + 2 * 2 * 16));
     }
 }
 

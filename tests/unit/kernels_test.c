@@ -339,6 +339,69 @@ static void panel_products_equal_a_chain_of_fused_adds(void **state) {
     }
 }
 
+/* ---- Mamba-2's scan ---- */
+
+enum { SCAN_DIM = 48, SCAN_STATE = 32, SCAN_STRIDE = SCAN_DIM + 2 * SCAN_STATE };
+
+typedef struct {
+    float state[SCAN_DIM / SCAN_STRIP][SCAN_STATE][SCAN_STRIP], gates[SCAN_ROWS][SCAN_DIM];
+} scan_values;
+
+/* The steps reach both sides of softplus, a step that is taken as 0, and a decay that is. */
+static const float scan_steps[SCAN_ROWS] = {-3, 0.5f, -50, 0, -9, 2, -0.1f, 90, -20, 1, -1, 6, -5, 0.01f, 17, -2};
+
+static scan_run scan_of(scan_values *values, uint32_t first, uint32_t rows) {
+    const float *x = a + first * SCAN_STRIDE;
+    scan_run run = {(void *)values->state,
+                    SCAN_DIM,
+                    SCAN_STATE,
+                    x,
+                    x + SCAN_DIM,
+                    x + SCAN_DIM + SCAN_STATE,
+                    SCAN_STRIDE,
+                    .rate = -0.7f,
+                    .skip = 1.3f,
+                    .gates = values->gates[first],
+                    .gate_stride = SCAN_DIM,
+                    .rows = rows};
+    memcpy(run.steps, scan_steps + first, rows * sizeof *run.steps);
+    return run;
+}
+
+static void check_scan_column(const scan_run *run, const scan_values *before, const scan_values *after, size_t column) {
+    double cells[SCAN_STATE];
+    for (size_t n = 0; n < SCAN_STATE; n++) cells[n] = before->state[column / SCAN_STRIP][n][column % SCAN_STRIP];
+    for (size_t row = 0, at = 0; row < SCAN_ROWS; row++, at += SCAN_STRIDE) {
+        double dt = log1p(exp((double)scan_steps[row])), x = run->x[at + column], gate = before->gates[row][column];
+        double sum = run->skip * x, size = fabs(sum), silu = gate / (1 + exp(-gate));
+        for (size_t n = 0; n < SCAN_STATE; n++) {
+            cells[n] = cells[n] * exp(run->rate * dt) + run->b[at + n] * x * dt;
+            sum += cells[n] * run->c[at + n];
+            size += fabs(cells[n] * run->c[at + n]);
+        }
+        assert_true(fabs(after->gates[row][column] - sum * silu) <= 1e-6 * size * fabs(silu));
+    }
+}
+
+static void the_scan_is_accurate_and_equal_however_rows_are_cut(void **state) {
+    (void)state;
+    static scan_values before, wanted, got;
+    wanted = *(scan_values *)memcpy(&before, b, sizeof before);
+    const scan_run whole = scan_of(&wanted, 0, SCAN_ROWS);
+    kernels_available(0)->scan(&whole);
+    for (size_t column = 0; column < SCAN_DIM; column++) check_scan_column(&whole, &before, &wanted, column);
+    for (size_t i = 0; kernels_available(i); i++) {
+        for (uint32_t rows = 1; rows <= SCAN_ROWS; rows++) {
+            got = before;
+            for (uint32_t first = 0; first < SCAN_ROWS; first += rows) {
+                const scan_run run = scan_of(&got, first, MIN(rows, SCAN_ROWS - first));
+                kernels_available(i)->scan(&run);
+            }
+            assert_memory_equal(&got, &wanted, sizeof got);
+        }
+    }
+}
+
 /* ---- Timing ---- */
 
 /* Prints billions of `work` a second, from the fastest of many short runs. */
@@ -371,6 +434,12 @@ static void time_kernels(const kernels *k) {
         for (size_t r = 0; r < COUNT_OF(row_counts); r++)
             PRINT_RATE(row_counts[r] * PANEL * PANEL, run_panel(k, kind, row_counts[r], 0, PANEL, out));
     }
+    static ALIGNED scan_values values;
+    printf("\n%-10s", "scan");
+    for (size_t r = 0; r < COUNT_OF(row_counts); r++) {
+        const scan_run run = scan_of(memcpy(&values, b, sizeof values), 0, MIN(row_counts[r], SCAN_ROWS));
+        PRINT_RATE(2 * run.rows * SCAN_DIM * SCAN_STATE, (memcpy(values.gates, b, sizeof values.gates), k->scan(&run)));
+    }
     printf("\n%s: billions of values a second\n", k->name);
     for (row_kernel which = 0; which < ROW_KERNELS; which++) {
         printf("%-10s", row_kernel_names[which]);
@@ -394,6 +463,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(row_kernels_are_accurate_and_equal),
         cmocka_unit_test(special_values_are_handled),
         cmocka_unit_test(panel_products_equal_a_chain_of_fused_adds),
+        cmocka_unit_test(the_scan_is_accurate_and_equal_however_rows_are_cut),
     };
     return cmocka_run_group_tests(tests, make_values, NULL);
 }

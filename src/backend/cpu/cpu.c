@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "backend/cpu/ops.h"
+#include "backend/cpu/recurrence.h"
 
 enum { COPY_TASK_BYTES = 128 << 10 };
 
@@ -71,9 +72,10 @@ static pl_status finish_kv_pool(backend_state_pool *kv, pl_error *error) {
                      (unsigned long long)kv->shape.page_count * PAGE_TOKENS);
 }
 
-static pl_status finish_delta_pool(cpu_backend *cpu, backend_state_pool *states, pl_error *error) {
+static pl_status finish_recurrent_pool(cpu_backend *cpu, backend_state_pool *states, pl_error *error) {
     const state_pool_shape *shape = &states->shape;
-    states->log = cpu_map(cpu, delta_log_values(&shape->delta) * BATCH_MAX_TENTATIVE * shape->layers * sizeof(float));
+    states->layer_bytes = states->page_bytes / shape->layers;
+    states->log = cpu_map(cpu, recurrence_log_bytes(shape));
     if (states->pages && states->log) return PL_OK;
     return error_set(error, PL_ERR_MEMORY, "cannot reserve memory for %u recurrent states", shape->page_count);
 }
@@ -86,7 +88,7 @@ static pl_status create_state_pool(backend *self, const state_pool_shape *shape,
     *states = (backend_state_pool){*shape, .page_bytes = state_pool_page_bytes(shape)};
     size_t bytes;
     if (!__builtin_mul_overflow(states->page_bytes, shape->page_count, &bytes)) states->pages = cpu_map(cpu, bytes);
-    TRY(shape->kind == STATE_KV ? finish_kv_pool(states, error) : finish_delta_pool(cpu, states, error));
+    TRY(shape->kind == STATE_KV ? finish_kv_pool(states, error) : finish_recurrent_pool(cpu, states, error));
     *out = states;
     return PL_OK;
 }

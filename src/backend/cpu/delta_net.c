@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "backend/cpu/ops.h"
+#include "backend/cpu/recurrence.h"
 #include "base/exact_math.h"
 #include "base/mem.h"
 
@@ -14,19 +15,12 @@ _Static_assert((int)OP_WIDTH_UNIT % (int)PANEL == 0, "a head is whole strips");
 
 enum { PARTS = 3, LINE_VALUES = 16, RUN_ROWS = 16 /* stay in L1 beside a strip of the matrix */ };
 
-/* The inputs that the recurrence needs for each row. They come from a pass's buffers, or from the log in a replay. */
-typedef enum { QKV, STEP, STRENGTH, FIELDS } field;
-
-typedef struct {
-    const float *values[FIELDS];
-    size_t strides[FIELDS];
-} row_source;
+enum { QKV, STEP, STRENGTH }; /* the recurrence's inputs */
 
 typedef struct {
     const cpu_backend *cpu;
     const delta_net_op *op; /* in a replay it has no buffers */
-    const batch *batch;
-    const uint32_t *kept; /* only in a replay */
+    recurrence recurrence;
     const delta_config *shape;
     size_t history_values, head_values;
 } recur_job;
@@ -35,53 +29,17 @@ typedef struct {
     const recur_job *job;
     uint32_t head;
     size_t channels[PARTS]; /* where its query, key and value start in a row */
-    row_source rows;        /* from the span's first */
+    recurrence_rows rows;   /* from the span's first */
     float *gates;           /* of that row; NULL when no output is wanted */
     float *space;           /* RUN_ROWS rows for the kernel, then room for a state */
 } head_task;
-
-static size_t field_width(const delta_config *shape, field f) {
-    return f == QKV ? delta_channels(shape) : shape->value_heads;
-}
-
-static float *logged_row(const delta_net_op *op, uint32_t row) {
-    return op->pool->log +
-           ((size_t)row * op->pool->shape.layers + op->layer) * delta_log_values(&op->pool->shape.delta);
-}
-
-static row_source rows_in_log(const delta_net_op *op, uint32_t first) {
-    const delta_config *shape = &op->pool->shape.delta;
-    size_t stride = op->pool->shape.layers * delta_log_values(shape);
-    const float *qkv = logged_row(op, first), *step = qkv + field_width(shape, QKV);
-    return (row_source){{qkv, step, step + field_width(shape, STEP)}, {stride, stride, stride}};
-}
-
-static row_source rows_in_buffers(const delta_net_op *op, uint32_t first) {
-    const backend_buffer *buffers[FIELDS] = {op->qkv, op->steps, op->strengths};
-    row_source rows;
-    for (field f = 0; f < FIELDS; f++) {
-        rows.values[f] = buffer_row(buffers[f], first);
-        rows.strides[f] = buffers[f]->stride;
-    }
-    return rows;
-}
-
-static const float *field_of(const row_source *rows, field f, uint32_t row) {
-    return rows->values[f] + row * rows->strides[f];
-}
-
-static float *state_of(const head_task *t, uint32_t block) {
-    const delta_net_op *op = t->job->op;
-    float *heads = (float *)(op->pool->pages + block * op->pool->page_bytes);
-    return heads + ((size_t)op->layer * t->job->shape->value_heads + t->head) * t->job->head_values;
-}
 
 /* Returns input number `index` of the convolution, counting first through the history and then the rows from
  * `first`. */
 static const float *raw_input(const head_task *t, const float *history, uint32_t first, uint32_t index, size_t part) {
     uint32_t past = t->job->shape->taps - 1;
     if (index < past) return history + (index * PARTS + part) * t->job->shape->head_dim;
-    return field_of(&t->rows, QKV, first + index - past) + t->channels[part];
+    return recurrence_input(&t->rows, QKV, first + index - past) + t->channels[part];
 }
 
 static void scale_to_length(const kernels *k, float *values, size_t count, float length) {
@@ -96,7 +54,7 @@ static void convolve_row(const head_task *t, const float *history, uint32_t firs
         const float *inputs[OP_MAX_TAPS];
         for (uint32_t tap = 0; tap < shape->taps; tap++) inputs[tap] = raw_input(t, history, first, index + tap, part);
         k->convolve(inputs, t->job->op->weights.taps->values + t->channels[part], delta_channels(shape), shape->taps,
-                    dim, out + part * dim);
+                    NULL, true, dim, out + part * dim);
     }
     scale_to_length(k, out, dim, 1 / sqrtf((float)dim));
     scale_to_length(k, out + dim, dim, 1);
@@ -120,7 +78,7 @@ static void write_output(const head_task *t, uint32_t row, float *read) {
 static void prefetch_row(const head_task *t, uint32_t row) {
     for (size_t i = 0; i < t->job->shape->head_dim; i += LINE_VALUES) {
         for (size_t part = 0; part < PARTS; part++)
-            __builtin_prefetch(field_of(&t->rows, QKV, row) + t->channels[part] + i, 0, 2);
+            __builtin_prefetch(recurrence_input(&t->rows, QKV, row) + t->channels[part] + i, 0, 2);
         if (t->gates) __builtin_prefetch(t->gates + row * t->job->op->gates->stride + i, 1, 2);
     }
 }
@@ -133,8 +91,9 @@ static void advance_run(const head_task *t, float *state, uint32_t first, uint32
     for (uint32_t i = 0; i < rows; i++) {
         if (first + i + RUN_ROWS < end) prefetch_row(t, first + i + RUN_ROWS);
         convolve_row(t, state, first, i, t->space + i * PARTS * dim);
-        decays[i] = decay_of(job->op->weights.rates->values[t->head], field_of(&t->rows, STEP, first + i)[t->head]);
-        scores[i] = field_of(&t->rows, STRENGTH, first + i)[t->head];
+        decays[i] =
+            decay_of(job->op->weights.rates->values[t->head], recurrence_input(&t->rows, STEP, first + i)[t->head]);
+        scores[i] = recurrence_input(&t->rows, STRENGTH, first + i)[t->head];
         strengths[i] = 1;
     }
     k->sigmoid_gate(scores, strengths, rows);
@@ -145,7 +104,7 @@ static void advance_run(const head_task *t, float *state, uint32_t first, uint32
             memcpy(state + (i * PARTS + part) * dim, raw_input(t, state, first, rows + i, part), dim * sizeof *state);
 }
 
-static void advance(const head_task *t, float *state, uint32_t first, uint32_t end) {
+static void advance(const void *t, float *state, uint32_t first, uint32_t end) {
     for (; first < end; first += RUN_ROWS) advance_run(t, state, first, MIN(RUN_ROWS, end - first), end);
 }
 
@@ -160,7 +119,8 @@ static head_task start_task(const recur_job *job, uint32_t task, uint32_t thread
 /* When decoding, these short and scattered pieces are not in the cache, so each task prefetches those of the next. */
 static void prefetch_convolution(const head_task *t, uint32_t block) {
     const delta_config *shape = t->job->shape;
-    const float *history = state_of(t, block), *taps = t->job->op->weights.taps->values;
+    const float *history = recurrence_state(&t->job->recurrence, block) + t->head * t->job->head_values;
+    const float *taps = t->job->op->weights.taps->values;
     for (size_t i = 0; i < t->job->history_values; i += LINE_VALUES) __builtin_prefetch(history + i, 1, 2);
     for (size_t tap = 0; tap < shape->taps; tap++, taps += delta_channels(shape))
         for (size_t part = 0; part < PARTS; part++)
@@ -170,66 +130,35 @@ static void prefetch_convolution(const head_task *t, uint32_t block) {
 
 static void recur_head(void *context, uint32_t task, uint32_t thread) {
     const recur_job *job = context;
-    const batch_span *span = &job->batch->spans[task / job->shape->value_heads];
+    const recurrence *r = &job->recurrence;
+    uint32_t index = task / job->shape->value_heads;
+    const batch_span *span = &r->batch->spans[index];
+    if (r->kept && !r->kept[index]) return;
     head_task t = start_task(job, task, thread), next = start_task(job, task + 1, thread);
     if (next.head) prefetch_convolution(&next, span->state);
-    t.rows = rows_in_buffers(job->op, span->first_row);
-    t.gates = buffer_row(job->op->gates, span->first_row) + t.head * job->shape->head_dim;
-
-    float *state = state_of(&t, span->state);
-    size_t bytes = job->head_values * sizeof *state;
-    if (!span->position) memset(state, 0, bytes);
-    uint32_t done = 0, sure = span->row_count - span->tentative_rows;
-    for (uint32_t i = 0; i < span->snapshot_count; done = span->snapshots[i++].rows) {
-        advance(&t, state, done, span->snapshots[i].rows);
-        memcpy(state_of(&t, span->snapshots[i].state), state, bytes);
-    }
-    advance(&t, state, done, sure);
-    if (span->tentative_rows)
-        advance(&t, memcpy(t.space + RUN_ROWS * PARTS * job->shape->head_dim, state, bytes), sure, span->row_count);
+    t.rows = recurrence_rows_of(r, index);
+    if (!r->kept) t.gates = buffer_row(job->op->gates, span->first_row) + t.head * job->shape->head_dim;
+    float *spare = t.space + RUN_ROWS * PARTS * job->shape->head_dim;
+    recurrence_advance(r, index, &(recurrence_part){t.head * job->head_values, job->head_values, spare, advance, &t});
 }
 
-static void replay_head(void *context, uint32_t task, uint32_t thread) {
-    const recur_job *job = context;
-    const batch_span *spans = job->batch->spans;
-    uint32_t index = task / job->shape->value_heads, first = 0;
-    if (!job->kept[index]) return;
-    for (uint32_t i = 0; i < index; i++) first += spans[i].tentative_rows;
-    head_task t = start_task(job, task, thread);
-    t.rows = rows_in_log(job->op, first);
-    advance(&t, state_of(&t, spans[index].state), 0, job->kept[index]);
-}
-
-static void log_tentative_rows(const delta_net_op *op, const batch *pass) {
-    uint32_t logged = 0;
-    for (const batch_span *span = pass->spans; span < pass->spans + pass->span_count; span++) {
-        row_source rows = rows_in_buffers(op, span->first_row);
-        for (uint32_t row = span->row_count - span->tentative_rows; row < span->row_count; row++) {
-            float *out = logged_row(op, logged++);
-            for (field f = 0; f < FIELDS; out += field_width(&op->pool->shape.delta, f++))
-                memcpy(out, field_of(&rows, f, row), field_width(&op->pool->shape.delta, f) * sizeof *out);
-        }
-    }
-}
-
-/* Runs `task` for each value head of each span. Returns false if there is no working memory. */
-static bool run_heads(cpu_backend *cpu, recur_job job, pool_task task) {
-    job.shape = &job.op->weights.shape;
+static void run_heads(cpu_backend *cpu, const delta_net_op *op, const batch *rows, const uint32_t *kept) {
+    recur_job job = {
+        cpu, op, {op->pool, op->layer, rows, kept, {op->qkv, op->steps, op->strengths}}, .shape = &op->weights.shape};
     size_t dim = job.shape->head_dim;
     job.head_values = delta_head_values(job.shape);
     job.history_values = job.head_values - dim * dim;
-    if (!cpu_reserve_per_thread(cpu, (RUN_ROWS * PARTS * dim + job.head_values) * sizeof(float))) return false;
-    pool_for(cpu->pool, job.batch->span_count * job.shape->value_heads, task, &job);
-    return true;
+    if (!cpu_reserve_per_thread(cpu, (RUN_ROWS * PARTS * dim + job.head_values) * sizeof(float))) return;
+    pool_for(cpu->pool, rows->span_count * job.shape->value_heads, recur_head, &job);
+    recurrence_log(&job.recurrence);
 }
 
 void cpu_delta_net(cpu_backend *cpu, const backend_op *op) {
-    if (run_heads(cpu, (recur_job){cpu, &op->delta_net, .batch = op->batch}, recur_head))
-        log_tentative_rows(&op->delta_net, op->batch);
+    run_heads(cpu, &op->delta_net, op->batch, NULL);
 }
 
 void cpu_delta_replay(cpu_backend *cpu, const backend_op *op) {
     const delta_replay_op *replay = &op->delta_replay;
-    delta_net_op net = {.weights = replay->weights, .pool = replay->pool, .layer = replay->layer};
-    run_heads(cpu, (recur_job){cpu, &net, op->batch, .kept = replay->kept}, replay_head);
+    const delta_net_op net = {.weights = replay->weights, .pool = replay->pool, .layer = replay->layer};
+    run_heads(cpu, &net, op->batch, replay->kept);
 }

@@ -16,6 +16,8 @@
     X(OP_EXPERTS, cpu_experts)                                                                                         \
     X(OP_DELTA_NET, cpu_delta_net)                                                                                     \
     X(OP_DELTA_REPLAY, cpu_delta_replay)                                                                               \
+    X(OP_SHORT_CONV, cpu_short_conv)                                                                                   \
+    X(OP_MAMBA, cpu_mamba)                                                                                             \
     X(OP_CONVOLVE, cpu_convolve)                                                                                       \
     X(OP_GATHER, cpu_gather)                                                                                           \
     X(OP_COPY_COLUMNS, cpu_copy_columns)

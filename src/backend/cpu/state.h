@@ -39,8 +39,9 @@ struct backend_state_pool {
     uint32_t panels; /* across one head */
     size_t panel_bytes;
 
-    /* STATE_DELTA_NET. Each layer's inputs for the last pass's tentative rows, kept for OP_DELTA_REPLAY. */
-    float *log;
+    /* Recurrent state. A page holds each layer's in turn. */
+    size_t layer_bytes;
+    float *log; /* each layer's inputs for the last pass's tentative rows, kept for their replay */
 };
 
 typedef struct {
@@ -122,8 +123,3 @@ void cpu_release_memory(cpu_backend *cpu);
 
 pl_status cpu_load_matrix(backend *self, const weight_tensor *tensor, const backend_matrix **out, pl_error *error);
 pl_status cpu_load_vector(backend *self, const weight_tensor *tensor, const backend_vector **out, pl_error *error);
-
-/* The floats that a delta net logs for one tentative row of one layer: its qkv, its steps and its strengths. */
-static inline size_t delta_log_values(const delta_config *shape) {
-    return (size_t)delta_channels(shape) + 2 * shape->value_heads;
-}

@@ -1,18 +1,7 @@
-/* The gated delta net: its convolution and its recurrence. Each lane owns a channel, or a column of the state, and
- * adds its terms in order. */
+/* The gated delta net's recurrence. Each lane owns a column of the state, and adds its terms in order. */
 #pragma once
 
 #include "kernels/generic/rowwise.h"
-
-static void convolve(const float *const *inputs, const float *weights, size_t weight_stride, uint32_t taps,
-                     size_t count, float *out) {
-    for (size_t i = 0; i < count; i += LANES) {
-        vf sum = {0};
-        for (uint32_t tap = 0; tap < taps; tap++)
-            sum = vf_fma(vf_load(inputs[tap] + i), vf_load(weights + tap * weight_stride + i), sum);
-        vf_store(out + i, times_sigmoid(sum, sum));
-    }
-}
 
 enum { DELTA_VECTORS = MIN(4, PANEL / LANES) }; /* how many vectors of columns share one reading of the keys */
 

@@ -1,11 +1,13 @@
 /* Instantiates every kernel for the primitives defined so far. KERNEL_TABLE(name) is then their table. */
 #pragma once
 
+#include "kernels/generic/conv.h"
 #include "kernels/generic/delta.h"
 #include "kernels/generic/inputs.h"
 #include "kernels/generic/matmul.h"
 #include "kernels/generic/panel.h"
 #include "kernels/generic/rowwise.h"
+#include "kernels/generic/scan.h"
 
 #define MATMUL_ENTRY(name) [QUANT_##name] = matmul_##name,
 
@@ -16,5 +18,6 @@
         .matmul = {EACH_WEIGHT_TYPE(MATMUL_ENTRY)}, .decode_row = decode_row, .multiply_panel = multiply_panel,        \
         .rms_norm = rms_norm, .layer_norm = layer_norm, .rotate = rotate, .to_half = to_half, .blend = blend,          \
         .silu_gate = silu_gate, .gelu_gate = gelu_gate, .sigmoid_gate = sigmoid_gate, .gelu = gelu, .dot = dot,        \
-        .convolve = convolve, .advance_delta = advance_delta, .vocab = {row_max, exp_sum, select_at_least},            \
+        .convolve = convolve, .product = elementwise_product, .advance_delta = advance_delta, .scan = scan,            \
+        .vocab = {row_max, exp_sum, select_at_least},                                                                  \
     }
