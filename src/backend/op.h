@@ -131,11 +131,41 @@ typedef struct {
     bool adds;           /* out += norm(in) */
 } norm_op;
 
-/* out *= sigmoid(gate), element by element */
+typedef enum { GATING_SIGMOID, GATING_SOFTPLUS, GATING_GELU } gating_function;
+
+/* out *= function(gate). If there are fewer gates than columns, each scales width / gates columns that lie together. */
 typedef struct {
-    const backend_buffer *gate; /* [rows, width] */
+    const backend_buffer *gate; /* [rows, gates], where `gates` divides the width */
     backend_buffer *out;        /* [rows, width] */
-} sigmoid_gate_op;
+    gating_function function;
+} gate_op;
+
+/* out = out * keep + in * take, where `in` is read from first_column on. */
+typedef struct {
+    const backend_buffer *in; /* [rows, at least first_column + width] */
+    backend_buffer *out;      /* [rows, width] */
+    float keep, take;
+    uint32_t first_column;
+} blend_op;
+
+/* x *= gain, and then, unless the cap is 0, x = cap * tanh(x / cap). */
+typedef struct {
+    backend_buffer *x; /* [rows, width] */
+    float gain, cap;
+} scale_op;
+
+/* Queries at a position are multiplied by 1 + strength * log(1 + floor(position / period)). */
+typedef struct {
+    float strength; /* 0 leaves them alone */
+    uint32_t period;
+} query_temperature;
+
+/* Where OP_STORE_KV finds what it stores. */
+typedef enum {
+    STORES_K_AND_V,
+    STORES_K_AS_V,  /* the values are k as it is before its norm and rotation, and v is not read */
+    STORES_NOTHING, /* only q is worked on, for a layer that attends to another layer's cache */
+} kv_source;
 
 /* Normalises each head of q and k, rotates it, and writes k and v to the rows' positions in the KV cache. The heads'
  * sizes are the pool's. Rotation pairs element i of a head with element pairs + i, and leaves the rest of it alone.
@@ -149,6 +179,9 @@ typedef struct {
     const backend_buffer *rotary_table; /* [rows, 2 * pairs] from OP_ROTARY_TABLE, or NULL for no rotation */
     backend_state_pool *pool;           /* of STATE_KV */
     uint32_t layer;                     /* counting only the layers of that pool */
+    backend_norm v_norm;                /* [head_dim], optional */
+    query_temperature temperature;
+    kv_source source;
 } store_kv_op;
 
 /* For each head, out = softmax(scale * q . keys) . values, over the cached positions of the row's sequence up to its
@@ -161,6 +194,9 @@ typedef struct {
     uint32_t window;          /* a row looks back over this many positions, its own included; 0 is all */
     bool sees_ahead;          /* not causal: a row also sees the later rows of its span */
     backend_buffer *out;      /* [rows, heads * head_dim] */
+    float cap;                /* unless it is 0, each scaled score becomes cap * tanh(score / cap) */
+    bool has_sinks;
+    const backend_vector *sinks; /* [heads]: one more score in each softmax, which has no value and is not scaled */
 } attend_op;
 
 static inline float attention_default_scale(uint32_t head_dim) {
@@ -294,7 +330,9 @@ typedef enum {
     OP_PROJECT,
     OP_FFN_UP,
     OP_NORM,
-    OP_SIGMOID_GATE,
+    OP_GATE,
+    OP_BLEND,
+    OP_SCALE,
     OP_STORE_KV,
     OP_ATTEND,
     OP_EXPERTS,
@@ -314,13 +352,18 @@ typedef struct {
     /* All operations up to the next `flush` or `wait` name the same batch, which must stay valid until then. */
     const batch *batch;
     uint32_t rows; /* how many rows of its buffers the operation works on */
+    /* The other rows have been dropped, so row i of the buffers is the batch's row logit_rows[i]. This matters to the
+     * operations that need a row's token or position. None of them then stores state or sees ahead. */
+    bool only_logit_rows;
     union {
         embed_op embed;
         rotary_table_op rotary_table;
         project_op project;
         ffn_up_op ffn_up;
         norm_op norm;
-        sigmoid_gate_op sigmoid_gate;
+        gate_op gate;
+        blend_op blend;
+        scale_op scale;
         store_kv_op store_kv;
         attend_op attend;
         experts_op experts;
@@ -343,7 +386,9 @@ static inline const char *backend_op_name(backend_op_kind kind) {
         [OP_PROJECT] = "linear projections",
         [OP_FFN_UP] = "a feed-forward network",
         [OP_NORM] = "a norm of whole rows",
-        [OP_SIGMOID_GATE] = "a sigmoid gate",
+        [OP_GATE] = "an output gate",
+        [OP_BLEND] = "a weighted sum of activations",
+        [OP_SCALE] = "a scale or a soft cap on activations",
         [OP_STORE_KV] = "a KV cache",
         [OP_ATTEND] = "attention",
         [OP_EXPERTS] = "a mixture of experts",
@@ -357,4 +402,17 @@ static inline const char *backend_op_name(backend_op_kind kind) {
         [OP_PICK] = "sampling on the device",
     };
     return names[kind];
+}
+
+/* Names, in the same way, an argument that takes the operation beyond its basic form, or is NULL. A backend that has
+ * only the basic forms refuses the others with this, so every new argument of an old operation belongs here. */
+static inline const char *backend_op_extension(const backend_op *op) {
+    bool needs_places =
+        op->kind == OP_EMBED || op->kind == OP_ROTARY_TABLE || op->kind == OP_STORE_KV || op->kind == OP_ATTEND;
+    if (op->kind == OP_ATTEND && op->attend.cap != 0) return "a soft cap on attention's scores";
+    if (op->kind == OP_ATTEND && op->attend.has_sinks) return "attention sinks";
+    if (op->kind == OP_STORE_KV && op->store_kv.v_norm.epsilon != 0) return "a norm of attention's values";
+    if (op->kind == OP_STORE_KV && op->store_kv.temperature.strength != 0) return "queries scaled by their position";
+    if (op->kind == OP_STORE_KV && op->store_kv.source != STORES_K_AND_V) return "shared keys or values";
+    return needs_places && op->only_logit_rows ? "layers that run only for the rows whose logits are wanted" : NULL;
 }

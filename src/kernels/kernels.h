@@ -94,6 +94,8 @@ typedef struct {
     void (*silu_gate)(const float *gate, float *up, size_t count); /* up *= silu(gate) */
     void (*gelu_gate)(const float *gate, float *up, size_t count);
     void (*sigmoid_gate)(const float *gate, float *up, size_t count);
+    void (*softplus_gate)(const float *gate, float *up, size_t count);
+    void (*scaled_tanh)(float *values, size_t count, float inner, float outer); /* outer * tanh(inner * value) */
     void (*gelu)(float *values, size_t count);
     float (*dot)(const float *a, const float *b, size_t count);
 

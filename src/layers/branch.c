@@ -36,7 +36,9 @@ branch_weights branch_load(const layer *owner, const layer_tensors *tensors, lay
     uint32_t width = loader->model->width;
     branch_weights w = {.norm = load_norm(loader, owner, tensors->at[BRANCH_NORM])};
     if (branch->norms_output) w.output_norm = load_norm(loader, owner, tensors->at[BRANCH_OUTPUT_NORM]);
-    if (branch->norms_output || branch->conv_taps) w.scratch = load_buffer(loader, "branch", width);
+    if (branch->output_epsilon != 0) w.output_norm.epsilon = branch->output_epsilon;
+    if (!branch_is_plain(owner)) w.scratch = load_buffer(loader, "branch", width);
+    if (branch->norms_output && branch->output_gain != 0) w.normalised = load_buffer(loader, "branch's norm", width);
     if (!branch->conv_taps) return w;
     w.conv_base = load_vector(loader, tensors->at[BRANCH_CONV_BASE].weight);
     w.conv_projection = load_linear(loader, tensors->at[BRANCH_CONV_PROJECTION]);
@@ -60,14 +62,27 @@ branch_input branch_enter(const layer *owner, const branch_weights *w, layer_pas
     return (branch_input){.rows = w->convolved};
 }
 
+void branch_add_scratch(const layer *owner, const branch_weights *w, layer_pass *pass, pass_stage stage) {
+    const branch_settings *branch = &owner->branch;
+    if (branch->conv_taps) {
+        convolve(owner, w, pass, stage, CONV_OF_OUTPUT, pass->x);
+        return;
+    }
+    bool has_gain = branch->output_gain != 0;
+    if (branch->norms_output)
+        PASS_SUBMIT(pass, stage, OP_NORM,
+                    .norm = {w->scratch, w->output_norm, has_gain ? w->normalised : pass->x, .adds = !has_gain});
+    if (has_gain)
+        PASS_SUBMIT(
+            pass, stage, OP_BLEND,
+            .blend = {branch->norms_output ? w->normalised : w->scratch, pass->x, 1, .take = branch->output_gain});
+}
+
 void branch_leave(const layer *owner, const branch_weights *w, layer_pass *pass, pass_stage stage,
                   const backend_buffer *in, backend_linear projection) {
-    bool is_plain = !owner->branch.conv_taps && !owner->branch.norms_output;
+    bool is_plain = branch_is_plain(owner);
     PASS_SUBMIT(pass, stage, OP_PROJECT,
                 .project = {in, .count = 1, .linears = {projection}, .outs = {is_plain ? pass->x : w->scratch},
                             .adds = is_plain});
-    if (owner->branch.conv_taps)
-        convolve(owner, w, pass, stage, CONV_OF_OUTPUT, pass->x);
-    else if (owner->branch.norms_output)
-        PASS_SUBMIT(pass, stage, OP_NORM, .norm = {w->scratch, w->output_norm, pass->x, .adds = true});
+    if (!is_plain) branch_add_scratch(owner, w, pass, stage);
 }

@@ -1,8 +1,9 @@
 /* The two ends of a branch off the residual stream, which attention, the delta net and the MLP have in common:
  *
- *     x += output_norm(the layer(norm(x)))
+ *     x += gain * output_norm(the layer(norm(x)))
  *
- * Most families have no output norm. DFlash2 convolves both the layer's input and its output along the rows. */
+ * Most families have no gain and no output norm. DFlash2 convolves both the layer's input and its output along the
+ * rows. */
 #pragma once
 
 #include "layers/pass.h"
@@ -17,7 +18,7 @@ typedef struct {
     backend_norm norm, output_norm;
     const backend_vector *conv_base;
     backend_linear conv_projection;
-    backend_buffer *scratch, *convolved, *conv_weights;
+    backend_buffer *scratch, *normalised, *convolved, *conv_weights;
 } branch_weights;
 
 void branch_list_tensors(const layer *owner, const model_config *model, branch_place place, tensor_spec *specs);
@@ -34,3 +35,11 @@ branch_input branch_enter(const layer *owner, const branch_weights *weights, lay
 /* Ends the layer with its last projection, of `in`, and adds the result to the residual stream. */
 void branch_leave(const layer *owner, const branch_weights *weights, layer_pass *pass, pass_stage stage,
                   const backend_buffer *in, backend_linear projection);
+
+/* For a layer whose result does not come from one projection. If the branch is plain, the layer adds its result to the
+ * residual stream itself. Otherwise it writes the result to weights->scratch, and branch_add_scratch does the rest. */
+static inline bool branch_is_plain(const layer *owner) {
+    return !owner->branch.conv_taps && !owner->branch.norms_output && owner->branch.output_gain == 0;
+}
+
+void branch_add_scratch(const layer *owner, const branch_weights *weights, layer_pass *pass, pass_stage stage);

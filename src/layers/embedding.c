@@ -4,6 +4,8 @@
 
 typedef struct {
     const backend_matrix *tokens, *positions;
+    backend_norm norm;
+    backend_buffer *unnormalised; /* [rows, width] */
 } embedding_weights;
 
 static void list_tensors(const layer *self, const model_config *model, tensor_spec *specs) {
@@ -26,12 +28,17 @@ static void load(const layer *self, const layer_tensors *tensors, layer_loader *
     }
     w->tokens = loader->shared.embedding;
     w->positions = load_matrix(loader, tensors->at[EMBEDDING_POSITIONS].weight);
+    if (!((const embedding_layer *)self)->normalises) return;
+    w->norm = load_unweighted_norm(loader, self, loader->model->width);
+    w->unnormalised = load_buffer(loader, "branch", loader->model->width);
 }
 
 static void run(const loaded_layer *self, layer_pass *pass) {
     const embedding_layer *e = (const embedding_layer *)self->description;
     const embedding_weights *w = self->weights;
-    PASS_SUBMIT(pass, STAGE_EMBED, OP_EMBED, .embed = {w->tokens, w->positions, e->gain, pass->x});
+    PASS_SUBMIT(pass, STAGE_EMBED, OP_EMBED,
+                .embed = {w->tokens, w->positions, e->gain, e->normalises ? w->unnormalised : pass->x});
+    if (e->normalises) PASS_SUBMIT(pass, STAGE_EMBED, OP_NORM, .norm = {w->unnormalised, w->norm, .out = pass->x});
 }
 
 const layer_kind embedding_kind = {

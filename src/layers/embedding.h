@@ -7,6 +7,7 @@ typedef struct {
     layer base;
     float gain;            /* multiplies the embedding, unless it is 0 */
     bool learns_positions; /* adds a learned embedding of the position */
+    bool normalises;       /* the embedding then goes through a norm that has no weights */
     bool borrowed;         /* a draft head uses its target's table */
 } embedding_layer;
 

@@ -22,8 +22,9 @@ static pl_status check(const layer *self, const model_config *model, pl_error *e
     if (model->width % OP_WIDTH_UNIT || e->routed.width % OP_WIDTH_UNIT || e->shared_width % OP_WIDTH_UNIT)
         return error_set(error, PL_ERR_UNSUPPORTED,
                          "a mixture of experts whose widths are not multiples of %d is not supported", OP_WIDTH_UNIT);
-    if (self->branch.norms_output || self->branch.conv_taps)
-        return error_set(error, PL_ERR_UNSUPPORTED, "a norm or a convolution of the experts' output is not supported");
+    if (!branch_is_plain(self))
+        return error_set(error, PL_ERR_UNSUPPORTED,
+                         "a norm, a gain or a convolution of the experts' output is not supported");
     return PL_OK;
 }
 

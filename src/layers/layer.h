@@ -26,6 +26,8 @@ typedef struct {
 typedef struct {
     bool norms_output;              /* a second norm, of what the layer adds to the stream */
     uint32_t conv_taps, conv_group; /* DFlash2's convolutions of the input and the output; 0 without them */
+    float output_epsilon;           /* of that second norm, if not 0 and so not the first one's */
+    float output_gain;              /* multiplies what the layer adds to the stream, unless it is 0 */
 } branch_settings;
 
 #define NO_BLOCK UINT32_MAX
@@ -49,6 +51,11 @@ typedef struct {
     } keeps;
     uint32_t window;
     state_pool_shape shape; /* without the numbers of layers and pages, which the runner adds */
+
+    /* A layer that keeps nothing may read what an earlier layer of its kind keeps, if that has this shape and window.
+     */
+    bool borrows;
+    uint32_t lender_block;
 } layer_state;
 
 /* A layer as a backend holds it. */

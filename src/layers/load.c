@@ -35,6 +35,17 @@ backend_norm load_norm(layer_loader *loader, const layer *owner, weight_pair ten
     return norm;
 }
 
+static pl_status read_ones(const weight_tensor *self, uint32_t first, uint32_t count, void *out, pl_error *error) {
+    (void)first, (void)count, (void)error;
+    for (size_t i = 0; i < self->cols; i++) ((float *)out)[i] = 1;
+    return PL_OK;
+}
+
+backend_norm load_unweighted_norm(layer_loader *loader, const layer *owner, uint32_t size) {
+    const weight_tensor ones = {quant_traits_of(QUANT_F32), 1, size, .read = read_ones};
+    return load_norm(loader, owner, (weight_pair){.weight = &ones});
+}
+
 static backend_buffer *create_buffer(layer_loader *loader, uint32_t rows, uint32_t cols) {
     backend_buffer *buffer = NULL;
     if (cols && is_loading(loader))

@@ -49,6 +49,9 @@ backend_linear load_linear(layer_loader *loader, weight_pair tensors);
 backend_norm load_norm(layer_loader *loader, const layer *owner, weight_pair tensors);
 loaded_rope load_rope(layer_loader *loader, const rope_table *table);
 
+/* A norm of `size` values that has no weights. */
+backend_norm load_unweighted_norm(layer_loader *loader, const layer *owner, uint32_t size);
+
 /* A convolution's filters, [channels, taps] in the file, as one vector of [taps, channels]. */
 const backend_vector *load_filters(layer_loader *loader, const weight_tensor *tensor);
 backend_conv load_conv(layer_loader *loader, conv_config shape, weight_pair tensors);

@@ -24,8 +24,11 @@ static void load(const layer *self, const layer_tensors *tensors, layer_loader *
 }
 
 static void run(const loaded_layer *self, layer_pass *pass) {
+    const output_layer *o = (const output_layer *)self->description;
     const output_weights *w = self->weights;
     pass_project(pass, STAGE_OUTPUT_HEAD, pass->x, w->norm, w->head, pass->logits);
+    if (o->gain != 0 || o->cap != 0)
+        PASS_SUBMIT(pass, STAGE_OUTPUT_HEAD, OP_SCALE, .scale = {pass->logits, o->gain != 0 ? o->gain : 1, o->cap});
 }
 
 const layer_kind output_kind = {

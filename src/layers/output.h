@@ -5,6 +5,8 @@
 
 typedef struct {
     layer base;
+    float gain;    /* multiplies the logits, unless it is 0 */
+    float cap;     /* unless it is 0, each logit then becomes cap * tanh(logit / cap) */
     bool borrowed; /* a draft head has its own norm, but uses its target's matrix */
 } output_layer;
 

@@ -38,11 +38,12 @@ void pass_submit(layer_pass *pass, pass_stage stage, backend_op *op) {
     if (pass->status != PL_OK || !pass->rows) return;
     op->batch = pass->batch;
     op->rows = pass->rows;
+    op->only_logit_rows = pass->only_logit_rows;
     pass->stages_seen |= 1u << stage;
     pass->last_stage = stage;
     if (pass->is_trial) {
         if (!pass->unsupported && !pass->device->supports(pass->device, op))
-            pass->unsupported = backend_op_name(op->kind);
+            pass->unsupported = backend_op_extension(op) ? backend_op_extension(op) : backend_op_name(op->kind);
     } else if (pass->batch->time_ops) {
         submit_and_time(pass, stage, op);
     } else {
@@ -64,8 +65,10 @@ const backend_buffer *pass_rope_angles(layer_pass *pass, const loaded_rope *rope
 }
 
 void pass_keep_logit_rows(layer_pass *pass) {
+    if (pass->only_logit_rows) return;
+    pass->only_logit_rows = true;
     pass->rows = pass->batch->logit_row_count;
-    if (pass->x != pass->kept_x || pass->is_trial)
-        PASS_SUBMIT(pass, STAGE_ATTENTION_OUT, OP_GATHER, .gather = {pass->x, pass->kept_x});
+    pass->ropes_computed = 0;
+    PASS_SUBMIT(pass, STAGE_ATTENTION_OUT, OP_GATHER, .gather = {pass->x, pass->kept_x});
     pass->x = pass->kept_x;
 }

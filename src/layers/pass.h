@@ -29,6 +29,7 @@ struct layer_pass {
      * only those whose logits are wanted, and `rows` becomes their number. That may be 0, which ends the pass. */
     backend_buffer *x, *kept_x;
     uint32_t rows;
+    bool only_logit_rows; /* that has happened */
     bool may_drop_rows; /* the running layer is the last to need every row, so it may call pass_keep_logit_rows early */
 
     backend_buffer *logits; /* [logit rows, vocab_size] */

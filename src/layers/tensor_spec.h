@@ -44,6 +44,7 @@ typedef struct {
     tensor_use use;
     uint32_t outputs, inputs; /* a vector has no inputs */
     bias_rule bias;
+    bool is_leftover; /* the layer has no use for the tensor, but files may hold it */
 
     const char *other_gguf_name; /* may be NULL */
     tensor_shape other_shape;    /* if not all 0, another shape in which the same values may be stored */
@@ -58,6 +59,7 @@ typedef struct {
 
     /* How a Hugging Face folder differs from GGUF, whose layout is the one that the layer uses. */
     value_change folder_values;
+    float folder_constant; /* if not 0, a folder does not hold this vector, and each of its values is this */
     head_grouping folder_outputs, folder_inputs;
 } tensor_spec;
 

@@ -184,6 +184,14 @@ static void note_layout(const binder *b, tensor_view *view) {
     view->change = spec->folder_values;
 }
 
+/* A vector that the folder does not hold. It is a view like any other, so that `convert` writes it. */
+static const weight_tensor *bind_constant(binder *b, uint32_t block, const tensor_spec *spec) {
+    tensor_view *view = &b->out->views[b->out->view_count++];
+    *view = (tensor_view){.spec = *spec, .block = block, .place_in_gguf.total = spec->outputs};
+    view_present_constant(view);
+    return &view->tensor;
+}
+
 static pl_status bind_tensor(binder *b, uint32_t block, const tensor_spec *specs, size_t index, bool is_bias,
                              const weight_tensor **out) {
     const tensor_spec *spec = &specs[index];
@@ -191,7 +199,15 @@ static pl_status bind_tensor(binder *b, uint32_t block, const tensor_spec *specs
         *out = b->embedding;
         return PL_OK;
     }
+    if (spec->folder_constant != 0 && !b->in->is_gguf) {
+        *out = bind_constant(b, block, spec);
+        return PL_OK;
+    }
     lookup found = find_spec(b, block, spec, is_bias);
+    if (spec->is_leftover) {
+        if (found.stored) mark_used(b, found.stored);
+        return PL_OK;
+    }
     if (b->tied && spec->use == TENSOR_EMBEDDING) found.stored = b->tied;
     if (!found.stored && is_bias && spec->bias == BIAS_OPTIONAL) return PL_OK;
     if (!found.stored && !spec->experts) return missing(b, spec, &found.name);

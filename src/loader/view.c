@@ -146,6 +146,10 @@ static pl_status convert(const tensor_view *view, const char *in, char *out, siz
 }
 
 pl_status view_read_lines(const tensor_view *view, uint32_t first, uint32_t count, void *out, pl_error *error) {
+    if (view->stored == &view->absent) {
+        for (uint32_t i = 0; i < count; i++) ((float *)out)[i] = view->spec.folder_constant;
+        return PL_OK;
+    }
     bool reordered = view->transposed || view->interleaved_head || view->grouped_inputs.size;
     if (!reordered && view->inputs && view->stored->traits == view->tensor.traits)
         return fetch(view, first, count, out, error);
@@ -181,4 +185,10 @@ void view_present(tensor_view *view, const quant_traits *held) {
         .read = read_rows,
         .context = view,
     };
+}
+
+void view_present_constant(tensor_view *view) {
+    view->absent = (stored_tensor){.name = (char *)view->spec.role, .traits = quant_traits_of(QUANT_F32)};
+    view->stored = &view->absent;
+    view_present(view, view->absent.traits);
 }

@@ -24,11 +24,15 @@ typedef struct {
     uint32_t expert_stride;        /* the stored lines from one expert's first to the next one's */
     const stored_tensor **experts; /* owned: each expert's tensor, if they are apart. `stored` is the first */
     head_grouping grouped_lines, grouped_inputs;
-    value_change change; /* of a vector */
+    value_change change;  /* of a vector */
+    stored_tensor absent; /* what `stored` points to for a constant, which no file holds */
 } tensor_view;
 
 /* Fills `tensor` once the other fields are set. The view must not move afterwards. */
 void view_present(tensor_view *view, const quant_traits *held);
+
+/* The same for a vector whose values are all spec.folder_constant. */
+void view_present_constant(tensor_view *view);
 
 size_t view_line_bytes(const tensor_view *view);
 pl_status view_read_lines(const tensor_view *view, uint32_t first, uint32_t count, void *out, pl_error *error);

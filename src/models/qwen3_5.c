@@ -45,7 +45,8 @@ static void add_layers(config_reader *r, uint32_t usual_kv_heads, const layer *f
     attention_layer attention = read_attention(r, sizes);
     attention.rope = read_rope(r, attention.head_dim, (rope_defaults){.rotated_share = 0.25f});
     if (attention.rope) write_rope_sections(r, attention.rope);
-    attention.norms_heads = attention.gated = true;
+    attention.norms_heads = true;
+    attention.gates = GATES_AMONG_QUERIES;
     delta_net_layer delta_net = read_delta_net(r);
     block_set recurrent = read_recurrent_blocks(r);
 

@@ -93,6 +93,7 @@ static pl_status try_passes(transformer *m, const model_config *config, pl_error
     pass.is_trial = true;
     forward_submit(m, &pass);
     m->stages = pass.stages_seen;
+    pass.only_logit_rows = false;
     forward_submit_context(m, &pass);
     forward_keep_rows(m, &pass, NULL);
     if (!pass.unsupported) return PL_OK;

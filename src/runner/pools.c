@@ -81,6 +81,21 @@ static pl_status create_pool(transformer *m, layer_pool *p, const uint32_t *bloc
     return m->device->create_state_pool(m->device, &p->shape, &p->pool, error);
 }
 
+static pl_status borrow_state(const transformer *m, loaded_layer *borrower, layer_state wanted, kv_type kv,
+                              pl_error *error) {
+    for (const loaded_layer *l = m->layers; l < borrower; l++) {
+        if (l->description->block != wanted.lender_block || l->description->kind != borrower->description->kind)
+            continue;
+        layer_state kept = layer_state_of(l->description, kv);
+        if (kept.window != wanted.window || !state_pool_holds_same(&kept.shape, &wanted.shape)) break;
+        borrower->pool = l->pool;
+        borrower->index_in_pool = l->index_in_pool;
+        return PL_OK;
+    }
+    return error_set(error, PL_ERR_FORMAT, "layer %u shares the cache of layer %u, which has none of its shape",
+                     borrower->description->block, wanted.lender_block);
+}
+
 pl_status pools_create(transformer *m, const model_config *config, kv_type kv, const uint32_t blocks[GROUP_COUNT],
                        pl_error *error) {
     m->base.copy_page = copy_page;
@@ -106,6 +121,7 @@ pl_status pools_create(transformer *m, const model_config *config, kv_type kv, c
     for (loaded_layer *l = m->layers; l < end; l++) {
         layer_state state = layer_state_of(l->description, kv);
         if (state.keeps != KEEPS_NOTHING) l->pool = pool_for(m, state, m->base.window)->pool;
+        if (state.borrows) TRY(borrow_state(m, l, state, kv, error));
     }
     return PL_OK;
 }

@@ -375,10 +375,14 @@ static uint64_t free_memory(backend *self) {
     return ((deferred *)self)->probe->free_bytes;
 }
 
-/* Like the CUDA backend, it picks, and has neither experts nor recurrent layers. */
+/* Like the CUDA backend, it picks, and has only the basic forms of the operations of a dense transformer. */
 static bool supports_as_a_gpu(const backend *self, const backend_op *op) {
-    if (op->kind == OP_SHORT_CONV || op->kind == OP_MAMBA) return false;
-    return op->kind == OP_PICK || (op->kind != OP_EXPERTS && op->kind != OP_DELTA_NET && supports(self, op));
+    static const bool has[OP_KINDS] = {
+        [OP_EMBED] = true,  [OP_ROTARY_TABLE] = true, [OP_PROJECT] = true, [OP_FFN_UP] = true,
+        [OP_NORM] = true,   [OP_STORE_KV] = true,     [OP_ATTEND] = true,  [OP_CONVOLVE] = true,
+        [OP_GATHER] = true, [OP_COPY_COLUMNS] = true,
+    };
+    return op->kind == OP_PICK || (has[op->kind] && !backend_op_extension(op) && supports(self, op));
 }
 
 backend *deferred_backend_wrap_picking(backend *inner, device_probe *probe) {

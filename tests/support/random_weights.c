@@ -100,7 +100,8 @@ static void add(const builder *b, uint32_t block, const layer *description) {
     assert_non_null(l);
     l->block = block;
     l->norm = (norm_settings){s->norm, s->norm_epsilon, .bias = b->bias};
-    if (block != NO_BLOCK) l->branch = (branch_settings){s->ffn == FFN_GELU_GATED, s->conv_taps, s->conv_group};
+    if (block != NO_BLOCK)
+        l->branch = (branch_settings){s->ffn == FFN_GELU_GATED, s->conv_taps, .conv_group = s->conv_group};
 }
 
 static void add_block(const builder *b, uint32_t block) {
@@ -118,7 +119,7 @@ static void add_block(const builder *b, uint32_t block) {
                                        .qkv_bias = b->bias,
                                        .output_bias = b->bias,
                                        .norms_heads = s->rope_dim,
-                                       .gated = s->gates_attention,
+                                       .gates = s->gates_attention ? GATES_AMONG_QUERIES : GATES_NONE,
                                        .sees_ahead = s->sees_ahead[block]};
     const delta_net_layer delta_net = {.base.kind = &delta_net_kind, .sizes = s->delta};
     const experts_layer experts = {.base.kind = &experts_kind, .routed = s->experts, .shared_width = ffn_width};

@@ -186,6 +186,8 @@ typedef enum {
     SILU_GATE,
     GELU_GATE,
     SIGMOID_GATE,
+    SOFTPLUS_GATE,
+    SCALED_TANH,
     GELU,
     DOT,
     MAX_VALUE,
@@ -193,9 +195,9 @@ typedef enum {
     SELECT,
     ROW_KERNELS
 } row_kernel;
-static const char *const row_kernel_names[] = {"rms_norm",  "layer_norm", "rotate",       "to_half", "blend",
-                                               "silu_gate", "gelu_gate",  "sigmoid_gate", "gelu",    "dot",
-                                               "max",       "exp_sum",    "select"};
+static const char *const row_kernel_names[] = {
+    "rms_norm",      "layer_norm",  "rotate", "to_half", "blend", "silu_gate", "gelu_gate", "sigmoid_gate",
+    "softplus_gate", "scaled_tanh", "gelu",   "dot",     "max",   "exp_sum",   "select"};
 
 /* `out` starts as a copy of `a`. Returns how many of its entries are results. */
 static size_t run_row_kernel(const kernels *k, row_kernel which, size_t n, float *out) {
@@ -219,6 +221,10 @@ static size_t run_row_kernel(const kernels *k, row_kernel which, size_t n, float
         return k->gelu_gate(a, out, n), n;
     case SIGMOID_GATE:
         return k->sigmoid_gate(a, out, n), n;
+    case SOFTPLUS_GATE:
+        return k->softplus_gate(a, out, n), n;
+    case SCALED_TANH:
+        return k->scaled_tanh(out, n, 0.2f, 50), n;
     case GELU:
         return k->gelu(out, n), n;
     case DOT:
@@ -252,6 +258,10 @@ static double expected_entry(row_kernel which, size_t n, size_t i) {
         return x * x / (1 + exp(-x));
     case SIGMOID_GATE:
         return x / (1 + exp(-x));
+    case SOFTPLUS_GATE:
+        return x * log1p(exp(x));
+    case SCALED_TANH:
+        return 50 * tanh(x * 0.2);
     case GELU_GATE:
     case GELU:
         return (which == GELU ? 1 : x) * x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));

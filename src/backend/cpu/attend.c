@@ -40,6 +40,7 @@ typedef struct {
     const cpu_backend *cpu;
     const attend_op *op;
     const batch *batch;
+    bool only_logit_rows;
     const backend_state_pool *kv;
     attention_item *items;
     uint32_t item_count, sharing, block_queries;
@@ -132,6 +133,9 @@ static void weigh(const attend_job *job, range own, range seen, float *scores, s
         part->sum = 0;
     } else {
         float *first = scores + (own.first - origin);
+        /* Scores are scaled only inside the exponential, so the cap is applied in their own units. */
+        float cap = job->op->cap / job->op->scale;
+        if (cap != 0) job->cpu->kernels->scaled_tanh(first, own.end - own.first, 1 / cap, cap);
         part->peak = k->max(first, own.end - own.first);
         part->sum = k->exp_sum(first, own.end - own.first, part->peak, job->op->scale, first);
     }
@@ -200,10 +204,19 @@ static void merge_all(const attend_job *job, const attention_item *item, softmax
         merge(job, part_at(job, into, query), part_at(job, next, query));
 }
 
+/* What a finished softmax's values must be multiplied by. A sink takes a share of the weight and adds no value. */
+static float final_gain(const attend_job *job, const softmax_part *part, size_t query_head) {
+    if (!job->op->has_sinks) return 1 / part->sum;
+    float peaks[2] = {part->peak * job->op->scale, job->op->sinks->values[query_head]}, weights[2];
+    job->cpu->kernels->vocab.exp_sum(peaks, 2, MAX(peaks[0], peaks[1]), 1, weights);
+    return weights[0] / (part->sum * weights[0] + weights[1]);
+}
+
 static void write_outputs(const attend_job *job, const attention_item *item, uint32_t head, softmax_part *parts) {
     for (uint32_t query = 0; query < item->rows * job->sharing; query++) {
         softmax_part *part = part_at(job, parts, query);
-        job->cpu->kernels->blend(part->values, 1 / part->sum, part->values, 0, job->padded_dim);
+        float gain = final_gain(job, part, (size_t)head * job->sharing + query % job->sharing);
+        job->cpu->kernels->blend(part->values, gain, part->values, 0, job->padded_dim);
         memcpy(query_in(job, job->op->out, item, head, query), part->values,
                job->kv->shape.kv.head_dim * sizeof(float));
     }
@@ -242,29 +255,49 @@ static void merge_split_items(void *context, uint32_t head, uint32_t thread) {
     }
 }
 
+/* Adds the items for `count` rows of a span, which start at `position` and at `first_row` of the buffers. */
+static void plan_rows(attend_job *job, const batch_span *span, uint32_t first_row, uint32_t position, uint32_t count,
+                      bool may_split) {
+    uint32_t block_rows = job->block_queries / job->sharing;
+    for (uint32_t done = 0; done < count; done += block_rows) {
+        attention_item item = {span_pages(span, &job->kv->shape.kv), first_row + done, MIN(block_rows, count - done),
+                               position + done, .span_end = span->position + span->row_count};
+        range seen = visible(job, &item, 0, item.rows);
+        uint32_t first = seen.first / SEGMENT, end = (uint32_t)ceil_div(seen.end, SEGMENT);
+        item.split = may_split && count <= SPLIT_MAX_ROWS && end - first > 1;
+        for (item.first_segment = first; item.first_segment < end; item.first_segment = item.end_segment) {
+            item.end_segment = item.split ? item.first_segment + 1 : end;
+            item.first_part = job->part_count;
+            if (item.split) job->part_count += item.rows * job->sharing;
+            if (job->items) job->items[job->item_count] = item;
+            job->item_count++;
+        }
+    }
+}
+
+/* Logit rows that follow each other in one span share their reading of the cache. */
+static void plan_logit_rows(attend_job *job, bool may_split) {
+    const batch *rows = job->batch;
+    for (uint32_t i = 0, count; i < rows->logit_row_count; i += count) {
+        uint32_t row = rows->logit_rows[i];
+        const batch_span *span = span_of_row(rows, row);
+        uint32_t most = MIN(rows->logit_row_count - i, span->first_row + span->row_count - row);
+        for (count = 1; count < most && rows->logit_rows[i + count] == row + count;) count++;
+        plan_rows(job, span, i, span->position + row - span->first_row, count, may_split);
+    }
+}
+
 /* Counts the items and their parts, and lists them if job->items is set. */
 static void plan_items(attend_job *job, bool may_split) {
     const batch *rows = job->batch;
-    uint32_t block_rows = job->block_queries / job->sharing;
     job->item_count = 0;
     job->part_count = 0;
-    for (const batch_span *span = rows->spans; span < rows->spans + rows->span_count; span++) {
-        for (uint32_t done = 0; done < span->row_count; done += block_rows) {
-            attention_item item = {span_pages(span, &job->kv->shape.kv), span->first_row + done,
-                                   MIN(block_rows, span->row_count - done), span->position + done,
-                                   .span_end = span->position + span->row_count};
-            range seen = visible(job, &item, 0, item.rows);
-            uint32_t first = seen.first / SEGMENT, end = (uint32_t)ceil_div(seen.end, SEGMENT);
-            item.split = may_split && span->row_count <= SPLIT_MAX_ROWS && end - first > 1;
-            for (item.first_segment = first; item.first_segment < end; item.first_segment = item.end_segment) {
-                item.end_segment = item.split ? item.first_segment + 1 : end;
-                item.first_part = job->part_count;
-                if (item.split) job->part_count += item.rows * job->sharing;
-                if (job->items) job->items[job->item_count] = item;
-                job->item_count++;
-            }
-        }
+    if (job->only_logit_rows) {
+        plan_logit_rows(job, may_split);
+        return;
     }
+    for (const batch_span *span = rows->spans; span < rows->spans + rows->span_count; span++)
+        plan_rows(job, span, span->first_row, span->position, span->row_count, may_split);
 }
 
 void cpu_attend(cpu_backend *cpu, const backend_op *op) {
@@ -272,6 +305,7 @@ void cpu_attend(cpu_backend *cpu, const backend_op *op) {
     attend_job job = {.cpu = cpu,
                       .op = &op->attend,
                       .batch = op->batch,
+                      .only_logit_rows = op->only_logit_rows,
                       .kv = op->attend.pool,
                       .sharing = shape->heads / shape->kv_heads};
     job.block_queries = MAX(job.sharing, BLOCK_QUERIES);

@@ -4,9 +4,10 @@
 #include "backend/cpu/ops.h"
 #include "base/exact_math.h"
 
-static uint32_t position_of(const batch *rows, uint32_t row) {
-    const batch_span *span = span_of_row(rows, row);
-    return span->position + row - span->first_row;
+static uint32_t position_of(const backend_op *op, uint32_t row) {
+    uint32_t in_batch = row_in_batch(op, row);
+    const batch_span *span = span_of_row(op->batch, in_batch);
+    return span->position + in_batch - span->first_row;
 }
 
 static void embed_row(void *context, uint32_t row, uint32_t thread) {
@@ -15,11 +16,11 @@ static void embed_row(void *context, uint32_t row, uint32_t thread) {
     const kernels *k = job->cpu->kernels;
     float *out = buffer_row(op->out, row), *positional = cpu_thread_space(job->cpu, thread);
     size_t cols = op->out->cols;
-    k->decode_row(&op->tokens->packed, (uint32_t)job->op->batch->tokens[row], out);
+    k->decode_row(&op->tokens->packed, (uint32_t)job->op->batch->tokens[row_in_batch(job->op, row)], out);
     memset(out + cols, 0, (round_up(cols, RUN) - cols) * sizeof *out); /* sums into the padding may have left a NaN */
     if (op->gain != 0) k->blend(out, op->gain, out, 0, cols);
     if (!op->positions) return;
-    k->decode_row(&op->positions->packed, position_of(job->op->batch, row), positional);
+    k->decode_row(&op->positions->packed, position_of(job->op, row), positional);
     k->blend(out, 1, positional, 1, cols);
 }
 
@@ -32,7 +33,7 @@ static void fill_rotary_row(void *context, uint32_t row, uint32_t thread) {
     (void)thread;
     const row_job *job = context;
     const rotary_table_op *op = &job->op->rotary_table;
-    double position = position_of(job->op->batch, row);
+    double position = position_of(job->op, row);
     float *out = buffer_row(op->out, row);
     for (size_t i = 0, pairs = op->frequencies->count; i < pairs; i++) {
         double sine, cosine;

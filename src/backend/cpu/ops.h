@@ -10,7 +10,9 @@
     X(OP_PROJECT, cpu_project)                                                                                         \
     X(OP_FFN_UP, cpu_ffn_up)                                                                                           \
     X(OP_NORM, cpu_norm)                                                                                               \
-    X(OP_SIGMOID_GATE, cpu_sigmoid_gate)                                                                               \
+    X(OP_GATE, cpu_gate)                                                                                               \
+    X(OP_BLEND, cpu_blend)                                                                                             \
+    X(OP_SCALE, cpu_scale)                                                                                             \
     X(OP_STORE_KV, cpu_store_kv)                                                                                       \
     X(OP_ATTEND, cpu_attend)                                                                                           \
     X(OP_EXPERTS, cpu_experts)                                                                                         \

@@ -1,4 +1,4 @@
-/* The small operations that treat each row by itself: norms, gates and copies. */
+/* The small operations that treat each row by itself: norms, gates, scales and copies. */
 #include <string.h>
 
 #include "backend/cpu/ops.h"
@@ -17,14 +17,60 @@ void cpu_norm(cpu_backend *cpu, const backend_op *op) {
 }
 
 static void gate_row(void *context, uint32_t row, uint32_t thread) {
-    (void)thread;
     const row_job *job = context;
-    const sigmoid_gate_op *op = &job->op->sigmoid_gate;
-    job->cpu->kernels->sigmoid_gate(buffer_row(op->gate, row), buffer_row(op->out, row), op->gate->cols);
+    const gate_op *op = &job->op->gate;
+    const kernels *k = job->cpu->kernels;
+    void (*apply)(const float *, float *, size_t) = op->function == GATING_SIGMOID ? k->sigmoid_gate
+                                                    : op->function == GATING_GELU  ? k->gelu_gate
+                                                                                   : k->softplus_gate;
+    size_t gates = op->gate->cols, group = op->out->cols / gates;
+    float *out = buffer_row(op->out, row);
+    if (group == 1) {
+        apply(buffer_row(op->gate, row), out, gates);
+        return;
+    }
+    float *factors = cpu_thread_space(job->cpu, thread);
+    for (size_t i = 0; i < gates; i++) factors[i] = 1;
+    apply(buffer_row(op->gate, row), factors, gates);
+    for (size_t i = 0; i < gates; i++) k->blend(out + i * group, factors[i], out + i * group, 0, group);
 }
 
-void cpu_sigmoid_gate(cpu_backend *cpu, const backend_op *op) {
-    pool_for(cpu->pool, op->rows, gate_row, &(row_job){cpu, op});
+void cpu_gate(cpu_backend *cpu, const backend_op *op) {
+    if (cpu_reserve_per_thread(cpu, op->gate.gate->cols * sizeof(float)))
+        pool_for(cpu->pool, op->rows, gate_row, &(row_job){cpu, op});
+}
+
+static void blend_row(void *context, uint32_t row, uint32_t thread) {
+    (void)thread;
+    const row_job *job = context;
+    const blend_op *op = &job->op->blend;
+    job->cpu->kernels->blend(buffer_row(op->out, row), op->keep, buffer_row(op->in, row) + op->first_column, op->take,
+                             op->out->cols);
+}
+
+void cpu_blend(cpu_backend *cpu, const backend_op *op) {
+    pool_for(cpu->pool, op->rows, blend_row, &(row_job){cpu, op});
+}
+
+/* A single row of logits is long enough to be shared among the threads. */
+enum { SCALE_TASK_VALUES = 16 << 10 };
+
+static void scale_part(void *context, uint32_t task, uint32_t thread) {
+    (void)thread;
+    const row_job *job = context;
+    const scale_op *op = &job->op->scale;
+    size_t first = (size_t)(task / job->op->rows) * SCALE_TASK_VALUES;
+    size_t count = MIN(SCALE_TASK_VALUES, op->x->cols - first);
+    float *values = buffer_row(op->x, task % job->op->rows) + first;
+    if (op->cap != 0)
+        job->cpu->kernels->scaled_tanh(values, count, op->gain / op->cap, op->cap);
+    else
+        job->cpu->kernels->blend(values, op->gain, values, 0, count);
+}
+
+void cpu_scale(cpu_backend *cpu, const backend_op *op) {
+    uint32_t parts = (uint32_t)ceil_div(op->scale.x->cols, SCALE_TASK_VALUES);
+    pool_for(cpu->pool, op->rows * parts, scale_part, &(row_job){cpu, op});
 }
 
 void cpu_gather(cpu_backend *cpu, const backend_op *op) {

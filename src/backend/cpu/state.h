@@ -104,6 +104,11 @@ static inline const batch_span *span_of_row(const batch *rows, uint32_t row) {
     return span;
 }
 
+/* The row of the batch that a row of the operation's buffers stands for. */
+static inline uint32_t row_in_batch(const backend_op *op, uint32_t row) {
+    return op->only_logit_rows ? op->batch->logit_rows[row] : row;
+}
+
 static inline float *buffer_row(const backend_buffer *buffer, size_t row) {
     return buffer->values + row * buffer->stride;
 }

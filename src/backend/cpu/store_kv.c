@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "backend/cpu/ops.h"
+#include "base/exact_math.h"
 #include "base/mem.h"
 
 _Static_assert((int)PAGE_TOKENS == (int)PANEL && (int)PANEL == (int)RUN,
@@ -12,8 +13,8 @@ enum { ROWS_PER_TASK = 64 };
 typedef struct {
     const cpu_backend *cpu;
     const store_kv_op *op;
-    const batch *batch;
-    uint32_t rows, row_parts;
+    const backend_op *whole;
+    uint32_t row_parts;
 } store_job;
 
 static void finish_head(const store_job *job, const backend_norm *norm, uint32_t row, float *head) {
@@ -53,30 +54,53 @@ static void write_head(const store_job *job, const float *head, uint32_t slot, b
     }
 }
 
+/* Finishes the queries that share one KV head. */
+static void finish_queries(const store_job *job, uint32_t row, uint32_t head, uint32_t position) {
+    const store_kv_op *op = job->op;
+    const kv_shape *shape = &op->pool->shape.kv;
+    size_t dim = shape->head_dim, sharing = shape->heads / shape->kv_heads;
+    float *queries = buffer_row(op->q, row) + head * sharing * dim;
+    for (size_t i = 0; i < sharing; i++) finish_head(job, &op->q_norm, row, queries + i * dim);
+    if (op->temperature.strength == 0 || position < op->temperature.period) return;
+    uint32_t periods = position / op->temperature.period;
+    float gain = (float)(1 + op->temperature.strength * exact_log(1.0 + periods));
+    job->cpu->kernels->blend(queries, gain, queries, 0, sharing * dim);
+}
+
+/* The value goes first, since it may be the key as it was before its norm and rotation. */
+static void store_head(const store_job *job, uint32_t row, uint32_t head, uint32_t slot, uint8_t *panels) {
+    const store_kv_op *op = job->op;
+    size_t first = (size_t)head * op->pool->shape.kv.head_dim;
+    float *key = buffer_row(op->k, row) + first, normalised[OP_MAX_HEAD_DIM];
+    const float *value = op->source == STORES_K_AS_V ? key : buffer_row(op->v, row) + first;
+    if (op->v_norm.weight) {
+        cpu_normalise(job->cpu, &op->v_norm, value, normalised);
+        value = normalised;
+    }
+    write_head(job, value, slot, false, panels + op->pool->panels * op->pool->panel_bytes);
+    finish_head(job, &op->k_norm, row, key);
+    write_head(job, key, slot, true, panels);
+}
+
 static void store_rows(void *context, uint32_t task, uint32_t thread) {
     (void)thread;
     const store_job *job = context;
     const store_kv_op *op = job->op;
-    const backend_state_pool *kv = op->pool;
-    size_t dim = kv->shape.kv.head_dim, sharing = kv->shape.kv.heads / kv->shape.kv.kv_heads;
     uint32_t head = task / job->row_parts, first = task % job->row_parts * ROWS_PER_TASK;
-    const batch_span *span = job->batch->spans;
+    const batch_span *span = job->whole->batch->spans;
 
-    for (uint32_t row = first; row < MIN(job->rows, first + ROWS_PER_TASK); row++) {
-        while (row >= span->first_row + span->row_count) span++;
-        for (size_t i = 0; i < sharing; i++)
-            finish_head(job, &op->q_norm, row, buffer_row(op->q, row) + (head * sharing + i) * dim);
-        float *key = buffer_row(op->k, row) + head * dim;
-        finish_head(job, &op->k_norm, row, key);
-
-        uint32_t position = span->position + row - span->first_row, slot = position % PAGE_TOKENS;
-        uint8_t *panels = kv_head_panels(kv, span_pages(span, &kv->shape.kv)[position / PAGE_TOKENS], op->layer, head);
-        write_head(job, key, slot, true, panels);
-        write_head(job, buffer_row(op->v, row) + head * dim, slot, false, panels + kv->panels * kv->panel_bytes);
+    for (uint32_t row = first; row < MIN(job->whole->rows, first + ROWS_PER_TASK); row++) {
+        uint32_t in_batch = row_in_batch(job->whole, row);
+        while (in_batch >= span->first_row + span->row_count) span++;
+        uint32_t position = span->position + in_batch - span->first_row;
+        finish_queries(job, row, head, position);
+        if (op->source == STORES_NOTHING) continue;
+        uint32_t page = span_pages(span, &op->pool->shape.kv)[position / PAGE_TOKENS];
+        store_head(job, row, head, position % PAGE_TOKENS, kv_head_panels(op->pool, page, op->layer, head));
     }
 }
 
 void cpu_store_kv(cpu_backend *cpu, const backend_op *op) {
-    store_job job = {cpu, &op->store_kv, op->batch, op->rows, (uint32_t)ceil_div(op->rows, ROWS_PER_TASK)};
+    store_job job = {cpu, &op->store_kv, op, (uint32_t)ceil_div(op->rows, ROWS_PER_TASK)};
     pool_for(cpu->pool, op->store_kv.pool->shape.kv.kv_heads * job.row_parts, store_rows, &job);
 }

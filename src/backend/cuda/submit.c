@@ -134,6 +134,7 @@ static bool is_plain_rms(const backend_norm *norm) {
 
 bool cuda_supports(const backend *self, const backend_op *op) {
     (void)self;
+    if (backend_op_extension(op)) return false;
     if (op->kind == OP_PROJECT) return op->project.count <= PRODUCT_PARTS;
     if (op->kind == OP_NORM) return is_plain_rms(&op->norm.norm);
     if (op->kind == OP_STORE_KV) return is_plain_rms(&op->store_kv.q_norm) && is_plain_rms(&op->store_kv.k_norm);

@@ -61,6 +61,34 @@ static void sigmoid_gate(const float *gate, float *up, size_t count) {
     apply_gate(GATE_SIGMOID, gate, up, count);
 }
 
+/* log(1 + exp(x)) = max(x, 0) + 2 atanh(z), where z = u / (2 + u) is at most 1/3 for u = exp(-|x|). */
+INLINE vf vf_softplus(vf x) {
+    static const float series[] = {2.0f / 13, 2.0f / 11, 2.0f / 9, 2.0f / 7, 2.0f / 5, 2.0f / 3, 2};
+    vf small = vf_exp_negative((vf)((vu)x | 0x80000000u)), z = small / (small + 2.0f), sum = vf_splat(series[0]);
+    UNROLLED for (size_t i = 1; i < COUNT_OF(series); i++) sum = vf_fma(sum, z * z, vf_splat(series[i]));
+    return vf_fma(sum, z, vf_choose(x < 0.0f, (vf){0}, x));
+}
+
+static void softplus_gate(const float *gate, float *up, size_t count) {
+    for (size_t i = 0; i < count; i += LANES) {
+        vf factor = vf_softplus(vf_load_some(gate + i, count - i, 0));
+        vf_store_some(up + i, count - i, factor * vf_load_some(up + i, count - i, 0));
+    }
+}
+
+/* Near 0 the quotient of exponentials loses its digits, so the Taylor series takes over. */
+INLINE vf vf_tanh(vf x) {
+    vf e = vf_exp_negative((vf)((vu)(x + x) | 0x80000000u)), square = x * x;
+    vf far = (vf)((vu)((1.0f - e) / (1.0f + e)) | ((vu)x & 0x80000000u));
+    vf series = vf_fma(vf_fma(square, vf_splat(-17.0f / 315), vf_splat(2.0f / 15)), square, vf_splat(-1.0f / 3));
+    return vf_choose(square < 0.05f, vf_fma(series * square, x, x), far);
+}
+
+static void scaled_tanh(float *values, size_t count, float inner, float outer) {
+    for (size_t i = 0; i < count; i += LANES)
+        vf_store_some(values + i, count - i, vf_tanh(vf_load_some(values + i, count - i, 0) * inner) * outer);
+}
+
 static void gelu(float *values, size_t count) {
     for (size_t i = 0; i < count; i += LANES)
         vf_store_some(values + i, count - i, vf_gelu(vf_load_some(values + i, count - i, 0)));

@@ -4,14 +4,6 @@
 
 #include "kernels/generic/rowwise.h"
 
-/* log(1 + exp(x)) = max(x, 0) + 2 atanh(z), where z = u / (2 + u) is at most 1/3 for u = exp(-|x|). */
-INLINE vf vf_softplus(vf x) {
-    static const float series[] = {2.0f / 13, 2.0f / 11, 2.0f / 9, 2.0f / 7, 2.0f / 5, 2.0f / 3, 2};
-    vf small = vf_exp_negative((vf)((vu)x | 0x80000000u)), z = small / (small + 2.0f), sum = vf_splat(series[0]);
-    UNROLLED for (size_t i = 1; i < COUNT_OF(series); i++) sum = vf_fma(sum, z * z, vf_splat(series[i]));
-    return vf_fma(sum, z, vf_choose(x < 0.0f, (vf){0}, x));
-}
-
 /* A step or a decay too small to matter becomes 0, before it makes the state subnormal and slow. */
 INLINE void scan_steps(const scan_run *run, float *steps, float *decays) {
     for (size_t i = 0; i < run->rows; i += LANES) {

@@ -18,6 +18,7 @@
         .matmul = {EACH_WEIGHT_TYPE(MATMUL_ENTRY)}, .decode_row = decode_row, .multiply_panel = multiply_panel,        \
         .rms_norm = rms_norm, .layer_norm = layer_norm, .rotate = rotate, .to_half = to_half, .blend = blend,          \
         .silu_gate = silu_gate, .gelu_gate = gelu_gate, .sigmoid_gate = sigmoid_gate, .gelu = gelu, .dot = dot,        \
-        .convolve = convolve, .product = elementwise_product, .advance_delta = advance_delta, .scan = scan,            \
+        .softplus_gate = softplus_gate, .scaled_tanh = scaled_tanh, .convolve = convolve,                              \
+        .product = elementwise_product, .advance_delta = advance_delta, .scan = scan,                                  \
         .vocab = {row_max, exp_sum, select_at_least},                                                                  \
     }
