@@ -5,6 +5,12 @@
 #include "server/common/foreign.h"
 #include "server/common/transcript.h"
 
+static const route_fields accepted = {
+    .is_chat = true,
+    .in_request = "prompt system context_management",
+    .in_tool = "input_schema function.input_schema parameters",
+};
+
 static void read_content(transcript *t, const fields *f, const char *name, const char *role);
 
 static void read_result(transcript *t, const fields *result) {
@@ -50,7 +56,7 @@ static void read_messages(transcript *t, const fields *f) {
         refuse_field(f->refusal, "messages", "is required, with at least one message");
     fields message;
     for (size_t i = 0; fields_item(f, "messages", i, &message); i++) {
-        foreign_refuse(&message, ROUTE_MESSAGES, FOREIGN_MESSAGE);
+        foreign_refuse(&message, &accepted, FOREIGN_MESSAGE);
         fields_need(&message, "role", FIELD_STRING);
         fields_need(&message, "content", FIELD_STRING | FIELD_ARRAY);
         read_content(t, &message, "content", fields_word(&message, "role", "user assistant system", ""));
@@ -78,7 +84,7 @@ static void read_tools(transcript *t, const fields *f, const service *s) {
     fields tool;
     for (size_t i = 0; fields_item(f, "tools", i, &tool); i++) {
         const char *type = fields_string(&tool, "type", "custom");
-        foreign_refuse(&tool, ROUTE_MESSAGES, FOREIGN_TOOL);
+        foreign_refuse(&tool, &accepted, FOREIGN_TOOL);
         if (strcmp(type, "function") == 0)
             fields_refuse(&tool, "type", "is OpenAI's; here a tool has 'input_schema' and no type");
         if (strcmp(type, "custom") != 0) {
@@ -117,11 +123,11 @@ void messages_read_prompt(query *q, const fields *f, const service *s) {
     read_tools(&t, f, s);
     transcript_finish(&t, q, f, s);
     refuse_context_edits(f);
-    foreign_refuse(f, ROUTE_MESSAGES, FOREIGN_PROMPT);
+    foreign_refuse(f, &accepted, FOREIGN_PROMPT);
 }
 
 void messages_read_request(query *q, const fields *f, const service *s) {
     if (q->n > 1) refuse_field(f->refusal, "n", "must be 1 on this route");
     messages_read_prompt(q, f, s);
-    foreign_refuse(f, ROUTE_MESSAGES, FOREIGN_REPLY);
+    foreign_refuse(f, &accepted, FOREIGN_REPLY);
 }

@@ -2,7 +2,8 @@
  * its routes, the framing of its streams, its error bodies and the headers that carry a key. Code outside a dialect's
  * folder knows it only through these structs.
  *
- * To add one, make a folder that defines a `dialect`, and add its line to the list in server/dialects.c. */
+ * To add one, make a folder that defines a `dialect`, and add it to the list in server/dialects.c. The folder
+ * anthropic/ is the shortest example. */
 #pragma once
 
 #include "server/common/reply.h"

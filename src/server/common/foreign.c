@@ -6,15 +6,18 @@
 #include "base/mem.h"
 #include "options/request.h"
 
-enum {
-    CHATS = ROUTE_CHAT | ROUTE_MESSAGES | ROUTE_RESPONSES,
-    TEXTS = ROUTE_COMPLETIONS | ROUTE_LLAMA,
-};
+/* The routes that accept a field. */
+typedef enum {
+    NO_ROUTE,
+    CHATS, /* all that take a conversation */
+    TEXTS, /* all that take a text to continue */
+    SOME,  /* those that list it in their route_fields */
+} accepting_routes;
 
 typedef struct {
     foreign_place place;
-    const char *names;  /* spaces separate them, and "a.b" is a member of the object a */
-    int except;         /* the routes that read the field themselves, or where it has nothing to act on */
+    const char *names; /* spaces separate them, and "a.b" is a member of the object a */
+    accepting_routes accepted_by;
     const char *advice; /* what to do instead; NULL if there is nothing but to leave it out */
 
     double off_from, off_to; /* the numbers that are off, with false as 0 and true as 1 */
@@ -33,13 +36,13 @@ static const char RUNS_NO_TOOLS[] = "the server runs no tools, so offer function
 
 static const foreign_field FIELDS[] = {
     /* The conversation. A body may hold it in several forms (messages, input, prompt), and the route picks its own. */
-    {FOREIGN_PROMPT, "prompt", ~ROUTE_RESPONSES, .advice = "nothing is stored, so send all of it as 'input'"},
-    {FOREIGN_PROMPT, "input", ROUTE_RESPONSES, .advice = "use /v1/responses"},
-    {FOREIGN_PROMPT, "system", ROUTE_MESSAGES, .advice = "put it in a message with the role \"system\""},
-    {FOREIGN_PROMPT, "instructions", ROUTE_RESPONSES, .advice = "put it in a message with the role \"system\""},
+    {FOREIGN_PROMPT, "prompt", SOME, .advice = "nothing is stored, so send all of it as 'input'"},
+    {FOREIGN_PROMPT, "input", SOME, .advice = "use /v1/responses"},
+    {FOREIGN_PROMPT, "system", SOME, .advice = "put it in a message with the role \"system\""},
+    {FOREIGN_PROMPT, "instructions", SOME, .advice = "put it in a message with the role \"system\""},
     {FOREIGN_PROMPT, "previous_response_id conversation context session_params",
      .advice = "nothing is stored, so send the whole conversation"},
-    {FOREIGN_PROMPT, "context_management", ROUTE_MESSAGES, .advice = "send only what the model is to see"},
+    {FOREIGN_PROMPT, "context_management", SOME, .advice = "send only what the model is to see"},
     {FOREIGN_PROMPT, "tools", CHATS, .advice = USE_CHAT},
     {FOREIGN_PROMPT, "mcp_servers", .advice = RUNS_NO_TOOLS},
     {FOREIGN_PROMPT, "web_search_options", .advice = RUNS_NO_TOOLS, .empty_is_on = true},
@@ -83,7 +86,7 @@ static const foreign_field FIELDS[] = {
     {FOREIGN_REPLY, "num_beams length_penalty guidance_scale cfg_scale", OFF_AT(1)},
     {FOREIGN_REPLY, "do_sample", .advice = "set 'temperature' to 0", OFF_AT(1)},
     {FOREIGN_REPLY, "sampling_seed", .advice = "use 'seed'", NO_NUMBER_IS_OFF},
-    {FOREIGN_REPLY, "best_of", ROUTE_COMPLETIONS, .advice = "use 'n'", OFF_AT(1)},
+    {FOREIGN_REPLY, "best_of", SOME, .advice = "use 'n'", OFF_AT(1)},
     {FOREIGN_REPLY, "bad_words allowed_token_ids", .advice = "use 'logit_bias' or a grammar"},
     {FOREIGN_REPLY, .names = "structural_tag guided_whitespace_pattern reasoning_budget_message"},
 
@@ -95,16 +98,16 @@ static const foreign_field FIELDS[] = {
     {FOREIGN_REPLY, "parse_tool_calls", TEXTS, OFF_AT(1)},
     {FOREIGN_REPLY, "skip_special_tokens", OFF_AT(1)},
     {FOREIGN_REPLY, "modalities", .off_words = "text"},
-    {FOREIGN_REPLY, "echo", ROUTE_COMPLETIONS, .advice = "use /v1/completions"},
+    {FOREIGN_REPLY, "echo", SOME, .advice = "use /v1/completions"},
     {FOREIGN_REPLY, "reasoning_format", TEXTS, .advice = "reasoning always comes apart from the content",
      .off_words = "auto deepseek"},
     {FOREIGN_REPLY, "include_reasoning separate_reasoning", TEXTS, OFF_AT(1)},
     {FOREIGN_REPLY, .names = "reasoning.exclude"},
 
     /* What comes beside the text. */
-    {FOREIGN_REPLY, "logprobs return_origins", ROUTE_CHAT | ROUTE_COMPLETIONS, .advice = USE_CHAT},
-    {FOREIGN_REPLY, "top_logprobs", ROUTE_CHAT, .advice = USE_CHAT},
-    {FOREIGN_REPLY, "n_probs", ROUTE_LLAMA, .advice = "use /completion"},
+    {FOREIGN_REPLY, "logprobs return_origins", SOME, .advice = USE_CHAT},
+    {FOREIGN_REPLY, "top_logprobs", SOME, .advice = USE_CHAT},
+    {FOREIGN_REPLY, "n_probs", SOME, .advice = "use /completion"},
     {FOREIGN_REPLY, "prompt_logprobs", .advice = "use 'echo' and 'logprobs' on /v1/completions", NO_NUMBER_IS_OFF},
     {FOREIGN_REPLY, "post_sampling_probs", .advice = "logprobs are those of the raw logits"},
     {FOREIGN_REPLY, .names = "logprob_token_ids return_logprob return_token_ids return_tokens_as_token_ids "
@@ -112,13 +115,13 @@ static const foreign_field FIELDS[] = {
     {FOREIGN_REPLY, "extra_key", .advice = "use 'cache_salt'"},
 
     /* One dialect's message or tool in another's request. */
-    {FOREIGN_MESSAGE, "tool_calls tool_call_id function_call reasoning_content reasoning thinking audio", ROUTE_CHAT,
+    {FOREIGN_MESSAGE, "tool_calls tool_call_id function_call reasoning_content reasoning thinking audio", SOME,
      .advice = USE_CHAT},
     {FOREIGN_MESSAGE, .names = "images"},
     {FOREIGN_MESSAGE, "prefix partial", .advice = "use 'continue_final_message'"},
-    {FOREIGN_TOOL, "function", ROUTE_CHAT, .advice = USE_CHAT},
-    {FOREIGN_TOOL, "input_schema function.input_schema", ROUTE_MESSAGES, .advice = "use 'parameters'"},
-    {FOREIGN_TOOL, "parameters", ROUTE_RESPONSES | ROUTE_MESSAGES, .advice = "put it in 'function'"},
+    {FOREIGN_TOOL, "function", SOME, .advice = USE_CHAT},
+    {FOREIGN_TOOL, "input_schema function.input_schema", SOME, .advice = "use 'parameters'"},
+    {FOREIGN_TOOL, "parameters", SOME, .advice = "put it in 'function'"},
 };
 
 static bool is_off(json_t *value, const foreign_field *field) {
@@ -148,17 +151,20 @@ static json_t *look_up(const json_t *object, pl_string name) {
     return dot ? look_up(value, (pl_string){dot + 1, name.length - length - 1}) : value;
 }
 
-void foreign_refuse(const fields *f, dialect_route route, foreign_place place) {
+void foreign_refuse(const fields *f, const route_fields *accepted, foreign_place place) {
+    const char *listed = place == FOREIGN_MESSAGE ? accepted->in_message
+                         : place == FOREIGN_TOOL  ? accepted->in_tool
+                                                  : accepted->in_request;
     for (const foreign_field *field = FIELDS; field < FIELDS + COUNT_OF(FIELDS); field++) {
-        if (field->place != place || field->except & route) continue;
+        if (field->place != place || field->accepted_by == (accepted->is_chat ? CHATS : TEXTS)) continue;
         pl_string name;
         for (const char *rest = field->names; fields_next_word(&rest, &name);) {
-            if (is_off(look_up(f->object, name), field)) continue;
+            if (is_off(look_up(f->object, name), field) || fields_is_word(name, listed)) continue;
             char terminated[MAX_FIELD_PATH];
             snprintf(terminated, sizeof terminated, "%.*s", (int)name.length, name.data);
             if (place == FOREIGN_REPLY && request_options_have_field(terminated)) continue; /* it is honoured */
             fields member = fields_member(f, terminated);
-            refuse_field(f->refusal, member.path, "is not supported%s; %s", field->except ? " on this route" : "",
+            refuse_field(f->refusal, member.path, "is not supported%s; %s", field->accepted_by ? " on this route" : "",
                          field->advice ? field->advice : "leave it out");
         }
     }

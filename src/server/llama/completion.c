@@ -6,6 +6,8 @@
 #include "server/common/sse.h"
 #include "server/openai/objects.h"
 
+static const route_fields accepted = {.in_request = "prompt n_probs"};
+
 enum { TOKENS, PROBABILITIES }; /* in reply_choice.lists */
 
 static void read_request(query *q, const fields *f, const service *s) {
@@ -13,8 +15,8 @@ static void read_request(query *q, const fields *f, const service *s) {
     q->options.top_logprobs = (uint32_t)fields_integer(f, "n_probs", 0, QUERY_MAX_TOP_LOGPROBS, 0);
     q->options.logprobs = q->options.top_logprobs > 0;
     query_read_prompts(q, f, s);
-    foreign_refuse(f, ROUTE_LLAMA, FOREIGN_PROMPT);
-    foreign_refuse(f, ROUTE_LLAMA, FOREIGN_REPLY);
+    foreign_refuse(f, &accepted, FOREIGN_PROMPT);
+    foreign_refuse(f, &accepted, FOREIGN_REPLY);
     for (size_t i = 0; i < q->prompt_count && !f->refusal->status; i++)
         query_prompt_decode(&q->prompts[i], s, f->refusal);
 }

@@ -9,6 +9,13 @@
 #include "server/openai/choices.h"
 #include "server/openai/objects.h"
 
+static const route_fields accepted = {
+    .is_chat = true,
+    .in_request = "prompt logprobs top_logprobs return_origins",
+    .in_message = "tool_calls tool_call_id function_call reasoning_content reasoning thinking audio",
+    .in_tool = "function",
+};
+
 enum { LOGPROBS }; /* in reply_choice.lists */
 
 static const char CHUNK[] = "chat.completion.chunk";
@@ -22,7 +29,7 @@ static void read_tools(transcript *t, const fields *f, const service *s) {
         const char *type = fields_string(&tool, "type", "function");
         if (strcmp(type, "function") == 0) {
             fields_need(&tool, "function", FIELD_OBJECT);
-            foreign_refuse(&tool, ROUTE_CHAT, FOREIGN_TOOL);
+            foreign_refuse(&tool, &accepted, FOREIGN_TOOL);
             refuse_unless_allocated(f->refusal, !json_array_append(json_object_get(t->chat, "tools"), tool.object));
         } else if (strcmp(type, "custom") == 0 || strcmp(type, "namespace") == 0) {
             fields_refuse(&tool, "type", "may be \"custom\" or \"namespace\" only on /v1/responses");
@@ -47,11 +54,11 @@ void openai_chat_read_prompt(query *q, const fields *f, const service *s) {
         refuse_field(f->refusal, "messages", "is required, with at least one message");
     fields message;
     for (size_t i = 0; fields_item(f, "messages", i, &message); i++)
-        foreign_refuse(&message, ROUTE_CHAT, FOREIGN_MESSAGE);
+        foreign_refuse(&message, &accepted, FOREIGN_MESSAGE);
     transcript_drop_billing_header(&t);
     read_tools(&t, f, s);
     transcript_finish(&t, q, f, s);
-    foreign_refuse(f, ROUTE_CHAT, FOREIGN_PROMPT);
+    foreign_refuse(f, &accepted, FOREIGN_PROMPT);
 }
 
 static void read_request(query *q, const fields *f, const service *s) {
@@ -61,7 +68,7 @@ static void read_request(query *q, const fields *f, const service *s) {
     if (q->options.top_logprobs && !q->options.logprobs)
         refuse_field(f->refusal, "top_logprobs", "needs 'logprobs' to be true");
     openai_chat_read_prompt(q, f, s);
-    foreign_refuse(f, ROUTE_CHAT, FOREIGN_REPLY);
+    foreign_refuse(f, &accepted, FOREIGN_REPLY);
 }
 
 /* ---- The reply ---- */

@@ -9,6 +9,8 @@
 #include "server/openai/choices.h"
 #include "server/openai/objects.h"
 
+static const route_fields accepted = {.in_request = "prompt best_of echo logprobs return_origins"};
+
 /* This route gives logprobs as four parallel arrays. These are their places in reply_choice.lists. */
 enum { TOKENS, TOKEN_LOGPROBS, TOP_LOGPROBS, TEXT_OFFSET };
 
@@ -36,8 +38,8 @@ static void read_request(query *q, const fields *f, const service *s) {
     if (fields_integer(f, "best_of", 1, INT32_MAX, 1) > q->n)
         refuse_field(f->refusal, "best_of", "is not supported above 'n'");
     query_read_prompts(q, f, s);
-    foreign_refuse(f, ROUTE_COMPLETIONS, FOREIGN_PROMPT);
-    foreign_refuse(f, ROUTE_COMPLETIONS, FOREIGN_REPLY);
+    foreign_refuse(f, &accepted, FOREIGN_PROMPT);
+    foreign_refuse(f, &accepted, FOREIGN_REPLY);
     for (size_t i = 0; q->echo && i < q->prompt_count && !f->refusal->status; i++)
         query_prompt_decode(&q->prompts[i], s, f->refusal);
 }

@@ -7,6 +7,8 @@
 #include "server/common/foreign.h"
 #include "server/common/transcript.h"
 
+static const route_fields accepted = {.is_chat = true, .in_request = "input instructions", .in_tool = "parameters"};
+
 /* The model knows a tool in a namespace as NAMESPACE.NAME. The result is the caller's. */
 static json_t *full_name(const json_t *space, const fields *f) {
     json_t *name = fields_need(f, "name", FIELD_STRING);
@@ -65,7 +67,7 @@ static void read_item(transcript *t, const fields *item) {
         item, "type", "message reasoning function_call function_call_output custom_tool_call custom_tool_call_output",
         "message");
     if (strcmp(type, "message") == 0) {
-        foreign_refuse(item, ROUTE_RESPONSES, FOREIGN_MESSAGE);
+        foreign_refuse(item, &accepted, FOREIGN_MESSAGE);
         fields_need(item, "role", FIELD_STRING);
         read_content(t, item, "content", fields_word(item, "role", "user assistant system developer", ""));
     } else if (strcmp(type, "reasoning") == 0) {
@@ -122,7 +124,7 @@ static void read_tools(transcript *t, query *q, const fields *f, json_t *space, 
         if (json_read_equals(type, "namespace") && !space) {
             read_tools(t, q, &tool, fields_need(&tool, "name", FIELD_STRING), s);
         } else if (custom || json_read_equals(type, "function")) {
-            foreign_refuse(&tool, ROUTE_RESPONSES, FOREIGN_TOOL);
+            foreign_refuse(&tool, &accepted, FOREIGN_TOOL);
             json_t *name = full_name(space, &tool);
             if (custom)
                 add_custom_tool(t, &tool, name);
@@ -209,6 +211,6 @@ void responses_read_request(query *q, const fields *f, const service *s) {
     transcript_set(&t, "tool_choice", read_choice(f));
     transcript_set(&t, "parallel_tool_calls", json_boolean(fields_bool(f, "parallel_tool_calls", true)));
     transcript_finish(&t, q, f, s);
-    foreign_refuse(f, ROUTE_RESPONSES, FOREIGN_PROMPT);
-    foreign_refuse(f, ROUTE_RESPONSES, FOREIGN_REPLY);
+    foreign_refuse(f, &accepted, FOREIGN_PROMPT);
+    foreign_refuse(f, &accepted, FOREIGN_REPLY);
 }
