@@ -32,7 +32,7 @@ struct call {
     struct event *keep_alive;
     struct event *resume; /* goes on with the reply once the loop has served the others */
 
-    /* The worker's while `working`. */
+    /* While `working` is true, only the worker may touch the members after it. */
     bool working;
     worker_job job;
     struct evbuffer *body;
@@ -110,7 +110,7 @@ static void end_early(call *c) {
     if (c->working && workers_withdraw(c->set->workers, &c->job)) c->working = false;
     if (c->working) return;
     if (c->reply) {
-        /* Its last events give the log line. A paused stream's may be here already. */
+        /* The log line needs the engine's last events. For a paused stream they may have arrived already. */
         reply_cancel(c->reply);
         reply_advance(c->reply, c->set->metrics, NULL, 0, NULL);
     }
@@ -155,6 +155,7 @@ static void flush_stream(call *c) {
     c->wrote_lately = true;
 }
 
+/* Takes the engine's new events, sends what the client has room for, and ends the call once no choice runs. */
 static void advance(call *c) {
     reply *r = c->reply;
     if (!c->exchange) {
@@ -210,10 +211,10 @@ static void on_keep_alive(evutil_socket_t fd, short what, void *user) {
     (void)fd, (void)what;
     call *c = user;
     if (c->exchange && !c->wrote_lately && !http_stream_backlog(c->exchange)) {
-        buf sign = {0};
-        reply_write_keep_alive(c->reply, &sign);
-        if (sign.length && !sign.failed) http_stream_write(c->exchange, sign.data, sign.length);
-        buf_free(&sign);
+        buf ping = {0};
+        reply_write_keep_alive(c->reply, &ping);
+        if (ping.length && !ping.failed) http_stream_write(c->exchange, ping.data, ping.length);
+        buf_free(&ping);
     }
     c->wrote_lately = false;
 }
@@ -228,7 +229,8 @@ static void start_stream(call *c) {
     reply_write_start(c->reply, &c->out);
 }
 
-static void work(void *user) {
+/* Runs on a worker. For a route that generates, this submits the request to the engine. */
+static void parse_and_submit(void *user) {
     call *c = user;
     json_t *root = body_parse(c->body, c->set->service, c->route->endpoint != NULL, &c->refused);
     if (root && c->route->endpoint) {
@@ -241,7 +243,7 @@ static void work(void *user) {
     if (c->job.large) os_heap_trim(); /* or the allocator keeps what one huge body took */
 }
 
-static void on_worked(void *user) {
+static void on_submitted(void *user) {
     call *c = user;
     c->working = false;
     if (c->exchange) http_forget_body(c->exchange);
@@ -274,7 +276,7 @@ void call_start(call_set *calls, http_exchange *exchange, const dialect *d, cons
     }
     http_watch(exchange, (http_watcher){on_gone, on_drained, c});
     c->from.body_bytes = evbuffer_get_length(c->body);
-    start_job(c, work, on_worked, c->from.body_bytes > HTTP_LARGE_BODY);
+    start_job(c, parse_and_submit, on_submitted, c->from.body_bytes > HTTP_LARGE_BODY);
 }
 
 void calls_advance(call_set *calls) {

@@ -1,5 +1,6 @@
-/* A POST, from its body to its log line: parsed on a worker, then answered from the event loop's thread, which alone
- * calls these. A call outlives its client if the engine or a worker still holds it. */
+/* Takes one POST, which is a `call`, from its body to its line in the log. A worker parses and submits the request,
+ * and the event loop then sends the reply. Only the event loop's thread may use these functions. A call outlives its
+ * client for as long as the engine or a worker is still busy with it. */
 #pragma once
 
 #include "server/common/dialect.h"
@@ -19,10 +20,10 @@ typedef struct {
 /* Starts to answer a POST to one of the dialect's routes. `key` is NULL on a server without keys. */
 void call_start(call_set *calls, http_exchange *exchange, const dialect *d, const route *to, const key_digest *key);
 
-/* Passes on the engine's new events. */
+/* Sends the engine's new events to the clients of all calls. */
 void calls_advance(call_set *calls);
 
-/* Ends every reply with this refusal, as an event if it is a stream. */
+/* Ends every reply with this refusal. A stream that has begun gets it as its last event. */
 void calls_abort(call_set *calls, const refusal *why);
 
 /* Frees what is left, once no worker runs and no client is connected. */

@@ -58,7 +58,7 @@ static void record(router *r, const route *found, const http_exchange *x, const 
     calls_record(&r->calls, http_peer(x), http_method(x), found ? found->path : "-", "", why);
 }
 
-static void follow(router *r, route_match match, http_exchange *x, const key_digest *key) {
+static void run_route(router *r, route_match match, http_exchange *x, const key_digest *key) {
     const service *s = r->calls.service;
     refusal why = {0};
     if (match.route->get_any_time) {
@@ -81,7 +81,7 @@ void routes_check_head(router *r, http_exchange *exchange, refusal *why) {
     check_key(r, dialects_find_route(http_path(exchange)), exchange, &(key_digest){0}, why);
 }
 
-void routes_turn_away(router *r, const http_exchange *x, const refusal *why, buf *json) {
+void routes_refuse_early(router *r, const http_exchange *x, const refusal *why, buf *json) {
     route_match match = dialects_find_route(http_path(x));
     record(r, match.route, x, why);
     node_write(json, match.dialect->error_body(why));
@@ -103,7 +103,7 @@ void routes_dispatch(router *r, http_exchange *exchange) {
     if (found) check_method(found, exchange, &why);
     if (found && !found->get_any_time) refuse_unless_ready(r->phase, &why);
     if (found && !why.status) {
-        follow(r, match, exchange, &key);
+        run_route(r, match, exchange, &key);
         return;
     }
     record(r, found, exchange, &why);

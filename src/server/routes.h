@@ -18,4 +18,4 @@ void routes_check_head(router *r, http_exchange *exchange, refusal *why);
 void routes_dispatch(router *r, http_exchange *exchange);
 
 /* Logs the refusal of a request that has not come whole, and appends its body. */
-void routes_turn_away(router *r, const http_exchange *x, const refusal *why, buf *json);
+void routes_refuse_early(router *r, const http_exchange *x, const refusal *why, buf *json);

@@ -17,14 +17,14 @@ static const double FLUSH_S = 1;
 typedef struct {
     const server_config *config;
     struct event_base *base;
-    struct event *terminate, *interrupt, *deadline, *engine_news;
+    struct event *terminate, *interrupt, *deadline, *engine_events;
     service service;
     memory_budget memory;
     metrics metrics;
     router router;
     bool aborted;
 
-    /* The loader's until on_loaded. */
+    /* The worker that loads the model uses these until on_loaded is called. */
     worker_job load_job;
     server_loader load;
     void *load_user;
@@ -53,7 +53,7 @@ server_config server_config_defaults(void) {
 
 static void stop_if_drained(void *user) {
     server *s = user;
-    if (s->router.phase == SERVER_DRAINING && http_server_is_quiet(s->router.http)) event_base_loopbreak(s->base);
+    if (s->router.phase == SERVER_DRAINING && http_server_is_idle(s->router.http)) event_base_loopbreak(s->base);
 }
 
 static void set_deadline(server *s, double seconds) {
@@ -84,7 +84,7 @@ static void on_signal(evutil_socket_t number, short what, void *user) {
     }
     s->router.phase = SERVER_DRAINING;
     s->stopping = true;
-    if (!http_server_is_quiet(s->router.http))
+    if (!http_server_is_idle(s->router.http))
         notice_send(&s->config->log, "draining for up to %g s; signal again to stop now", s->config->drain_s);
     set_deadline(s, s->config->drain_s);
     stop_if_drained(s);
@@ -118,7 +118,7 @@ static void load_model(void *user) {
     if (s->status == PL_OK) s->status = check_default_grammar(s);
 }
 
-static void on_engine_news(evutil_socket_t fd, short what, void *user) {
+static void on_engine_events(evutil_socket_t fd, short what, void *user) {
     (void)what;
     server *s = user;
     os_event_clear(fd);
@@ -146,8 +146,8 @@ static void on_loaded(void *user) {
         return;
     }
     if (s->status == PL_OK) {
-        s->engine_news = event_new(s->base, pl_engine_event_fd(s->engine), EV_READ | EV_PERSIST, on_engine_news, s);
-        if (!s->engine_news || event_add(s->engine_news, NULL) != 0) s->status = error_no_memory(s->error);
+        s->engine_events = event_new(s->base, pl_engine_event_fd(s->engine), EV_READ | EV_PERSIST, on_engine_events, s);
+        if (!s->engine_events || event_add(s->engine_events, NULL) != 0) s->status = error_no_memory(s->error);
     }
     if (s->status == PL_OK)
         become_ready(s);
@@ -165,8 +165,8 @@ static void on_head(void *user, http_exchange *exchange, refusal *why) {
     routes_check_head(&((server *)user)->router, exchange, why);
 }
 
-static void on_turned_away(void *user, const http_exchange *exchange, const refusal *why, buf *json) {
-    routes_turn_away(&((server *)user)->router, exchange, why, json);
+static void on_early_refusal(void *user, const http_exchange *exchange, const refusal *why, buf *json) {
+    routes_refuse_early(&((server *)user)->router, exchange, why, json);
 }
 
 static pl_status start_listening(server *s, pl_error *error) {
@@ -177,8 +177,8 @@ static pl_status start_listening(server *s, pl_error *error) {
         .timeout_s = config->timeout_s,
         .on_head = on_head,
         .on_request = on_request,
-        .on_turned_away = on_turned_away,
-        .on_quiet = stop_if_drained,
+        .on_early_refusal = on_early_refusal,
+        .on_idle = stop_if_drained,
         .user = s,
     };
     if (options.max_connections < config->max_connections)
@@ -223,13 +223,14 @@ static void hold_stop_signals(void) {
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
 }
 
-/* Clients go first, which withdraws their jobs; then the workers; then what those had handed to the engine. */
+/* The order matters. Closing the connections withdraws their jobs. The jobs that had started may still submit requests
+ * to the engine, so the calls are freed after the workers, and the engine last. */
 static void shut_down(server *s) {
     s->stopping = true;
     http_server_destroy(s->router.http);
     workers_destroy(s->router.calls.workers);
     calls_free(&s->router.calls);
-    if (s->engine_news) event_free(s->engine_news);
+    if (s->engine_events) event_free(s->engine_events);
     pl_engine_destroy(s->engine);
     hold_stop_signals();
     struct event *events[] = {s->terminate, s->interrupt, s->deadline};

@@ -1,7 +1,14 @@
-/* The HTTP server. docs/http.md describes what it answers.
+/* The HTTP server, which answers the routes that docs/http.md describes.
  *
- * One thread runs the event loop: it reads and writes sockets, and turns the engine's events into replies. Workers
- * load the model, and parse, render and tokenize requests. */
+ * One thread runs the event loop: it reads and writes sockets, and turns the engine's events into replies. Worker
+ * threads load the model, and parse, render and tokenize requests.
+ *
+ *   http/       moves bytes, and knows no API
+ *   routes.c    checks who is asking, and finds the route
+ *   call.c      takes a POST from its body to its last byte
+ *   common/     reads requests and collects the engine's events, for every API
+ *   openai/, anthropic/, llama/ and page/ are the dialects, each with its own routes, framing and errors
+ */
 #pragma once
 
 #include "options/option.h"

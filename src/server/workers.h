@@ -1,4 +1,4 @@
-/* A few threads for what would block the event loop. Only the loop's thread calls these. */
+/* A pool of threads for work that would block the event loop. Only the loop's thread may call these functions. */
 #pragma once
 
 #include <event2/event.h>
@@ -9,7 +9,7 @@
 
 typedef struct workers workers;
 
-/* The submitter's; it must stay put until `done` is called or it is withdrawn. */
+/* The caller owns a job, and must not move or free it until `done` is called or the job is withdrawn. */
 typedef struct worker_job {
     void (*run)(void *user);  /* on a worker */
     void (*done)(void *user); /* then on the loop's thread */

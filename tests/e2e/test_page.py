@@ -294,7 +294,7 @@ def test_a_refused_message_is_explained_and_given_back(visit, tiny):
         button(page, "Send").click()
         expect(page.locator("#problem")).to_contain_text("64")
         expect(page.locator("#message")).to_have_value("word " * 99)
-        expect(page.locator("#turns")).to_be_empty()
+        expect(page.locator("#messages")).to_be_empty()
 
 
 def test_it_follows_the_server_from_loading_to_a_crash(visit, tmp_path):

@@ -1,4 +1,5 @@
-/* A chat's reply as a list of blocks, which is how the dialects with tools speak of it. Start from {0}. */
+/* Keeps a chat's reply as a list of blocks: reasoning, text and tool calls, in the order in which the model wrote them.
+ * The dialects build their messages and stream events from these. Start a list from {0}. */
 #pragma once
 
 #include "base/json.h"
@@ -17,12 +18,12 @@ typedef struct {
     block *items;
     size_t count, capacity;
 
-    /* How far a stream has come. */
+    /* A stream has sent `sent` bytes of the block `current`, and has announced that block if `opened` is true. */
     size_t current, sent;
     bool opened;
 } block_list;
 
-/* False if memory ran out. Names stay the request's. */
+/* Adds an event's text and calls, and returns false if memory ran out. A call's name is borrowed from the request. */
 bool blocks_add(block_list *list, const pl_event *event);
 void blocks_free(block_list *list);
 

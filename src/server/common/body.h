@@ -1,5 +1,5 @@
-/* A request's body to JSON. A tree takes many times the memory of its text, so the text is first held against the
- * limits. Any thread may call it. */
+/* Parses a request's body as JSON. A tree takes many times the memory of its text, so the text is checked against the
+ * server's limits first. Any thread may call it. */
 #pragma once
 
 #include <event2/buffer.h>

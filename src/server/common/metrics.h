@@ -1,4 +1,5 @@
-/* What /metrics reports. Start from {0}. Only the event loop's thread touches it. */
+/* Keeps the counters and histograms that /metrics reports. Start from {0}. Only the event loop's thread may use them.
+ */
 #pragma once
 
 #include "base/buf.h"

@@ -1,13 +1,15 @@
-/* The one request to generate that every dialect is read into. Built on a worker. */
+/* A query is a request to generate, in a form that is the same for every dialect: prompts, options and what the reply
+ * should show. A worker reads it from the body. */
 #pragma once
 
 #include "server/common/fields.h"
 #include "server/common/service.h"
 
-/* What agents always send, and so cannot be refused although it cannot be honoured. The reply says so. */
+/* Agents send some things with every request that the server cannot honour: tools that only a provider can run, and
+ * Lark grammars. Refusing them would shut those agents out, so the reply carries a warning instead. */
 enum { WARN_PROVIDERS_TOOL = 1, WARN_LARK = 2 };
 
-/* A chat, a text or tokens. Tokens may be given their text too. */
+/* One prompt: a chat as JSON, a text, or token ids. query_prompt_decode gives a prompt of ids its text as well. */
 typedef struct {
     buf chat;
     pl_string text;
@@ -46,10 +48,10 @@ void query_read_common(query *q, const fields *f, const service *s);
 /* The fields of the table of options that every route takes, over the values already in q->options. */
 void query_read_options(query *q, const fields *f, const service *s);
 
-/* The schema, grammar, regular expression or list of choices that rules the content, in any server's spelling. */
+/* Reads the query's rule: the schema, grammar, regular expression or list of choices that the content must follow. */
 void query_read_rule(query *q, const fields *f);
 
-/* The library has one name for each kind of rule. This makes its refusal of the query's rule name the field too. */
+/* When the library refuses a rule, it names its own option. This adds the name of the field that the client used. */
 void query_name_rule(const query *q, refusal *r);
 
 /* The text of a JSON string, which then lives as long as the query. */
@@ -59,7 +61,7 @@ void query_free(query *q);
 
 /* ---- Prompts ---- */
 
-/* `prompt`: text, ids, ids mixed with text, or a list of those. */
+/* Reads the field `prompt`, which holds text, ids, ids mixed with text, or a list of those. */
 void query_read_prompts(query *q, const fields *f, const service *s);
 
 /* Makes room for the prompts. False after any refusal. */

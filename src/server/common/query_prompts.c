@@ -1,4 +1,4 @@
-/* A query's prompts: text, token ids, or both. */
+/* Reads the prompts of the routes that continue a text. Each is text, token ids, or a mix of both. */
 #include <string.h>
 
 #include "base/mem.h"
@@ -7,7 +7,7 @@
 
 enum { MAX_MIXED_TEXT_BYTES = 4 << 20 };
 
-/* More than the queue holds would be told to try again, and could never succeed. */
+/* A request for more choices than the queue holds gets a 400. A 429 would invite retries that can never succeed. */
 bool query_make_prompts(query *q, size_t count, const service *s, refusal *r) {
     if (count * q->n > s->info->max_waiting + s->info->max_running)
         refuse_field(r, q->n > 1 ? "n" : "prompt",

@@ -1,5 +1,5 @@
-/* The one rule that a query's content may have to follow, in the spellings of OpenAI, Anthropic, llama-server, vLLM,
- * SGLang and Ollama. */
+/* Reads the schema, grammar or regular expression that a reply must follow, which is called its rule here. It takes the
+ * fields of OpenAI, Anthropic, llama-server, vLLM, SGLang and Ollama. */
 #include <stdio.h>
 
 #include "base/mem.h"

@@ -1,4 +1,4 @@
-/* What requests are answered from: the server's settings and the loaded model. */
+/* Holds what every route needs to answer a request: the server's settings and the loaded model. */
 #pragma once
 
 #include "base/json.h"

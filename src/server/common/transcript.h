@@ -1,5 +1,6 @@
-/* Builds the library's chat, which is in OpenAI's form, from another dialect's conversation. Failure goes to the
- * refusal. Nodes that are passed in are shared, not taken over; a NULL one is the mark of an earlier refusal. */
+/* Builds the chat that the library takes, which is in OpenAI's form, from a dialect's own conversation. A failure is
+ * recorded in the refusal. The functions add a reference to the nodes that they are given. A NULL node is allowed, and
+ * means that reading it has already been refused. */
 #pragma once
 
 #include "server/common/query.h"

@@ -1,5 +1,6 @@
-/* Who may call. Each list is the text of a flag: comma-separated, NULL when not given, and "*" allows any origin or
- * host. Headers are NULL when absent. Any thread may call these. */
+/* Checks a request's API key, origin and host against the lists that the server was given. Each list is the text of a
+ * flag: it is comma-separated, or NULL if the flag was not given, and "*" allows any origin or host. A header that is
+ * absent is passed as NULL. Any thread may call these functions. */
 #pragma once
 
 #include <stdbool.h>

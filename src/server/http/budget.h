@@ -1,4 +1,5 @@
-/* The memory that requests hold together, from when they have been read until their replies have been written out.
+/* Limits the memory that all requests hold together, from when they have been read until their replies have been
+ * written out. What one request holds is its share.
  *
  * A request may grow only while it leaves as much free as it holds. So one request gets at most half, large ones get
  * less the more of them there are, and room always remains for a small one. Any thread may use a share that it owns. */

@@ -18,7 +18,7 @@ struct http_exchange {
     LIST_ENTRY(http_exchange) link;
     struct bufferevent *channel;
     struct evhttp_connection *evcon; /* NULL before it is adopted and while it lingers */
-    struct event *attention;         /* does, from the loop, what cannot be done inside evhttp's own calls */
+    struct event *deferred_check;    /* runs on_deferred_check in server.c */
     size_t received;                 /* bytes of the current request */
     http_head head;
     bool head_checked;
@@ -28,8 +28,9 @@ struct http_exchange {
     void (*on_gone)(void *user), (*on_drained)(void *user);
     void *watcher;       /* their argument */
     budget_share unsent; /* what the reply holds until it has been written out */
-    bool chunked;        /* a stream is, unless the client speaks HTTP/1.0 */
+    bool chunked;        /* a stream is sent in chunks, unless the client speaks HTTP/1.0 */
 
+    /* After an early refusal the connection lingers: it discards what the client still sends. */
     struct event *lingering;
     int64_t linger_until_us;
 };

@@ -117,8 +117,8 @@ static void on_drained(struct evhttp_connection *evcon, void *user) {
     if (c->request && c->on_drained) c->on_drained(c->watcher);
 }
 
-/* The usual token: one system call, where going through the event loop takes four. What the socket does not take is
- * queued, and there evhttp also meets any error. */
+/* Writes a small chunk, such as one token, straight to the socket. That takes one system call, where going through the
+ * event loop takes four. What the socket does not take is queued, and evhttp handles any error when it writes that. */
 static bool write_at_once(connection *c, const char *text, size_t length) {
     char chunk[MAX_DIRECT_WRITE + sizeof "ffffffff\r\n\r\n"];
     size_t total = (size_t)snprintf(chunk, sizeof chunk, "%zx\r\n%.*s\r\n", length, (int)length, text);

@@ -1,6 +1,6 @@
-/* A request's line and headers, read from a copy of its first bytes. evhttp shows a request only once all of its body
- * is in memory, which is too late to turn a stranger away. It still parses the request itself, and its reading is the
- * one that gets answered. */
+/* Reads a request's line and headers from a copy of its first bytes. evhttp shows a request only once all of its body
+ * is in memory, which is too late to refuse a client that has no key. evhttp still parses the request itself, and a
+ * request that is accepted is answered from evhttp's result. */
 #pragma once
 
 #include <event2/buffer.h>

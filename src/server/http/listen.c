@@ -12,7 +12,7 @@
 #include "base/mem.h"
 #include "base/os.h"
 
-/* For the model's files, the event loop, and connections that are being turned away. */
+/* Descriptors kept for the model's files, the event loop, and connections that are being refused. */
 enum { SPARE_DESCRIPTORS = 192 };
 
 /* Returns the socket, or -1 with errno set. Accepted sockets inherit its options. */

@@ -1,10 +1,10 @@
-/* The listening socket. */
+/* Opens the socket on which the server listens. */
 #pragma once
 
 #include "base/error.h"
 
 typedef struct {
-    int fd; /* non-blocking; the caller's */
+    int fd; /* non-blocking; the caller closes it */
     unsigned port;
     bool loopback;
 } listening_socket;

@@ -1,4 +1,5 @@
-/* Why a request is not answered. Start from {0}. The first cause given stays, so a reader checks once, at the end. */
+/* Records why a request is refused: an HTTP status and a message, which a dialect then puts into its own error body.
+ * Start from {0}. Only the first cause is kept, so code can make many checks in a row and test `status` once. */
 #pragma once
 
 #include "base/buf.h"

@@ -16,8 +16,8 @@ enum {
     MAX_HEADER_BYTES = 64 << 10,
     MAX_PIPELINED_BYTES = 64 << 10, /* read ahead while a reply is in progress */
     BODY_BUDGET = 4,                /* all bodies in memory together, in multiples of the largest allowed */
-    SMALL_REQUEST = 128 << 10,      /* never refused for that */
-    SPARE_CONNECTIONS = 64,         /* accepted past the limit only to be told so */
+    SMALL_REQUEST = 128 << 10,      /* a request up to this size is accepted even beyond that budget */
+    SPARE_CONNECTIONS = 64,         /* accepted past the limit, only so that they can be sent a 503 */
     LINGER_S = 30,                  /* for a refused client that reads only once it has sent all of its body */
     LINGER_IDLE_S = 5,
 };
@@ -48,7 +48,7 @@ static void end_busy(connection *c) {
     http_server *server = c->server;
     if (!c->busy) return;
     c->busy = false;
-    if (--server->busy_count == 0) server->options.on_quiet(server->options.user);
+    if (--server->busy_count == 0) server->options.on_idle(server->options.user);
 }
 
 static void connection_destroy(connection *c) {
@@ -59,7 +59,7 @@ static void connection_destroy(connection *c) {
         close(fd);
     }
     http_head_clear(&c->head);
-    event_free(c->attention);
+    event_free(c->deferred_check);
     LIST_REMOVE(c, link);
     mem_free(c);
     server->connection_count--;
@@ -88,9 +88,9 @@ static void start_lingering(connection *c, int fd) {
 }
 
 /* evhttp has no request to answer yet, so this writes the reply itself and closes. */
-static void turn_away(connection *c, const refusal *why) {
+static void refuse_early(connection *c, const refusal *why) {
     buf body = {0}, reply = {0};
-    c->server->options.on_turned_away(c->server->options.user, c, why, &body);
+    c->server->options.on_early_refusal(c->server->options.user, c, why, &body);
     http_add_refusal_headers(c, why);
     buf_printf(&reply, "HTTP/1.1 %d Refused\r\nContent-Type: " HTTP_JSON "\r\nContent-Length: %zu\r\n", why->status,
                body.length);
@@ -120,7 +120,7 @@ static void take_input(connection *c, size_t added) {
     c->server->received += added;
     if (c->busy) return;
     http_head_feed(&c->head, bufferevent_get_input(c->channel), added);
-    if (has_head_to_check(c) || c->head.out_of_memory || is_over_budget(c)) event_active(c->attention, 0, 0);
+    if (has_head_to_check(c) || c->head.out_of_memory || is_over_budget(c)) event_active(c->deferred_check, 0, 0);
 }
 
 static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *user) {
@@ -132,7 +132,7 @@ static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *chan
 static void on_output(struct evbuffer *output, const struct evbuffer_cb_info *change, void *user) {
     (void)output;
     connection *c = user;
-    if (!c->busy && change->n_added) event_active(c->attention, 0, 0);
+    if (!c->busy && change->n_added) event_active(c->deferred_check, 0, 0);
 }
 
 static void on_close(struct evhttp_connection *evcon, void *user) {
@@ -151,11 +151,12 @@ static void on_close(struct evhttp_connection *evcon, void *user) {
     http_forget_body(c);
     budget_release(&c->unsent);
     end_busy(c);
-    event_del(c->attention);
+    event_del(c->deferred_check);
     if (!c->lingering) connection_destroy(c);
 }
 
-/* evhttp does not announce a connection, but by now it has made one the argument of the channel's callbacks. */
+/* Links our connection with evhttp's. evhttp has no callback for a new connection, but by now it has made its own the
+ * argument of the channel's callbacks, so it is taken from there. */
 static void adopt(connection *c) {
     http_server *server = c->server;
     void *evcon = NULL;
@@ -175,7 +176,7 @@ static void adopt(connection *c) {
     if (server->adopted_count > server->options.max_connections)
         refuse(&why, 503, "too_many_connections", "the server is at its limit of %u connections (--max-connections)",
                server->options.max_connections);
-    if (why.status) turn_away(c, &why);
+    if (why.status) refuse_early(c, &why);
 }
 
 /* The status of the reply that evhttp has queued, or 0. */
@@ -186,7 +187,9 @@ static int queued_status(const connection *c) {
     return (int)strtol(line + sizeof "HTTP/1.1", NULL, 10);
 }
 
-static void on_attention(evutil_socket_t fd, short what, void *user) {
+/* Adopts a new connection, or refuses a request that has not yet come whole. This runs as an event of its own, because
+ * a connection cannot be closed from inside evhttp's callbacks. */
+static void on_deferred_check(evutil_socket_t fd, short what, void *user) {
     (void)fd, (void)what;
     connection *c = user;
     if (!c->evcon) {
@@ -211,16 +214,16 @@ static void on_attention(evutil_socket_t fd, short what, void *user) {
     if (is_over_budget(c))
         refuse(&why, 503, NULL, "request bodies in memory are over the limit of %zu MiB (%d times --max-body-mb)",
                BODY_BUDGET * max_body >> 20, BODY_BUDGET);
-    if (why.status) turn_away(c, &why);
+    if (why.status) refuse_early(c, &why);
 }
 
 static struct bufferevent *on_accept(struct event_base *base, void *user) {
     http_server *server = user;
     connection *c = mem_zalloc(1, sizeof *c);
-    if (c) c->attention = event_new(base, -1, 0, on_attention, c);
-    if (c && c->attention) c->channel = bufferevent_socket_new(base, -1, 0);
+    if (c) c->deferred_check = event_new(base, -1, 0, on_deferred_check, c);
+    if (c && c->deferred_check) c->channel = bufferevent_socket_new(base, -1, 0);
     if (!c || !c->channel) {
-        if (c && c->attention) event_free(c->attention);
+        if (c && c->deferred_check) event_free(c->deferred_check);
         mem_free(c);
         return NULL; /* evhttp makes its own, and on_request will not know it */
     }
@@ -232,7 +235,7 @@ static struct bufferevent *on_accept(struct event_base *base, void *user) {
     LIST_INSERT_HEAD(&server->connections, c, link);
     server->connection_count++;
     update_accepting(server);
-    event_active(c->attention, 0, 0);
+    event_active(c->deferred_check, 0, 0);
     return c->channel;
 }
 
@@ -341,6 +344,6 @@ unsigned http_server_connections(const http_server *server) {
     return server->adopted_count;
 }
 
-bool http_server_is_quiet(const http_server *server) {
+bool http_server_is_idle(const http_server *server) {
     return server->busy_count == 0;
 }

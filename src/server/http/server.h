@@ -2,7 +2,7 @@
  * top: limits on connections and memory, a look at the headers before the body is read, refusals in JSON, and notice of
  * a client that leaves. Only the event loop's thread may call these functions.
  *
- * libmicrohttpd would not be shorter. It shows the headers first, which would save head.c and the adoption of
+ * libmicrohttpd would not be shorter. It shows the headers first, which would save head.c and the tracking of
  * connections, about 200 lines. But a connection that waits for the engine has to be suspended there, and then it
  * neither notices a client that leaves nor times out. It also drops connections past its limit and answers bad HTTP in
  * HTML by itself. Watching those sockets, counting bodies, and driving it from our event loop would add as much again.
@@ -28,9 +28,9 @@ typedef struct {
     /* A whole request has come. */
     void (*on_request)(void *user, http_exchange *exchange);
     /* A client is being refused before its whole request has come. This appends the body of the refusal. */
-    void (*on_turned_away)(void *user, const http_exchange *exchange, const refusal *why, buf *json);
+    void (*on_early_refusal)(void *user, const http_exchange *exchange, const refusal *why, buf *json);
     /* The last reply in progress has been written out or dropped. */
-    void (*on_quiet)(void *user);
+    void (*on_idle)(void *user);
     void *user;
 } http_options;
 
@@ -42,4 +42,4 @@ void http_server_destroy(http_server *server);
 unsigned http_server_connections(const http_server *server);
 
 /* Whether no reply is in progress. */
-bool http_server_is_quiet(const http_server *server);
+bool http_server_is_idle(const http_server *server);

@@ -47,7 +47,8 @@ json_t *openai_usage(token_totals totals) {
 
 /* ---- Logprobs ----
  *
- * These are printed by hand, because a reply may hold a hundred entries for each token. */
+ * These are printed by hand because they are hot: each token may have a hundred entries, all written on the event
+ * loop's thread. Callgrind counts 12,000 instructions for an entry, and 28,000 when it is built as a jansson tree. */
 
 void openai_write_bytes(buf *out, pl_string bytes) {
     buf_putc(out, '[');

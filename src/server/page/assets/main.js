@@ -42,7 +42,7 @@ let running = null; // the AbortController of the reply in progress
 function showState() {
   send.textContent = running ? "Stop" : "Send";
   send.disabled = !running && !props;
-  byId("welcome").hidden = !props || byId("turns").hasChildNodes();
+  byId("welcome").hidden = !props || byId("messages").hasChildNodes();
 }
 
 function showProblem(text) {
@@ -110,7 +110,7 @@ async function ask(text, moreFields = {}) {
   const reply = newReply(settings.fields.json_schema ? "json" : props.chat_template ? "markdown" : "text");
   const turns = [...conversation.get(), question];
   const [asked, view] = [questionView(question), new ReplyView(reply)];
-  byId("turns").append(asked, view.node);
+  byId("messages").append(asked, view.node);
   running = new AbortController();
   showProblem("");
   showState();
@@ -195,7 +195,7 @@ document.onvisibilitychange = () => (propsAreStale = true);
 byId("new-chat").onclick = () => {
   running?.abort();
   conversation.set([]);
-  byId("turns").replaceChildren();
+  byId("messages").replaceChildren();
   showProblem("");
   showState();
   message.focus();
@@ -205,7 +205,7 @@ byId("no-markdown").hidden = canShowMarkdown;
 for (const turn of conversation.get()) {
   const view = turn.role === "user" ? null : new ReplyView(turn);
   view?.finish();
-  byId("turns").append(view?.node ?? questionView(turn));
+  byId("messages").append(view?.node ?? questionView(turn));
 }
 scroller.scrollTop = scroller.scrollHeight;
 watchServer();
