@@ -87,7 +87,6 @@ static void submit_choice(reply *r, size_t index, refusal *why) {
     if (!refuse_unless_ok(why, status, &error)) return;
     if (q->echo) buf_append(&c->text, prompt->text.data, prompt->text.length);
     budget_resize(&r->memory, r->memory.bytes + choice_memory(r, c), why);
-    if (cancel_requested()) refuse(why, 503, NULL, "the request was cancelled");
 }
 
 static void submit_choices(reply *r, refusal *why) {
@@ -97,7 +96,12 @@ static void submit_choices(reply *r, refusal *why) {
     r->choices = mem_zalloc(count, sizeof *r->choices);
     if (!refuse_unless_allocated(why, r->choices)) return;
     r->choice_count = r->running = count;
-    for (size_t i = 0; i < count && !why->status; i++) submit_choice(r, i, why);
+    for (size_t i = 0; i < count && !why->status; i++) {
+        if (cancel_requested())
+            refuse(why, 503, NULL, "the request was cancelled");
+        else
+            submit_choice(r, i, why);
+    }
 }
 
 /* The salt divides the prefix cache, the disk tier and the drafters' memory. No JSON string starts with the byte 0xFF,
