@@ -45,7 +45,7 @@ emulated libsimde-dev      has_header simde/x86/avx512.h
 has_header() { echo "#include <$1>" | cc -E -; }
 has_conda() { command -v micromamba || command -v mamba || command -v conda; }
 has_conda_or_npm() { has_conda || command -v npm; }
-has_highlight_source() { ! has_conda; } # page-libraries.sh takes it from npm unless there is a conda
+has_highlight_source() { ! has_conda; } # page-libraries.sh falls back on this one only where there is a conda
 has_python() { has_conda || python3 -c 'import ensurepip, venv'; }
 has_chromium() { command -v chromium || command -v chromium-browser; }
 has_libfuzzer() { compgen -G "$(clang -print-runtime-dir)/libclang_rt.fuzzer*"; }

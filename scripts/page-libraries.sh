@@ -3,7 +3,7 @@
 # Puts markdown-it and highlight.js in the user's cache, where the build finds them and embeds them in the page.
 #   npm       takes both from their makers.
 #   packaged  takes markdown-it from conda-forge and highlight.js from the system, for machines that cannot use npm.
-# With no argument it keeps what is there, and otherwise takes `packaged` if there is a conda and `npm` if not.
+# With no argument it keeps what is there, and otherwise tries `npm`, and then `packaged` if there is a conda.
 set -euo pipefail
 
 # To update one, change its version. The cache is then filled again.
@@ -28,7 +28,8 @@ keep() {
 
 from_npm() {
     command -v npm >/dev/null || fail "The page's libraries need npm. 'scripts/packages.sh install page' installs it."
-    npm install --prefix "$scratch" --ignore-scripts --no-audit --no-fund --loglevel=error $markdown_it $highlight_js >&2
+    npm install --prefix "$scratch" --ignore-scripts --no-audit --no-fund --fetch-retries=0 --loglevel=error \
+        $markdown_it $highlight_js >&2
     cd "$scratch/node_modules"
     keep markdown-it markdown-it/dist/markdown-it.min.js markdown-it/LICENSE
     keep highlight @highlightjs/cdn-assets/highlight.min.js @highlightjs/cdn-assets/LICENSE
@@ -46,13 +47,15 @@ from_packages() {
 }
 
 [ $# = 0 ] && [ "$(cat "$folder.versions" 2>/dev/null)" = "$versions" ] && [ -d "$folder" ] && exit
-source=npm
-[ -z "$conda" ] || source=packaged
+if [ $# = 0 ]; then
+    "$0" npm || { [ -n "$conda" ] && "$0" packaged; }
+    exit
+fi
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 mkdir -p "$folder"
 echo "Getting the page's libraries into $folder" >&2
-case ${1:-$source} in
+case $1 in
 npm) from_npm ;;
 packaged) from_packages ;;
 *) fail "Usage: $0 [npm|packaged]" ;;
