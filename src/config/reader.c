@@ -111,6 +111,41 @@ void config_layer_types(config_reader *r, const char *other, block_set *blocks) 
     }
 }
 
+block_counts counts_for_every_block(uint32_t count) {
+    block_counts counts;
+    for (uint32_t block = 0; block < MAX_BLOCKS; block++) counts.of[block] = count;
+    return counts;
+}
+
+block_counts config_gguf_block_sizes(config_reader *r, const char *gguf_name, uint32_t max) {
+    gguf_key key = config_gguf_key(r, gguf_name);
+    const gguf_value *list = find_gguf_list(r, key.text);
+    block_counts sizes = counts_for_every_block(list ? 1 : config_size(r, SETTING(NULL, gguf_name), max, 0));
+    for (uint32_t block = 0; list && block < r->model->config.blocks; block++) {
+        int64_t size = gguf_int_at(list, block);
+        if (size >= 1 && size <= max)
+            sizes.of[block] = (uint32_t)size;
+        else
+            config_fail(r, PL_ERR_FORMAT, "%s must be from 1 to %" PRIu32 " in every layer", key.text, max);
+    }
+    return sizes;
+}
+
+void config_put_block_counts(config_reader *r, const char *gguf_name, const block_counts *counts) {
+    uint32_t blocks = r->model->config.blocks, alike = 1;
+    while (alike < blocks && counts->of[alike] == counts->of[0]) alike++;
+    if (alike < blocks)
+        config_put_array(r, gguf_name, GGUF_I32, counts->of, blocks);
+    else
+        config_put_count(r, gguf_name, counts->of[0]);
+}
+
+bool config_block_has_tensor(const config_reader *r, uint32_t block, const char *name) {
+    char whole[64];
+    snprintf(whole, sizeof whole, "blk.%" PRIu32 ".%s", block, name);
+    return tensor_table_find(gguf_tensors(r->gguf), whole);
+}
+
 /* ---- Single values ---- */
 
 /* A count may be listed for each block, if they agree. */
@@ -150,6 +185,12 @@ uint32_t config_size(config_reader *r, setting name, uint32_t max, uint32_t usua
     uint32_t size = config_count(r, name, max, r->json ? usual : 0);
     if (!size) config_fail(r, PL_ERR_FORMAT, "%s is missing", name_in_file(r, name).text);
     return MAX(size, 1);
+}
+
+uint32_t config_count_or_zero(config_reader *r, setting name, uint32_t max, uint32_t usual) {
+    if (r->gguf) return config_count(r, name, max, 0);
+    const json_t *value = config_has(r, name) ? json_object_get(r->json, name.json) : NULL;
+    return json_is_integer(value) && json_integer_value(value) == 0 ? 0 : config_count(r, name, max, usual);
 }
 
 float config_float(config_reader *r, setting name, float fallback) {

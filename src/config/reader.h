@@ -62,6 +62,9 @@ uint32_t config_count(config_reader *r, setting name, uint32_t max, uint32_t fal
  * config.json leaves it out, or 0 if it assumes nothing. A GGUF file must always state it. */
 uint32_t config_size(config_reader *r, setting name, uint32_t max, uint32_t usual);
 
+/* Unlike config_count, this takes a 0 in config.json for what it says. `usual` applies only there. */
+uint32_t config_count_or_zero(config_reader *r, setting name, uint32_t max, uint32_t usual);
+
 /* Each gives `fallback` if the setting is absent. They write nothing, since GGUF states few of these unless needed. */
 float config_float(config_reader *r, setting name, float fallback);
 float config_positive(config_reader *r, setting name, float fallback);
@@ -88,6 +91,21 @@ bool config_blocks(config_reader *r, setting name, block_set *blocks);
 
 /* The same for layer_types in config.json: the set is the blocks of type `other`, and the rest have full attention. */
 void config_layer_types(config_reader *r, const char *other, block_set *blocks);
+
+typedef struct {
+    uint32_t of[MAX_BLOCKS];
+} block_counts;
+
+block_counts counts_for_every_block(uint32_t count);
+
+/* Reads a size that GGUF gives either once or as a list by block. Each is from 1 to `max`. */
+block_counts config_gguf_block_sizes(config_reader *r, const char *gguf_name, uint32_t max);
+
+/* When a folder is being converted, writes one number if the blocks agree, and otherwise a list. */
+void config_put_block_counts(config_reader *r, const char *gguf_name, const block_counts *counts);
+
+/* Whether the block has this tensor in a GGUF file, which shows some settings in no other way. */
+bool config_block_has_tensor(const config_reader *r, uint32_t block, const char *name);
 
 /* ---- GGUF keys ---- */
 
