@@ -44,16 +44,42 @@ typedef struct {
 
 /* The activation of a feed-forward network. GELU is always the tanh approximation. */
 typedef enum {
-    FFN_SILU_GATED, /* silu(gate) * up */
-    FFN_GELU,       /* gelu(up) */
-    FFN_GELU_GATED, /* gelu(gate) * up */
+    FFN_SILU_GATED,     /* silu(gate) * up */
+    FFN_GELU,           /* gelu(up) */
+    FFN_GELU_GATED,     /* gelu(gate) * up */
+    FFN_RELU_SQUARED,   /* max(up, 0) squared */
+    FFN_SWIGLU_CLAMPED, /* g * sigmoid(alpha * g) * (u + 1), where g = min(gate, limit) and u is up within +-limit */
 } ffn_kind;
 
-/* Each row goes through the `used` experts that the router scores highest, weighted by the softmax of the scores. */
+static inline bool ffn_is_gated(ffn_kind kind) {
+    return kind != FFN_GELU && kind != FFN_RELU_SQUARED;
+}
+
+/* The constants of FFN_SWIGLU_CLAMPED. */
+typedef struct {
+    float alpha, limit;
+} swiglu_clamp;
+
+typedef enum { SCORING_SOFTMAX, SCORING_SIGMOID } expert_scoring;
+
+/* Each row goes through the `used` experts that score highest, and their scores weight their outputs. A score is the
+ * softmax or the sigmoid of the router's logit. Every member after `width` may be left 0. */
 typedef struct {
     uint32_t count, used;
     uint32_t width;  /* of one expert's hidden layer */
-    bool normalises; /* the softmax is over the chosen experts alone */
+    bool normalises; /* the chosen experts' scores are divided by their sum */
+    expert_scoring scoring;
+    float weight_scale; /* multiplies the weights last of all */
+    ffn_kind activation;
+    swiglu_clamp clamp;
+
+    /* With SCORING_SOFTMAX only. */
+    float logit_scale; /* multiplies the logits */
+
+    /* With SCORING_SIGMOID only. */
+    float logit_cap;              /* a logit becomes cap * tanh(logit / cap) */
+    float sum_epsilon;            /* is added to the sum that normalises */
+    uint32_t groups, groups_used; /* only the groups whose two best scores have the highest sums are chosen from */
 } expert_config;
 
 /* The sizes of a gated delta net. Value head h reads the query and key of head h % key_heads. */
@@ -119,8 +145,9 @@ typedef struct {
     const backend_buffer *in; /* [rows, width] */
     backend_norm norm;        /* optional */
     ffn_kind activation;
-    backend_linear up, gate; /* [hidden, width]. FFN_GELU has no gate */
+    backend_linear up, gate; /* [hidden, width]. Only a gated activation has a gate */
     backend_buffer *out;     /* [rows, hidden] */
+    swiglu_clamp clamp;
 } ffn_up_op;
 
 /* out = norm(in) */
@@ -203,27 +230,32 @@ static inline float attention_default_scale(uint32_t head_dim) {
     return 1 / sqrtf((float)head_dim);
 }
 
-/* The matrices of a network that computes down(silu(gate x) * up x). */
+/* A network that computes down(activation(up(x), gate(x))). Only a gated activation has a gate. */
 typedef struct {
-    const backend_matrix *up, *gate, *down;
+    backend_linear up, gate, down;
 } backend_ffn;
 
 typedef struct {
     expert_config shape;
-    /* The experts' matrices are stacked: up and gate are [count * hidden, width], and down is [count * width, hidden].
-     */
+    /* The experts are stacked: up and gate are [count * hidden, width], and down is [count * width, hidden]. */
     backend_ffn routed;
-    /* One more expert that every row goes through, weighted by sigmoid(shared_router . row). All NULL without one. */
-    backend_ffn shared;
-    const backend_vector *shared_router; /* [width] */
+    /* [count], or NULL. With SCORING_SIGMOID it is added to the scores that choose, but not to those that weight. */
+    const backend_vector *selection_bias;
+    const backend_vector *scales; /* [count], or NULL: multiplies each expert's weight */
+
+    backend_ffn shared;                  /* one more expert that every row goes through; all NULL without one */
+    const backend_vector *shared_router; /* [width], or NULL: its weight is sigmoid(shared_router . row) and not 1 */
 } backend_experts;
 
-/* A mixture of experts: x += the weighted sum of expert(norm(x)) over the experts that `scores` chooses for the row. */
+/* A mixture of experts: out = the weighted sum of expert(norm(in)) over the experts that `logits` chooses for the row.
+ */
 typedef struct {
-    backend_buffer *x;            /* [rows, width] */
-    const backend_buffer *scores; /* [rows, count]: the router's logits */
-    backend_norm norm;
+    const backend_buffer *in;     /* [rows, width] */
+    const backend_buffer *logits; /* [rows, count], from the router */
+    backend_norm norm;            /* optional */
     backend_experts weights;
+    backend_buffer *out; /* [rows, width]; may be `in` */
+    bool adds;           /* out += the sum */
 } experts_op;
 
 typedef struct {
@@ -409,6 +441,7 @@ static inline const char *backend_op_name(backend_op_kind kind) {
 static inline const char *backend_op_extension(const backend_op *op) {
     bool needs_places =
         op->kind == OP_EMBED || op->kind == OP_ROTARY_TABLE || op->kind == OP_STORE_KV || op->kind == OP_ATTEND;
+    if (op->kind == OP_FFN_UP && op->ffn_up.activation > FFN_GELU_GATED) return "a squared ReLU or a clamped SwiGLU";
     if (op->kind == OP_ATTEND && op->attend.cap != 0) return "a soft cap on attention's scores";
     if (op->kind == OP_ATTEND && op->attend.has_sinks) return "attention sinks";
     if (op->kind == OP_STORE_KV && op->store_kv.v_norm.epsilon != 0) return "a norm of attention's values";

@@ -1,9 +1,7 @@
 #include "config/parts.h"
 
-#include <string.h>
-
 #include "base/mem.h"
-#include "config/members.h"
+#include "config/activation.h"
 
 static const char *name_or(const char *own, const char *usual) {
     return own ? own : usual;
@@ -175,50 +173,10 @@ void add_attention_blocks(config_reader *r, attention_layer attention, const blo
 
 /* ---- Feed-forward networks ---- */
 
-static void check_activation(config_reader *r, const char *json_name, ffn_kind activation) {
-    static const char *const silu[] = {"silu", "swish", NULL};
-    static const char *const gelu[] = {"gelu_new", "gelu_fast", "gelu_pytorch_tanh", NULL};
-    const char *name = NULL;
-    CONFIG_TRY(r, member_text(r->json, name_or(json_name, "hidden_act"), &name, r->error));
-    if (!name) return;
-    for (const char *const *known = activation == FFN_SILU_GATED ? silu : gelu; *known; known++)
-        if (strcmp(*known, name) == 0) return;
-    config_fail(r, PL_ERR_UNSUPPORTED, "the activation %s is not supported for %s", name, r->model->family->model_type);
-}
-
 mlp_layer read_mlp(config_reader *r, mlp_defaults defaults) {
     const setting width = SETTING(name_or(defaults.width_name, "intermediate_size"), "feed_forward_length");
     check_activation(r, defaults.activation_name, defaults.activation);
     return (mlp_layer){.base.kind = &mlp_kind,
                        .width = config_size(r, width, MAX_WIDTH, defaults.width),
                        .activation = defaults.activation};
-}
-
-static bool read_normalising(config_reader *r, bool always) {
-    if (r->json) return always || config_bool(r, SETTING("norm_topk_prob", NULL), false);
-    bool in_ollama = config_bool(r, SETTING(NULL, "norm_top_k_prob"), true);
-    r->model->has_newly_read_setting |= !in_ollama;
-    return config_bool(r, SETTING(NULL, "expert_weights_norm"), in_ollama);
-}
-
-experts_layer read_experts(config_reader *r, bool always_normalises) {
-    expert_config routed;
-    check_activation(r, NULL, FFN_SILU_GATED);
-    uint32_t local_count = config_count(r, SETTING("num_local_experts", NULL), MAX_EXPERTS, 0);
-    routed.count = config_size(r, SETTING("num_experts", "expert_count"), MAX_EXPERTS, local_count);
-    routed.used = config_size(r, SETTING("num_experts_per_tok", "expert_used_count"), MAX_EXPERTS, 0);
-    routed.width = config_size(r, SETTING("moe_intermediate_size", "expert_feed_forward_length"), MAX_WIDTH, 0);
-    routed.normalises = read_normalising(r, always_normalises);
-    config_expect(r, "expert_weights_scale", 1);
-    if (config_count(r, SETTING("decoder_sparse_step", NULL), INT32_MAX, 1) != 1 ||
-        json_array_size(json_object_get(r->json, "mlp_only_layers")))
-        config_fail(r, PL_ERR_UNSUPPORTED,
-                    "dense layers among those with experts (decoder_sparse_step, mlp_only_layers) are not supported");
-
-    config_put_count(r, "feed_forward_length", routed.used * routed.width);
-    if (!routed.normalises) {
-        config_put_bool(r, "expert_weights_norm", false);
-        r->model->llama_cpp_ignores = "norm_topk_prob";
-    }
-    return (experts_layer){.base.kind = &experts_kind, .routed = routed};
 }

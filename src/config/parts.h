@@ -2,11 +2,11 @@
  * that add layers to the model. A family's file includes this header and needs no other. */
 #pragma once
 
+#include "config/experts.h"
 #include "config/reader.h"
 #include "config/rope.h"
 #include "layers/attention.h"
 #include "layers/embedding.h"
-#include "layers/experts.h"
 #include "layers/mlp.h"
 #include "layers/output.h"
 
@@ -75,6 +75,3 @@ typedef struct {
 } mlp_defaults;
 
 mlp_layer read_mlp(config_reader *r, mlp_defaults defaults);
-
-/* Reads Qwen's mixture of experts. `always_normalises` is for a family that has no norm_topk_prob. */
-experts_layer read_experts(config_reader *r, bool always_normalises);

@@ -157,7 +157,7 @@ static bool is_other_choice(const config_reader *r, const char *name, const json
                    {"position_embedding_type", "rope rotary absolute"}};
     for (size_t i = 0; i < COUNT_OF(choices); i++)
         if (strcmp(name, choices[i].name) == 0)
-            return !json_is_null(value) && !is_listed(choices[i].usual, json_read_string(value));
+            return !json_is_null(value) && !was_read(r, name) && !is_listed(choices[i].usual, json_read_string(value));
     return false;
 }
 

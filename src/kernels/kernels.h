@@ -97,6 +97,9 @@ typedef struct {
     void (*softplus_gate)(const float *gate, float *up, size_t count);
     void (*scaled_tanh)(float *values, size_t count, float inner, float outer); /* outer * tanh(inner * value) */
     void (*gelu)(float *values, size_t count);
+    void (*relu_squared)(float *values, size_t count);
+    /* up = (clamp(up, -limit, limit) + 1) * g * sigmoid(alpha * g), where g = min(gate, limit) */
+    void (*clamped_swiglu)(const float *gate, float *up, float alpha, float limit, size_t count);
     float (*dot)(const float *a, const float *b, size_t count);
 
     /* out = bias + the sum over taps of inputs[tap] * row `tap` of the weights, or the SiLU of that. `bias` may be

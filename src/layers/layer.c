@@ -4,19 +4,21 @@
 
 #include "base/mem.h"
 
-static void apply_renames(const tensor_rename *renames, tensor_spec *spec) {
-    for (const tensor_rename *rename = renames; rename && rename->role; rename++) {
-        if (strcmp(rename->role, spec->role) != 0) continue;
-        if (rename->in_gguf) spec->names.in_gguf = rename->in_gguf;
-        if (rename->in_folder) spec->names.in_folder = rename->in_folder;
+static void apply_renames(const tensor_rename *renames, const char *role, tensor_names *names) {
+    for (const tensor_rename *rename = renames; role && rename && rename->role; rename++) {
+        if (strcmp(rename->role, role) != 0) continue;
+        if (rename->in_gguf) names->in_gguf = rename->in_gguf;
+        if (rename->in_folder) names->in_folder = rename->in_folder;
     }
 }
 
 void layer_list_tensors(const layer *self, const model_config *model, tensor_spec specs[LAYER_MAX_TENSORS]) {
     for (size_t i = 0; i < LAYER_MAX_TENSORS; i++) specs[i] = (tensor_spec){0};
     self->kind->list_tensors(self, model, specs);
-    for (size_t i = 0; i < LAYER_MAX_TENSORS; i++)
-        if (specs[i].role) apply_renames(self->renames, &specs[i]);
+    for (size_t i = 0; i < LAYER_MAX_TENSORS; i++) {
+        apply_renames(self->renames, specs[i].role, &specs[i].names);
+        apply_renames(self->renames, specs[i].paired_names.in_gguf, &specs[i].paired_names);
+    }
 }
 
 layer_state layer_state_of(const layer *self, kv_type kv) {

@@ -14,7 +14,7 @@ typedef struct {
 static void list_tensors(const layer *self, const model_config *model, tensor_spec *specs) {
     const mlp_layer *m = (const mlp_layer *)self;
     branch_list_tensors(self, model, BRANCH_FEED_FORWARD, specs);
-    if (m->activation != FFN_GELU)
+    if (ffn_is_gated(m->activation))
         specs[GATE] = matrix_spec("ffn_gate.weight", "mlp.gate_proj.weight", m->width, model->width, m->bias);
     specs[UP] = matrix_spec("ffn_up.weight", "mlp.up_proj.weight", m->width, model->width, m->bias);
     specs[DOWN] = matrix_spec("ffn_down.weight", "mlp.down_proj.weight", model->width, m->width, m->bias);
@@ -37,7 +37,8 @@ static void run(const loaded_layer *self, layer_pass *pass) {
     const mlp_layer *m = (const mlp_layer *)self->description;
     const mlp_weights *w = self->weights;
     branch_input in = branch_enter(&m->base, &w->branch, pass, STAGE_FFN_UP);
-    PASS_SUBMIT(pass, STAGE_FFN_UP, OP_FFN_UP, .ffn_up = {in.rows, in.norm, m->activation, w->up, w->gate, w->hidden});
+    PASS_SUBMIT(pass, STAGE_FFN_UP, OP_FFN_UP,
+                .ffn_up = {in.rows, in.norm, m->activation, w->up, w->gate, w->hidden, m->clamp});
     branch_leave(&m->base, &w->branch, pass, STAGE_FFN_DOWN, w->hidden, w->down);
 }
 

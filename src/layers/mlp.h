@@ -7,6 +7,7 @@ typedef struct {
     layer base;
     uint32_t width; /* of the hidden layer */
     ffn_kind activation;
+    swiglu_clamp clamp;
     bias_rule bias;
 } mlp_layer;
 

@@ -38,24 +38,26 @@ typedef struct {
 typedef struct {
     /* The usual name in GGUF, without the block's prefix. NULL if the layer does not have this tensor. */
     const char *role;
-    /* A bias has the same names with .bias in place of .weight. Where several tensors of a layer have one name, the
-     * file holds them as one, with the outputs of each after those of the one before. */
+    /* A bias has the same names with .bias in place of .weight, or else with _bias added. Where several tensors of a
+     * layer have one name, the file holds them as one, with the outputs of each after those of the one before. */
     tensor_names names;
     tensor_use use;
     uint32_t outputs, inputs; /* a vector has no inputs */
     bias_rule bias;
     bool is_leftover; /* the layer has no use for the tensor, but files may hold it */
 
-    const char *other_gguf_name; /* may be NULL */
-    tensor_shape other_shape;    /* if not all 0, another shape in which the same values may be stored */
-    bool gguf_has_other_shape;   /* llama.cpp wants this vector in that shape, so GGUF is written with it */
-    uint32_t rotary_head_dim;    /* if not 0, the outputs are heads of this size that rotate, and GGUF may interleave */
+    const char *other_gguf_name, *other_folder_name; /* may be NULL */
+    tensor_shape other_shape;  /* if not all 0, another shape in which the same values may be stored */
+    bool gguf_has_other_shape; /* llama.cpp wants this vector in that shape, so GGUF is written with it */
+    uint32_t rotary_head_dim;  /* if not 0, the outputs are heads of this size that rotate, and GGUF may interleave */
 
     /* With experts, the outputs are those of each expert in turn. A file may also stack two such tensors, expert by
      * expert, under `paired_names`. `paired_half` is then this one's place, 0 or 1. */
     uint32_t experts;
     tensor_names paired_names;
     uint32_t paired_half;
+    bool pair_interleaves;  /* the two take turns line by line */
+    bool folder_transposes; /* a folder's stack of floats is [experts, inputs, outputs], unless its shape denies that */
 
     /* How a Hugging Face folder differs from GGUF, whose layout is the one that the layer uses. */
     value_change folder_values;
@@ -79,12 +81,13 @@ static inline tensor_spec filters_spec(const char *role, const char *in_folder, 
         role, {role, in_folder}, TENSOR_FILTERS, channels, taps, bias, .other_shape = {{channels, 1, taps}}};
 }
 
-/* A family's own name for a tensor. A name that is NULL stays the usual one. A list ends with a NULL role. */
+/* A family's own name for a tensor. A name that is NULL stays the usual one. A list ends with a NULL role.
+ * The role of a pair of stacks is the usual GGUF name in its `paired_names`. */
 typedef struct {
     const char *role, *in_gguf, *in_folder;
 } tensor_rename;
 
-enum { LAYER_MAX_TENSORS = 16 };
+enum { LAYER_MAX_TENSORS = 32 };
 
 typedef struct {
     const weight_tensor *weight, *bias;

@@ -50,8 +50,8 @@ static lookup find(const binder *b, uint32_t block, tensor_names names, bool is_
 
 static lookup find_spec(const binder *b, uint32_t block, const tensor_spec *spec, bool is_bias) {
     lookup found = find(b, block, spec->names, is_bias);
-    if (found.stored || !b->in->is_gguf || !spec->other_gguf_name) return found;
-    lookup other = find(b, block, (tensor_names){.in_gguf = spec->other_gguf_name}, is_bias);
+    if (found.stored || !(b->in->is_gguf ? spec->other_gguf_name : spec->other_folder_name)) return found;
+    lookup other = find(b, block, (tensor_names){spec->other_gguf_name, spec->other_folder_name}, is_bias);
     return other.stored ? other : found;
 }
 
@@ -92,6 +92,8 @@ static pl_status check_shape(const binder *b, const stored_tensor *stored, tenso
 static tensor_shape stored_shape(const tensor_view *view, uint32_t outputs) {
     uint32_t inputs = view->inputs;
     if (view->experts) return (tensor_shape){{view->expert_lines, inputs}};
+    if (view->expert_lines && view->transposed)
+        return (tensor_shape){{view->spec.experts, inputs, view->expert_stride}};
     if (view->expert_lines) return (tensor_shape){{view->spec.experts, view->expert_stride, inputs}};
     if (!view->is_bias && view->stored->dims && view->stored->dims == dims_of(view->spec.other_shape))
         return view->spec.other_shape;
@@ -144,7 +146,7 @@ static pl_status find_each_expert(binder *b, tensor_view *view) {
     if (!view->experts) return error_no_memory(b->error);
     for (uint32_t i = 0; i < spec->experts; i++) {
         const tensor_name own = tensor_name_of_expert(spec->names.in_folder, i);
-        lookup found = find(b, view->block, (tensor_names){spec->names.in_gguf, own.text}, false);
+        lookup found = find(b, view->block, (tensor_names){spec->names.in_gguf, own.text}, view->is_bias);
         const stored_tensor *stored = view->experts[i] = found.stored;
         if (!stored) return missing(b, spec, &found.name);
         TRY(check_shape(b, stored, stored_shape(view, 0)));
@@ -157,18 +159,26 @@ static pl_status find_each_expert(binder *b, tensor_view *view) {
     return PL_OK;
 }
 
+static const stored_tensor *find_pair(const binder *b, uint32_t block, const tensor_spec *spec, bool is_bias) {
+    return spec->paired_names.in_gguf ? find(b, block, spec->paired_names, is_bias).stored : NULL;
+}
+
 /* The experts are stacked in one tensor, perhaps paired with another's, or each has its own. */
 static pl_status find_experts(binder *b, tensor_view *view) {
     const tensor_spec *spec = &view->spec;
-    const stored_tensor *pair =
-        spec->paired_names.in_gguf ? find(b, view->block, spec->paired_names, false).stored : NULL;
+    const stored_tensor *pair = find_pair(b, view->block, spec, view->is_bias);
     view->expert_lines = spec->outputs / spec->experts;
     if (pair) {
         view->stored = pair;
-        view->first_line = spec->paired_half * view->expert_lines;
+        view->alternates = spec->pair_interleaves;
+        view->first_line = spec->paired_half * (view->alternates ? 1 : view->expert_lines);
     }
-    view->expert_stride = pair ? 2 * view->expert_lines : view->stored ? view->expert_lines : 0;
-    return view->stored ? PL_OK : find_each_expert(b, view);
+    const stored_tensor *stack = view->stored;
+    if (!stack) return find_each_expert(b, view);
+    view->expert_stride = pair ? 2 * view->expert_lines : view->expert_lines;
+    view->transposed = spec->folder_transposes && !b->in->is_gguf && view->inputs && stack->traits &&
+                       stack->traits->block_values == 1 && stack->shape[1] == view->inputs;
+    return PL_OK;
 }
 
 static void note_layout(const binder *b, tensor_view *view) {
@@ -177,7 +187,7 @@ static void note_layout(const binder *b, tensor_view *view) {
         if (b->model->family->gguf_interleaves) view->interleaved_head = spec->rotary_head_dim;
         return;
     }
-    view->transposed = folder_layout_of(b->model->family)->transposed && view->block != NO_BLOCK && view->inputs;
+    view->transposed |= folder_layout_of(b->model->family)->transposed && view->block != NO_BLOCK && view->inputs;
     view->grouped_lines = spec->folder_outputs;
     if (view->is_bias) return;
     view->grouped_inputs = spec->folder_inputs;
@@ -209,7 +219,7 @@ static pl_status bind_tensor(binder *b, uint32_t block, const tensor_spec *specs
         return PL_OK;
     }
     if (b->tied && spec->use == TENSOR_EMBEDDING) found.stored = b->tied;
-    if (!found.stored && is_bias && spec->bias == BIAS_OPTIONAL) return PL_OK;
+    if (!found.stored && is_bias && spec->bias == BIAS_OPTIONAL && !find_pair(b, block, spec, true)) return PL_OK;
     if (!found.stored && !spec->experts) return missing(b, spec, &found.name);
 
     fused_place place = fused_place_of(specs, index, b->in->is_gguf);

@@ -9,8 +9,9 @@ tensor_name tensor_name_of(name_scheme scheme, uint32_t block, const char *name,
     if (block != NO_BLOCK) snprintf(prefix, sizeof prefix, "%s%" PRIu32 ".", scheme.block_prefix, block);
     const char *ending = is_bias ? strstr(name, ".weight") : NULL;
     int stem = (int)(ending ? (size_t)(ending - name) : strlen(name));
+    const char *bias = !is_bias ? "" : ending ? ".bias" : "_bias";
     tensor_name whole;
-    snprintf(whole.text, sizeof whole.text, "%s%s%.*s%s", scheme.start, prefix, stem, name, is_bias ? ".bias" : "");
+    snprintf(whole.text, sizeof whole.text, "%s%s%.*s%s", scheme.start, prefix, stem, name, bias);
     return whole;
 }
 
@@ -50,6 +51,8 @@ void declare_in_gguf(gguf_writer *writer, const tensor_spec *spec, uint32_t bloc
     const tensor_name name = tensor_name_of(GGUF_NAMES, block, spec->names.in_gguf, is_bias);
     if (spec->gguf_has_other_shape && !is_bias)
         gguf_writer_declare(writer, name.text, traits, spec->other_shape.sizes[0], spec->other_shape.sizes[1]);
+    else if (is_bias && spec->experts)
+        gguf_writer_declare(writer, name.text, traits, spec->experts, place.total / spec->experts);
     else if (is_bias || !spec->inputs)
         gguf_writer_declare(writer, name.text, traits, 0, place.total);
     else if (spec->experts)

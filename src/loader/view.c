@@ -28,34 +28,36 @@ static pl_status read_stored(const tensor_view *view, uint64_t offset, void *out
     return file_read_at(view->stored->file, view->stored->offset + offset, out, bytes, error);
 }
 
-/* `in` has `inputs` runs of `lines` values. Narrow strips keep both sides in the cache. */
-static inline void transpose(const char *in, char *out, size_t inputs, size_t lines, size_t width) {
+/* `in` has `inputs` runs of `lines` values that lie `step` apart. Narrow strips keep both sides in the cache. */
+static inline void transpose(const char *in, char *out, size_t inputs, size_t lines, size_t step, size_t width) {
     for (size_t strip = 0; strip < inputs; strip += STRIP_VALUES)
         for (size_t line = 0; line < lines; line++)
             for (size_t input = strip; input < MIN(strip + STRIP_VALUES, inputs); input++)
-                memcpy(out + (line * inputs + input) * width, in + (input * lines + line) * width, width);
+                memcpy(out + (line * inputs + input) * width, in + (input * lines + line) * step * width, width);
 }
 
-/* `piece` has room for twice `count`. */
-static pl_status fetch_columns(const tensor_view *view, uint32_t first, uint32_t count, char *piece, pl_error *error) {
-    size_t width = view->stored->traits->block_bytes, inputs = view->inputs, run_bytes = count * width;
-    char *runs = piece + inputs * run_bytes;
+/* The lines lie in one matrix of a stack, and `first` counts those of the matrices before it too. `piece` has room for
+ * three times `count`. */
+static pl_status fetch_columns(const tensor_view *view, uint64_t first, uint32_t count, char *piece, pl_error *error) {
+    size_t width = view->stored->traits->block_bytes, inputs = view->inputs, step = view->alternates ? 2 : 1;
+    uint64_t columns = view->stored->shape[view->stored->dims - 1];
+    uint64_t start = first / columns * inputs * columns + first % columns;
+    char *runs = piece + inputs * count * width;
     for (size_t input = 0; input < inputs; input++)
-        TRY(read_stored(view, (input * view->stored->shape[1] + first) * width, runs + input * run_bytes, run_bytes,
-                        error));
+        TRY(read_stored(view, (start + input * columns) * width, runs + input * count * step * width,
+                        ((count - 1) * step + 1) * width, error));
     if (width == sizeof(float))
-        transpose(runs, piece, inputs, count, sizeof(float));
+        transpose(runs, piece, inputs, count, step, sizeof(float));
     else
-        transpose(runs, piece, inputs, count, sizeof(uint16_t));
+        transpose(runs, piece, inputs, count, step, sizeof(uint16_t));
     return PL_OK;
 }
 
-/* Lines of one half of a head are every other stored line. `piece` has room for twice `count`. */
-static pl_status fetch_alternate(const tensor_view *view, uint32_t first, uint32_t count, char *piece,
+/* Every other stored line from `first` on. `piece` has room for twice `count`. */
+static pl_status fetch_alternate(const tensor_view *view, uint64_t first, uint32_t count, char *piece,
                                  pl_error *error) {
     size_t bytes = stored_line_bytes(view);
-    TRY(read_stored(view, interleaved_line(first, view->interleaved_head) * bytes, piece, (2 * count - 1) * bytes,
-                    error));
+    TRY(read_stored(view, first * bytes, piece, (2 * count - 1) * bytes, error));
     for (size_t line = 1; line < count; line++) memcpy(piece + line * bytes, piece + 2 * line * bytes, bytes);
     return PL_OK;
 }
@@ -75,7 +77,8 @@ static line_run locate(const tensor_view *view, uint32_t line) {
     if (view->expert_lines) {
         uint32_t expert = line / view->expert_lines, within = line % view->expert_lines;
         return (line_run){view->experts ? view->experts[expert] : view->stored,
-                          (uint64_t)expert * view->expert_stride + view->first_line + within,
+                          (uint64_t)expert * view->expert_stride + view->first_line +
+                              (view->alternates ? 2 * within : within),
                           view->expert_lines - within};
     }
     head_grouping heads = view->grouped_lines;
@@ -112,8 +115,10 @@ static pl_status fetch_grouped_inputs(const tensor_view *view, uint32_t first, u
 }
 
 static pl_status fetch(const tensor_view *view, uint32_t first, uint32_t count, char *piece, pl_error *error) {
-    if (view->transposed) return fetch_columns(view, view->first_line + first, count, piece, error);
-    if (view->interleaved_head) return fetch_alternate(view, first, count, piece, error);
+    if (view->transposed) return fetch_columns(view, locate(view, first).line, count, piece, error);
+    if (view->alternates) return fetch_alternate(view, locate(view, first).line, count, piece, error);
+    if (view->interleaved_head)
+        return fetch_alternate(view, interleaved_line(first, view->interleaved_head), count, piece, error);
     if (view->grouped_inputs.size) return fetch_grouped_inputs(view, first, count, piece, error);
     return fetch_runs(view, first, count, piece, error);
 }
@@ -150,18 +155,19 @@ pl_status view_read_lines(const tensor_view *view, uint32_t first, uint32_t coun
         for (uint32_t i = 0; i < count; i++) ((float *)out)[i] = view->spec.folder_constant;
         return PL_OK;
     }
-    bool reordered = view->transposed || view->interleaved_head || view->grouped_inputs.size;
+    bool reordered = view->transposed || view->alternates || view->interleaved_head || view->grouped_inputs.size;
     if (!reordered && view->inputs && view->stored->traits == view->tensor.traits)
         return fetch(view, first, count, out, error);
 
-    size_t bytes = stored_line_bytes(view), half = view->interleaved_head / 2;
+    /* A piece stays within one expert, or within one half of a head. */
+    size_t bytes = stored_line_bytes(view), part = view->expert_lines ? view->expert_lines : view->interleaved_head / 2;
     size_t most = MIN(count, ceil_div(view->transposed ? TRANSPOSED_PIECE_BYTES : PIECE_BYTES, bytes));
-    char *piece = mem_alloc(most, reordered ? 2 * bytes : bytes);
+    char *piece = mem_alloc(most, reordered ? 3 * bytes : bytes);
     if (!piece) return error_no_memory(error);
     pl_status status = PL_OK;
     for (uint32_t done = 0, lines; status == PL_OK && done < count; done += lines) {
         lines = (uint32_t)MIN(count - done, most);
-        if (half) lines = (uint32_t)MIN(lines, half - (first + done) % half);
+        if (part) lines = (uint32_t)MIN(lines, part - (first + done) % part);
         status = fetch(view, first + done, lines, piece, error);
         if (status == PL_OK)
             status = convert(view, piece, (char *)out + done * view_line_bytes(view), lines * line_values(view), error);

@@ -22,6 +22,7 @@ typedef struct {
     bool transposed;
     uint32_t expert_lines;         /* of one expert; 0 without experts */
     uint32_t expert_stride;        /* the stored lines from one expert's first to the next one's */
+    bool alternates;               /* an expert's lines are every other stored line */
     const stored_tensor **experts; /* owned: each expert's tensor, if they are apart. `stored` is the first */
     head_grouping grouped_lines, grouped_inputs;
     value_change change;  /* of a vector */

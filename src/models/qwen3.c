@@ -26,10 +26,18 @@ static void describe_with_experts(config_reader *r) {
     read_model(r, usual);
     attention_layer attention = qwen3_read_attention(r, (attention_defaults){.kv_heads = 4});
     block_windows windows = read_windows(r, (window_rule){.size = 4096, .switched = true});
-    experts_layer experts = read_experts(r, false);
+    experts_layer experts = read_experts(r, (expert_defaults){0});
+    block_set dense;
+    mlp_layer mlp = {0};
+    if (read_dense_blocks(r, (dense_rule){0}, &dense))
+        mlp = read_mlp(r, (mlp_defaults){.activation = FFN_SILU_GATED, .width = 6144});
 
     add_layer(r, NO_BLOCK, &EMBEDDING_LAYER.base);
-    add_attention_blocks(r, attention, &windows, &experts.base);
+    for (uint32_t block = 0; block < r->model->config.blocks; block++) {
+        attention.window = windows.of[block];
+        add_layer(r, block, &attention.base);
+        add_layer(r, block, dense.has[block] ? &mlp.base : &experts.base);
+    }
     add_layer(r, NO_BLOCK, &OUTPUT_LAYER.base);
 }
 

@@ -70,9 +70,10 @@ static void describe_dense(config_reader *r) {
 
 static void describe_with_experts(config_reader *r) {
     read_model(r, usual);
-    experts_layer experts = read_experts(r, true);
+    experts_layer experts = read_experts(r, (expert_defaults){.always_normalises = true});
     setting shared_width = SETTING("shared_expert_intermediate_size", "expert_shared_feed_forward_length");
     experts.shared_width = config_size(r, shared_width, MAX_WIDTH, 0);
+    experts.gates_shared = true;
     add_layers(r, 2, &experts.base);
 }
 

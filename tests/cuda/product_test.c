@@ -48,7 +48,8 @@ static product load_product(backend *side, const product_case *c, uint32_t rows)
     p.op = (backend_op){OP_PROJECT, .project = op};
     if (c->kind != FFN) return p;
     ffn_kind activation = c->outputs[1] ? FFN_SILU_GATED : FFN_GELU;
-    p.op = (backend_op){OP_FFN_UP, .ffn_up = {op.in, op.norm, activation, op.linears[0], op.linears[1], op.outs[0]}};
+    p.op = (backend_op){OP_FFN_UP,
+                        .ffn_up = {op.in, op.norm, activation, op.linears[0], op.linears[1], .out = op.outs[0]}};
     p.down = (backend_op){OP_PROJECT, .project = {p.results[0], .count = 1,
                                                   .linears = {load_linear(side, c, 2, c->cols, c->outputs[0])},
                                                   .outs = {p.in}, .adds = true}};

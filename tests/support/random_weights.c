@@ -122,7 +122,8 @@ static void add_block(const builder *b, uint32_t block) {
                                        .gates = s->gates_attention ? GATES_AMONG_QUERIES : GATES_NONE,
                                        .sees_ahead = s->sees_ahead[block]};
     const delta_net_layer delta_net = {.base.kind = &delta_net_kind, .sizes = s->delta};
-    const experts_layer experts = {.base.kind = &experts_kind, .routed = s->experts, .shared_width = ffn_width};
+    const experts_layer experts = {
+        .base.kind = &experts_kind, .routed = s->experts, .shared_width = ffn_width, .gates_shared = ffn_width};
     const mlp_layer mlp = {.base.kind = &mlp_kind, .width = ffn_width, .activation = s->ffn, .bias = b->bias};
     const short_conv_layer short_conv = {.base.kind = &short_conv_kind, .sizes = s->short_conv, .bias = b->bias};
     const mamba_layer mamba = {.base.kind = &mamba_kind, .sizes = s->mamba, .conv_bias = b->bias};

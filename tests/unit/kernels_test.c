@@ -189,6 +189,8 @@ typedef enum {
     SOFTPLUS_GATE,
     SCALED_TANH,
     GELU,
+    RELU_SQUARED,
+    CLAMPED_SWIGLU,
     DOT,
     MAX_VALUE,
     EXP_SUM,
@@ -196,8 +198,9 @@ typedef enum {
     ROW_KERNELS
 } row_kernel;
 static const char *const row_kernel_names[] = {
-    "rms_norm",      "layer_norm",  "rotate", "to_half", "blend", "silu_gate", "gelu_gate", "sigmoid_gate",
-    "softplus_gate", "scaled_tanh", "gelu",   "dot",     "max",   "exp_sum",   "select"};
+    "rms_norm",       "layer_norm",   "rotate",        "to_half",     "blend", "silu_gate",
+    "gelu_gate",      "sigmoid_gate", "softplus_gate", "scaled_tanh", "gelu",  "relu_squared",
+    "clamped_swiglu", "dot",          "max",           "exp_sum",     "select"};
 
 /* `out` starts as a copy of `a`. Returns how many of its entries are results. */
 static size_t run_row_kernel(const kernels *k, row_kernel which, size_t n, float *out) {
@@ -227,6 +230,10 @@ static size_t run_row_kernel(const kernels *k, row_kernel which, size_t n, float
         return k->scaled_tanh(out, n, 0.2f, 50), n;
     case GELU:
         return k->gelu(out, n), n;
+    case RELU_SQUARED:
+        return k->relu_squared(out, n), n;
+    case CLAMPED_SWIGLU:
+        return k->clamped_swiglu(a, out, 1.702f, 7, n), n;
     case DOT:
         return out[0] = k->dot(a, a, n), 1;
     case MAX_VALUE:
@@ -265,6 +272,10 @@ static double expected_entry(row_kernel which, size_t n, size_t i) {
     case GELU_GATE:
     case GELU:
         return (which == GELU ? 1 : x) * x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
+    case RELU_SQUARED:
+        return x > 0 ? x * x : 0;
+    case CLAMPED_SWIGLU:
+        return fmin(x, 7) / (1 + exp(-1.702 * fmin(x, 7))) * (fmax(-7, fmin(x, 7)) + 1);
     case DOT:
         return mean_of(n, 0, 2) * (double)n;
     case MAX_VALUE:

@@ -5,17 +5,12 @@
 #include <string.h>
 
 #include "backend/cpu/ops.h"
+#include "backend/cpu/routing.h"
 #include "base/mem.h"
 
 _Static_assert((int)OP_WIDTH_UNIT % (int)RUN == 0, "an expert starts at a group, and its rows need no padding");
 
 enum { WAVE_ROWS = 512, ADD_TASK_VALUES = 32 << 10 };
-
-/* One row's assignment to one expert, and the weight of that expert's output. */
-typedef struct {
-    uint32_t expert, row;
-    float weight;
-} assignment;
 
 typedef struct {
     const assignment *assignments; /* all of one expert */
@@ -45,31 +40,15 @@ typedef struct {
 
 /* ---- Routing ---- */
 
-/* Chooses a row's experts, highest score first. Of equal scores, the lower number wins. */
-static void find_best(const float *scores, const expert_config *shape, assignment *best) {
-    for (uint32_t expert = 0; expert < shape->count; expert++) {
-        uint32_t at = MIN(expert, shape->used);
-        for (; at && scores[expert] > best[at - 1].weight; at--)
-            if (at < shape->used) best[at] = best[at - 1];
-        if (at < shape->used) best[at] = (assignment){expert, .weight = scores[expert]};
-    }
-}
-
-static void choose_experts(const expert_job *job, uint32_t row, const float *normalised, float *terms) {
+static void choose_experts(const expert_job *job, uint32_t row, const float *input, void *scratch) {
     const kernels *k = job->cpu->kernels;
-    const expert_config *shape = &job->experts->shape;
-    const float *scores = buffer_row(job->op->scores, row);
-    assignment *assignments = job->chosen + (size_t)row * job->experts_per_row;
-    find_best(scores, shape, assignments);
-    for (uint32_t i = 0; i < shape->used; i++) terms[i] = assignments[i].weight;
-    float peak = k->vocab.max(scores, shape->count), sum = k->vocab.exp_sum(terms, shape->used, peak, 1, terms);
-    if (!shape->normalises) sum = k->vocab.exp_sum(scores, shape->count, peak, 1, NULL);
-    for (uint32_t i = 0; i < shape->used; i++)
-        assignments[i] = (assignment){assignments[i].expert, row, terms[i] / sum};
-    if (!job->experts->shared_router) return;
-    float score = k->dot(normalised, job->experts->shared_router->values, job->width);
-    assignments[shape->used] = (assignment){shape->count, row, 1};
-    k->sigmoid_gate(&score, &assignments[shape->used].weight, 1);
+    const backend_experts *all = job->experts;
+    assignment *chosen = job->chosen + (size_t)row * job->experts_per_row, *shared = chosen + all->shape.used;
+    route_row(k, all, buffer_row(job->op->logits, row), row, scratch, chosen);
+    if (all->shared.up.matrix) *shared = (assignment){all->shape.count, row, 1};
+    if (!all->shared_router) return;
+    float logit = k->dot(input, all->shared_router->values, job->width);
+    k->sigmoid_gate(&logit, &shared->weight, 1);
 }
 
 static uint8_t *prepared_row(const expert_job *job, input_kind kind, uint32_t row) {
@@ -83,10 +62,15 @@ static void route_tile(void *context, uint32_t index, uint32_t thread) {
     const kernels *k = job->cpu->kernels;
     float *normalised = cpu_thread_space(job->cpu, thread);
     for (uint32_t row = index * k->tile_rows; row < MIN(job->rows, (index + 1) * k->tile_rows); row++) {
-        cpu_normalise(job->cpu, &job->op->norm, buffer_row(job->op->x, row), normalised);
+        const float *input = buffer_row(job->op->in, row);
+        if (job->op->norm.weight) {
+            cpu_normalise(job->cpu, &job->op->norm, input, normalised);
+            input = normalised;
+        }
         for (input_kind kind = 0; kind < INPUT_KINDS; kind++)
-            if (job->row_kinds[kind]) k->prepare_input[kind](normalised, job->width, prepared_row(job, kind, row));
-        choose_experts(job, row, normalised, normalised + job->width);
+            if (job->row_kinds[kind]) k->prepare_input[kind](input, job->width, prepared_row(job, kind, row));
+        choose_experts(job, row, input, normalised + job->width);
+        if (!job->op->adds) memset(buffer_row(job->op->out, row), 0, job->width * sizeof(float));
     }
 }
 
@@ -119,7 +103,7 @@ static expert expert_of(const expert_job *job, const tile *t) {
     const backend_experts *all = job->experts;
     if (t->assignments->expert < all->shape.count)
         return (expert){&all->routed, t->assignments->expert, all->shape.width};
-    return (expert){&all->shared, 0, all->shared.up->packed.rows};
+    return (expert){&all->shared, 0, all->shared.up.matrix->packed.rows};
 }
 
 static uint8_t *tile_inputs(const expert_job *job, input_kind kind, uint32_t index) {
@@ -145,15 +129,16 @@ static void gather_tile(void *context, uint32_t index, uint32_t thread) {
     (void)thread;
     const expert_job *job = context;
     const backend_ffn *matrices = expert_of(job, &job->wave[index]).matrices;
-    gather_rows(job, index, matrices->up->input);
-    if (matrices->gate->input != matrices->up->input) gather_rows(job, index, matrices->gate->input);
+    const backend_matrix *up = matrices->up.matrix, *gate = matrices->gate.matrix;
+    gather_rows(job, index, up->input);
+    if (gate && gate->input != up->input) gather_rows(job, index, gate->input);
 }
 
 static void prepare_hidden(void *context, uint32_t index, uint32_t thread) {
     (void)thread;
     const expert_job *job = context;
     expert e = expert_of(job, &job->wave[index]);
-    input_kind kind = e.matrices->down->input;
+    input_kind kind = e.matrices->down.matrix->input;
     for (uint32_t r = 0; r < job->wave[index].rows; r++)
         job->cpu->kernels->prepare_input[kind](tile_row(job, job->hidden, job->hidden_stride, index, r), e.hidden_width,
                                                tile_inputs(job, kind, index) + r * input_bytes(kind));
@@ -174,24 +159,28 @@ static panel panel_of(const expert_job *job, uint32_t task, bool is_down) {
     return (panel){e, stretch[0], stretch[1], first * lanes, (end - first) * lanes, e.index * groups + first};
 }
 
-static void multiply(const expert_job *job, const panel *p, const backend_matrix *matrix, uint32_t index, float *out,
+static void multiply(const expert_job *job, const panel *p, backend_linear linear, uint32_t index, float *out,
                      size_t stride) {
     const kernels *k = job->cpu->kernels;
+    const backend_matrix *matrix = linear.matrix;
+    const float *bias = linear.bias ? linear.bias->values + p->first_group * k->lanes : NULL;
     k->matmul[matrix->packed.type](&(matmul_tile){&matrix->packed, p->first_group, p->outputs / k->lanes,
-                                                  tile_inputs(job, matrix->input, index), job->wave[index].rows,
+                                                  tile_inputs(job, matrix->input, index), job->wave[index].rows, bias,
                                                   .out = out, .out_stride = stride});
 }
 
 static void multiply_up(void *context, uint32_t task, uint32_t thread) {
     const expert_job *job = context;
+    const expert_config *shape = &job->experts->shape;
     panel p = panel_of(job, task, false);
     float *gate = cpu_thread_space(job->cpu, thread);
     for (uint32_t index = p.first_tile; p.outputs && index < p.end_tile; index++) {
         float *up = tile_row(job, job->hidden, job->hidden_stride, index, 0) + p.first_output;
         multiply(job, &p, p.expert.matrices->up, index, up, job->hidden_stride);
-        multiply(job, &p, p.expert.matrices->gate, index, gate, p.outputs);
+        if (ffn_is_gated(shape->activation)) multiply(job, &p, p.expert.matrices->gate, index, gate, p.outputs);
         for (uint32_t r = 0; r < job->wave[index].rows; r++)
-            job->cpu->kernels->silu_gate(gate + r * p.outputs, up + r * job->hidden_stride, p.outputs);
+            cpu_activate(job->cpu, shape->activation, shape->clamp, gate + r * p.outputs, up + r * job->hidden_stride,
+                         p.outputs);
     }
 }
 
@@ -213,7 +202,7 @@ static void add_results(void *context, uint32_t part, uint32_t thread) {
         for (uint32_t r = 0; r < job->wave[index].rows; r++) {
             const assignment *s = &job->wave[index].assignments[r];
             if (s->row >= first && s->row < end)
-                job->cpu->kernels->blend(buffer_row(job->op->x, s->row), 1,
+                job->cpu->kernels->blend(buffer_row(job->op->out, s->row), 1,
                                          tile_row(job, job->results, job->result_stride, index, r), s->weight,
                                          job->width);
         }
@@ -240,9 +229,10 @@ static void run_wave(expert_job *job) {
     job->stretch_starts[job->stretches] = job->wave_tiles;
 
     pool_for(job->cpu->pool, job->wave_tiles, gather_tile, job);
-    run_products(job, job->experts->shape.width, routed->up->group_bytes + routed->gate->group_bytes, multiply_up);
+    size_t gate_bytes = routed->gate.matrix ? routed->gate.matrix->group_bytes : 0;
+    run_products(job, job->experts->shape.width, routed->up.matrix->group_bytes + gate_bytes, multiply_up);
     pool_for(job->cpu->pool, job->wave_tiles, prepare_hidden, job);
-    run_products(job, job->width, routed->down->group_bytes, multiply_down);
+    run_products(job, job->width, routed->down.matrix->group_bytes, multiply_down);
     job->parts = (uint32_t)MIN(job->rows, ceil_div(assignments * job->width, ADD_TASK_VALUES));
     pool_for(job->cpu->pool, job->parts, add_results, job);
 }
@@ -282,19 +272,20 @@ static size_t lay_out(expert_job *job, carver c, size_t hidden_width) {
 
 static bool reserve(cpu_backend *cpu, expert_job *job, size_t row_tiles) {
     const backend_experts *all = job->experts;
-    size_t hidden_width = MAX(all->shape.width, all->shared_router ? all->shared.up->packed.rows : 0);
+    size_t hidden_width = MAX(all->shape.width, all->shared.up.matrix ? all->shared.up.matrix->packed.rows : 0);
     const backend_ffn *const sets[] = {&all->routed, &all->shared};
-    for (size_t i = 0; i < COUNT_OF(sets) && sets[i]->up; i++)
-        job->row_kinds[sets[i]->up->input] = job->row_kinds[sets[i]->gate->input] =
-            job->hidden_kinds[sets[i]->down->input] = true;
+    for (size_t i = 0; i < COUNT_OF(sets) && sets[i]->up.matrix; i++) {
+        job->row_kinds[sets[i]->up.matrix->input] = job->hidden_kinds[sets[i]->down.matrix->input] = true;
+        if (sets[i]->gate.matrix) job->row_kinds[sets[i]->gate.matrix->input] = true;
+    }
     job->hidden_stride = cpu_row_stride(hidden_width);
     job->result_stride = cpu_row_stride(job->width);
     for (input_kind kind = 0; kind < INPUT_KINDS; kind++)
         if (job->row_kinds[kind] &&
             !cpu_reserve(cpu, &cpu->inputs[kind], row_tiles * cpu_tile_bytes(cpu, job->width, kind)))
             return false;
-    size_t thread_values = MAX(job->width + all->shape.used, cpu->kernels->tile_rows * hidden_width);
-    if (!cpu_reserve_per_thread(cpu, thread_values * sizeof(float)) ||
+    size_t routing_bytes = job->width * sizeof(float) + routing_scratch_bytes(&all->shape);
+    if (!cpu_reserve_per_thread(cpu, MAX(routing_bytes, cpu->kernels->tile_rows * hidden_width * sizeof(float))) ||
         !cpu_reserve(cpu, &cpu->scratch[0], lay_out(job, (carver){0}, hidden_width)))
         return false;
     lay_out(job, (carver){cpu->scratch[0].data, 0}, hidden_width);
@@ -303,8 +294,12 @@ static bool reserve(cpu_backend *cpu, expert_job *job, size_t row_tiles) {
 
 void cpu_experts(cpu_backend *cpu, const backend_op *op) {
     const backend_experts *all = &op->experts.weights;
-    expert_job job = {
-        cpu, &op->experts, all, op->rows, all->shape.used + (all->shared_router != NULL), .width = op->experts.x->cols};
+    expert_job job = {cpu,
+                      &op->experts,
+                      all,
+                      op->rows,
+                      all->shape.used + (all->shared.up.matrix != NULL),
+                      .width = op->experts.in->cols};
     uint32_t row_tiles = (uint32_t)ceil_div(op->rows, cpu->kernels->tile_rows);
     if (!reserve(cpu, &job, row_tiles)) return;
     pool_for(cpu->pool, row_tiles, route_tile, &job);

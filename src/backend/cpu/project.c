@@ -15,7 +15,7 @@ typedef struct {
 } project_job;
 
 static bool is_gated(const project_job *job) {
-    return job->ffn && job->ffn->activation != FFN_GELU;
+    return job->ffn && ffn_is_gated(job->ffn->activation);
 }
 
 static size_t tile_bytes(const project_job *job, input_kind kind) {
@@ -61,18 +61,14 @@ static void multiply(const project_job *job, const backend_linear *linear, size_
 
 static void activate(const project_job *job, size_t first_group, uint32_t tile, const matmul_tile *up,
                      uint32_t thread) {
-    const kernels *k = job->cpu->kernels;
-    size_t width = up->groups * k->lanes;
-    if (!is_gated(job)) {
-        for (uint32_t r = 0; r < up->rows; r++) k->gelu(up->out + r * up->out_stride, width);
-        return;
-    }
+    const ffn_up_op *ffn = job->ffn;
+    size_t width = up->groups * job->cpu->kernels->lanes;
     float *gate = cpu_thread_space(job->cpu, thread);
-    multiply(job, &job->ffn->gate, first_group, tile,
-             &(matmul_tile){.groups = up->groups, .rows = up->rows, .out = gate, .out_stride = width});
+    if (is_gated(job))
+        multiply(job, &ffn->gate, first_group, tile,
+                 &(matmul_tile){.groups = up->groups, .rows = up->rows, .out = gate, .out_stride = width});
     for (uint32_t r = 0; r < up->rows; r++)
-        (job->ffn->activation == FFN_GELU_GATED ? k->gelu_gate : k->silu_gate)(gate + r * width,
-                                                                               up->out + r * up->out_stride, width);
+        cpu_activate(job->cpu, ffn->activation, ffn->clamp, gate + r * width, up->out + r * up->out_stride, width);
 }
 
 static void multiply_panel(void *context, uint32_t task, uint32_t thread) {

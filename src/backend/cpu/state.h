@@ -124,6 +124,18 @@ static inline void cpu_normalise(const cpu_backend *cpu, const backend_norm *nor
         in, norm->weight->values, bias, norm->epsilon, norm->weight->count, out);
 }
 
+/* up = activation(up, gate). `gate` is not read unless the activation is gated. */
+static inline void cpu_activate(const cpu_backend *cpu, ffn_kind activation, swiglu_clamp clamp, const float *gate,
+                                float *up, size_t count) {
+    const kernels *k = cpu->kernels;
+    if (activation == FFN_SWIGLU_CLAMPED)
+        k->clamped_swiglu(gate, up, clamp.alpha, clamp.limit, count);
+    else if (ffn_is_gated(activation))
+        (activation == FFN_GELU_GATED ? k->gelu_gate : k->silu_gate)(gate, up, count);
+    else
+        (activation == FFN_GELU ? k->gelu : k->relu_squared)(up, count);
+}
+
 void cpu_release_memory(cpu_backend *cpu);
 
 pl_status cpu_load_matrix(backend *self, const weight_tensor *tensor, const backend_matrix **out, pl_error *error);

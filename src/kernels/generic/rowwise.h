@@ -94,6 +94,23 @@ static void gelu(float *values, size_t count) {
         vf_store_some(values + i, count - i, vf_gelu(vf_load_some(values + i, count - i, 0)));
 }
 
+static void relu_squared(float *values, size_t count) {
+    for (size_t i = 0; i < count; i += LANES) {
+        vf x = vf_load_some(values + i, count - i, 0);
+        vf_store_some(values + i, count - i, vf_choose(x < 0.0f, vf_splat(0), x * x));
+    }
+}
+
+static void clamped_swiglu(const float *gate, float *up, float alpha, float limit, size_t count) {
+    vf most = vf_splat(limit);
+    for (size_t i = 0; i < count; i += LANES) {
+        vf g = vf_load_some(gate + i, count - i, 0), u = vf_load_some(up + i, count - i, 0);
+        g = vf_choose(g > most, most, g);
+        u = vf_choose(u > most, most, vf_choose(u < -most, -most, u));
+        vf_store_some(up + i, count - i, times_sigmoid(g, g * alpha) * (u + 1.0f));
+    }
+}
+
 static float dot(const float *a, const float *b, size_t count) {
     vf strands[STRAND_VECTORS] = {0};
     for (size_t i = 0; i < count; i += STRANDS) {

@@ -17,8 +17,8 @@
         .prepare_input = {prepare_floats, prepare_blocks, prepare_super_blocks},                                       \
         .matmul = {EACH_WEIGHT_TYPE(MATMUL_ENTRY)}, .decode_row = decode_row, .multiply_panel = multiply_panel,        \
         .rms_norm = rms_norm, .layer_norm = layer_norm, .rotate = rotate, .to_half = to_half, .blend = blend,          \
-        .silu_gate = silu_gate, .gelu_gate = gelu_gate, .sigmoid_gate = sigmoid_gate, .gelu = gelu, .dot = dot,        \
-        .softplus_gate = softplus_gate, .scaled_tanh = scaled_tanh, .convolve = convolve,                              \
-        .product = elementwise_product, .advance_delta = advance_delta, .scan = scan,                                  \
-        .vocab = {row_max, exp_sum, select_at_least},                                                                  \
+        .silu_gate = silu_gate, .gelu_gate = gelu_gate, .sigmoid_gate = sigmoid_gate, .gelu = gelu,                    \
+        .relu_squared = relu_squared, .clamped_swiglu = clamped_swiglu, .dot = dot, .softplus_gate = softplus_gate,    \
+        .scaled_tanh = scaled_tanh, .convolve = convolve, .product = elementwise_product,                              \
+        .advance_delta = advance_delta, .scan = scan, .vocab = {row_max, exp_sum, select_at_least},                    \
     }
