@@ -130,6 +130,7 @@ static pl_status compare(const device_check *check, backend *cpu, comparison *c,
     cropped_model small;
     crop(check->config, check->tensors, &small);
     model_options how = {check->kv, .page_count = 1, .max_rows = PROMPT_ROWS, .max_logit_rows = PROMPT_ROWS};
+    how.context = check->context;
     TRY(model_create(cpu, &small.config, small.tensors, &how, &c->cpu, error));
     TRY(model_view_first_blocks(check->model, small.config.blocks, &c->device, error));
     TRY(sampler_create(&check->table->vocab, check->threads, check->model->vocab_size, &c->sampler, error));

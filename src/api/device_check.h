@@ -13,6 +13,7 @@ typedef struct {
     kv_type kv;
     const kernels *table;
     pool *threads;
+    uint32_t context; /* as in the model's model_options */
 } device_check;
 
 /* Runs a prompt and a decode row through the model's first layer or two and its head, on the device and with f32

@@ -8,14 +8,17 @@
 #include "options/engine.h"
 
 /* A GGUF file holds its own rope settings and the like; a folder has them in config.json. */
-static pl_status add_model(store_key *key, const model_source *source, const char *quant, pool *threads,
+static pl_status add_model(store_key *key, const model_source *source, const pl_engine_options *options, pool *threads,
                            pl_error *error) {
     size_t count;
     const file *const *files = source_files(source, &count);
     for (size_t i = 0; i < count; i++) TRY(key_add_file(key, files[i], threads, error));
-    static const char reading[] = "settings 2";
+    static const char reading[] = "settings 2", short_rope[] = "short rope";
     if (source_has_newly_read_setting(source)) TRY(key_add_text(key, reading, strlen(reading), error));
+    if (model_config_uses_short_rope(source_config(source), options->context_size))
+        TRY(key_add_text(key, short_rope, strlen(short_rope), error));
     if (!source_config_file(source)) return PL_OK;
+    const char *quant = ENGINE_CHOICE(options, quant);
     TRY(key_add_file(key, source_config_file(source), threads, error));
     return key_add_text(key, quant, strlen(quant), error);
 }
@@ -37,9 +40,8 @@ pl_status disk_settings_choose(const pl_engine *engine, const pl_engine_options 
     char how[256];
     snprintf(how, sizeof how, "arithmetic %d, %s %s, kv %s", ARITHMETIC_VERSION, info->device,
              info->device_model ? info->device_model : "", info->kv_type);
-    const char *quant = ENGINE_CHOICE(options, quant);
     TRY(key_add_text(&out->model, how, strlen(how), error));
-    TRY(add_model(&out->model, engine->model->source, quant, engine->runtime->threads, error));
+    TRY(add_model(&out->model, engine->model->source, options, engine->runtime->threads, error));
     const model_source *draft = engine->drafters.model_source;
-    return draft ? add_model(&out->drafters, draft, quant, engine->runtime->threads, error) : PL_OK;
+    return draft ? add_model(&out->drafters, draft, options, engine->runtime->threads, error) : PL_OK;
 }

@@ -91,6 +91,7 @@ static pl_status load_weights(pl_engine *engine, const pl_engine_options *option
         .on_progress = report_progress,
         .user = (void *)options,
         .max_taps = engine->drafters.tap_count,
+        .context = options->context_size, /* as it was asked for, so that free memory changes no result */
     };
     how.max_logit_rows = MIN(how.max_logit_rows, how.max_rows);
     TRY(drafters_load(&engine->drafters, engine->device, &engine->kernels->vocab, engine->runtime->threads, info, how,
@@ -108,7 +109,8 @@ static pl_status load_weights(pl_engine *engine, const pl_engine_options *option
                               source_tensors(engine->model->source),
                               engine->kv,
                               engine->kernels,
-                              engine->runtime->threads};
+                              engine->runtime->threads,
+                              how.context};
         pl_status status = device_check_run(&check, error);
         if (status != PL_OK) error_prefix(error, "%s failed its start-up check", engine->device->model);
         TRY(status);

@@ -28,7 +28,13 @@ typedef struct {
     bool head_has_outliers;       /* a few inputs of the output head dwarf the rest, which 8-bit blocks would lose */
 } model_family;
 
-#define GGUF_ROPE_DIVISORS "rope_freqs.weight"
+/* GGUF stores some kinds of rope scaling as tensors, which hold a divisor for each frequency. LongRoPE has two. */
+typedef enum { DIVISORS_USUAL, DIVISORS_LONG, DIVISORS_SHORT, DIVISOR_KINDS } divisor_kind;
+
+static inline const char *divisors_name(divisor_kind kind) {
+    static const char *const names[] = {"rope_freqs.weight", "rope_factors_long.weight", "rope_factors_short.weight"};
+    return names[kind];
+}
 
 /* All that a model's settings say about its computation and its files. It must not move, since layers point into it. */
 typedef struct {
@@ -36,9 +42,10 @@ typedef struct {
     model_config config;
     bool tied; /* the output head may be the token embedding */
 
-    /* GGUF stores some kinds of rope scaling as a tensor, which holds a divisor for each frequency. */
-    float rope_divisors[OP_MAX_HEAD_DIM / 2];
-    uint32_t rope_divisor_count;
+    struct {
+        uint32_t count; /* 0 if the model does not have this tensor */
+        float values[OP_MAX_HEAD_DIM / 2];
+    } rope_divisors[DIVISOR_KINDS];
 
     bool has_mtp;          /* the family's files may hold a multi-token prediction head */
     uint32_t mtp_block;    /* the block of the model that such a head's own block is built like */

@@ -1,5 +1,6 @@
 #include "config/rope.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -29,7 +30,12 @@ static pl_status read_json_llama3(const json_t *scaling, rope_settings *rope, pl
     return PL_OK;
 }
 
-static pl_status read_json_yarn(const json_t *scaling, rope_settings *rope, model_description *model, pl_error *error) {
+static bool has_usual_betas(const rope_settings *rope) {
+    return rope->beta_fast == ROPE_SETTINGS_INIT.beta_fast && rope->beta_slow == ROPE_SETTINGS_INIT.beta_slow;
+}
+
+static pl_status read_json_yarn(const json_t *scaling, const rope_defaults *defaults, rope_settings *rope,
+                                model_description *model, pl_error *error) {
     float gain = 0, mscale = 0, mscale_all = 0;
     bool truncate = true;
     TRY(member_positive(scaling, "attention_factor", &gain, error));
@@ -46,8 +52,7 @@ static pl_status read_json_yarn(const json_t *scaling, rope_settings *rope, mode
         model->has_newly_read_setting |= rope->gain != 1;
     }
     rope->kind = ROPE_YARN;
-    if (!truncate || rope->beta_fast != ROPE_SETTINGS_INIT.beta_fast || rope->beta_slow != ROPE_SETTINGS_INIT.beta_slow)
-        rope_restate_yarn(rope, truncate);
+    if (!truncate || !(has_usual_betas(rope) || defaults->gguf_has_yarn_keys)) rope_restate_yarn(rope, truncate);
     return PL_OK;
 }
 
@@ -62,8 +67,8 @@ static pl_status read_json_type(const json_t *scaling, const char **type, pl_err
     return error_set(error, PL_ERR_FORMAT, "rope scaling has a factor but no rope_type: linear, llama3 or yarn");
 }
 
-static pl_status read_json_scaling(const json_t *scaling, rope_settings *rope, model_description *model,
-                                   pl_error *error) {
+static pl_status read_json_scaling(const json_t *scaling, const rope_defaults *defaults, rope_settings *rope,
+                                   model_description *model, pl_error *error) {
     const char *type;
     TRY(read_json_type(scaling, &type, error));
     if (strcmp(type, "default") == 0) return PL_OK;
@@ -77,48 +82,104 @@ static pl_status read_json_scaling(const json_t *scaling, rope_settings *rope, m
     TRY(member_count(scaling, "original_max_position_embeddings", MAX_CONTEXT, &rope->original_context, error));
     rope->factor = (float)model->config.trained_context / (float)rope->original_context;
     TRY(member_positive(scaling, "factor", &rope->factor, error));
-    if (!linear) return yarn ? read_json_yarn(scaling, rope, model, error) : read_json_llama3(scaling, rope, error);
+    if (!linear)
+        return yarn ? read_json_yarn(scaling, defaults, rope, model, error) : read_json_llama3(scaling, rope, error);
     rope->kind = ROPE_LINEAR;
     return PL_OK;
+}
+
+static void read_json_divisors(config_reader *r, const json_t *scaling, const char *name, uint32_t count, float *out) {
+    const json_t *list = json_object_get(scaling, name);
+    bool is_valid = json_array_size(list) == count;
+    for (uint32_t i = 0; is_valid && i < count; i++) {
+        double value = json_number_value(json_array_get(list, i));
+        is_valid = value > 0 && value <= FLT_MAX;
+        if (is_valid) out[i] = (float)value;
+    }
+    if (!is_valid) config_fail(r, PL_ERR_FORMAT, "%s must be a list of %" PRIu32 " numbers above 0", name, count);
+}
+
+/* The first Phi-3 models call it su or yarn. */
+static bool is_longrope(config_reader *r, const json_t *scaling) {
+    const char *type = "default";
+    CONFIG_TRY(r, read_json_type(scaling, &type, r->error));
+    return r->status == PL_OK &&
+           (strcmp(type, "longrope") == 0 || strcmp(type, "su") == 0 || strcmp(type, "yarn") == 0);
+}
+
+static void read_json_longrope(config_reader *r, const json_t *scaling, uint32_t usual_context, rope_settings *rope) {
+    const char *const original = "original_max_position_embeddings";
+    CONFIG_TRY(r, member_count(scaling, original, MAX_CONTEXT, &usual_context, r->error));
+    rope->original_context = config_count(r, SETTING(original, NULL), MAX_CONTEXT, usual_context);
+    float factor = (float)r->model->config.trained_context / (float)rope->original_context;
+    CONFIG_TRY(r, member_positive(scaling, "factor", &factor, r->error));
+    rope->gain = (float)rope_long_gain(factor, rope->original_context);
+    CONFIG_TRY(r, member_positive(scaling, "attention_factor", &rope->gain, r->error));
+    read_json_divisors(r, scaling, "long_factor", rope->dim / 2, rope->divisors);
+    read_json_divisors(r, scaling, "short_factor", rope->dim / 2, rope->short_divisors);
+    rope->has_divisors = rope->has_short_divisors = true;
+}
+
+static void set_share(config_reader *r, float share, uint32_t head_dim, const rope_defaults *defaults,
+                      rope_settings *rope) {
+    if (share > 1 || (share < 1 && defaults->rotated_share == 0))
+        config_fail(r, PL_ERR_UNSUPPORTED, "a partial_rotary_factor of %g is not supported for %s", share,
+                    r->model->family->model_type);
+    if (r->status == PL_OK) set_dim(r, (uint32_t)((float)head_dim * share), head_dim, rope);
+}
+
+static const json_t *scaling_or(const config_reader *r, const json_t *parameters) {
+    const json_t *scaling = json_read_member(r->json, "rope_scaling");
+    return !scaling || (json_is_object(scaling) && !json_object_size(scaling)) ? parameters : scaling;
+}
+
+const json_t *rope_scaling_in_json(const config_reader *r) {
+    return scaling_or(r, json_read_member(r->json, "rope_parameters"));
 }
 
 /* Older configs keep the base at the top and the rest in rope_scaling. Newer ones keep both in rope_parameters. */
 static void read_json(config_reader *r, uint32_t head_dim, const rope_defaults *defaults, rope_settings *rope) {
     const json_t *parameters = json_read_member(r->json, "rope_parameters");
-    const json_t *scaling = json_read_member(r->json, "rope_scaling");
     if (defaults->by_layer_type) parameters = json_read_member(parameters, "full_attention");
-    if (!scaling || (json_is_object(scaling) && !json_object_size(scaling))) scaling = parameters;
+    const json_t *scaling = scaling_or(r, parameters);
     if (scaling && !json_is_object(scaling))
         config_fail(r, PL_ERR_FORMAT, "rope_scaling or rope_parameters is not an object");
     if (json_object_get(scaling, "full_attention") || json_object_get(scaling, "sliding_attention"))
         config_fail(r, PL_ERR_UNSUPPORTED, "rope_parameters that differ by layer type are not supported");
-    refuse_unread_rope_members(r, parameters);
-    refuse_unread_rope_members(r, scaling);
+    bool has_longrope = defaults->longrope_context && is_longrope(r, scaling);
+    if (has_longrope) config_accept(r, "long_factor short_factor");
 
-    bool may_be_partial = defaults->rotated_share != 0;
-    float share = may_be_partial ? defaults->rotated_share : 1;
+    float share = defaults->rotated_share != 0 ? defaults->rotated_share : 1;
     const json_t *const places[] = {r->json, parameters, scaling};
     for (size_t i = 0; i < COUNT_OF(places); i++) {
         CONFIG_TRY(r, member_positive(places[i], "rope_theta", &rope->base, r->error));
         CONFIG_TRY(r, member_positive(places[i], "partial_rotary_factor", &share, r->error));
     }
-    if (share > 1 || (share < 1 && !may_be_partial))
-        config_fail(r, PL_ERR_UNSUPPORTED, "a partial_rotary_factor of %g is not supported for %s", share,
-                    r->model->family->model_type);
-    if (r->status == PL_OK) set_dim(r, (uint32_t)((float)head_dim * share), head_dim, rope);
-    CONFIG_TRY(r, read_json_scaling(scaling, rope, r->model, r->error));
+    set_share(r, share, head_dim, defaults, rope);
+    if (!has_longrope)
+        CONFIG_TRY(r, read_json_scaling(scaling, defaults, rope, r->model, r->error));
+    else if (r->status == PL_OK)
+        read_json_longrope(r, scaling, defaults->longrope_context, rope);
+    refuse_unread_rope_members(r, parameters);
+    refuse_unread_rope_members(r, scaling);
 }
 
-static float read_json_window_base(config_reader *r, float base) {
+static void read_json_window(config_reader *r, uint32_t head_dim, const rope_defaults *defaults, rope_settings *rope) {
     const json_t *own = json_object_get(json_object_get(r->json, "rope_parameters"), "sliding_attention");
     const char *type = "default";
-    base = config_positive(r, SETTING("rope_local_base_freq", NULL), base);
-    CONFIG_TRY(r, member_positive(own, "rope_theta", &base, r->error));
     CONFIG_TRY(r, read_json_type(own, &type, r->error));
     refuse_unread_rope_members(r, own);
     if (r->status == PL_OK && strcmp(type, "default") != 0)
         config_fail(r, PL_ERR_UNSUPPORTED, "the rope type %s is not supported for sliding attention", type);
-    return base;
+
+    /* The share at the top of the config applies to both ropes, but the base there is that of full attention. */
+    rope->base = config_positive(r, SETTING("rope_local_base_freq", NULL), rope->base);
+    float share = defaults->rotated_share == 0
+                      ? 1
+                      : config_positive(r, SETTING("partial_rotary_factor", NULL), defaults->rotated_share);
+    CONFIG_TRY(r, member_positive(own, "rope_theta", &rope->base, r->error));
+    CONFIG_TRY(r, member_positive(own, "partial_rotary_factor", &share, r->error));
+    set_share(r, share, head_dim, defaults, rope);
 }
 
 /* ---- GGUF ---- */
@@ -140,33 +201,63 @@ static float read_gguf_window_base(config_reader *r, float fallback) {
     return read_gguf_base(r, "rope.local.freq_base", "rope.freq_base_swa", fallback);
 }
 
-static rope_kind read_gguf_kind(config_reader *r) {
-    pl_string name = text_from("linear");
-    CONFIG_TRY(r, gguf_get_string(r->gguf, config_gguf_key(r, "rope.scaling.type").text, &name, r->error));
+/* Ollama copies the type from config.json, or writes an empty one. LongRoPE shows in its tensors. */
+static rope_kind read_gguf_kind(config_reader *r, const char *key, const rope_defaults *defaults) {
+    pl_string name = text_from("");
+    CONFIG_TRY(r, gguf_get_string(r->gguf, config_gguf_key(r, key).text, &name, r->error));
+    if (!name.length) return ROPE_LINEAR;
+    if (text_is(name, "default") || (defaults->longrope_context && text_is(name, "longrope"))) return ROPE_PLAIN;
     for (size_t kind = 0; kind < COUNT_OF(gguf_kinds); kind++)
         if (text_is(name, gguf_kinds[kind])) return (rope_kind)kind;
     config_fail(r, PL_ERR_UNSUPPORTED, "the rope type %.*s is not supported", (int)MIN(name.length, 64), name.data);
     return ROPE_PLAIN;
 }
 
-static void read_gguf_yarn(config_reader *r, rope_settings *rope) {
-    rope->original_context = config_count(r, SETTING(NULL, "rope.scaling.original_context_length"), MAX_CONTEXT,
-                                          r->model->config.trained_context);
-    rope->beta_fast = read_key(r, "rope.scaling.yarn_beta_fast", rope->beta_fast);
-    rope->beta_slow = read_key(r, "rope.scaling.yarn_beta_slow", rope->beta_slow);
-    float whole_gain = read_key(r, "rope.scaling.yarn_attn_factor", 0);
-    if (whole_gain > 0) rope->gain = (float)(whole_gain / rope_yarn_gain(rope->factor, 1));
-    config_expect(r, "rope.scaling.yarn_ext_factor", 1);
-    config_expect(r, "rope.scaling.yarn_log_multiplier", 0);
+static uint32_t read_gguf_original_context(config_reader *r) {
+    return config_count(r, SETTING(NULL, "rope.scaling.original_context_length"), MAX_CONTEXT,
+                        r->model->config.trained_context);
 }
 
-static void read_gguf_divisors(config_reader *r, rope_settings *rope) {
-    const stored_tensor *tensor = tensor_table_find(gguf_tensors(r->gguf), GGUF_ROPE_DIVISORS);
-    if (!tensor) return;
-    if (tensor->traits != quant_traits_of(QUANT_F32) || tensor->bytes != rope->dim / 2 * sizeof(float))
-        config_fail(r, PL_ERR_FORMAT, GGUF_ROPE_DIVISORS " has the wrong type or size");
-    rope->has_divisors = true;
-    CONFIG_TRY(r, file_read_at(tensor->file, tensor->offset, rope->divisors, tensor->bytes, r->error));
+/* Ollama has its own names for some keys, and writes 0 for a number that config.json leaves out. */
+static float read_yarn_key(config_reader *r, const char *name, const char *ollama_name, float fallback) {
+    float value = read_key(r, name, read_key(r, ollama_name, 0));
+    return value != 0 ? value : fallback;
+}
+
+static void read_gguf_yarn(config_reader *r, const rope_defaults *defaults, rope_settings *rope) {
+    rope->original_context = read_gguf_original_context(r);
+    rope->beta_fast = read_yarn_key(r, "rope.scaling.yarn_beta_fast", "rope.scaling.beta_fast", rope->beta_fast);
+    rope->beta_slow = read_yarn_key(r, "rope.scaling.yarn_beta_slow", "rope.scaling.beta_slow", rope->beta_slow);
+    config_expect(r, "rope.scaling.yarn_ext_factor", 1);
+    config_expect(r, "rope.scaling.extrapolation_factor", 1);
+
+    double whole_gain = read_key(r, "rope.scaling.yarn_attn_factor", 0);
+    if (whole_gain == 0 && defaults->gguf_gain_is_whole) whole_gain = read_key(r, "rope.scaling.attn_factor", 0);
+    if (!defaults->gguf_has_yarn_keys) config_expect(r, "rope.scaling.yarn_log_multiplier", 0);
+    float mscale = read_key(r, "rope.scaling.mscale", 1);
+    float mscale_all = read_yarn_key(r, "rope.scaling.yarn_log_multiplier", "rope.scaling.mscale_all_dim", 0);
+    if (whole_gain == 0 && mscale != 0 && mscale_all != 0)
+        whole_gain = rope->gain * rope_yarn_gain(rope->factor, mscale) / rope_yarn_gain(rope->factor, mscale_all);
+    if (whole_gain > 0) rope->gain = (float)(whole_gain / rope_yarn_gain(rope->factor, 1));
+}
+
+/* False if the file does not have the tensor. */
+static bool read_gguf_divisors(config_reader *r, divisor_kind kind, uint32_t count, float *out) {
+    const stored_tensor *tensor = tensor_table_find(gguf_tensors(r->gguf), divisors_name(kind));
+    if (!tensor) return false;
+    if (tensor->traits != quant_traits_of(QUANT_F32) || tensor->bytes != count * sizeof(float))
+        config_fail(r, PL_ERR_FORMAT, "%s has the wrong type or size", tensor->name);
+    CONFIG_TRY(r, file_read_at(tensor->file, tensor->offset, out, tensor->bytes, r->error));
+    return true;
+}
+
+static void read_gguf_longrope(config_reader *r, rope_settings *rope) {
+    rope->original_context = read_gguf_original_context(r);
+    rope->has_divisors = read_gguf_divisors(r, DIVISORS_LONG, rope->dim / 2, rope->divisors);
+    rope->has_short_divisors = read_gguf_divisors(r, DIVISORS_SHORT, rope->dim / 2, rope->short_divisors);
+    if (rope->has_divisors != rope->has_short_divisors)
+        config_fail(r, PL_ERR_FORMAT, "tensor %s is missing",
+                    divisors_name(rope->has_divisors ? DIVISORS_SHORT : DIVISORS_LONG));
 }
 
 static void read_gguf(config_reader *r, uint32_t head_dim, const rope_defaults *defaults, rope_settings *rope) {
@@ -184,31 +275,69 @@ static void read_gguf(config_reader *r, uint32_t head_dim, const rope_defaults *
             "a rope base for sliding windows (rope.freq_base_swa, rope.local.freq_base) is not supported for %s",
             r->model->family->gguf_name);
 
-    rope->kind = read_gguf_kind(r);
+    rope->kind = read_gguf_kind(r, "rope.scaling.type", defaults);
     rope->factor = read_key(r, "rope.scaling.factor", read_key(r, "rope.scale_linear", defaults->gguf_factor));
     if (rope->factor == 0) rope->factor = 1;
     rope->gain = read_key(r, "rope.scaling.attn_factor", rope->gain);
     if (rope->kind == ROPE_YARN)
-        read_gguf_yarn(r, rope);
+        read_gguf_yarn(r, defaults, rope);
     else /* converters leave these in a file that has no use for them */
         config_accept(r, "rope.scaling.original_context_length rope.scaling.yarn_beta_fast rope.scaling.yarn_beta_slow "
-                         "rope.scaling.yarn_attn_factor rope.scaling.yarn_ext_factor rope.scaling.yarn_log_multiplier");
-    read_gguf_divisors(r, rope);
+                         "rope.scaling.yarn_attn_factor rope.scaling.yarn_ext_factor rope.scaling.yarn_log_multiplier "
+                         "rope.scaling.beta_fast rope.scaling.beta_slow");
+    if (defaults->longrope_context)
+        read_gguf_longrope(r, rope);
+    else
+        rope->has_divisors = read_gguf_divisors(r, DIVISORS_USUAL, rope->dim / 2, rope->divisors);
+}
+
+/* The keys under rope.swa are Ollama's. */
+static void read_gguf_window(config_reader *r, uint32_t head_dim, const rope_defaults *defaults, rope_settings *rope) {
+    uint32_t dim = head_dim;
+    if (defaults->rotated_share != 0) {
+        dim = config_count(r, SETTING(NULL, "rope.swa.dimension_count"), MAX_WIDTH, dim);
+        dim = config_count(r, SETTING(NULL, "rope.dimension_count_swa"), MAX_WIDTH, dim);
+    }
+    config_expect(r, "rope.dimension_count_swa", dim);
+    config_expect(r, "rope.swa.dimension_count", dim);
+    set_dim(r, dim, head_dim, rope);
+    rope->base = read_gguf_window_base(r, read_key(r, "rope.swa.freq_base", rope->base));
+    if (read_gguf_kind(r, "rope.swa.scaling.type", defaults) == ROPE_YARN)
+        config_fail(r, PL_ERR_UNSUPPORTED, "the rope type yarn is not supported for sliding attention");
+    config_expect(r, "rope.swa.scaling.factor", 1);
+}
+
+static void write_divisors(config_reader *r, divisor_kind kind, const float *divisors, uint32_t count) {
+    r->model->rope_divisors[kind].count = count;
+    memcpy(r->model->rope_divisors[kind].values, divisors, count * sizeof *divisors);
 }
 
 static void write_gguf(config_reader *r, const rope_settings *rope) {
     config_put_count(r, "rope.dimension_count", rope->dim);
     config_put_float(r, "rope.freq_base", rope->base);
     if (rope->gain != 1) config_put_float(r, "rope.scaling.attn_factor", rope->gain);
-    if (rope->has_divisors) {
-        r->model->rope_divisor_count = rope->dim / 2;
-        memcpy(r->model->rope_divisors, rope->divisors, sizeof rope->divisors);
+    if (rope->has_short_divisors) {
+        config_put_count(r, "rope.scaling.original_context_length", rope->original_context);
+        write_divisors(r, DIVISORS_LONG, rope->divisors, rope->dim / 2);
+        write_divisors(r, DIVISORS_SHORT, rope->short_divisors, rope->dim / 2);
+    } else if (rope->has_divisors) {
+        write_divisors(r, DIVISORS_USUAL, rope->divisors, rope->dim / 2);
         if (!r->model->family->gguf_has_divisors) r->model->gguf_lacks = "rope scaling";
     }
     if (rope->kind == ROPE_PLAIN) return;
     config_put_text(r, "rope.scaling.type", gguf_kinds[rope->kind]);
     config_put_float(r, "rope.scaling.factor", rope->factor);
-    if (rope->kind == ROPE_YARN) config_put_count(r, "rope.scaling.original_context_length", rope->original_context);
+    if (rope->kind != ROPE_YARN) return;
+    config_put_count(r, "rope.scaling.original_context_length", rope->original_context);
+    if (has_usual_betas(rope)) return;
+    config_put_float(r, "rope.scaling.yarn_beta_fast", rope->beta_fast);
+    config_put_float(r, "rope.scaling.yarn_beta_slow", rope->beta_slow);
+}
+
+void write_rope_sections(config_reader *r, const rope_table *rope) {
+    if (!rope) return;
+    int32_t pairs = (int32_t)rope->dim / 2, sections[] = {(pairs + 2) / 3, (pairs + 1) / 3, pairs / 3, 0};
+    config_put_array(r, "rope.dimension_sections", GGUF_I32, sections, COUNT_OF(sections));
 }
 
 /* ---- Tables ---- */
@@ -238,10 +367,11 @@ const rope_table *read_rope(config_reader *r, uint32_t head_dim, rope_defaults d
     return add_table(r, &rope, defaults.gain);
 }
 
-const rope_table *read_window_rope(config_reader *r, uint32_t head_dim, float gain) {
+const rope_table *read_window_rope(config_reader *r, uint32_t head_dim, rope_defaults defaults) {
     rope_settings rope = ROPE_SETTINGS_INIT;
-    rope.dim = head_dim;
-    rope.base = (r->json ? read_json_window_base : read_gguf_window_base)(r, rope.base);
+    if (defaults.base != 0) rope.base = defaults.base;
+    (r->json ? read_json_window : read_gguf_window)(r, head_dim, &defaults, &rope);
     config_put_float(r, "rope.freq_base_swa", rope.base);
-    return add_table(r, &rope, gain);
+    if (defaults.rotated_share != 0) config_put_count(r, "rope.dimension_count_swa", rope.dim);
+    return add_table(r, &rope, defaults.gain);
 }

@@ -10,11 +10,23 @@ typedef struct {
     float gain;          /* if not 0, a further factor on both the cosines and the sines */
     float gguf_factor;   /* if not 0, the linear scaling of a GGUF file that states none */
     bool by_layer_type;  /* the sliding windows have a rope of their own, which read_window_rope reads */
+
+    uint32_t longrope_context; /* in a family that may have LongRoPE, the length before it that config.json implies */
+    bool gguf_has_yarn_keys;   /* llama.cpp reads YaRN's betas and yarn_log_multiplier for this family */
+    bool gguf_gain_is_whole;   /* rope.scaling.attn_factor stands in place of YaRN's own gain, not on top of it */
 } rope_defaults;
 
 /* The table lives as long as the model's config. The result is NULL after a failure. YaRN may lengthen the model's
  * trained context. */
 const rope_table *read_rope(config_reader *r, uint32_t head_dim, rope_defaults defaults);
 
-/* The rope of the sliding windows, which is never scaled. `gain` is as in rope_defaults. */
-const rope_table *read_window_rope(config_reader *r, uint32_t head_dim, float gain);
+/* The rope of the sliding windows, which is never scaled. Of the defaults it takes the base, the share and the gain. */
+const rope_table *read_window_rope(config_reader *r, uint32_t head_dim, rope_defaults defaults);
+
+/* The object of config.json that holds the scaling of a model with one rope, or NULL. A family that reads a member of
+ * its own from it calls config_accept before read_rope. */
+const json_t *rope_scaling_in_json(const config_reader *r);
+
+/* For a multimodal rope, llama.cpp needs the pairs dealt out to time, height and width, though in text these are one.
+ */
+void write_rope_sections(config_reader *r, const rope_table *rope);

@@ -18,6 +18,10 @@ double rope_yarn_gain(double factor, double weight) {
     return factor <= 1 ? 1 : 0.1 * weight * exact_log(factor) + 1;
 }
 
+double rope_long_gain(double factor, double original_context) {
+    return factor <= 1 ? 1 : sqrt(1 + exact_log(factor) / exact_log(original_context));
+}
+
 /* The pair that rotates this many times over the original context. */
 static double pair_with_cycles(const rope_settings *rope, double cycles) {
     return rope->dim * exact_log(rope->original_context / (cycles * 2 * EXACT_PI)) / (2 * exact_log(rope->base));
@@ -54,19 +58,28 @@ void rope_restate_yarn(rope_settings *rope, bool whole_bounds) {
     rope->kind = ROPE_PLAIN;
 }
 
+/* `divisors` may be NULL. */
+static bool make_frequencies(const rope_settings *rope, const float *divisors, uint32_t context, float *out) {
+    for (uint32_t pair = 0; pair < rope->dim / 2; pair++) {
+        double frequency = plain_frequency(rope, pair);
+        if (divisors) frequency /= divisors[pair];
+        if (rope->kind == ROPE_LINEAR) frequency /= rope->factor;
+        if (rope->kind == ROPE_YARN) frequency *= yarn_multiplier(rope, pair, true);
+        if (!(frequency >= 0 && frequency * context < MAX_ANGLE)) return false;
+        out[pair] = (float)frequency;
+    }
+    return true;
+}
+
 bool rope_make_table(const rope_settings *rope, uint32_t context, rope_table *table) {
     bool yarn = rope->kind == ROPE_YARN;
     table->dim = rope->dim;
     table->gain = (float)(rope->gain * (yarn ? rope_yarn_gain(rope->factor, 1) : 1));
     bool usable = rope->base > 1 && rope->factor > 0 && rope->beta_fast > 0 && rope->beta_slow > 0 && table->gain > 0 &&
                   isfinite(table->gain);
-    for (uint32_t pair = 0; usable && pair < rope->dim / 2; pair++) {
-        double frequency = plain_frequency(rope, pair);
-        if (rope->has_divisors) frequency /= rope->divisors[pair];
-        if (rope->kind == ROPE_LINEAR) frequency /= rope->factor;
-        if (yarn) frequency *= yarn_multiplier(rope, pair, true);
-        usable = frequency >= 0 && frequency * context < MAX_ANGLE;
-        table->frequencies[pair] = (float)frequency;
-    }
-    return usable;
+    if (!usable || !make_frequencies(rope, rope->has_divisors ? rope->divisors : NULL, context, table->frequencies))
+        return false;
+    table->short_context = rope->has_short_divisors ? rope->original_context : 0;
+    return !table->short_context ||
+           make_frequencies(rope, rope->short_divisors, table->short_context, table->short_frequencies);
 }

@@ -15,12 +15,19 @@ typedef struct {
     float beta_fast, beta_slow;
     bool has_divisors;
     float divisors[OP_MAX_HEAD_DIM / 2]; /* of each frequency; GGUF's rope_freqs.weight */
+
+    /* LongRoPE: these take the place of `divisors` in a context no longer than the original one. */
+    bool has_short_divisors;
+    float short_divisors[OP_MAX_HEAD_DIM / 2];
 } rope_settings;
 
 #define ROPE_SETTINGS_INIT ((rope_settings){.base = 10000, .factor = 1, .gain = 1, .beta_fast = 32, .beta_slow = 1})
 
 /* What YaRN multiplies by; the usual `weight` is 1. */
 double rope_yarn_gain(double factor, double weight);
+
+/* What LongRoPE multiplies by, with either set of divisors. */
+double rope_long_gain(double factor, double original_context);
 
 /* Sets the divisors to Llama 3's scaling. */
 void rope_scale_as_llama3(rope_settings *rope, double low_factor, double high_factor);

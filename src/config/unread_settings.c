@@ -123,9 +123,10 @@ static bool has_head_norms(const model_config *config) {
 static bool is_accounted_for(const config_reader *r, const json_t *config, const char *name) {
     if (is_listed("rope_theta rope_scaling rope_parameters partial_rotary_factor scale_attn_weights", text_from(name)))
         return true;
+    if (was_read(r, name)) return true;
     if (strstr(name, "norm_eps")) /* beside the family's own name for it, another family's is a leftover */
         return json_read_member(config, r->epsilon_name) != NULL;
-    return was_read(r, name) || (strstr(name, "qk_norm") && has_head_norms(&r->model->config));
+    return strstr(name, "qk_norm") && has_head_norms(&r->model->config);
 }
 
 static void refuse_switches(config_reader *r, const json_t *config) {
@@ -186,6 +187,6 @@ void refuse_unread_rope_members(config_reader *r, const json_t *rope) {
     json_object_foreach((json_t *)rope, name, value) {
         bool is_idle =
             json_is_null(value) || (strcmp(name, "extrapolation_factor") == 0 && json_number_value(value) == 1);
-        if (!is_idle && !is_listed(known, text_from(name))) refuse(r, text_from(name));
+        if (!is_idle && !is_listed(known, text_from(name)) && !was_read(r, name)) refuse(r, text_from(name));
     }
 }

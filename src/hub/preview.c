@@ -99,9 +99,11 @@ static pl_status finish_gguf(const remote *r, preview *p, pl_error *error) {
     gguf_preflight found;
     TRY(preflight_gguf(p->model.text, &found, error));
     p->is_dflash_head = found.is_dflash_head;
-    if (!found.bytes) return PL_OK;
-    const char *name = found.path + strlen(place_of(r, p, "").text);
-    return fill(r, name, found.path, found.offset, found.offset + found.bytes, error);
+    for (const preflight_range *range = found.ranges; range < found.ranges + found.range_count; range++) {
+        const char *name = range->path + strlen(place_of(r, p, "").text);
+        TRY(fill(r, name, range->path, range->offset, range->offset + range->bytes, error));
+    }
+    return PL_OK;
 }
 
 /* The temporary folder means nothing to the user. Without it, a path reads owner/repo/FILE. */

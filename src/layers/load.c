@@ -84,7 +84,9 @@ static pl_status read_frequencies(const weight_tensor *self, uint32_t first, uin
 loaded_rope load_rope(layer_loader *loader, const rope_table *table) {
     for (uint32_t i = 0; i < loader->rope_count; i++)
         if (loader->ropes[i].table == table) return loader->ropes[i].loaded;
-    const weight_tensor tensor = {quant_traits_of(QUANT_F32), 1, table->dim / 2, read_frequencies, table->frequencies};
+    const float *chosen =
+        loader->uses_short_rope && table->short_context ? table->short_frequencies : table->frequencies;
+    const weight_tensor tensor = {quant_traits_of(QUANT_F32), 1, table->dim / 2, read_frequencies, chosen};
     loaded_rope rope = {
         .frequencies = load_vector(loader, &tensor), .gain = table->gain, .index = loader->rope_count++};
     rope.angles = create_buffer(loader, loader->max_rows, table->dim);

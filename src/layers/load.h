@@ -26,6 +26,7 @@ struct layer_loader {
     backend *device; /* NULL to load nothing, and only fill in the scalars */
     const model_config *model;
     uint32_t max_rows, max_logit_rows; /* in one pass */
+    bool uses_short_rope;
     shared_weights shared;
     pl_status status;
     pl_error *error;

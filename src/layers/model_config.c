@@ -30,3 +30,9 @@ bool model_config_learns_positions(const model_config *config) {
         if (specs[i].role && specs[i].use == TENSOR_POSITIONS) return true;
     return false;
 }
+
+bool model_config_uses_short_rope(const model_config *config, uint32_t context) {
+    for (uint32_t i = 0; i < config->rope_count; i++)
+        if ((context ? context : config->trained_context) <= config->ropes[i].short_context) return true;
+    return false;
+}

@@ -11,6 +11,10 @@ typedef struct {
     uint32_t dim;
     float gain;
     float frequencies[OP_MAX_HEAD_DIM / 2];
+
+    /* LongRoPE has other frequencies for an engine whose context is at most `short_context`, which is otherwise 0. */
+    uint32_t short_context;
+    float short_frequencies[OP_MAX_HEAD_DIM / 2];
 } rope_table;
 
 struct model_config {
@@ -30,6 +34,11 @@ struct model_config {
 /* Appends a copy of the layer and returns that, or NULL when out of memory. */
 layer *model_config_add(model_config *config, const layer *description);
 void model_config_free(model_config *config);
+
+/* Whether the model rotates by its short frequencies when sequences may be `context` tokens long. A context of 0 is the
+ * trained one. The choice cannot follow each sequence's length, since a cached key would then depend on later tokens.
+ */
+bool model_config_uses_short_rope(const model_config *config, uint32_t context);
 
 /* The sizes that people ask about. Where layers differ, each is the largest. Nothing is computed from these. */
 struct model_summary {

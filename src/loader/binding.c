@@ -302,7 +302,11 @@ static bool starts_with(const char *name, const char *start) {
 }
 
 static bool is_derived(const binder *b, const char *name) {
-    if (b->in->is_gguf) return b->model->rope_divisor_count && strcmp(name, GGUF_ROPE_DIVISORS) == 0;
+    if (b->in->is_gguf) {
+        for (divisor_kind kind = 0; kind < DIVISOR_KINDS; kind++)
+            if (b->model->rope_divisors[kind].count && strcmp(name, divisors_name(kind)) == 0) return true;
+        return false;
+    }
     size_t length = strlen(name);
     for (const char *const *ending = folder_layout_of(b->model->family)->derived; *ending; ending++)
         if (length >= strlen(*ending) && strcmp(name + length - strlen(*ending), *ending) == 0) return true;

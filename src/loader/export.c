@@ -81,8 +81,10 @@ static void describe_quantization(const exporter *e) {
 }
 
 static void declare_tensors(const exporter *e) {
-    uint32_t divisors = e->source->model.rope_divisor_count;
-    if (divisors) gguf_writer_declare(e->writer, GGUF_ROPE_DIVISORS, quant_traits_of(QUANT_F32), 0, divisors);
+    for (divisor_kind kind = 0; kind < DIVISOR_KINDS; kind++) {
+        uint32_t count = e->source->model.rope_divisors[kind].count;
+        if (count) gguf_writer_declare(e->writer, divisors_name(kind), quant_traits_of(QUANT_F32), 0, count);
+    }
     for (size_t i = 0; i < e->source->binding.view_count; i++) {
         const tensor_view *view = &e->source->binding.views[i];
         declare_in_gguf(e->writer, &view->spec, view->block, view->is_bias, view->place_in_gguf, view->tensor.traits);
@@ -122,8 +124,10 @@ static pl_status write_file(exporter *e, const char *path) {
     if (source->quant) describe_quantization(e);
     declare_tensors(e);
     TRY(gguf_writer_begin(e->writer, path, e->error));
-    if (model->rope_divisor_count)
-        TRY(gguf_writer_write(e->writer, model->rope_divisors, model->rope_divisor_count * sizeof(float), e->error));
+    for (divisor_kind kind = 0; kind < DIVISOR_KINDS; kind++) {
+        size_t bytes = model->rope_divisors[kind].count * sizeof(float);
+        if (bytes) TRY(gguf_writer_write(e->writer, model->rope_divisors[kind].values, bytes, e->error));
+    }
     for (size_t i = 0; i < source->binding.view_count; i++) TRY(write_tensor(e, &source->binding.views[i]));
     return gguf_writer_finish(e->writer, e->error);
 }

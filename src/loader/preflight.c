@@ -53,11 +53,14 @@ pl_status preflight_gguf(const char *path, gguf_preflight *out, pl_error *error)
     pl_string name = {0};
     pl_status status = gguf_get_string(gguf, "general.architecture", &name, error);
     *out = (gguf_preflight){.is_dflash_head = name.data && text_is(name, "dflash")};
-    const stored_tensor *divisors = tensor_table_find(gguf_tensors(gguf), GGUF_ROPE_DIVISORS);
-    if (divisors && divisors->bytes <= sizeof((model_description){0}.rope_divisors)) {
-        snprintf(out->path, sizeof out->path, "%s", divisors->file->path);
-        out->offset = divisors->offset;
-        out->bytes = divisors->bytes;
+    _Static_assert(COUNT_OF(out->ranges) >= DIVISOR_KINDS, "there is a range for each tensor");
+    for (divisor_kind kind = 0; kind < DIVISOR_KINDS; kind++) {
+        const stored_tensor *divisors = tensor_table_find(gguf_tensors(gguf), divisors_name(kind));
+        if (!divisors || !divisors->bytes || divisors->bytes > OP_MAX_HEAD_DIM / 2 * sizeof(float)) continue;
+        preflight_range *range = &out->ranges[out->range_count++];
+        snprintf(range->path, sizeof range->path, "%s", divisors->file->path);
+        range->offset = divisors->offset;
+        range->bytes = divisors->bytes;
     }
     gguf_close(gguf);
     return status;

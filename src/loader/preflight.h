@@ -1,7 +1,7 @@
 /* What can be learned about a model before its weights have been downloaded.
  *
  * A stand-in for a file of weights has that file's size and its first bytes, and zeros after them. source_open accepts
- * stand-ins once they hold their whole headers and the range that preflight_gguf names. */
+ * stand-ins once they hold their whole headers and the ranges that preflight_gguf names. */
 #pragma once
 
 #include "base/file.h"
@@ -17,10 +17,14 @@ pl_status preflight_head_config(const char *folder, pl_error *error);
 pl_status preflight_header_bytes(const char *path, bool is_gguf, uint64_t *bytes, pl_error *error);
 
 typedef struct {
-    bool is_dflash_head;
-    /* A setting that GGUF stores as a tensor, and that opening reads. `bytes` is 0 if there is none. */
     char path[PATH_MAX];
     uint64_t offset, bytes;
+} preflight_range;
+
+typedef struct {
+    bool is_dflash_head;
+    preflight_range ranges[3]; /* the settings that GGUF stores as tensors, and that opening reads */
+    size_t range_count;
 } gguf_preflight;
 
 pl_status preflight_gguf(const char *path, gguf_preflight *out, pl_error *error);

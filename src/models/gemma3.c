@@ -76,7 +76,7 @@ static void describe(config_reader *r) {
     rope_defaults usual_rope = {.base = 1e6f, .gain = gain, .by_layer_type = true};
     if (from_ollama) make_up_for_ollama(r, &usual_rope);
     const rope_table *full_rope = read_rope(r, attention.head_dim, usual_rope);
-    const rope_table *window_rope = read_window_rope(r, attention.head_dim, gain);
+    const rope_table *window_rope = read_window_rope(r, attention.head_dim, (rope_defaults){.gain = gain});
 
     mlp_layer mlp = read_mlp(r, (mlp_defaults){.activation = FFN_GELU_GATED, .activation_name = "hidden_activation"});
     mlp.base.branch.norms_output = true;

@@ -34,17 +34,11 @@ static block_set read_recurrent_blocks(config_reader *r) {
     return recurrent;
 }
 
-/* llama.cpp needs the rotating pairs dealt out to time, height and width, though for text the three are one. */
-static void write_rope_sections(config_reader *r, const rope_table *rope) {
-    int32_t pairs = (int32_t)rope->dim / 2, sections[] = {(pairs + 2) / 3, (pairs + 1) / 3, pairs / 3, 0};
-    config_put_array(r, "rope.dimension_sections", GGUF_I32, sections, sizeof sections / sizeof *sections);
-}
-
 static void add_layers(config_reader *r, uint32_t usual_kv_heads, const layer *feed_forward) {
     attention_defaults sizes = {.kv_heads = usual_kv_heads, .head_dim = 256, .skips_blocks = true};
     attention_layer attention = read_attention(r, sizes);
     attention.rope = read_rope(r, attention.head_dim, (rope_defaults){.rotated_share = 0.25f});
-    if (attention.rope) write_rope_sections(r, attention.rope);
+    write_rope_sections(r, attention.rope);
     attention.norms_heads = true;
     attention.gates = GATES_AMONG_QUERIES;
     delta_net_layer delta_net = read_delta_net(r);

@@ -114,6 +114,7 @@ static pl_status load(transformer *m, const model_config *config, const layer_te
     TRY(try_passes(m, config, error));
     TRY(pools_create(m, config, options->kv, options->blocks, error));
     layer_loader loader = {m->device, config, options->max_rows, options->max_logit_rows, .error = error};
+    loader.uses_short_rope = model_config_uses_short_rope(config, options->context);
     if (options->borrowed) loader.shared = *options->borrowed;
     for (uint32_t i = 0; i < m->layer_count; i++) {
         const loaded_layer *l = &m->layers[i];

@@ -16,6 +16,7 @@ typedef struct {
     uint32_t blocks[GROUP_COUNT];
 
     const shared_weights *borrowed; /* for a draft head, its target's; otherwise NULL */
+    uint32_t context;               /* as model_config_uses_short_rope takes it */
 } model_options;
 
 /* Refuses a model that needs an operation which the backend lacks, and names it. No weight is read. */

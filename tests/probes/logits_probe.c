@@ -1,5 +1,5 @@
 /* logits_probe MODEL OUT [--quant Q] [--isa I] [--threads N] [--chunk N] [--kv-type T] < IDS
- * Writes the logits of every position as raw floats. */
+ * Writes the logits of every position as raw floats. As in transformers, the context is as long as the input. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,7 +22,8 @@ static pl_status write_logits(char **argv, const model_source *source, const pl_
             return error_set(error, PL_ERR_INVALID, "no token %d", tokens[i]);
     rig_options options = {.threads = (uint32_t)atoi(option(argv, "--threads", "1")),
                            .max_rows = (uint32_t)atoi(option(argv, "--chunk", "64")),
-                           .page_count = count / PAGE_TOKENS + 1};
+                           .page_count = count / PAGE_TOKENS + 1,
+                           .context = count};
     TRY(kernels_select(option(argv, "--isa", NULL), &options.kernels, error));
     TRY(kv_type_parse(option(argv, "--kv-type", NULL), &options.kv, error));
 

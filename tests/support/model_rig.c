@@ -10,8 +10,12 @@ pl_status rig_open(const model_config *config, const layer_tensors *tensors, con
     TRY(pool_create(options->threads, &rig->threads, error));
     TRY(cpu_backend_create(options->kernels, rig->threads, &rig->device, error));
     if (options->wrap) rig->device = options->wrap(rig->device);
-    model_options sizes = {options->kv, options->page_count, options->max_rows, .max_logit_rows = options->max_rows,
-                           .max_taps = options->max_taps};
+    model_options sizes = {options->kv,
+                           options->page_count,
+                           options->max_rows,
+                           .max_logit_rows = options->max_rows,
+                           .max_taps = options->max_taps,
+                           .context = options->context};
     sizes.blocks[GROUP_WINDOWED] = options->windows_apart ? options->page_count : 0;
     sizes.blocks[GROUP_RECURRENT] = MAX(options->states, 1);
     return model_create(rig->device, config, tensors, &sizes, &rig->model, error);
