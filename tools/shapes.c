@@ -39,6 +39,8 @@ static const struct {
     {"qwen3-4b", CONFIG(qwen3, 36, 2560, 9728, 32, 8, 128, 151936, 1e6, "")},
     {"gemma3-1b", CONFIG(gemma3_text, 26, 1152, 6912, 4, 1, 256, 262144, 1e6, ",\"sliding_window\":512")},
     {"qwen3-30b-a3b", CONFIG(qwen3_moe, 48, 2048, 6144, 32, 4, 128, 151936, 1e6, EXPERTS(128, 8, 768))},
+    {"qwen3-next-80b-a3b",
+     CONFIG(qwen3_next, 48, 2048, 5120, 16, 2, 256, 151936, 1e7, DELTA(16, 32, 128) EXPERTS(512, 10, 512))},
     {"qwen3.5-0.8b", CONFIG(qwen3_5_text, 24, 1024, 3584, 8, 2, 256, 248320, 1e7, DELTA(16, 16, 128))},
     {"qwen3.5-4b", CONFIG(qwen3_5_text, 32, 2560, 9216, 16, 4, 256, 248320, 1e7, DELTA(16, 32, 128))},
     {"qwen3.5-35b-a3b",

@@ -82,7 +82,7 @@ typedef struct {
     uint32_t groups, groups_used; /* only the groups whose two best scores have the highest sums are chosen from */
 } expert_config;
 
-/* The sizes of a gated delta net. Value head h reads the query and key of head h % key_heads. */
+/* The sizes of a gated delta net. Several value heads may share the query and key of one key head. */
 typedef struct {
     uint32_t key_heads, value_heads, head_dim;
     uint32_t taps; /* of the causal convolution over queries, keys and values */
@@ -263,6 +263,8 @@ typedef struct {
     const backend_vector *taps;  /* [taps, channels]: the convolution's weights, the oldest position first */
     const backend_vector *rates; /* [value_heads]: at each row a head's state decays by exp(rate * softplus(step)) */
     backend_norm norm;           /* [head_dim], of each head's output */
+    bool groups_heads;     /* value head h uses key head h / (value_heads / key_heads), and otherwise h % key_heads */
+    bool gates_by_sigmoid; /* sigmoid(gate) takes the place of silu(gate) */
 } backend_delta;
 
 /* A gated delta net. It convolves qkv over positions, advances each span's recurrent state by the delta rule, and
@@ -447,5 +449,7 @@ static inline const char *backend_op_extension(const backend_op *op) {
     if (op->kind == OP_STORE_KV && op->store_kv.v_norm.epsilon != 0) return "a norm of attention's values";
     if (op->kind == OP_STORE_KV && op->store_kv.temperature.strength != 0) return "queries scaled by their position";
     if (op->kind == OP_STORE_KV && op->store_kv.source != STORES_K_AND_V) return "shared keys or values";
+    if (op->kind == OP_DELTA_NET && op->delta_net.weights.groups_heads) return "a delta net with grouped heads";
+    if (op->kind == OP_DELTA_NET && op->delta_net.weights.gates_by_sigmoid) return "a delta net with sigmoid gates";
     return needs_places && op->only_logit_rows ? "layers that run only for the rows whose logits are wanted" : NULL;
 }

@@ -83,38 +83,14 @@ static void summarize(const layer *self, model_summary *summary) {
 
 /* ---- Loading ---- */
 
-/* The queries or the gates, out of a tensor that holds a head of each in turn. */
-typedef struct {
-    const weight_tensor *whole;
-    uint32_t head_dim, half;
-} half_heads;
-
-static pl_status read_half_heads(const weight_tensor *self, uint32_t first, uint32_t count, void *out,
-                                 pl_error *error) {
-    const half_heads *part = self->context;
-    for (uint32_t done = 0, rows; done < count; done += rows) {
-        uint32_t row = first + done, row_in_whole = row + (row / part->head_dim + part->half) * part->head_dim;
-        rows = MIN(count - done, part->head_dim - row % part->head_dim);
-        TRY(part->whole->read(part->whole, row_in_whole, rows,
-                              (char *)out + done * quant_row_bytes(self->traits, self->cols), error));
-    }
-    return PL_OK;
-}
-
-static backend_linear load_half_heads(layer_loader *loader, half_heads part) {
-    if (!part.whole) return (backend_linear){0};
-    const weight_tensor half = {part.whole->traits, part.whole->rows / 2, part.whole->cols, read_half_heads, &part};
-    return (backend_linear){.matrix = load_matrix(loader, &half)};
-}
-
 static void load(const layer *self, const layer_tensors *tensors, layer_loader *loader, void *weights) {
     const attention_layer *a = (const attention_layer *)self;
     const weight_pair *at = tensors->at;
     attention_weights *w = weights;
     w->branch = branch_load(self, tensors, loader);
     if (a->gates == GATES_AMONG_QUERIES) {
-        w->q = load_half_heads(loader, (half_heads){at[ATTENTION_Q].weight, a->head_dim, 0});
-        w->gate = load_half_heads(loader, (half_heads){at[ATTENTION_Q].weight, a->head_dim, 1});
+        w->q.matrix = load_alternate_rows(loader, at[ATTENTION_Q].weight, a->head_dim, 0);
+        w->gate.matrix = load_alternate_rows(loader, at[ATTENTION_Q].weight, a->head_dim, 1);
     } else {
         w->q = load_linear(loader, at[ATTENTION_Q]);
         w->gate = load_linear(loader, at[ATTENTION_GATE]);

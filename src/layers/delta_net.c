@@ -5,7 +5,7 @@
 #include "base/mem.h"
 #include "layers/branch.h"
 
-enum { QKV = BRANCH_TENSORS, GATE, STEP, STEP_BIAS, STRENGTH, FILTERS, RATE, NORM, OUT };
+enum { QKV = BRANCH_TENSORS, GATE, STEP, STEP_BIAS, STRENGTH, STRENGTH_AND_STEP, FILTERS, RATE, NORM, OUT };
 
 typedef struct {
     branch_weights branch;
@@ -39,6 +39,34 @@ static head_grouping value_heads_in_folder(const delta_config *sizes, uint32_t t
                            sizes->value_heads / sizes->key_heads};
 }
 
+/* The layer takes a value head for each key head in turn, as GGUF does. Newer GGUF files join the projections. */
+static void lay_out_in_turn(const delta_config *sizes, tensor_spec *specs) {
+    uint32_t heads = sizes->value_heads, values = heads * sizes->head_dim, channels = delta_channels(sizes);
+    specs[QKV].folder_outputs = specs[FILTERS].folder_outputs = value_heads_in_folder(sizes, channels, sizes->head_dim);
+    specs[GATE].folder_outputs = specs[OUT].folder_inputs = value_heads_in_folder(sizes, values, sizes->head_dim);
+    specs[STEP].folder_outputs = specs[STEP_BIAS].folder_outputs = value_heads_in_folder(sizes, heads, 1);
+    specs[STRENGTH].folder_outputs = specs[RATE].folder_outputs = value_heads_in_folder(sizes, heads, 1);
+
+    specs[QKV].host = specs[GATE].host =
+        (tensor_host){{.in_gguf = "attn_qkv_gate.weight"}, .outputs = channels + values};
+    specs[GATE].host.first = channels;
+    specs[STRENGTH].host = specs[STEP].host = (tensor_host){{.in_gguf = "ssm_beta_alpha.weight"}, .outputs = 2 * heads};
+    specs[STEP].host.first = heads;
+}
+
+/* For each key head, a folder and older GGUF files hold its query, its key, its values and their gates together. Every
+ * file holds its strengths and then its steps together. */
+static void lay_out_in_groups(const delta_config *sizes, tensor_spec *specs) {
+    uint32_t dim = sizes->head_dim, values = sizes->value_heads / sizes->key_heads * dim;
+    const tensor_names names = {"ssm_in.weight", "linear_attn.in_proj_qkvz.weight"};
+    uint32_t outputs = specs[QKV].outputs + specs[GATE].outputs;
+    specs[QKV].host = (tensor_host){names, outputs, 0, sizes->key_heads, {dim, dim, values}};
+    specs[GATE].host = (tensor_host){names, outputs, 2 * dim + values, sizes->key_heads, {values}};
+    specs[STRENGTH_AND_STEP] = matrix_spec("ssm_ba.weight", "linear_attn.in_proj_ba.weight", 2 * sizes->value_heads,
+                                           specs[STEP].inputs, BIAS_NONE);
+    specs[STRENGTH] = specs[STEP] = (tensor_spec){0};
+}
+
 static void list_tensors(const layer *self, const model_config *model, tensor_spec *specs) {
     const delta_config *sizes = sizes_of(self);
     uint32_t width = model->width, heads = sizes->value_heads, values = heads * sizes->head_dim;
@@ -56,11 +84,10 @@ static void list_tensors(const layer *self, const model_config *model, tensor_sp
     specs[NORM] = norm_spec(self, "ssm_norm.weight", "linear_attn.norm.weight", sizes->head_dim);
     specs[NORM].folder_values = VALUES_AS_STORED; /* unlike the family's other norms */
     specs[OUT] = matrix_spec("ssm_out.weight", "linear_attn.out_proj.weight", width, values, BIAS_NONE);
-
-    specs[QKV].folder_outputs = specs[FILTERS].folder_outputs = value_heads_in_folder(sizes, channels, sizes->head_dim);
-    specs[GATE].folder_outputs = specs[OUT].folder_inputs = value_heads_in_folder(sizes, values, sizes->head_dim);
-    specs[STEP].folder_outputs = specs[STEP_BIAS].folder_outputs = value_heads_in_folder(sizes, heads, 1);
-    specs[STRENGTH].folder_outputs = specs[RATE].folder_outputs = value_heads_in_folder(sizes, heads, 1);
+    if (((const delta_net_layer *)self)->groups_heads)
+        lay_out_in_groups(sizes, specs);
+    else
+        lay_out_in_turn(sizes, specs);
 }
 
 static layer_state state(const layer *self, kv_type kv) {
@@ -75,7 +102,8 @@ static void summarize(const layer *self, model_summary *summary) {
 }
 
 static void load(const layer *self, const layer_tensors *tensors, layer_loader *loader, void *weights) {
-    const delta_config *sizes = sizes_of(self);
+    const delta_net_layer *net = (const delta_net_layer *)self;
+    const delta_config *sizes = &net->sizes;
     const weight_pair *at = tensors->at;
     delta_net_weights *w = weights;
     w->branch = branch_load(self, tensors, loader);
@@ -83,7 +111,14 @@ static void load(const layer *self, const layer_tensors *tensors, layer_loader *
     w->qkv = load_linear(loader, at[QKV]);
     w->step = load_linear(loader, (weight_pair){at[STEP].weight, at[STEP_BIAS].weight});
     w->strength = load_linear(loader, at[STRENGTH]);
+    if (net->groups_heads) {
+        uint32_t sharing = sizes->value_heads / sizes->key_heads;
+        w->strength.matrix = load_alternate_rows(loader, at[STRENGTH_AND_STEP].weight, sharing, 0);
+        w->step.matrix = load_alternate_rows(loader, at[STRENGTH_AND_STEP].weight, sharing, 1);
+    }
     w->recurrence.shape = *sizes;
+    w->recurrence.groups_heads = net->groups_heads;
+    w->recurrence.gates_by_sigmoid = net->gates_by_sigmoid;
     w->recurrence.taps = load_filters(loader, at[FILTERS].weight);
     w->recurrence.rates = load_vector(loader, at[RATE].weight);
     w->recurrence.norm = load_norm(loader, self, at[NORM]);

@@ -7,6 +7,11 @@
 typedef struct {
     layer base;
     delta_config sizes;
+    bool gates_by_sigmoid; /* of its output, in place of SiLU */
+
+    /* The layout of Qwen3-Next. Value heads that share a key head are neighbours in GGUF as in a folder, and fused
+     * tensors hold all that belongs to one key head, then all that belongs to the next. */
+    bool groups_heads;
 } delta_net_layer;
 
 extern const layer_kind delta_net_kind;

@@ -95,6 +95,31 @@ loaded_rope load_rope(layer_loader *loader, const rope_table *table) {
     return rope;
 }
 
+typedef struct {
+    const weight_tensor *whole;
+    uint32_t run, which;
+} alternate_rows;
+
+static pl_status read_alternate_rows(const weight_tensor *self, uint32_t first, uint32_t count, void *out,
+                                     pl_error *error) {
+    const alternate_rows *part = self->context;
+    for (uint32_t done = 0, rows; done < count; done += rows) {
+        uint32_t row = first + done, row_in_whole = row + (row / part->run + part->which) * part->run;
+        rows = MIN(count - done, part->run - row % part->run);
+        TRY(part->whole->read(part->whole, row_in_whole, rows,
+                              (char *)out + done * quant_row_bytes(self->traits, self->cols), error));
+    }
+    return PL_OK;
+}
+
+const backend_matrix *load_alternate_rows(layer_loader *loader, const weight_tensor *tensor, uint32_t run,
+                                          uint32_t which) {
+    if (!tensor) return NULL;
+    const alternate_rows part = {tensor, run, which};
+    return load_matrix(loader,
+                       &(weight_tensor){tensor->traits, tensor->rows / 2, tensor->cols, read_alternate_rows, &part});
+}
+
 static pl_status read_columns(const weight_tensor *self, uint32_t first, uint32_t count, void *out, pl_error *error) {
     (void)first, (void)count;
     const weight_tensor *matrix = self->context;

@@ -53,6 +53,10 @@ loaded_rope load_rope(layer_loader *loader, const rope_table *table);
 /* A norm of `size` values that has no weights. */
 backend_norm load_unweighted_norm(layer_loader *loader, const layer *owner, uint32_t size);
 
+/* One of two matrices, 0 or 1, out of a tensor that holds `run` rows of each in turn. */
+const backend_matrix *load_alternate_rows(layer_loader *loader, const weight_tensor *tensor, uint32_t run,
+                                          uint32_t which);
+
 /* A convolution's filters, [channels, taps] in the file, as one vector of [taps, channels]. */
 const backend_vector *load_filters(layer_loader *loader, const weight_tensor *tensor);
 backend_conv load_conv(layer_loader *loader, conv_config shape, weight_pair tensors);

@@ -35,6 +35,16 @@ typedef struct {
     uint32_t sizes[3]; /* the outermost first, ending at the first 0 */
 } tensor_shape;
 
+/* A larger matrix in which some files keep a tensor among others. */
+typedef struct {
+    tensor_names names;      /* NULL for a format that never does */
+    uint32_t outputs, first; /* its own outputs, and where the tensor's start among them */
+
+    /* If not 0, its outputs form this many equal groups, and `first` counts within each. The tensor consists of up to
+     * three sections, and every group holds the next shares[i] outputs of section i. */
+    uint32_t groups, shares[3];
+} tensor_host;
+
 typedef struct {
     /* The usual name in GGUF, without the block's prefix. NULL if the layer does not have this tensor. */
     const char *role;
@@ -49,6 +59,7 @@ typedef struct {
     const char *other_gguf_name, *other_folder_name; /* may be NULL */
     tensor_shape other_shape;  /* if not all 0, another shape in which the same values may be stored */
     bool gguf_has_other_shape; /* llama.cpp wants this vector in that shape, so GGUF is written with it */
+    tensor_host host;          /* where to look if the file has no tensor of its name */
     uint32_t rotary_head_dim;  /* if not 0, the outputs are heads of this size that rotate, and GGUF may interleave */
 
     /* With experts, the outputs are those of each expert in turn. A file may also stack two such tensors, expert by

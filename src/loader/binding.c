@@ -55,6 +55,14 @@ static lookup find_spec(const binder *b, uint32_t block, const tensor_spec *spec
     return other.stored ? other : found;
 }
 
+/* A folder's family always uses the host if it has one, whereas GGUF files differ by the age of their converter. */
+static bool find_host(const binder *b, uint32_t block, const tensor_spec *spec, lookup *found) {
+    if (found->stored || !(b->in->is_gguf ? spec->host.names.in_gguf : spec->host.names.in_folder)) return false;
+    lookup host = find(b, block, spec->host.names, false);
+    if (host.stored || !b->in->is_gguf) *found = host;
+    return host.stored;
+}
+
 static pl_status missing(const binder *b, const tensor_spec *spec, const tensor_name *name) {
     if (spec->use == TENSOR_OUTPUT)
         return error_set(b->error, PL_ERR_FORMAT, "%s: tensor %s is missing, and tie_word_embeddings is not true",
@@ -218,11 +226,13 @@ static pl_status bind_tensor(binder *b, uint32_t block, const tensor_spec *specs
         if (found.stored) mark_used(b, found.stored);
         return PL_OK;
     }
+    bool is_hosted = !is_bias && find_host(b, block, spec, &found);
     if (b->tied && spec->use == TENSOR_EMBEDDING) found.stored = b->tied;
     if (!found.stored && is_bias && spec->bias == BIAS_OPTIONAL && !find_pair(b, block, spec, true)) return PL_OK;
     if (!found.stored && !spec->experts) return missing(b, spec, &found.name);
 
     fused_place place = fused_place_of(specs, index, b->in->is_gguf);
+    if (is_hosted) place = (fused_place){.first = spec->host.first, .total = spec->host.outputs};
     tensor_view *view = &b->out->views[b->out->view_count++];
     *view = (tensor_view){.spec = *spec,
                           .block = block,
@@ -230,6 +240,7 @@ static pl_status bind_tensor(binder *b, uint32_t block, const tensor_spec *specs
                           .place_in_gguf = fused_place_of(specs, index, true),
                           .inputs = is_bias ? 0 : spec->inputs,
                           .stored = found.stored,
+                          .is_hosted = is_hosted,
                           .first_line = place.first};
     if (spec->experts) TRY(find_experts(b, view));
     note_layout(b, view);
@@ -327,6 +338,7 @@ static bool is_foreign(const binder *b, const char *name) {
     const model_description *model = b->model;
     for (const char *const *start = b->in->is_gguf ? in_ollama : in_folder; *start; start++)
         if (model->family->multimodal_type && starts_with(name, *start)) return true;
+    if (model->has_mtp && starts_with(name, "mtp.")) return true;
     if (!model->draft_blocks) return false;
     unsigned long block = starts_with(name, "blk.") ? strtoul(name + strlen("blk."), NULL, 10) : 0;
     return strcmp(name, "output_extra.weight") == 0 ||

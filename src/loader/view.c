@@ -73,7 +73,17 @@ typedef struct {
     uint32_t count;
 } line_run;
 
+static line_run locate_in_groups(const tensor_view *view, uint32_t line) {
+    const tensor_host *host = &view->spec.host;
+    uint32_t first = host->first;
+    const uint32_t *share = host->shares;
+    for (; line >= *share * host->groups; first += *share++) line -= *share * host->groups;
+    return (line_run){view->stored, line / *share * (host->outputs / host->groups) + first + line % *share,
+                      *share - line % *share};
+}
+
 static line_run locate(const tensor_view *view, uint32_t line) {
+    if (view->is_hosted && view->spec.host.groups) return locate_in_groups(view, line);
     if (view->expert_lines) {
         uint32_t expert = line / view->expert_lines, within = line % view->expert_lines;
         return (line_run){view->experts ? view->experts[expert] : view->stored,

@@ -20,6 +20,7 @@ typedef struct {
     uint32_t first_line;       /* where it starts in a fused tensor */
     uint32_t interleaved_head; /* the head size, if the file interleaves each head's halves; otherwise 0 */
     bool transposed;
+    bool is_hosted;                /* `stored` is the spec's host */
     uint32_t expert_lines;         /* of one expert; 0 without experts */
     uint32_t expert_stride;        /* the stored lines from one expert's first to the next one's */
     bool alternates;               /* an expert's lines are every other stored line */

@@ -25,7 +25,8 @@ pl_status mtp_describe(const model_description *target, head_description *out, p
          .config = {model->architecture, 1, model->width, model->vocab_size, model->trained_context}},
     };
     if (!target->has_mtp)
-        return error_set(error, PL_ERR_INVALID, "only the Qwen3.5 family has one, and this model is %s",
+        return error_set(error, PL_ERR_INVALID,
+                         "only those of Qwen3-Next and the Qwen3.5 family can be used, and this model is %s",
                          model->architecture);
     if (target->draft_blocks > 1)
         return error_set(error, PL_ERR_UNSUPPORTED, "a head of more than one layer is not supported");

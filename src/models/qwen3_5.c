@@ -1,7 +1,8 @@
 /* Qwen3.5, dense and with experts: a hybrid in which most blocks have a gated delta net, and the last of every few has
  * gated attention that rotates only part of each head. Its files may also hold a multi-token prediction head. */
-#include "config/parts.h"
-#include "layers/delta_net.h"
+#include "models/qwen3_5.h"
+
+#include <stdio.h>
 
 static delta_net_layer read_delta_net(config_reader *r) {
     delta_config sizes;
@@ -34,51 +35,76 @@ static block_set read_recurrent_blocks(config_reader *r) {
     return recurrent;
 }
 
-static void add_layers(config_reader *r, uint32_t usual_kv_heads, const layer *feed_forward) {
+qwen_hybrid read_qwen_hybrid(config_reader *r, uint32_t usual_kv_heads) {
+    read_model(r, (model_defaults){.context = 32768, .norm = {.epsilon = 1e-6f, .folder_omits_one = true}});
     attention_defaults sizes = {.kv_heads = usual_kv_heads, .head_dim = 256, .skips_blocks = true};
-    attention_layer attention = read_attention(r, sizes);
-    attention.rope = read_rope(r, attention.head_dim, (rope_defaults){.rotated_share = 0.25f});
-    write_rope_sections(r, attention.rope);
-    attention.norms_heads = true;
-    attention.gates = GATES_AMONG_QUERIES;
-    delta_net_layer delta_net = read_delta_net(r);
-    block_set recurrent = read_recurrent_blocks(r);
+    qwen_hybrid hybrid = {.attention = read_attention(r, sizes)};
+    hybrid.attention.rope = read_rope(r, hybrid.attention.head_dim, (rope_defaults){.rotated_share = 0.25f});
+    hybrid.attention.norms_heads = true;
+    hybrid.attention.gates = GATES_AMONG_QUERIES;
+    hybrid.delta_net = read_delta_net(r);
+    hybrid.recurrent = read_recurrent_blocks(r);
+    return hybrid;
+}
 
+experts_layer read_qwen_hybrid_experts(config_reader *r, bool always_normalises) {
+    experts_layer experts =
+        read_experts(r, (expert_defaults){.normalises = true, .always_normalises = always_normalises});
+    setting shared_width = SETTING("shared_expert_intermediate_size", "expert_shared_feed_forward_length");
+    experts.shared_width = config_size(r, shared_width, MAX_WIDTH, 0);
+    experts.gates_shared = true;
+    return experts;
+}
+
+void add_qwen_hybrid_layers(config_reader *r, const qwen_hybrid *hybrid, const layer *feed_forward) {
     r->model->has_mtp = true;
     add_layer(r, NO_BLOCK, &EMBEDDING_LAYER.base);
     for (uint32_t block = 0; block < r->model->config.blocks; block++) {
-        add_layer(r, block, recurrent.has[block] ? &delta_net.base : &attention.base);
+        add_layer(r, block, hybrid->recurrent.has[block] ? &hybrid->delta_net.base : &hybrid->attention.base);
         add_layer(r, block, feed_forward);
-        if (!recurrent.has[block]) r->model->mtp_block = block;
+        if (!hybrid->recurrent.has[block]) r->model->mtp_block = block;
     }
     add_layer(r, NO_BLOCK, &OUTPUT_LAYER.base);
 }
 
-static const model_defaults usual = {.context = 32768, .norm = {.epsilon = 1e-6f, .folder_omits_one = true}};
-
 static void describe_dense(config_reader *r) {
-    read_model(r, usual);
+    qwen_hybrid hybrid = read_qwen_hybrid(r, 4);
+    write_rope_sections(r, hybrid.attention.rope);
     mlp_layer mlp = read_mlp(r, (mlp_defaults){.activation = FFN_SILU_GATED});
-    add_layers(r, 4, &mlp.base);
+    add_qwen_hybrid_layers(r, &hybrid, &mlp.base);
+}
+
+/* Ollama's converter gives this family's name to Qwen3-Next too, which only its tensors then give away. */
+static bool is_qwen3_next(const config_reader *r) {
+    for (unsigned block = 0; r->gguf && block < r->model->config.blocks; block++) {
+        char name[32];
+        snprintf(name, sizeof name, "blk.%u.ssm_ba.weight", block);
+        if (tensor_table_find(gguf_tensors(r->gguf), name)) return true;
+    }
+    return false;
+}
+
+void use_qwen3_next_layout(config_reader *r, qwen_hybrid *hybrid) {
+    hybrid->delta_net.groups_heads = true;
+    config_expect(r, "ssm.v_head_reordered", 0);
 }
 
 static void describe_with_experts(config_reader *r) {
-    read_model(r, usual);
-    experts_layer experts = read_experts(r, (expert_defaults){.always_normalises = true});
-    setting shared_width = SETTING("shared_expert_intermediate_size", "expert_shared_feed_forward_length");
-    experts.shared_width = config_size(r, shared_width, MAX_WIDTH, 0);
-    experts.gates_shared = true;
-    add_layers(r, 2, &experts.base);
+    qwen_hybrid hybrid = read_qwen_hybrid(r, 2);
+    write_rope_sections(r, hybrid.attention.rope);
+    if (is_qwen3_next(r)) use_qwen3_next_layout(r, &hybrid);
+    experts_layer experts = read_qwen_hybrid_experts(r, true);
+    add_qwen_hybrid_layers(r, &hybrid, &experts.base);
 }
 
-static const tensor_rename renames[] = {{"ffn_norm.weight", .in_gguf = "post_attention_norm.weight"}, {0}};
+const tensor_rename qwen_hybrid_renames[] = {{"ffn_norm.weight", .in_gguf = "post_attention_norm.weight"}, {0}};
 
 const model_family qwen3_5_family = {
     .model_type = "qwen3_5_text",
     .multimodal_type = "qwen3_5",
     .gguf_name = "qwen35",
     .describe = describe_dense,
-    .renames = renames,
+    .renames = qwen_hybrid_renames,
 };
 
 const model_family qwen3_5_moe_family = {
@@ -86,5 +112,5 @@ const model_family qwen3_5_moe_family = {
     .multimodal_type = "qwen3_5_moe",
     .gguf_name = "qwen35moe",
     .describe = describe_with_experts,
-    .renames = renames,
+    .renames = qwen_hybrid_renames,
 };

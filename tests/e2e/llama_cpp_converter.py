@@ -35,6 +35,11 @@ def run_script(name, arguments):
     except SystemExit as stop:
         if stop.code:
             raise RuntimeError(f"{name} failed with {stop.code}") from None
+    finally:  # --no-mtp is kept in the model's class, where the next conversion would find it
+        for classes in importlib.import_module("conversion.base").ModelBase._model_classes.values():
+            for model_class in classes.values():
+                if "--no-mtp" in arguments and vars(model_class).get("no_mtp"):
+                    del model_class.no_mtp
 
 
 @functools.cache

@@ -39,7 +39,7 @@ def exact(tmp_path_factory, folder):
 def their_file(tmp_path_factory, variant, folder):
     if variant.beyond_llama_cpp:
         pytest.skip(f"llama.cpp loses {variant.beyond_llama_cpp}")
-    return convert_with_llama_cpp(folder, tmp_path_factory.mktemp("gguf") / "theirs.gguf")
+    return convert_with_llama_cpp(folder, tmp_path_factory.mktemp("gguf") / "theirs.gguf", *variant.converter_flags)
 
 
 def test_logits_match_transformers(folder, exact):

@@ -192,7 +192,7 @@ def test_what_is_not_the_head_asked_for_is_refused(dense, hybrid, tmp_path):
     write_weights(head, weights | {"fc.weight": weights["fc.weight"][:, :64].copy()})
     assert "fc.weight has the shape [64, 64], but the config calls for [64, 128]" in refusal(dense, "--dflash", head)
 
-    assert "the MTP head: only the Qwen3.5 family has one, and this model is qwen3" in refusal(dense, "--mtp")
+    assert "the Qwen3.5 family can be used, and this model is qwen3" in refusal(dense, "--mtp")
     bare = write_model(tmp_path / "bare", "qwen3_5_text")
     assert "there is no tensor mtp.fc.weight" in refusal(bare, "--mtp")
     weights = load_file(hybrid / "model.safetensors")

@@ -70,7 +70,8 @@ static void write_output(const head_task *t, uint32_t row, float *read) {
     const recur_job *job = t->job;
     float *gate = t->gates + row * job->op->gates->stride;
     cpu_normalise(job->cpu, &job->op->weights.norm, read, read);
-    job->cpu->kernels->silu_gate(gate, read, job->shape->head_dim);
+    const kernels *k = job->cpu->kernels;
+    (job->op->weights.gates_by_sigmoid ? k->sigmoid_gate : k->silu_gate)(gate, read, job->shape->head_dim);
     memcpy(gate, read, job->shape->head_dim * sizeof *gate);
 }
 
@@ -111,7 +112,9 @@ static void advance(const void *t, float *state, uint32_t first, uint32_t end) {
 static head_task start_task(const recur_job *job, uint32_t task, uint32_t thread) {
     const delta_config *shape = job->shape;
     uint32_t head = task % shape->value_heads;
-    size_t dim = shape->head_dim, keys = shape->key_heads * dim, query = head % shape->key_heads * dim;
+    uint32_t key_head =
+        job->op->weights.groups_heads ? head / (shape->value_heads / shape->key_heads) : head % shape->key_heads;
+    size_t dim = shape->head_dim, keys = shape->key_heads * dim, query = key_head * dim;
     return (head_task){
         job, head, {query, keys + query, 2 * keys + head * dim}, .space = cpu_thread_space(job->cpu, thread)};
 }

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import tiny_models
+from safetensors.numpy import load_file
 
 SMALL = {"hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 4, "num_key_value_heads": 2}
 SMALL |= {"num_hidden_layers": 2, "max_position_embeddings": 4096}
@@ -26,7 +27,9 @@ class Variant:
     pinned: str  # the hash of its logits; see test_pinned_logits.py
     served: bool = False
     beyond_llama_cpp: str = ""  # names a setting that llama.cpp or its converter would lose
+    converter_flags: tuple[str, ...] = ()  # for llama.cpp's converter
     edit_weights: Callable[[dict], None] | None = None  # changes the state dict, as arrays, before it is saved
+    more_weights: Callable[[dict], dict] | None = None  # from the saved tensors, makes those that transformers lacks
 
 
 def random_values(name, initial):
@@ -61,6 +64,9 @@ def write_variant(folder, variant):
     for name, tensor in tensors.items():
         tensor.copy_(torch.tensor(weights[name]))
     model.save_pretrained(folder)
+    if variant.more_weights:
+        saved = load_file(folder / "model.safetensors")
+        tiny_models.write_weights(folder, saved | variant.more_weights(saved))
     tiny_models.write_json(folder / "config.json", config)  # transformers has filled in its defaults
     tiny_models.write_tokenizer(folder)
     return folder
