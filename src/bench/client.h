@@ -1,4 +1,5 @@
-/* HTTP to a server that the benchmark started, on loopback. One thread; every call has a connection of its own. */
+/* An HTTP client for a server that the benchmark started on loopback. It uses one thread, and a new connection for
+ * every call. */
 #pragma once
 
 #include "base/json.h"

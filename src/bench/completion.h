@@ -1,4 +1,5 @@
-/* Requests to /completion, the same for every server, and the checks that a reply did the work that was asked. */
+/* Makes the benchmark's requests to /completion, which are the same for every server, and checks that each reply did
+ * the work that was asked. */
 #pragma once
 
 #include "bench/client.h"

@@ -1,4 +1,4 @@
-/* Ctrl-C, SIGTERM and SIGHUP become a flag that every wait in the benchmark looks at. */
+/* Turns Ctrl-C, SIGTERM and SIGHUP into a flag, which every wait in the benchmark checks. */
 #pragma once
 
 #include "base/error.h"

@@ -36,7 +36,7 @@ static void show_progress(const server_visit *v, const char *doing) {
     v->observer->progress(visits / (double)(plan->rounds * plan->config_count), detail);
 }
 
-/* Says it now, and again under the table. */
+/* Reports a note now, and keeps it to be shown again under the table. */
 static void add_note(const server_visit *v, const char *subject, const char *text) {
     char note[400];
     snprintf(note, sizeof note, "%s, %s: %s", config_name(v), subject, text);
@@ -80,7 +80,7 @@ static uint64_t hash_texts(const repetition *r) {
     return hash | 1;
 }
 
-/* Of replies that were decoded one after another; 0 if none had a second token. */
+/* Returns the rate of replies that were decoded one after another, or 0 if none had a second token. */
 static double decode_rate(const repetition *r, bool with_loops) {
     double decoded = 0, decode_ms = 0;
     for (size_t i = 0; i < r->count; i++) {
@@ -91,7 +91,8 @@ static double decode_rate(const repetition *r, bool with_loops) {
     return decoded > 0 ? decoded * 1000 / decode_ms : 0;
 }
 
-/* With it goes what explains a drafter's gain: its acceptance, and the loops that flatter it. */
+/* Records a decode rate, together with what explains a drafter's gain: its acceptance, and any looping replies that
+ * inflate it. */
 static void add_decode_rate(const server_visit *v, const repetition *r, double rate) {
     add_sample(v, r->work->name, "", UNIT_RATE, rate, hash_texts(r));
     bench_cell *cell = results_cell(v->results, r->work->name, UNIT_RATE, v->config);

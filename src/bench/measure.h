@@ -1,4 +1,4 @@
-/* Everything that is asked of one server process, from its first answer to its peak memory. */
+/* Measures one server process: it runs every workload, and reads the time to start and the peak memory. */
 #pragma once
 
 #include "bench/client.h"

@@ -48,7 +48,8 @@ static pl_status add_conversations(const http_client *client, const workload *wo
     return PL_OK;
 }
 
-/* Past the end of the text come its tokens in a fixed jumble: a second copy would flatter a drafter. */
+/* Past the end of the text, its tokens are used again in a fixed shuffled order. A plain second copy would be too easy
+ * for a drafter. */
 static json_t *slice(const json_t *text, size_t start, size_t count) {
     size_t length = json_array_size(text);
     json_t *ids = json_array();

@@ -1,5 +1,6 @@
-/* Recipes: flags that a measurement earned, with the models and machines that they are for. A recipe file is kept as
- * checked JSON; docs/benchmarking.md describes the format. Any thread. */
+/* A *recipe* is a set of flags that a benchmark showed to be faster, with the models and machines that it is for. A
+ * file of recipes is checked and then kept as JSON, and docs/benchmarking.md describes its format. Any thread may call
+ * these. */
 #pragma once
 
 #include "base/json.h"

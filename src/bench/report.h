@@ -1,4 +1,5 @@
-/* The results in their three forms. Each appends to `out`, whose `failed` tells of a failed allocation. */
+/* Writes the results as Markdown, JSON or SVG. Each function appends to `out`, whose `failed` is set if memory runs
+ * out. */
 #pragma once
 
 #include "bench/results.h"

@@ -1,4 +1,5 @@
-/* Runs a plan: the lock, then round after round a fresh server for each configuration. Main thread only. */
+/* Runs a benchmark's plan. It takes the lock, and then in each round starts a fresh server for each configuration. Only
+ * the main thread may call it. */
 #pragma once
 
 #include "bench/measure.h"

@@ -86,7 +86,8 @@ comparison stats_compare(const series *baseline, const series *candidate) {
     if (c.rounds < 2) return c;
 
     double between_rounds = student_t(c.rounds - 1) * sqrt(pairs.squares / (c.rounds - 1) / c.rounds);
-    /* A few rounds can agree by luck. Repetitions share their process's luck, so their number earns nothing here. */
+    /* A few rounds can agree by luck, so the interval has a floor. Repetitions within one process share its luck, so
+     * more of them do not lower that floor. */
     double least = FLOOR_ERRORS * sqrt((repetition_variance(baseline) + repetition_variance(candidate)) / c.rounds);
     double margin = fmax(between_rounds, least);
     c.low = fmin(exp(pairs.mean - margin), c.ratio);

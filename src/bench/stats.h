@@ -1,4 +1,5 @@
-/* What a set of timings can and cannot show. docs/benchmarking.md gives the reasoning. Pure functions. */
+/* The benchmark's statistics: medians, ratios and confidence intervals. docs/benchmarking.md gives the reasoning. These
+ * are pure functions. */
 #pragma once
 
 #include <stdbool.h>

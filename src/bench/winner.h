@@ -1,4 +1,4 @@
-/* Decides whether a run has earned a recipe, and words it. */
+/* Decides whether a benchmark's results justify a recipe (recipes.h), and writes that recipe. */
 #pragma once
 
 #include "bench/recipes.h"

@@ -8,7 +8,7 @@
 #include "base/utf8.h"
 #include "chat/parameters.h"
 
-/* As marker_take, but a marker that the format lacks is there, and empty. */
+/* As marker_take, except that a marker which the format lacks matches the empty text. */
 static marker_verdict take(const char *marker, pl_string text, size_t *at) {
     return marker ? marker_take(marker, text, at, false) : MARKER_MATCHES;
 }
@@ -101,7 +101,7 @@ static void open_call(call_parser *p, head found) {
 }
 
 /* Each of the read_ functions returns whether it reached another state. This one steps over a marker that must be
- * there. A reply that is cut inside the marker leaves it out. */
+ * there. If the reply ends inside the marker, that part of it is dropped. */
 static bool read_marker(call_parser *p, const char *marker, calls_state next) {
     size_t at = 0;
     marker_verdict verdict = take(marker, buf_string(&p->held), &at);
@@ -226,8 +226,8 @@ static void add_value(call_parser *p, pl_string value) {
     buf_free(&other);
 }
 
-/* A string inside an array or an object may hold the closing marker. So that ends a value only if the rest of the call
- * follows it. */
+/* A string inside an array or an object may contain the closing marker. So the marker ends a value only if the rest of
+ * the call follows it. */
 static marker_verdict find_value_end(const call_parser *p, size_t *start, size_t *end) {
     const parameter_markers *markers = parameters_of(p);
     pl_string held = buf_string(&p->held);
@@ -243,7 +243,7 @@ static marker_verdict find_value_end(const call_parser *p, size_t *start, size_t
     return MARKER_DIFFERS;
 }
 
-/* What can only be a string is passed on as it comes, since it may be a whole file. */
+/* A value that can only be a string is passed on as it arrives, because it may be a whole file. */
 static bool read_raw_value(call_parser *p, bool last) {
     const char *close = parameters_of(p)->close;
     size_t length, end = 0;

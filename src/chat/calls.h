@@ -1,6 +1,8 @@
-/* Splits streamed content into text and tool calls. The result does not depend on how the content is cut.
+/* The streaming parser of tool calls: it splits a reply's content into text and calls. The result does not depend on
+ * where the stream is cut into pieces.
  *
- * It expects what chat/constraint.h enforces. Anything else stays text. One thread at a time uses a parser. */
+ * It expects what the grammar of chat/constraint.h enforces, and anything else stays text. Only one thread at a time
+ * may use a parser. */
 #pragma once
 
 #include "chat/literal.h"
@@ -43,12 +45,13 @@ typedef struct {
 /* The shape must have a format and callable tools. `g` is the reply's grammar, or NULL. */
 call_parser call_parser_start(const reply_shape *shape, const grammar *g);
 
-/* Appends to `text` what is now certain, and sets the deltas. `last` says that the reply has ended. */
+/* Appends to `text` whatever is now certain to be text, and sets the deltas. `last` says that the reply has ended. */
 void call_parser_feed(call_parser *p, pl_string content, bool last, buf *text);
 
 void call_parser_free(call_parser *p);
 
-/* Moves `*at` to the first place from there on at which a call starts or may yet, or to the end of the text. */
+/* Moves `*at` forward to the first place where a call starts, or might start once more text comes. If there is none,
+ * moves it to the end of the text. */
 marker_verdict calls_find(const reply_shape *shape, pl_string text, size_t *at);
 
 /* Whether the answer starts with a call. If so, `*is_bare` says that it has no opening marker. */

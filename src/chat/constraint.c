@@ -22,8 +22,8 @@ static grammar_part whole_calls(const plan *p, bool starts_answer) {
     return GRAMMAR_SEQUENCE(b, opening, p->calls, grammar_margin(b));
 }
 
-/* Reasoning from after its opening marker, and then `answer`. Calls that end the reply may also end the reasoning. The
- * reasoning is followed side by side with them, so that they constrain nothing unless the model stops there. */
+/* Builds the reasoning from just after its opening marker, followed by `answer`. Calls that end the reply may also end
+ * the reasoning. The two are followed side by side, so the calls constrain nothing unless the model stops there. */
 static grammar_part after_opening(const plan *p, grammar_part answer) {
     grammar_builder *b = p->b;
     const char *close = p->shape->reasoning.close;

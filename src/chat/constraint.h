@@ -1,4 +1,4 @@
-/* From a chat's tools, tool choice, schema and reasoning state to the grammar of its reply. */
+/* Builds the grammar of a chat's reply from its tools, its tool choice, its schema and its state of reasoning. */
 #pragma once
 
 #include "chat/shape.h"
@@ -10,6 +10,7 @@ typedef struct {
     pl_string gbnf, regex;
 } content_rule;
 
-/* `reasoning_budget` is in tokens, or PL_NO_LIMIT. `*out` is for grammar_release, and NULL when the reply is free. */
+/* `reasoning_budget` is in tokens, or PL_NO_LIMIT. Give `*out` to grammar_release. It is NULL if the reply is
+ * unconstrained. */
 pl_status chat_constraint_compile(const reply_shape *shape, const content_rule *content, uint32_t reasoning_budget,
                                   grammar_vocab *vocab, grammar **out, pl_error *error);

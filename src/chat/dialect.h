@@ -1,11 +1,12 @@
-/* A compiled chat template, with what the survey found out about it. */
+/* A *dialect* is a compiled chat template, together with what was found out about it by rendering samples
+ * (survey.h). */
 #pragma once
 
 #include "chat/format.h"
 #include "jinja/jinja.h"
 
-/* Changes to a conversation that make a template show all of it (docs/templates.md). Each touches only the messages
- * that it speaks of. */
+/* A *mend* is a change to a conversation that makes a template show all of it (docs/templates.md). Each changes only
+ * the messages that it names. */
 typedef enum {
     /* Tools, calls and results. */
     MEND_DESCRIBE_TOOLS = 1 << 0,    /* the tools are described in the system message */
@@ -30,8 +31,8 @@ typedef enum {
     MEND_DROP_EMPTY = 1 << 15,    /* an assistant's message with no text and no calls is left out */
     MEND_JOIN_TURNS = 1 << 16,    /* neighbouring messages of the user, or of the assistant, are joined */
     MEND_USER_FIRST = 1 << 17,
-    MEND_USER_BEFORE_CALLS = 1 << 18,       /* a word of the user's parts the assistant's text from its calls */
-    MEND_ASSISTANT_AFTER_RESULTS = 1 << 19, /* a word of the assistant's parts a result from the user's next message */
+    MEND_USER_BEFORE_CALLS = 1 << 18,       /* a short user message separates the assistant's text from its calls */
+    MEND_ASSISTANT_AFTER_RESULTS = 1 << 19, /* a short assistant message separates a result from the user's next one */
 
     /* The types of the variables. */
     MEND_TOOLS_AS_LIST = 1 << 20,    /* no tools are an empty list, not None */
@@ -43,7 +44,7 @@ typedef enum {
 
 typedef unsigned mend_set;
 
-/* What leaves nothing but turns of the user and the assistant, in alternation. */
+/* These mends leave nothing but messages of the user and the assistant, in alternation. */
 #define MENDS_TO_PLAIN_TURNS                                                                                           \
     (MEND_SPELL_CALLS | MEND_RESULTS_AS_USER | MEND_LATE_SYSTEM_AS_USER | MEND_ONE_SYSTEM | MEND_DROP_EMPTY |          \
      MEND_JOIN_TURNS | MEND_USER_FIRST)

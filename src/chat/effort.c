@@ -19,8 +19,8 @@ static char *render_with(survey *s, const char *variable, const char *level, men
     return prompt;
 }
 
-/* The levels that the template names and accepts. What it does for any other word counts as medium, unless that is
- * what it does for one of them: a template that names only "max" has an ordinary level too. */
+/* Finds the levels that the template names and accepts. What it does for an unknown word counts as medium, unless it
+ * does the same for one of those levels. So a template that names only "max" has an ordinary level too. */
 static unsigned find_levels(survey *s, const char *variable, mend_set mends) {
     char *unnamed = template_quotes(s, levels[MEDIUM]) ? NULL : render_with(s, variable, levels[MEDIUM], mends);
     unsigned known = 0, medium = unnamed ? 1u << MEDIUM : 0;

@@ -1,4 +1,5 @@
-/* Reasoning effort. Clients and templates know different levels of it, so a request gets the nearest one there is. */
+/* Translates the reasoning effort. Clients and templates know different levels, so a request gets the nearest level
+ * that its template knows. */
 #pragma once
 
 #include "chat/sample.h"

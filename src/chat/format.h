@@ -13,8 +13,9 @@ typedef struct {
     const char *next; /* without it, a reply holds one call */
     const char *close;
 
-    /* Stands in place of `open` and `lead`. Ordinary text may hold it too, so it starts a call only together with an
-     * offered tool's name and `named`, and only at the start of the answer unless `bare_anywhere`. */
+    /* This takes the place of `open` and `lead`. Ordinary text may contain it too, so it starts a call only if the name
+     * of an offered tool and `named` follow it. Unless `bare_anywhere` is set, it must also be at the start of the
+     * answer. */
     const char *bare;
     bool bare_anywhere;
     bool bare_is_usual; /* the template itself writes it */
@@ -47,14 +48,15 @@ typedef struct {
     literal_syntax literals;
     id_style ids;
 
-    /* Reveals the format in the source of a template that cannot write its calls. Plain text. */
+    /* Plain text whose presence in a template's source reveals the format, for a template that cannot write calls
+     * itself. */
     const char *clue;
 
     /* The levels of reasoning effort that the model knows, where its template takes any word. */
     const char *efforts[4];
 
-    /* For a template that can end the model's turn and not start the next: a prompt that ends with the first gets the
-     * second. Plain text. */
+    /* For a template that can end the model's turn without starting the next. If a prompt ends with `turn_end`,
+     * `turn_start` is added to it. Both are plain text. */
     const char *turn_end, *turn_start;
 } reply_format;
 

@@ -1,5 +1,5 @@
-/* Turns one streamed value in a format's literal syntax into JSON text. Numbers and whitespace stay as they were
- * written. It does not validate, since the reply's grammar has done that. */
+/* Converts one streamed value, written in a reply format's syntax for literals, to JSON text. Numbers and whitespace
+ * stay as they were written. It does not validate, because the reply's grammar has done that. */
 #pragma once
 
 #include "chat/format.h"
@@ -13,7 +13,8 @@ typedef struct {
     buf brackets; /* those that are open */
 } literal_reader;
 
-/* Appends what is certain to `json`, and returns how much of the text that took. Offer the rest again, with more. */
+/* Appends to `json` whatever is certain, and returns how much of the text that used. Pass the rest again when there is
+ * more. */
 size_t literal_read(literal_reader *r, pl_string text, bool last, buf *json);
 
 /* Frees the reader's memory, and makes it ready for another value. */
@@ -22,6 +23,6 @@ void literal_reset(literal_reader *r);
 /* Appends text as the inside of a JSON string. */
 void literal_escape(pl_string text, buf *json);
 
-/* Appends `text` up to `close` in that way, leaving out what may yet become `close` or a whole character. Returns how
- * much of the text that took, with `close` if `*closed`. */
+/* Appends `text` up to `close` in the same way. It holds back an ending that may yet become `close`, or that is part of
+ * a character. Returns how much of the text it used, which includes `close` if `*closed` is set. */
 size_t literal_read_raw(pl_string text, const char *close, buf *json, bool *closed);

@@ -1,4 +1,4 @@
-/* The mends that concern roles and the order of turns, and the order of all the passes. */
+/* Runs the mending passes in order, and holds those that concern roles and the order of messages. */
 #include "chat/mend.h"
 
 #include "chat/mender.h"

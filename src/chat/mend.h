@@ -1,4 +1,5 @@
-/* The one step before the template: it changes what a template cannot take into what it can, and drops no text. */
+/* Applies mends (dialect.h) to a conversation before it is rendered. They change what the template cannot take into
+ * something that it can, and never drop any text. */
 #pragma once
 
 #include "chat/variables.h"

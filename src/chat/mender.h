@@ -1,7 +1,8 @@
-/* What the mending passes share: a conversation that they may change, and ways to build its texts.
+/* What the passes that mend a conversation share: a copy of it that they may change, and functions that build its
+ * texts.
  *
- * A text that a pass builds is an array that the template sees as one string (see jinja_input). That keeps the
- * markers that Paceline writes apart from the user's words, so that only the former can be control tokens. */
+ * A text that a pass builds is an array of pieces, which the template sees as one string (see jinja_input). This keeps
+ * the markers that Paceline writes apart from the user's words, so that only the markers can become control tokens. */
 #pragma once
 
 #include "chat/variables.h"
@@ -11,7 +12,7 @@ typedef struct {
     mend_set mends;
     chat_variables *variables;
     json_t *output; /* the messages that the pass in progress has finished */
-    bool failed;    /* for lack of memory. Every function here then does no harm, NULL arguments included */
+    bool failed;    /* out of memory; these functions are then harmless, even with NULL arguments */
 } mender;
 
 /* Hands each message to `visit`, which adds to m->output whatever takes its place. `visit` may step `*index` past

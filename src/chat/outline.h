@@ -1,8 +1,8 @@
-/* Tells whether a template shows every message of a conversation.
+/* Checks whether a template shows every message of a conversation.
  *
- * A template may trim, quote or escape a text, so the text itself cannot be looked for in the prompt. An outline of the
- * conversation is rendered instead, in which each text, each call's arguments and a tool's description are one
- * numbered word. */
+ * A template may trim, quote or escape a text, so the text itself cannot be looked for in the prompt. Instead, an
+ * *outline* of the conversation is rendered. In it, each text, each call's arguments and a tool's description are
+ * replaced by one numbered word. */
 #pragma once
 
 #include "chat/variables.h"
@@ -17,6 +17,6 @@ typedef struct {
     size_t first_hidden; /* the index of a message that was not shown, or OUTLINE_TOOLS */
 } outline_result;
 
-/* `given` is not yet mended. Only a lack of memory is an error. */
+/* `given` has not been mended yet. The only error is running out of memory. */
 pl_status outline_check(const chat_variables *given, const chat_dialect *dialect, mend_set mends, outline_result *out,
                         pl_error *error);

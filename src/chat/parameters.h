@@ -1,5 +1,5 @@
-/* What a tool's schema says of its parameters. A format that writes each by itself, and a string without quotes, needs
- * that. */
+/* Reads what a tool's schema says about its parameters. This is needed for reply formats that write each parameter by
+ * itself, and write strings without quotes. */
 #pragma once
 
 #include "base/json.h"
@@ -20,7 +20,7 @@ unsigned parameter_kinds(const json_t *schema, const json_t *root);
 /* False only if the schema's types or constants rule the value out. */
 bool parameter_may_be(const json_t *schema, const json_t *root, const json_t *value);
 
-/* The schema that lists the parameters: `root`, or what that only refers to. */
+/* Returns the schema that lists the parameters. That is `root`, or its target if `root` is only a reference. */
 const json_t *parameter_list(const json_t *root);
 
 /* The schema of one parameter, or NULL if any value will do. */

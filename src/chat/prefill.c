@@ -7,8 +7,8 @@
 
 #define invalid(error, ...) error_set(error, PL_ERR_INVALID, "continue_final_message: " __VA_ARGS__)
 
-/* It follows the begun answer through the template. That finds the answer's end whatever the template does to the
- * text, and keeps the template from trimming it. */
+/* This word is appended to the begun answer before rendering. It shows where the answer ends, whatever the template
+ * does to the text, and keeps the template from trimming it. */
 #define END_OF_PREFILL "QZENDQZ"
 
 static pl_status check_request(const json_t *request, const json_t *last, pl_error *error) {

@@ -1,4 +1,4 @@
-/* A reply that the caller has begun: with "continue_final_message", the prompt ends inside the last message. */
+/* Handles a reply that the caller has begun. With "continue_final_message", the prompt ends inside the last message. */
 #pragma once
 
 #include "chat/shape.h"

@@ -118,9 +118,9 @@ static bool repeats_an_attempt(const attempt *attempts, size_t index) {
     return false;
 }
 
-/* A conversation that the template shows whole is rendered as transformers would render it. Otherwise each attempt
- * departs further from that. If all fail, the error is what stayed hidden to the last, or else the template's own words
- * about the conversation as it was sent. */
+/* A conversation that the template shows whole is rendered just as transformers would render it. Otherwise each attempt
+ * applies more mends. If all fail, the error names what was still hidden in the last attempt, or else is the template's
+ * own complaint about the original conversation. */
 static pl_status render(const chat_dialect *dialect, const chat_variables *given, time_t now, jinja_output *out,
                         pl_error *error) {
     mend_set known = dialect->always | dialect->if_needed;

@@ -1,4 +1,5 @@
-/* Messages to prompt. A chat_template never changes once created, so any number of threads may render with it. */
+/* Renders a chat's messages into a prompt. A chat_template never changes once it is created, so any number of threads
+ * may render with it. */
 #pragma once
 
 #include <time.h>
@@ -23,8 +24,8 @@ void chat_template_destroy(chat_template *template);
 
 const reply_format *chat_template_format(const chat_template *template);
 
-/* Whether the template itself shows the tools. A model's second template, for tools alone, is of no use otherwise, and
- * may not even take the plain messages that describe them. */
+/* Whether the template itself shows the tools. If it does not, it is of no use as a model's separate template for
+ * tools, and it may not even accept the plain messages that would describe them. */
 bool chat_template_is_for_tools(const chat_template *template);
 
 typedef struct {

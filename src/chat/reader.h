@@ -1,8 +1,8 @@
-/* Finds the tool calls in a streamed reply whose reasoning is already apart. One thread at a time uses a reader.
+/* Finds the tool calls in a streamed reply, after its reasoning has been split from its content. Only one thread at a
+ * time may use a reader.
  *
- * Calls are in the content, or at the end of reasoning that was never closed. Reasoning is therefore held back for as
- * long as it reads as calls. Content that follows a schema or a grammar is never a call, even where it looks like one.
- */
+ * Calls are in the content, or at the end of reasoning that was never closed. So reasoning is held back for as long as
+ * it could be calls. Content that follows a schema or a grammar is never a call, even where it looks like one. */
 #pragma once
 
 #include "chat/calls.h"
@@ -12,7 +12,8 @@ typedef struct {
     call_parser calls;
     bool has_content;
 
-    /* With a fixed content: whether it is calls, and what has come of it until that is known. */
+    /* If a rule fixes the content: whether the answer is calls instead, and the text that has come while that is
+     * unknown. */
     enum { ANSWER_UNDECIDED, ANSWER_CALLS, ANSWER_CONTENT } answer;
     buf undecided;
 

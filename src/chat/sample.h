@@ -1,5 +1,5 @@
-/* Sample conversations, with which the survey questions a template. A sample that the template refuses is an answer;
- * only a lack of memory is a failure. */
+/* Sample conversations, which survey.c renders to learn how a template behaves. A template's refusal of a sample is a
+ * result like any other. The only failure is running out of memory. */
 #pragma once
 
 #include "chat/outline.h"

@@ -1,4 +1,4 @@
-/* What the reply to a prompt may hold. */
+/* Describes what the reply to a prompt may hold, such as reasoning and tool calls, and in which format. */
 #pragma once
 
 #include "chat/format.h"
@@ -14,8 +14,8 @@ typedef struct {
     tool_offer tools;
     bool content_is_fixed; /* a schema or a grammar rules it, so a call can only be the whole of it */
 
-    /* Past calls are written into their message's content, with no whitespace of the template's before them. So the
-     * model's own stays in the content, and the next turn's prompt repeats this reply exactly. */
+    /* Past calls are written into their message's content, and the template adds no whitespace before them. So the
+     * model's own whitespace is kept in the content, and the next turn's prompt repeats this reply exactly. */
     bool keeps_space;
 } reply_shape;
 

@@ -1,6 +1,6 @@
-/* Keeps a template from acting on a reasoning marker that an assistant's message only mentions. Many drop all that
- * comes before </think>, and Harmony's refuse a channel's header. So a character is put into each such marker, and
- * taken out of the prompt again. Content that opens with reasoning is left to the template. */
+/* Keeps a template from acting on a reasoning marker that an assistant's message only mentions. Many templates drop
+ * everything before </think>, and Harmony's refuse a channel's header. So a special character is put inside each such
+ * marker, and removed from the prompt afterwards. Content that really opens with reasoning is left to the template. */
 #pragma once
 
 #include "chat/variables.h"

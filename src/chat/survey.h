@@ -1,4 +1,5 @@
-/* Finds out what a template understands by rendering sample chats, since its source can say the same in many ways. */
+/* Finds out what a template understands by rendering sample chats. Reading its source would not do, because the same
+ * behaviour can be written in many ways. */
 #pragma once
 
 #include "chat/dialect.h"

@@ -1,4 +1,4 @@
-/* The tools that a chat offers (docs/tools.md). */
+/* Reads and checks the tools that a chat request offers (docs/tools.md). */
 #pragma once
 
 #include "base/json.h"
@@ -15,11 +15,12 @@ typedef struct {
 /* Checks "tools", "tool_choice" and "parallel_tool_calls". Errors name the field. Release it either way. */
 pl_status tool_offer_read(const json_t *chat, tool_offer *out, pl_error *error);
 
-/* For a copy of the struct. */
+/* Call this for each copy of the struct. */
 void tool_offer_retain(const tool_offer *offer);
 void tool_offer_release(const tool_offer *offer);
 
-/* Checks what a tool and a call of one have in common. An error is the rest of a path, and the fault. */
+/* Checks the fields that a tool and a tool call have in common. An error's message starts with the rest of the field's
+ * path, for the caller to complete. */
 pl_status tool_check_function(const json_t *holder, pl_error *error);
 
 /* Puts "array[index]" before such an error. */

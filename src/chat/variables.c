@@ -35,8 +35,8 @@ static pl_status add_object(json_t *array, json_t **out, pl_error *error) {
     return json_array_append_new(array, *out) == 0 ? PL_OK : error_no_memory(error);
 }
 
-/* A tool cannot know that the model has no eyes, and refusing its picture would end the conversation for good. So with
- * `pictures`, which counts them, the model is told instead. */
+/* A tool cannot know that the model takes no images, and refusing its picture would end the conversation for good. So
+ * if `pictures` is given, it counts them, and the model gets a note in their place. */
 static pl_status append_part(const json_t *part, buf *text, size_t *pictures, pl_error *error) {
     if (!json_is_object(part)) return invalid(error, " must be an object");
     const json_t *type = json_object_get(part, "type"), *words = json_object_get(part, "text");

@@ -12,8 +12,8 @@ typedef struct gguf_file gguf_file;
 pl_status gguf_open(const char *path, gguf_file **out, pl_error *error);
 void gguf_close(gguf_file *gguf);
 
-/* How far a file's header reaches, or how far it could be read if it is corrupt. Zeros in place of a header's end never
- * make it seem longer than it is. */
+/* Measures a file's header, or as much of it as could be read if it is corrupt. If the end of the header has been
+ * replaced by zeros, the result is never more than its true length. */
 pl_status gguf_measure_header(const file *f, uint64_t *bytes, pl_error *error);
 
 /* The path of the shard that holds the metadata. */

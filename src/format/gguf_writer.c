@@ -1,3 +1,4 @@
+/* Writes GGUF files. gguf.h declares these functions. */
 #include <string.h>
 
 #include "base/mem.h"

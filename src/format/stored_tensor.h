@@ -1,4 +1,4 @@
-/* Named tensors as they lie in one or more files: what GGUF and safetensors have in common. */
+/* A table of named tensors and where they lie in one or more files. The GGUF and safetensors readers both fill it. */
 #pragma once
 
 #include "base/file.h"

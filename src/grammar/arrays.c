@@ -1,4 +1,4 @@
-/* Arrays and tuples. */
+/* Compiles the array keywords of a JSON schema, tuples included. */
 #include "base/mem.h"
 #include "grammar/schema.h"
 
@@ -87,7 +87,8 @@ static void avoid_with_counts(array_shape *a, size_t next, uint32_t least, uint3
     a->most = old_most;
 }
 
-/* An array fails a rival by its length, or by an item. Of the items past every tuple, only the first is tried. */
+/* A *rival* is an alternative that the array must not meet. The array can fail it by its length or by one item. Of the
+ * items past the end of every tuple, only the first is tried. */
 static void avoid_rivals(array_shape *a, size_t next) {
     schema_compiler *c = a->compiler;
     uint32_t least, most;

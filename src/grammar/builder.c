@@ -1,3 +1,4 @@
+/* The grammar builder: it makes parts, combines them, and compiles them into a grammar. */
 #include <stdio.h>
 #include <string.h>
 
@@ -6,7 +7,7 @@
 #include "base/text.h"
 #include "grammar/parts.h"
 
-/* About half a second and 100 MB at worst. */
+/* The builder's budget of work (see term.h), which comes to about half a second and 100 MB at worst. */
 enum { FUEL = 24000000, FUEL_A_PART = 12 };
 
 void builder_fail(grammar_builder *b, pl_status status, const char *format, ...) {
@@ -24,7 +25,7 @@ bool builder_ok(grammar_builder *b) {
     return b->error.status == PL_OK && term_burn(&b->terms, 0);
 }
 
-/* Its links are the grammar's last `made.count`. */
+/* Adds a part, whose links are the last `made.count` of the grammar's. */
 static grammar_part add(grammar_builder *b, part made) {
     grammar *g = b->made;
     term_burn(&b->terms, FUEL_A_PART + made.count);
@@ -297,7 +298,8 @@ void part_define(grammar_builder *b, grammar_part declared, grammar_part definit
     if (builder_ok(b)) b->made->links.at[b->made->parts[declared].first] = definition;
 }
 
-/* A part comes after those inside it, and a declared part before its definition, so passes go both ways. */
+/* A part has a higher id than those inside it, but a declared part has a lower one than its definition. So the passes
+ * go in both directions. */
 void part_settle(grammar_builder *b, grammar_part first) {
     grammar *g = b->made;
     uint32_t count = g->part_count - first;

@@ -1,4 +1,4 @@
-/* Demands, and their expansion into alternatives. */
+/* Builds demands (schema.h), and expands them into alternatives. */
 #include <string.h>
 
 #include "base/mem.h"
@@ -6,7 +6,8 @@
 
 enum { MAX_DEPTH = 128, MAX_ALTERNATIVES = 4096 };
 
-/* A condition is twice the address id of a schema to meet, or twice a demand to fail plus 1. */
+/* A condition is one word. For a schema to meet it is twice the schema's address id, and for a demand to fail it is
+ * twice that demand plus 1. */
 enum { FAILS = 1, ADDRESS_WORDS = sizeof(void *) / sizeof(uint32_t) };
 
 static uint32_t checked_intern(schema_compiler *c, interner *table, const uint32_t *list, size_t count) {
@@ -22,7 +23,7 @@ uint32_t schema_address_id(schema_compiler *c, const void *address) {
     return checked_intern(c, &c->addresses, key, ADDRESS_WORDS);
 }
 
-/* Frees the list. */
+/* Makes a demand of the conditions, and frees the list. */
 static demand demand_of(schema_compiler *c, words *conditions) {
     c->terms->out_of_memory |= conditions->failed;
     demand d = checked_intern(c, &c->lists, conditions->at, conditions->count);

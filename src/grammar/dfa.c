@@ -41,7 +41,7 @@ static bool add_state(explorer *x) {
     return !x->terms.failed;
 }
 
-/* The edges turned round, as linked lists, for searches that go backwards. */
+/* The edges reversed, as linked lists, for searches that go backwards. */
 typedef struct {
     uint32_t *first;       /* by state: an edge into it plus 1, or 0 */
     uint32_t *next, *from; /* by edge */
@@ -143,7 +143,8 @@ void dfa_free(dfa *d) {
 }
 
 uint32_t dfa_count_texts(term_pool *p, const dfa *d, uint32_t longest, uint32_t enough) {
-    /* By state, the texts of this length and of the next that lead there. */
+    /* For each state, this counts the texts that lead there: those of the current length, and those one symbol
+     * longer. */
     uint64_t *ways = mem_zalloc(2 * (size_t)d->state_count, sizeof *ways), total = 0;
     p->out_of_memory |= !ways;
     bool goes_on = ways;

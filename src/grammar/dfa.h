@@ -1,4 +1,5 @@
-/* A term as a deterministic automaton. State 0 is the start, and every edge leads to a state that can still accept. */
+/* Compiles a term (term.h) to a deterministic finite automaton. State 0 is the start. There are no dead ends: every
+ * edge leads to a state from which some text is accepted. */
 #pragma once
 
 #include "grammar/term.h"
@@ -8,20 +9,20 @@ typedef struct {
 } dfa_edge;
 
 typedef struct {
-    uint32_t first_edge, edge_count; /* in rising order; none takes a surrogate */
+    uint32_t first_edge, edge_count; /* its edges are sorted by symbol, and exclude surrogates */
     uint32_t distance;               /* the least cost to an accepting state, or UNBOUNDED */
-    bool open;                       /* any run of characters from the space up may follow */
-    bool steady;                     /* and each of them leads back here */
+    bool open;                       /* any string of characters from U+0020 up may follow */
+    bool steady;                     /* and each of those characters leads back to this state */
 } dfa_state;
 
 typedef struct {
     dfa_state *states;
     dfa_edge *edges;
     uint32_t state_count;
-    bool counts_digits; /* other symbols cost nothing; each text must then end in a digit */
+    bool counts_digits; /* only digits count towards the length; each text must then end in a digit */
 } dfa;
 
-/* False when the pool runs out of fuel or memory; there is then nothing to free. */
+/* Returns false if the pool runs out of fuel or memory. There is then nothing to free. */
 bool dfa_build(term_pool *p, term language, bool counts_digits, dfa *out);
 void dfa_free(dfa *d);
 
@@ -29,8 +30,8 @@ static inline uint32_t dfa_edge_cost(const dfa *d, const dfa_edge *edge) {
     return !d->counts_digits || (edge->first >= '0' && edge->first <= '9');
 }
 
-/* How many texts of at most `longest` symbols it accepts, up to `enough`. */
+/* Counts the texts of at most `longest` symbols that it accepts, and stops counting at `enough`. */
 uint32_t dfa_count_texts(term_pool *p, const dfa *d, uint32_t longest, uint32_t enough);
 
-/* The state's first edge that ends at or after `symbol`, and the end of its edges. */
+/* Returns the state's first edge that ends at or after `symbol`, and sets *end to the end of the state's edges. */
 const dfa_edge *dfa_edges_from(const dfa *d, uint32_t state, uint32_t symbol, const dfa_edge **end);

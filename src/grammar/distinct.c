@@ -1,12 +1,15 @@
-/* Runs a list of scalars that may not repeat. Its frames carry the items so far as a trie of notes, over characters and
- * not their spellings. A reading in an item follows that trie, and takes only steps after which the item can still end
- * as a new one. Any new item leaves enough for the rest of the list, since its parts were counted when it was built. */
+/* Runs a list of scalars that may not repeat, for "uniqueItems".
+ *
+ * The list's frames hold the items so far as a trie of notes (frames.h). The trie is over characters, whichever way
+ * they were escaped. A reading inside an item follows the trie, and takes only those steps after which the item can
+ * still end up new. Any new item leaves enough values for the rest of the list, because they were counted when the list
+ * was built. */
 #include "base/mem.h"
 #include "grammar/frames.h"
 #include "grammar/machine.h"
 #include "grammar/number.h"
 
-/* A node of the trie is a list of notes, each with a symbol, the node after it as `parent` and the next as `fork`. */
+/* A node of the trie is a list of notes. Each has a symbol, its child node in `parent`, and the next note in `fork`. */
 enum { END_OF_ITEM = LAST_SYMBOL, MAX_SEARCH_DEPTH = 2048 };
 
 /* ---- The trie ---- */
@@ -29,7 +32,7 @@ static uint32_t with_branch(machine *m, uint32_t node, uint32_t symbol, uint32_t
     return note(m, symbol, next, others);
 }
 
-/* Lets a number end at `node`, and after any zeros more. */
+/* Lets a number end at `node`, or after any further zeros. */
 static uint32_t with_zeros(machine *m, uint32_t node, unsigned most) {
     if (most) node = with_branch(m, node, '0', with_zeros(m, child(m, node, '0'), most - 1));
     return with_branch(m, node, END_OF_ITEM, NO_FRAME);
@@ -113,8 +116,9 @@ void distinct_take(machine *m, reading *r, uint32_t symbol) {
 
 /* ---- Between items ---- */
 
-/* What the list remembers is a note of its count, its trie, and its last item, which is a note of its tag and its text.
- * The last item joins the trie only when that is needed: most tokens that could end it are never chosen. */
+/* The list's *memory* is a note that holds its count, its trie and its last item. That item is itself a note of a tag
+ * and a text. It is added to the trie only when needed, because most of the tokens that could end it are never
+ * chosen. */
 static uint32_t all_items(machine *m, uint32_t memory) {
     frame f = frame_of(m, memory), last = frame_of(m, f.fork);
     if (f.fork == NO_FRAME) return f.parent;

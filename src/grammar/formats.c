@@ -1,4 +1,5 @@
-/* Each format is the part of its standard that is in everyday use, so that any validator accepts what it allows. */
+/* The regular expressions for JSON Schema's "format" keyword. Each covers only the part of its standard that is in
+ * everyday use, so that any validator accepts what it allows. */
 #include "base/mem.h"
 #include "base/text.h"
 #include "grammar/pattern.h"

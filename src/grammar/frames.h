@@ -1,4 +1,5 @@
-/* The inside of a machine, for the files that run one kind of part: its stacks, and how a new state is gathered. */
+/* The internals of the automaton (machine.h): its stacks, and the steps by which a new state is built. machine.c shares
+ * them with distinct.c and members.c, which each run one kind of part. */
 #pragma once
 
 #include <string.h>
@@ -7,16 +8,19 @@
 
 enum { READING_WORDS = sizeof(reading) / sizeof(uint32_t), FUEL_A_FRAME = 8, FUEL_A_READING = 4 };
 
-/* The top of a stack: go on in `part` at `index`, and then in `parent`. `fork` is another top, with a lower part and
- * index. A frame whose part is PART_EMPTY is a *note*: a value in `index` and up to two other notes. A part that has
- * to remember what was written builds lists and trees of notes, and the `index` of its own frames is a note. */
+/* The top of a stack. It says to continue in `part` at `index`, and after that in `parent`. `fork` is an alternative
+ * top, with a lower part and index.
+ *
+ * A frame whose part is PART_EMPTY is a *note* instead: it holds a value in `index`, and links to up to two other
+ * notes. A part that must remember what has been written builds lists and trees of notes, and the `index` of its own
+ * frames is then a note. */
 typedef struct {
     uint32_t part, index, parent, fork;
 } frame;
 
 enum { NO_FRAME = 0 };
 
-/* After machine_forget_items: what an item's text is, and the part of a reading that needed it. */
+/* After machine_forget_items, an item's text is FORGOTTEN, and a reading that needed it has the part PART_IN_DOUBT. */
 #define FORGOTTEN UINT32_MAX
 enum { PART_IN_DOUBT = PART_NOTHING };
 
@@ -61,12 +65,12 @@ static inline void gather(machine *m, reading r) {
     if (burn(m, FUEL_A_READING)) words_append(&m->gathered, list, READING_WORDS);
 }
 
-/* Adds the task of going on in a part at `index`. */
+/* Queues the task of continuing in a part at `index`. */
 static inline void plan(machine *m, grammar_part id, uint32_t index, uint32_t stack) {
     if (m->grammar->parts[id].viable) words_append(&m->tasks, (uint32_t[]){id, index, stack}, 3);
 }
 
-/* Plans whatever comes after a part that is complete. */
+/* Queues whatever comes after a part that is complete. */
 static inline void leave(machine *m, uint32_t stack) {
     while (stack != NO_FRAME && burn(m, 1)) {
         frame f = frame_of(m, stack);
@@ -75,7 +79,7 @@ static inline void leave(machine *m, uint32_t stack) {
     }
 }
 
-/* Does the planned tasks, and makes a state of all that is gathered. */
+/* Runs the queued tasks, and makes a state of all the readings that have been gathered. */
 uint32_t machine_finish_state(machine *m);
 
 /* ---- Texts ---- */
@@ -85,7 +89,7 @@ static inline bool text_may_end(const machine *m, const reading *r) {
     return !m->grammar->dfas[p->dfa].states[r->at].distance && r->count >= p->least;
 }
 
-/* Whether the text can still end in time after taking the edge. */
+/* Whether the text can still end within its maximum length after taking the edge. */
 static inline bool edge_fits(const machine *m, const reading *r, const dfa_edge *edge) {
     const part *p = &m->grammar->parts[r->part];
     const dfa *d = &m->grammar->dfas[p->dfa];
@@ -105,10 +109,11 @@ void machine_rest_in_text(machine *m, reading r);
 
 void distinct_resume(machine *m, grammar_part id, uint32_t after, uint32_t stack);
 
-/* Whether the item can still end as a new one after some symbol that is both in `range` and on the edge. */
+/* Whether the item can still end up different from all earlier ones, after some symbol that is both in `range` and on
+ * the edge. */
 bool distinct_allows(machine *m, const reading *r, const dfa_edge *edge, symbol_range range);
 
-/* With how many of the symbols in `range` an earlier item goes on. */
+/* Counts the symbols in `range` with which some earlier item continues. */
 uint32_t distinct_count_rivals(machine *m, const reading *r, symbol_range range);
 
 void distinct_take(machine *m, reading *r, uint32_t symbol);

@@ -1,4 +1,4 @@
-/* Markers, and text that runs up to one: free text and thoughts. */
+/* Builds the parts for markers, and for text that runs up to a marker: free text and thoughts. */
 #include <string.h>
 
 #include "base/mem.h"
@@ -76,8 +76,8 @@ static char *terminated(grammar_builder *b, pl_string text) {
     return copy;
 }
 
-/* Every text that marker_take would match. Unlike a part it has no bound on whitespace, and it has control tokens
- * spelled out too: whatever the reader would take for a trigger must be one. */
+/* Matches every text that marker_take would. Unlike the marker's part, it has no bound on whitespace and also matches
+ * control tokens that are spelled out. Whatever the reply's parser would take for a trigger must fire it. */
 static term marker_language(grammar_builder *b, const char *marker) {
     term_pool *p = &b->terms;
     marker_piece piece = marker ? marker_next(&marker) : (marker_piece){.kind = PIECE_END};
@@ -161,7 +161,8 @@ static grammar_part quiet_text(grammar_builder *b, const grammar_trigger *trigge
     return any_bytes(b, term_not(p, term_then(p, fired, TERM_ALL)));
 }
 
-/* The quiet text and a trigger's own part are followed side by side. The trigger's last byte ends the first. */
+/* The text without triggers and each trigger's own part are followed side by side. A trigger's last byte ends the
+ * former. */
 grammar_part grammar_free_text(grammar_builder *b, const grammar_trigger *triggers, size_t count, bool may_end) {
     words ways = {0}, endings = {0};
     if (may_end) words_push(&endings, PART_END);

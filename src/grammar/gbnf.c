@@ -1,8 +1,8 @@
 /* Compiles a GBNF grammar into parts.
  *
- * Each node becomes the part for its texts that are not empty, and whether it may also be empty is known apart. No
- * repeat can then go round without reading a byte. A stretch with no recursion in it is a regular language, and becomes
- * one automaton, which the matcher follows without a stack. */
+ * Each node becomes a part that matches only its non-empty texts, and whether it may also be empty is recorded
+ * separately. A repeat therefore cannot loop without reading a byte. A subtree without recursion is a regular language,
+ * and becomes one automaton, which the matcher follows without a stack. */
 #include "grammar/gbnf.h"
 
 #include "base/mem.h"
@@ -17,7 +17,7 @@ typedef struct {
 } node_facts;
 
 typedef struct {
-    bool grounded; /* it is known not to start with itself */
+    bool grounded; /* it is known not to be left recursive */
     bool visited, declared;
     grammar_part part;
 } rule_facts;
@@ -76,8 +76,8 @@ static bool learn_grounded(compiler *c, uint32_t rule) {
     return c->rules[rule].grounded = ungrounded_start(c, body_of(c, rule)) == NO_RULE;
 }
 
-/* Offers every rule to `learn` until it learns no more. Grammars are written top down or bottom up, so a pass goes
- * both ways. */
+/* Calls `learn` on every rule until nothing changes. Grammars may be written top down or bottom up, so each pass goes
+ * in both directions. */
 static void learn_all(compiler *c, bool (*learn)(compiler *c, uint32_t rule)) {
     uint32_t count = c->tree->rule_count;
     for (bool changed = true; changed && term_burn(&c->b->terms, 2 * (size_t)c->tree->node_count);) {
@@ -99,7 +99,7 @@ static void refuse_left_recursion(compiler *c) {
 
 /* ---- Regular stretches ---- */
 
-/* A node counts as IRREGULAR while it is being measured, and so every node on a cycle stays that. */
+/* A node counts as IRREGULAR while it is being measured, so every node on a cycle ends up IRREGULAR. */
 static uint32_t measure(compiler *c, uint32_t id, uint32_t depth) {
     const gbnf_node *n = &c->tree->nodes[id];
     if (c->nodes[id].size != UNMEASURED) return c->nodes[id].size;
@@ -205,7 +205,8 @@ static grammar_part with_empty(compiler *c, uint32_t id, grammar_part made) {
     return c->nodes[id].nullable ? grammar_optional(c->b, made) : made;
 }
 
-/* From the last item back: the text starts in this item, or this one is empty and it starts in those after it. */
+/* This works back from the last item. Either the text starts in this item, or this item is empty and the text starts in
+ * a later one. */
 static grammar_part sequence(compiler *c, const gbnf_node *n) {
     grammar_part rest = PART_NOTHING;
     bool rest_nullable = true;
@@ -238,7 +239,8 @@ static grammar_part repeat(compiler *c, const gbnf_node *n) {
 static grammar_part nonempty(compiler *c, uint32_t id) {
     const gbnf_node *n = &c->tree->nodes[id];
     if (!builder_ok(c->b)) return PART_NOTHING;
-    /* An automaton can be far larger than its term. One that fails spends half the fuel, so no other is tried. */
+    /* An automaton can be far larger than its term. A failed attempt spends half the fuel, so no more are made after
+     * it. */
     grammar_part made;
     if (n->kind >= GBNF_SEQUENCE && c->b->terms.fuel > c->automata_floor && measure(c, id, 0) != IRREGULAR &&
         try_text(c, term_of(c, id), SPELL_UTF8, &made))

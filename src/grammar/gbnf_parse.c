@@ -1,4 +1,4 @@
-/* Reads the text of a GBNF grammar into a tree. After a failure every loop ends, and what is returned means nothing. */
+/* Parses the text of a GBNF grammar into a tree. After a failure every loop ends, and return values mean nothing. */
 #include <ctype.h>
 #include <stdlib.h>
 #include <utf8proc.h>
@@ -128,7 +128,8 @@ static uint32_t add_node(parser *p, gbnf_node node) {
     return t->node_count++;
 }
 
-/* The node's list is what is pending from `base` on. A sequence or a choice of one is that one. */
+/* Adds a node whose children are the pending ones from `base` on. A sequence or a choice of one child is just that
+ * child. */
 static uint32_t add_list(parser *p, gbnf_node node, size_t base) {
     node.first = (uint32_t)p->tree->lists.count;
     node.count = (uint32_t)(p->pending.count - base);

@@ -1,4 +1,4 @@
-/* A GBNF grammar as it was written: what gbnf_parse.c reads and gbnf.c compiles. */
+/* The syntax tree of a GBNF grammar. gbnf_parse.c builds it, and gbnf.c compiles it. */
 #pragma once
 
 #include "grammar/parts.h"
@@ -17,8 +17,8 @@ typedef enum {
 typedef struct {
     gbnf_kind kind;
     uint32_t line;
-    /* A literal's bytes in the tree's `text`. For the others, words in its `lists`: the nodes inside, or the first and
-     * last id of each range of tokens. */
+    /* For a literal, this is a range of the tree's `text`. For other kinds it is a range of the tree's `lists`, which
+     * holds either the child nodes or the first and last id of each range of tokens. */
     uint32_t first, count;
     uint32_t least, most; /* of a repeat */
     uint32_t rule;        /* that a reference names */
@@ -42,10 +42,11 @@ typedef struct {
     buf text;
 } gbnf_tree;
 
-/* No node lies deeper in its rule than a small multiple of this, so a walk within one rule may recurse. */
+/* A node's depth within its rule is at most a small multiple of this, so a walk over one rule may be recursive. */
 enum { GBNF_MAX_DEPTH = 200 };
 
-/* False once the builder has failed. Otherwise there is a root, and every rule is defined. Free the tree either way. */
+/* Returns false if the builder has failed. Otherwise there is a root, and every rule is defined. Free the tree in
+ * either case. */
 bool gbnf_parse(grammar_builder *b, pl_string source, gbnf_tree *tree);
 void gbnf_tree_free(gbnf_tree *tree);
 

@@ -1,5 +1,5 @@
-/* Lists of 32-bit words: one that grows, and a table that gives equal lists one id. Start both from {0}. After a failed
- * allocation `failed` stays set, so check once, at the end. */
+/* Two containers of 32-bit words: `words` is a growing list, and an `interner` gives equal lists the same id. Start
+ * both from {0}. After a failed allocation `failed` stays set, so it is enough to check once, at the end. */
 #pragma once
 
 #include <stdbool.h>
@@ -16,7 +16,7 @@ void words_push(words *w, uint32_t word);
 void words_append(words *w, const uint32_t *list, size_t count);
 void words_free(words *w);
 
-/* For a list used as a map: unset entries are 0. */
+/* These use a list as a map from indices. An entry that was never set is 0. */
 void words_set(words *w, size_t index, uint32_t word);
 static inline uint32_t words_get(const words *w, size_t index) {
     return index < w->count ? w->at[index] : 0;
@@ -30,7 +30,7 @@ typedef struct {
     bool failed;
 } interner;
 
-/* 0 on failure. `list` must not point into the table. */
+/* Returns the list's id, or 0 on failure. `list` must not point into the table. */
 uint32_t intern(interner *t, const uint32_t *list, size_t count);
 void interner_free(interner *t);
 
@@ -38,7 +38,7 @@ static inline uint32_t interner_count(const interner *t) {
     return (uint32_t)t->ends.count;
 }
 
-/* Valid until the next intern. */
+/* Returns the list that has this id. It is valid until the next call of intern. */
 static inline const uint32_t *interned(const interner *t, uint32_t id) {
     return t->text.at + (id ? t->ends.at[id - 1] : 0);
 }

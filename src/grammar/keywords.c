@@ -79,7 +79,7 @@ static bool is_items(const json_t *value) {
     return is_schema(value) || is_schema_list(value);
 }
 
-/* Its members are checked as they are used, since it is looked up once for each. */
+/* The members are checked only when they are used, because the map is looked up once for each of them. */
 static bool is_map(const json_t *value) {
     return json_is_object(value);
 }

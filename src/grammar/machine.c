@@ -308,7 +308,8 @@ static bool indexes_a_note(const machine *m, frame f) {
     return kind == KIND_MEMBERS || kind == KIND_DISTINCT;
 }
 
-/* A frame's id is above those that it refers to, so one pass down finds the live ones and one pass up copies them. */
+/* A frame's id is higher than those of the frames that it refers to. So one pass downwards finds the live frames, and
+ * one pass upwards copies them. */
 uint32_t machine_keep_only(machine *m, uint32_t state) {
     machine old = *m;
     machine_init(m, old.grammar);

@@ -92,13 +92,14 @@ static bool extends(matcher *m, const trie *t, pl_string prefix, uint32_t state)
     return false;
 }
 
-/* Appends the tokens of the forced text's first `length` bytes, less a character that those cut. */
+/* Appends the tokens for the forced text's first `length` bytes, leaving out a character that they cut in two. */
 static void encode_start(matcher *m, size_t length) {
     vocab_encode(m->vocab, (pl_string){m->text.data, utf8_valid_prefix(buf_text(&m->text), length)}, &m->forced);
 }
 
-/* Appends the tokens of the forced text, which leads to `state`. False if they do not cover all of it. A token that
- * reaches past the text's end may start at any byte, so only those tokens are sure that the text before it has too. */
+/* Appends the tokens of the forced text, which leads to `state`. Returns false if they do not cover all of it. A token
+ * that reaches past the end of the text could start at any byte, so a token is forced only if the text before that byte
+ * has it too. */
 static bool force_text(matcher *m, uint32_t state) {
     size_t first = m->forced.count, length = m->text.length, covered = 0;
     encode_start(m, length);
@@ -172,7 +173,8 @@ bool matcher_advance(matcher *m, matcher_cursor *at, pl_token token) {
 
 /* ---- Masks ---- */
 
-/* `state` may have forgotten an item. The few tokens that it cannot judge are tried on the entry's own state. */
+/* Walks the trie to fill in a mask. `state` may come from machine_forget_items, and the few tokens that it cannot judge
+ * are then tried on the entry's own state. */
 static void walk(matcher *m, const trie *t, uint32_t state, bool has_forgotten, cached_mask *entry) {
     uint32_t *path = m->path;
     path[0] = state;

@@ -1,5 +1,5 @@
-/* Runs a set of members, such as an object's, each of which may come once. Its frames carry a list of notes that names
- * the members written so far, the newest first, so only the orders that a reply tries ever become states. */
+/* Runs a set of members, such as an object's, each of which may come once. Its frames hold a list of notes (frames.h)
+ * that names the members written so far, newest first. So only the orders that a reply actually tries become states. */
 #include "grammar/frames.h"
 #include "grammar/machine.h"
 
@@ -18,7 +18,7 @@ static uint32_t mark_written(machine *m, const part *p, uint32_t written) {
 
 static void enter(machine *m, grammar_part id, uint32_t place, uint32_t written, uint32_t stack) {
     const part *p = &m->grammar->parts[id];
-    /* Other members are listed only as far as a bound needs their number, so that they lead back to the same state. */
+    /* Unnamed members are recorded only if a bound needs their number. Otherwise they lead back to the same state. */
     if (place != OTHER || written == NO_FRAME || p->most != UNBOUNDED) written = note(m, place, written, NO_FRAME);
     plan(m, m->grammar->links.at[p->first + place], 0, push(m, (frame){id, written, stack, NO_FRAME}));
 }
@@ -50,7 +50,7 @@ void members_resume(machine *m, grammar_part id, uint32_t written, uint32_t stac
 
 /* ---- Guessing ---- */
 
-/* Which member a reading is in, of the innermost set on its stack. */
+/* Says which member a reading is in, for the innermost set of members on its stack. */
 typedef struct {
     uint32_t set;  /* the stack under that set, which is higher for an inner one; NO_FRAME outside any */
     uint32_t rank; /* lowest for the first member after the one before it */

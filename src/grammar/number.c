@@ -20,7 +20,7 @@ static decimal from_integer(long long value) {
     return decimal_read(text_from(text));
 }
 
-/* A long number may lie outside the range that is ever written, and then it does not matter how far. */
+/* A long number may lie outside the range that a reply can write. It then does not matter how far outside it is. */
 static decimal decimal_of(const json_t *value) {
     if (json_is_integer(value)) return from_integer(json_integer_value(value));
     if (json_is_real(value)) return decimal_shortest(json_real_value(value));
@@ -204,7 +204,8 @@ static term positive_ending(term_pool *p) {
     return with_exponent(p, TERM_EMPTY, perhaps_after(p, '+', term_then(p, zeros(p, 0), value)));
 }
 
-/* 1.5e3 is whole too. But to allow it is to make a model that wants 4.5 go on to 4.5e1, and 4.0 is nearer than 45. */
+/* 1.5e3 is an integer too, but it is not allowed. A model that wants 4.5 would be led on to 4.5e1, and 4.0 is nearer to
+ * what it meant than 45. */
 static term scientific_whole(term_pool *p) {
     return term_then(p, with_fraction(p, term_range(p, '1', '9'), zeros(p, 1)), positive_ending(p));
 }

@@ -1,15 +1,17 @@
-/* Numbers as terms over their text. The conditions hold for plain decimals and for scientific notation, which has one
- * digit before the point and 0 there only for zero. They say nothing of other texts, such as 15e-1. A real stands for
- * the shortest decimal that reads back as it, and a long number for its own digits. */
+/* Builds terms (term.h) that match the text of a number if its value meets a condition, such as a minimum.
+ *
+ * The conditions are exact for plain decimals, and for scientific notation with one digit before the point, which is 0
+ * only for zero. Their answer for other texts, such as 15e-1, means nothing. A bound that is a JSON real is taken as
+ * the shortest decimal that reads back as it, and a long number (base/json_long.h) as its own digits. */
 #pragma once
 
 #include "base/json.h"
 #include "grammar/term.h"
 
-/* The terms do not count digits: a text with SPELL_NUMBER does. */
+/* The terms do not limit the number of digits. A text part with SPELL_NUMBER does. */
 enum { MAX_NUMBER_DIGITS = 40 };
 
-/* None of them is too large or too small for a double. */
+/* The ways in which a number may be written. None allows a number that is too large or too small for a double. */
 typedef enum {
     NUMBERS_ANY,
     NUMBERS_COMPARABLE, /* those that the conditions hold for */
@@ -24,8 +26,9 @@ term number_texts(term_pool *p, number_form form);
 term number_equal(term_pool *p, const json_t *value);
 term number_above(term_pool *p, const json_t *value, bool or_equal);
 
-/* The texts on one side of `value` that are still there once they are read as an integer or a double. */
+/* Matches the texts that lie on one side of `value`, and still do once they are read as an integer or a double. */
 term number_clear_of(term_pool *p, const json_t *value, bool above);
 
-/* For plain texts. False unless `value` is above 0 and has at most nine significant digits. */
+/* Matches the plain texts that are multiples of `value`. Returns false unless that is above 0 and has at most nine
+ * significant digits. */
 bool number_multiple(term_pool *p, const json_t *value, term *out);

@@ -1,4 +1,4 @@
-/* Objects: the members that the schemas name, and any others that they allow. */
+/* Compiles the object keywords of a JSON schema: the members that it names, and any others that it allows. */
 #include "base/mem.h"
 #include "base/text.h"
 #include "grammar/schema.h"
@@ -183,7 +183,7 @@ static grammar_part build(object_shape *o) {
                            : m->presence == REQUIRED ? MEMBER_REQUIRED
                                                      : MEMBER_OPTIONAL);
     }
-    /* Other keys may repeat, so counting them proves no more than that there is one. */
+    /* Unnamed keys may repeat, so counting them proves only that there is at least one. */
     EACH_SCHEMA(c, o->alternative, schema) {
         if (json_number_value(schema_get(c, schema, "minProperties")) > MAX(required, 1))
             schema_refuse(c, schema, "minProperties", "it cannot be enforced above 1 and the number that are required");
@@ -222,7 +222,7 @@ static void avoid_with(object_shape *o, size_t next, member *m, presence how, de
     *m = old;
 }
 
-/* An optional member that both describe, in ways that exclude each other. */
+/* Finds a *tag*: an optional member that both the object and the rival describe, in ways that exclude each other. */
 static member *find_tag(object_shape *o, demand rival) {
     schema_compiler *c = o->compiler;
     EACH_MEMBER(o, m) {
@@ -233,7 +233,8 @@ static member *find_tag(object_shape *o, demand rival) {
     return NULL;
 }
 
-/* An object fails a rival by lacking a named member or by the value of one. A tag is always written. */
+/* A *rival* is an alternative that the object must not meet. The object fails it by lacking a named member, or by the
+ * value of one. A tag is always written. */
 static void avoid_rivals(object_shape *o, size_t next) {
     schema_compiler *c = o->compiler;
     while (next < o->rivals.count && already_avoids(o, o->rivals.at[next])) next++;

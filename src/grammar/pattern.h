@@ -1,15 +1,15 @@
-/* The "pattern" and "format" keywords as terms over code points. */
+/* Compiles JSON Schema's "pattern" and "format" keywords to terms over code points. */
 #pragma once
 
 #include "grammar/term.h"
 
-/* The strings in which an ECMAScript expression, read in Unicode mode, matches somewhere. Returns why it cannot be
- * enforced, or NULL. */
+/* *out matches the strings that contain a match of an ECMAScript regular expression, read in Unicode mode. Returns
+ * NULL, or else the reason why the expression cannot be enforced. */
 const char *pattern_parse(term_pool *p, pl_string source, term *out);
 
 typedef enum {
     FORMAT_ENFORCED,
-    FORMAT_UNENFORCEABLE, /* the standard defines it */
+    FORMAT_UNENFORCEABLE, /* the standard defines it, but it cannot be enforced */
     FORMAT_ANNOTATION,    /* any other name, which carries no rule */
 } format_kind;
 

@@ -1,4 +1,4 @@
-/* Strings and keys, in each kind of quotes that a schema's source allows: JSON's, Python's, or a raw marker. */
+/* Builds strings and keys in each kind of quotes that is allowed: JSON's, Python's, or a raw marker. */
 #include "base/mem.h"
 #include "grammar/schema.h"
 
@@ -16,7 +16,8 @@ size_t quotings(schema_compiler *c, bool is_listed, quoting out[MAX_QUOTINGS]) {
     return 2;
 }
 
-/* The longest length is counted. The shortest is too if nothing else is asked; otherwise it joins the language. */
+/* The maximum length is enforced by counting. So is the minimum if there is no other condition, and otherwise it
+ * becomes part of the language. */
 bool quoted_text(schema_compiler *c, const quoting *q, term language, uint32_t least, uint32_t most,
                  grammar_part *out) {
     term_pool *p = c->terms;

@@ -1,4 +1,5 @@
-/* Strings, numbers, booleans and null. Each is a regular language, so any combination of conditions is exact. */
+/* Compiles the keywords for strings, numbers, booleans and null. Each condition is a regular language, so any
+ * combination of them is exact. */
 #include "base/mem.h"
 #include "grammar/number.h"
 #include "grammar/pattern.h"
@@ -91,7 +92,7 @@ static term excluded(schema_compiler *c, demand alternative, value_type type) {
     return all;
 }
 
-/* All but constants, lengths, and that a number is whole. */
+/* Every condition except constants, lengths, and that a number is an integer. */
 static term conditions(schema_compiler *c, demand alternative, value_type type) {
     term all = TERM_ALL;
     EACH_SCHEMA(c, alternative, schema) {

@@ -1,4 +1,4 @@
-/* From a demand to its part, and the builder's two ways in. */
+/* Turns a demand into its part, and holds the two entry points for schemas: grammar_json and grammar_bare_value. */
 #include "grammar/schema.h"
 
 #include "base/mem.h"
@@ -27,7 +27,7 @@ bool demand_may_nest(schema_compiler *c, demand d) {
     return found;
 }
 
-/* A value that may hold others is only declared, so that deep and recursive schemas take no stack. */
+/* A value that may hold others is only declared here, and defined later. So deep and recursive schemas use no stack. */
 grammar_part demand_part(schema_compiler *c, demand d) {
     if (words_get(&c->part_of, d)) return words_get(&c->part_of, d) - 1;
     bool is_deferred = demand_may_nest(c, d);
@@ -90,7 +90,8 @@ static grammar_part compile(grammar_builder *b, const grammar_schema *source, co
     return root;
 }
 
-/* A lenient schema gets half of the fuel that is left. Failing that it is any value, which is not charged for. */
+/* A lenient schema may use half of the remaining fuel. If that is not enough it allows any value, which costs no
+ * fuel. */
 static grammar_part compile_or_relax(grammar_builder *b, const grammar_schema *source, const char *terminator) {
     enum { FUEL_FOR_ANY_VALUE = 1000000 };
     if (!builder_ok(b)) return PART_NOTHING;

@@ -1,4 +1,5 @@
-/* How a text's symbols are written as bytes, read one byte at a time. */
+/* Decodes the characters of a text part one byte at a time. A *spelling* says how they are written as bytes: as they
+ * are, as UTF-8, or with the escapes of a JSON or Python string. */
 #pragma once
 
 #include <stdbool.h>
@@ -14,11 +15,11 @@ typedef enum {
     SPELL_PYTHON_TIGHT,
 } spelling;
 
-/* The tight spellings are for keys and listed values. They never escape these characters, as no writer of JSON does,
- * which leaves one way to write most such texts, so that they can be forced. */
+/* The *tight* spellings are for keys and for values that a schema lists. They never escape these characters, and no
+ * JSON writer does either. That leaves only one way to write most such texts, so their tokens can be forced. */
 bool spelling_is_never_escaped(uint32_t character);
 
-/* The part of a character that has been read. Zero is between characters. */
+/* The part of a character that has been read so far. It is all zeros between characters. */
 typedef struct {
     uint32_t phase, value;
 } partial;
@@ -29,9 +30,9 @@ typedef struct {
 
 enum { MAX_SPELLING_RANGES = 8 };
 
-/* Reads a byte, and lists the symbols that the character can still be: one when it is whole, none if the byte is wrong.
- * Returns the number of ranges. */
+/* Reads a byte, lists the ranges of symbols that the character can still become, and returns their number. A complete
+ * character gives one symbol, and an invalid byte gives none. */
 unsigned spelling_read(spelling how, partial *state, uint8_t byte, symbol_range out[MAX_SPELLING_RANGES]);
 
-/* How many bytes are left of a UTF-8 character, if any continuation bytes would do; otherwise 0. */
+/* If any continuation bytes would complete a UTF-8 character, returns how many it still needs. Otherwise returns 0. */
 unsigned spelling_free_bytes(partial state);

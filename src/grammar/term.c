@@ -44,7 +44,7 @@ void term_pool_free(term_pool *p) {
 
 /* ---- Making terms ---- */
 
-/* Of the scratch words from `base` on, which it removes. */
+/* Makes a term of the scratch words from `base` on, and removes them. */
 static term make_from_scratch(term_pool *p, size_t base, bool nullable, bool asserts) {
     p->out_of_memory |= p->scratch.failed;
     size_t count = p->scratch.count - base;
@@ -186,7 +186,8 @@ typedef struct {
 
 static const rest ANY_REST = {TERM_ALL, TERM_ALL};
 
-/* The rests that begin with a match of `a` and go on with `after`. They hold no assertions. */
+/* Returns the rests of a text that begin with a match of `a` and continue with `after`. The result has no
+ * assertions. */
 static rest resolve(term_pool *p, term a, rest after) {
     rest found = {TERM_NONE, TERM_NONE};
     if (!term_burn(p, 1)) return found;

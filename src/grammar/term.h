@@ -1,8 +1,9 @@
-/* Regular languages as expressions with intersection and complement, and their derivatives (Brzozowski, 1964). Equal
- * expressions are one term. A symbol is a byte or a code point, as the user of a term decides, or a control token.
+/* Regular expressions with intersection and complement, which are called *terms*, and their derivatives (Brzozowski,
+ * 1964). Equal expressions get the same id. A symbol is a control token, or else a byte or a code point, as the caller
+ * decides.
  *
- * All work burns the pool's fuel, which so bounds time and memory. Without fuel, results are meaningless but harmless.
- */
+ * *Fuel* is a budget of work. Every operation spends some of the pool's fuel, which bounds the time and memory that a
+ * hostile schema can take. Once it is gone, results are meaningless but safe to use. */
 #pragma once
 
 #include "grammar/intern.h"
@@ -29,18 +30,19 @@ typedef struct {
     bool out_of_memory;
 } term_pool;
 
-/* False when out of memory; free it either way. */
+/* Returns false when out of memory. Free the pool in either case. */
 bool term_pool_init(term_pool *p, int64_t fuel);
 void term_pool_free(term_pool *p);
 
-/* False once the fuel is gone. */
+/* Spends fuel. Returns false once it is gone. */
 static inline bool term_burn(term_pool *p, size_t fuel) {
     p->fuel -= (int64_t)fuel;
     return p->fuel >= 0 && !p->out_of_memory;
 }
 
 term term_range(term_pool *p, uint32_t first, uint32_t last);
-/* One symbol of a set. `flips` are the rising symbols at which membership changes, starting from outside. */
+/* Matches one symbol of a set. `flips` lists in rising order the symbols at which membership changes, starting
+ * outside. */
 term term_set(term_pool *p, const uint32_t *flips, size_t count);
 term term_then(term_pool *p, term a, term b);
 term term_either(term_pool *p, term a, term b);
@@ -51,7 +53,7 @@ term term_repeat(term_pool *p, term a, uint32_t least, uint32_t most);
 term term_characters(term_pool *p, uint32_t least, uint32_t most);
 term term_text(term_pool *p, pl_string utf8);
 
-/* The decimal numbers that are a multiple of factor / 10^decimals. It says nothing of texts that are not numbers. */
+/* Matches the decimal numbers that are multiples of factor / 10^decimals. Its answer for other texts means nothing. */
 term term_multiple(term_pool *p, uint32_t factor, uint32_t decimals);
 
 static inline term term_symbol(term_pool *p, uint32_t symbol) {
@@ -66,8 +68,8 @@ static inline term term_optional(term_pool *p, term a) {
     return term_either(p, TERM_EMPTY, a);
 }
 
-/* Assertions: nothing comes before, and the rest of the text starts with `a` or does not. Only term_search reads them,
- * and they may not be repeated. */
+/* These are assertions: ^, lookahead (negative unless `wanted`), and $. Only term_search understands them, and they may
+ * not be inside a repeat. */
 term term_at_start(term_pool *p);
 term term_ahead(term_pool *p, term a, bool wanted);
 term term_at_end(term_pool *p);
@@ -75,7 +77,8 @@ term term_at_end(term_pool *p);
 /* The texts in which `a` matches somewhere. */
 term term_search(term_pool *p, term a);
 
-/* What may follow `symbol`. Lowers `*until` to a symbol up to which the answer is the same. */
+/* The derivative: returns what may follow `symbol`. It also lowers `*until` to a symbol up to which the answer is the
+ * same. */
 term term_derive(term_pool *p, term a, uint32_t symbol, uint32_t *until);
 
 bool term_matches(term_pool *p, term a, pl_string utf8);

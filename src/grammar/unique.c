@@ -1,4 +1,4 @@
-/* The items of an array with "uniqueItems", as the ways to write one: distinct.c keeps them from repeating. */
+/* Compiles "uniqueItems" into the ways to write one item. distinct.c then keeps the items from repeating. */
 #include "base/mem.h"
 #include "grammar/number.h"
 #include "grammar/schema.h"

@@ -163,7 +163,8 @@ static bool encode_tail(const grammar_vocab *v, pl_string text, size_t wanted, b
     return spelled;
 }
 
-/* Some tokenizers put a space before a text. A character that merges with nothing takes it. */
+/* Some tokenizers put a space before a text. To absorb it, the text is encoded behind a character that merges with
+ * nothing. */
 void vocab_encode(const grammar_vocab *v, pl_string text, words *out) {
     if (!text.length || encode_tail(v, text, text.length, true, out)) return;
     buf guarded = {0};

@@ -1,5 +1,6 @@
-/* A vocabulary arranged for masks. Most tokens are plain: a few whole characters that need no escape in any quotes.
- * Inside a string those are allowed by their length alone, and only the others need a walk. */
+/* Arranges a vocabulary so that token masks are quick to compute. Most tokens are *plain*: a few whole characters that
+ * need no escape in any kind of quotes. Inside a string, a plain token is allowed by its length alone, so only the
+ * others need a walk through a trie. */
 #pragma once
 
 #include <pthread.h>
@@ -9,7 +10,7 @@
 
 enum { MAX_PLAIN_CHARACTERS = 32, MASK_BITS = 32 };
 
-/* Tries are in preorder. Tokens with the same bytes are siblings. */
+/* A trie is an array of nodes in preorder. Tokens that have the same bytes are siblings. */
 typedef struct {
     pl_token token; /* that ends here, or TOKEN_NONE */
     uint32_t skip;  /* the first node past this one's descendants */
@@ -24,15 +25,16 @@ typedef struct {
 struct grammar_vocab {
     const tokenizer *tokenizer;
     uint32_t size, mask_words;
-    words ends;   /* the first is the one to force */
+    words ends;   /* the end tokens; the first is the one that is forced */
     words silent; /* the other control tokens, and ids without text */
 
-    /* Made by the first grammar, so that an engine that has none does not pay. */
+    /* The rest is built when the first grammar is compiled, so that a model that is never given one does not pay for
+     * it. */
     pthread_mutex_t lock;
     bool indexed;
     trie plain, other;
     uint32_t longest;      /* in bytes */
-    uint32_t *plain_masks; /* the plain tokens of at most 1, 2, ... characters */
+    uint32_t *plain_masks; /* masks of the plain tokens of at most 1, 2, ... characters */
 };
 
 pl_status vocab_index(grammar_vocab *v, pl_error *error);
@@ -43,8 +45,8 @@ bool vocab_is_silent(const grammar_vocab *v, pl_token token);
 /* The longest control token that `text` starts with, or TOKEN_NONE. */
 pl_token vocab_control_at(const grammar_vocab *v, pl_string text);
 
-/* Appends the tokens that the tokenizer gives `text` in the middle of a reply: none if they would not spell exactly it.
- * Failure sets out->failed. */
+/* Appends the tokens that the tokenizer gives `text` in the middle of a reply. Appends none if they would not spell
+ * exactly that text. A failure sets out->failed. */
 void vocab_encode(const grammar_vocab *v, pl_string text, words *out);
 
 static inline void mask_set(uint32_t *mask, uint32_t token) {

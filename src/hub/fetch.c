@@ -197,7 +197,7 @@ static void explain_refusal(const transfer *t, pl_error *error) {
                 *t->reason ? ")" : "", remedy);
 }
 
-/* Describes a try that failed, and says whether another might not. */
+/* Describes an attempt that failed, and returns whether another attempt might succeed. */
 static bool explain(const transfer *t, CURLcode result, pl_error *error) {
     if (t->code >= 400) {
         explain_refusal(t, error);

@@ -1,4 +1,4 @@
-/* GET from the hub, with retries that go on from where the last try stopped. */
+/* Makes GET requests to the hub. A retry continues from where the last attempt stopped. */
 #pragma once
 
 #include "base/json.h"

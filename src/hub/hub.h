@@ -1,5 +1,5 @@
-/* Models by their Hugging Face name, kept in the cache that huggingface_hub uses. Either program can use what the other
- * downloaded, and both can run at once. One thread at a time uses a hub. */
+/* Gets models by their Hugging Face name, and keeps them in the cache that huggingface_hub uses. Either program can use
+ * what the other downloaded, and both can run at once. Only one thread at a time may use a hub. */
 #pragma once
 
 #include "hub/model.h"

@@ -1,4 +1,4 @@
-/* A model on the hub, as people type its name or paste its address. */
+/* Parses the name of a model on the hub, as people type it or paste its address. */
 #pragma once
 
 #include <stdbool.h>

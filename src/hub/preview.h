@@ -1,6 +1,6 @@
-/* A model without its weights, in a temporary folder that the loader can open: links to the small files, and for each
- * file of weights a sparse stand-in that holds only the header (loader/preflight.h). The loader's own checks thus
- * decide whether the weights are worth downloading. */
+/* A *preview* is a model without its weights, in a temporary folder that the loader can open. It has links to the small
+ * files, and for each file of weights a sparse stand-in that holds only the header (loader/preflight.h). So the
+ * loader's own checks decide whether the weights are worth downloading. */
 #pragma once
 
 #include "hub/remote.h"

@@ -21,11 +21,12 @@ typedef struct {
     uint64_t size;
 } remote_file;
 
-/* Set `revision` less its commit, and `ref`. The caller json_decref's `files`, after a failure too. */
+/* The caller sets `ref`, and `revision` except for its commit. It must json_decref `files` afterwards, even on
+ * failure. */
 pl_status remote_open(remote *r, pl_error *error);
 
-/* For a listed file that could not be had as listed. True if the hub serves it from another commit or under another
- * address, which `r` then describes. */
+/* Call this for a listed file that could not be downloaded as listed. Returns true if the hub serves it from another
+ * commit or at another address, and `r` then describes that. */
 bool remote_follow(remote *r, const char *name);
 
 /* Whether a file is only in the listing because that is another commit's. */

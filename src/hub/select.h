@@ -1,4 +1,4 @@
-/* Which of a repository's files make up the model. */
+/* Decides which of a repository's files make up the model. */
 #pragma once
 
 #include "hub/listing.h"
@@ -11,7 +11,8 @@ typedef enum {
     FILE_WEIGHTS,
 } file_role;
 
-/* Is told of a listed file. Unless that holds weights, makes sure that it is in the snapshot. */
+/* Is called for each file that the model needs. Unless the file holds weights, it must make sure that it is in the
+ * snapshot. */
 typedef pl_status (*select_need)(void *user, const char *file, file_role role, pl_error *error);
 
 /* Calls `need` for each file: the config first, and the weights last. `model` gets the GGUF file or the folder to load,

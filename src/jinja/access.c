@@ -1,3 +1,4 @@
+/* Looks up attributes and subscripts of values, as Jinja's immutable sandbox does. */
 #include "jinja/builtins.h"
 #include "jinja/interpreter.h"
 #include "jinja/operators.h"

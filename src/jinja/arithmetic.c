@@ -1,3 +1,4 @@
+/* The arithmetic and comparison operators, with Python's rules. */
 #include <math.h>
 
 #include "jinja/operators.h"

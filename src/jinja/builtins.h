@@ -1,4 +1,4 @@
-/* Filters, tests, methods and global functions. */
+/* The tables of Jinja's filters, tests, methods and global functions, and how one is called. */
 #pragma once
 
 #include "jinja/value.h"

@@ -1,4 +1,5 @@
-/* Small dicts are searched in order. Larger ones keep a hash table of entry numbers behind their entries. */
+/* Python's dicts. A small one is searched in order. A larger one keeps a hash table of entry numbers after its
+ * entries. */
 #include <xxhash.h>
 
 #include "jinja/value.h"

@@ -1,3 +1,4 @@
+/* Evaluates the expressions of a template's tree. */
 #include "jinja/interpreter.h"
 #include "jinja/print.h"
 

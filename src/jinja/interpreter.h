@@ -1,4 +1,4 @@
-/* Walks the tree. A scope is a dict whose head.link is the scope around it. */
+/* Renders a template by walking its tree. A scope is a dict whose head.link is the scope around it. */
 #pragma once
 
 #include "jinja/builtins.h"

@@ -1,5 +1,6 @@
-/* Jinja as transformers sets it up for chat templates, plus a record of which output came from the variables.
- * Templates are untrusted. One never changes once compiled, so any number of threads may render it at once. */
+/* A Jinja engine, set up as transformers sets it up for chat templates. It also records which bytes of the output came
+ * from the variables, so that a user's text cannot become a control token. Templates are untrusted. A compiled template
+ * never changes, so any number of threads may render it at once. */
 #pragma once
 
 #include <time.h>

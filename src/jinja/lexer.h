@@ -1,4 +1,4 @@
-/* Source to tokens, one at a time, with trim_blocks and lstrip_blocks on. */
+/* Cuts a template's source into tokens, one at a time, with Jinja's trim_blocks and lstrip_blocks on. */
 #pragma once
 
 #include "jinja/value.h"

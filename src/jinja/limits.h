@@ -1,3 +1,4 @@
+/* The limits that keep an untrusted template from taking too much time or memory. */
 #pragma once
 
 #include <stddef.h>

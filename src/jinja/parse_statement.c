@@ -1,3 +1,4 @@
+/* Parses a template's statements into a tree. */
 #include "jinja/parser.h"
 
 static node *parse_statements(parser *p);

@@ -1,4 +1,4 @@
-/* Values as text, the way Python writes them. What stands for a user's byte, such as its escape, is the user's too. */
+/* Prints values as Python does. Output that stands for a user's byte, such as its escape, counts as the user's too. */
 #pragma once
 
 #include "jinja/value.h"

@@ -1,3 +1,4 @@
+/* Runs the statements of a template's tree, and calls macros. */
 #include "jinja/interpreter.h"
 #include "jinja/print.h"
 

@@ -1,4 +1,5 @@
-/* UTF-8 strings in which every byte knows whether it came from the user. Positions are in bytes unless named so. */
+/* UTF-8 strings that record, for every byte, whether it came from the user. Positions are in bytes unless their name
+ * says otherwise. */
 #pragma once
 
 #include <string.h>

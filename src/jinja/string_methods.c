@@ -1,3 +1,4 @@
+/* Python's methods of strings. */
 #include "jinja/builtins.h"
 #include "jinja/operators.h"
 #include "jinja/print.h"

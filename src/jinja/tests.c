@@ -1,4 +1,4 @@
-/* What follows `is`. */
+/* Jinja's tests, which are the names that follow `is`, such as `defined`. */
 #include "jinja/builtins.h"
 #include "jinja/operators.h"
 #include "jinja/print.h"

@@ -15,14 +15,15 @@ typedef enum {
     MARKER_MATCHES,
 } marker_verdict;
 
-/* Steps `*at` past the longest match. With `last` no more text will come, so the verdict is never MARKER_MAY_MATCH. A
- * NULL marker never matches. */
+/* Moves `*at` past the longest match. `last` says that no more text will come, and the verdict is then never
+ * MARKER_MAY_MATCH. A NULL marker never matches. */
 marker_verdict marker_take(const char *marker, pl_string text, size_t *at, bool last);
 
-/* Looks for the first place that matches, or may. `*start` is the text's length if there is none. */
+/* Finds the first place that matches, or might once more text comes. If there is none, `*start` is the text's
+ * length. */
 marker_verdict marker_find(const char *marker, pl_string text, bool last, size_t *start, size_t *end);
 
-/* Where the whitespace starts that ends at `end`. */
+/* Returns where the run of whitespace that ends at `end` starts. */
 size_t marker_space_before(pl_string text, size_t end);
 
 /* Appends the marker as a template would write it, with `number` for each ID. NULL is nothing. */

@@ -10,7 +10,7 @@
 typedef struct {
     const char *open, *close;
 
-    /* Some formats put the answer between markers too. A reply is then a row of such parts, in any order, and these
+    /* Some formats put the answer between markers too. A reply is then a series of such parts in any order, and these
      * markers are dropped. */
     const char *answer_open, *answer_close;
     bool only_after_reasoning; /* they are ordinary text, which an answer may also start with */

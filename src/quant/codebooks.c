@@ -13,7 +13,7 @@ static uint32_t field_at(const uint8_t *bytes, size_t index, size_t bits) {
     return bytes[index * bits / 8] >> index * bits % 8 & ((1u << bits) - 1);
 }
 
-/* Of eight signs the last is not stored: the negative ones are even in number. */
+/* Only seven of eight signs are stored. The last is chosen so that the number of negative ones is even. */
 static uint32_t with_last_sign(uint32_t signs) {
     return (signs & 127) | (uint32_t)__builtin_parity(signs & 127) << 7;
 }

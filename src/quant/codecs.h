@@ -1,5 +1,5 @@
-/* The functions behind the traits table. Their inner loops have a fixed length, which is what lets -O2 vectorise them.
- */
+/* The encoders and decoders that the table in quant.c lists. Their inner loops have a fixed length, so that -O2
+ * vectorises them. */
 #pragma once
 
 #include <stdbool.h>

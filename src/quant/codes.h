@@ -1,4 +1,5 @@
-/* The codes in a file's blocks, for backends that repack them. A run is 32 values, and a quad 4. */
+/* Reads the quantized codes out of a file's blocks, for backends that repack them. A *run* is 32 values, and a *quad*
+ * is 4. */
 #pragma once
 
 #include <stddef.h>

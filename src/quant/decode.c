@@ -1,3 +1,4 @@
+/* Decodes floats and quantized blocks to f32. The codebook types are in codebooks.c. */
 #include <math.h>
 
 #include "quant/codecs.h"

@@ -1,4 +1,5 @@
-/* The results are the same bytes as ggml's reference quantizers give. */
+/* Converts f32 to the types that Paceline can write. The results are the same bytes as ggml's reference quantizers
+ * give. */
 #include <float.h>
 #include <math.h>
 

@@ -1,4 +1,4 @@
-/* Tokens back to text, in whole characters. */
+/* Turns tokens back into text, giving only whole characters. */
 #include "base/utf8.h"
 #include "tokenizer/internal.h"
 #include "tokenizer/tokenizer.h"

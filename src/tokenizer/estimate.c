@@ -1,8 +1,8 @@
-/* A lower bound of a text's tokens, so that one huge word is refused without being merged.
+/* Finds a lower bound on a text's tokens, so that one huge word can be refused without being merged.
  *
- * A token that starts with two given bytes is no longer than the vocabulary's longest that does. The fewest such jumps
- * that cover the text are therefore no more than its tokens. Text and tokens are compared in outline: spaces in one
- * spelling, and without the bytes that encoding may drop. */
+ * A token that starts with two given bytes is no longer than the longest such token in the vocabulary. So the fewest
+ * jumps of that length that cover the text are no more than its tokens. The text and the tokens are compared in a
+ * simplified form, the *outline*, which spells all spaces one way and leaves out the bytes that encoding may drop. */
 #include "base/mem.h"
 #include "base/utf8.h"
 #include "tokenizer/internal.h"

@@ -1,5 +1,5 @@
-/* What a tokenizer is made of. Text goes through it in this order: raw added tokens, the normalizer, normalized added
- * tokens, the splitter, BPE. */
+/* The private structure of a tokenizer. Text goes through its stages in this order: raw added tokens, the normalizer,
+ * normalized added tokens, the splitter, BPE. */
 #pragma once
 
 #include "base/json.h"
@@ -31,7 +31,7 @@ struct tokenizer {
     char *description; /* tokenizer.json without vocab and merges; NULL if the source did not have one */
 };
 
-/* Loading goes: create, add the tokens, read the pipeline, add the merges, set the ends, finish. */
+/* To load a tokenizer: create it, add the tokens, read the pipeline, add the merges, set the ends, and finish. */
 pl_status tokenizer_create(tokenizer **out, pl_error *error);
 
 /* Reads a tokenizer.json's normalizer, pre_tokenizer, decoder, added_tokens, post_processor and model options. */

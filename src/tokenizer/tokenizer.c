@@ -1,4 +1,4 @@
-/* A tokenizer's life, and questions about its vocabulary. */
+/* Creates and destroys a tokenizer, and answers questions about its vocabulary. */
 #include "tokenizer/tokenizer.h"
 #include "base/mem.h"
 #include "tokenizer/internal.h"
@@ -80,7 +80,8 @@ static pl_status store_token_bytes(tokenizer *t, pl_error *error) {
     return v->bytes.failed ? error_no_memory(error) : PL_OK;
 }
 
-/* SentencePiece merges a whole text as one word. Cutting it where no token reaches across gives the same ids sooner. */
+/* SentencePiece merges a whole text as one word. Cutting it where no token could reach across gives the same ids
+ * faster. */
 static void find_word_breaks(tokenizer *t) {
     bool drops_characters = !t->has_every_byte && t->unknown == TOKEN_NONE;
     if (t->byte_level || drops_characters || vocab_find_plain(&t->vocab, SPACE_MARK, SPACE_MARK_LENGTH) == TOKEN_NONE)

@@ -87,5 +87,5 @@ void token_decoder_push(token_decoder *d, pl_token token, buf *out);
 /* Appends U+FFFD if the last character was left unfinished. */
 void token_decoder_finish(token_decoder *d, buf *out);
 
-/* Start, push each, finish. */
+/* Decodes a whole list of tokens at once. */
 void tokenizer_decode(const tokenizer *t, const pl_token *tokens, size_t count, unsigned flags, buf *out);

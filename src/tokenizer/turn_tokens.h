@@ -1,5 +1,5 @@
-/* The tokens that open and end a model's turn, known by their spelling. Most files name one end token and count on the
- * reader to know the others, and some GGUF files do not even type them as control tokens. */
+/* Recognises by their spelling the tokens that open and end a model's turn in a chat. Most files name one end token and
+ * expect the reader to know the others, and some GGUF files do not even mark them as control tokens. */
 #pragma once
 
 #include "tokenizer/tokenizer.h"
@@ -9,7 +9,7 @@ enum { MAX_KNOWN_END_TOKENS = 40 };
 /* Lists the vocabulary's tokens that end a reply whether or not its file says so, and returns their number. */
 size_t turn_tokens_list_ends(const tokenizer *t, pl_token ends[MAX_KNOWN_END_TOKENS]);
 
-/* The same for those that part documents in training, such as <|endoftext|>. */
+/* Does the same for the tokens that separate documents in training, such as <|endoftext|>. */
 size_t turn_tokens_list_document_ends(const tokenizer *t, pl_token ends[MAX_KNOWN_END_TOKENS]);
 
 /* Harmony's <|end|> closes one message of a reply, which goes on with another. TOKEN_NONE in other vocabularies. */

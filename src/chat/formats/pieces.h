@@ -1,4 +1,4 @@
-/* What the descriptors are written with. */
+/* Macros that the descriptors of reply formats share. */
 #pragma once
 
 #include "chat/format.h"
