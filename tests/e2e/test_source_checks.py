@@ -1,5 +1,6 @@
 """The checks that `make lint` runs on the layout of src/, each shown failing on a small tree."""
 
+import itertools
 import re
 import subprocess
 import sys
@@ -22,6 +23,30 @@ def complaints(script, root, files):
 def test_an_upward_include_is_refused(tmp_path):
     files = {"kv/a.c": '#include "base/mem.h"\n#include "kv/a.h"\n#include "engine/engine.h"\n'}
     assert complaints("check_includes.py", tmp_path, files) == ["kv/a.c:3: kv may not include engine/"]
+
+
+def includes_of(*targets):
+    return "".join(f'#include "{target}"\n' for target in targets)
+
+
+def test_includes_that_run_one_way_are_accepted(tmp_path):
+    files = {"kv/a.c": includes_of("kv/a.h", "kv/b.h", "kv/c.h"), "kv/a.h": "", "kv/b.h": includes_of("kv/c.h")}
+    assert complaints("check_includes.py", tmp_path, files | {"kv/c.h": "#include <string.h>\n"}) == []
+
+
+def test_every_circle_of_includes_is_refused(tmp_path):
+    """The first circle passes through a source file and its header, and the second has a relative include."""
+    files = {"kv/a.c": includes_of("kv/a.h", "kv/b.h"), "kv/a.h": ""}
+    files |= {"kv/b.h": includes_of("kv/c.h"), "kv/c.h": includes_of("kv/a.h")}
+    files |= {"store/x.h": includes_of("y.h"), "store/y.h": includes_of("store/x.h")}
+    edges = set()
+    for line in complaints("check_includes.py", tmp_path, files):
+        edges |= set(itertools.pairwise(line.removeprefix("a circle of includes: ").split(" -> ")))
+    first, second = (
+        {("kv/a", "kv/b"), ("kv/b", "kv/c"), ("kv/c", "kv/a")},
+        {("store/x", "store/y"), ("store/y", "store/x")},
+    )
+    assert edges == first | second
 
 
 @pytest.mark.parametrize(
