@@ -33,7 +33,10 @@ install(DIRECTORY include/paceline TYPE INCLUDE)
 # Both kinds of package file find the prefix from their own place, so that it can be chosen at install time.
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/paceline)
 # As Requires.private, these would make even users of the shared library install their development packages.
-string(JOIN " " static_flags ${LIBRARY_DEPS_STATIC_LDFLAGS})
+set(static_flags ${LIBRARY_DEPS_STATIC_LDFLAGS})
+# Debian's hwloc.pc lists libudev, which libhwloc-dev does not install. The shared libhwloc finds it by itself.
+list(REMOVE_ITEM static_flags -ludev)
+list(JOIN static_flags " " static_flags)
 file(RELATIVE_PATH include_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(${CMAKE_CURRENT_LIST_DIR}/paceline.pc.in paceline.pc @ONLY)
 write_basic_package_version_file(paceline-config-version.cmake COMPATIBILITY SameMajorVersion)
