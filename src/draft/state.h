@@ -48,9 +48,10 @@ typedef struct speculator {
     int64_t phase_ns[ROUND_PHASES];
 } speculator;
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `ds` is being declared */
 #define EACH_DRAFTER(s, ds)                                                                                            \
-    for (drafter_state *ds = (s)->drafters; (ds) < (s)->drafters + (s)->config.drafter_count;                          \
-         (ds)++) /* NOLINT(*-parentheses) */
+    for (drafter_state *ds = (s)->drafters; ds < (s)->drafters + (s)->config.drafter_count; ds++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline void end_phase(speculator *s, round_phase ended) {
     int64_t now_ns = s->config.now_ns();
