@@ -8,11 +8,11 @@
 
 /* The keys that make a tokenizer. An array is NULL, a string empty and an id TOKEN_NONE when it is absent. */
 typedef struct {
-    pl_string model, pre, description;
+    pl_string architecture, model, pre, description;
     const gguf_value *tokens, *kinds, *merges, *scores;
     int64_t bos, eos, unknown, eot, eom;
     bool add_bos, add_eos, add_space_prefix;
-    bool says_add_bos;
+    bool says_add_bos, says_nfc, nfc;
 } metadata;
 
 static pl_status read_metadata(const gguf_file *gguf, metadata *m, pl_error *error) {
@@ -42,13 +42,17 @@ static pl_status read_metadata(const gguf_file *gguf, metadata *m, pl_error *err
     TRY(gguf_get_bool(gguf, "tokenizer.ggml.add_bos_token", &m->add_bos, error));
     TRY(gguf_get_bool(gguf, "tokenizer.ggml.add_eos_token", &m->add_eos, error));
     m->says_add_bos = gguf_find(gguf, "tokenizer.ggml.add_bos_token") != NULL;
-    if (gguf_find(gguf, "gemma3.block_count")) m->add_space_prefix = false; /* Ollama's files do not say so */
+    m->says_nfc = gguf_find(gguf, GGUF_NFC_KEY) != NULL;
+    TRY(gguf_get_bool(gguf, GGUF_NFC_KEY, &m->nfc, error));
+    TRY(gguf_get_string(gguf, "general.architecture", &m->architecture, error));
+    /* Ollama's files do not say so. */
+    if (text_starts_with(m->architecture, text_from("gemma"))) m->add_space_prefix = false;
     return gguf_get_bool(gguf, "tokenizer.ggml.add_space_prefix", &m->add_space_prefix, error);
 }
 
 static pl_status check_metadata(const metadata *m, pl_error *error) {
     if (!m->model.length) return error_set(error, PL_ERR_FORMAT, "there is no tokenizer.ggml.model");
-    if (!text_is(m->model, "llama") && !text_is(m->model, "gpt2"))
+    if (!text_is(m->model, "llama") && !text_is(m->model, "gpt2") && !text_is(m->model, "gemma4"))
         return tokenizer_refuse("tokenizer.ggml.model", m->model, error);
     if (!m->tokens) return error_set(error, PL_ERR_FORMAT, "there is no tokenizer.ggml.tokens");
     size_t count = m->tokens->count;
@@ -99,24 +103,67 @@ static pl_status use_description(tokenizer *t, const metadata *m, pl_error *erro
     return status == PL_OK ? add_merges(t, m->merges, error) : status;
 }
 
+/* Ollama writes "default" for a pre-tokenizer that its converter does not know, and then goes by the architecture. */
+static pl_string choose_pre(const tokenizer *t, const metadata *m) {
+    static const struct {
+        const char *architecture_start, *telling_token, *pre;
+    } implied[] = {
+        {"gptoss", NULL, "gpt-4o"},
+        {"gpt-oss", NULL, "gpt-4o"},
+        {"lfm2", NULL, "lfm2"},
+        {"mistral3", NULL, "tekken"},
+        {"nemotron_h", NULL, "tekken"},
+        {"glm4moelite", NULL, "glm4"},
+        {"laguna", NULL, "laguna"},
+        {"phi3", "<|tool_call|>", "gpt-4o"},
+        {"llama", "<|start_header_id|>", "llama-bpe"},
+    };
+    if (m->pre.length && !text_is(m->pre, "default")) return m->pre;
+    for (size_t i = 0; i < COUNT_OF(implied); i++) {
+        const char *token = implied[i].telling_token;
+        if (text_starts_with(m->architecture, text_from(implied[i].architecture_start)) &&
+            (!token || vocab_find(&t->vocab, token, strlen(token)) != TOKEN_NONE))
+            return text_from(implied[i].pre);
+    }
+    return m->pre;
+}
+
+/* Ollama's files of Gemma 4 call the model "llama", though they too have merges. */
+static bool is_gemma4(const metadata *m) {
+    return text_is(m->model, "gemma4") || (text_is(m->pre, "gemma4") && m->merges);
+}
+
+static pl_status choose_pipeline(tokenizer *t, metadata *m, pl_error *error) {
+    if (text_is(m->model, "gpt2") && !is_gemma4(m)) {
+        bool add_bos;
+        TRY(preset_apply(t, choose_pre(t, m), m->says_nfc ? &m->nfc : NULL, &add_bos, error));
+        if (!m->says_add_bos) m->add_bos = add_bos;
+        return add_merges(t, m->merges, error);
+    }
+    TRY(preset_apply_sentencepiece(t, m->add_space_prefix && !is_gemma4(m), error));
+    t->unknown = (pl_token)m->unknown;
+    /* Gemma 4 needs its BOS, and its first files say otherwise. llama.cpp and Ollama overrule them too. */
+    if (!m->says_add_bos || is_gemma4(m)) m->add_bos = true;
+    return is_gemma4(m) ? add_merges(t, m->merges, error) : add_scores(t, m->scores, error);
+}
+
+/* GGUF has no flags for added tokens. In Phi-3's tokenizer.json, all but these take the white space after them. */
+static bool strips_space_after(const tokenizer *t, const metadata *m, pl_string spelling) {
+    return text_is(m->architecture, "phi3") && !t->byte_level && !text_is(spelling, "<unk>") &&
+           !text_is(spelling, "<s>") && !text_is(spelling, "<|endoftext|>");
+}
+
 static pl_status use_preset(tokenizer *t, metadata *m, pl_error *error) {
-    bool add_bos = true;
     const int64_t named_ends[] = {m->eos, m->eot, m->eom};
     for (size_t i = 0; i < COUNT_OF(named_ends); i++) turn_tokens_retype_named(t, named_ends[i]);
     turn_tokens_retype(t);
-    if (text_is(m->model, "llama")) {
-        TRY(preset_apply_sentencepiece(t, m->add_space_prefix, error));
-        TRY(add_scores(t, m->scores, error));
-        t->unknown = (pl_token)m->unknown;
-    } else {
-        TRY(preset_apply(t, m->pre, &add_bos, error));
-        TRY(add_merges(t, m->merges, error));
-    }
-    if (!m->says_add_bos) m->add_bos = add_bos;
+    TRY(choose_pipeline(t, m, error));
     for (pl_token id = 0; (size_t)id < t->vocab.size; id++) {
         added_token token = {.id = id, .control = vocab_is_control(&t->vocab, id)};
-        if (token.control || t->vocab.entries[id].kind == KIND_ADDED)
-            TRY(added_insert(&t->raw_added, vocab_spelling(&t->vocab, id), token, error));
+        if (!token.control && t->vocab.entries[id].kind != KIND_ADDED) continue;
+        pl_string spelling = vocab_spelling(&t->vocab, id);
+        token.rstrip = strips_space_after(t, m, spelling);
+        TRY(added_insert(&t->raw_added, spelling, token, error));
     }
     return PL_OK;
 }

@@ -10,6 +10,32 @@
 /* Unicode's White_Space. PCRE2's own \s also takes U+180E. */
 #define WHITE_SPACE "\\t-\\r\\x{85}\\p{Z}"
 
+/* Since PCRE2 10.40, a script's bare name also takes the punctuation that it shares with other scripts. */
+#if PCRE2_MAJOR > 10 || PCRE2_MINOR >= 40
+#define SCRIPT(name) "\\p{sc:" name "}"
+#else
+#define SCRIPT(name) "\\p{" name "}"
+#endif
+#define NO_LETTER_OR_MARK "\\p{N}\\p{P}\\p{S}\\p{Z}\\p{C}"
+
+/* Appends PCRE2's form of the construct that `source` starts with, and returns its length there, or 0 for any other. */
+static size_t translate_known(const char *source, bool in_class, buf *out) {
+    static const char *const known[][2] = {
+        {PATTERN_UPPER_BUT_HAN, "[^\\p{Ll}" NO_LETTER_OR_MARK SCRIPT("Han") "]"},
+        {PATTERN_LOWER_BUT_HAN, "[^\\p{Lu}\\p{Lt}" NO_LETTER_OR_MARK SCRIPT("Han") "]"},
+        {"\\p{Han}", SCRIPT("Han")},
+        {"\\p{Hangul}", SCRIPT("Hangul")},
+        {"\\p{Hiragana}", SCRIPT("Hiragana")},
+        {"\\p{Katakana}", SCRIPT("Katakana")},
+    };
+    for (size_t i = 0; i < COUNT_OF(known) && !(in_class && *source == '['); i++) {
+        if (strncmp(source, known[i][0], strlen(known[i][0])) != 0) continue;
+        buf_puts(out, known[i][1]);
+        return strlen(known[i][0]);
+    }
+    return 0;
+}
+
 static pl_status refuse(const char *construct, pl_error *error) {
     return error_set(error, PL_ERR_UNSUPPORTED, "\"%.2s\" in a tokenizer's pattern is not supported", construct);
 }
@@ -31,6 +57,11 @@ static pl_status translate(const buf *source, buf *out, pl_error *error) {
     bool in_class = false;
     for (size_t at = 0; at < source->length; at++) {
         const char *c = source->data + at;
+        size_t known = translate_known(c, in_class, out);
+        if (known) {
+            at += known - 1;
+            continue;
+        }
         if (*c == '\\' && at + 1 < source->length) {
             TRY(translate_escape(c, in_class, out, error));
             at++;

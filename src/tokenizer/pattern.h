@@ -5,6 +5,12 @@
 #include "tokenizer/text.h"
 #include "tokenizer/types.h"
 
+#define GPT2_PATTERN "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
+
+/* Kimi's two classes of letters. They are the only intersections of classes that a pattern may have. */
+#define PATTERN_UPPER_BUT_HAN "[\\p{Lu}\\p{Lt}\\p{Lm}\\p{Lo}\\p{M}&&[^\\p{Han}]]"
+#define PATTERN_LOWER_BUT_HAN "[\\p{Ll}\\p{Lm}\\p{Lo}\\p{M}&&[^\\p{Han}]]"
+
 typedef struct {
     buf source;
     void *regex; /* NULL for a plain string */

@@ -3,8 +3,6 @@
 #include "base/text.h"
 #include "tokenizer/internal.h"
 
-#define GPT2_PATTERN "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
-
 typedef pl_status stage_reader(tokenizer *t, const json_t *stage, pl_error *error);
 
 static pl_string string_in(const json_t *object, const char *key) {

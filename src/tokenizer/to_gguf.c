@@ -3,6 +3,7 @@
 #include "format/gguf.h"
 #include "tokenizer/presets.h"
 #include "tokenizer/tokenizer.h"
+#include "tokenizer/turn_tokens.h"
 
 /* Other readers refuse this name, which is better than splitting the text another way. */
 #define UNNAMED_PRE "paceline"
@@ -54,6 +55,7 @@ static pl_status put_merges(const vocab *v, gguf_writer *writer, pl_error *error
 static token_kind kind_to_write(const tokenizer *t, size_t id) {
     if (id >= t->vocab.size) return KIND_UNUSED;
     token_kind kind = t->vocab.entries[id].kind;
+    if (kind == KIND_CONTROL && turn_tokens_is_reply_marker(vocab_spelling(&t->vocab, (pl_token)id))) return KIND_ADDED;
     /* Other readers print an added token as it is spelled, so one with marks for spaces goes as an ordinary token. */
     bool has_marks = !text_equals(vocab_spelling(&t->vocab, (pl_token)id), tokenizer_token_bytes(t, (pl_token)id));
     return kind == KIND_ADDED && has_marks && t->description ? KIND_NORMAL : kind;
@@ -87,6 +89,18 @@ static bool adds_space_prefix(const tokenizer *t) {
     return false;
 }
 
+static bool normalizes_to_nfc(const tokenizer *t) {
+    const normalize_step *step = t->normalizer.steps;
+    return t->normalizer.count == 1 && step->kind == NORMALIZE_UNICODE && step->compose && !step->compatibility;
+}
+
+/* Gemma 4's pipeline is Gemma 3's, so only its vocabulary tells it apart. */
+static const char *model_name(const tokenizer *t) {
+    if (t->byte_level) return "gpt2";
+    bool has_turn = vocab_find(&t->vocab, "<|turn>", strlen("<|turn>")) != TOKEN_NONE;
+    return has_turn && !t->scores && !adds_space_prefix(t) ? "gemma4" : "llama";
+}
+
 static void put_id(gguf_writer *writer, const char *key, pl_token id) {
     if (id != TOKEN_NONE) gguf_put_u32(writer, key, (uint32_t)id);
 }
@@ -106,7 +120,7 @@ pl_status tokenizer_write_gguf(const tokenizer *t, uint32_t vocab_size, gguf_wri
                              "a GGUF cannot hold more tokens than the model has; run the folder");
     const char *pre = "default";
     if (t->byte_level) TRY(preset_name_of(t, &pre, error));
-    gguf_put_text(writer, "tokenizer.ggml.model", t->byte_level ? "gpt2" : "llama");
+    gguf_put_text(writer, "tokenizer.ggml.model", model_name(t));
     gguf_put_text(writer, "tokenizer.ggml.pre", pre ? pre : UNNAMED_PRE);
     TRY(put_strings(&t->vocab, count, spell_token, "tokenizer.ggml.tokens", writer, error));
     TRY(put_kinds(t, count, writer, error));
@@ -115,6 +129,7 @@ pl_status tokenizer_write_gguf(const tokenizer *t, uint32_t vocab_size, gguf_wri
         TRY(put_scores(t, count, writer, error));
         gguf_put_bool(writer, "tokenizer.ggml.add_space_prefix", adds_space_prefix(t));
     }
+    if (t->byte_level) gguf_put_bool(writer, GGUF_NFC_KEY, normalizes_to_nfc(t));
     put_id(writer, "tokenizer.ggml.bos_token_id", t->bos);
     put_id(writer, "tokenizer.ggml.eos_token_id", t->eos);
     put_id(writer, "tokenizer.ggml.unknown_token_id", t->unknown);

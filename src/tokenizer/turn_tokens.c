@@ -24,6 +24,12 @@ static const char *const document_ends[] = {"<|endoftext|>", "<|end_of_text|>"};
 /* These could be ordinary text, so they end a reply only where they are not typed as that. */
 static const char *const end_words[] = {"<eos>", "<EOT>", "[EOT]", "[EOS]", "<PAD>", "[PAD]", "<REPO>"};
 
+/* These are control tokens in Gemma 4's tokenizer.json. llama.cpp needs them typed as added ones, to read them in a
+ * reply. */
+static const char *const reply_markers[] = {
+    "<|channel>", "<channel|>", "<|tool_call>", "<tool_call|>", "<|tool_response>", "<tool_response|>", "<|\"|>",
+};
+
 static const char *const other_markers[] = {
     "<|im_start|>", "<start_of_turn>", "<|turn>", "<|start_header_id|>", "<|end_header_id|>",
 };
@@ -74,7 +80,14 @@ void turn_tokens_retype(tokenizer *t) {
     pl_token ends[MAX_KNOWN_END_TOKENS];
     for (size_t count = turn_tokens_list_ends(t, ends); count--;) make_control(t, ends[count]);
     for (size_t i = 0; i < COUNT_OF(other_markers); i++) make_control(t, find(t, other_markers[i]));
+    for (size_t i = 0; i < COUNT_OF(reply_markers); i++) make_control(t, find(t, reply_markers[i]));
     make_control(t, turn_tokens_message_end(t));
+}
+
+bool turn_tokens_is_reply_marker(pl_string spelling) {
+    for (size_t i = 0; i < COUNT_OF(reply_markers); i++)
+        if (text_is(spelling, reply_markers[i])) return true;
+    return false;
 }
 
 void turn_tokens_retype_named(tokenizer *t, int64_t id) {

@@ -20,3 +20,6 @@ void turn_tokens_retype(tokenizer *t);
 
 /* The same for a token that the file names as an end token, if it is spelled as a marker. Any id is allowed. */
 void turn_tokens_retype_named(tokenizer *t, int64_t id);
+
+/* Whether this is a control token that a GGUF file types as an added one, for llama.cpp's sake. */
+bool turn_tokens_is_reply_marker(pl_string spelling);

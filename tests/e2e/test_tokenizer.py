@@ -3,12 +3,16 @@
 import json
 import random
 import re
+import struct
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+import gguf as gguf_py
 import pytest
 from harness import paceline, probe, run
-from tokenizer_families import CONTROL, FAMILIES, PUBLISHED, byte_level, train, varied_texts
+from llama_cpp_converter import SOURCE
+from tokenizer_families import CONTROL, FAMILIES, LLAMA3, PUBLISHED, byte_level, train, varied_texts
 from tokenizers import Regex, Tokenizer
 from tokenizers import pre_tokenizers as pre
 
@@ -25,6 +29,9 @@ TEXTS = [
     "가\u11a7",
     *varied_texts(2, 1000),
 ]
+SEPARATOR = "\n__ggml_vocab_test__\n"
+VECTORS = ["command-r", "deepseek-coder", "deepseek-llm", "falcon", "gemma-4", "gpt-2", "llama-bpe", "llama-spm", "mpt"]
+VECTORS += ["phi-3", "qwen2", "qwen35", "refact", "starcoder"]
 REAL = {"real-gpt2": "gpt2_model", "real-smollm2": "chat_model"}
 
 
@@ -97,13 +104,23 @@ def test_split_behaviors(subjects, behavior, invert, tmp_path):
         assert_encodes(tmp_path, TEXTS[:150], PARSE_SPECIAL, Subject(tmp_path, reference).ids)
 
 
-@pytest.mark.parametrize("name", ["gpt-2", "llama-spm"])
-def test_ids_equal_the_ggml_test_files(test_data, name, tmp_path):
-    gguf = test_data / "tokenizers" / f"ggml-vocab-{name}.gguf"
-    texts = Path(f"{gguf}.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")[:-1]
+def without_nfc(gguf, path):
+    data, key = gguf.read_bytes(), b"tokenizer.ggml.normalizer.nfc"
+    (count,) = struct.unpack_from("<Q", data, 16)
+    entry = struct.pack(f"<Q{len(key)}sI?", len(key), key, gguf_py.GGUFValueType.BOOL, False)
+    path.write_bytes(data[:16] + struct.pack("<Q", count + 1) + entry + data[24:])
+    return path
+
+
+@pytest.mark.parametrize("name", VECTORS)
+def test_ids_equal_the_ggml_test_files(name, tmp_path):
+    gguf = SOURCE / "models" / f"ggml-vocab-{name}.gguf"
+    texts = Path(f"{gguf}.inp").read_bytes().decode().removesuffix(SEPARATOR).split(SEPARATOR)
     lines = Path(f"{gguf}.out").read_text().splitlines()
     expected = {text: [int(word) for word in line.split()] for text, line in zip(texts, lines, strict=True)}
     assert len(expected) > 40
+    if name == "qwen35":  # some of its ids are llama.cpp's own, which lack the NFC of Qwen's tokenizer.json
+        gguf = without_nfc(gguf, tmp_path / "plain.gguf")
     for model in gguf, to_gguf(gguf, tmp_path / "again.gguf"):
         assert_encodes(model, texts, 0, expected.get)
     assert ask(gguf, [{"ids": expected[text], "flags": TEXT_START} for text in texts]) == texts
@@ -123,13 +140,103 @@ def test_a_gguf_needs_only_its_standard_keys(subjects, name, tmp_path):
     assert_encodes(gguf, texts, ADD_SPECIAL | PARSE_SPECIAL, lambda text: subject.ids(text, True))
 
 
+def written_as(subject, path, architecture, changes):
+    """The subject's GGUF as another writer would have it: with only the standard keys, of which None removes one."""
+    fields = gguf_py.GGUFReader(to_gguf(subject.folder, path.with_suffix(".ours"))).fields
+    writer = gguf_py.GGUFWriter(path, architecture)
+    for key, field in fields.items():
+        value = changes.get(key.removeprefix("tokenizer.ggml."), field.contents())
+        if key.startswith("tokenizer.") and value is not None:
+            writer.add_key_value(key, value, field.types[0])
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "architecture", "changes"),
+    [
+        ("llama3", "lfm2", {"pre": "lfm2", "add_bos_token": None}),
+        ("tiktoken", "deepseek2", {"pre": "glm4", "add_bos_token": None}),
+        ("granite4", "granitehybrid", {"pre": "dbrx", "add_bos_token": None}),
+        ("gpt2", "granite", {"pre": "granite-docling"}),
+        ("tekken", "nemotron_h", {"pre": "pixtral", "add_bos_token": None}),
+        ("gpt-oss", "muse-glimmer", {"pre": "llama4"}),
+        # The rest are Ollama's.
+        ("gpt-oss", "gptoss", {"pre": "default"}),
+        ("tekken", "mistral3", {"pre": "default"}),
+        ("tekken", "nemotron_h_moe", {"pre": None}),
+        ("llama3", "lfm2moe", {"pre": "default"}),
+        ("tiktoken", "glm4moelite", {"pre": "default"}),
+        ("gemma3", "gemma2", {"add_space_prefix": None}),
+        ("gemma4", "gemma4", {"model": "llama", "pre": "gemma4", "scores": None, "add_bos_token": False}),
+    ],
+)
+def test_other_writers_names_for_a_pipeline(subjects, name, architecture, changes, tmp_path):
+    subject = subjects(name)
+    gguf = written_as(subject, tmp_path / "theirs.gguf", architecture, changes)
+    texts = [text.replace("▁", "") for text in TEXTS[:300]]
+    assert_encodes(gguf, texts, ADD_SPECIAL | PARSE_SPECIAL, lambda text: subject.ids(text, True))
+
+
+def test_a_default_pre_that_nothing_settles_is_refused(subjects, tmp_path):
+    gguf = written_as(subjects("llama3"), tmp_path / "theirs.gguf", "llama", {"pre": "default"})
+    assert 'tokenizer.ggml.pre is "default"' in paceline("tokenize", "-m", gguf, expect=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("pattern", "name"),
+    [
+        (LLAMA3, "smaug-bpe"),
+        (LLAMA3.replace("{1,3}", "{1,2}"), "paceline"),
+        (LLAMA3.replace("|'ve", ""), "paceline"),
+        (r"\p{Thai}|" + LLAMA3, "paceline"),
+    ],
+    ids=["same", "digits", "contraction", "script"],
+)
+def test_a_pipeline_is_named_only_after_one_that_splits_alike(subjects, pattern, name, tmp_path):
+    reference = Tokenizer.from_str(subjects("granite4").reference.to_str())
+    reference.pre_tokenizer = byte_level(pattern)["pre_tokenizer"]
+    reference.save(str(tmp_path / "tokenizer.json"))
+    assert gguf_py.GGUFReader(to_gguf(tmp_path, tmp_path / "v.gguf")).fields["tokenizer.ggml.pre"].contents() == name
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("phi-3", "<|user|>\nHi<|end|>\n<|assistant|>\n yes<|endoftext|>\nno"),
+        ("gemma-4", '<|turn>model\n<|channel>thought\n\n<channel|> a<|"|></s><turn|>\n'),
+        ("deepseek-llm", "<｜begin▁of▁sentence｜>User: 12345\n\n<｜end▁of▁sentence｜>"),
+    ],
+)
+def test_a_chats_markers_and_bos_are_read_as_llama_cpp_reads_them(llama_cpp, name, text):
+    gguf = SOURCE / "models" / f"ggml-vocab-{name}.gguf"
+    result = run(llama_cpp / "llama-tokenize", "-m", gguf, "--stdin", "--ids", "--log-disable", stdin=text)
+    assert ask(gguf, [{"text": text, "flags": ADD_SPECIAL | PARSE_SPECIAL}]) == [json.loads(result.stdout)]
+
+
+def test_gemma_4s_reply_markers_are_control_tokens_though_its_file_types_them_as_added():
+    text = "<|channel>"
+    requests = [{"text": text, "flags": PARSE_SPECIAL, "user": user} for user in ([], [[0, len(text)]])]
+    from_template, from_user = ask(SOURCE / "models" / "ggml-vocab-gemma-4.gguf", requests)
+    assert len(from_template) == 1
+    assert from_template[0] not in from_user
+
+
 @pytest.mark.parametrize("name", [*REAL, *PUBLISHED])
 def test_llama_cpp_tokenizes_a_written_gguf_as_the_reference_does(subjects, llama_cpp, name, tmp_path):
     subject = subjects(name)
     gguf = to_gguf(subject.folder, tmp_path / "vocab.gguf", subject.reference.get_vocab_size() + 7)
     text = "Hello world, it's 4444 résumé\n\n größe  нещо 你好 🦙 camelCaseID...\n\tthe ½ then there"
     text += "" if name == "mistral" else "<|im_end|> <think>the</s>pear"
-    result = run(llama_cpp / "llama-tokenize", "-m", gguf, "--stdin", "--ids", "--log-disable", stdin=text)
+    command = [llama_cpp / "llama-tokenize", "-m", gguf, "--stdin", "--ids"]
+    if (
+        name == "laguna"
+        and b"pre-tokenizer type: 'laguna'" in subprocess.run(command, input=b"", capture_output=True).stderr
+    ):
+        pytest.skip("this llama.cpp is older than Laguna")
+    result = run(*command, "--log-disable", stdin=text)
     assert json.loads(result.stdout) == subject.ids(text, True)
 
 

@@ -9,7 +9,7 @@ from tokenizers import pre_tokenizers as pre
 CONTROL = ["<unk>", "<s>", "</s>", "<|im_end|>"]
 WORD_LIST = """
     the The THE then there hello world HelloWorld camelCaseID it's I'LL we've 'Re don't 'ſ 1 22 333 4444 3.14
-    résumé re\u0301sume\u0301 größe İstanbul ǅ нещо Български 你好 世界 こんにちは 한국어 \u1112\u1161\u11ab مرحبا
+    résumé re\u0301sume\u0301 größe İstanbul ǅ нещо Български 你好 世界 你好。 〆々 こんにちは 한국어 \u1112\u1161\u11ab مرحبا
     नमस्ते កាន់តែ ภาษา ½ ²³ ٣٤ Ⅷ ﬁ Ｆｕｌｌ \u212b a\u0323\u0307\u0301 q\u0307\u0323 \u0344 🦙 👩\u200d👩\u200d👧 ✅ ▁ ▁▁
     ... !? -> // /* {} _ <s> </s> <|im_end|> <|im_ <|endoftext|> <think> </think> [left] [right] [word] [é] <0x41>
     """
@@ -27,6 +27,15 @@ LLAMA3 = "|".join([CONTRACTIONS, LEAD + r"\p{L}+", r"\p{N}{1,3}", r" ?[^\s\p{L}\
 QWEN2 = LLAMA3.replace("{1,3}", "")
 QWEN35 = "|".join([CONTRACTIONS, LEAD + r"[\p{L}\p{M}]+", r"\p{N}", r" ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*", SPACES])
 TEKKEN = rf"{LEAD}{UPPER}*{LOWER}+|{LEAD}{UPPER}+{LOWER}*|\p{{N}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*|{SPACES}"
+O200K = rf"{LEAD}{UPPER}*{LOWER}+{CONTRACTIONS}?|{LEAD}{UPPER}+{LOWER}*{CONTRACTIONS}?|\p{{N}}{{1,3}}"
+O200K += rf"| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*|{SPACES}"
+KIMI = r"[\p{Han}]+|" + O200K.replace(r"\p{M}]", r"\p{M}&&[^\p{Han}]]").replace("/]", "]")
+TIKTOKEN = (
+    r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}+|\p{N}{1,3}"
+TIKTOKEN += r"| ?[^\s\p{L}\p{N}]++[\r\n]*|\s*[\r\n]|\s+(?!\S)|\s+"
+)
+DEEPSEEK3 = r"""[!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+"""
+DEEPSEEK3 = (DEEPSEEK3 + rf"| ?[\p{{P}}\p{{S}}]+[\r\n]*|{SPACES}").replace(r"\r\n", "\r\n")
 
 
 def varied_texts(seed, count, rare=0.15):
@@ -66,6 +75,21 @@ PUBLISHED = {
     "qwen2": byte_level(QWEN2, normalizer=normalizers.NFC()),
     "qwen35": byte_level(QWEN35, normalizer=normalizers.NFC()),
     "tekken": byte_level(TEKKEN, ignore_merges=True, template="<s> $A"),
+    "gpt-oss": byte_level(O200K, ignore_merges=True),
+    "kimi": byte_level(KIMI, ignore_merges=True),
+    "granite4": byte_level(pre.Split(Regex(LLAMA3), "removed", invert=True)),
+    "tiktoken": byte_level(TIKTOKEN, ignore_merges=True),
+    "laguna": byte_level(pre.Split(Regex(r"(?:\r?\n)+(?!\r?\n)"), "merged_with_next"), QWEN2),
+    "deepseek3": byte_level(r"\p{N}{1,3}", "[\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff]+", DEEPSEEK3),
+    "deepseek-coder": byte_level(
+        "[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", "[\u4e00-\u9fa5\u0800-\u4e00\uac00-\ud7ff]+", pre.Digits(True)
+    ),
+    "gemma4": sentencepiece(
+        strip=False,
+        normalizer=MARK_SPACES,
+        pre_tokenizer=pre.Split(" ", "merged_with_previous"),
+        added=[AddedToken(text, normalized=False, special=True) for text in ["<|turn>", "<|channel>"]],
+    ),
     "llama2": sentencepiece(normalizer=PREPEND_AND_MARK),
     "mistral": sentencepiece(pre_tokenizer=pre.Metaspace(prepend_scheme="first", split=False)),
     "gemma3": sentencepiece(
