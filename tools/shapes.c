@@ -30,6 +30,15 @@
     ",\"linear_num_key_heads\":" #key_heads ",\"linear_num_value_heads\":" #value_heads                                \
     ",\"linear_key_head_dim\":" #head_dim ",\"linear_value_head_dim\":" #head_dim ",\"linear_conv_kernel_dim\":4"
 
+/* E2B's blocks, with the same share of them borrowing a cache. */
+#define GEMMA4_E2B_TYPES(s, f) ",\"layer_types\":[" s s s s f s s s s f s "\"full_attention\"]"
+#define GEMMA4_E2B_SHORT                                                                                               \
+    GEMMA4_E2B_TYPES("\"sliding_attention\",", "\"full_attention\",")                                                  \
+    ",\"num_kv_shared_layers\":7,\"use_double_wide_mlp\":true,\"final_logit_softcapping\":30"
+#define GEMMA4_26B                                                                                                     \
+    ",\"sliding_window\":1024,\"attention_k_eq_v\":true,\"num_global_key_value_heads\":2,\"enable_moe_block\":true,"   \
+    "\"top_k_experts\":8,\"hidden_size_per_layer_input\":0,\"final_logit_softcapping\":30" EXPERTS(128, 8, 704)
+
 static const struct {
     const char *name, *config;
 } shapes[] = {
@@ -37,6 +46,9 @@ static const struct {
     {"qwen3-0.6b", CONFIG(qwen3, 28, 1024, 3072, 16, 8, 128, 151936, 1e6, "")},
     {"llama3.2-1b", CONFIG(llama, 16, 2048, 8192, 32, 8, 64, 128256, 5e5, "")},
     {"qwen3-4b", CONFIG(qwen3, 36, 2560, 9728, 32, 8, 128, 151936, 1e6, "")},
+    {"gemma2-2b", CONFIG(gemma2, 26, 2304, 9216, 8, 4, 256, 256000, 1e4, "")},
+    {"gemma4-e2b-short", CONFIG(gemma4_text, 12, 1536, 6144, 8, 1, 256, 262144, 1e6, GEMMA4_E2B_SHORT)},
+    {"gemma4-26b-a4b", CONFIG(gemma4_text, 30, 2816, 2112, 16, 8, 256, 262144, 1e6, GEMMA4_26B)},
     {"gemma3-1b", CONFIG(gemma3_text, 26, 1152, 6912, 4, 1, 256, 262144, 1e6, ",\"sliding_window\":512")},
     {"qwen3-30b-a3b", CONFIG(qwen3_moe, 48, 2048, 6144, 32, 4, 128, 151936, 1e6, EXPERTS(128, 8, 768))},
     {"qwen3-next-80b-a3b",
@@ -49,6 +61,8 @@ static const struct {
     {"tiny-mistral", CONFIG(mistral, 2, 64, 96, 2, 1, 32, 1000, 1e4, ",\"sliding_window\":24")},
     {"tiny-qwen2", CONFIG(qwen2, 2, 96, 128, 3, 1, 32, 1000, 1e6, "")},
     {"tiny-qwen3", CONFIG(qwen3, 2, 256, 256, 2, 1, 128, 1000, 1e6, "")},
+    {"tiny-gemma2", CONFIG(gemma2, 2, 64, 96, 2, 1, 32, 1000, 1e4, "")},
+    {"tiny-gemma4", CONFIG(gemma4_text, 2, 64, 96, 2, 1, 32, 1000, 1e6, ",\"vocab_size_per_layer_input\":1000")},
     {"tiny-gemma3",
      CONFIG(gemma3_text, 2, 128, 160, 2, 1, 64, 1000, 1e6, ",\"sliding_window\":24,\"sliding_window_pattern\":2")},
     {"tiny-qwen3-moe", CONFIG(qwen3_moe, 2, 256, 256, 2, 1, 64, 1000, 1e6, EXPERTS(8, 2, 64))},
@@ -169,19 +183,33 @@ static pl_status visit_tensor(shape_file *f, uint32_t block, const tensor_spec *
         float spread = (spec->use == TENSOR_EMBEDDING ? 2.0f : 1.0f) / sqrtf((float)spec->inputs);
         return write_weights(f, traits, (size_t)place.total * spec->inputs, 0, spread, error);
     }
-    float mean = is_bias ? 0 : spec->use == TENSOR_NORM ? 1 : spec->folder_values == VALUES_MINUS_EXP ? -0.2f : 0;
+    bool multiplies = spec->use == TENSOR_NORM || strstr(spec->role, "scale");
+    float mean = is_bias ? 0 : multiplies ? 1 : spec->folder_values == VALUES_MINUS_EXP ? -0.2f : 0;
     float spread = has_role(spec, "ffn_gate_inp") ? 1 / sqrtf((float)spec->outputs) : 0.1f;
     return write_weights(f, traits, place.total, mean, spread, error);
+}
+
+static pl_status visit_divisors(shape_file *f, bool declares, pl_error *error) {
+    for (divisor_kind kind = 0; kind < DIVISOR_KINDS; kind++) {
+        uint32_t count = f->model.rope_divisors[kind].count;
+        if (!count) continue;
+        if (declares)
+            gguf_writer_declare(f->writer, divisors_name(kind), quant_traits_of(QUANT_F32), 0, count);
+        else
+            TRY(gguf_writer_write(f->writer, f->model.rope_divisors[kind].values, count * sizeof(float), error));
+    }
+    return PL_OK;
 }
 
 /* Every shape's output head is tied to its embedding. */
 static pl_status visit_tensors(shape_file *f, bool declares, pl_error *error) {
     const model_config *config = &f->model.config;
+    TRY(visit_divisors(f, declares, error));
     for (layer *const *l = config->layers; l < config->layers + config->layer_count; l++) {
         tensor_spec specs[LAYER_MAX_TENSORS];
         layer_list_tensors(*l, config, specs);
         for (size_t i = 0; i < LAYER_MAX_TENSORS; i++) {
-            if (!specs[i].role || specs[i].use == TENSOR_OUTPUT) continue;
+            if (!specs[i].role || specs[i].use == TENSOR_OUTPUT || specs[i].is_leftover) continue;
             TRY(visit_tensor(f, (*l)->block, specs, i, false, declares, error));
             if (specs[i].bias == BIAS_REQUIRED) TRY(visit_tensor(f, (*l)->block, specs, i, true, declares, error));
         }

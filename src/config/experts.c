@@ -1,24 +1,8 @@
 #include "config/experts.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 #include "config/activation.h"
 
 #define NAME_OR(member, usual) (defaults->names.member ? defaults->names.member : (usual))
-
-static bool block_has_tensor(const config_reader *r, uint32_t block, const char *name) {
-    char whole[64];
-    snprintf(whole, sizeof whole, "blk.%" PRIu32 ".%s", block, name);
-    return tensor_table_find(gguf_tensors(r->gguf), whole);
-}
-
-/* Unlike config_count, this takes a 0 in config.json for what it says. `usual` applies only there. */
-static uint32_t read_count_or_zero(config_reader *r, setting name, uint32_t max, uint32_t usual) {
-    if (r->gguf) return config_count(r, name, max, 0);
-    const json_t *value = config_has(r, name) ? json_object_get(r->json, name.json) : NULL;
-    return json_is_integer(value) && json_integer_value(value) == 0 ? 0 : config_count(r, name, max, usual);
-}
 
 /* Refuses a choice in config.json unless it is absent or is the one that the family computes. */
 static void expect_choice(config_reader *r, const char *name, const char *wanted) {
@@ -77,7 +61,7 @@ static void read_groups(config_reader *r, const expert_defaults *defaults, exper
 
 static bool has_selection_bias(const config_reader *r) {
     for (uint32_t block = 0; r->gguf && block < r->model->config.blocks; block++)
-        if (block_has_tensor(r, block, "exp_probs_b.bias")) return true;
+        if (config_block_has_tensor(r, block, "exp_probs_b.bias")) return true;
     return !r->gguf;
 }
 
@@ -115,7 +99,7 @@ experts_layer read_experts(config_reader *r, expert_defaults defaults) {
     if (!defaults.shared_experts) return experts;
 
     const setting shared = SETTING("n_shared_experts", "expert_shared_count");
-    uint32_t shared_count = read_count_or_zero(r, shared, MAX_WIDTH / routed->width, defaults.shared_experts);
+    uint32_t shared_count = config_count_or_zero(r, shared, MAX_WIDTH / routed->width, defaults.shared_experts);
     config_put_count(r, shared.gguf, shared_count);
     experts.shared_width = shared_count * routed->width;
     return experts;
@@ -146,7 +130,8 @@ static void read_mlp_types(config_reader *r, block_set *dense) {
 uint32_t read_dense_blocks(config_reader *r, dense_rule rule, block_set *dense) {
     const char *const key = "leading_dense_block_count";
     uint32_t blocks = r->model->config.blocks;
-    uint32_t leading = read_count_or_zero(r, SETTING(rule.leading_name, r->gguf ? key : NULL), INT32_MAX, rule.leading);
+    uint32_t leading =
+        config_count_or_zero(r, SETTING(rule.leading_name, r->gguf ? key : NULL), INT32_MAX, rule.leading);
     uint32_t step = config_count(r, SETTING("decoder_sparse_step", NULL), INT32_MAX, 1);
     if (config_count(r, SETTING("moe_layer_freq", NULL), INT32_MAX, 1) != 1)
         config_fail(r, PL_ERR_UNSUPPORTED, "moe_layer_freq other than 1 is not supported");
@@ -155,7 +140,7 @@ uint32_t read_dense_blocks(config_reader *r, dense_rule rule, block_set *dense) 
     *dense = (block_set){0};
     for (uint32_t block = 0; block < blocks; block++)
         dense->has[block] =
-            block < leading || (block + 1) % step || (r->gguf && block_has_tensor(r, block, "ffn_up.weight"));
+            block < leading || (block + 1) % step || (r->gguf && config_block_has_tensor(r, block, "ffn_up.weight"));
     read_listed_blocks(r, dense);
     read_mlp_types(r, dense);
 

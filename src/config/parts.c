@@ -104,7 +104,7 @@ attention_layer read_attention(config_reader *r, attention_defaults defaults) {
 
 static uint32_t read_window_size(config_reader *r, const window_rule *rule) {
     if (r->json && rule->switched && !config_bool(r, SETTING("use_sliding_window", NULL), false)) return 0;
-    bool is_usual = r->json && !json_object_get(r->json, "sliding_window");
+    bool is_usual = r->json ? !json_object_get(r->json, "sliding_window") : rule->gguf_may_omit_size;
     setting name = SETTING("sliding_window", r->gguf ? "attention.sliding_window" : NULL);
     return config_count(r, name, INT32_MAX, is_usual ? rule->size : 0);
 }

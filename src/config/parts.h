@@ -51,6 +51,7 @@ typedef struct {
     uint32_t period; /* if not 0, the last block of each period has full attention */
     const block_set
         *blocks; /* those that slide when config.json has no layer_types; NULL for all, or as `period` says */
+    bool gguf_may_omit_size; /* and then `size` applies there too */
 } window_rule;
 
 typedef struct {

@@ -340,6 +340,28 @@ void write_rope_sections(config_reader *r, const rope_table *rope) {
     config_put_array(r, "rope.dimension_sections", GGUF_I32, sections, COUNT_OF(sections));
 }
 
+/* ---- Proportional rope: the whole head's frequencies, of which only the fastest share rotate ---- */
+
+/* False if config.json asks for another type. GGUF holds this one as divisors, and needs no reader of its own. */
+static bool read_json_proportional(config_reader *r, uint32_t head_dim, float usual_share, rope_settings *rope) {
+    const json_t *by_type = json_read_member(r->json, "rope_parameters");
+    const json_t *own = json_read_member(by_type, "full_attention");
+    const char *type = "proportional";
+    if (by_type) CONFIG_TRY(r, read_json_type(own, &type, r->error));
+    if (r->status != PL_OK || strcmp(type, "proportional") != 0) return false;
+    if (json_read_member(r->json, "rope_scaling"))
+        config_fail(r, PL_ERR_UNSUPPORTED, "rope_scaling is not supported beside a proportional rope");
+    refuse_unread_rope_members(r, own);
+    float share = by_type ? 1 : usual_share;
+    CONFIG_TRY(r, member_positive(own, "rope_theta", &rope->base, r->error));
+    CONFIG_TRY(r, member_positive(own, "partial_rotary_factor", &share, r->error));
+    CONFIG_TRY(r, member_positive(own, "factor", &rope->factor, r->error));
+    if (share > 1) config_fail(r, PL_ERR_FORMAT, "partial_rotary_factor must be at most 1");
+    set_dim(r, head_dim, head_dim, rope);
+    if (r->status == PL_OK) rope_scale_as_proportional(rope, share);
+    return true;
+}
+
 /* ---- Tables ---- */
 
 static const rope_table *add_table(config_reader *r, rope_settings *rope, float gain) {
@@ -356,7 +378,9 @@ static const rope_table *add_table(config_reader *r, rope_settings *rope, float 
 const rope_table *read_rope(config_reader *r, uint32_t head_dim, rope_defaults defaults) {
     rope_settings rope = ROPE_SETTINGS_INIT;
     if (defaults.base != 0) rope.base = defaults.base;
-    (r->json ? read_json : read_gguf)(r, head_dim, &defaults, &rope);
+    if (!r->json || defaults.proportional_share == 0 ||
+        !read_json_proportional(r, head_dim, defaults.proportional_share, &rope))
+        (r->json ? read_json : read_gguf)(r, head_dim, &defaults, &rope);
     if (r->status != PL_OK) return NULL;
     write_gguf(r, &rope);
     if (rope.kind == ROPE_YARN) { /* turning YaRN on often leaves the old length in the config */

@@ -12,8 +12,10 @@ typedef struct {
     bool by_layer_type;  /* the sliding windows have a rope of their own, which read_window_rope reads */
 
     uint32_t longrope_context; /* in a family that may have LongRoPE, the length before it that config.json implies */
-    bool gguf_has_yarn_keys;   /* llama.cpp reads YaRN's betas and yarn_log_multiplier for this family */
-    bool gguf_gain_is_whole;   /* rope.scaling.attn_factor stands in place of YaRN's own gain, not on top of it */
+    float
+        proportional_share;  /* in a family that may have proportional rope, the share of it that config.json implies */
+    bool gguf_has_yarn_keys; /* llama.cpp reads YaRN's betas and yarn_log_multiplier for this family */
+    bool gguf_gain_is_whole; /* rope.scaling.attn_factor stands in place of YaRN's own gain, not on top of it */
 } rope_defaults;
 
 /* The table lives as long as the model's config. The result is NULL after a failure. YaRN may lengthen the model's

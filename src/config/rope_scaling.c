@@ -6,6 +6,9 @@
 
 #define MAX_ANGLE 0x1p26 /* for exact_sincos */
 
+/* GGUF's divisor for a pair that does not rotate. Its frequency is made 0, since a tiny one would give subnormals. */
+#define STILL_DIVISOR 1e30f
+
 static double clamp_to_unit(double value) {
     return fmin(fmax(value, 0), 1);
 }
@@ -50,6 +53,13 @@ void rope_scale_as_llama3(rope_settings *rope, double low_factor, double high_fa
     rope->has_divisors = true;
 }
 
+void rope_scale_as_proportional(rope_settings *rope, float share) {
+    uint32_t rotating = (uint32_t)(share * (float)rope->dim) / 2;
+    for (uint32_t pair = 0; pair < rope->dim / 2; pair++)
+        rope->divisors[pair] = pair < rotating ? rope->factor : STILL_DIVISOR;
+    rope->has_divisors = true;
+}
+
 void rope_restate_yarn(rope_settings *rope, bool whole_bounds) {
     for (uint32_t pair = 0; pair < rope->dim / 2; pair++)
         rope->divisors[pair] = (float)(1 / yarn_multiplier(rope, pair, whole_bounds));
@@ -62,7 +72,7 @@ void rope_restate_yarn(rope_settings *rope, bool whole_bounds) {
 static bool make_frequencies(const rope_settings *rope, const float *divisors, uint32_t context, float *out) {
     for (uint32_t pair = 0; pair < rope->dim / 2; pair++) {
         double frequency = plain_frequency(rope, pair);
-        if (divisors) frequency /= divisors[pair];
+        if (divisors) frequency = divisors[pair] == STILL_DIVISOR ? 0 : frequency / divisors[pair];
         if (rope->kind == ROPE_LINEAR) frequency /= rope->factor;
         if (rope->kind == ROPE_YARN) frequency *= yarn_multiplier(rope, pair, true);
         if (!(frequency >= 0 && frequency * context < MAX_ANGLE)) return false;

@@ -32,6 +32,9 @@ double rope_long_gain(double factor, double original_context);
 /* Sets the divisors to Llama 3's scaling. */
 void rope_scale_as_llama3(rope_settings *rope, double low_factor, double high_factor);
 
+/* Sets the divisors so that the first `share` of the pairs are slowed by the factor, and the others do not rotate. */
+void rope_scale_as_proportional(rope_settings *rope, float share);
+
 /* Restates YaRN as divisors and a gain, for the settings that GGUF's keys cannot carry. */
 void rope_restate_yarn(rope_settings *rope, bool whole_bounds);
 

@@ -39,7 +39,7 @@ static const char leftover_keys[] =
 /* These describe the file, or matter only for pictures and embeddings. In text, a rope's sections share one position.
  */
 static const char harmless_keys[] =
-    "vocab_size tensor_data_layout pooling_type rope.scaling.finetuned general. quantize. split. vision. mm. "
+    "vocab_size tensor_data_layout pooling_type rope.scaling.finetuned general. quantize. split. vision. audio. mm. "
     "mm_tokens_per_image image_token_id video_token_id vision_start_token_id vision_end_token_id mrope_sections "
     "rope.dimension_sections rope.mrope_section rope.mrope_interleaved";
 

@@ -35,6 +35,29 @@ backend_norm load_norm(layer_loader *loader, const layer *owner, weight_pair ten
     return norm;
 }
 
+float load_scalar(layer_loader *loader, const weight_tensor *tensor) {
+    float value = 0;
+    if (tensor && is_loading(loader)) loader->status = tensor->read(tensor, 0, 1, &value, loader->error);
+    return value;
+}
+
+typedef struct {
+    const weight_tensor *whole;
+    uint32_t first;
+} row_range;
+
+static pl_status read_row_range(const weight_tensor *self, uint32_t first, uint32_t count, void *out, pl_error *error) {
+    const row_range *range = self->context;
+    return range->whole->read(range->whole, range->first + first, count, out, error);
+}
+
+const backend_matrix *load_row_range(layer_loader *loader, const weight_tensor *tensor, uint32_t first,
+                                     uint32_t count) {
+    if (!tensor) return NULL;
+    return load_matrix(
+        loader, &(weight_tensor){tensor->traits, count, tensor->cols, read_row_range, &(row_range){tensor, first}});
+}
+
 static pl_status read_ones(const weight_tensor *self, uint32_t first, uint32_t count, void *out, pl_error *error) {
     (void)first, (void)count, (void)error;
     for (size_t i = 0; i < self->cols; i++) ((float *)out)[i] = 1;

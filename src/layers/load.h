@@ -5,11 +5,19 @@
 #include "backend/backend.h"
 #include "layers/model_config.h"
 
+/* What the per-layer embeddings of all blocks share. */
+typedef struct {
+    const backend_matrix *table;
+    const weight_tensor *projection; /* valid only while the model loads */
+    backend_norm norm;
+} per_layer_tables;
+
 /* The weights that one layer loads and a later one uses. A draft head starts with its target's. */
 typedef struct {
     const weight_tensor *embedding_tensor; /* only compared, to recognise an output head that is tied to it */
     const backend_matrix *embedding, *output;
     backend_norm output_norm;
+    per_layer_tables per_layer;
 } shared_weights;
 
 /* A rope table on the backend. Layers that rotate alike share one, whose angles a pass computes once. */
@@ -49,6 +57,12 @@ const backend_matrix *load_matrix(layer_loader *loader, const weight_tensor *ten
 backend_linear load_linear(layer_loader *loader, weight_pair tensors);
 backend_norm load_norm(layer_loader *loader, const layer *owner, weight_pair tensors);
 loaded_rope load_rope(layer_loader *loader, const rope_table *table);
+
+/* The value of a vector that has only one. */
+float load_scalar(layer_loader *loader, const weight_tensor *tensor);
+
+/* A matrix of `count` of the tensor's rows. */
+const backend_matrix *load_row_range(layer_loader *loader, const weight_tensor *tensor, uint32_t first, uint32_t count);
 
 /* A norm of `size` values that has no weights. */
 backend_norm load_unweighted_norm(layer_loader *loader, const layer *owner, uint32_t size);

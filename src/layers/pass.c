@@ -69,6 +69,7 @@ void pass_keep_logit_rows(layer_pass *pass) {
     pass->only_logit_rows = true;
     pass->rows = pass->batch->logit_row_count;
     pass->ropes_computed = 0;
+    pass->has_per_layer_lookups = false;
     PASS_SUBMIT(pass, STAGE_ATTENTION_OUT, OP_GATHER, .gather = {pass->x, pass->kept_x});
     pass->x = pass->kept_x;
 }

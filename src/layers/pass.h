@@ -43,8 +43,9 @@ struct layer_pass {
     bool is_trial;
     const char *unsupported; /* the name of the first that it does not */
 
-    uint32_t ropes_computed; /* a bit for each loaded_rope's index */
-    uint32_t stages_seen;    /* a bit for each pass_stage */
+    uint32_t ropes_computed;    /* a bit for each loaded_rope's index */
+    bool has_per_layer_lookups; /* the embeddings that per_layer_embedding.c needs are there for the present rows */
+    uint32_t stages_seen;       /* a bit for each pass_stage */
     pass_stage last_stage;
     double stage_ms[STAGES];
     device_span span; /* on the device's clock, of the work that has been waited for */

@@ -324,14 +324,18 @@ static bool is_derived(const binder *b, const char *name) {
     return false;
 }
 
-/* Whether the tensor belongs to an image encoder, or to a head that predicts further tokens. */
+/* Whether the tensor belongs to an image or audio encoder, or to a head that predicts further tokens. */
 static bool is_foreign(const binder *b, const char *name) {
-    static const char *const in_ollama[] = {"v.", "mm.", "mtp.", NULL}; /* which keeps them in the model's own file */
+    static const char *const in_ollama[] = {"v.", "a.", "mm.", "mtp.",
+                                            NULL}; /* which keeps them in the model's own file */
     static const char *const in_folder[] = {"mtp.",
                                             "model.visual.",
                                             "visual.",
                                             "vision_tower.",
                                             "model.vision_tower.",
+                                            "model.embed_vision.",
+                                            "model.audio_tower.",
+                                            "model.embed_audio.",
                                             "multi_modal_projector.",
                                             "model.multi_modal_projector.",
                                             NULL};

@@ -3,24 +3,12 @@
 #include <math.h>
 
 #include "base/mem.h"
-#include "config/parts.h"
+#include "models/gemma.h"
 
 /* Neither llama.cpp nor Ollama stores all of Gemma's settings. Both tell the published models apart by their depth. */
 enum { BLOCKS_1B = 26, BLOCKS_4B = 34, BLOCKS_12B = 48, BLOCKS_27B = 62 };
 
 /* ---- What Ollama's files leave out or misstate, and Ollama makes up for when it runs them ---- */
-
-/* Ollama keeps the template apart from the weights, and not in Jinja. Gemma has no system role, so such a message opens
- * the first turn. */
-static const char template_for_ollama[] =
-    "{{ bos_token }}"
-    "{% set has_system = messages[0].role == 'system' %}"
-    "{% for message in messages[1 if has_system else 0:] %}"
-    "{{ '<start_of_turn>' + ('model' if message.role == 'assistant' else 'user') + '\\n' }}"
-    "{% if has_system and loop.first %}{{ messages[0].content + '\\n\\n' }}{% endif %}"
-    "{{ message.content | trim }}{{ '<end_of_turn>\\n' }}"
-    "{% endfor %}"
-    "{% if add_generation_prompt %}{{ '<start_of_turn>model\\n' }}{% endif %}";
 
 static bool is_from_ollama(const gguf_file *gguf) {
     static const char *const own_keys[] = {"gemma3.rope.local.freq_base", "gemma3.rope.global.freq_base",
@@ -32,7 +20,7 @@ static bool is_from_ollama(const gguf_file *gguf) {
 
 static void make_up_for_ollama(config_reader *r, rope_defaults *rope) {
     uint32_t blocks = r->model->config.blocks;
-    r->model->fallback_template = template_for_ollama;
+    r->model->fallback_template = gemma_template;
     r->model->has_newly_read_setting = true;
     if (blocks == BLOCKS_4B || blocks == BLOCKS_12B || blocks == BLOCKS_27B) rope->gguf_factor = 8;
 
@@ -42,21 +30,6 @@ static void make_up_for_ollama(config_reader *r, rope_defaults *rope) {
 }
 
 /* ---- The model ---- */
-
-static float scale_for(double query_scalar) {
-    return (float)(1 / sqrt(query_scalar));
-}
-
-static float read_attention_scale(config_reader *r, const attention_layer *attention) {
-    const model_config *config = &r->model->config;
-    float implied = scale_for(config->blocks == BLOCKS_27B ? config->width / attention->heads : attention->head_dim);
-    float scale = r->json ? scale_for(config_positive(r, SETTING("query_pre_attn_scalar", NULL), 256))
-                          : config_float(r, SETTING(NULL, "attention.scale"), 0);
-    if (scale == 0 || scale == implied) return implied;
-    config_put_float(r, "attention.scale", scale);
-    r->model->llama_cpp_ignores = "query_pre_attn_scalar";
-    return scale;
-}
 
 static void describe(config_reader *r) {
     bool from_ollama = r->gguf && is_from_ollama(r->gguf);
@@ -72,18 +45,15 @@ static void describe(config_reader *r) {
 
     /* The first version of the arithmetic applies Gemma's scale through the rotation, which multiplies both queries and
      * keys. Setting attention.scale instead would round differently, and would change the keys in saved caches. */
-    float gain = sqrtf(read_attention_scale(r, &attention) / scale_for(attention.head_dim));
+    float gain = sqrtf(read_gemma_scale(r, &attention, BLOCKS_27B) / gemma_scale_for(attention.head_dim));
     rope_defaults usual_rope = {.base = 1e6f, .gain = gain, .by_layer_type = true};
     if (from_ollama) make_up_for_ollama(r, &usual_rope);
     const rope_table *full_rope = read_rope(r, attention.head_dim, usual_rope);
     const rope_table *window_rope = read_window_rope(r, attention.head_dim, (rope_defaults){.gain = gain});
 
-    mlp_layer mlp = read_mlp(r, (mlp_defaults){.activation = FFN_GELU_GATED, .activation_name = "hidden_activation"});
-    mlp.base.branch.norms_output = true;
+    mlp_layer mlp = read_gemma_mlp(r);
 
-    embedding_layer embedding = EMBEDDING_LAYER;
-    embedding.gain = sqrtf((float)r->model->config.width);
-    add_layer(r, NO_BLOCK, &embedding.base);
+    add_gemma_embedding(r);
     for (uint32_t block = 0; block < r->model->config.blocks; block++) {
         attention.window = windows.of[block];
         attention.rope = attention.window ? window_rope : full_rope;
@@ -93,7 +63,7 @@ static void describe(config_reader *r) {
     add_layer(r, NO_BLOCK, &OUTPUT_LAYER.base);
 }
 
-static const tensor_rename renames[] = {{"ffn_norm.weight", .in_folder = "pre_feedforward_layernorm.weight"}, {0}};
+static const tensor_rename renames[] = {GEMMA_FFN_NORM_RENAME, {0}};
 
 const model_family gemma3_family = {
     .model_type = "gemma3_text",

@@ -66,6 +66,7 @@ static transformer *allocate(backend *device, const model_config *config) {
                        .forward = forward,
                        .destroy = destroy};
     m->device = device;
+    m->layer_count = 0;
     m->layers = mem_alloc(config->layer_count, sizeof *m->layers);
     bool allocated = m->layers != NULL;
     for (; allocated && m->layer_count < config->layer_count; m->layer_count++) {

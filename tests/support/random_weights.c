@@ -102,6 +102,16 @@ static void add(const builder *b, uint32_t block, const layer *description) {
     l->norm = (norm_settings){s->norm, s->norm_epsilon, .bias = b->bias};
     if (block != NO_BLOCK)
         l->branch = (branch_settings){s->ffn == FFN_GELU_GATED, s->conv_taps, .conv_group = s->conv_group};
+    if (s->has_rare_options) l->branch.output_gain = 0.7f;
+}
+
+static void add_rare_options(attention_layer *attention, uint32_t block) {
+    attention->cap = 1.5f;
+    attention->temperature = (query_temperature){0.3f, 100};
+    attention->has_sinks = attention->norms_values = true;
+    attention->gates = block % 2 ? GATES_PER_HEAD : GATES_PER_VALUE;
+    attention->gating = GATING_SOFTPLUS;
+    attention->source = block % 2 ? STORES_K_AS_V : STORES_K_AND_V;
 }
 
 static void add_block(const builder *b, uint32_t block) {
@@ -109,18 +119,23 @@ static void add_block(const builder *b, uint32_t block) {
     uint32_t head_dim = s->head_dims[block] ? s->head_dims[block] : s->head_dim;
     uint32_t ffn_width = s->ffn_widths[block] ? s->ffn_widths[block] : s->ffn_width;
     const rope_table *rope = &b->model->config.ropes[s->windows_rotate_apart && s->window[block]];
-    const attention_layer attention = {.base.kind = &attention_kind,
-                                       .heads = s->heads,
-                                       .kv_heads = s->kv_heads,
-                                       .head_dim = head_dim,
-                                       .scale = attention_default_scale(head_dim),
-                                       .rope = s->rope_dim ? rope : NULL,
-                                       .window = s->window[block],
-                                       .qkv_bias = b->bias,
-                                       .output_bias = b->bias,
-                                       .norms_heads = s->rope_dim,
-                                       .gates = s->gates_attention ? GATES_AMONG_QUERIES : GATES_NONE,
-                                       .sees_ahead = s->sees_ahead[block]};
+    attention_layer attention = {.base.kind = &attention_kind,
+                                 .heads = s->heads,
+                                 .kv_heads = s->kv_heads,
+                                 .head_dim = head_dim,
+                                 .scale = attention_default_scale(head_dim),
+                                 .rope = s->rope_dim ? rope : NULL,
+                                 .window = s->window[block],
+                                 .qkv_bias = b->bias,
+                                 .output_bias = b->bias,
+                                 .norms_heads = s->rope_dim,
+                                 .gates = s->gates_attention ? GATES_AMONG_QUERIES : GATES_NONE,
+                                 .sees_ahead = s->sees_ahead[block]};
+    if (s->has_rare_options) add_rare_options(&attention, block);
+    if (block >= s->shared_cache_blocks && block + s->shared_cache_blocks >= s->blocks) {
+        attention.source = STORES_NOTHING;
+        attention.lender_block = block - s->shared_cache_blocks;
+    }
     const delta_net_layer delta_net = {.base.kind = &delta_net_kind, .sizes = s->delta};
     const experts_layer experts = {
         .base.kind = &experts_kind, .routed = s->experts, .shared_width = ffn_width, .gates_shared = ffn_width};
@@ -196,7 +211,7 @@ void random_model_fill(random_model *m, const random_shape *shape, const quant_t
         &(embedding_layer){{.kind = &embedding_kind}, shape->embedding_gain, .learns_positions = !shape->rope_dim}
              .base);
     for (uint32_t block = 0; block < shape->blocks; block++) add_block(&b, block);
-    add(&b, NO_BLOCK, &OUTPUT_LAYER.base);
+    add(&b, NO_BLOCK, &(output_layer){.base.kind = &output_kind, .cap = shape->has_rare_options ? 2 : 0}.base);
     fill_blocks(&b);
     fill_role(&b, NO_BLOCK, "output_norm.weight");
     fill_role(&b, NO_BLOCK, "output.weight");

@@ -525,8 +525,11 @@ static void wrong_numbers_are_refused_with_the_figure(void **state) {
 
 static void experts_and_recurrent_layers_are_refused_by_name(void **state) {
     (void)state;
-    static const char *const refusals[][2] = {{"tiny-qwen3-moe", "cannot run qwen3moe, which has a mixture of experts"},
-                                              {"tiny-qwen3.5", "cannot run qwen35, which has recurrent layers"}};
+    static const char *const refusals[][2] = {
+        {"tiny-qwen3-moe", "cannot run qwen3moe, which has a mixture of experts"},
+        {"tiny-qwen3.5", "cannot run qwen35, which has recurrent layers"},
+        {"tiny-gemma2", "cannot run gemma2, which has a soft cap on attention's scores"},
+        {"tiny-gemma4", "cannot run gemma4, which has a norm of attention's values"}};
     char path[PATH_MAX];
     assert_ok(file_join(folder.path, "other.gguf", path, &error), &error);
     pl_engine_options options = options_with("off", NULL, 0);
