@@ -39,6 +39,11 @@
     ",\"sliding_window\":1024,\"attention_k_eq_v\":true,\"num_global_key_value_heads\":2,\"enable_moe_block\":true,"   \
     "\"top_k_experts\":8,\"hidden_size_per_layer_input\":0,\"final_logit_softcapping\":30" EXPERTS(128, 8, 704)
 
+#define LAGUNA_XS                                                                                                      \
+    ",\"layer_types\":[\"full_attention\",\"sliding_attention\",\"sliding_attention\"]"                                \
+    ",\"num_attention_heads_per_layer\":[48,64,64],\"moe_routed_scaling_factor\":2.5"                                  \
+    ",\"rope_parameters\":{\"full_attention\":{\"partial_rotary_factor\":0.5}}"
+
 static const struct {
     const char *name, *config;
 } shapes[] = {
@@ -57,6 +62,8 @@ static const struct {
     {"qwen3.5-4b", CONFIG(qwen3_5_text, 32, 2560, 9216, 16, 4, 256, 248320, 1e7, DELTA(16, 32, 128))},
     {"qwen3.5-35b-a3b",
      CONFIG(qwen3_5_moe_text, 40, 2048, 512, 16, 2, 256, 248320, 1e7, DELTA(16, 32, 128) EXPERTS(256, 8, 512))},
+    {"phi3-mini-16-layers", CONFIG(phi3, 16, 3072, 8192, 32, 32, 96, 32064, 1e4, "")},
+    {"laguna-xs-3-layers", CONFIG(laguna, 3, 2048, 8192, 48, 8, 128, 100352, 5e5, EXPERTS(256, 8, 512) LAGUNA_XS)},
     {"tiny-llama", CONFIG(llama, 2, 128, 160, 4, 2, 32, 1000, 1e4, "")},
     {"tiny-mistral", CONFIG(mistral, 2, 64, 96, 2, 1, 32, 1000, 1e4, ",\"sliding_window\":24")},
     {"tiny-qwen2", CONFIG(qwen2, 2, 96, 128, 3, 1, 32, 1000, 1e6, "")},

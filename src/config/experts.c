@@ -67,6 +67,12 @@ static bool has_selection_bias(const config_reader *r) {
 
 /* ---- The layer ---- */
 
+/* Ollama's files of Qwen's models give the experts' width only as the shape [experts, model's width, this]. */
+static uint32_t width_in_tensors(const config_reader *r) {
+    const stored_tensor *down = tensor_table_find(gguf_tensors(r->gguf), "blk.0.ffn_down_exps.weight");
+    return down && down->dims == 3 && down->shape[2] <= MAX_WIDTH ? (uint32_t)down->shape[2] : 0;
+}
+
 static expert_config read_sizes(config_reader *r, const expert_defaults *defaults) {
     const setting used = {NAME_OR(used, "num_experts_per_tok"), "expert_used_count", .skips_blocks = true};
     const setting width = {NAME_OR(width, "moe_intermediate_size"),
@@ -75,7 +81,8 @@ static expert_config read_sizes(config_reader *r, const expert_defaults *default
     count = config_count(r, SETTING("num_local_experts", NULL), MAX_EXPERTS, count);
     expert_config routed = {.count = config_size(r, SETTING("num_experts", "expert_count"), MAX_EXPERTS, count)};
     routed.used = config_size(r, used, MAX_EXPERTS, defaults->used);
-    routed.width = config_size(r, width, MAX_WIDTH, defaults->width);
+    if (r->gguf && !config_has(r, width)) routed.width = width_in_tensors(r);
+    if (!routed.width) routed.width = config_size(r, width, MAX_WIDTH, defaults->width);
 
     /* llama.cpp wants the width of an MLP even from a model that has none. */
     if (!defaults->names.width_in_gguf) {

@@ -86,7 +86,8 @@ bias_rule read_bias(config_reader *r, const char *json_name) {
 attention_layer read_attention(config_reader *r, attention_defaults defaults) {
     const setting heads = SETTING(name_or(defaults.heads_name, "num_attention_heads"), "attention.head_count");
     const setting kv_heads = {"num_key_value_heads", "attention.head_count_kv", defaults.skips_blocks};
-    attention_layer a = {.base.kind = &attention_kind, .heads = config_size(r, heads, MAX_HEADS, defaults.heads)};
+    attention_layer a = {.base.kind = &attention_kind, .heads = defaults.heads};
+    if (!defaults.heads_are_read) a.heads = config_size(r, heads, MAX_HEADS, defaults.heads);
 
     /* To transformers, a null means as many as there are heads, and only a missing member means the default. */
     bool has_usual_kv_heads = r->json && defaults.kv_heads && !json_object_get(r->json, kv_heads.json);
@@ -113,24 +114,28 @@ static uint32_t read_window_size(config_reader *r, const window_rule *rule) {
 static block_set read_sliding_blocks(config_reader *r, const window_rule *rule) {
     block_set blocks = blocks_but_every(0);
     if (config_blocks(r, SETTING(NULL, PATTERN_KEY), &blocks)) return blocks;
-    if (rule->period) {
+    if (rule->period && !(r->json && rule->blocks)) {
         setting name = SETTING("sliding_window_pattern", r->gguf ? PATTERN_KEY : NULL);
         blocks = blocks_but_every(config_count(r, name, INT32_MAX, rule->period));
     } else if (config_has(r, SETTING(NULL, PATTERN_KEY))) {
         config_fail(r, PL_ERR_FORMAT, "%s must have an entry for each layer", config_gguf_key(r, PATTERN_KEY).text);
-    } else if (r->json && rule->blocks) {
+    } else if (rule->blocks && (r->json || rule->gguf_lists_blocks)) {
         blocks = *rule->blocks;
     }
     config_layer_types(r, "sliding_attention", &blocks);
     return blocks;
 }
 
-/* llama.cpp applies windows only in the families that have a period. */
+/* llama.cpp applies windows only in the families that have a period or a list. */
 static void write_windows(config_reader *r, const window_rule *rule, uint32_t size, const block_set *sliding) {
     model_description *model = r->model;
     uint32_t count = 0, period = rule->period ? period_of_blocks(r, sliding) : 0;
     for (uint32_t block = 0; block < model->config.blocks; block++) count += sliding->has[block];
     if (count) config_put_count(r, "attention.sliding_window", size);
+    if (rule->gguf_lists_blocks) {
+        config_put_array(r, PATTERN_KEY, GGUF_BOOL, sliding->has, model->config.blocks);
+        return;
+    }
     if (period) {
         config_put_count(r, PATTERN_KEY, period);
         return;

@@ -39,6 +39,7 @@ typedef struct {
     uint32_t heads, kv_heads, head_dim; /* as in model_defaults */
     const char *heads_name;             /* in config.json, if not Llama's */
     bool skips_blocks;                  /* some blocks have no attention */
+    bool heads_are_read; /* the family has read the heads, which differ by block, and `heads` is one such count */
 } attention_defaults;
 
 /* Reads the sizes. The layer has the usual scale, and as yet no rotation, window, bias or further norm. */
@@ -52,6 +53,7 @@ typedef struct {
     const block_set
         *blocks; /* those that slide when config.json has no layer_types; NULL for all, or as `period` says */
     bool gguf_may_omit_size; /* and then `size` applies there too */
+    bool gguf_lists_blocks;  /* llama.cpp applies the family's windows, to the blocks that GGUF lists */
 } window_rule;
 
 typedef struct {

@@ -50,10 +50,12 @@ static void list_tensors(const layer *self, const model_config *model, tensor_sp
     if (a->gates == GATES_PER_VALUE || a->gates == GATES_PER_HEAD)
         specs[ATTENTION_GATE] =
             matrix_spec("attn_gate.weight", "self_attn.gate_proj.weight", gate_count(a), width, BIAS_NONE);
+    specs[ATTENTION_GATE].other_gguf_name = "attn_g.weight"; /* Ollama's */
     if (a->has_sinks) specs[ATTENTION_SINKS] = vector_spec("attn_sinks.weight", "self_attn.sinks", a->heads);
     if (a->norms_heads) {
         specs[ATTENTION_Q_NORM] = norm_spec(self, "attn_q_norm.weight", "self_attn.q_norm.weight", a->head_dim);
         specs[ATTENTION_K_NORM] = norm_spec(self, "attn_k_norm.weight", "self_attn.k_norm.weight", a->head_dim);
+        specs[ATTENTION_Q_NORM].rotary_head_dim = specs[ATTENTION_K_NORM].rotary_head_dim = a->head_dim;
         specs[ATTENTION_Q_NORM].folder_constant = a->fixed_head_norms.q;
         specs[ATTENTION_K_NORM].folder_constant = a->fixed_head_norms.k;
     }

@@ -336,6 +336,8 @@ static bool is_foreign(const binder *b, const char *name) {
                                             "model.embed_vision.",
                                             "model.audio_tower.",
                                             "model.embed_audio.",
+                                            "model.vision_adapter.",
+                                            "model.vision_projection.",
                                             "multi_modal_projector.",
                                             "model.multi_modal_projector.",
                                             NULL};

@@ -9,6 +9,7 @@ static void describe(config_reader *r) {
     mlp_layer mlp = read_mlp(r, (mlp_defaults){.activation = FFN_SILU_GATED, .width = 8192});
 
     /* The long models say that they have no window by stating one that is longer than their context. */
+    config_put_count(r, "attention.sliding_window", 0); /* older llama.cpp needs the key even without a window */
     block_windows windows = read_windows(r, (window_rule){0});
     for (uint32_t block = 0; block < r->model->config.blocks; block++)
         if (windows.of[block] > r->model->config.trained_context) windows.of[block] = 0;

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import subprocess
 
 import gguf
 import numpy as np
+import pytest
 from harness import paceline, probe, run
 from tiny_models import VOCAB_SIZE
 
@@ -45,6 +47,12 @@ def transformers_logits(folder, ids=IDS):
 # llama-results sizes its output too small unless the logits fill a multiple of 16 bytes. This text has a multiple of 4
 # tokens under each tokenizer used here.
 TEXT = "the rain in the north ran on, and then there was an otter at the station by then"
+
+
+def skip_unless_known(llama_cpp, file):
+    said = subprocess.run([llama_cpp / "llama-tokenize", "-m", file, "-p", "x"], capture_output=True).stderr
+    if b"unknown model architecture" in said:
+        pytest.skip("this llama.cpp is older than the family")
 
 
 def llama_cpp_logits(llama_cpp, file, scratch):

@@ -1,7 +1,6 @@
 """Every variant of the families package against transformers and llama.cpp, from a folder and from GGUF."""
 
 import shutil
-import subprocess
 
 import pytest
 from families import all_variants, write_variant
@@ -14,6 +13,7 @@ from model_tools import (
     logits,
     pinned_hash,
     relative_error,
+    skip_unless_known,
     transformers_logits,
 )
 
@@ -75,9 +75,7 @@ def test_a_file_from_llama_cpps_converter_matches_the_folder(tmp_path, their_fil
 
 
 def test_llama_cpp_agrees_on_its_own_file_and_on_ours(tmp_path, llama_cpp, folder, their_file):
-    said = subprocess.run([llama_cpp / "llama-tokenize", "-m", their_file, "-p", "x"], capture_output=True).stderr
-    if b"unknown model architecture" in said:
-        pytest.skip("this llama.cpp is older than the family")
+    skip_unless_known(llama_cpp, their_file)
     for file in (their_file, convert(folder, tmp_path / "ours.gguf", "--quant", "f32")):
         ids, wanted = llama_cpp_logits(llama_cpp, file, tmp_path)
         assert relative_error(logits(file, tmp_path, ids=ids), wanted) < TOLERANCE, file.name

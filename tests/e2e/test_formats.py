@@ -42,6 +42,7 @@ CALLS = {
     "minimax-m1": "<tool_calls>.*</tool_calls>",
     "mistral": r"\[TOOL_CALLS\].*\}",
     "mistral-nemo": r"\[TOOL_CALLS\].*\}\]",
+    "muse": r" to=\w+<\|message\|><atem:.*</atem:function_calls>",
     "nemotron": "<TOOLCALL>.*</TOOLCALL>",
     "olmo": "<function_calls>.*</function_calls>",
     "seed": "<seed:tool_call>.*</seed:tool_call>",
@@ -65,6 +66,7 @@ KNOWN = {
     "LFM2-8B-A1B": "lfm2",
     "ibm-granite-granite-3.3-2B-Instruct": "granite",
     "HuggingFaceTB-SmolLM3-3B": "smollm3",
+    "muse-glimmer": "muse",
     "phi4": "generic",
 }
 

@@ -12,9 +12,12 @@ VARIANTS = {
         beyond_llama_cpp="sliding_window",
     ),
     "phi3-long-factors": Variant(
-        MINI | {"original_max_position_embeddings": 16, "rope_scaling": {"type": "longrope"} | FACTORS}, "ae623cf2885dc860", served=True
+        MINI | {"original_max_position_embeddings": 16, "rope_scaling": {"type": "longrope"} | FACTORS},
+        "ae623cf2885dc860",
+        served=True,
     ),
     "phi3-short-factors": Variant(
-        MINI | {"original_max_position_embeddings": 256, "rope_scaling": {"type": "longrope"} | FACTORS}, "bfc9c251a0f15c99"
+        MINI | {"original_max_position_embeddings": 256, "rope_scaling": {"type": "longrope"} | FACTORS},
+        "bfc9c251a0f15c99",
     ),
 }
