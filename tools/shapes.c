@@ -44,6 +44,17 @@
     ",\"num_attention_heads_per_layer\":[48,64,64],\"moe_routed_scaling_factor\":2.5"                                  \
     ",\"rope_parameters\":{\"full_attention\":{\"partial_rotary_factor\":0.5}}"
 
+#define CONVOLUTIONS(...) ",\"block_auto_adjust_ff_dim\":false,\"full_attn_idxs\":[" #__VA_ARGS__ "]"
+
+/* Granite 4's hybrids repeat these ten blocks. */
+#define MAMBA "\"mamba\""
+#define GRANITE_BLOCKS                                                                                                 \
+    MAMBA "," MAMBA "," MAMBA "," MAMBA "," MAMBA ",\"attention\"," MAMBA "," MAMBA "," MAMBA "," MAMBA
+#define GRANITE(heads, ffn)                                                                                            \
+    ",\"mamba_n_heads\":" #heads ",\"mamba_d_state\":128,\"num_local_experts\":0,\"shared_intermediate_size\":" #ffn   \
+    ",\"attention_multiplier\":0.015625,\"residual_multiplier\":0.22,\"embedding_multiplier\":12,\"logits_scaling\":8" \
+    ",\"layer_types\":[" GRANITE_BLOCKS "," GRANITE_BLOCKS "," GRANITE_BLOCKS "," GRANITE_BLOCKS "]"
+
 static const struct {
     const char *name, *config;
 } shapes[] = {
@@ -64,6 +75,9 @@ static const struct {
      CONFIG(qwen3_5_moe_text, 40, 2048, 512, 16, 2, 256, 248320, 1e7, DELTA(16, 32, 128) EXPERTS(256, 8, 512))},
     {"phi3-mini-16-layers", CONFIG(phi3, 16, 3072, 8192, 32, 32, 96, 32064, 1e4, "")},
     {"laguna-xs-3-layers", CONFIG(laguna, 3, 2048, 8192, 48, 8, 128, 100352, 5e5, EXPERTS(256, 8, 512) LAGUNA_XS)},
+
+    {"lfm2-1.2b", CONFIG(lfm2, 16, 2048, 8192, 32, 8, 64, 65536, 1e6, CONVOLUTIONS(2, 5, 8, 10, 12, 14))},
+    {"granite4-h-1b", CONFIG(granitemoehybrid, 40, 1536, 4096, 12, 4, 128, 100352, 1e4, GRANITE(48, 4096))},
     {"tiny-llama", CONFIG(llama, 2, 128, 160, 4, 2, 32, 1000, 1e4, "")},
     {"tiny-mistral", CONFIG(mistral, 2, 64, 96, 2, 1, 32, 1000, 1e4, ",\"sliding_window\":24")},
     {"tiny-qwen2", CONFIG(qwen2, 2, 96, 128, 3, 1, 32, 1000, 1e6, "")},
@@ -75,6 +89,8 @@ static const struct {
     {"tiny-qwen3-moe", CONFIG(qwen3_moe, 2, 256, 256, 2, 1, 64, 1000, 1e6, EXPERTS(8, 2, 64))},
     {"tiny-qwen3.5", CONFIG(qwen3_5_text, 4, 64, 96, 2, 1, 64, 1000, 1e7, DELTA(2, 4, 32))},
     {"tiny-qwen3.5-moe", CONFIG(qwen3_5_moe_text, 4, 64, 64, 2, 1, 64, 1000, 1e7, DELTA(2, 4, 32) EXPERTS(8, 2, 32))},
+    {"tiny-lfm2", CONFIG(lfm2, 3, 64, 96, 2, 1, 32, 1000, 1e6, CONVOLUTIONS(1))},
+    {"tiny-granite4-h", CONFIG(granitemoehybrid, 6, 64, 96, 2, 1, 32, 1000, 1e4, GRANITE(2, 96))},
     {"tiny-gpt2", "{\"model_type\":\"gpt2\",\"n_layer\":2,\"n_embd\":80,\"n_head\":2,\"vocab_size\":1001}"},
 };
 

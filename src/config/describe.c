@@ -12,8 +12,8 @@ static config_reader begin(const model_family *family, gguf_writer *writer, mode
 
 /* Drafters and classifiers keep the model_type of the model that they were made from. */
 static void refuse_other_tasks(config_reader *r, const json_t *config) {
-    static const char *const tasks[] = {"Eagle3", "CausalLMEagle", "Classification", "QuestionAnswering",
-                                        "RewardModel"};
+    static const char *const tasks[] = {"Eagle3",      "CausalLMEagle", "Classification", "QuestionAnswering",
+                                        "RewardModel", "Bidirectional"};
     const char *name = json_string_value(json_array_get(json_object_get(config, "architectures"), 0));
     for (size_t i = 0; name && i < COUNT_OF(tasks); i++)
         if (os_strcasestr(name, tasks[i]))

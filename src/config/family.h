@@ -1,6 +1,7 @@
 /* What a file of src/models provides, and what comes of reading a model's settings with it. */
 #pragma once
 
+#include "base/json.h"
 #include "layers/model_config.h"
 
 typedef struct config_reader config_reader;
@@ -17,6 +18,10 @@ typedef struct {
     const char *model_type;      /* in config.json */
     const char *multimodal_type; /* of a config.json that has this family's as its text_config; may be NULL */
     const char *gguf_name;       /* general.architecture, which also starts the name of each key */
+
+    /* Where GGUF has several names for one model_type, each is a family, and the first that fits a config.json reads
+     * it. The last of them has NULL here, which fits any. */
+    bool (*fits)(const json_t *config);
 
     /* Reads the settings, from either file format, and adds the layers in the order in which they run. */
     void (*describe)(config_reader *r);

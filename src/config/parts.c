@@ -10,9 +10,9 @@ static const char *name_or(const char *own, const char *usual) {
 /* ---- The whole model ---- */
 
 /* A GGUF file counts the blocks of a multi-token prediction head among the model's own. */
-static void read_blocks(config_reader *r, const char *json_name) {
+static void read_blocks(config_reader *r, const char *json_name, uint32_t usual) {
     model_description *model = r->model;
-    uint32_t blocks = config_size(r, SETTING(json_name, "block_count"), MAX_BLOCKS, 0);
+    uint32_t blocks = config_size(r, SETTING(json_name, "block_count"), MAX_BLOCKS, usual);
     model->draft_blocks = config_count(r, SETTING(NULL, "nextn_predict_layers"), blocks - 1, 0);
     model->config.blocks = blocks - model->draft_blocks;
     if (!r->writer || !model->draft_blocks) return;
@@ -43,7 +43,7 @@ void read_model(config_reader *r, model_defaults defaults) {
     model_config *config = &r->model->config;
     const char *width = name_or(defaults.names.width, "hidden_size");
     const char *context = name_or(defaults.names.context, "max_position_embeddings");
-    read_blocks(r, name_or(defaults.names.blocks, "num_hidden_layers"));
+    read_blocks(r, name_or(defaults.names.blocks, "num_hidden_layers"), defaults.blocks);
     config->width = config_size(r, SETTING(width, "embedding_length"), MAX_WIDTH, 0);
     config->trained_context = config_size(r, SETTING(context, "context_length"), MAX_CONTEXT, defaults.context);
     if (r->json) {

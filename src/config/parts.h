@@ -14,7 +14,7 @@
 
 /* The numbers are what transformers assumes when config.json leaves a setting out; 0 if it assumes nothing. */
 typedef struct {
-    uint32_t context, vocab_size;
+    uint32_t blocks, context, vocab_size;
     norm_settings norm;
     bool tied;
     bool gguf_may_omit_epsilon;

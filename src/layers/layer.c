@@ -4,21 +4,30 @@
 
 #include "base/mem.h"
 
-static void apply_renames(const tensor_rename *renames, const char *role, tensor_names *names) {
-    for (const tensor_rename *rename = renames; role && rename && rename->role; rename++) {
-        if (strcmp(rename->role, role) != 0) continue;
-        if (rename->in_gguf) names->in_gguf = rename->in_gguf;
-        if (rename->in_folder) names->in_folder = rename->in_folder;
-    }
+/* The first entry for the role from `rename` on, or NULL. */
+static const tensor_rename *find_rename(const tensor_rename *rename, const char *role) {
+    for (; role && rename && rename->role; rename++)
+        if (strcmp(rename->role, role) == 0) return rename;
+    return NULL;
+}
+
+static void apply_rename(const tensor_rename *rename, const char **in_gguf, const char **in_folder) {
+    if (rename && rename->in_gguf) *in_gguf = rename->in_gguf;
+    if (rename && rename->in_folder) *in_folder = rename->in_folder;
+}
+
+static void apply_renames(const tensor_rename *renames, tensor_spec *spec) {
+    const tensor_rename *own = find_rename(renames, spec->role);
+    tensor_names *pair = &spec->paired_names;
+    apply_rename(own, &spec->names.in_gguf, &spec->names.in_folder);
+    if (own) apply_rename(find_rename(own + 1, spec->role), &spec->other_gguf_name, &spec->other_folder_name);
+    apply_rename(find_rename(renames, pair->in_gguf), &pair->in_gguf, &pair->in_folder);
 }
 
 void layer_list_tensors(const layer *self, const model_config *model, tensor_spec specs[LAYER_MAX_TENSORS]) {
     for (size_t i = 0; i < LAYER_MAX_TENSORS; i++) specs[i] = (tensor_spec){0};
     self->kind->list_tensors(self, model, specs);
-    for (size_t i = 0; i < LAYER_MAX_TENSORS; i++) {
-        apply_renames(self->renames, specs[i].role, &specs[i].names);
-        apply_renames(self->renames, specs[i].paired_names.in_gguf, &specs[i].paired_names);
-    }
+    for (size_t i = 0; i < LAYER_MAX_TENSORS; i++) apply_renames(self->renames, &specs[i]);
 }
 
 layer_state layer_state_of(const layer *self, kv_type kv) {

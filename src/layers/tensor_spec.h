@@ -93,7 +93,8 @@ static inline tensor_spec filters_spec(const char *role, const char *in_folder, 
 }
 
 /* A family's own name for a tensor. A name that is NULL stays the usual one. A list ends with a NULL role.
- * The role of a pair of stacks is the usual GGUF name in its `paired_names`. */
+ * The role of a pair of stacks is the usual GGUF name in its `paired_names`. A second entry for a role gives names that
+ * some files have in their place. */
 typedef struct {
     const char *role, *in_gguf, *in_folder;
 } tensor_rename;

@@ -326,10 +326,8 @@ static bool is_derived(const binder *b, const char *name) {
 
 /* Whether the tensor belongs to an image or audio encoder, or to a head that predicts further tokens. */
 static bool is_foreign(const binder *b, const char *name) {
-    static const char *const in_ollama[] = {"v.", "a.", "mm.", "mtp.",
-                                            NULL}; /* which keeps them in the model's own file */
-    static const char *const in_folder[] = {"mtp.",
-                                            "model.visual.",
+    static const char *const in_ollama[] = {"v.", "a.", "mm.", NULL}; /* which keeps them in the model's own file */
+    static const char *const in_folder[] = {"model.visual.",
                                             "visual.",
                                             "vision_tower.",
                                             "model.vision_tower.",
@@ -342,9 +340,9 @@ static bool is_foreign(const binder *b, const char *name) {
                                             "model.multi_modal_projector.",
                                             NULL};
     const model_description *model = b->model;
+    if (starts_with(name, "mtp.")) return true;
     for (const char *const *start = b->in->is_gguf ? in_ollama : in_folder; *start; start++)
         if (model->family->multimodal_type && starts_with(name, *start)) return true;
-    if (model->has_mtp && starts_with(name, "mtp.")) return true;
     if (!model->draft_blocks) return false;
     unsigned long block = starts_with(name, "blk.") ? strtoul(name + strlen("blk."), NULL, 10) : 0;
     return strcmp(name, "output_extra.weight") == 0 ||

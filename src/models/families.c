@@ -19,14 +19,17 @@ static const model_family *const families[] = {
 
 #define IS_A_HEAD "this is a DFlash head, not a model; give it with --dflash, beside the model it was made for"
 
-static pl_status find_family(pl_string wanted, bool in_gguf, const model_family **out, pl_error *error) {
+/* `config` is NULL for a GGUF file. */
+static pl_status find_family(pl_string wanted, const json_t *config, const model_family **out, pl_error *error) {
+    bool in_gguf = !config;
     char known[sizeof error->message] = "";
     for (size_t i = 0, used = 0; i < COUNT_OF(families); i++) {
         const model_family *family = *out = families[i];
         const char *outer = in_gguf ? NULL : family->multimodal_type;
+        if (config && family->fits && !family->fits(config)) continue;
         if (text_is(wanted, in_gguf ? family->gguf_name : family->model_type) || (outer && text_is(wanted, outer)))
             return PL_OK;
-        if (used < sizeof known)
+        if (!family->fits && used < sizeof known)
             used += (size_t)snprintf(known + used, sizeof known - used, "%s%s", i ? ", " : "",
                                      outer ? outer : family->model_type);
     }
@@ -41,7 +44,7 @@ pl_status describe_from_json(const json_t *config, gguf_writer *writer, model_de
     if (json_object_get(config, "dflash_config")) return error_set(error, PL_ERR_INVALID, IS_A_HEAD);
     TRY(member_text(config, "model_type", &model_type, error));
     if (!model_type) return error_set(error, PL_ERR_FORMAT, "model_type is missing");
-    TRY(find_family(text_from(model_type), false, &family, error));
+    TRY(find_family(text_from(model_type), config, &family, error));
     config_reader r = describe_begin_json(family, config, writer, out, error);
     family->describe(&r);
     return describe_end(&r, config);
@@ -52,7 +55,7 @@ static pl_status find_gguf_family(const gguf_file *gguf, const model_family **ou
     TRY(gguf_get_string(gguf, "general.architecture", &name, error));
     pl_status status = !name.data                ? error_set(error, PL_ERR_FORMAT, "general.architecture is missing")
                        : text_is(name, "dflash") ? error_set(error, PL_ERR_INVALID, IS_A_HEAD)
-                                                 : find_family(name, true, out, error);
+                                                 : find_family(name, NULL, out, error);
     if (status != PL_OK) error_prefix(error, "%s", gguf_path(gguf));
     return status;
 }

@@ -5,6 +5,7 @@ They need their own copy of the gguf package, and take seconds to import, so the
 
 import functools
 import importlib
+import json
 import multiprocessing
 import runpy
 import sys
@@ -26,6 +27,15 @@ def start():
         prepare_metadata(self, vocab_only)
 
     base.TextModel.prepare_metadata = with_tiny_vocabulary
+    load_hparams = base.ModelBase.load_hparams
+
+    def without_default_experts(folder, *arguments, **options):
+        """transformers 5 fills in experts for a Nemotron-H that has none, and the converter then loses its MLPs."""
+        stated = json.loads((folder / "config.json").read_text())
+        is_dense_nemotron = stated.get("model_type") == "nemotron_h" and "num_experts_per_tok" not in stated
+        return stated if is_dense_nemotron else load_hparams(folder, *arguments, **options)
+
+    base.ModelBase.load_hparams = staticmethod(without_default_experts)
 
 
 def run_script(name, arguments):
