@@ -97,6 +97,9 @@ void note_unread_sampling_keys(const info_reader *r, const gguf_file *gguf) {
         else
             *penalty = 1; /* it looks at no tokens */
     }
+    const gguf_value *suppressed = gguf_find(gguf, "tokenizer.ggml.suppress_tokens");
+    if (suppressed && suppressed->count)
+        notice_send(r->notices, "tokenizer.ggml.suppress_tokens is not applied; ban those tokens with logit_bias");
     if (gguf_find(gguf, SAMPLING "sequence"))
         notice_send(r->notices, SAMPLING "sequence is not applied: the order of the samplers is fixed");
 }
