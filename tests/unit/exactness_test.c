@@ -31,6 +31,7 @@ typedef struct {
     uint64_t hash; /* of its logits, under ARITHMETIC_VERSION 1 */
 } test_model;
 
+/* Add a model at the end, since each one's tokens continue the random numbers of the one before. */
 static const test_model models[] = {
     /* Every weight type. */
     {{.blocks = 2,
@@ -64,24 +65,6 @@ static const test_model models[] = {
      KV_F16,
      LONG,
      0xded14d6266fd1482},
-    /* Attention's rarer options. The last two blocks keep no cache, so they run only for the rows that want logits. */
-    {{.blocks = 4,
-      .width = 64,
-      .ffn_width = 32,
-      .vocab_size = VOCAB,
-      .heads = 4,
-      .kv_heads = 2,
-      .head_dim = 24,
-      .norm_epsilon = 1e-6f,
-      .rope_dim = 24,
-      .has_rare_options = true,
-      .shared_cache_blocks = 2,
-      .window = {40, 0, 40, 0}},
-     {QUANT_Q8_0, QUANT_Q4_0, QUANT_F16},
-     3,
-     KV_F16,
-     300,
-     0xc74f713bfc04eb49},
     /* GPT-2's form, with sizes that fill no vector, and quantized KV. */
     {{.blocks = 2,
       .width = 36,
@@ -206,6 +189,24 @@ static const test_model models[] = {
      KV_F16,
      SHORT,
      0x7280cbce8adf7931},
+    /* Attention's rarer options. The last two blocks keep no cache, so they run only for the rows that want logits. */
+    {{.blocks = 4,
+      .width = 64,
+      .ffn_width = 32,
+      .vocab_size = VOCAB,
+      .heads = 4,
+      .kv_heads = 2,
+      .head_dim = 24,
+      .norm_epsilon = 1e-6f,
+      .rope_dim = 24,
+      .has_rare_options = true,
+      .shared_cache_blocks = 2,
+      .window = {40, 0, 40, 0}},
+     {QUANT_Q8_0, QUANT_Q4_0, QUANT_F16},
+     3,
+     KV_F16,
+     300,
+     0x2b01360beb76aac6},
 };
 
 typedef struct {
