@@ -1,6 +1,7 @@
 #include "models/families.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "base/mem.h"
 #include "base/text.h"
@@ -29,9 +30,11 @@ static pl_status find_family(pl_string wanted, const json_t *config, const model
         if (config && family->fits && !family->fits(config)) continue;
         if (text_is(wanted, in_gguf ? family->gguf_name : family->model_type) || (outer && text_is(wanted, outer)))
             return PL_OK;
+        /* People know a family by the shorter name: gemma3 for gemma3_text, but lfm2 for lfm2_vl. */
+        bool is_known_by_outer = outer && strlen(outer) < strlen(family->model_type);
         if (!family->fits && used < sizeof known)
             used += (size_t)snprintf(known + used, sizeof known - used, "%s%s", i ? ", " : "",
-                                     outer ? outer : family->model_type);
+                                     is_known_by_outer ? outer : family->model_type);
     }
     return error_set(error, PL_ERR_UNSUPPORTED, "the architecture %.*s is not supported; these are: %s",
                      (int)MIN(wanted.length, 64), wanted.data, known);
