@@ -55,6 +55,13 @@
     ",\"attention_multiplier\":0.015625,\"residual_multiplier\":0.22,\"embedding_multiplier\":12,\"logits_scaling\":8" \
     ",\"layer_types\":[" GRANITE_BLOCKS "," GRANITE_BLOCKS "," GRANITE_BLOCKS "," GRANITE_BLOCKS "]"
 
+/* The published sizes, but for the n-grams' table, which has a thousandth of its rows. */
+#define QWEN4_EXP                                                                                                      \
+    DELTA(16, 48, 128)                                                                                                 \
+    ",\"partial_rotary_factor\":0.25,\"output_gate_type\":\"sigmoid\",\"indexer_n_heads\":4,\"indexer_head_dim\":128," \
+    "\"indexer_budget\":2048,\"indexer_compress_ratio\":4,\"ple_layer_ids\":[2],\"ngram_vocab_size_base\":20000,"      \
+    "\"eos_token_id\":0"
+
 static const struct {
     const char *name, *config;
 } shapes[] = {
@@ -69,6 +76,8 @@ static const struct {
     {"qwen3-30b-a3b", CONFIG(qwen3_moe, 48, 2048, 6144, 32, 4, 128, 151936, 1e6, EXPERTS(128, 8, 768))},
     {"qwen3-next-80b-a3b",
      CONFIG(qwen3_next, 48, 2048, 5120, 16, 2, 256, 151936, 1e7, DELTA(16, 32, 128) EXPERTS(512, 10, 512))},
+    {"qwen3-next-short",
+     CONFIG(qwen3_next, 4, 2048, 5120, 16, 2, 256, 151936, 1e7, DELTA(16, 32, 128) EXPERTS(128, 10, 512))},
     {"qwen3.5-0.8b", CONFIG(qwen3_5_text, 24, 1024, 3584, 8, 2, 256, 248320, 1e7, DELTA(16, 16, 128))},
     {"qwen3.5-4b", CONFIG(qwen3_5_text, 32, 2560, 9216, 16, 4, 256, 248320, 1e7, DELTA(16, 32, 128))},
     {"qwen3.5-35b-a3b",
@@ -78,6 +87,8 @@ static const struct {
 
     {"lfm2-1.2b", CONFIG(lfm2, 16, 2048, 8192, 32, 8, 64, 65536, 1e6, CONVOLUTIONS(2, 5, 8, 10, 12, 14))},
     {"granite4-h-1b", CONFIG(granitemoehybrid, 40, 1536, 4096, 12, 4, 128, 100352, 1e4, GRANITE(48, 4096))},
+
+    {"qwen4-exp-short", CONFIG(qwen4_exp_text, 4, 2560, 640, 24, 2, 256, 248320, 1e7, QWEN4_EXP EXPERTS(48, 10, 640))},
     {"tiny-llama", CONFIG(llama, 2, 128, 160, 4, 2, 32, 1000, 1e4, "")},
     {"tiny-mistral", CONFIG(mistral, 2, 64, 96, 2, 1, 32, 1000, 1e4, ",\"sliding_window\":24")},
     {"tiny-qwen2", CONFIG(qwen2, 2, 96, 128, 3, 1, 32, 1000, 1e6, "")},

@@ -112,6 +112,35 @@ static inline conv_config mamba_conv(const mamba_config *mamba) {
     return (conv_config){mamba_width(mamba) + 2 * mamba->groups * mamba->state_size, mamba->taps};
 }
 
+enum { NGRAM_MAX_LENGTH = 8, NGRAM_MAX_HEADS = 64 };
+
+/* How the n-grams that end at a token choose rows of a table. Each length from 2 to `length` has its own heads. A head
+ * takes row offset + hash % size, where the hash is the exclusive or, for each i below the n-gram's length, of
+ * multipliers[i] * the token i places back. An earlier end_token, and all before it or the start, count as end_token.
+ */
+typedef struct {
+    uint32_t length, heads_per_length;
+    uint32_t end_token;
+    uint64_t multipliers[NGRAM_MAX_LENGTH];
+    uint64_t sizes[NGRAM_MAX_HEADS], offsets[NGRAM_MAX_HEADS];
+} ngram_hash;
+
+static inline uint32_t ngram_heads(const ngram_hash *hash) {
+    return (hash->length - 1) * hash->heads_per_length;
+}
+
+/* The sizes of sparse attention's indexer. A row chooses `chosen` groups of `group_size` neighbouring positions. */
+typedef struct {
+    uint32_t heads, head_dim; /* of its queries, which share one key */
+    uint32_t group_size;      /* divides PAGE_TOKENS */
+    uint32_t chosen;
+} indexer_config;
+
+/* The first position that has more finished groups than it may choose. Those before it see everything. */
+static inline uint32_t first_sparse_position(uint32_t chosen, uint32_t group_size) {
+    return (chosen + 1) * group_size - 1;
+}
+
 /* ---- The operations ---- */
 
 /* out[row] = tokens[the row's token] * gain + positions[the row's position] */
@@ -156,6 +185,7 @@ typedef struct {
     backend_norm norm;
     backend_buffer *out; /* [rows, width], and not the same buffer as `in` */
     bool adds;           /* out += norm(in) */
+    uint32_t groups;     /* unless it is 0, a row is this many equal parts, and each has an RMS norm of its own */
 } norm_op;
 
 typedef enum { GATING_SIGMOID, GATING_SOFTPLUS, GATING_GELU } gating_function;
@@ -292,6 +322,7 @@ typedef struct {
     conv_config shape;
     const backend_vector *taps; /* [taps, channels], the oldest position first */
     const backend_vector *bias; /* [channels], or NULL */
+    uint32_t gap;               /* how many positions lie between those of two taps: the dilation less 1 */
 } backend_conv;
 
 /* A gated short convolution over positions: output_gates *= conv(in * input_gates).
@@ -304,6 +335,7 @@ typedef struct {
     const uint32_t *kept;
     const backend_buffer *in, *input_gates; /* [rows, channels] */
     backend_buffer *output_gates;           /* [rows, channels]; holds the output afterwards */
+    bool is_ungated;                        /* there are no gates, and in = silu(conv(in)) */
 } short_conv_op;
 
 typedef struct {
@@ -327,6 +359,64 @@ typedef struct {
     const backend_buffer *steps; /* [rows, heads] */
     backend_buffer *gates;       /* [rows, heads * head_dim]; holds the output afterwards */
 } mamba_op;
+
+/* out = the mean over several residual streams of in * sigmoid(gates) */
+typedef struct {
+    backend_buffer *in;          /* [rows, streams * width]; undefined afterwards */
+    const backend_buffer *gates; /* [rows, streams * width] */
+    backend_buffer *out;         /* [rows, width] */
+} mix_streams_op;
+
+/* streams[s] += in * 2 * sigmoid(shares[s] / the number of streams) */
+typedef struct {
+    const backend_buffer *in;     /* [rows, width] */
+    const backend_buffer *shares; /* [rows, streams] */
+    backend_buffer *streams;      /* [rows, streams * width] */
+    backend_buffer *mean;         /* [rows, width]: gets the mean of the streams */
+} add_to_streams_op;
+
+/* For each stream s, with m = queries[s] . keys[s] / sqrt(width):
+ * out[s] = values * sigmoid(sign(m) * sqrt(max(|m|, 1e-6))). */
+typedef struct {
+    const backend_buffer *queries, *keys; /* [rows, streams * width] */
+    const backend_buffer *values;         /* [rows, width] */
+    backend_buffer *out;                  /* [rows, streams * width] */
+} gate_by_match_op;
+
+/* out = the rows of the table that the hash chooses, head after head. `kept` is as in short_conv_op. */
+typedef struct {
+    const ngram_hash *hash;   /* valid as long as the batch */
+    backend_state_pool *pool; /* of STATE_SHORT_CONV, with one channel and a tap for each token of the longest n-gram */
+    uint32_t layer;           /* counting only the layers of that pool */
+    const uint32_t *kept;
+    const backend_matrix *table;     /* [table rows, head_dim] */
+    backend_buffer *tokens, *ngrams; /* [rows, 1] and [rows, length], as working space */
+    backend_buffer *out;             /* [rows, heads * head_dim] */
+} embed_ngrams_op;
+
+/* The indexer of sparse attention, whose sizes are the pool's. It stores the rows' keys. The key of a finished group is
+ * the mean of its positions' keys, normalised, and rotated as its first position is. A row scores each group that it
+ * finishes or follows by the sum over heads of max(0, rotated norm(q) . key). Equal scores go to the earlier group. */
+typedef struct {
+    backend_buffer *q;       /* [rows, heads * head_dim]; undefined afterwards */
+    const backend_buffer *k; /* [rows, head_dim] */
+    backend_norm q_norm, k_norm;
+    rotary_table_op rotation; /* without its `out` */
+    backend_state_pool *pool; /* of STATE_INDEX */
+    uint32_t layer;           /* counting only the layers of that pool */
+    backend_buffer *out;      /* [rows, chosen]: the best groups' numbers, rising; only from first_sparse_position on */
+} choose_groups_op;
+
+typedef struct {
+    const backend_buffer *numbers; /* from OP_CHOOSE_GROUPS */
+    uint32_t size;
+} chosen_groups;
+
+/* Attention in which a row sees only its chosen groups and its own unfinished one. It is causal and has no window. */
+typedef struct {
+    attend_op attend;
+    chosen_groups groups;
+} sparse_attend_op;
 
 /* A causal convolution within each span, whose weights depend on the row. For t below `taps`, and s = side * taps + t,
  * out[row][c] = the sum of in[row - t][c] * (base[s][c] + weights[row][s][c / group]). */
@@ -374,6 +464,12 @@ typedef enum {
     OP_DELTA_REPLAY,
     OP_SHORT_CONV,
     OP_MAMBA,
+    OP_MIX_STREAMS,
+    OP_ADD_TO_STREAMS,
+    OP_GATE_BY_MATCH,
+    OP_EMBED_NGRAMS,
+    OP_CHOOSE_GROUPS,
+    OP_SPARSE_ATTEND,
     OP_CONVOLVE,
     OP_GATHER,
     OP_COPY_COLUMNS,
@@ -405,6 +501,12 @@ typedef struct {
         delta_replay_op delta_replay;
         short_conv_op short_conv;
         mamba_op mamba;
+        mix_streams_op mix_streams;
+        add_to_streams_op add_to_streams;
+        gate_by_match_op gate_by_match;
+        embed_ngrams_op embed_ngrams;
+        choose_groups_op choose_groups;
+        sparse_attend_op sparse_attend;
         convolve_op convolve;
         gather_op gather;
         copy_columns_op copy_columns;
@@ -430,6 +532,12 @@ static inline const char *backend_op_name(backend_op_kind kind) {
         [OP_DELTA_REPLAY] = "speculation over recurrent layers",
         [OP_SHORT_CONV] = "recurrent layers (a short convolution)",
         [OP_MAMBA] = "recurrent layers (Mamba-2)",
+        [OP_MIX_STREAMS] = "several residual streams",
+        [OP_ADD_TO_STREAMS] = "a sum into several residual streams",
+        [OP_GATE_BY_MATCH] = "gated n-gram embeddings",
+        [OP_EMBED_NGRAMS] = "n-gram embeddings",
+        [OP_CHOOSE_GROUPS] = "sparse attention's indexer",
+        [OP_SPARSE_ATTEND] = "sparse attention",
         [OP_CONVOLVE] = "a dynamic convolution",
         [OP_GATHER] = "a gather of rows",
         [OP_COPY_COLUMNS] = "a copy of hidden states",
@@ -449,6 +557,9 @@ static inline const char *backend_op_extension(const backend_op *op) {
     if (op->kind == OP_STORE_KV && op->store_kv.v_norm.epsilon != 0) return "a norm of attention's values";
     if (op->kind == OP_STORE_KV && op->store_kv.temperature.strength != 0) return "queries scaled by their position";
     if (op->kind == OP_STORE_KV && op->store_kv.source != STORES_K_AND_V) return "shared keys or values";
+    if (op->kind == OP_NORM && op->norm.groups) return "several residual streams";
+    if (op->kind == OP_SHORT_CONV && (op->short_conv.is_ungated || op->short_conv.weights.gap))
+        return "an ungated or dilated convolution";
     if (op->kind == OP_DELTA_NET && op->delta_net.weights.groups_heads) return "a delta net with grouped heads";
     if (op->kind == OP_DELTA_NET && op->delta_net.weights.gates_by_sigmoid) return "a delta net with sigmoid gates";
     return needs_places && op->only_logit_rows ? "layers that run only for the rows whose logits are wanted" : NULL;

@@ -35,11 +35,13 @@ static uint64_t recurrent_values(const state_pool_shape *shape) {
 
 uint64_t state_pool_page_bytes(const state_pool_shape *shape) {
     if (shape->kind == STATE_KV) return shape->layers * kv_bytes_per_token(&shape->kv) * PAGE_TOKENS;
+    if (shape->kind == STATE_INDEX) return shape->layers * index_page_values(&shape->index) * sizeof(uint16_t);
     return shape->layers * recurrent_values(shape) * sizeof(float);
 }
 
 bool state_pool_holds_same(const state_pool_shape *a, const state_pool_shape *b) {
     if (a->kind != b->kind) return false;
+    if (a->kind == STATE_INDEX) return memcmp(&a->index, &b->index, sizeof a->index) == 0;
     if (a->kind == STATE_DELTA_NET) return memcmp(&a->delta, &b->delta, sizeof a->delta) == 0;
     if (a->kind == STATE_SHORT_CONV) return memcmp(&a->conv, &b->conv, sizeof a->conv) == 0;
     if (a->kind == STATE_MAMBA) return memcmp(&a->mamba, &b->mamba, sizeof a->mamba) == 0;

@@ -22,6 +22,7 @@ typedef struct {
 
 typedef enum {
     STATE_KV,         /* a page holds the keys and values of PAGE_TOKENS positions */
+    STATE_INDEX,      /* a page holds the keys of sparse attention's indexer for as many */
     STATE_DELTA_NET,  /* a page holds one sequence's recurrent state, whose bytes are the same on any host */
     STATE_SHORT_CONV, /* likewise */
     STATE_MAMBA,      /* likewise */
@@ -32,11 +33,17 @@ typedef struct {
     uint32_t layers, page_count;
     union {
         kv_shape kv;
+        indexer_config index;
         delta_config delta;
         conv_config conv;
         mamba_config mamba;
     };
 } state_pool_shape;
+
+/* The halves that an indexer keeps in a page: a key for each position, and one for each group. */
+static inline size_t index_page_values(const indexer_config *index) {
+    return (size_t)(PAGE_TOKENS + PAGE_TOKENS / index->group_size) * index->head_dim;
+}
 
 /* The floats that one value head of a delta net keeps: the earlier inputs of its convolution, then its matrix. */
 static inline size_t delta_head_values(const delta_config *delta) {

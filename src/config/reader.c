@@ -106,7 +106,8 @@ void config_layer_types(config_reader *r, const char *other, block_set *blocks) 
             return;
         }
         blocks->has[block] = strcmp(type, other) == 0;
-        if (!blocks->has[block] && strcmp(type, "full_attention") != 0)
+        bool is_alias = r->full_attention_alias && strcmp(type, r->full_attention_alias) == 0;
+        if (!blocks->has[block] && !is_alias && strcmp(type, "full_attention") != 0)
             config_fail(r, PL_ERR_UNSUPPORTED, "the layer type %s is not supported", type);
     }
 }

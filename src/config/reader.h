@@ -26,9 +26,10 @@ struct config_reader {
     gguf_writer *writer;
 
     model_description *model;
-    norm_settings norm;       /* for the layers that are added from now on */
-    const char *epsilon_name; /* the family's name in config.json for the norms' epsilon */
-    buf understood;           /* names, with a space after each */
+    norm_settings norm;               /* for the layers that are added from now on */
+    const char *epsilon_name;         /* the family's name in config.json for the norms' epsilon */
+    const char *full_attention_alias; /* another name that layer_types may have for it, or NULL */
+    buf understood;                   /* names, with a space after each */
     pl_status status;
     pl_error *error;
 };

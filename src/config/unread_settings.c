@@ -172,7 +172,7 @@ void refuse_unread_members(config_reader *r, const json_t *config) {
     refuse_switches(r, config);
     json_object_foreach((json_t *)config, name, value) {
         bool counts = mentions(name, arithmetic) && !mentions(name, elsewhere) && !is_off(name, value);
-        if ((counts && !is_accounted_for(r, config, name)) || is_other_choice(r, name, value))
+        if ((counts && !is_accounted_for(r, config, name)) || (is_other_choice(r, name, value) && !was_read(r, name)))
             refuse(r, text_from(name));
     }
 }

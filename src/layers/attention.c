@@ -146,9 +146,12 @@ static void run(const loaded_layer *self, layer_pass *pass) {
 
     /* In the last block, a chunk of a prompt that wants no logits is done once its keys and values are stored. */
     if (pass->may_drop_rows && !pass->batch->logit_row_count) return;
-    PASS_SUBMIT(pass, STAGE_ATTENTION, OP_ATTEND,
-                .attend = {w->queries, self->pool, self->index_in_pool, a->scale, a->window, a->sees_ahead, w->mixed,
-                           a->cap, a->has_sinks, w->sinks});
+    const attend_op attend = {w->queries, self->pool, self->index_in_pool, a->scale, a->window, a->sees_ahead,
+                              w->mixed,   a->cap,     a->has_sinks,        w->sinks};
+    if (a->is_sparse)
+        PASS_SUBMIT(pass, STAGE_ATTENTION, OP_SPARSE_ATTEND, .sparse_attend = {attend, pass->chosen_groups});
+    else
+        PASS_SUBMIT(pass, STAGE_ATTENTION, OP_ATTEND, .attend = attend);
     if (a->gates) PASS_SUBMIT(pass, STAGE_ATTENTION, OP_GATE, .gate = {w->gates, w->mixed, a->gating});
 
     const backend_buffer *mixed = w->mixed;

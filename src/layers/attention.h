@@ -34,6 +34,7 @@ typedef struct {
     uint32_t lender_block; /* with STORES_NOTHING, the earlier block whose keys and values the layer attends to */
 
     bool has_sinks;  /* each head has a learned score that takes a share of its softmax */
+    bool is_sparse;  /* a row sees only what the indexer before it has chosen (indexer.h) */
     bool sees_ahead; /* a row also sees the later rows of its span */
 } attention_layer;
 

@@ -21,7 +21,7 @@ void branch_list_tensors(const layer *owner, const model_config *model, branch_p
     };
 #define NAMES(tensor) names[place][tensor].in_gguf, names[place][tensor].in_folder
     uint32_t width = model->width, taps = owner->branch.conv_taps;
-    specs[BRANCH_NORM] = norm_spec(owner, NAMES(BRANCH_NORM), width);
+    if (!owner->branch.reads_streams) specs[BRANCH_NORM] = norm_spec(owner, NAMES(BRANCH_NORM), width);
     if (owner->branch.norms_output) specs[BRANCH_OUTPUT_NORM] = norm_spec(owner, NAMES(BRANCH_OUTPUT_NORM), width);
     if (!taps) return;
     specs[BRANCH_CONV_BASE] = vector_spec(NAMES(BRANCH_CONV_BASE), CONVOLUTIONS * taps * width);
@@ -55,6 +55,7 @@ static void convolve(const layer *owner, const branch_weights *w, layer_pass *pa
 }
 
 branch_input branch_enter(const layer *owner, const branch_weights *w, layer_pass *pass, pass_stage stage) {
+    if (owner->branch.reads_streams) return (branch_input){.rows = pass->streams.mix};
     if (!owner->branch.conv_taps) return (branch_input){pass->x, w->norm};
     PASS_SUBMIT(pass, stage, OP_NORM, .norm = {pass->x, w->norm, .out = w->scratch});
     pass_project(pass, stage, w->scratch, (backend_norm){0}, w->conv_projection, w->conv_weights);
@@ -64,6 +65,11 @@ branch_input branch_enter(const layer *owner, const branch_weights *w, layer_pas
 
 void branch_add_scratch(const layer *owner, const branch_weights *w, layer_pass *pass, pass_stage stage) {
     const branch_settings *branch = &owner->branch;
+    if (branch->reads_streams) {
+        PASS_SUBMIT(pass, STAGE_STREAMS, OP_ADD_TO_STREAMS,
+                    .add_to_streams = {w->scratch, pass->streams.shares, pass->streams.values, pass->x});
+        return;
+    }
     if (branch->conv_taps) {
         convolve(owner, w, pass, stage, CONV_OF_OUTPUT, pass->x);
         return;

@@ -39,7 +39,8 @@ void branch_leave(const layer *owner, const branch_weights *weights, layer_pass 
 /* For a layer whose result does not come from one projection. If the branch is plain, the layer adds its result to the
  * residual stream itself. Otherwise it writes the result to weights->scratch, and branch_add_scratch does the rest. */
 static inline bool branch_is_plain(const layer *owner) {
-    return !owner->branch.conv_taps && !owner->branch.norms_output && owner->branch.output_gain == 0;
+    const branch_settings *branch = &owner->branch;
+    return !branch->conv_taps && !branch->norms_output && branch->output_gain == 0 && !branch->reads_streams;
 }
 
 void branch_add_scratch(const layer *owner, const branch_weights *weights, layer_pass *pass, pass_stage stage);

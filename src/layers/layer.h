@@ -28,6 +28,7 @@ typedef struct {
     uint32_t conv_taps, conv_group; /* DFlash2's convolutions of the input and the output; 0 without them */
     float output_epsilon;           /* of that second norm, if not 0 and so not the first one's */
     float output_gain;              /* multiplies what the layer adds to the stream, unless it is 0 */
+    bool reads_streams;             /* it has no norm, and its branch starts and ends at several streams (streams.h) */
 } branch_settings;
 
 #define NO_BLOCK UINT32_MAX

@@ -76,7 +76,7 @@ const backend_vector *load_filters(layer_loader *loader, const weight_tensor *te
 backend_conv load_conv(layer_loader *loader, conv_config shape, weight_pair tensors);
 
 /* A working buffer with a row for each token of a pass. Layers that ask for the same name and width share one, so its
- * contents last only while a layer runs. With 0 columns there is none. */
+ * contents last only until the next of them runs. With 0 columns there is none. */
 backend_buffer *load_buffer(layer_loader *loader, const char *name, uint32_t cols);
 
 /* The same, with a row only for each token whose logits are wanted. */

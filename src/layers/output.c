@@ -8,7 +8,8 @@ typedef struct {
 } output_weights;
 
 static void list_tensors(const layer *self, const model_config *model, tensor_spec *specs) {
-    specs[OUTPUT_NORM] = norm_spec(self, "output_norm.weight", "norm.weight", model->width);
+    if (!self->branch.reads_streams)
+        specs[OUTPUT_NORM] = norm_spec(self, "output_norm.weight", "norm.weight", model->width);
     if (((const output_layer *)self)->borrowed) return;
     specs[OUTPUT_HEAD] = matrix_spec("output.weight", "lm_head.weight", model->vocab_size, model->width, BIAS_NONE);
     specs[OUTPUT_HEAD].use = TENSOR_OUTPUT;
@@ -26,7 +27,8 @@ static void load(const layer *self, const layer_tensors *tensors, layer_loader *
 static void run(const loaded_layer *self, layer_pass *pass) {
     const output_layer *o = (const output_layer *)self->description;
     const output_weights *w = self->weights;
-    pass_project(pass, STAGE_OUTPUT_HEAD, pass->x, w->norm, w->head, pass->logits);
+    const backend_buffer *in = o->base.branch.reads_streams ? pass->streams.mix : pass->x;
+    pass_project(pass, STAGE_OUTPUT_HEAD, in, w->norm, w->head, pass->logits);
     if (o->gain != 0 || o->cap != 0)
         PASS_SUBMIT(pass, STAGE_OUTPUT_HEAD, OP_SCALE, .scale = {pass->logits, o->gain != 0 ? o->gain : 1, o->cap});
 }

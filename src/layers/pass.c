@@ -5,7 +5,7 @@
 const char *pass_stage_name(pass_stage stage) {
     static const char *const names[STAGES] = {"embed",         "qkv",        "rope_store", "attention",
                                               "attention_out", "ffn_up",     "ffn_down",   "output_head",
-                                              "experts",       "recurrence", "pick"};
+                                              "experts",       "recurrence", "streams",    "pick"};
     return names[stage];
 }
 
@@ -72,4 +72,11 @@ void pass_keep_logit_rows(layer_pass *pass) {
     pass->has_per_layer_lookups = false;
     PASS_SUBMIT(pass, STAGE_ATTENTION_OUT, OP_GATHER, .gather = {pass->x, pass->kept_x});
     pass->x = pass->kept_x;
+
+    residual_streams *streams = &pass->streams;
+    if (!streams->count) return;
+    PASS_SUBMIT(pass, STAGE_STREAMS, OP_GATHER, .gather = {streams->values, streams->kept_values});
+    PASS_SUBMIT(pass, STAGE_STREAMS, OP_GATHER, .gather = {streams->shares, streams->kept_shares});
+    streams->values = streams->kept_values;
+    streams->shares = streams->kept_shares;
 }

@@ -15,11 +15,21 @@ typedef enum {
     STAGE_OUTPUT_HEAD,
     STAGE_EXPERTS,
     STAGE_RECURRENCE,
+    STAGE_STREAMS,
     STAGE_PICK,
     STAGES
 } pass_stage;
 
 const char *pass_stage_name(pass_stage stage);
+
+/* Several residual streams (streams.h). The pass's `x` is then only their mean, which draft heads may tap. */
+typedef struct {
+    uint32_t count;                            /* 0 in a model with one stream */
+    backend_buffer *values;                    /* [rows, count * width] */
+    backend_buffer *mix;                       /* [rows, width]: the input of the next layer */
+    backend_buffer *shares;                    /* [rows, count]: decide how much of its output each stream takes */
+    backend_buffer *kept_values, *kept_shares; /* take the places of those two when `kept_x` takes that of `x` */
+} residual_streams;
 
 struct layer_pass {
     backend *device;
@@ -31,6 +41,9 @@ struct layer_pass {
     uint32_t rows;
     bool only_logit_rows; /* that has happened */
     bool may_drop_rows; /* the running layer is the last to need every row, so it may call pass_keep_logit_rows early */
+
+    residual_streams streams;
+    chosen_groups chosen_groups; /* by the last indexer, for the attention that follows it */
 
     backend_buffer *logits; /* [logit rows, vocab_size] */
     backend_buffer *extra;  /* what a layer gives the caller beside the logits, if any does */

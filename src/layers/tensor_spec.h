@@ -54,7 +54,8 @@ typedef struct {
     tensor_use use;
     uint32_t outputs, inputs; /* a vector has no inputs */
     bias_rule bias;
-    bool is_leftover; /* the layer has no use for the tensor, but files may hold it */
+    bool is_leftover;               /* the layer has no use for the tensor, but files may hold it */
+    const uint64_t *known_integers; /* if not NULL, such a tensor must hold these, which follow from the settings */
 
     const char *other_gguf_name, *other_folder_name; /* may be NULL */
     tensor_shape other_shape;  /* if not all 0, another shape in which the same values may be stored */
@@ -72,7 +73,8 @@ typedef struct {
 
     /* How a Hugging Face folder differs from GGUF, whose layout is the one that the layer uses. */
     value_change folder_values;
-    float folder_constant; /* if not 0, a folder does not hold this vector, and each of its values is this */
+    float folder_constant;  /* if not 0, a folder does not hold this vector, and each of its values is this */
+    uint32_t folder_shards; /* if not 0, it may be cut into this many runs of rows, as name.shard_N.weight */
     head_grouping folder_outputs, folder_inputs;
 } tensor_spec;
 

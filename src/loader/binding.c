@@ -117,6 +117,18 @@ static pl_status check_type(const binder *b, const tensor_view *view) {
                                     : "use the model's F32, F16 or BF16 weights, or a GGUF file");
 }
 
+static pl_status check_integers(const binder *b, const stored_tensor *stored, const tensor_spec *spec) {
+    TRY(check_shape(b, stored, (tensor_shape){{spec->outputs}}));
+    bool agrees = strcmp(stored->type_name, "I64") == 0;
+    for (uint64_t i = 0, value; agrees && i < spec->outputs; i++) {
+        TRY(file_read_at(stored->file, stored->offset + i * sizeof value, &value, sizeof value, b->error));
+        agrees = value == spec->known_integers[i];
+    }
+    if (agrees) return PL_OK;
+    return error_set(b->error, PL_ERR_UNSUPPORTED, "%s: tensor %s does not hold the integers that the config calls for",
+                     stored->file->path, stored->name);
+}
+
 /* ---- The type that a tensor is held in ---- */
 
 static const quant_traits *runnable_type(binder *b, const stored_tensor *stored) {
@@ -148,22 +160,29 @@ static const quant_traits *held_type(binder *b, const tensor_view *view) {
 
 /* ---- Binding ---- */
 
+/* Finds number `index` of the tensors that together make up the view. */
+static pl_status find_piece(binder *b, tensor_view *view, uint32_t index, const tensor_name *in_folder,
+                            tensor_shape shape) {
+    lookup found = find(b, view->block, (tensor_names){view->spec.names.in_gguf, in_folder->text}, view->is_bias);
+    const stored_tensor *stored = view->experts[index] = found.stored;
+    if (!stored) return missing(b, &view->spec, &found.name);
+    TRY(check_shape(b, stored, shape));
+    view->stored = view->experts[0];
+    if (stored->traits != view->stored->traits)
+        return error_set(b->error, PL_ERR_UNSUPPORTED, "%s: tensor %s differs in type from %s", b->in->path,
+                         stored->name, view->stored->name);
+    mark_used(b, stored);
+    return PL_OK;
+}
+
 static pl_status find_each_expert(binder *b, tensor_view *view) {
     const tensor_spec *spec = &view->spec;
     view->experts = mem_alloc(spec->experts, sizeof(const stored_tensor *));
     if (!view->experts) return error_no_memory(b->error);
     for (uint32_t i = 0; i < spec->experts; i++) {
         const tensor_name own = tensor_name_of_expert(spec->names.in_folder, i);
-        lookup found = find(b, view->block, (tensor_names){spec->names.in_gguf, own.text}, view->is_bias);
-        const stored_tensor *stored = view->experts[i] = found.stored;
-        if (!stored) return missing(b, spec, &found.name);
-        TRY(check_shape(b, stored, stored_shape(view, 0)));
-        if (stored->traits != view->experts[0]->traits)
-            return error_set(b->error, PL_ERR_UNSUPPORTED, "%s: tensor %s differs in type from %s", b->in->path,
-                             stored->name, view->experts[0]->name);
-        mark_used(b, stored);
+        TRY(find_piece(b, view, i, &own, stored_shape(view, 0)));
     }
-    view->stored = view->experts[0];
     return PL_OK;
 }
 
@@ -186,6 +205,19 @@ static pl_status find_experts(binder *b, tensor_view *view) {
     view->expert_stride = pair ? 2 * view->expert_lines : view->expert_lines;
     view->transposed = spec->folder_transposes && !b->in->is_gguf && view->inputs && stack->traits &&
                        stack->traits->block_values == 1 && stack->shape[1] == view->inputs;
+    return PL_OK;
+}
+
+/* Every shard but the last has as many rows, so they are read as experts that have a tensor each are. */
+static pl_status find_shards(binder *b, tensor_view *view) {
+    const tensor_spec *spec = &view->spec;
+    uint32_t lines = view->expert_lines = (uint32_t)ceil_div(spec->outputs, spec->folder_shards);
+    view->experts = mem_alloc(spec->folder_shards, sizeof(const stored_tensor *));
+    if (!view->experts) return error_no_memory(b->error);
+    for (uint32_t i = 0, first = 0; first < spec->outputs; i++, first += lines) {
+        const tensor_name own = tensor_name_of_shard(spec->names.in_folder, i);
+        TRY(find_piece(b, view, i, &own, (tensor_shape){{MIN(lines, spec->outputs - first), spec->inputs}}));
+    }
     return PL_OK;
 }
 
@@ -224,12 +256,13 @@ static pl_status bind_tensor(binder *b, uint32_t block, const tensor_spec *specs
     lookup found = find_spec(b, block, spec, is_bias);
     if (spec->is_leftover) {
         if (found.stored) mark_used(b, found.stored);
-        return PL_OK;
+        return found.stored && spec->known_integers ? check_integers(b, found.stored, spec) : PL_OK;
     }
     bool is_hosted = !is_bias && find_host(b, block, spec, &found);
     if (b->tied && spec->use == TENSOR_EMBEDDING) found.stored = b->tied;
     if (!found.stored && is_bias && spec->bias == BIAS_OPTIONAL && !find_pair(b, block, spec, true)) return PL_OK;
-    if (!found.stored && !spec->experts) return missing(b, spec, &found.name);
+    bool is_sharded = !found.stored && spec->folder_shards && !b->in->is_gguf;
+    if (!found.stored && !spec->experts && !is_sharded) return missing(b, spec, &found.name);
 
     fused_place place = fused_place_of(specs, index, b->in->is_gguf);
     if (is_hosted) place = (fused_place){.first = spec->host.first, .total = spec->host.outputs};
@@ -243,6 +276,7 @@ static pl_status bind_tensor(binder *b, uint32_t block, const tensor_spec *specs
                           .is_hosted = is_hosted,
                           .first_line = place.first};
     if (spec->experts) TRY(find_experts(b, view));
+    if (is_sharded) TRY(find_shards(b, view));
     note_layout(b, view);
     TRY(check_type(b, view));
     TRY(check_shape(b, view->stored, stored_shape(view, place.total)));

@@ -22,6 +22,13 @@ tensor_name tensor_name_of_expert(const char *stacked, uint32_t expert) {
     return name;
 }
 
+tensor_name tensor_name_of_shard(const char *whole, uint32_t shard) {
+    const char *last = strrchr(whole, '.');
+    tensor_name name;
+    snprintf(name.text, sizeof name.text, "%.*s.shard_%" PRIu32 "%s", (int)(last - whole), whole, shard, last);
+    return name;
+}
+
 const folder_layout *folder_layout_of(const model_family *family) {
     static const folder_layout llama = {
         .bodies = {"model.", "", "model.language_model.", "language_model.model.", "language_model."},

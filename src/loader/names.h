@@ -23,6 +23,9 @@ tensor_name tensor_name_of(name_scheme scheme, uint32_t block, const char *name,
 /* For a folder that keeps each expert apart: mlp.experts.up_proj becomes mlp.experts.3.up_proj.weight. */
 tensor_name tensor_name_of_expert(const char *stacked, uint32_t expert);
 
+/* "table.shard_3.weight" from "table.weight". */
+tensor_name tensor_name_of_shard(const char *whole, uint32_t shard);
+
 const folder_layout *folder_layout_of(const model_family *family);
 
 /* A tensor's outputs start at `first` of the `total` of the tensor that the file holds. */

@@ -35,11 +35,12 @@ static block_set read_recurrent_blocks(config_reader *r) {
     return recurrent;
 }
 
-qwen_hybrid read_qwen_hybrid(config_reader *r, uint32_t usual_kv_heads) {
+qwen_hybrid read_qwen_hybrid(config_reader *r, uint32_t usual_kv_heads, float usual_rotated_share) {
     read_model(r, (model_defaults){.context = 32768, .norm = {.epsilon = 1e-6f, .folder_omits_one = true}});
     attention_defaults sizes = {.kv_heads = usual_kv_heads, .head_dim = 256, .skips_blocks = true};
     qwen_hybrid hybrid = {.attention = read_attention(r, sizes)};
-    hybrid.attention.rope = read_rope(r, hybrid.attention.head_dim, (rope_defaults){.rotated_share = 0.25f});
+    hybrid.attention.rope =
+        read_rope(r, hybrid.attention.head_dim, (rope_defaults){.rotated_share = usual_rotated_share});
     hybrid.attention.norms_heads = true;
     hybrid.attention.gates = GATES_AMONG_QUERIES;
     hybrid.delta_net = read_delta_net(r);
@@ -68,7 +69,7 @@ void add_qwen_hybrid_layers(config_reader *r, const qwen_hybrid *hybrid, const l
 }
 
 static void describe_dense(config_reader *r) {
-    qwen_hybrid hybrid = read_qwen_hybrid(r, 4);
+    qwen_hybrid hybrid = read_qwen_hybrid(r, 4, 0.25f);
     write_rope_sections(r, hybrid.attention.rope);
     mlp_layer mlp = read_mlp(r, (mlp_defaults){.activation = FFN_SILU_GATED});
     add_qwen_hybrid_layers(r, &hybrid, &mlp.base);
@@ -90,7 +91,7 @@ void use_qwen3_next_layout(config_reader *r, qwen_hybrid *hybrid) {
 }
 
 static void describe_with_experts(config_reader *r) {
-    qwen_hybrid hybrid = read_qwen_hybrid(r, 2);
+    qwen_hybrid hybrid = read_qwen_hybrid(r, 2, 0.25f);
     write_rope_sections(r, hybrid.attention.rope);
     if (is_qwen3_next(r)) use_qwen3_next_layout(r, &hybrid);
     experts_layer experts = read_qwen_hybrid_experts(r, true);

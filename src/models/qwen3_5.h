@@ -11,7 +11,7 @@ typedef struct {
 } qwen_hybrid;
 
 /* Reads all but the feed-forward networks. It takes the place of read_model. */
-qwen_hybrid read_qwen_hybrid(config_reader *r, uint32_t usual_kv_heads);
+qwen_hybrid read_qwen_hybrid(config_reader *r, uint32_t usual_kv_heads, float usual_rotated_share);
 
 /* Reads experts with a shared one beside them. Where norm_topk_prob is absent it is true. */
 experts_layer read_qwen_hybrid_experts(config_reader *r, bool always_normalises);

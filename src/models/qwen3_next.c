@@ -2,7 +2,7 @@
 #include "models/qwen3_5.h"
 
 static void describe(config_reader *r) {
-    qwen_hybrid hybrid = read_qwen_hybrid(r, 2);
+    qwen_hybrid hybrid = read_qwen_hybrid(r, 2, 0.25f);
     use_qwen3_next_layout(r, &hybrid);
     experts_layer experts = read_qwen_hybrid_experts(r, false);
     if (r->json && read_dense_blocks(r, (dense_rule){0}, &(block_set){0}))

@@ -15,6 +15,18 @@ from pathlib import Path
 SOURCE = Path(sys.prefix) / "llama-cpp"
 
 
+def keep_qwen4_exps_layer_types(model_class):
+    """The converter looks for config.json's full_attention, but reads it through transformers, which renames it."""
+    set_gguf_parameters = model_class.set_gguf_parameters
+
+    def with_published_names(self):
+        types = self.hparams["layer_types"]
+        self.hparams["layer_types"] = [name.replace("indexed_attention", "full_attention") for name in types]
+        set_gguf_parameters(self)
+
+    model_class.set_gguf_parameters = with_published_names
+
+
 def start():
     """The converter knows only published tokenizers, by their hashes, so it is told that the tiny one is GPT-2's."""
     sys.path[:0] = [str(SOURCE), str(SOURCE / "gguf-py")]
@@ -36,6 +48,7 @@ def start():
         return stated if is_dense_nemotron else load_hparams(folder, *arguments, **options)
 
     base.ModelBase.load_hparams = staticmethod(without_default_experts)
+    keep_qwen4_exps_layer_types(importlib.import_module("conversion.qwen4exp").Qwen4ExpTextModel)
 
 
 def run_script(name, arguments):

@@ -29,18 +29,20 @@ void cpu_embed(cpu_backend *cpu, const backend_op *op) {
         pool_for(cpu->pool, op->rows, embed_row, &(row_job){cpu, op});
 }
 
-static void fill_rotary_row(void *context, uint32_t row, uint32_t thread) {
-    (void)thread;
-    const row_job *job = context;
-    const rotary_table_op *op = &job->op->rotary_table;
-    double position = position_of(job->op, row);
-    float *out = buffer_row(op->out, row);
+void cpu_rotary_angles(const rotary_table_op *op, double position, float *out) {
     for (size_t i = 0, pairs = op->frequencies->count; i < pairs; i++) {
         double sine, cosine;
         exact_sincos(position * op->frequencies->values[i], &sine, &cosine);
         out[i] = (float)(cosine * op->gain);
         out[pairs + i] = (float)(sine * op->gain);
     }
+}
+
+static void fill_rotary_row(void *context, uint32_t row, uint32_t thread) {
+    (void)thread;
+    const row_job *job = context;
+    const rotary_table_op *op = &job->op->rotary_table;
+    cpu_rotary_angles(op, position_of(job->op, row), buffer_row(op->out, row));
 }
 
 void cpu_rotary_table(cpu_backend *cpu, const backend_op *op) {

@@ -20,6 +20,12 @@
     X(OP_DELTA_REPLAY, cpu_delta_replay)                                                                               \
     X(OP_SHORT_CONV, cpu_short_conv)                                                                                   \
     X(OP_MAMBA, cpu_mamba)                                                                                             \
+    X(OP_MIX_STREAMS, cpu_mix_streams)                                                                                 \
+    X(OP_ADD_TO_STREAMS, cpu_add_to_streams)                                                                           \
+    X(OP_GATE_BY_MATCH, cpu_gate_by_match)                                                                             \
+    X(OP_EMBED_NGRAMS, cpu_embed_ngrams)                                                                               \
+    X(OP_CHOOSE_GROUPS, cpu_choose_groups)                                                                             \
+    X(OP_SPARSE_ATTEND, cpu_sparse_attend)                                                                             \
     X(OP_CONVOLVE, cpu_convolve)                                                                                       \
     X(OP_GATHER, cpu_gather)                                                                                           \
     X(OP_COPY_COLUMNS, cpu_copy_columns)
@@ -29,3 +35,6 @@ typedef void cpu_op_function(cpu_backend *cpu, const backend_op *op);
 
 #define CPU_DECLARE_OP(kind, function) cpu_op_function function;
 CPU_OPS(CPU_DECLARE_OP)
+
+/* One row of a rotary table, for any position. */
+void cpu_rotary_angles(const rotary_table_op *op, double position, float *out);

@@ -7,7 +7,12 @@ static void normalise_row(void *context, uint32_t row, uint32_t thread) {
     const row_job *job = context;
     const norm_op *op = &job->op->norm;
     float *out = buffer_row(op->out, row), *normalised = op->adds ? cpu_thread_space(job->cpu, thread) : out;
-    cpu_normalise(job->cpu, &op->norm, buffer_row(op->in, row), normalised);
+    if (!op->groups) cpu_normalise(job->cpu, &op->norm, buffer_row(op->in, row), normalised);
+    for (size_t group = 0; group < op->groups; group++) {
+        size_t count = op->in->cols / op->groups, first = group * count;
+        job->cpu->kernels->rms_norm(buffer_row(op->in, row) + first, op->norm.weight->values + first, NULL,
+                                    op->norm.epsilon, count, normalised + first);
+    }
     if (op->adds) job->cpu->kernels->blend(out, 1, normalised, 1, op->in->cols);
 }
 

@@ -1,5 +1,5 @@
 /* Short causal convolutions on the CPU. A task takes a strip of channels of one sequence through its rows. A strip's
- * state is its last inputs, [taps - 1, the strip's channels], with the oldest first. */
+ * state is its last inputs, [past, the strip's channels], with the oldest first. */
 #include "backend/cpu/short_conv.h"
 
 #include <string.h>
@@ -16,6 +16,7 @@ typedef struct {
     bool gated;
     const backend_buffer *output_gates; /* if gated, and not in a replay */
     uint32_t strips;
+    size_t past; /* how many earlier positions the taps reach */
 } conv_job;
 
 typedef struct {
@@ -23,7 +24,7 @@ typedef struct {
     recurrence_rows rows;
     uint32_t first_row; /* of the span, in the batch */
     size_t channel, count;
-    float *window; /* [taps - 1 + RUN_ROWS, count]: the state, and then the inputs of a run of rows */
+    float *window; /* [past + RUN_ROWS, count]: the state, and then the inputs of a run of rows */
 } strip_task;
 
 static float *input_of(const strip_task *t, size_t input, uint32_t row) {
@@ -50,8 +51,8 @@ static void convolve_row(const strip_task *t, float *oldest, uint32_t row) {
     const backend_conv *w = job->weights;
     const float *inputs[OP_MAX_TAPS], *taps = w->taps->values + t->channel;
     const float *bias = w->bias ? w->bias->values + t->channel : NULL;
-    for (uint32_t tap = 0; tap < w->shape.taps; tap++) inputs[tap] = oldest + tap * t->count;
-    float *input = input_of(t, INPUT, row), *newest = oldest + (w->shape.taps - 1) * t->count, sums[STRIP];
+    for (uint32_t tap = 0; tap < w->shape.taps; tap++) inputs[tap] = oldest + tap * t->count * (w->gap + 1);
+    float *input = input_of(t, INPUT, row), *newest = oldest + job->past * t->count, sums[STRIP];
     if (!job->gated) {
         memcpy(newest, input, t->count * sizeof *input);
         k->convolve(inputs, taps, w->shape.channels, w->shape.taps, bias, true, t->count, input);
@@ -65,7 +66,7 @@ static void convolve_row(const strip_task *t, float *oldest, uint32_t row) {
 
 static void advance(const void *task, float *state, uint32_t first, uint32_t end) {
     const strip_task *t = task;
-    size_t bytes = (t->job->weights->shape.taps - 1) * t->count * sizeof *state;
+    size_t bytes = t->job->past * t->count * sizeof *state;
     for (; first < end; first += RUN_ROWS) {
         uint32_t rows = MIN(RUN_ROWS, end - first);
         memcpy(t->window, state, bytes);
@@ -81,7 +82,7 @@ static void convolve_strip(void *context, uint32_t task, uint32_t thread) {
     const conv_job *job = context;
     const recurrence *r = job->recurrence;
     uint32_t span = task / job->strips;
-    size_t past = job->weights->shape.taps - 1, channel = (size_t)(task % job->strips) * STRIP;
+    size_t past = job->past, channel = (size_t)(task % job->strips) * STRIP;
     size_t count = MIN(STRIP, job->weights->shape.channels - channel);
     float *spare = cpu_thread_space(job->cpu, thread);
     const strip_task t = {job,   recurrence_rows_of(r, span), r->batch->spans[span].first_row, channel,
@@ -90,7 +91,8 @@ static void convolve_strip(void *context, uint32_t task, uint32_t thread) {
 }
 
 static bool run_strips(cpu_backend *cpu, conv_job job) {
-    if (!cpu_reserve_per_thread(cpu, sizeof(float[2 * OP_MAX_TAPS + RUN_ROWS][STRIP]))) return false;
+    job.past = (size_t)(job.weights->shape.taps - 1) * (job.weights->gap + 1);
+    if (!cpu_reserve_per_thread(cpu, (2 * job.past + RUN_ROWS) * sizeof(float[STRIP]))) return false;
     job.strips = (uint32_t)ceil_div(job.weights->shape.channels, STRIP);
     pool_for(cpu->pool, job.recurrence->batch->span_count * job.strips, convolve_strip, &job);
     return true;
@@ -104,5 +106,6 @@ void cpu_short_conv(cpu_backend *cpu, const backend_op *op) {
     const short_conv_op *conv = &op->short_conv;
     const recurrence r = {conv->pool, conv->layer, op->batch, conv->kept, {conv->in, conv->input_gates}};
     recurrence_log(&r);
-    run_strips(cpu, (conv_job){cpu, &r, &conv->weights, .gated = true, .output_gates = conv->output_gates});
+    run_strips(cpu,
+               (conv_job){cpu, &r, &conv->weights, .gated = !conv->is_ungated, .output_gates = conv->output_gates});
 }

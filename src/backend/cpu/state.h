@@ -1,6 +1,8 @@
 /* The CPU backend's own structures, and the helpers that its operations share. */
 #pragma once
 
+#include <string.h>
+
 #include "backend/backend.h"
 #include "base/mem.h"
 #include "base/pool.h"
@@ -61,7 +63,7 @@ typedef struct {
     /* Working memory. It grows to the largest operation seen, and holds nothing from one operation to the next. */
     mapping inputs[INPUT_KINDS]; /* rows prepared for matrix products */
     mapping per_thread;
-    mapping scratch[2]; /* for whatever else an operation needs */
+    mapping scratch[4]; /* for whatever else an operation needs */
     size_t per_thread_stride;
     bool out_of_memory;      /* since the last wait */
     const char *unsupported; /* the name of an operation that was refused since then */
@@ -116,6 +118,24 @@ static inline float *buffer_row(const backend_buffer *buffer, size_t row) {
 static inline uint8_t *kv_head_panels(const backend_state_pool *kv, uint32_t page, uint32_t layer, uint32_t head) {
     return kv->pages + page * kv->page_bytes +
            ((size_t)layer * kv->shape.kv.kv_heads + head) * 2 * kv->panels * kv->panel_bytes;
+}
+
+static inline void copy_runs(uint8_t *to, size_t to_stride, const uint8_t *from, size_t from_stride, size_t lines,
+                             size_t bytes) {
+    for (size_t line = 0; line < lines; line++) memcpy(to + line * to_stride, from + line * from_stride, bytes);
+}
+
+/* Copies a few bytes of each of many lines. With a constant size, each copy is one move and not a call. */
+static inline void copy_strided(void *to, size_t to_stride, const void *from, size_t from_stride, size_t lines,
+                                size_t bytes) {
+    if (bytes == 4)
+        copy_runs(to, to_stride, from, from_stride, lines, 4);
+    else if (bytes == 8)
+        copy_runs(to, to_stride, from, from_stride, lines, 8);
+    else if (bytes == 16)
+        copy_runs(to, to_stride, from, from_stride, lines, 16);
+    else
+        copy_runs(to, to_stride, from, from_stride, lines, bytes);
 }
 
 static inline void cpu_normalise(const cpu_backend *cpu, const backend_norm *norm, const float *in, float *out) {

@@ -1,0 +1,124 @@
+/* Attention over chosen groups of positions, on the CPU.
+ *
+ * A row's groups are copied, in order, into scratch pages, where they look like a short sequence of their own, and
+ * ordinary attention does the rest. So the cost does not grow with the context. The early rows of a sequence, which see
+ * every group, need no copy. */
+#include <string.h>
+
+#include "backend/cpu/ops.h"
+
+enum { WAVE_ROWS = 16 /* the most whose copies are held at one time */, PLAN_SCRATCH = 2, PAGE_SCRATCH };
+
+/* A row that has chosen its groups. */
+typedef struct {
+    const uint32_t *pages; /* of its sequence */
+    uint32_t row, position;
+} sparse_row;
+
+typedef struct {
+    const sparse_attend_op *op;
+    uint32_t chosen, group_size;
+    uint32_t row_pages;        /* scratch pages for each row */
+    backend_state_pool copies; /* the scratch pages, as a pool of one layer */
+    const uint32_t *page_ids;  /* 0, 1, 2 and so on */
+    sparse_row rows[WAVE_ROWS];
+    uint32_t row_count;
+} sparse_job;
+
+/* How many positions a row sees: those of its chosen groups, and those of its unfinished one. */
+static uint32_t seen_by(const sparse_job *job, const sparse_row *row) {
+    return job->chosen * job->group_size + (row->position + 1) % job->group_size;
+}
+
+/* Copies a group from one head's panels to another's. Positions are columns of the keys and rows of the values. */
+static void copy_group(const sparse_job *job, const uint8_t *from, size_t from_slot, uint8_t *to, size_t to_slot) {
+    const backend_state_pool *kv = &job->copies;
+    bool is_q8 = kv->shape.kv.type == KV_Q8_0;
+    size_t value = is_q8 ? 1 : sizeof(uint16_t), line = PANEL * value, count = job->group_size;
+    for (uint32_t panel = 0; panel < 2 * kv->panels; panel++, from += kv->panel_bytes, to += kv->panel_bytes) {
+        if (panel < kv->panels)
+            copy_strided(to + to_slot * value, line, from + from_slot * value, line, PANEL, count * value);
+        else
+            memcpy(to + to_slot * line, from + from_slot * line, count * line);
+        if (is_q8)
+            memcpy(((q8_panel *)to)->scales + to_slot, ((const q8_panel *)from)->scales + from_slot,
+                   count * sizeof(uint16_t));
+    }
+}
+
+static void fill_page(void *context, uint32_t page, uint32_t thread) {
+    (void)thread;
+    const sparse_job *job = context;
+    const attend_op *attend = &job->op->attend;
+    const sparse_row *row = &job->rows[page / job->row_pages];
+    const float *groups = buffer_row(job->op->groups.numbers, row->row);
+    uint32_t first = page % job->row_pages * PAGE_TOKENS, end = MIN(first + PAGE_TOKENS, seen_by(job, row));
+    for (uint32_t head = 0; head < job->copies.shape.kv.kv_heads; head++) {
+        for (uint32_t at = first; at < end; at += job->group_size) {
+            uint32_t index = at / job->group_size;
+            uint32_t group = index < job->chosen ? (uint32_t)groups[index] : row->position / job->group_size;
+            uint32_t start = group * job->group_size;
+            copy_group(job, kv_head_panels(attend->pool, row->pages[start / PAGE_TOKENS], attend->layer, head),
+                       start % PAGE_TOKENS, kv_head_panels(&job->copies, page, 0, head), at - first);
+        }
+    }
+}
+
+static void attend_over(cpu_backend *cpu, attend_op attend, const batch_span *spans, uint32_t count) {
+    const batch rows = {.spans = spans, .span_count = count};
+    if (count && !cpu->out_of_memory) cpu_attend(cpu, &(backend_op){OP_ATTEND, &rows, .attend = attend});
+}
+
+static void run_wave(cpu_backend *cpu, sparse_job *job) {
+    batch_span spans[WAVE_ROWS];
+    for (uint32_t i = 0; i < job->row_count; i++)
+        spans[i] = (batch_span){job->rows[i].row, 1, seen_by(job, &job->rows[i]) - 1,
+                                .pages = job->page_ids + (size_t)i * job->row_pages};
+    pool_for(cpu->pool, job->row_count * job->row_pages, fill_page, job);
+    attend_op attend = job->op->attend;
+    attend.pool = &job->copies;
+    attend.layer = 0;
+    attend_over(cpu, attend, spans, job->row_count);
+    job->row_count = 0;
+}
+
+static void attend_late_rows(cpu_backend *cpu, const backend_op *op, uint32_t first_late) {
+    const sparse_attend_op *sparse = &op->sparse_attend;
+    sparse_job job = {sparse, sparse->groups.numbers->cols, sparse->groups.size, .copies = *sparse->attend.pool};
+    job.row_pages = (uint32_t)ceil_div(first_late, PAGE_TOKENS);
+    job.copies.page_bytes /= job.copies.shape.layers;
+
+    /* With one row for each thread, the copies are still in the cache when they are read. */
+    uint32_t wave_rows = MIN(MIN(WAVE_ROWS, op->rows), pool_threads(cpu->pool)), pages = wave_rows * job.row_pages;
+    if (!cpu_reserve(cpu, &cpu->scratch[PLAN_SCRATCH], pages * sizeof(uint32_t)) ||
+        !cpu_reserve(cpu, &cpu->scratch[PAGE_SCRATCH], pages * job.copies.page_bytes))
+        return;
+    uint32_t *page_ids = (uint32_t *)cpu->scratch[PLAN_SCRATCH].data;
+    for (uint32_t page = 0; page < pages; page++) page_ids[page] = page;
+    job.page_ids = page_ids;
+    job.copies.pages = cpu->scratch[PAGE_SCRATCH].data;
+
+    for (const batch_span *span = op->batch->spans; span < op->batch->spans + op->batch->span_count; span++) {
+        for (uint32_t at = MAX(span->position, first_late); at < span->position + span->row_count; at++) {
+            job.rows[job.row_count++] = (sparse_row){span->pages, span->first_row + at - span->position, at};
+            if (job.row_count == wave_rows) run_wave(cpu, &job);
+        }
+    }
+    if (job.row_count) run_wave(cpu, &job);
+}
+
+void cpu_sparse_attend(cpu_backend *cpu, const backend_op *op) {
+    const chosen_groups *groups = &op->sparse_attend.groups;
+    uint32_t first_late = first_sparse_position(groups->numbers->cols, groups->size), count = 0;
+    if (!cpu_reserve(cpu, &cpu->scratch[PLAN_SCRATCH], op->batch->span_count * sizeof(batch_span))) return;
+    batch_span *early = (batch_span *)cpu->scratch[PLAN_SCRATCH].data;
+    bool has_late_rows = false;
+    for (const batch_span *span = op->batch->spans; span < op->batch->spans + op->batch->span_count; span++) {
+        has_late_rows |= span->position + span->row_count > first_late;
+        if (span->position >= first_late) continue;
+        early[count] = *span;
+        early[count++].row_count = MIN(span->row_count, first_late - span->position);
+    }
+    attend_over(cpu, op->sparse_attend.attend, early, count);
+    if (has_late_rows) attend_late_rows(cpu, op, first_late);
+}
