@@ -17,6 +17,8 @@ static pl_status add_model(store_key *key, const model_source *source, const pl_
     if (source_has_newly_read_setting(source)) TRY(key_add_text(key, reading, strlen(reading), error));
     if (model_config_uses_short_rope(source_config(source), options->context_size))
         TRY(key_add_text(key, short_rope, strlen(short_rope), error));
+    /* Earlier releases widened MXFP4 to Q8_0, which gave other bits. */
+    if (source_info(source)->types[QUANT_MXFP4].tensors) TRY(key_add_text(key, "mxfp4", strlen("mxfp4"), error));
     if (!source_config_file(source)) return PL_OK;
     const char *quant = ENGINE_CHOICE(options, quant);
     TRY(key_add_file(key, source_config_file(source), threads, error));

@@ -3,6 +3,7 @@
 #include "base/mem.h"
 #include "base/os.h"
 #include "config/members.h"
+#include "config/quantization.h"
 #include "config/unread_settings.h"
 
 static config_reader begin(const model_family *family, gguf_writer *writer, model_description *out, pl_error *error) {
@@ -21,16 +22,6 @@ static void refuse_other_tasks(config_reader *r, const json_t *config) {
                         "architectures: %.96s is not supported, since it does not generate text by itself", name);
 }
 
-static void refuse_quantized(config_reader *r, const json_t *config) {
-    const json_t *quantization = json_read_member(config, "quantization_config");
-    const char *method = json_string_value(json_object_get(quantization, "quant_method"));
-    if (quantization)
-        config_fail(r, PL_ERR_UNSUPPORTED,
-                    "weights that are already quantized (%s) are not supported; use the original model, which is "
-                    "quantized as it loads, or a GGUF file of it",
-                    method ? method : "quantization_config");
-}
-
 config_reader describe_begin_json(const model_family *family, const json_t *config, gguf_writer *writer,
                                   model_description *out, pl_error *error) {
     config_reader r = begin(family, writer, out, error);
@@ -45,7 +36,7 @@ config_reader describe_begin_json(const model_family *family, const json_t *conf
     const json_t *const levels[] = {config, r.json};
     for (size_t i = 0; i < COUNT_OF(levels); i++) {
         refuse_other_tasks(&r, levels[i]);
-        refuse_quantized(&r, levels[i]);
+        read_quantization(&r, levels[i]);
     }
     if (writer) gguf_put_text(writer, "general.architecture", family->gguf_name);
     return r;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "format/join_scales.h"
 #include "layers/model_config.h"
 
 typedef struct config_reader config_reader;
@@ -45,6 +46,7 @@ static inline const char *divisors_name(divisor_kind kind) {
 typedef struct {
     const model_family *family;
     model_config config;
+    folder_quantization quantization;
     bool tied; /* the output head may be the token embedding */
 
     struct {

@@ -90,7 +90,9 @@ static void set_type(stored_tensor *tensor, uint32_t type) {
         [27] = "i64",   [28] = "f64",   [31] = "q4_0_4_4", [32] = "q4_0_4_8", [33] = "q4_0_8_8",
         [34] = "tq1_0", [35] = "tq2_0", [40] = "nvfp4",    [41] = "q1_0",
     };
-    tensor->traits = quant_traits_of(type);
+    enum { OLLAMAS_MXFP4 = 4 }; /* which Ollama used before llama.cpp gave the type a number */
+    if (type == OLLAMAS_MXFP4) tensor->encoding = ENCODING_MXFP4_NEIGHBOURS;
+    tensor->traits = quant_traits_of(type == OLLAMAS_MXFP4 ? QUANT_MXFP4 : type);
     const char *name = tensor->traits ? tensor->traits->name : type < COUNT_OF(unsupported) ? unsupported[type] : NULL;
     if (name)
         snprintf(tensor->type_name, sizeof tensor->type_name, "%s", name);

@@ -6,6 +6,23 @@
 
 enum { TENSOR_MAX_DIMS = 8 };
 
+/* How the bytes in a file differ from the tensor that `traits` and `shape` describe. See tensor_read.h. */
+typedef enum {
+    ENCODING_PLAIN,
+    ENCODING_MXFP4_NEIGHBOURS, /* each byte holds two neighbouring codes, where GGUF's holds codes 16 apart */
+    ENCODING_MXFP4_APART,      /* the same, and the blocks' exponents are kept apart, as its scales */
+    ENCODING_FP8,              /* each float is an E4M3 byte times a scale */
+} tensor_encoding;
+
+/* A second tensor, with a scale for each tile of the first one's matrices. */
+typedef struct {
+    const file *file;
+    uint64_t offset;
+    const quant_traits *traits; /* NULL for a byte that is the exponent of a power of two (E8M0) */
+    uint64_t tile_rows, tile_cols;
+    bool is_single; /* one scale serves every matrix of a stack */
+} tensor_scales;
+
 typedef struct {
     char *name;
     const quant_traits *traits; /* NULL for a type that Paceline cannot run */
@@ -14,6 +31,8 @@ typedef struct {
     uint64_t shape[TENSOR_MAX_DIMS]; /* outermost first, as NumPy writes it */
     const file *file;
     uint64_t offset, bytes; /* known to lie within the file; bytes is 0 if the type's size is unknown */
+    tensor_encoding encoding;
+    tensor_scales scales;
 } stored_tensor;
 
 /* Start from {0}. Owns the tensors and their files. */

@@ -38,6 +38,10 @@ ALWAYS_INLINE void write_block(quant_type type, const packed_matrix matrix, size
         write_run(format.bits, quads, packed_run(&matrix, block * runs + run) + 4 * lane, plane);
     }
     uint8_t *scales = packed_headers(&matrix) + block * packed_header_bytes(format) * matrix.lanes;
+    if (format.has_exponent) { /* less 1, since the codes are doubled. A d below the normal floats becomes 0 */
+        scales[lane] = (uint8_t)(MAX(from[layout.d], 1) - 1);
+        return;
+    }
     uint8_t *halves = scales + packed_d_offset(format) * matrix.lanes;
     for (size_t i = 0; i < (type == QUANT_IQ4_XS ? 1 : format.scale_planes); i++)
         memcpy(scales + i * plane + 4 * lane, from + layout.scales + 4 * i, 4);

@@ -15,8 +15,8 @@
  *
  * Successive runs are dealt out to STREAMS regions, because some cores read several sequential streams faster than
  * one. For other cores the runs simply follow each other. One more region holds a header for each block: the scales of
- * a super block, then a plane of halves for d, and one for m if the type has it. A packed matrix is the same size as
- * it was in its file. */
+ * a super block, then a plane of halves for d, and one for m if the type has it; or a byte for d's exponent. A packed
+ * matrix is the same size as it was in its file. */
 #pragma once
 
 #include "quant/codes.h"
@@ -24,7 +24,8 @@
 
 #define EACH_WEIGHT_TYPE(X)                                                                                            \
     X(F32)                                                                                                             \
-    X(F16) X(BF16) X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(Q8_0) X(IQ4_NL) X(Q4_K) X(Q5_K) X(Q6_K) X(IQ4_XS) X(Q2_K) X(Q3_K)
+    X(F16)                                                                                                             \
+    X(BF16) X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(Q8_0) X(IQ4_NL) X(Q4_K) X(Q5_K) X(Q6_K) X(IQ4_XS) X(Q2_K) X(Q3_K) X(MXFP4)
 
 enum { RUN = 32, RUN_QUADS = 8, STREAMS = 8 };
 
@@ -53,7 +54,8 @@ typedef struct {
     input_kind input;
     uint32_t bits;
     uint32_t zero;
-    bool lookup; /* the stored 4 bits index iq4_values, and the code is that value plus 128 */
+    bool lookup;       /* the stored 4 bits index packed_values_of, and the code is that value plus `zero` */
+    bool has_exponent; /* d is a power of two, and a byte holds its exponent as a float does */
     bool has_min;
     uint32_t scale_planes; /* a super block's scales and mins, as its file packs them. With 2, d fills the second */
     bool halved;           /* there is a scale for each half of a run */
@@ -73,6 +75,8 @@ static inline __attribute__((always_inline)) packed_format packed_format_of(quan
         return (packed_format){INPUT_BLOCK, .bits = 8, .zero = 128};
     case QUANT_IQ4_NL:
         return (packed_format){INPUT_BLOCK, .bits = 4, .zero = 128, .lookup = true};
+    case QUANT_MXFP4:
+        return (packed_format){INPUT_BLOCK, .bits = 4, .zero = 16, .lookup = true, .has_exponent = true};
     case QUANT_Q2_K:
         return (packed_format){INPUT_SUPER, .bits = 2, .has_min = true, .scale_planes = 4, .halved = true};
     case QUANT_Q3_K:
@@ -92,6 +96,10 @@ static inline __attribute__((always_inline)) packed_format packed_format_of(quan
     }
 }
 
+static inline __attribute__((always_inline)) const int8_t *packed_values_of(packed_format format) {
+    return format.has_exponent ? mxfp4_values : iq4_values;
+}
+
 static inline size_t input_values(input_kind kind) {
     return kind == INPUT_SUPER ? SUPER_BLOCK_VALUES : RUN;
 }
@@ -106,6 +114,7 @@ static inline size_t packed_d_offset(packed_format format) {
 }
 
 static inline size_t packed_header_bytes(packed_format format) {
+    if (format.has_exponent) return 1;
     return packed_d_offset(format) + (format.input == INPUT_FLOAT ? 0 : format.has_min ? 4 : 2);
 }
 

@@ -146,6 +146,7 @@ static const quant_traits *held_type(binder *b, const tensor_view *view) {
     if (!view->inputs || use == TENSOR_FILTERS) return quant_traits_of(QUANT_F32);
     if (!quant) return runnable_type(b, view->stored);
     if (use == TENSOR_POSITIONS || use == TENSOR_ROUTER) return quant_traits_of(QUANT_F32);
+    if (view->stored->encoding == ENCODING_MXFP4_APART && quant->block_values > 1) return view->stored->traits;
     if (view->inputs % quant->block_values) {
         if (!b->fell_back)
             notice_send(b->in->notices, "%s needs rows in multiples of %" PRIu32 ", so %s and its like are held as f16",
@@ -313,7 +314,7 @@ static const stored_tensor *find_by_use(const binder *b, const layer *l, tensor_
 static pl_status are_equal(const stored_tensor *x, const stored_tensor *y, bool *equal, pl_error *error) {
     enum { PIECE_BYTES = 32 << 10 };
     char x_bytes[PIECE_BYTES], y_bytes[PIECE_BYTES];
-    *equal = x->traits == y->traits && x->bytes == y->bytes;
+    *equal = x->traits == y->traits && x->bytes == y->bytes && !x->encoding && !y->encoding;
     for (uint64_t at = 0; *equal && at < x->bytes; at += PIECE_BYTES) {
         size_t length = MIN(x->bytes - at, PIECE_BYTES);
         TRY(file_read_at(x->file, x->offset + at, x_bytes, length, error));

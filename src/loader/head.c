@@ -42,7 +42,8 @@ static pl_status read_dflash_folder(head_source *s, const char *path, const mode
     json_decref(config);
     if (status != PL_OK) error_prefix(error, "%s/config.json", path);
     TRY(status);
-    return safetensors_open(path, &s->safetensors, error);
+    TRY(safetensors_open(path, &s->safetensors, error));
+    return join_scales(&s->safetensors, s->head.body.quantization, error);
 }
 
 static pl_status open_dflash(head_source *s, const char *path, const source_options *options,

@@ -56,6 +56,7 @@ static pl_status read_folder(model_source *source, const char *folder, const jso
     }
     info_reader reader;
     TRY(safetensors_open(folder, &source->safetensors, error));
+    TRY(join_scales(&source->safetensors, source->model.quantization, error));
     TRY(bind_tensors(source, folder, error));
     TRY(tokenizer_from_folder(folder, &source->tokenizer, error));
     TRY(start_info(source, &reader, error));
@@ -141,7 +142,7 @@ const char *source_quantized_from(const model_source *source) {
     for (size_t i = 0; i < source->binding.view_count; i++) {
         const tensor_view *view = &source->binding.views[i];
         if (view->stored->traits->block_values == 1 && view->tensor.traits->block_values > 1)
-            return view->stored->traits->name;
+            return view->stored->encoding == ENCODING_FP8 ? "fp8" : view->stored->traits->name;
     }
     return NULL;
 }

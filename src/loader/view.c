@@ -4,6 +4,7 @@
 
 #include "base/exact_math.h"
 #include "base/mem.h"
+#include "format/tensor_read.h"
 
 enum {
     PIECE_BYTES = 64 << 10,           /* stays in the cache between reading and encoding */
@@ -25,7 +26,7 @@ static size_t stored_line_bytes(const tensor_view *view) {
 }
 
 static pl_status read_stored(const tensor_view *view, uint64_t offset, void *out, size_t bytes, pl_error *error) {
-    return file_read_at(view->stored->file, view->stored->offset + offset, out, bytes, error);
+    return stored_tensor_read(view->stored, offset, out, bytes, error);
 }
 
 /* `in` has `inputs` runs of `lines` values that lie `step` apart. Narrow strips keep both sides in the cache. */
@@ -103,8 +104,7 @@ static pl_status fetch_runs(const tensor_view *view, uint32_t first, uint32_t co
     for (uint32_t done = 0; done < count;) {
         line_run run = locate(view, first + done);
         run.count = MIN(run.count, count - done);
-        TRY(file_read_at(run.stored->file, run.stored->offset + run.line * bytes, piece + done * bytes,
-                         run.count * bytes, error));
+        TRY(stored_tensor_read(run.stored, run.line * bytes, piece + done * bytes, run.count * bytes, error));
         done += run.count;
     }
     return PL_OK;

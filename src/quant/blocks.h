@@ -89,6 +89,9 @@ enum {
     IQ3_S_BYTES = 110,
 };
 
+/* Twice the values of MXFP4's codes, which makes them whole. */
+static const int8_t mxfp4_values[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+
 static const int8_t iq4_values[16] = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
 
 static inline uint8_t block_k_scale(const uint8_t scales[12], int run) {

@@ -42,6 +42,8 @@ ALWAYS_INLINE file_layout file_layout_of(quant_type type) {
         return (file_layout){0, offsetof(block_q6_k, high), offsetof(block_q6_k, scales), offsetof(block_q6_k, d)};
     case QUANT_IQ4_XS:
         return (file_layout){.codes = offsetof(block_iq4_xs, q), .scales = offsetof(block_iq4_xs, scales_low)};
+    case QUANT_MXFP4:
+        return (file_layout){.codes = offsetof(block_mxfp4, q)};
     default:
         return (file_layout){.codes = offsetof(block_q4_0, q)};
     }

@@ -69,10 +69,9 @@ void decode_iq4_nl(const void *restrict blocks, float *restrict values, size_t c
 }
 
 void decode_mxfp4(const void *restrict blocks, float *restrict values, size_t count) {
-    static const float doubled[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
     for (const block_mxfp4 *b = blocks; count; b++, values += BLOCK_VALUES, count -= BLOCK_VALUES) {
         float d = ldexpf(1, b->exponent - 128);
-        for (int i = 0; i < BLOCK_VALUES; i++) values[i] = d * doubled[nibble(b->q, i)];
+        for (int i = 0; i < BLOCK_VALUES; i++) values[i] = d * (float)mxfp4_values[nibble(b->q, i)];
     }
 }
 

@@ -35,7 +35,7 @@ static const quant_traits table[QUANT_TYPE_END] = {
     [QUANT_IQ3_XXS] = {QUANT_IQ3_XXS, "iq3_xxs", SUPER_BLOCK_VALUES, IQ3_XXS_BYTES, decode_iq3_xxs,
                        .lacks_kernels = true},
     [QUANT_IQ3_S] = {QUANT_IQ3_S, "iq3_s", SUPER_BLOCK_VALUES, IQ3_S_BYTES, decode_iq3_s, .lacks_kernels = true},
-    [QUANT_MXFP4] = {QUANT_MXFP4, "mxfp4", BLOCK_VALUES, sizeof(block_mxfp4), decode_mxfp4, .lacks_kernels = true},
+    [QUANT_MXFP4] = {QUANT_MXFP4, "mxfp4", BLOCK_VALUES, sizeof(block_mxfp4), decode_mxfp4, .encode = NULL},
 };
 
 const quant_traits *quant_traits_of(uint32_t type) {

@@ -30,7 +30,11 @@ static void random_block(quant_type type, float spread, uint64_t *state, uint8_t
     packed_format format = packed_format_of(type);
     for (size_t i = 0; i < traits->block_bytes; i += 2) {
         uint16_t bits = (uint16_t)test_random(state);
-        memcpy(block + i, &bits, sizeof bits);
+        memcpy(block + i, &bits, MIN(sizeof bits, traits->block_bytes - i));
+    }
+    if (format.has_exponent) { /* the doubled codes spread by about 6 */
+        block[0] = (uint8_t)(128 + ilogbf(spread / 6) + (int)(test_random(state) % 2));
+        return;
     }
     float d = spread / integer_spread(format) * (1 + test_random_float(state) / 2);
     uint8_t *halves = block + file_layout_of(type).d;

@@ -31,7 +31,7 @@ static uint8_t *stored_row(size_t row) {
 
 /* The first rows pair the extreme codes and scales with the extreme inputs, where a narrow sum would overflow. */
 static void make_matrix(quant_type type) {
-    static const uint8_t fills[] = {0xFF, 0x00, 0x7F, 0x80};
+    static const uint8_t fills[] = {0xFF, 0x00, 0x7F, 0x80, 0x77};
     const quant_traits *traits = quant_traits_of(type);
     uint64_t state = type;
     matrix.type = type;
@@ -39,7 +39,10 @@ static void make_matrix(quant_type type) {
         random_weights_row(type, COLS, row, stored_row(row));
         matrix.bias[row] = test_random_float(&state);
     }
-    size_t halves = packed_format_of(type).has_min ? 4 : 2, first_code = file_layout_of(type).d ? 0 : halves;
+    size_t halves = type == QUANT_MXFP4              ? 1
+                    : packed_format_of(type).has_min ? 4
+                                                     : 2,
+           first_code = file_layout_of(type).d ? 0 : halves;
     for (size_t row = 0; row < COUNT_OF(fills) && traits->block_values > 1; row++)
         for (uint8_t *block = stored_row(row); block < stored_row(row + 1); block += traits->block_bytes)
             memset(block + first_code, fills[row], traits->block_bytes - halves);

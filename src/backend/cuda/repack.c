@@ -11,7 +11,7 @@
 
 enum { RUN = 32, PAIRS = LANE_VALUES / 2 };
 
-/* Narrower codes are held in 4 bits, the IQ4 types as the bytes that their codes stand for, and all floats as halves.
+/* Narrower codes are held in 4 bits, IQ4 and MXFP4 as the bytes that their codes stand for, and all floats as halves.
  */
 ALWAYS_INLINE tile_format format_of(quant_type type) {
     switch (type) {
@@ -32,6 +32,7 @@ ALWAYS_INLINE tile_format format_of(quant_type type) {
     case QUANT_Q8_0:
     case QUANT_IQ4_NL:
     case QUANT_IQ4_XS:
+    case QUANT_MXFP4:
         return (tile_format){8, SCALES_STEP};
     default:
         return (tile_format){16, SCALES_NONE};
@@ -98,12 +99,14 @@ ALWAYS_INLINE void place_run(quant_type type, const uint8_t *block, int run, uin
         if (type == QUANT_Q3_K) first += 4, second += 4;
         if (type == QUANT_IQ4_NL || type == QUANT_IQ4_XS)
             first = iq4_values[first] + 128, second = iq4_values[second] + 128;
+        if (type == QUANT_MXFP4) first = mxfp4_values[first] + 128, second = mxfp4_values[second] + 128;
         place_pair(format_of(type).bits, half * RUN / 2 + pair, first | second << 16, words);
     }
 }
 
 /* Half 0 of a block is its `d`, and half 1 its `m`. */
 ALWAYS_INLINE float half_of(quant_type type, const uint8_t *block, size_t which) {
+    if (type == QUANT_MXFP4) return ldexpf(1, ((const block_mxfp4 *)block)->exponent - 128);
     uint16_t half;
     memcpy(&half, block + file_layout_of(type).d + 2 * which, sizeof half);
     return half_to_float(half);
@@ -190,6 +193,7 @@ float repack_row(const quant_traits *traits, const void *row, uint32_t cols, uin
     REPACK_AS(Q6_K);
     REPACK_AS(IQ4_NL);
     REPACK_AS(IQ4_XS);
+    REPACK_AS(MXFP4);
     traits->decode(row, floats, cols);
     memset(floats + cols, 0, (round_up(cols, CHUNK) - cols) * sizeof *floats);
     return repack_floats(floats, ceil_div(cols, CHUNK), output, tiles, stride);

@@ -20,7 +20,7 @@ INLINE void prefetch_weights(const uint8_t *at, size_t bytes) {
 }
 
 INLINE bool needs_two_digits(packed_format format) {
-    return (format.bits == 8 || format.lookup) && CODE_BITS < 8;
+    return format.zero == 128 && CODE_BITS < 8;
 }
 
 /* What is left to subtract from a code after dot_quad has read it. */
@@ -29,7 +29,8 @@ INLINE int code_zero(packed_format format) {
 }
 
 INLINE int digit_bits(packed_format format) {
-    return needs_two_digits(format) ? 4 : format.lookup ? 8 : (int)format.bits;
+    if (needs_two_digits(format)) return 4;
+    return format.lookup ? __builtin_ctz(format.zero) + 1 : (int)format.bits; /* a code is below twice the zero */
 }
 
 /* Returns a quad's codes. Codes that are too wide for dot_quad come as two digits: their low nibbles, then their
@@ -40,7 +41,7 @@ INLINE vu quad_digit(packed_format format, const uint8_t *run, int quad, int col
     if (!format.lookup) return needs_two_digits(format) ? codes >> (4 * digit) & BYTES(15) : codes;
     uint8_t table[16];
     UNROLLED for (int i = 0; i < 16; i++) {
-        int code = iq4_values[i] + code_zero(format);
+        int code = packed_values_of(format)[i] + code_zero(format);
         table[i] = (uint8_t)(needs_two_digits(format) ? code >> (4 * digit) & 15 : code);
     }
     return vu_lookup(codes, table);

@@ -36,6 +36,7 @@ INLINE vf float_weights(quant_type type, const uint8_t *run, size_t input, int c
 }
 
 INLINE vf header_d(packed_format format, const uint8_t *header, int column) {
+    if (format.has_exponent) return (vf)(((vu)vi_load_i8(header + column * LANES) & 255) << 23);
     return vf_load_half(half_plane_at(header, packed_d_offset(format) / 2, column));
 }
 
@@ -99,8 +100,9 @@ static void decode_block(const packed_matrix *matrix, size_t block, int column, 
         const uint8_t *planes = packed_run(matrix, block * runs + run);
         uint32_t codes = stored_quad(format, planes, quad % RUN_QUADS, column)[lane];
         for (int i = 0; i < 4; i++, codes >>= 8)
-            *out++ =
-                step * (float)(format.lookup ? iq4_values[codes & 15] : (int)(codes & 255) - (int)format.zero) + offset;
+            *out++ = step * (float)(format.lookup ? packed_values_of(format)[codes & 15]
+                                                  : (int)(codes & 255) - (int)format.zero) +
+                     offset;
     }
 }
 
