@@ -62,6 +62,11 @@
     "\"indexer_budget\":2048,\"indexer_compress_ratio\":4,\"ple_layer_ids\":[2],\"ngram_vocab_size_base\":20000,"      \
     "\"eos_token_id\":0"
 
+#define GPT_OSS(count, used, window)                                                                                   \
+    ",\"num_local_experts\":" #count ",\"num_experts_per_tok\":" #used ",\"sliding_window\":" #window                  \
+    ",\"tie_word_embeddings\":false,\"rope_scaling\":{\"rope_type\":\"yarn\",\"original_max_position_embeddings\":"    \
+    "4096}"
+
 static const struct {
     const char *name, *config;
 } shapes[] = {
@@ -89,6 +94,9 @@ static const struct {
     {"granite4-h-1b", CONFIG(granitemoehybrid, 40, 1536, 4096, 12, 4, 128, 100352, 1e4, GRANITE(48, 4096))},
 
     {"qwen4-exp-short", CONFIG(qwen4_exp_text, 4, 2560, 640, 24, 2, 256, 248320, 1e7, QWEN4_EXP EXPERTS(48, 10, 640))},
+    {"gpt-oss-20b", CONFIG(gpt_oss, 24, 2880, 2880, 64, 8, 64, 201088, 1.5e5, GPT_OSS(32, 4, 128))},
+    /* A twelfth of the blocks and of the vocabulary, so that the output head keeps its share of the work. */
+    {"gpt-oss-20b-short", CONFIG(gpt_oss, 2, 2880, 2880, 64, 8, 64, 16768, 1.5e5, GPT_OSS(32, 4, 128))},
     {"tiny-llama", CONFIG(llama, 2, 128, 160, 4, 2, 32, 1000, 1e4, "")},
     {"tiny-mistral", CONFIG(mistral, 2, 64, 96, 2, 1, 32, 1000, 1e4, ",\"sliding_window\":24")},
     {"tiny-qwen2", CONFIG(qwen2, 2, 96, 128, 3, 1, 32, 1000, 1e6, "")},
@@ -102,6 +110,7 @@ static const struct {
     {"tiny-qwen3.5-moe", CONFIG(qwen3_5_moe_text, 4, 64, 64, 2, 1, 64, 1000, 1e7, DELTA(2, 4, 32) EXPERTS(8, 2, 32))},
     {"tiny-lfm2", CONFIG(lfm2, 3, 64, 96, 2, 1, 32, 1000, 1e6, CONVOLUTIONS(1))},
     {"tiny-granite4-h", CONFIG(granitemoehybrid, 6, 64, 96, 2, 1, 32, 1000, 1e4, GRANITE(2, 96))},
+    {"tiny-gpt-oss", CONFIG(gpt_oss, 2, 64, 96, 2, 1, 32, 1000, 1.5e5, GPT_OSS(8, 2, 24))},
     {"tiny-gpt2", "{\"model_type\":\"gpt2\",\"n_layer\":2,\"n_embd\":80,\"n_head\":2,\"vocab_size\":1001}"},
 };
 
@@ -113,9 +122,10 @@ typedef struct {
 } type_mix;
 
 static const type_mix mixes[] = {
-    {"f16", 1, QUANT_F16, QUANT_F16, QUANT_F16},        {"q8_0", 7, QUANT_Q8_0, QUANT_Q8_0, QUANT_Q8_0},
-    {"q4_0", 2, QUANT_Q4_0, QUANT_Q6_K, QUANT_Q4_0},    {"q2_k", 10, QUANT_Q2_K, QUANT_Q6_K, QUANT_Q3_K},
-    {"q3_k_s", 11, QUANT_Q3_K, QUANT_Q6_K, QUANT_Q3_K}, {"q4_k_m", 15, QUANT_Q4_K, QUANT_Q6_K, QUANT_Q6_K},
+    {"f16", 1, QUANT_F16, QUANT_F16, QUANT_F16},         {"q8_0", 7, QUANT_Q8_0, QUANT_Q8_0, QUANT_Q8_0},
+    {"q4_0", 2, QUANT_Q4_0, QUANT_Q6_K, QUANT_Q4_0},     {"q2_k", 10, QUANT_Q2_K, QUANT_Q6_K, QUANT_Q3_K},
+    {"q3_k_s", 11, QUANT_Q3_K, QUANT_Q6_K, QUANT_Q3_K},  {"q4_k_m", 15, QUANT_Q4_K, QUANT_Q6_K, QUANT_Q6_K},
+    {"mxfp4", 38, QUANT_MXFP4, QUANT_Q8_0, QUANT_MXFP4},
 };
 
 const char *shape_name(size_t index) {
@@ -144,12 +154,13 @@ static bool has_role(const tensor_spec *spec, const char *start) {
 }
 
 static const quant_traits *type_of(const shape_file *f, const tensor_spec *spec, uint32_t block) {
-    if (spec->use != TENSOR_MATRIX && spec->use != TENSOR_EMBEDDING) return quant_traits_of(QUANT_F32);
+    if (spec->use != TENSOR_MATRIX && spec->use != TENSOR_EMBEDDING && spec->use != TENSOR_OUTPUT)
+        return quant_traits_of(QUANT_F32);
     uint32_t eighth = f->all_layers / 8;
     bool chosen_block = block < eighth || block >= 7 * f->all_layers / 8 || (block - eighth) % 3 == 2;
     bool sensitive = has_role(spec, "attn_v") || has_role(spec, "ffn_down") || has_role(spec, "attn_qkv");
     quant_type type = chosen_block && sensitive ? f->mix->sensitive : f->mix->usual;
-    if (spec->use == TENSOR_EMBEDDING) type = f->mix->head;
+    if (spec->use != TENSOR_MATRIX || (type == QUANT_MXFP4 && !spec->experts)) type = f->mix->head;
     if (spec->inputs % quant_traits_of(type)->block_values) type = type == QUANT_Q4_K ? QUANT_Q5_0 : QUANT_Q8_0;
     return quant_traits_of(spec->inputs % BLOCK_VALUES ? QUANT_F16 : type);
 }
@@ -178,6 +189,10 @@ static void set_scale(const quant_traits *traits, uint8_t *block, float scale) {
 static void make_block(shape_file *f, const quant_traits *traits, float spread, uint8_t *block) {
     float values[SUPER_BLOCK_VALUES], squares = 0;
     for (uint32_t i = 0; i < traits->block_bytes; i++) block[i] = (uint8_t)next_random(f);
+    if (traits->type == QUANT_MXFP4) { /* its codes spread by about 3 */
+        ((block_mxfp4 *)block)->exponent = (uint8_t)(127 + ilogbf(spread / 2));
+        return;
+    }
     set_scale(traits, block, 1);
     traits->decode(block, values, traits->block_values);
     for (uint32_t i = 0; i < traits->block_values; i++) squares += values[i] * values[i];
@@ -235,7 +250,6 @@ static pl_status visit_divisors(shape_file *f, bool declares, pl_error *error) {
     return PL_OK;
 }
 
-/* Every shape's output head is tied to its embedding. */
 static pl_status visit_tensors(shape_file *f, bool declares, pl_error *error) {
     const model_config *config = &f->model.config;
     TRY(visit_divisors(f, declares, error));
@@ -243,7 +257,7 @@ static pl_status visit_tensors(shape_file *f, bool declares, pl_error *error) {
         tensor_spec specs[LAYER_MAX_TENSORS];
         layer_list_tensors(*l, config, specs);
         for (size_t i = 0; i < LAYER_MAX_TENSORS; i++) {
-            if (!specs[i].role || specs[i].use == TENSOR_OUTPUT || specs[i].is_leftover) continue;
+            if (!specs[i].role || (specs[i].use == TENSOR_OUTPUT && f->model.tied) || specs[i].is_leftover) continue;
             TRY(visit_tensor(f, (*l)->block, specs, i, false, declares, error));
             if (specs[i].bias == BIAS_REQUIRED) TRY(visit_tensor(f, (*l)->block, specs, i, true, declares, error));
         }

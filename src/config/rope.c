@@ -52,7 +52,9 @@ static pl_status read_json_yarn(const json_t *scaling, const rope_defaults *defa
         model->has_newly_read_setting |= rope->gain != 1;
     }
     rope->kind = ROPE_YARN;
-    if (!truncate || !(has_usual_betas(rope) || defaults->gguf_has_yarn_keys)) rope_restate_yarn(rope, truncate);
+    rope->untruncated = !truncate;
+    if (!(truncate || defaults->untruncated_yarn) || !(has_usual_betas(rope) || defaults->gguf_has_yarn_keys))
+        rope_restate_yarn(rope, truncate);
     return PL_OK;
 }
 
@@ -205,7 +207,7 @@ static float read_gguf_window_base(config_reader *r, float fallback) {
 static rope_kind read_gguf_kind(config_reader *r, const char *key, const rope_defaults *defaults) {
     pl_string name = text_from("");
     CONFIG_TRY(r, gguf_get_string(r->gguf, config_gguf_key(r, key).text, &name, r->error));
-    if (!name.length) return ROPE_LINEAR;
+    if (!name.length) return defaults->untruncated_yarn ? ROPE_YARN : ROPE_LINEAR;
     if (text_is(name, "default") || (defaults->longrope_context && text_is(name, "longrope"))) return ROPE_PLAIN;
     for (size_t kind = 0; kind < COUNT_OF(gguf_kinds); kind++)
         if (text_is(name, gguf_kinds[kind])) return (rope_kind)kind;
@@ -226,6 +228,8 @@ static float read_yarn_key(config_reader *r, const char *name, const char *ollam
 
 static void read_gguf_yarn(config_reader *r, const rope_defaults *defaults, rope_settings *rope) {
     rope->original_context = read_gguf_original_context(r);
+    if (defaults->untruncated_yarn)
+        rope->untruncated = !config_bool(r, SETTING(NULL, "rope.scaling.yarn_truncate"), false);
     rope->beta_fast = read_yarn_key(r, "rope.scaling.yarn_beta_fast", "rope.scaling.beta_fast", rope->beta_fast);
     rope->beta_slow = read_yarn_key(r, "rope.scaling.yarn_beta_slow", "rope.scaling.beta_slow", rope->beta_slow);
     config_expect(r, "rope.scaling.yarn_ext_factor", 1);
@@ -383,6 +387,10 @@ const rope_table *read_rope(config_reader *r, uint32_t head_dim, rope_defaults d
         (r->json ? read_json : read_gguf)(r, head_dim, &defaults, &rope);
     if (r->status != PL_OK) return NULL;
     write_gguf(r, &rope);
+    if (rope.kind == ROPE_YARN && defaults.untruncated_yarn) {
+        config_put_bool(r, "rope.scaling.yarn_truncate", !rope.untruncated);
+        if (rope.untruncated) r->model->llama_cpp_ignores = "truncate in its rope scaling";
+    }
     if (rope.kind == ROPE_YARN) { /* turning YaRN on often leaves the old length in the config */
         model_config *config = &r->model->config;
         double stretched = fmin((double)rope.original_context * rope.factor, MAX_CONTEXT);

@@ -15,6 +15,7 @@ typedef struct {
     float
         proportional_share;  /* in a family that may have proportional rope, the share of it that config.json implies */
     bool gguf_has_yarn_keys; /* llama.cpp reads YaRN's betas and yarn_log_multiplier for this family */
+    bool untruncated_yarn;   /* a GGUF file has YaRN with truncate off, unless its keys say otherwise */
     bool gguf_gain_is_whole; /* rope.scaling.attn_factor stands in place of YaRN's own gain, not on top of it */
 } rope_defaults;
 

@@ -74,7 +74,7 @@ static bool make_frequencies(const rope_settings *rope, const float *divisors, u
         double frequency = plain_frequency(rope, pair);
         if (divisors) frequency = divisors[pair] == STILL_DIVISOR ? 0 : frequency / divisors[pair];
         if (rope->kind == ROPE_LINEAR) frequency /= rope->factor;
-        if (rope->kind == ROPE_YARN) frequency *= yarn_multiplier(rope, pair, true);
+        if (rope->kind == ROPE_YARN) frequency *= yarn_multiplier(rope, pair, !rope->untruncated);
         if (!(frequency >= 0 && frequency * context < MAX_ANGLE)) return false;
         out[pair] = (float)frequency;
     }

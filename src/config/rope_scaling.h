@@ -13,6 +13,7 @@ typedef struct {
     float gain; /* on top of YaRN's own */
     uint32_t original_context;
     float beta_fast, beta_slow;
+    bool untruncated; /* the bounds of YaRN's blend are not rounded to whole pairs */
     bool has_divisors;
     float divisors[OP_MAX_HEAD_DIM / 2]; /* of each frequency; GGUF's rope_freqs.weight */
 
