@@ -30,19 +30,27 @@ static uint32_t seen_by(const sparse_job *job, const sparse_row *row) {
     return job->chosen * job->group_size + (row->position + 1) % job->group_size;
 }
 
-/* Copies a group from one head's panels to another's. Positions are columns of the keys and rows of the values. */
-static void copy_group(const sparse_job *job, const uint8_t *from, size_t from_slot, uint8_t *to, size_t to_slot) {
+/* Where a group lies in the cache: its page's panels for one head, and its first position in that page. */
+typedef struct {
+    const uint8_t *panels;
+    size_t slot;
+} group_place;
+
+/* Fills one panel of a scratch page. Positions are columns of the keys' panels, and rows of the values'. */
+static void fill_panel(const sparse_job *job, const group_place *groups, size_t count, size_t panel, uint8_t *to) {
     const backend_state_pool *kv = &job->copies;
     bool is_q8 = kv->shape.kv.type == KV_Q8_0;
-    size_t value = is_q8 ? 1 : sizeof(uint16_t), line = PANEL * value, count = job->group_size;
-    for (uint32_t panel = 0; panel < 2 * kv->panels; panel++, from += kv->panel_bytes, to += kv->panel_bytes) {
+    size_t value = is_q8 ? 1 : sizeof(uint16_t), line = PANEL * value, size = job->group_size;
+    for (size_t i = 0; i < count; i++) {
+        const uint8_t *from = groups[i].panels + panel * kv->panel_bytes;
+        size_t slot = groups[i].slot;
         if (panel < kv->panels)
-            copy_strided(to + to_slot * value, line, from + from_slot * value, line, PANEL, count * value);
+            copy_strided(to + i * size * value, line, from + slot * value, line, PANEL, size * value);
         else
-            memcpy(to + to_slot * line, from + from_slot * line, count * line);
+            memcpy(to + i * size * line, from + slot * line, size * line);
         if (is_q8)
-            memcpy(((q8_panel *)to)->scales + to_slot, ((const q8_panel *)from)->scales + from_slot,
-                   count * sizeof(uint16_t));
+            memcpy(((q8_panel *)to)->scales + i * size, ((const q8_panel *)from)->scales + slot,
+                   size * sizeof(uint16_t));
     }
 }
 
@@ -50,17 +58,22 @@ static void fill_page(void *context, uint32_t page, uint32_t thread) {
     (void)thread;
     const sparse_job *job = context;
     const attend_op *attend = &job->op->attend;
+    const backend_state_pool *copies = &job->copies;
     const sparse_row *row = &job->rows[page / job->row_pages];
-    const float *groups = buffer_row(job->op->groups.numbers, row->row);
+    const float *numbers = buffer_row(job->op->groups.numbers, row->row);
     uint32_t first = page % job->row_pages * PAGE_TOKENS, end = MIN(first + PAGE_TOKENS, seen_by(job, row));
-    for (uint32_t head = 0; head < job->copies.shape.kv.kv_heads; head++) {
-        for (uint32_t at = first; at < end; at += job->group_size) {
-            uint32_t index = at / job->group_size;
-            uint32_t group = index < job->chosen ? (uint32_t)groups[index] : row->position / job->group_size;
+    for (uint32_t head = 0; head < copies->shape.kv.kv_heads; head++) {
+        group_place groups[PAGE_TOKENS];
+        size_t count = 0;
+        for (uint32_t index = first / job->group_size; index * job->group_size < end; index++) {
+            uint32_t group = index < job->chosen ? (uint32_t)numbers[index] : row->position / job->group_size;
             uint32_t start = group * job->group_size;
-            copy_group(job, kv_head_panels(attend->pool, row->pages[start / PAGE_TOKENS], attend->layer, head),
-                       start % PAGE_TOKENS, kv_head_panels(&job->copies, page, 0, head), at - first);
+            groups[count++] =
+                (group_place){kv_head_panels(attend->pool, row->pages[start / PAGE_TOKENS], attend->layer, head),
+                              start % PAGE_TOKENS};
         }
+        for (size_t panel = 0; panel < (size_t)2 * copies->panels; panel++)
+            fill_panel(job, groups, count, panel, kv_head_panels(copies, page, 0, head) + panel * copies->panel_bytes);
     }
 }
 

@@ -122,6 +122,7 @@ static inline uint8_t *kv_head_panels(const backend_state_pool *kv, uint32_t pag
 
 static inline void copy_runs(uint8_t *to, size_t to_stride, const uint8_t *from, size_t from_stride, size_t lines,
                              size_t bytes) {
+#pragma GCC unroll 8
     for (size_t line = 0; line < lines; line++) memcpy(to + line * to_stride, from + line * from_stride, bytes);
 }
 
