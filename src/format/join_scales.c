@@ -93,6 +93,8 @@ static bool find_tiles(const joiner *j, stored_tensor *weight, const stored_tens
 static pl_status join_fp8(const joiner *j, stored_tensor *weight) {
     const stored_tensor *scales = take_scales(j, weight, strlen(weight->name), "_scale_inv");
     if (!scales) scales = take_scales(j, weight, strlen(weight->name), "_scale");
+    const char *shard = strstr(weight->name, ".shard_"); /* the shards of one table may share its scale */
+    if (!scales && shard) scales = take_scales(j, weight, (size_t)(shard - weight->name), ".weight_scale");
     if (!scales) return missing_scales(j, weight);
     bool is_readable =
         scales->traits ? scales->encoding == ENCODING_PLAIN : has_type(scales, "F8_E8M0") && holds_bytes(scales);

@@ -9,6 +9,7 @@ from llama_cpp_converter import convert_with_llama_cpp
 from model_tools import TOLERANCE, convert, logits, relative_error, rewrite_gguf
 from safetensors.numpy import load_file
 from test_heads import drafts
+from test_quantized_folders import assert_fp8_is_decoded
 from tiny_models import write_model
 
 
@@ -54,6 +55,10 @@ def test_ollama_stores_qwen3_next_under_either_name(tmp_path, plain, name):
     assert_same_bits(blob, plain, tmp_path)
     reordered = rewrite_gguf(blob, tmp_path / "reordered.gguf", {f"{name}.ssm.v_head_reordered": True})
     assert "v_head_reordered" in failure("inspect", reordered)
+
+
+def test_the_fused_projection_may_be_fp8(tmp_path, folder):
+    assert_fp8_is_decoded(folder, tmp_path, "blocks")
 
 
 def test_the_head_drafts_alike_from_the_folder_and_from_llama_cpps_file(tmp_path, folder):

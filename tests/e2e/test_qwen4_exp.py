@@ -11,6 +11,7 @@ from families.qwen4_exp import OTHER, VARIANTS
 from harness import failure
 from model_tools import ROUNDING_NOISE, TOLERANCE, convert, logits, relative_error, rewrite_gguf, transformers_logits
 from safetensors.numpy import load_file
+from test_quantized_folders import FP8, copy_with, load
 from tiny_models import VOCAB_SIZE, edit_json, write_weights
 
 TABLE = "model.layers.2.ple.ple_embedding."
@@ -72,6 +73,19 @@ def test_a_folder_as_transformers_saves_it_with_one_table(tmp_path, folder, copy
     assert len(shards[-1]) < len(shards[0])
     write_weights(copy, weights | {TABLE + "ngram_embedding.weight": np.concatenate(shards)})
     assert logits(copy, tmp_path).tobytes() == logits(folder, tmp_path).tobytes()
+
+
+def test_fp8_shards_share_one_scale(tmp_path, folder):
+    import torch
+
+    stored, decoded = load(folder), load(folder)
+    scale = stored[TABLE + "ngram_embedding.weight_scale"] = torch.tensor([0.02], dtype=torch.bfloat16)
+    for name in [name for name in stored if ".shard_" in name]:
+        stored[name] = (stored[name] / scale.float()).to(torch.float8_e4m3fn)
+        decoded[name] = stored[name].float() * scale.float()
+    quantized = copy_with(folder, tmp_path / "fp8", stored, FP8 | {"weight_block_size": [128, 128]})
+    twin = copy_with(folder, tmp_path / "f32", decoded)
+    assert logits(quantized, tmp_path).tobytes() == logits(twin, tmp_path).tobytes()
 
 
 @pytest.mark.parametrize(
