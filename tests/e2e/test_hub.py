@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 import gguf
 import numpy as np
 import pytest
+from families import all_variants, write_variant
 from filelock import FileLock
 from harness import CHAT_MODEL, PACELINE, ROOT, failure, paceline, run
 from huggingface_hub import hf_hub_download, scan_cache_dir, snapshot_download
@@ -397,6 +398,17 @@ def test_inspect_says_from_the_headers_what_it_says_from_the_files(hub, model_fi
                 else weights_sent(hub) < QUARTER / 4
             )
         assert report == inspect(pull(name))
+
+
+def test_inspect_fetches_both_sets_of_longrope_s_factors(hub, tmp_path):
+    folder = write_variant(tmp_path / "phi", all_variants()["phi3-long-factors"])
+    file = convert(folder, tmp_path / "m.gguf", "--quant", "f32")
+    tensors = {tensor.name: np.array(tensor.data) for tensor in gguf.GGUFReader(file).tensors}
+    factors = {name: tensors[name] for name in tensors if name.startswith("rope_")}
+    without = rewrite_gguf(file, tmp_path / "without.gguf", tensors=dict.fromkeys(factors))
+    last = rewrite_gguf(without, tmp_path / "last.gguf", tensors=factors)  # far from the header
+    hub.repos["acme/phi"] = {"m-Q8_0.gguf": last.read_bytes()}
+    assert inspect("acme/phi")["architecture"] == "phi3"
 
 
 def test_previews_need_no_temporary_folder(hub, tmp_path):
