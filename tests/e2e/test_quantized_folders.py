@@ -92,6 +92,20 @@ def assert_fp8_is_decoded(folder, scratch, scheme):
     assert logits(convert(quantized, scratch / "model.gguf"), scratch).tobytes() == wanted.tobytes()
 
 
+def test_ministral_has_a_scale_for_each_matrix_and_for_its_input(tmp_path):
+    import torch
+
+    folder = write_variant(tmp_path / "model", all_variants()["mistral3"])
+    quantization, how = SCHEMES["scalar"]
+    stored, decoded = fp8_tensors(folder, **how)
+    scales = [name for name in stored if name.endswith("weight_scale_inv")]
+    stored |= {name.replace("weight_scale_inv", "activation_scale"): torch.tensor(0.5) for name in scales}
+    settings = {"activation_scheme": "static", "dequantize": False, "modules_to_not_convert": ["lm_head"]}
+    quantized = copy_with(folder, tmp_path / "fp8", stored, quantization | settings)
+    twin = copy_with(folder, tmp_path / "f32", decoded)
+    assert logits(quantized, tmp_path).tobytes() == logits(twin, tmp_path).tobytes()
+
+
 @pytest.fixture(scope="module")
 def llama(tmp_path_factory):
     return write_model(tmp_path_factory.mktemp("llama"))
