@@ -87,7 +87,8 @@ static const struct {
     {"qwen3.5-4b", CONFIG(qwen3_5_text, 32, 2560, 9216, 16, 4, 256, 248320, 1e7, DELTA(16, 32, 128))},
     {"qwen3.5-35b-a3b",
      CONFIG(qwen3_5_moe_text, 40, 2048, 512, 16, 2, 256, 248320, 1e7, DELTA(16, 32, 128) EXPERTS(256, 8, 512))},
-    {"phi3-mini-16-layers", CONFIG(phi3, 16, 3072, 8192, 32, 32, 96, 32064, 1e4, "")},
+    /* Phi-3-mini. With phi3 in the name, llama.cpp would look for tokens that the made-up vocabulary lacks. */
+    {"phi-mini-16-layers", CONFIG(phi3, 16, 3072, 8192, 32, 32, 96, 32064, 1e4, "")},
     {"laguna-xs-3-layers", CONFIG(laguna, 3, 2048, 8192, 48, 8, 128, 100352, 5e5, EXPERTS(256, 8, 512) LAGUNA_XS)},
 
     {"lfm2-1.2b", CONFIG(lfm2, 16, 2048, 8192, 32, 8, 64, 65536, 1e6, CONVOLUTIONS(2, 5, 8, 10, 12, 14))},
