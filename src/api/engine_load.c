@@ -145,6 +145,8 @@ pl_status engine_load(pl_engine *engine, const pl_engine_options *options, pl_er
         .tokenizer = model->tokenizer,
         .end_tokens = model->info.end_tokens,
         .end_token_count = model->info.end_token_count,
+        .suppressed_tokens = source_info(model->source)->suppressed_tokens,
+        .suppressed_count = source_info(model->source)->suppressed_count,
         .max_running = engine->info.max_running,
         .max_waiting = engine->info.max_waiting,
         .ubatch_size = engine->info.ubatch_size,

@@ -18,6 +18,8 @@ typedef struct {
     const tokenizer *tokenizer;
     const pl_token *end_tokens;
     uint32_t end_token_count;
+    const pl_token *suppressed_tokens; /* banned in every request */
+    size_t suppressed_count;
     uint32_t max_running, max_waiting, ubatch_size;
     bool op_timing;
     speculation_config speculation;

@@ -68,17 +68,23 @@ static void mark_snapshot_positions(engine_request *r, const engine_config *conf
     kv_mark(&q->kv, last[1]);
 }
 
+/* Returns the place after the last ban. */
+static pl_logit_bias *write_bans(pl_logit_bias *out, const pl_token *tokens, size_t count) {
+    for (size_t i = 0; i < count; i++) *out++ = (pl_logit_bias){tokens[i], -INFINITY};
+    return out;
+}
+
 static bool copy_sampling(engine_request *r, const engine_config *config, const request_spec *spec) {
-    size_t count = spec->sampling.bias_count;
+    size_t own = spec->sampling.bias_count, count = own + config->suppressed_count;
     r->ending_count = config->end_token_count + spec->stop_token_count;
     r->bias = mem_alloc(count + r->ending_count, sizeof *r->bias);
     r->top = mem_alloc(spec->top_logprobs, sizeof *r->top);
     if (!r->bias || !r->top) return false;
-    if (count) memcpy(r->bias, spec->sampling.bias, count * sizeof *r->bias);
-    pl_logit_bias *ban = r->bias + count;
+    if (own) memcpy(r->bias, spec->sampling.bias, own * sizeof *r->bias);
+    pl_logit_bias *ban = write_bans(r->bias + own, config->suppressed_tokens, config->suppressed_count);
     r->endings = ban;
-    for (uint32_t i = 0; i < config->end_token_count; i++) *ban++ = (pl_logit_bias){config->end_tokens[i], -INFINITY};
-    for (uint32_t i = 0; i < spec->stop_token_count; i++) *ban++ = (pl_logit_bias){spec->stop_tokens[i], -INFINITY};
+    ban = write_bans(ban, config->end_tokens, config->end_token_count);
+    write_bans(ban, spec->stop_tokens, spec->stop_token_count);
     r->sampling = spec->sampling;
     r->device_may_pick = sample_params_suit_device(&r->sampling);
     r->sampling.bias = r->bias;

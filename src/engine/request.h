@@ -27,7 +27,7 @@ struct engine_request {
     bool logprobs, prompt_logprobs;
     sample_params sampling;
     bool device_may_pick;         /* a device that picks tokens applies all of `sampling` */
-    pl_logit_bias *bias;          /* the caller's biases, followed by `endings` */
+    pl_logit_bias *bias;          /* the caller's biases, the model's bans, and then `endings` */
     const pl_logit_bias *endings; /* a ban of each token that ends the reply, for use before min_tokens */
     uint32_t ending_count;
     pl_candidate *top; /* the alternatives for the next event */

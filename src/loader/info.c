@@ -23,6 +23,7 @@ void info_free(model_info *info) {
     mem_free(info->name);
     mem_free(info->chat_template);
     mem_free(info->tool_chat_template);
+    mem_free(info->suppressed_tokens);
     *info = (model_info){0};
 }
 
@@ -49,6 +50,18 @@ pl_status info_add_known_end_tokens(const info_reader *r) {
     r->info->named_end_token_count = r->info->end_token_count;
     for (size_t i = 0, count = turn_tokens_list_ends(r->tokenizer, known); i < count; i++)
         TRY(info_add_end_token(r, known[i]));
+    return PL_OK;
+}
+
+pl_status info_suppress_token(const info_reader *r, int64_t id) {
+    model_info *info = r->info;
+    if (id < 0 || id >= r->vocab_size) return PL_OK; /* it cannot occur anyway */
+    if (info->suppressed_count == r->vocab_size)
+        return error_set(r->error, PL_ERR_FORMAT, "suppress_tokens has more entries than the model has tokens");
+    if (!mem_reserve(&info->suppressed_tokens, &info->suppressed_capacity, info->suppressed_count + 1,
+                     sizeof *info->suppressed_tokens))
+        return error_no_memory(r->error);
+    info->suppressed_tokens[info->suppressed_count++] = (pl_token)id;
     return PL_OK;
 }
 

@@ -28,6 +28,8 @@ void info_to_gguf(const model_info *info, gguf_writer *writer);
 
 /* ---- For the two readers. The caller adds the file's name to an error. ---- */
 
+typedef pl_status (*token_taker)(const info_reader *r, int64_t id); /* one of the next two */
+pl_status info_suppress_token(const info_reader *r, int64_t id);
 pl_status info_add_end_token(const info_reader *r, int64_t id);
 /* Call it after those that the model names. */
 pl_status info_add_known_end_tokens(const info_reader *r);

@@ -28,16 +28,19 @@ static pl_status read_json_file(const info_reader *r, const char *folder, const 
     return status;
 }
 
-static pl_status read_end_tokens(const info_reader *r, const json_t *json) {
-    const json_t *ids = json_read_member(json, "eos_token_id");
+static pl_status read_ids(const info_reader *r, const json_t *json, const char *name, token_taker take) {
+    const json_t *ids = json_read_member(json, name);
     size_t count = json_is_array(ids) ? json_array_size(ids) : ids != NULL;
     for (size_t i = 0; i < count; i++) {
         const json_t *id = json_is_array(ids) ? json_array_get(ids, i) : ids;
-        if (!json_is_integer(id))
-            return error_set(r->error, PL_ERR_FORMAT, "eos_token_id must be an id or a list of ids");
-        TRY(info_add_end_token(r, json_integer_value(id)));
+        if (!json_is_integer(id)) return error_set(r->error, PL_ERR_FORMAT, "%s must be an id or a list of ids", name);
+        TRY(take(r, json_integer_value(id)));
     }
     return PL_OK;
+}
+
+static pl_status read_end_tokens(const info_reader *r, const json_t *json) {
+    return read_ids(r, json, "eos_token_id", info_add_end_token);
 }
 
 static pl_status read_generation_config(const info_reader *r, const json_t *json) {
@@ -51,6 +54,7 @@ static pl_status read_generation_config(const info_reader *r, const json_t *json
     TRY(member_bool(json, "do_sample", &samples, r->error));
     if (!samples) request_options_make_greedy(&r->info->sampling);
     TRY(read_end_tokens(r, json));
+    TRY(read_ids(r, json, "suppress_tokens", info_suppress_token));
     return check_unread_generation_members(r, json);
 }
 

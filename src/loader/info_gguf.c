@@ -10,6 +10,7 @@
 #define TEMPLATE_KEY "tokenizer.chat_template"
 #define TOOL_TEMPLATE_KEY TEMPLATE_KEY ".tool_use"
 #define END_TOKENS_KEY "paceline.end_token_ids" /* GGUF's own keys hold three at most */
+#define SUPPRESSED_KEY "tokenizer.ggml.suppress_tokens"
 
 static const char *const end_token_keys[] = {
     "tokenizer.ggml.eos_token_id",
@@ -37,17 +38,17 @@ static pl_status read_end_keys(const info_reader *r, const gguf_file *gguf, cons
     return PL_OK;
 }
 
-static pl_status read_end_list(const info_reader *r, const gguf_file *gguf, const char *key) {
+static pl_status read_ids(const info_reader *r, const gguf_file *gguf, const char *key, token_taker take) {
     const gguf_value *list = gguf_find(gguf, key);
     TRY(gguf_get_array(gguf, key, list && list->type == GGUF_U32 ? GGUF_U32 : GGUF_I32, &list, r->error));
-    for (size_t i = 0; list && i < list->count; i++) TRY(in_file(r, gguf, info_add_end_token(r, gguf_int_at(list, i))));
+    for (size_t i = 0; list && i < list->count; i++) TRY(in_file(r, gguf, take(r, gguf_int_at(list, i))));
     return PL_OK;
 }
 
 static pl_status read_end_tokens(const info_reader *r, const gguf_file *gguf) {
-    TRY(read_end_list(r, gguf, END_TOKENS_KEY));
+    TRY(read_ids(r, gguf, END_TOKENS_KEY, info_add_end_token));
     TRY(read_end_keys(r, gguf, end_token_keys, COUNT_OF(end_token_keys)));
-    TRY(read_end_list(r, gguf, "tokenizer.ggml.eos_token_ids")); /* Ollama's */
+    TRY(read_ids(r, gguf, "tokenizer.ggml.eos_token_ids", info_add_end_token)); /* Ollama's */
     /* A folder says whether the end of a document ends a reply. Other writers' files have lost that, so there it does.
      */
     pl_token document_ends[MAX_KNOWN_END_TOKENS];
@@ -85,6 +86,7 @@ pl_status info_from_gguf(const info_reader *r, const gguf_file *gguf) {
     TRY(read_template(r, gguf, TEMPLATE_KEY, &r->info->chat_template));
     TRY(read_template(r, gguf, TOOL_TEMPLATE_KEY, &r->info->tool_chat_template));
     TRY(read_end_tokens(r, gguf));
+    TRY(read_ids(r, gguf, SUPPRESSED_KEY, info_suppress_token));
     return read_sampling(r, gguf);
 }
 
@@ -98,6 +100,8 @@ void info_to_gguf(const model_info *info, gguf_writer *writer) {
     gguf_put_array(writer, END_TOKENS_KEY, GGUF_I32, info->end_tokens, info->named_end_token_count);
     for (size_t i = 0; i < MIN(info->named_end_token_count, COUNT_OF(end_token_keys)); i++)
         gguf_put_u32(writer, end_token_keys[i], (uint32_t)info->end_tokens[i]);
+    if (info->suppressed_count)
+        gguf_put_array(writer, SUPPRESSED_KEY, GGUF_I32, info->suppressed_tokens, info->suppressed_count);
 
     FOR_EACH_REQUEST_OPTION(option) {
         double value = option_get(option, &info->sampling);

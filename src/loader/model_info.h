@@ -18,6 +18,8 @@ typedef struct {
     pl_token end_tokens[SOURCE_MAX_END_TOKENS]; /* each of them ends a reply */
     uint32_t end_token_count;
     uint32_t named_end_token_count; /* the first ones; the rest are known by their spelling, and are not written */
+    pl_token *suppressed_tokens;    /* no reply may have them */
+    size_t suppressed_count, suppressed_capacity;
     /* What the model suggests: PL_MODEL_DEFAULT where it does not say, and temperature 0 if it asks for greedy. */
     pl_request_options sampling;
     uint64_t parameters, weight_bytes; /* as held; a tied head counts once */

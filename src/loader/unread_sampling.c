@@ -17,7 +17,6 @@ static const struct {
 } members[] = {
     {"presence_penalty", 0, 0, "--presence-penalty"},
     {"frequency_penalty", 0, 0, "--frequency-penalty"},
-    {"suppress_tokens", NO_NUMBER, NULL},
     {"begin_suppress_tokens", NO_NUMBER, NULL},
     {"bad_words_ids", NO_NUMBER, NULL},
     {"force_words_ids", NO_NUMBER, NULL},
@@ -97,9 +96,6 @@ void note_unread_sampling_keys(const info_reader *r, const gguf_file *gguf) {
         else
             *penalty = 1; /* it looks at no tokens */
     }
-    const gguf_value *suppressed = gguf_find(gguf, "tokenizer.ggml.suppress_tokens");
-    if (suppressed && suppressed->count)
-        notice_send(r->notices, "tokenizer.ggml.suppress_tokens is not applied; ban those tokens with logit_bias");
     if (gguf_find(gguf, SAMPLING "sequence"))
         notice_send(r->notices, SAMPLING "sequence is not applied: the order of the samplers is fixed");
 }

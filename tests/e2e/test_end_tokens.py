@@ -59,6 +59,18 @@ def test_the_tokens_that_end_a_reply(tmp_path, family):
             assert ends_on(server, IM_END)
 
 
+def test_tokens_that_a_model_suppresses_are_never_chosen(tmp_path):
+    folder = write_model_with(tmp_path / "model", ["<image|>", "<audio|>", "<other>"])
+    image, audio, other = range(VOCAB_SIZE, VOCAB_SIZE + 3)
+    tiny_models.write_json(folder / "generation_config.json", {"suppress_tokens": [audio, image, 1 << 30]})
+    biases = [[image, 100], [audio, 100], [other, 60], [IM_END, 80]]
+    for model in [folder, as_another_writer(folder, tmp_path)]:
+        with Server(model) as server:
+            asked = {"prompt": "a", "n_predict": 3, "logit_bias": biases, "return_tokens": True}
+            assert server.ask("/completion", ignore_eos=True, **asked)["tokens"] == [other] * 3
+            assert server.ask("/completion", **asked)["stop_type"] == "eos"
+
+
 def test_end_tokens_that_a_file_names(tmp_path):
     folder = write_model_with(tmp_path / "model", ["<|return|>", "<|call|>", "<|end|>", "<next-file>", "<PAD>"])
     returns, calls, end, next_file, pad = range(VOCAB_SIZE, VOCAB_SIZE + 5)

@@ -178,7 +178,7 @@ def test_sampling_defaults_that_are_absent_or_greedy(folder):
 @pytest.mark.parametrize(
     ("name", "on", "off"),
     [
-        ("suppress_tokens", [5], []),
+        ("begin_suppress_tokens", [5], []),
         ("bad_words_ids", [[5]], None),
         ("stop_strings", ["t"], ["<|im_end|>"]),
         ("no_repeat_ngram_size", 3, 0),
@@ -212,8 +212,6 @@ def test_sampling_keys_of_a_gguf_are_applied_refused_or_named(tmp_path, file):
     assert_one_line(paceline("inspect", with_keys(xtc_probability=0.5)).stderr, "general.sampling.xtc_probability")
     assert inspect(with_keys(penalty_repeat=2.0, penalty_last_n=0))["sampling"] == {"repeat_penalty": 1}
     assert_one_line(paceline("inspect", with_keys(penalty_repeat=2.0, penalty_last_n=64)).stderr, "--repeat-last-n")
-    suppressing = rewrite_gguf(file, tmp_path / "keys.gguf", {"tokenizer.ggml.suppress_tokens": [5, 6]})
-    assert_one_line(paceline("inspect", suppressing).stderr, "suppress_tokens is not applied")
 
 
 def test_settings_that_change_nothing_are_accepted(folder):
