@@ -73,7 +73,7 @@ void add_layer(config_reader *r, uint32_t block, const layer *description) {
     }
     added->block = block;
     added->norm = r->norm;
-    if (!added->renames) added->renames = r->model->family->renames;
+    added->renames = r->model->family->renames;
 }
 
 bias_rule read_bias(config_reader *r, const char *json_name) {

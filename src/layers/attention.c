@@ -36,6 +36,16 @@ static uint32_t gate_count(const attention_layer *a) {
     return a->gates == GATES_NONE ? 0 : a->gates == GATES_PER_HEAD ? a->heads : a->heads * a->head_dim;
 }
 
+/* llama.cpp's converter can store the three projections as one, and their biases likewise. */
+static void allow_fused_qkv(tensor_spec *specs) {
+    tensor_spec *const parts[] = {&specs[ATTENTION_Q], &specs[ATTENTION_K], &specs[ATTENTION_V]};
+    tensor_host host = {{.in_gguf = "attn_qkv.weight"}, .outputs = parts[0]->outputs + 2 * parts[1]->outputs};
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        parts[i]->host = host;
+        host.first += parts[i]->outputs;
+    }
+}
+
 static void list_tensors(const layer *self, const model_config *model, tensor_spec *specs) {
     const attention_layer *a = (const attention_layer *)self;
     uint32_t width = model->width, q_width = a->heads * a->head_dim, kv_width = a->kv_heads * a->head_dim;
@@ -45,6 +55,7 @@ static void list_tensors(const layer *self, const model_config *model, tensor_sp
     specs[ATTENTION_K] = matrix_spec("attn_k.weight", "self_attn.k_proj.weight", kv_width, width, a->qkv_bias);
     if (a->source != STORES_K_AS_V)
         specs[ATTENTION_V] = matrix_spec("attn_v.weight", "self_attn.v_proj.weight", kv_width, width, a->qkv_bias);
+    if (a->source != STORES_K_AS_V) allow_fused_qkv(specs);
     specs[ATTENTION_OUT] = matrix_spec("attn_output.weight", "self_attn.o_proj.weight", width, q_width, a->output_bias);
     specs[ATTENTION_Q].rotary_head_dim = specs[ATTENTION_K].rotary_head_dim = a->head_dim;
     if (a->gates == GATES_PER_VALUE || a->gates == GATES_PER_HEAD)

@@ -39,7 +39,7 @@ typedef struct {
     uint32_t block; /* the number under which files keep its tensors, or NO_BLOCK */
     norm_settings norm;
     branch_settings branch;
-    const tensor_rename *renames; /* may be NULL; add_layer then gives it the family's */
+    const tensor_rename *renames; /* may be NULL */
 } layer;
 
 /* What a layer keeps for each sequence between passes. */

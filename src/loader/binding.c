@@ -56,9 +56,9 @@ static lookup find_spec(const binder *b, uint32_t block, const tensor_spec *spec
 }
 
 /* A folder's family always uses the host if it has one, whereas GGUF files differ by the age of their converter. */
-static bool find_host(const binder *b, uint32_t block, const tensor_spec *spec, lookup *found) {
+static bool find_host(const binder *b, uint32_t block, const tensor_spec *spec, bool is_bias, lookup *found) {
     if (found->stored || !(b->in->is_gguf ? spec->host.names.in_gguf : spec->host.names.in_folder)) return false;
-    lookup host = find(b, block, spec->host.names, false);
+    lookup host = find(b, block, spec->host.names, is_bias);
     if (host.stored || !b->in->is_gguf) *found = host;
     return host.stored;
 }
@@ -259,7 +259,7 @@ static pl_status bind_tensor(binder *b, uint32_t block, const tensor_spec *specs
         if (found.stored) mark_used(b, found.stored);
         return found.stored && spec->known_integers ? check_integers(b, found.stored, spec) : PL_OK;
     }
-    bool is_hosted = !is_bias && find_host(b, block, spec, &found);
+    bool is_hosted = find_host(b, block, spec, is_bias, &found);
     if (b->tied && spec->use == TENSOR_EMBEDDING) found.stored = b->tied;
     if (!found.stored && is_bias && spec->bias == BIAS_OPTIONAL && !find_pair(b, block, spec, true)) return PL_OK;
     bool is_sharded = !found.stored && spec->folder_shards && !b->in->is_gguf;

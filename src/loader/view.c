@@ -128,7 +128,8 @@ static pl_status fetch(const tensor_view *view, uint32_t first, uint32_t count, 
     if (view->transposed) return fetch_columns(view, locate(view, first).line, count, piece, error);
     if (view->alternates) return fetch_alternate(view, locate(view, first).line, count, piece, error);
     if (view->interleaved_head)
-        return fetch_alternate(view, interleaved_line(first, view->interleaved_head), count, piece, error);
+        return fetch_alternate(view, view->first_line + interleaved_line(first, view->interleaved_head), count, piece,
+                               error);
     if (view->grouped_inputs.size) return fetch_grouped_inputs(view, first, count, piece, error);
     return fetch_runs(view, first, count, piece, error);
 }

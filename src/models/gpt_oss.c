@@ -65,20 +65,11 @@ static const char template_for_ollama[] =
     "{% if add_generation_prompt %}<|start|>assistant{% endif %}";
 
 /* The names in Ollama's first files, whose architecture is gptoss. */
-#define OLLAMAS_ATTENTION                                                                                              \
-    {"attn_output.weight", .in_gguf = "attn_out.weight"}, {                                                            \
-        "attn_sinks.weight", .in_gguf = "attn_sinks"                                                                   \
-    }
-static const tensor_rename ollamas_renames[] = {OLLAMAS_ATTENTION, {0}};
-
-/* Files that were made from OpenAI's original checkpoint keep Q, K and V as one tensor, as that does. */
-static const tensor_rename *renames_for_fused_qkv(const config_reader *r) {
-#define FUSED(role)                                                                                                    \
-    { role, .in_gguf = "attn_qkv.weight" }
-#define FUSED_QKV FUSED("attn_q.weight"), FUSED("attn_k.weight"), FUSED("attn_v.weight")
-    static const tensor_rename usual[] = {FUSED_QKV, {0}}, ollamas[] = {FUSED_QKV, OLLAMAS_ATTENTION, {0}};
-    return r->model->family->renames == ollamas_renames ? ollamas : usual;
-}
+static const tensor_rename ollamas_renames[] = {
+    {"attn_output.weight", .in_gguf = "attn_out.weight"},
+    {"attn_sinks.weight", .in_gguf = "attn_sinks"},
+    {0},
+};
 
 /* ---- The model ---- */
 
@@ -114,7 +105,6 @@ static void describe(config_reader *r) {
     bool has_bias = config_bool(r, SETTING("attention_bias", NULL), true);
     attention.qkv_bias = attention.output_bias = r->gguf ? BIAS_OPTIONAL : has_bias ? BIAS_REQUIRED : BIAS_NONE;
     attention.has_sinks = true;
-    if (r->gguf && config_block_has_tensor(r, 0, "attn_qkv.weight")) attention.base.renames = renames_for_fused_qkv(r);
     block_windows windows = read_windows(r, (window_rule){.size = 128, .period = 2});
     experts_layer experts = read_biased_experts(r);
     if (r->gguf) r->model->fallback_template = template_for_ollama;
