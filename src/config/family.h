@@ -31,6 +31,7 @@ typedef struct {
     const tensor_rename *renames; /* the tensors that do not have their usual names; may be NULL */
     bool gguf_interleaves;        /* GGUF puts each row of Q and K beside the one that it rotates with */
     bool gguf_has_divisors;       /* llama.cpp reads rope_freqs.weight for this family */
+    bool gguf_has_encoders;       /* a GGUF file may hold image and audio encoders, even without a multimodal_type */
     bool head_has_outliers;       /* a few inputs of the output head dwarf the rest, which 8-bit blocks would lose */
 } model_family;
 
@@ -41,6 +42,12 @@ static inline const char *divisors_name(divisor_kind kind) {
     static const char *const names[] = {"rope_freqs.weight", "rope_factors_long.weight", "rope_factors_short.weight"};
     return names[kind];
 }
+
+/* A temperature of 0 means that there is no suggestion. */
+typedef struct {
+    float temperature, top_p;
+    int32_t top_k;
+} suggested_sampling;
 
 /* All that a model's settings say about its computation and its files. It must not move, since layers point into it. */
 typedef struct {
@@ -58,8 +65,9 @@ typedef struct {
     uint32_t mtp_block;    /* the block of the model that such a head's own block is built like */
     uint32_t draft_blocks; /* how many blocks of that head follow the model's own in a GGUF file */
 
-    const char *fallback_template; /* the chat template, if the files have none; may be NULL */
-    const char *gguf_lacks;        /* names a setting that a GGUF file cannot hold, or is NULL */
-    const char *llama_cpp_ignores; /* names one that it holds but that llama.cpp would not apply, or is NULL */
-    bool has_newly_read_setting;   /* see source_has_newly_read_setting */
+    const char *fallback_template;        /* the chat template, if the files have none; may be NULL */
+    suggested_sampling fallback_sampling; /* for a GGUF file that has neither a template nor a temperature */
+    const char *gguf_lacks;               /* names a setting that a GGUF file cannot hold, or is NULL */
+    const char *llama_cpp_ignores;        /* names one that it holds but that llama.cpp would not apply, or is NULL */
+    bool has_newly_read_setting;          /* see source_has_newly_read_setting */
 } model_description;

@@ -1,5 +1,6 @@
 #include "config/hybrid.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -76,11 +77,13 @@ uint32_t stored_outputs(const config_reader *r, uint32_t block, const char *name
 
 /* ---- Mamba-2 ---- */
 
-/* JSON has no infinity. Python's word for it is read as null, and transformers 5 writes it inside an object. */
+/* JSON has no infinity. Python's word for it is read as null, transformers 5 writes it inside an object, and
+ * Nemotron 3 Ultra states a number that no float reaches. */
 void expect_unlimited_steps(config_reader *r, const char *json_name) {
     const json_t *limit = json_read_member(r->json, json_name);
     const json_t *low = json_array_get(limit, 0), *high = json_array_get(limit, 1);
-    bool is_infinite = json_is_null(high) || json_read_equals(json_object_get(high, "__float__"), "Infinity");
+    bool is_infinite = json_is_null(high) || json_read_equals(json_object_get(high, "__float__"), "Infinity") ||
+                       json_number_value(high) >= FLT_MAX;
     if (limit && !(json_is_number(low) && json_number_value(low) == 0 && is_infinite))
         config_fail(r, PL_ERR_UNSUPPORTED, "%s other than from 0 to infinity is not supported", json_name);
 }

@@ -359,14 +359,16 @@ static bool is_derived(const binder *b, const char *name) {
     return false;
 }
 
-/* Whether the tensor belongs to an image or audio encoder, or to a head that predicts further tokens. */
+/* Whether the tensor belongs to an image or audio encoder, or to a head that predicts further tokens. Ollama
+ * keeps the encoders in the model's own GGUF file. */
 static bool is_foreign(const binder *b, const char *name) {
-    static const char *const in_ollama[] = {"v.", "a.", "mm.", NULL}; /* which keeps them in the model's own file */
+    static const char *const in_ollama[] = {"v.", "a.", "mm.", "model.vision_tower.", NULL};
     static const char *const in_folder[] = {"model.visual.",
                                             "visual.",
                                             "vision_tower.",
                                             "model.vision_tower.",
                                             "model.embed_vision.",
+                                            "model.vision_embedder.",
                                             "model.audio_tower.",
                                             "model.embed_audio.",
                                             "model.vision_adapter.",
@@ -376,8 +378,9 @@ static bool is_foreign(const binder *b, const char *name) {
                                             NULL};
     const model_description *model = b->model;
     if (starts_with(name, "mtp.")) return true;
+    bool has_encoders = model->family->multimodal_type || model->family->gguf_has_encoders;
     for (const char *const *start = b->in->is_gguf ? in_ollama : in_folder; *start; start++)
-        if (model->family->multimodal_type && starts_with(name, *start)) return true;
+        if (has_encoders && starts_with(name, *start)) return true;
     if (!model->draft_blocks) return false;
     unsigned long block = starts_with(name, "blk.") ? strtoul(name + strlen("blk."), NULL, 10) : 0;
     return strcmp(name, "output_extra.weight") == 0 ||

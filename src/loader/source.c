@@ -35,6 +35,14 @@ static pl_status start_info(model_source *source, info_reader *reader, pl_error 
     return info_start(reader);
 }
 
+/* Ollama keeps these apart from the weights, as it does the template. */
+static void use_fallback_sampling(const model_description *model, pl_request_options *sampling) {
+    if (model->fallback_sampling.temperature == 0 || sampling->temperature != PL_MODEL_DEFAULT) return;
+    sampling->temperature = model->fallback_sampling.temperature;
+    if (sampling->top_p == PL_MODEL_DEFAULT) sampling->top_p = model->fallback_sampling.top_p;
+    if (sampling->top_k == PL_MODEL_DEFAULT) sampling->top_k = model->fallback_sampling.top_k;
+}
+
 static pl_status open_gguf(model_source *source, const char *path, pl_error *error) {
     info_reader reader;
     TRY(gguf_open(path, &source->gguf, error));
@@ -45,6 +53,7 @@ static pl_status open_gguf(model_source *source, const char *path, pl_error *err
     TRY(info_from_gguf(&reader, source->gguf));
     const char *fallback = source->model.fallback_template;
     if (source->info.chat_template || !fallback) return PL_OK;
+    use_fallback_sampling(&source->model, &source->info.sampling);
     return info_set_template(&reader, &source->info.chat_template, text_from(fallback));
 }
 

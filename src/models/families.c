@@ -30,7 +30,8 @@ static pl_status find_family(pl_string wanted, const json_t *config, const model
         if (config && family->fits && !family->fits(config)) continue;
         if (text_is(wanted, in_gguf ? family->gguf_name : family->model_type) || (outer && text_is(wanted, outer)))
             return PL_OK;
-        if (i && strcmp(family->model_type, families[i - 1]->model_type) == 0) continue; /* its other name in GGUF */
+        bool is_named = i && !families[i - 1]->fits && strcmp(family->model_type, families[i - 1]->model_type) == 0;
+        if (is_named) continue; /* this is only its other name in GGUF */
         /* People know a family by the shorter name: gemma3 for gemma3_text, but lfm2 for lfm2_vl. */
         bool is_known_by_outer = outer && strlen(outer) < strlen(family->model_type);
         if (!family->fits && used < sizeof known)

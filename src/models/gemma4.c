@@ -1,6 +1,7 @@
 /* Gemma 4. Blocks with full attention have larger heads than those with a sliding window, and may take their values
  * from their keys. In E2B and E4B the later blocks attend to the caches of earlier ones, and every block adds an
- * embedding of its own. In 26B-A4B a mixture of experts runs beside each MLP. */
+ * embedding of its own. In 26B-A4B a mixture of experts runs beside each MLP. 12B has a model_type of its own,
+ * gemma4_unified, which differs in how it takes pictures and sound, and in a few defaults. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +12,10 @@
 #include "layers/per_layer_embedding.h"
 #include "models/gemma.h"
 #include "models/gemma4_template.h"
+
+static bool is_unified(const config_reader *r) {
+    return strcmp(r->model->family->model_type, "gemma4_unified_text") == 0;
+}
 
 /* ---- Attention ---- */
 
@@ -99,7 +104,9 @@ static void read_gguf_sizes(config_reader *r, attention_plan *plan) {
     split_by_type(r, &plan->slides, &kv_heads, "attention.head_count_kv", &full->kv_heads, &sliding->kv_heads);
     uint32_t first_full = 0;
     while (first_full < r->model->config.blocks && plan->slides.has[first_full]) first_full++;
-    if (!config_block_has_tensor(r, first_full, "attn_v.weight")) full->source = STORES_K_AS_V;
+    if (!config_block_has_tensor(r, first_full, "attn_v.weight") &&
+        !config_block_has_tensor(r, first_full, "attn_qkv.weight"))
+        full->source = STORES_K_AS_V;
 }
 
 /* GGUF states a head's size once each for the keys, the values and the rope. */
@@ -128,7 +135,8 @@ static attention_plan read_attention_plan(config_reader *r) {
     attention_layer *full = &plan.of_type[FULL], *sliding = &plan.of_type[SLIDING];
     (r->json ? read_json_sizes : read_gguf_sizes)(r, &plan);
     settle_head_dims(r, &plan);
-    sliding->window = config_size(r, SETTING("sliding_window", "attention.sliding_window"), INT32_MAX, 512);
+    sliding->window =
+        config_size(r, SETTING("sliding_window", "attention.sliding_window"), INT32_MAX, is_unified(r) ? 1024 : 512);
     full->rope =
         read_rope(r, full->head_dim, (rope_defaults){.base = 1e6f, .by_layer_type = true, .proportional_share = 0.25f});
     sliding->rope = read_window_rope(r, sliding->head_dim, (rope_defaults){0});
@@ -203,7 +211,7 @@ static void add_feed_forward(config_reader *r, uint32_t block, experts_layer exp
 
 static uint32_t read_per_layer_size(config_reader *r) {
     const setting name = SETTING("hidden_size_per_layer_input", "embedding_length_per_layer_input");
-    uint32_t size = config_count_or_zero(r, name, MAX_WIDTH, 256);
+    uint32_t size = config_count_or_zero(r, name, MAX_WIDTH, is_unified(r) ? 0 : 256);
     config_put_count(r, name.gguf, size);
     if (size && r->json &&
         config_count(r, SETTING("vocab_size_per_layer_input", NULL), MAX_VOCAB, 262144) != r->model->config.vocab_size)
@@ -212,7 +220,8 @@ static uint32_t read_per_layer_size(config_reader *r) {
 }
 
 static void describe(config_reader *r) {
-    read_model(r, (model_defaults){.context = 131072, .vocab_size = 262144, .norm.epsilon = 1e-6f, .tied = true});
+    uint32_t context = is_unified(r) ? 262144 : 131072;
+    read_model(r, (model_defaults){.context = context, .vocab_size = 262144, .norm.epsilon = 1e-6f, .tied = true});
     attention_plan attention = read_attention_plan(r);
     block_counts mlp_widths = read_mlp_widths(r, attention.first_borrower);
     experts_layer experts = read_mixture(r);
@@ -220,6 +229,7 @@ static void describe(config_reader *r) {
     output_layer output = OUTPUT_LAYER;
     output.cap = read_gemma_cap(r, "final_logit_softcapping", 0);
     r->model->fallback_template = per_layer.size ? gemma4_template : gemma4_template_with_empty_thought;
+    r->model->fallback_sampling = (suggested_sampling){.temperature = 1, .top_p = 0.95f, .top_k = 64};
 
     per_layer.embedding_gain = add_gemma_embedding(r);
     if (per_layer.size) add_layer(r, NO_BLOCK, &per_layer.base);
@@ -244,12 +254,23 @@ static const tensor_rename renames[] = {
     {"ffn_gate_shexp.weight", "ffn_gate.weight", "mlp.gate_proj.weight"},
     {"ffn_up_shexp.weight", "ffn_up.weight", "mlp.up_proj.weight"},
     {"ffn_down_shexp.weight", "ffn_down.weight", "mlp.down_proj.weight"},
+    {"ffn_down_exps.scale", .in_gguf = "ffn_down_exps.scale"},
+    {"ffn_down_exps.scale", .in_gguf = "ffn_gate_inp.per_expert_scale"}, /* Ollama's */
     {0},
 };
 
 const model_family gemma4_family = {
     .model_type = "gemma4_text",
     .multimodal_type = "gemma4",
+    .gguf_name = "gemma4",
+    .describe = describe,
+    .renames = renames,
+    .gguf_has_divisors = true,
+};
+
+const model_family gemma4_unified_family = {
+    .model_type = "gemma4_unified_text",
+    .multimodal_type = "gemma4_unified",
     .gguf_name = "gemma4",
     .describe = describe,
     .renames = renames,

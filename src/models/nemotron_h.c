@@ -6,6 +6,7 @@
 #include "config/activation.h"
 #include "config/hybrid.h"
 #include "config/parts.h"
+#include "models/nemotron3_template.h"
 
 #define LETTERS "hybrid_override_pattern"
 #define WIDTHS_KEY "feed_forward_length"
@@ -119,21 +120,10 @@ static mlp_layer read_squaring_mlp(config_reader *r) {
 
 /* ---- The model ---- */
 
-/* Ollama keeps the template apart from the weights, and not in Jinja. Nemotron 3 has ChatML, always with a system
- * message, and reasons unless it is told not to. */
-static const char template_for_ollama[] =
-    "{% if messages[0].role != 'system' %}{{ '<|im_start|>system\\n<|im_end|>\\n' }}{% endif %}"
-    "{% for message in messages %}"
-    "{{ '<|im_start|>' + message.role + '\\n' + ('<think></think>' if message.role == 'assistant' else '') }}"
-    "{{ message.content + '<|im_end|>\\n' }}"
-    "{% endfor %}"
-    "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n<think>' }}"
-    "{{ '</think>' if enable_thinking is defined and not enable_thinking else '\\n' }}{% endif %}";
-
 /* llama.cpp's converter always writes this key, and Ollama's never does. */
 static void make_up_for_ollama(config_reader *r) {
     const char *const key = "rope.scaling.finetuned";
-    if (r->gguf && !config_has(r, SETTING(NULL, key))) r->model->fallback_template = template_for_ollama;
+    if (r->gguf && !config_has(r, SETTING(NULL, key))) r->model->fallback_template = nemotron3_template;
     config_put_bool(r, key, false);
 }
 
@@ -223,4 +213,14 @@ const model_family nemotron_h_family = {
     .describe = describe,
     .folder = &folder,
     .renames = renames,
+};
+
+/* Ollama's files of Nemotron 3 Omni, which hold its image and audio encoders too. */
+const model_family ollamas_nemotron_omni_family = {
+    .model_type = "nemotron_h",
+    .gguf_name = "nemotron_h_omni",
+    .describe = describe,
+    .folder = &folder,
+    .renames = renames,
+    .gguf_has_encoders = true,
 };

@@ -5,6 +5,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import gguf
 import numpy as np
 import pytest
 from families import Variant, write_variant
@@ -123,6 +124,19 @@ def test_ollama_s_file_is_the_same_model(tmp_path, e2b):
     wanted = logits(plain, tmp_path).tobytes()
     assert logits(blob, tmp_path).tobytes() == wanted
     assert logits(convert(blob, tmp_path / "again.gguf"), tmp_path).tobytes() == wanted
+    assert inspect(blob)["sampling"] == pytest.approx({"temperature": 1, "top_p": 0.95, "top_k": 64})
+
+
+def test_ollama_s_file_with_experts_has_older_names(tmp_path, folders):
+    plain = convert(folders["gemma4-26b-a4b"], tmp_path / "plain.gguf")
+    tensors = {"model.vision_tower.std_bias": ONES[0]}
+    for tensor in gguf.GGUFReader(plain).tensors:
+        if tensor.name.endswith("ffn_down_exps.scale"):
+            older = tensor.name.replace("ffn_down_exps.scale", "ffn_gate_inp.per_expert_scale")
+            tensors |= {tensor.name: None, older: tensor.data}
+    assert len(tensors) == 5
+    blob = as_ollama(plain, tmp_path / "sha256-0123", {"expert_feed_forward_length": None}, tensors)
+    assert logits(blob, tmp_path).tobytes() == logits(plain, tmp_path).tobytes()
 
 
 @pytest.mark.parametrize(("name", "opening"), [("gemma4-31b", "<|channel>thought\n<channel|>"), ("gemma4-e2b", "")])

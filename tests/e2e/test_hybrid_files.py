@@ -12,6 +12,9 @@ from families import all_variants, write_variant
 from harness import failure, paceline
 from model_tools import convert, inspect, logits, rewrite_gguf
 from safetensors.numpy import load_file
+from template_oracle import ours
+from test_chat_templates import CHATS
+from test_formats import published
 
 STRAY = np.ones((32, 32), np.float32)
 
@@ -73,6 +76,36 @@ def test_ollamas_nemotron_has_its_own_names_for_latent_experts_a_head_and_no_tem
     assert_same_model(plain, blob, tmp_path)
     prompt = "<|im_start|>system\n<|im_end|>\n<|im_start|>user\nHello<|im_end|>\n<|im_start|>assistant\n<think>\n"
     assert logprobs(blob, "Hello") == logprobs(blob, "--raw", prompt)
+
+
+def test_ollamas_nemotron_omni_has_encoders_and_gets_a_template_that_writes_what_nvidias_does(tmp_path, file_of):
+    plain = file_of("nemotron_h-experts")
+    fields = gguf.GGUFReader(plain).fields
+    own = {name: field.contents() for name, field in fields.items() if name.startswith("nemotron_h_moe.")}
+    keys = {name.replace("_moe.", "_omni."): value for name, value in own.items() if "finetuned" not in name}
+    keys |= dict.fromkeys([*own, "tokenizer.chat_template"]) | {"general.architecture": "nemotron_h_omni"}
+    keys |= {"nemotron_h_omni.vision.block_count": 1, "nemotron_h_omni.audio.block_count": 1}
+    blob = rewrite_gguf(plain, tmp_path / "sha256-0123", keys, dict.fromkeys(["v.cls", "a.proj", "mm.norm"], STRAY))
+    assert_same_model(plain, blob, tmp_path)
+
+    templates = inspect(blob)["chat_template"], published("NVIDIA-Nemotron-3-Nano-30B-A3B-BF16")
+    got, wanted = (ours([{"template": each, "chat": chat} for chat in CHATS.values()]) for each in templates)
+    for chat, ours_, theirs in zip(CHATS, got, wanted, strict=True):
+        assert ours_["text"] == theirs["text"], chat
+    assert inspect(blob)["tool_format"] == "xml"
+
+
+def test_the_hybrids_are_named_once_among_the_supported_architectures(tmp_path, folder_of):
+    message = failure("inspect", "-m", with_config(folder_of("lfm2"), tmp_path, {"model_type": "unknown"}))
+    assert [message.count(name) for name in ("granitemoehybrid", "nemotron_h")] == [1, 1]
+
+
+def test_a_step_limit_that_no_float_reaches_is_no_limit(tmp_path, folder_of):
+    folder = folder_of("nemotron_h")
+    assert (
+        inspect(with_config(folder, tmp_path, {"time_step_limit": [0.0, 1e308]}))["parameters"]
+        == inspect(folder)["parameters"]
+    )
 
 
 def test_nemotrons_prediction_head_is_passed_over(tmp_path, folder_of, file_of):

@@ -27,6 +27,9 @@ VISION = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "h
 VISION |= {"num_attention_heads": 2, "num_key_value_heads": 2, "position_embedding_size": 4, "patch_size": 2}
 MULTIMODAL = {"model_type": "gemma4", "architectures": ["Gemma4ForConditionalGeneration"], "audio_config": None}
 MULTIMODAL |= {"vision_config": VISION, "vision_soft_tokens_per_image": 280, "tie_word_embeddings": True}
+UNIFIED = {"model_type": "gemma4_unified", "architectures": ["Gemma4UnifiedForConditionalGeneration"]}
+UNIFIED |= {"vision_config": {"mm_embed_dim": 16, "mm_posemb_size": 4, "output_proj_dims": 16, "patch_size": 2}}
+UNIFIED |= {"text_config": LARGE | {"model_type": "gemma4_unified_text"}, "audio_config": {"audio_embed_dim": 16}}
 
 
 def as_trained(weights):
@@ -40,6 +43,7 @@ def as_trained(weights):
 
 VARIANTS = {
     "gemma4-e2b": Variant(E2B | ALONE, "cd1d01837a986b8e", served=True, edit_weights=as_trained),
+    "gemma4-12b": Variant(UNIFIED, "8adad29d2054c32e", edit_weights=as_trained),
     "gemma4-31b": Variant(MULTIMODAL | {"text_config": LARGE}, "8adad29d2054c32e", edit_weights=as_trained),
     "gemma4-26b-a4b": Variant(EXPERTS | ALONE, "f1a25fce5b8adddd", served=True, edit_weights=as_trained),
 }
