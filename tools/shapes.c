@@ -67,6 +67,10 @@
     ",\"tie_word_embeddings\":false,\"rope_scaling\":{\"rope_type\":\"yarn\",\"original_max_position_embeddings\":"    \
     "4096}"
 
+#define LATENT(query_rank, latent_dim, plain_dim, rope_dim, value_dim)                                                 \
+    ",\"q_lora_rank\":" #query_rank ",\"kv_lora_rank\":" #latent_dim ",\"qk_nope_head_dim\":" #plain_dim               \
+    ",\"qk_rope_head_dim\":" #rope_dim ",\"v_head_dim\":" #value_dim
+
 static const struct {
     const char *name, *config;
 } shapes[] = {
@@ -98,6 +102,8 @@ static const struct {
     {"gpt-oss-20b", CONFIG(gpt_oss, 24, 2880, 2880, 64, 8, 64, 201088, 1.5e5, GPT_OSS(32, 4, 128))},
     /* A twelfth of the blocks and of the vocabulary, so that the output head keeps its share of the work. */
     {"gpt-oss-20b-short", CONFIG(gpt_oss, 2, 2880, 2880, 64, 8, 64, 16768, 1.5e5, GPT_OSS(32, 4, 128))},
+    {"glm-4.7-flash-short", CONFIG(glm4_moe_lite, 4, 2048, 10240, 20, 20, 64, 12928, 1e6,
+                                   LATENT(768, 512, 192, 64, 256) EXPERTS(64, 4, 1536))},
     {"tiny-llama", CONFIG(llama, 2, 128, 160, 4, 2, 32, 1000, 1e4, "")},
     {"tiny-mistral", CONFIG(mistral, 2, 64, 96, 2, 1, 32, 1000, 1e4, ",\"sliding_window\":24")},
     {"tiny-qwen2", CONFIG(qwen2, 2, 96, 128, 3, 1, 32, 1000, 1e6, "")},
@@ -112,6 +118,8 @@ static const struct {
     {"tiny-lfm2", CONFIG(lfm2, 3, 64, 96, 2, 1, 32, 1000, 1e6, CONVOLUTIONS(1))},
     {"tiny-granite4-h", CONFIG(granitemoehybrid, 6, 64, 96, 2, 1, 32, 1000, 1e4, GRANITE(2, 96))},
     {"tiny-gpt-oss", CONFIG(gpt_oss, 2, 64, 96, 2, 1, 32, 1000, 1.5e5, GPT_OSS(8, 2, 24))},
+    {"tiny-glm",
+     CONFIG(glm4_moe_lite, 2, 256, 256, 2, 2, 16, 1000, 1e6, LATENT(64, 256, 32, 16, 64) EXPERTS(8, 2, 64))},
     {"tiny-gpt2", "{\"model_type\":\"gpt2\",\"n_layer\":2,\"n_embd\":80,\"n_head\":2,\"vocab_size\":1001}"},
 };
 

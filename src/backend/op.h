@@ -260,6 +260,40 @@ static inline float attention_default_scale(uint32_t head_dim) {
     return 1 / sqrtf((float)head_dim);
 }
 
+/* Multiplies each head of `in` by a matrix of its own. A head's first `inputs` values are read, and any others are not.
+ * OP_WIDTH_UNIT divides both `inputs` and `outputs`. */
+typedef struct {
+    const backend_buffer *in;       /* [rows, heads * (inputs or more)] */
+    const backend_matrix *matrices; /* [heads * outputs, inputs] */
+    uint32_t heads;
+    backend_buffer *out; /* [rows, heads * outputs] */
+} project_heads_op;
+
+/* Where a layer of latent attention keeps its keys, and how the rotary part of a key or a query rotates. */
+typedef struct {
+    backend_state_pool *pool;           /* of STATE_LATENT, which has the sizes latent_dim and rope_dim */
+    uint32_t layer;                     /* counting only the layers of that pool */
+    const backend_buffer *rotary_table; /* [rows, rope_dim] from OP_ROTARY_TABLE */
+    bool interleaved;                   /* element 2i rotates with 2i + 1, instead of i with rope_dim / 2 + i */
+} latent_cache;
+
+/* Normalises each row's latent, rotates the rest of its key, and writes both to the row's position in the cache. */
+typedef struct {
+    const backend_buffer *keys; /* [rows, latent_dim + rope_dim] */
+    backend_norm norm;          /* [latent_dim] */
+    latent_cache cache;
+} store_latent_op;
+
+/* For each head, the query is its absorbed part followed by its rotated part. The absorbed part is replaced with
+ * softmax(scale * query . keys) . latents, over the cached positions of the row's sequence up to its own. */
+typedef struct {
+    const backend_buffer *q;  /* [rows, heads * (rope_dim or more)]: a head ends with the part that is to rotate */
+    backend_buffer *absorbed; /* [rows, heads * latent_dim] */
+    uint32_t heads;
+    float scale; /* above 0 */
+    latent_cache cache;
+} attend_latent_op;
+
 /* A network that computes down(activation(up(x), gate(x))). Only a gated activation has a gate. */
 typedef struct {
     backend_linear up, gate, down;
@@ -459,6 +493,9 @@ typedef enum {
     OP_SCALE,
     OP_STORE_KV,
     OP_ATTEND,
+    OP_PROJECT_HEADS,
+    OP_STORE_LATENT,
+    OP_ATTEND_LATENT,
     OP_EXPERTS,
     OP_DELTA_NET,
     OP_DELTA_REPLAY,
@@ -496,6 +533,9 @@ typedef struct {
         scale_op scale;
         store_kv_op store_kv;
         attend_op attend;
+        project_heads_op project_heads;
+        store_latent_op store_latent;
+        attend_latent_op attend_latent;
         experts_op experts;
         delta_net_op delta_net;
         delta_replay_op delta_replay;
@@ -527,6 +567,9 @@ static inline const char *backend_op_name(backend_op_kind kind) {
         [OP_SCALE] = "a scale or a soft cap on activations",
         [OP_STORE_KV] = "a KV cache",
         [OP_ATTEND] = "attention",
+        [OP_PROJECT_HEADS] = "a matrix for each head",
+        [OP_STORE_LATENT] = "latent attention",
+        [OP_ATTEND_LATENT] = "latent attention",
         [OP_EXPERTS] = "a mixture of experts",
         [OP_DELTA_NET] = "recurrent layers (a gated delta net)",
         [OP_DELTA_REPLAY] = "speculation over recurrent layers",

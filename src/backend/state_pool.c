@@ -20,9 +20,12 @@ const char *kv_type_name(kv_type type) {
 }
 
 /* A head is padded to runs of 32 values. A run takes 32 halves in f16, and 32 bytes and a scale in q8_0. */
+static uint64_t head_bytes(kv_type type, uint32_t dim) {
+    return ceil_div(dim, 32) * (type == KV_F16 ? 64 : 34);
+}
+
 static uint64_t kv_bytes_per_token(const kv_shape *shape) {
-    uint64_t runs = (uint64_t)2 * shape->kv_heads * ceil_div(shape->head_dim, 32);
-    return runs * (shape->type == KV_F16 ? 64 : 34);
+    return (uint64_t)2 * shape->kv_heads * head_bytes(shape->type, shape->head_dim);
 }
 
 static uint64_t recurrent_values(const state_pool_shape *shape) {
@@ -36,12 +39,15 @@ static uint64_t recurrent_values(const state_pool_shape *shape) {
 uint64_t state_pool_page_bytes(const state_pool_shape *shape) {
     if (shape->kind == STATE_KV) return shape->layers * kv_bytes_per_token(&shape->kv) * PAGE_TOKENS;
     if (shape->kind == STATE_INDEX) return shape->layers * index_page_values(&shape->index) * sizeof(uint16_t);
+    if (shape->kind == STATE_LATENT)
+        return shape->layers * head_bytes(shape->latent.type, shape->latent.dim + shape->latent.rope_dim) * PAGE_TOKENS;
     return shape->layers * recurrent_values(shape) * sizeof(float);
 }
 
 bool state_pool_holds_same(const state_pool_shape *a, const state_pool_shape *b) {
     if (a->kind != b->kind) return false;
     if (a->kind == STATE_INDEX) return memcmp(&a->index, &b->index, sizeof a->index) == 0;
+    if (a->kind == STATE_LATENT) return memcmp(&a->latent, &b->latent, sizeof a->latent) == 0;
     if (a->kind == STATE_DELTA_NET) return memcmp(&a->delta, &b->delta, sizeof a->delta) == 0;
     if (a->kind == STATE_SHORT_CONV) return memcmp(&a->conv, &b->conv, sizeof a->conv) == 0;
     if (a->kind == STATE_MAMBA) return memcmp(&a->mamba, &b->mamba, sizeof a->mamba) == 0;

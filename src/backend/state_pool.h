@@ -20,9 +20,16 @@ typedef struct {
     bool windowed;                      /* a span finds these pages through `window_pages`, not `pages` */
 } kv_shape;
 
+/* The compressed cache of latent attention, which all heads share. */
+typedef struct {
+    kv_type type;
+    uint32_t dim, rope_dim; /* of the latent, which OP_WIDTH_UNIT divides, and of the rotary key */
+} latent_shape;
+
 typedef enum {
     STATE_KV,         /* a page holds the keys and values of PAGE_TOKENS positions */
     STATE_INDEX,      /* a page holds the keys of sparse attention's indexer for as many */
+    STATE_LATENT,     /* a page holds the latents and rotary keys of as many */
     STATE_DELTA_NET,  /* a page holds one sequence's recurrent state, whose bytes are the same on any host */
     STATE_SHORT_CONV, /* likewise */
     STATE_MAMBA,      /* likewise */
@@ -34,6 +41,7 @@ typedef struct {
     union {
         kv_shape kv;
         indexer_config index;
+        latent_shape latent;
         delta_config delta;
         conv_config conv;
         mamba_config mamba;

@@ -102,8 +102,11 @@ static void write_shape(const report *r, buf *out) {
         buf_printf(out, "%s a state", bytes_text(r->state_bytes).text);
     }
     buf_putc(out, '\n');
-    buf_printf(out, "attention      %u heads of %u, %u for keys and values", r->sizes.heads, r->sizes.head_dim,
-               r->sizes.kv_heads);
+    buf_printf(out, "attention      %u heads of %u, ", r->sizes.heads, r->sizes.head_dim);
+    if (r->sizes.latent_dim)
+        buf_printf(out, "a latent of %u for keys and values", r->sizes.latent_dim);
+    else
+        buf_printf(out, "%u for keys and values", r->sizes.kv_heads);
     if (r->sizes.window) buf_printf(out, ", sliding window %u", r->sizes.window);
     buf_printf(out, "\ncontext        %u tokens\nvocabulary     %u tokens\n", c->trained_context, c->vocab_size);
 }

@@ -63,11 +63,12 @@ typedef struct {
 
     bool has_mtp;          /* the family's files may hold a multi-token prediction head */
     uint32_t mtp_block;    /* the block of the model that such a head's own block is built like */
-    uint32_t draft_blocks; /* how many blocks of that head follow the model's own in a GGUF file */
+    uint32_t draft_blocks; /* how many blocks of that head follow the model's own in its files */
 
     const char *fallback_template;        /* the chat template, if the files have none; may be NULL */
     suggested_sampling fallback_sampling; /* for a GGUF file that has neither a template nor a temperature */
     const char *gguf_lacks;               /* names a setting that a GGUF file cannot hold, or is NULL */
     const char *llama_cpp_ignores;        /* names one that it holds but that llama.cpp would not apply, or is NULL */
     bool has_newly_read_setting;          /* see source_has_newly_read_setting */
+    bool amends_gguf;                     /* the family changes some keys of a GGUF file that is being converted */
 } model_description;

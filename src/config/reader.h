@@ -22,7 +22,8 @@ struct config_reader {
     const gguf_file *gguf; /* or NULL: exactly one of the two is set */
 
     /* May be NULL. With `json` it gets the settings as GGUF keys. With `gguf` it holds a copy of the file's keys, and
-     * those that count the blocks of a draft head are amended to leave them out. */
+     * those that count the blocks of a draft head are amended to leave them out. A family that sets amends_gguf may
+     * change others. */
     gguf_writer *writer;
 
     model_description *model;

@@ -51,9 +51,12 @@ static pl_status read_json_yarn(const json_t *scaling, const rope_defaults *defa
         TRY(member_positive(scaling, "attn_factor", &rope->gain, error));
         model->has_newly_read_setting |= rope->gain != 1;
     }
+    if (rope->log_multiplier != 0)
+        rope->gain = gain != 0 ? gain : (float)(rope->gain * rope_yarn_gain(rope->factor, 1));
     rope->kind = ROPE_YARN;
     rope->untruncated = !truncate;
-    if (!(truncate || defaults->untruncated_yarn) || !(has_usual_betas(rope) || defaults->gguf_has_yarn_keys))
+    bool keys_hold_betas = defaults->gguf_has_yarn_keys || defaults->yarn_scales_scores;
+    if (!(truncate || defaults->untruncated_yarn) || !(has_usual_betas(rope) || keys_hold_betas))
         rope_restate_yarn(rope, truncate);
     return PL_OK;
 }
@@ -84,6 +87,9 @@ static pl_status read_json_scaling(const json_t *scaling, const rope_defaults *d
     TRY(member_count(scaling, "original_max_position_embeddings", MAX_CONTEXT, &rope->original_context, error));
     rope->factor = (float)model->config.trained_context / (float)rope->original_context;
     TRY(member_positive(scaling, "factor", &rope->factor, error));
+    float mscale_all = 0;
+    if (defaults->yarn_scales_scores) TRY(member_float(scaling, "mscale_all_dim", &mscale_all, error));
+    rope->log_multiplier = (float)(0.1 * mscale_all);
     if (!linear)
         return yarn ? read_json_yarn(scaling, defaults, rope, model, error) : read_json_llama3(scaling, rope, error);
     rope->kind = ROPE_LINEAR;
@@ -237,6 +243,10 @@ static void read_gguf_yarn(config_reader *r, const rope_defaults *defaults, rope
 
     double whole_gain = read_key(r, "rope.scaling.yarn_attn_factor", 0);
     if (whole_gain == 0 && defaults->gguf_gain_is_whole) whole_gain = read_key(r, "rope.scaling.attn_factor", 0);
+    if (rope->log_multiplier != 0) {
+        if (whole_gain > 0) rope->gain = (float)whole_gain;
+        return;
+    }
     if (!defaults->gguf_has_yarn_keys) config_expect(r, "rope.scaling.yarn_log_multiplier", 0);
     float mscale = read_key(r, "rope.scaling.mscale", 1);
     float mscale_all = read_yarn_key(r, "rope.scaling.yarn_log_multiplier", "rope.scaling.mscale_all_dim", 0);
@@ -283,6 +293,8 @@ static void read_gguf(config_reader *r, uint32_t head_dim, const rope_defaults *
     rope->factor = read_key(r, "rope.scaling.factor", read_key(r, "rope.scale_linear", defaults->gguf_factor));
     if (rope->factor == 0) rope->factor = 1;
     rope->gain = read_key(r, "rope.scaling.attn_factor", rope->gain);
+    if (defaults->yarn_scales_scores && rope->kind != ROPE_PLAIN)
+        rope->log_multiplier = read_key(r, "rope.scaling.yarn_log_multiplier", 0);
     if (rope->kind == ROPE_YARN)
         read_gguf_yarn(r, defaults, rope);
     else /* converters leave these in a file that has no use for them */
@@ -331,6 +343,7 @@ static void write_gguf(config_reader *r, const rope_settings *rope) {
     if (rope->kind == ROPE_PLAIN) return;
     config_put_text(r, "rope.scaling.type", gguf_kinds[rope->kind]);
     config_put_float(r, "rope.scaling.factor", rope->factor);
+    if (rope->log_multiplier != 0) config_put_float(r, "rope.scaling.yarn_log_multiplier", rope->log_multiplier);
     if (rope->kind != ROPE_YARN) return;
     config_put_count(r, "rope.scaling.original_context_length", rope->original_context);
     if (has_usual_betas(rope)) return;
@@ -342,6 +355,13 @@ void write_rope_sections(config_reader *r, const rope_table *rope) {
     if (!rope) return;
     int32_t pairs = (int32_t)rope->dim / 2, sections[] = {(pairs + 2) / 3, (pairs + 1) / 3, pairs / 3, 0};
     config_put_array(r, "rope.dimension_sections", GGUF_I32, sections, COUNT_OF(sections));
+}
+
+/* llama.cpp takes the usual betas, and an mscale that equals mscale_all_dim. */
+static void note_limits_of_deepseek_form(config_reader *r, const rope_settings *rope) {
+    if (rope->kind != ROPE_YARN) return;
+    if (!has_usual_betas(rope)) r->model->llama_cpp_ignores = "beta_fast and beta_slow";
+    if (rope->log_multiplier == 0 || rope->gain != 1) r->model->llama_cpp_ignores = "mscale";
 }
 
 /* ---- Proportional rope: the whole head's frequencies, of which only the fastest share rotate ---- */
@@ -391,6 +411,7 @@ const rope_table *read_rope(config_reader *r, uint32_t head_dim, rope_defaults d
         config_put_bool(r, "rope.scaling.yarn_truncate", !rope.untruncated);
         if (rope.untruncated) r->model->llama_cpp_ignores = "truncate in its rope scaling";
     }
+    if (defaults.yarn_scales_scores) note_limits_of_deepseek_form(r, &rope);
     if (rope.kind == ROPE_YARN) { /* turning YaRN on often leaves the old length in the config */
         model_config *config = &r->model->config;
         double stretched = fmin((double)rope.original_context * rope.factor, MAX_CONTEXT);

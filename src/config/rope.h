@@ -17,6 +17,7 @@ typedef struct {
     bool gguf_has_yarn_keys; /* llama.cpp reads YaRN's betas and yarn_log_multiplier for this family */
     bool untruncated_yarn;   /* a GGUF file has YaRN with truncate off, unless its keys say otherwise */
     bool gguf_gain_is_whole; /* rope.scaling.attn_factor stands in place of YaRN's own gain, not on top of it */
+    bool yarn_scales_scores; /* DeepSeek's use of mscale_all_dim, which sets the table's score_gain */
 } rope_defaults;
 
 /* The table lives as long as the model's config. The result is NULL after a failure. YaRN may lengthen the model's

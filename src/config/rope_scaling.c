@@ -25,6 +25,10 @@ double rope_long_gain(double factor, double original_context) {
     return factor <= 1 ? 1 : sqrt(1 + exact_log(factor) / exact_log(original_context));
 }
 
+static double own_gain(const rope_settings *rope) {
+    return rope->log_multiplier != 0 ? 1 : rope_yarn_gain(rope->factor, 1);
+}
+
 /* The pair that rotates this many times over the original context. */
 static double pair_with_cycles(const rope_settings *rope, double cycles) {
     return rope->dim * exact_log(rope->original_context / (cycles * 2 * EXACT_PI)) / (2 * exact_log(rope->base));
@@ -64,7 +68,7 @@ void rope_restate_yarn(rope_settings *rope, bool whole_bounds) {
     for (uint32_t pair = 0; pair < rope->dim / 2; pair++)
         rope->divisors[pair] = (float)(1 / yarn_multiplier(rope, pair, whole_bounds));
     rope->has_divisors = true;
-    rope->gain = (float)(rope->gain * rope_yarn_gain(rope->factor, 1));
+    rope->gain = (float)(rope->gain * own_gain(rope));
     rope->kind = ROPE_PLAIN;
 }
 
@@ -84,9 +88,11 @@ static bool make_frequencies(const rope_settings *rope, const float *divisors, u
 bool rope_make_table(const rope_settings *rope, uint32_t context, rope_table *table) {
     bool yarn = rope->kind == ROPE_YARN;
     table->dim = rope->dim;
-    table->gain = (float)(rope->gain * (yarn ? rope_yarn_gain(rope->factor, 1) : 1));
+    table->gain = (float)(rope->gain * (yarn ? own_gain(rope) : 1));
+    double mscale = rope_yarn_gain(rope->factor, 10.0 * rope->log_multiplier);
+    table->score_gain = (float)(mscale * mscale);
     bool usable = rope->base > 1 && rope->factor > 0 && rope->beta_fast > 0 && rope->beta_slow > 0 && table->gain > 0 &&
-                  isfinite(table->gain);
+                  isfinite(table->gain) && table->score_gain > 0 && isfinite(table->score_gain);
     if (!usable || !make_frequencies(rope, rope->has_divisors ? rope->divisors : NULL, context, table->frequencies))
         return false;
     table->short_context = rope->has_short_divisors ? rope->original_context : 0;

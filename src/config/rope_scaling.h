@@ -11,6 +11,9 @@ typedef struct {
     uint32_t dim; /* how many of a head's values rotate */
     float base, factor;
     float gain; /* on top of YaRN's own */
+    /* In DeepSeek's form, queries and keys are both multiplied by 1 + log_multiplier * log(factor), and that takes the
+     * place of YaRN's own gain. Otherwise this is 0. */
+    float log_multiplier;
     uint32_t original_context;
     float beta_fast, beta_slow;
     bool untruncated; /* the bounds of YaRN's blend are not rounded to whole pairs */

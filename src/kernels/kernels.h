@@ -81,6 +81,8 @@ typedef struct {
     void (*matmul[QUANT_TYPE_END])(const matmul_tile *tile);
     void (*decode_row)(const packed_matrix *matrix, uint32_t row, float *out);
     void (*multiply_panel)(const panel_product *product);
+    /* The same with panel[j][k], for a panel of keys. */
+    void (*multiply_transposed_panel)(const panel_product *product);
 
     /* These take any `count`. `out` may be `in`, and `bias` may be NULL. */
     void (*rms_norm)(const float *in, const float *weight, const float *bias, float epsilon, size_t count, float *out);

@@ -60,8 +60,8 @@ static void lay_out_in_groups(const delta_config *sizes, tensor_spec *specs) {
     uint32_t dim = sizes->head_dim, values = sizes->value_heads / sizes->key_heads * dim;
     const tensor_names names = {"ssm_in.weight", "linear_attn.in_proj_qkvz.weight"};
     uint32_t outputs = specs[QKV].outputs + specs[GATE].outputs;
-    specs[QKV].host = (tensor_host){names, outputs, 0, sizes->key_heads, {dim, dim, values}};
-    specs[GATE].host = (tensor_host){names, outputs, 2 * dim + values, sizes->key_heads, {values}};
+    specs[QKV].host = (tensor_host){names, outputs, 0, sizes->key_heads, .shares = {dim, dim, values}};
+    specs[GATE].host = (tensor_host){names, outputs, 2 * dim + values, sizes->key_heads, .shares = {values}};
     specs[STRENGTH_AND_STEP] = matrix_spec("ssm_ba.weight", "linear_attn.in_proj_ba.weight", 2 * sizes->value_heads,
                                            specs[STEP].inputs, BIAS_NONE);
     specs[STRENGTH] = specs[STEP] = (tensor_spec){0};

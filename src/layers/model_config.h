@@ -10,6 +10,7 @@ enum { MAX_BLOCKS = 512, MAX_ROPES = 4 };
 typedef struct {
     uint32_t dim;
     float gain;
+    float score_gain; /* what the scaling asks attention to multiply its whole scores by; usually 1 */
     float frequencies[OP_MAX_HEAD_DIM / 2];
 
     /* LongRoPE has other frequencies for an engine whose context is at most `short_context`, which is otherwise 0. */
@@ -43,7 +44,8 @@ bool model_config_uses_short_rope(const model_config *config, uint32_t context);
 /* The sizes that people ask about. Where layers differ, each is the largest. Nothing is computed from these. */
 struct model_summary {
     uint32_t heads, kv_heads, head_dim, window;
-    uint32_t ffn_width; /* in a model with experts, that of the shared one, or 0 */
+    uint32_t latent_dim; /* 0 without latent attention */
+    uint32_t ffn_width;  /* in a model with experts, that of the shared one, or 0 */
     uint32_t experts, experts_used, expert_width;
     uint32_t recurrent_layers, recurrent_heads, recurrent_head_dim;
 };

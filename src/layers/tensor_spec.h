@@ -43,6 +43,7 @@ typedef struct {
     /* If not 0, its outputs form this many equal groups, and `first` counts within each. The tensor consists of up to
      * three sections, and every group holds the next shares[i] outputs of section i. */
     uint32_t groups, shares[3];
+    bool transposed; /* for a stack with a matrix for each group: that group's share is the matrix's transpose */
 } tensor_host;
 
 typedef struct {

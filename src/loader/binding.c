@@ -55,14 +55,6 @@ static lookup find_spec(const binder *b, uint32_t block, const tensor_spec *spec
     return other.stored ? other : found;
 }
 
-/* A folder's family always uses the host if it has one, whereas GGUF files differ by the age of their converter. */
-static bool find_host(const binder *b, uint32_t block, const tensor_spec *spec, bool is_bias, lookup *found) {
-    if (found->stored || !(b->in->is_gguf ? spec->host.names.in_gguf : spec->host.names.in_folder)) return false;
-    lookup host = find(b, block, spec->host.names, is_bias);
-    if (host.stored || !b->in->is_gguf) *found = host;
-    return host.stored;
-}
-
 static pl_status missing(const binder *b, const tensor_spec *spec, const tensor_name *name) {
     if (spec->use == TENSOR_OUTPUT)
         return error_set(b->error, PL_ERR_FORMAT, "%s: tensor %s is missing, and tie_word_embeddings is not true",
@@ -72,6 +64,17 @@ static pl_status missing(const binder *b, const tensor_spec *spec, const tensor_
 
 static void mark_used(binder *b, const stored_tensor *stored) {
     b->used[stored - b->in->table->tensors] = true;
+}
+
+/* A folder's family always uses the host if it has one, whereas GGUF files differ by the age of their converter. Some
+ * hold a stack's host beside the stack. */
+static bool find_host(binder *b, uint32_t block, const tensor_spec *spec, bool is_bias, lookup *found) {
+    if (!(b->in->is_gguf ? spec->host.names.in_gguf : spec->host.names.in_folder)) return false;
+    lookup host = find(b, block, spec->host.names, is_bias);
+    if (host.stored && spec->experts) mark_used(b, host.stored);
+    if (found->stored) return false;
+    if (host.stored || !b->in->is_gguf) *found = host;
+    return host.stored;
 }
 
 /* ---- Checking ---- */
@@ -100,11 +103,13 @@ static pl_status check_shape(const binder *b, const stored_tensor *stored, tenso
 static tensor_shape stored_shape(const tensor_view *view, uint32_t outputs) {
     uint32_t inputs = view->inputs;
     if (view->experts) return (tensor_shape){{view->expert_lines, inputs}};
+    if (view_transposes_host(view)) return (tensor_shape){{outputs, view->spec.outputs / view->spec.experts}};
+    if (!view->is_bias && !view->is_hosted && view->stored->dims &&
+        view->stored->dims == dims_of(view->spec.other_shape))
+        return view->spec.other_shape;
     if (view->expert_lines && view->transposed)
         return (tensor_shape){{view->spec.experts, inputs, view->expert_stride}};
     if (view->expert_lines) return (tensor_shape){{view->spec.experts, view->expert_stride, inputs}};
-    if (!view->is_bias && view->stored->dims && view->stored->dims == dims_of(view->spec.other_shape))
-        return view->spec.other_shape;
     return view->transposed ? (tensor_shape){{inputs, outputs}} : (tensor_shape){{outputs, inputs}};
 }
 
@@ -144,6 +149,9 @@ static const quant_traits *held_type(binder *b, const tensor_view *view) {
     const quant_traits *quant = b->in->quant;
     tensor_use use = view->spec.use;
     if (!view->inputs || use == TENSOR_FILTERS) return quant_traits_of(QUANT_F32);
+    /* The stored blocks run the other way, and 8 bits lose next to nothing more. */
+    if (!quant && view_transposes_host(view) && view->stored->traits->block_values > 1)
+        return quant_traits_of(QUANT_Q8_0);
     if (!quant) return runnable_type(b, view->stored);
     if (use == TENSOR_POSITIONS || use == TENSOR_ROUTER) return quant_traits_of(QUANT_F32);
     if (view->stored->encoding == ENCODING_MXFP4_APART && quant->block_values > 1) return view->stored->traits;
@@ -263,7 +271,8 @@ static pl_status bind_tensor(binder *b, uint32_t block, const tensor_spec *specs
     if (b->tied && spec->use == TENSOR_EMBEDDING) found.stored = b->tied;
     if (!found.stored && is_bias && spec->bias == BIAS_OPTIONAL && !find_pair(b, block, spec, true)) return PL_OK;
     bool is_sharded = !found.stored && spec->folder_shards && !b->in->is_gguf;
-    if (!found.stored && !spec->experts && !is_sharded) return missing(b, spec, &found.name);
+    bool may_be_apart = spec->experts && !spec->host.outputs;
+    if (!found.stored && !may_be_apart && !is_sharded) return missing(b, spec, &found.name);
 
     fused_place place = fused_place_of(specs, index, b->in->is_gguf);
     if (is_hosted) place = (fused_place){.first = spec->host.first, .total = spec->host.outputs};
@@ -276,7 +285,7 @@ static pl_status bind_tensor(binder *b, uint32_t block, const tensor_spec *specs
                           .stored = found.stored,
                           .is_hosted = is_hosted,
                           .first_line = place.first};
-    if (spec->experts) TRY(find_experts(b, view));
+    if (spec->experts && !is_hosted) TRY(find_experts(b, view));
     if (is_sharded) TRY(find_shards(b, view));
     note_layout(b, view);
     TRY(check_type(b, view));
@@ -359,6 +368,13 @@ static bool is_derived(const binder *b, const char *name) {
     return false;
 }
 
+/* The number of the block that a tensor's name is in, or 0 if it is in none. */
+static unsigned long block_in_name(const binder *b, const char *name) {
+    const char *prefix = b->in->is_gguf ? GGUF_NAMES.block_prefix : folder_layout_of(b->model->family)->block_prefix;
+    const char *found = strstr(name, prefix);
+    return found && (found == name || !b->in->is_gguf) ? strtoul(found + strlen(prefix), NULL, 10) : 0;
+}
+
 /* Whether the tensor belongs to an image or audio encoder, or to a head that predicts further tokens. Ollama
  * keeps the encoders in the model's own GGUF file. */
 static bool is_foreign(const binder *b, const char *name) {
@@ -374,6 +390,7 @@ static bool is_foreign(const binder *b, const char *name) {
                                             "model.vision_adapter.",
                                             "model.vision_projection.",
                                             "multi_modal_projector.",
+                                            "mm_projector.",
                                             "model.multi_modal_projector.",
                                             NULL};
     const model_description *model = b->model;
@@ -382,7 +399,7 @@ static bool is_foreign(const binder *b, const char *name) {
     for (const char *const *start = b->in->is_gguf ? in_ollama : in_folder; *start; start++)
         if (has_encoders && starts_with(name, *start)) return true;
     if (!model->draft_blocks) return false;
-    unsigned long block = starts_with(name, "blk.") ? strtoul(name + strlen("blk."), NULL, 10) : 0;
+    unsigned long block = block_in_name(b, name);
     return strcmp(name, "output_extra.weight") == 0 ||
            (block >= model->config.blocks && block < model->config.blocks + model->draft_blocks);
 }

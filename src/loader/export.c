@@ -44,9 +44,9 @@ static pl_status copy_metadata(const exporter *e) {
     for (size_t i = 0; i < count; i++)
         if (!key_starts_with(&values[i], "split.") && !key_starts_with(&values[i], "general.alignment"))
             gguf_put_value(e->writer, &values[i]);
-    if (!e->source->model.draft_blocks) return PL_OK;
-    note_missing_head(e);
-    return write_settings(e);
+    const model_description *model = &e->source->model;
+    if (model->draft_blocks) note_missing_head(e);
+    return model->draft_blocks || model->amends_gguf ? write_settings(e) : PL_OK;
 }
 
 static pl_status describe_folder(const exporter *e) {
@@ -58,7 +58,11 @@ static pl_status describe_folder(const exporter *e) {
     if (model->llama_cpp_ignores)
         notice_send(&source->notices, "llama.cpp ignores this model's %s, so its results will differ",
                     model->llama_cpp_ignores);
-    if (tensor_table_find(&source->safetensors, "mtp.fc.weight")) note_missing_head(e);
+    const tensor_name next_block =
+        tensor_name_of((name_scheme){"model.", "layers."}, model->config.blocks, "eh_proj.weight", false);
+    if (tensor_table_find(&source->safetensors, "mtp.fc.weight") ||
+        tensor_table_find(&source->safetensors, next_block.text))
+        note_missing_head(e);
     TRY(write_settings(e));
     TRY(tokenizer_write_gguf(source->tokenizer, model->config.vocab_size, e->writer, e->error));
     info_to_gguf(&source->info, e->writer);

@@ -161,11 +161,7 @@ static pl_status convert(const tensor_view *view, const char *in, char *out, siz
     return PL_OK;
 }
 
-pl_status view_read_lines(const tensor_view *view, uint32_t first, uint32_t count, void *out, pl_error *error) {
-    if (view->stored == &view->absent) {
-        for (uint32_t i = 0; i < count; i++) ((float *)out)[i] = view->spec.folder_constant;
-        return PL_OK;
-    }
+static pl_status read_lines(const tensor_view *view, uint32_t first, uint32_t count, void *out, pl_error *error) {
     bool reordered = view->transposed || view->alternates || view->interleaved_head || view->grouped_inputs.size;
     if (!reordered && view->inputs && view->stored->traits == view->tensor.traits)
         return fetch(view, first, count, out, error);
@@ -184,6 +180,37 @@ pl_status view_read_lines(const tensor_view *view, uint32_t first, uint32_t coun
             status = convert(view, piece, (char *)out + done * view_line_bytes(view), lines * line_values(view), error);
     }
     mem_free(piece);
+    return status;
+}
+
+/* Reads each group's share as floats, since it may be quantized, and encodes its columns. `floats` has room for a share
+ * and a column. */
+static pl_status read_host_columns(const tensor_view *view, uint32_t first, uint32_t count, float *floats, char *out,
+                                   pl_error *error) {
+    uint32_t rows = view->inputs, columns = view->spec.outputs / view->spec.experts;
+    tensor_view as_stored = *view;
+    as_stored.inputs = columns;
+    as_stored.tensor.traits = quant_traits_of(QUANT_F32);
+    float *column = floats + (size_t)rows * columns;
+    for (uint32_t line = first; line < first + count; line++, out += view_line_bytes(view)) {
+        if (line == first || line % columns == 0)
+            TRY(read_lines(&as_stored, line / columns * rows, rows, floats, error));
+        for (size_t row = 0; row < rows; row++) column[row] = floats[row * columns + line % columns];
+        if (!quant_can_encode(view->tensor.traits, column, rows)) return cannot_encode(view, column, rows, error);
+        view->tensor.traits->encode(column, out, rows);
+    }
+    return PL_OK;
+}
+
+pl_status view_read_lines(const tensor_view *view, uint32_t first, uint32_t count, void *out, pl_error *error) {
+    if (view->stored == &view->absent) {
+        for (uint32_t i = 0; i < count; i++) ((float *)out)[i] = view->spec.folder_constant;
+        return PL_OK;
+    }
+    if (!view_transposes_host(view)) return read_lines(view, first, count, out, error);
+    float *floats = mem_alloc((size_t)view->inputs * (view->spec.outputs / view->spec.experts + 1), sizeof *floats);
+    pl_status status = floats ? read_host_columns(view, first, count, floats, out, error) : error_no_memory(error);
+    mem_free(floats);
     return status;
 }
 

@@ -36,6 +36,10 @@ void view_present(tensor_view *view, const quant_traits *held);
 /* The same for a vector whose values are all spec.folder_constant. */
 void view_present_constant(tensor_view *view);
 
+static inline bool view_transposes_host(const tensor_view *view) {
+    return view->is_hosted && view->spec.host.transposed;
+}
+
 size_t view_line_bytes(const tensor_view *view);
 pl_status view_read_lines(const tensor_view *view, uint32_t first, uint32_t count, void *out, pl_error *error);
 

@@ -95,7 +95,9 @@ def rewrite_gguf(source, output, keys=None, tensors=None, dequantize=False, alig
             writer.add_key_value(name, field.contents(), field.types[0], field.types[1:] and field.types[1] or None)
     for name, value in keys.items():
         if value is not None and name != "general.architecture":
-            writer.add_key_value(name, value, gguf.GGUFValueType.get_type(value))
+            is_count = type(value) is int and 0 <= value < 2**32  # llama.cpp refuses a signed one
+            kind = gguf.GGUFValueType.UINT32 if is_count else gguf.GGUFValueType.get_type(value)
+            writer.add_key_value(name, value, kind)
     stored = {tensor.name: (tensor.data, tensor.tensor_type) for tensor in reader.tensors}
     for name, tensor in (stored | (tensors or {})).items():
         data, kind = tensor if isinstance(tensor, tuple) else (tensor, None)

@@ -8,6 +8,7 @@
 #include "kernels/packed.h"
 #include "layers/delta_net.h"
 #include "layers/head_input.h"
+#include "layers/latent_attention.h"
 #include "layers/mamba.h"
 #include "layers/selector.h"
 #include "layers/short_conv.h"
@@ -140,6 +141,17 @@ static void add_block(const builder *b, uint32_t block) {
         attention.source = STORES_NOTHING;
         attention.lender_block = block - s->shared_cache_blocks;
     }
+    const latent_attention_layer latent = {.base.kind = &latent_attention_kind,
+                                           .heads = s->heads,
+                                           .query_rank = block ? s->width : 0,
+                                           .latent_dim = s->latent_dim,
+                                           .plain_dim = head_dim,
+                                           .value_dim = 2 * head_dim,
+                                           .rope = rope,
+                                           .interleaved = block,
+                                           .scale = attention.scale,
+                                           .inner_epsilon = s->norm_epsilon};
+    const layer *attending = s->latent_dim ? &latent.base : &attention.base;
     const delta_net_layer delta_net = {.base.kind = &delta_net_kind, .sizes = s->delta};
     const experts_layer experts = {
         .base.kind = &experts_kind, .routed = s->experts, .shared_width = ffn_width, .gates_shared = ffn_width};
@@ -147,7 +159,7 @@ static void add_block(const builder *b, uint32_t block) {
     const short_conv_layer short_conv = {.base.kind = &short_conv_kind, .sizes = s->short_conv, .bias = b->bias};
     const mamba_layer mamba = {.base.kind = &mamba_kind, .sizes = s->mamba, .conv_bias = b->bias};
     const layer *recurrent = s->mamba.taps ? &mamba.base : s->short_conv.taps ? &short_conv.base : &delta_net.base;
-    if (!s->lacks_mixer[block]) add(b, block, s->recurrent[block] ? recurrent : &attention.base);
+    if (!s->lacks_mixer[block]) add(b, block, s->recurrent[block] ? recurrent : attending);
     if (!s->lacks_ffn[block]) add(b, block, s->experts.count ? &experts.base : &mlp.base);
 }
 

@@ -22,6 +22,7 @@ typedef struct {
     bool windows_rotate_apart, gates_attention;
     bool has_rare_options;        /* sinks, soft caps, gains, a gate for each head, and the like */
     uint32_t shared_cache_blocks; /* each of the last so many attends to the cache of the block that many before it */
+    uint32_t latent_dim; /* if not 0, attention is latent, and head_dim is the part of a head that does not rotate */
     expert_config experts;
     delta_config delta; /* the recurrent blocks have the one of these three that has taps */
     conv_config short_conv;

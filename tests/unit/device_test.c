@@ -531,7 +531,8 @@ static void experts_and_recurrent_layers_are_refused_by_name(void **state) {
         {"tiny-gemma2", "cannot run gemma2, which has a soft cap on attention's scores"},
         {"tiny-gemma4", "cannot run gemma4, which has a norm of attention's values"},
         {"tiny-lfm2", "cannot run lfm2, which has recurrent layers"},
-        {"tiny-granite4-h", "cannot run granitehybrid, which has recurrent layers"}};
+        {"tiny-granite4-h", "cannot run granitehybrid, which has recurrent layers"},
+        {"tiny-glm", "cannot run deepseek2, which has latent attention"}};
     char path[PATH_MAX];
     assert_ok(file_join(folder.path, "other.gguf", path, &error), &error);
     pl_engine_options options = options_with("off", NULL, 0);

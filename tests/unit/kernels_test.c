@@ -334,10 +334,15 @@ static void special_values_are_handled(void **state) {
     }
 }
 
-static void run_panel(const kernels *k, panel_kind kind, uint32_t rows, uint32_t first, uint32_t end, float *out) {
+static panel_product describe_panel(panel_kind kind, uint32_t rows, uint32_t first, uint32_t end, float *out) {
     const void *panel = kind == PANEL_F16 ? (void *)halves : (void *)&q8;
-    k->multiply_panel(&(panel_product){
-        kind, panel, {panel, panel, panel, panel}, first, end, b, out, PANEL + 3, PANEL, rows, .fresh = first == 0});
+    return (panel_product){kind,  panel, {panel, panel, panel, panel}, first, end, b, out, PANEL + 3,
+                           PANEL, rows,  .fresh = first == 0};
+}
+
+static void run_panel(const kernels *k, panel_kind kind, uint32_t rows, uint32_t first, uint32_t end, float *out) {
+    panel_product product = describe_panel(kind, rows, first, end, out);
+    k->multiply_panel(&product);
 }
 
 static void panel_products_equal_a_chain_of_fused_adds(void **state) {
@@ -358,6 +363,36 @@ static void panel_products_equal_a_chain_of_fused_adds(void **state) {
                     }
                     if (out[at] != sum) fail_msg("%s, panel kind %d, %u rows", k->name, kind, rows);
                 }
+            }
+        }
+    }
+}
+
+static void run_transposed_panel(const kernels *k, panel_kind kind, uint32_t rows, uint32_t first, uint32_t end,
+                                 float *out) {
+    panel_product product = describe_panel(kind, rows, first, end, out);
+    k->multiply_transposed_panel(&product);
+}
+
+static void transposed_panel_products_equal_a_chain_of_fused_adds(void **state) {
+    (void)state;
+    const kernels *k;
+    for (size_t i = 0; (k = kernels_available(i)); i++) {
+        for (uint32_t rows = 1; rows <= MAX_ROWS; rows++) {
+            float from_halves[MAX_ROWS * PANEL], from_q8[MAX_ROWS * PANEL];
+            const uint32_t ends[] = {0, rows, PANEL - rows % 2};
+            for (size_t part = 0; part < 2; part++) {
+                run_transposed_panel(k, PANEL_F16, rows, ends[part], ends[part + 1], from_halves);
+                run_transposed_panel(k, PANEL_Q8_KEYS, rows, ends[part], ends[part + 1], from_q8);
+            }
+            for (size_t at = 0; at < rows * PANEL; at++) {
+                float sums[2] = {0};
+                for (size_t j = 0, dim = at % PANEL; j < ends[2]; j++) {
+                    float weight = b[at / PANEL * (PANEL + 3) + j];
+                    sums[0] = fmaf(weight, half_to_float(halves[dim][j]), sums[0]);
+                    sums[1] = fmaf(weight, (float)q8.q[dim][j] * half_to_float(q8.scales[j]), sums[1]);
+                }
+                if (from_halves[at] != sums[0] || from_q8[at] != sums[1]) fail_msg("%s, %u rows", k->name, rows);
             }
         }
     }
@@ -458,6 +493,9 @@ static void time_kernels(const kernels *k) {
         for (size_t r = 0; r < COUNT_OF(row_counts); r++)
             PRINT_RATE(row_counts[r] * PANEL * PANEL, run_panel(k, kind, row_counts[r], 0, PANEL, out));
     }
+    printf("\n%-10s", "transposed");
+    for (size_t r = 0; r < COUNT_OF(row_counts); r++)
+        PRINT_RATE(row_counts[r] * PANEL * PANEL, run_transposed_panel(k, PANEL_F16, row_counts[r], 0, PANEL, out));
     static ALIGNED scan_values values;
     printf("\n%-10s", "scan");
     for (size_t r = 0; r < COUNT_OF(row_counts); r++) {
@@ -487,6 +525,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(row_kernels_are_accurate_and_equal),
         cmocka_unit_test(special_values_are_handled),
         cmocka_unit_test(panel_products_equal_a_chain_of_fused_adds),
+        cmocka_unit_test(transposed_panel_products_equal_a_chain_of_fused_adds),
         cmocka_unit_test(the_scan_is_accurate_and_equal_however_rows_are_cut),
     };
     return cmocka_run_group_tests(tests, make_values, NULL);

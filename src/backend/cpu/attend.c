@@ -1,17 +1,12 @@
-/* Paged attention on the CPU.
- *
- * Positions are cut into segments at fixed multiples of SEGMENT. A query takes a softmax over each segment by itself,
- * and these are merged in order. So the bits are the same whether one task does all the segments or each has a task of
- * its own. */
+/* Paged attention on the CPU. softmax_parts.h says how it is split without changing the bits. */
 #include <string.h>
 
 #include "backend/cpu/ops.h"
+#include "backend/cpu/softmax_parts.h"
 #include "base/mem.h"
 
 enum {
-    SEGMENT = 256,
-    SCORE_STRIDE = SEGMENT + 16, /* keeps the rows of scores out of each other's cache sets */
-    BLOCK_QUERIES = 48,          /* how many queries share one reading of the keys and values */
+    BLOCK_QUERIES = 48, /* how many queries share one reading of the keys and values */
     PREFETCH_BATCH = 2 * PANEL_PREFETCHES,
     MAX_SEGMENT_PANELS = 2 * (SEGMENT / PAGE_TOKENS) * (OP_MAX_HEAD_DIM / PANEL),
     SPLIT_MAX_ROWS = 8,
@@ -30,22 +25,15 @@ typedef struct {
     size_t first_part; /* where a split item leaves its results */
 } attention_item;
 
-/* One query's softmax so far: its largest score, the sum of its weights, and the weighted sum of the values. */
-typedef struct {
-    float peak, sum;
-    _Alignas(64) float values[];
-} softmax_part;
-
 typedef struct {
     const cpu_backend *cpu;
     const attend_op *op;
-    const batch *batch;
-    bool only_logit_rows;
+    const backend_op *whole;
     const backend_state_pool *kv;
     attention_item *items;
     uint32_t item_count, sharing, block_queries;
     size_t part_count; /* for one KV head */
-    size_t padded_dim, part_bytes;
+    softmax_layout softmax;
 } attend_job;
 
 typedef struct {
@@ -63,12 +51,9 @@ static range visible(const attend_job *job, const attention_item *item, uint32_t
                    job->op->sees_ahead ? item->span_end : position + rows};
 }
 
-static softmax_part *part_at(const attend_job *job, void *parts, size_t index) {
-    return (softmax_part *)((char *)parts + index * job->part_bytes);
-}
-
 static softmax_part *split_parts(const attend_job *job, const attention_item *item, uint32_t head) {
-    return part_at(job, job->cpu->scratch[PART_SCRATCH].data, head * job->part_count + item->first_part);
+    return softmax_part_at(&job->softmax, job->cpu->scratch[PART_SCRATCH].data,
+                           head * job->part_count + item->first_part);
 }
 
 static float *query_in(const attend_job *job, const backend_buffer *buffer, const attention_item *item, uint32_t head,
@@ -126,19 +111,13 @@ static void multiply_next_panel(const attend_job *job, panel_list *list, panel_p
 
 /* Turns a query's scores into softmax weights. Positions that only other queries of its block can see get zero. */
 static void weigh(const attend_job *job, range own, range seen, float *scores, softmax_part *part) {
-    const vocab_kernels *k = &job->cpu->kernels->vocab;
     uint32_t origin = seen.first / SEGMENT * SEGMENT;
-    if (own.first >= own.end) {
-        own = (range){seen.first, seen.first};
-        part->sum = 0;
-    } else {
-        float *first = scores + (own.first - origin);
-        /* Scores are scaled only inside the exponential, so the cap is applied in their own units. */
-        float cap = job->op->cap / job->op->scale;
-        if (cap != 0) job->cpu->kernels->scaled_tanh(first, own.end - own.first, 1 / cap, cap);
-        part->peak = k->max(first, own.end - own.first);
-        part->sum = k->exp_sum(first, own.end - own.first, part->peak, job->op->scale, first);
-    }
+    if (own.first >= own.end) own = (range){seen.first, seen.first};
+    float *first = scores + (own.first - origin);
+    /* Scores are scaled only inside the exponential, so the cap is applied in their own units. */
+    float cap = job->op->cap / job->op->scale;
+    if (cap != 0) job->cpu->kernels->scaled_tanh(first, own.end - own.first, 1 / cap, cap);
+    softmax_weigh(&job->softmax, first, own.end - own.first, part);
     for (uint32_t p = seen.first; p < own.first; p++) scores[p - origin] = 0;
     for (uint32_t p = own.end; p < seen.end; p++) scores[p - origin] = 0;
 }
@@ -153,7 +132,7 @@ static void attend_segment(const attend_job *job, const attention_item *item, ui
 
     panel_product product = {.kind = kv->shape.kv.type == KV_F16 ? PANEL_F16 : PANEL_Q8_KEYS,
                              .rows = item->rows * job->sharing,
-                             .a_stride = job->padded_dim,
+                             .a_stride = job->softmax.padded_dim,
                              .out_stride = SCORE_STRIDE};
     for (uint32_t start = first_start; start < seen.end; start += PAGE_TOKENS) {
         product.out = scores + (start - all.first);
@@ -167,11 +146,11 @@ static void attend_segment(const attend_job *job, const attention_item *item, ui
 
     for (uint32_t query = 0; query < product.rows; query++)
         weigh(job, overlap(all, visible(job, item, query / job->sharing, 1)), seen, scores + query * SCORE_STRIDE,
-              part_at(job, parts, query));
+              softmax_part_at(&job->softmax, parts, query));
 
     if (product.kind == PANEL_Q8_KEYS) product.kind = PANEL_Q8_VALUES;
     product.a_stride = SCORE_STRIDE;
-    product.out_stride = job->part_bytes / sizeof(float);
+    product.out_stride = job->softmax.part_bytes / sizeof(float);
     for (uint32_t start = first_start; start < seen.end; start += PAGE_TOKENS) {
         product.a = scores + (start - all.first);
         product.first = MAX(start, seen.first) - start;
@@ -184,24 +163,8 @@ static void attend_segment(const attend_job *job, const attention_item *item, ui
     }
 }
 
-/* Merges two softmaxes. A sum of 0 marks one that saw no position, since the largest score always has the weight 1. */
-static void merge(const attend_job *job, softmax_part *into, const softmax_part *next) {
-    const kernels *k = job->cpu->kernels;
-    if (next->sum == 0) return;
-    if (into->sum == 0) {
-        memcpy(into, next, job->part_bytes);
-        return;
-    }
-    float peaks[2] = {into->peak, next->peak}, weights[2];
-    into->peak = MAX(peaks[0], peaks[1]);
-    k->vocab.exp_sum(peaks, 2, into->peak, job->op->scale, weights);
-    into->sum = into->sum * weights[0] + next->sum * weights[1];
-    k->blend(into->values, weights[0], next->values, weights[1], job->padded_dim);
-}
-
 static void merge_all(const attend_job *job, const attention_item *item, softmax_part *into, softmax_part *next) {
-    for (uint32_t query = 0; query < item->rows * job->sharing; query++)
-        merge(job, part_at(job, into, query), part_at(job, next, query));
+    softmax_merge(&job->softmax, into, next, (size_t)item->rows * job->sharing);
 }
 
 /* What a finished softmax's values must be multiplied by. A sink takes a share of the weight and adds no value. */
@@ -214,9 +177,9 @@ static float final_gain(const attend_job *job, const softmax_part *part, size_t 
 
 static void write_outputs(const attend_job *job, const attention_item *item, uint32_t head, softmax_part *parts) {
     for (uint32_t query = 0; query < item->rows * job->sharing; query++) {
-        softmax_part *part = part_at(job, parts, query);
+        softmax_part *part = softmax_part_at(&job->softmax, parts, query);
         float gain = final_gain(job, part, (size_t)head * job->sharing + query % job->sharing);
-        job->cpu->kernels->blend(part->values, gain, part->values, 0, job->padded_dim);
+        job->cpu->kernels->blend(part->values, gain, part->values, 0, job->softmax.padded_dim);
         memcpy(query_in(job, job->op->out, item, head, query), part->values,
                job->kv->shape.kv.head_dim * sizeof(float));
     }
@@ -226,12 +189,14 @@ static void attend_item(void *context, uint32_t task, uint32_t thread) {
     const attend_job *job = context;
     const attention_item *item = &job->items[task % job->item_count];
     uint32_t head = task / job->item_count;
-    float *queries = cpu_thread_space(job->cpu, thread), *scores = queries + job->block_queries * job->padded_dim;
+    float *queries = cpu_thread_space(job->cpu, thread),
+          *scores = queries + job->block_queries * job->softmax.padded_dim;
     softmax_part *latest = (softmax_part *)(scores + job->block_queries * SCORE_STRIDE);
-    softmax_part *total = item->split ? split_parts(job, item, head) : part_at(job, latest, job->block_queries);
+    softmax_part *total =
+        item->split ? split_parts(job, item, head) : softmax_part_at(&job->softmax, latest, job->block_queries);
 
     for (uint32_t query = 0; query < item->rows * job->sharing; query++)
-        memcpy(queries + query * job->padded_dim, query_in(job, job->op->q, item, head, query),
+        memcpy(queries + query * job->softmax.padded_dim, query_in(job, job->op->q, item, head, query),
                job->kv->shape.kv.head_dim * sizeof(float));
     attend_segment(job, item, head, item->first_segment, queries, scores, total);
     for (uint32_t segment = item->first_segment + 1; segment < item->end_segment; segment++) {
@@ -275,49 +240,33 @@ static void plan_rows(attend_job *job, const batch_span *span, uint32_t first_ro
     }
 }
 
-/* Logit rows that follow each other in one span share their reading of the cache. */
-static void plan_logit_rows(attend_job *job, bool may_split) {
-    const batch *rows = job->batch;
-    for (uint32_t i = 0, count; i < rows->logit_row_count; i += count) {
-        uint32_t row = rows->logit_rows[i];
-        const batch_span *span = span_of_row(rows, row);
-        uint32_t most = MIN(rows->logit_row_count - i, span->first_row + span->row_count - row);
-        for (count = 1; count < most && rows->logit_rows[i + count] == row + count;) count++;
-        plan_rows(job, span, i, span->position + row - span->first_row, count, may_split);
-    }
-}
-
 /* Counts the items and their parts, and lists them if job->items is set. */
 static void plan_items(attend_job *job, bool may_split) {
-    const batch *rows = job->batch;
     job->item_count = 0;
     job->part_count = 0;
-    if (job->only_logit_rows) {
-        plan_logit_rows(job, may_split);
+    if (job->whole->only_logit_rows) {
+        for (row_run run = run_from(job->whole, 0); run.count; run = run_from(job->whole, run.first_row + run.count))
+            plan_rows(job, run.span, run.first_row, run.position, run.count, may_split);
         return;
     }
+    const batch *rows = job->whole->batch; /* sparse attention gives spans that leave some rows out */
     for (const batch_span *span = rows->spans; span < rows->spans + rows->span_count; span++)
         plan_rows(job, span, span->first_row, span->position, span->row_count, may_split);
 }
 
 void cpu_attend(cpu_backend *cpu, const backend_op *op) {
     const kv_shape *shape = &op->attend.pool->shape.kv;
-    attend_job job = {.cpu = cpu,
-                      .op = &op->attend,
-                      .batch = op->batch,
-                      .only_logit_rows = op->only_logit_rows,
-                      .kv = op->attend.pool,
-                      .sharing = shape->heads / shape->kv_heads};
+    attend_job job = {
+        .cpu = cpu, .op = &op->attend, .whole = op, .kv = op->attend.pool, .sharing = shape->heads / shape->kv_heads};
     job.block_queries = MAX(job.sharing, BLOCK_QUERIES);
-    job.padded_dim = round_up(shape->head_dim, PANEL);
-    job.part_bytes = sizeof(softmax_part) + job.padded_dim * sizeof(float);
+    job.softmax = softmax_layout_of(cpu->kernels, job.op->scale, shape->head_dim);
 
     uint32_t threads = pool_threads(cpu->pool);
     bool may_split = threads > 1 && op->batch->span_count * shape->kv_heads < threads * SPLIT_TASKS_PER_THREAD;
     plan_items(&job, may_split);
-    size_t query_bytes = (job.padded_dim + SCORE_STRIDE) * sizeof(float) + 2 * job.part_bytes;
+    size_t query_bytes = (job.softmax.padded_dim + SCORE_STRIDE) * sizeof(float) + 2 * job.softmax.part_bytes;
     if (!cpu_reserve(cpu, &cpu->scratch[ITEM_SCRATCH], job.item_count * sizeof *job.items) ||
-        !cpu_reserve(cpu, &cpu->scratch[PART_SCRATCH], job.part_count * shape->kv_heads * job.part_bytes) ||
+        !cpu_reserve(cpu, &cpu->scratch[PART_SCRATCH], job.part_count * shape->kv_heads * job.softmax.part_bytes) ||
         !cpu_reserve_per_thread(cpu, job.block_queries * query_bytes))
         return;
     job.items = (attention_item *)cpu->scratch[ITEM_SCRATCH].data;

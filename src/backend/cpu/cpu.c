@@ -64,11 +64,15 @@ static pl_status create_buffer(backend *self, uint32_t rows, uint32_t cols, back
     return PL_OK;
 }
 
+static void size_panels(backend_state_pool *kv, kv_type type, uint32_t dim) {
+    kv->panels = (uint32_t)ceil_div(dim, PANEL);
+    kv->panel_bytes = type == KV_F16 ? sizeof(uint16_t[PANEL][PANEL]) : sizeof(q8_panel);
+}
+
 static pl_status finish_paged_pool(backend_state_pool *kv, pl_error *error) {
-    if (kv->shape.kind == STATE_KV) {
-        kv->panels = (uint32_t)ceil_div(kv->shape.kv.head_dim, PANEL);
-        kv->panel_bytes = kv->shape.kv.type == KV_F16 ? sizeof(uint16_t[PANEL][PANEL]) : sizeof(q8_panel);
-    }
+    const state_pool_shape *shape = &kv->shape;
+    if (shape->kind == STATE_KV) size_panels(kv, shape->kv.type, shape->kv.head_dim);
+    if (shape->kind == STATE_LATENT) size_panels(kv, shape->latent.type, shape->latent.dim + shape->latent.rope_dim);
     if (kv->pages) return PL_OK;
     return error_set(error, PL_ERR_MEMORY, "cannot reserve memory for a pool of %llu tokens",
                      (unsigned long long)kv->shape.page_count * PAGE_TOKENS);
@@ -90,7 +94,7 @@ static pl_status create_state_pool(backend *self, const state_pool_shape *shape,
     *states = (backend_state_pool){*shape, .page_bytes = state_pool_page_bytes(shape)};
     size_t bytes;
     if (!__builtin_mul_overflow(states->page_bytes, shape->page_count, &bytes)) states->pages = cpu_map(cpu, bytes);
-    bool is_paged = shape->kind == STATE_KV || shape->kind == STATE_INDEX;
+    bool is_paged = shape->kind == STATE_KV || shape->kind == STATE_INDEX || shape->kind == STATE_LATENT;
     TRY(is_paged ? finish_paged_pool(states, error) : finish_recurrent_pool(cpu, states, error));
     *out = states;
     return PL_OK;

@@ -15,6 +15,9 @@
     X(OP_SCALE, cpu_scale)                                                                                             \
     X(OP_STORE_KV, cpu_store_kv)                                                                                       \
     X(OP_ATTEND, cpu_attend)                                                                                           \
+    X(OP_PROJECT_HEADS, cpu_project_heads)                                                                             \
+    X(OP_STORE_LATENT, cpu_store_latent)                                                                               \
+    X(OP_ATTEND_LATENT, cpu_attend_latent)                                                                             \
     X(OP_EXPERTS, cpu_experts)                                                                                         \
     X(OP_DELTA_NET, cpu_delta_net)                                                                                     \
     X(OP_DELTA_REPLAY, cpu_delta_replay)                                                                               \

@@ -37,8 +37,9 @@ struct backend_state_pool {
     uint8_t *pages;
     size_t page_bytes;
 
-    /* STATE_KV. A page holds, for each layer and head, the panels of its keys and then those of its values. */
-    uint32_t panels; /* across one head */
+    /* STATE_KV. A page holds, for each layer and head, the panels of its keys and then those of its values.
+     * STATE_LATENT. A page holds, for each layer, the panels of the latent and then those of the rotary key. */
+    uint32_t panels; /* across one head, or across both of those */
     size_t panel_bytes;
 
     /* Recurrent state. A page holds each layer's in turn. */
@@ -109,6 +110,22 @@ static inline const batch_span *span_of_row(const batch *rows, uint32_t row) {
 /* The row of the batch that a row of the operation's buffers stands for. */
 static inline uint32_t row_in_batch(const backend_op *op, uint32_t row) {
     return op->only_logit_rows ? op->batch->logit_rows[row] : row;
+}
+
+/* Rows of an operation that are at consecutive positions of one sequence, and so can share a reading of its cache. */
+typedef struct {
+    const batch_span *span;
+    uint32_t first_row, position, count;
+} row_run;
+
+/* The longest run that starts at this row of the operation's buffers. Past the last row its count is 0. */
+static inline row_run run_from(const backend_op *op, uint32_t row) {
+    if (row == op->rows) return (row_run){0};
+    uint32_t first = row_in_batch(op, row), count = 1;
+    const batch_span *span = span_of_row(op->batch, first);
+    uint32_t most = MIN(op->rows - row, span->first_row + span->row_count - first);
+    while (count < most && row_in_batch(op, row + count) == first + count) count++;
+    return (row_run){span, row, span->position + first - span->first_row, count};
 }
 
 static inline float *buffer_row(const backend_buffer *buffer, size_t row) {

@@ -1,12 +1,10 @@
 /* Finishes the queries and keys of a layer, and writes keys and values to their pages. */
 #include <string.h>
 
+#include "backend/cpu/kv_panels.h"
 #include "backend/cpu/ops.h"
 #include "base/exact_math.h"
 #include "base/mem.h"
-
-_Static_assert((int)PAGE_TOKENS == (int)PANEL && (int)PANEL == (int)RUN,
-               "a page is one panel long, and a q8 block wide");
 
 enum { ROWS_PER_TASK = 64 };
 
@@ -23,33 +21,16 @@ static void finish_head(const store_job *job, const backend_norm *norm, uint32_t
     if (table) job->cpu->kernels->rotate(head, buffer_row(table, row), table->cols / 2);
 }
 
-/* Writes one position's values to a row of the panel, or to a column. */
-static void write_slot(const kernels *k, kv_type type, const float *values, uint32_t slot, bool as_column,
-                       void *panel) {
-    if (type == KV_F16) {
-        uint16_t(*halves)[PANEL] = panel, column[PANEL];
-        k->to_half(values, PANEL, as_column ? column : halves[slot]);
-        for (size_t i = 0; as_column && i < PANEL; i++) halves[i][slot] = column[i];
-        return;
-    }
-    q8_panel *q8 = panel;
-    block_input block;
-    k->prepare_input[INPUT_BLOCK](values, PANEL, &block);
-    k->to_half(&block.scale, 1, &q8->scales[slot]);
-    if (!as_column) memcpy(q8->q[slot], block.q, PANEL);
-    for (size_t i = 0; as_column && i < PANEL; i++) q8->q[i][slot] = block.q[i];
-}
-
 static void write_head(const store_job *job, const float *head, uint32_t slot, bool is_key, uint8_t *panels) {
     const backend_state_pool *kv = job->op->pool;
     for (size_t first = 0; first < kv->shape.kv.head_dim; first += PANEL, panels += kv->panel_bytes) {
         size_t left = kv->shape.kv.head_dim - first;
         if (left >= PANEL) {
-            write_slot(job->cpu->kernels, kv->shape.kv.type, head + first, slot, is_key, panels);
+            kv_write_slot(job->cpu->kernels, kv->shape.kv.type, head + first, slot, is_key, panels);
         } else {
             float padded[PANEL] = {0};
             memcpy(padded, head + first, left * sizeof *head);
-            write_slot(job->cpu->kernels, kv->shape.kv.type, padded, slot, is_key, panels);
+            kv_write_slot(job->cpu->kernels, kv->shape.kv.type, padded, slot, is_key, panels);
         }
     }
 }

@@ -8,6 +8,7 @@
 #include "kernels/generic/panel.h"
 #include "kernels/generic/rowwise.h"
 #include "kernels/generic/scan.h"
+#include "kernels/generic/transposed_panel.h"
 
 #define MATMUL_ENTRY(name) [QUANT_##name] = matmul_##name,
 
@@ -20,5 +21,6 @@
         .silu_gate = silu_gate, .gelu_gate = gelu_gate, .sigmoid_gate = sigmoid_gate, .gelu = gelu,                    \
         .relu_squared = relu_squared, .clamped_swiglu = clamped_swiglu, .dot = dot, .softplus_gate = softplus_gate,    \
         .scaled_tanh = scaled_tanh, .convolve = convolve, .product = elementwise_product,                              \
-        .advance_delta = advance_delta, .scan = scan, .vocab = {row_max, exp_sum, select_at_least},                    \
+        .advance_delta = advance_delta, .scan = scan, .multiply_transposed_panel = multiply_transposed_panel,          \
+        .vocab = {row_max, exp_sum, select_at_least},                                                                  \
     }
