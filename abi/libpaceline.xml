@@ -355,7 +355,7 @@
         <var-decl name='accepted' type-id='8f92235e' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='pl_engine_info' size-in-bits='1472' is-struct='yes' visibility='default' id='406873ad'>
+    <class-decl name='pl_engine_info' size-in-bits='1536' is-struct='yes' visibility='default' id='406873ad'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -446,6 +446,9 @@
       <data-member access='public' layout-offset-in-bits='1408'>
         <var-decl name='typical_p' type-id='a0eb0f08' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='1472'>
+        <var-decl name='lora' type-id='80f4b756' visibility='default'/>
+      </data-member>
     </class-decl>
     <class-decl name='pl_engine_load' size-in-bits='384' is-struct='yes' visibility='default' id='6bc0ae01'>
       <data-member access='public' layout-offset-in-bits='0'>
@@ -470,7 +473,7 @@
         <var-decl name='preemptions' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='pl_engine_options' size-in-bits='1792' is-struct='yes' visibility='default' id='a813578d'>
+    <class-decl name='pl_engine_options' size-in-bits='1856' is-struct='yes' visibility='default' id='a813578d'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -579,6 +582,9 @@
       <data-member access='public' layout-offset-in-bits='1728'>
         <var-decl name='opened_model' type-id='1adb557f' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='1792'>
+        <var-decl name='lora' type-id='80f4b756' visibility='default'/>
+      </data-member>
     </class-decl>
     <class-decl name='pl_error' size-in-bits='4096' is-struct='yes' visibility='default' id='602eff4c'>
       <data-member access='public' layout-offset-in-bits='0'>
@@ -675,7 +681,7 @@
         <var-decl name='bias' type-id='a6c45d85' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='pl_model_info' size-in-bits='768' is-struct='yes' visibility='default' id='6031cd14'>
+    <class-decl name='pl_model_info' size-in-bits='832' is-struct='yes' visibility='default' id='6031cd14'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -721,8 +727,11 @@
       <data-member access='public' layout-offset-in-bits='736'>
         <var-decl name='trained_context' type-id='8f92235e' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='768'>
+        <var-decl name='lora' type-id='80f4b756' visibility='default'/>
+      </data-member>
     </class-decl>
-    <class-decl name='pl_model_options' size-in-bits='704' is-struct='yes' visibility='default' id='093875b6'>
+    <class-decl name='pl_model_options' size-in-bits='768' is-struct='yes' visibility='default' id='093875b6'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -761,6 +770,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='640'>
         <var-decl name='user' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='704'>
+        <var-decl name='lora' type-id='80f4b756' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='pl_op_time' size-in-bits='128' is-struct='yes' visibility='default' id='83e8289f'>

@@ -33,13 +33,20 @@ fetch_llama_cpp() {
     rm "$into"/*.tar.gz
 }
 
+has_peft() {
+    compgen -G "$folder/lib/python*/site-packages/peft" >/dev/null
+}
+
 update() {
     flock 9
-    cmp -s "$requirements" "$stamp" && [ -d "$folder/llama-cpp/conversion" ] && return
+    cmp -s "$requirements" "$stamp" && [ -d "$folder/llama-cpp/conversion" ] && has_peft && return
     "$folder/bin/python" -c 'import torch' 2>/dev/null || create
     PIP_ROOT_USER_ACTION=ignore "$folder/bin/python" -m pip install -q --disable-pip-version-check -r "$requirements"
     # Only for the published chat templates that it ships, so without its dependencies.
     PIP_ROOT_USER_ACTION=ignore "$folder/bin/python" -m pip install -q --disable-pip-version-check --no-deps trl==1.20.0
+    # The reference for LoRA adapters. pip must not replace the environment's own PyTorch for it.
+    PIP_ROOT_USER_ACTION=ignore "$folder/bin/python" -m pip install -q --disable-pip-version-check --no-deps \
+        peft==0.22.0 accelerate==1.16.0 psutil==7.2.2
     fetch_llama_cpp
     cp "$requirements" "$stamp"
 }

@@ -124,6 +124,8 @@ typedef struct pl_model_options {
      * pl_engine_create that is given this model. It must not call the library. */
     void (*on_notice)(void *user, const char *message);
     void *user;
+
+    const char *lora; /* a LoRA adapter: a GGUF file, or PEFT's folder or the safetensors file in it [none] */
 } pl_model_options;
 
 #define PL_MODEL_OPTIONS_INIT                                                                                          \
@@ -144,6 +146,7 @@ typedef struct pl_model_info {
     const pl_token *end_tokens;              /* each of them ends a reply */
     uint32_t end_token_count;
     uint32_t trained_context;
+    const char *lora; /* the adapter as the options named it, or NULL */
 } pl_model_info;
 
 /* Reads the headers, the tokenizer and the chat template, and checks that the model is one that an engine can run. It
@@ -240,6 +243,8 @@ typedef struct pl_engine_options {
      * pl_model_options has too, apart from on_notice and user, for a model. */
     pl_runtime *runtime;
     pl_model *opened_model;
+
+    const char *lora; /* a LoRA adapter, as in pl_model_options [none] */
 } pl_engine_options;
 
 #define PL_ENGINE_OPTIONS_INIT                                                                                         \
@@ -267,6 +272,8 @@ typedef struct pl_engine_info {
     uint32_t longest_token;  /* in bytes, which shows at a glance that a huge text cannot fit the context */
 
     double typical_p; /* what PL_MODEL_DEFAULT stands for */
+
+    const char *lora; /* the adapter as the options named it, or NULL */
 } pl_engine_info;
 
 typedef struct pl_engine_load {

@@ -19,6 +19,11 @@ static pl_status add_model(store_key *key, const model_source *source, const pl_
         TRY(key_add_text(key, short_rope, strlen(short_rope), error));
     /* Earlier releases widened MXFP4 to Q8_0, which gave other bits. */
     if (source_info(source)->types[QUANT_MXFP4].tensors) TRY(key_add_text(key, "mxfp4", strlen("mxfp4"), error));
+    const file *lora;
+    for (size_t i = 0; (lora = source_lora_file(source, i)); i++) {
+        TRY(key_add_text(key, "lora", strlen("lora"), error));
+        TRY(key_add_file(key, lora, threads, error));
+    }
     if (!source_config_file(source)) return PL_OK;
     const char *quant = ENGINE_CHOICE(options, quant);
     TRY(key_add_file(key, source_config_file(source), threads, error));

@@ -26,6 +26,7 @@ static const char *model_field_in(const pl_engine_options *o) {
     } fields[] = {
         {"model", o->model},
         {"quant", o->quant},
+        {"lora", o->lora},
         {"chat_template", o->chat_template},
         {"tool_format", o->tool_format},
         {"trust_special_text", o->trust_special_text},
@@ -59,6 +60,7 @@ static pl_status open_model(const pl_engine_options *options, pl_model **model, 
     pl_model_options how = {
         .size = sizeof how,
         .path = options->model,
+        .lora = options->lora,
         .chat_template = options->chat_template,
         .tool_format = options->tool_format,
         .trust_special_text = options->trust_special_text,

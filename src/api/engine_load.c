@@ -21,6 +21,7 @@ static void fill_info(pl_engine *engine) {
     info->weight_type = model->weight_type;
     info->chat_template = model->chat_template;
     info->tool_format = model->tool_format;
+    info->lora = model->lora;
     info->parameters = model->parameters;
     info->weight_bytes = model->weight_bytes;
     info->vocab_size = model->vocab_size;
@@ -122,6 +123,7 @@ static pl_status load_weights(pl_engine *engine, const pl_engine_options *option
 pl_status engine_load(pl_engine *engine, const pl_engine_options *options, pl_error *error) {
     const pl_model *model = engine->model;
     TRY(model_check_backend(engine->device, source_config(model->source), error));
+    if (model->info.lora) TRY(load_check_adapters(engine->device, error));
     fill_info(engine);
     TRY(grammar_vocab_create(model->tokenizer, model->info.vocab_size, model->info.end_tokens,
                              model->info.end_token_count, &engine->vocab, error));

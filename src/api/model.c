@@ -24,8 +24,9 @@ static pl_status check_options(const pl_model_options *options, pl_error *error)
     if (!options->path) return error_set(error, PL_ERR_INVALID, "path is not set: name a GGUF file or a folder");
     if ((unsigned)options->quant >= COUNT_OF(quant_names))
         return error_set(error, PL_ERR_INVALID, "quant must be a value of pl_quant, not %d", (int)options->quant);
-    if (options->vocab_only && (options->quant || options->chat_template || options->tool_format))
-        return error_set(error, PL_ERR_INVALID, "vocab_only cannot be set with quant, chat_template or tool_format");
+    if (options->vocab_only && (options->quant || options->chat_template || options->tool_format || options->lora))
+        return error_set(error, PL_ERR_INVALID,
+                         "vocab_only cannot be set with quant, chat_template, tool_format or lora");
     return PL_OK;
 }
 
@@ -43,7 +44,7 @@ static pl_status open_vocabulary(pl_model *model, const char *path, pl_error *er
 }
 
 static pl_status open_whole(pl_model *model, const pl_model_options *options, pl_error *error) {
-    source_options how = {.quant = model->quant, .notices = {options->on_notice, options->user}};
+    source_options how = {.quant = model->quant, .notices = {options->on_notice, options->user}, .lora = options->lora};
     TRY(source_open(options->path, &how, &model->source, error));
     TRY(templates_load(model->source, options, &model->templates, error));
     model->has_files = true;
@@ -64,6 +65,7 @@ static pl_status open_whole(pl_model *model, const pl_model_options *options, pl
         .end_tokens = files->end_tokens,
         .end_token_count = files->end_token_count,
         .trained_context = config->trained_context,
+        .lora = files->lora.path,
     };
     return PL_OK;
 }

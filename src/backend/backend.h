@@ -7,7 +7,7 @@
 
 #include "backend/op.h"
 #include "backend/state_pool.h"
-#include "format/weight_tensor.h"
+#include "format/weight_adapter.h"
 
 /* A stretch of time on a device's own clock. */
 typedef struct {
@@ -68,6 +68,13 @@ struct backend {
     const pl_token *(*slots)(backend *self);     /* the contents of every slot, if that work named any */
     const pick_result *(*picked)(backend *self); /* the results of its last OP_PICK, one for each logit row */
     device_span (*span)(backend *self);          /* from its first to its last operation whose batch has time_span */
+
+    /* ---- NULL unless the backend applies LoRA adapters ---- */
+
+    /* Gives a matrix that shares the weights of `base` and acts as their sum with the adapter's change. Only
+     * OP_PROJECT, OP_FFN_UP and the tokens of OP_EMBED may be given it. */
+    pl_status (*adapt_matrix)(backend *self, const backend_matrix *base, const weight_adapter *adapter,
+                              const backend_matrix **out, pl_error *error);
 
     /* ---- Where these are NULL, the backend uses the host's memory and keeps weights at their size in the file ---- */
 

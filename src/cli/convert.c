@@ -10,13 +10,16 @@
 
 typedef struct {
     model_flags model;
-    const char *output, *quant;
+    const char *output, *quant, *lora;
 } convert_settings;
 
 static const flag convert_flags[] = {
     {"-o --output --outfile", "FILE", flag_text, offsetof(convert_settings, output), .help = "The GGUF file to write"},
     {"--quant --outtype", "f32|f16|bf16|q8_0|q4_0", flag_choice, offsetof(convert_settings, quant),
      .help = "The type of the weights. Default: q8_0 for a folder, and unchanged for a GGUF file"},
+    {"--lora", "FILE", flag_text_once, offsetof(convert_settings, lora),
+     .help = "A LoRA adapter to merge into the weights. Without --quant, the matrices of a GGUF file that it changes "
+             "become f16"},
     {0},
 };
 
@@ -41,7 +44,8 @@ static bool show_progress(void *user, double share) {
 }
 
 static pl_status convert(const convert_settings *settings, const char *path, pl_error *error) {
-    const source_options options = {settings->quant, .requantize = settings->quant != NULL, .notices = cli_notices};
+    const source_options options = {settings->quant, .requantize = settings->quant != NULL, .notices = cli_notices,
+                                    .lora = settings->lora, .merges_lora = true};
     model_source *source;
     TRY(source_open(path, &options, &source, error));
     end_gently_on_signals();
@@ -55,7 +59,7 @@ static pl_status convert(const convert_settings *settings, const char *path, pl_
 int command_convert(int argc, char **argv) {
     convert_settings settings = {0};
     const flag_syntax syntax = {
-        .usage = "convert -m MODEL -o OUT.gguf [--quant Q]",
+        .usage = "convert -m MODEL -o OUT.gguf [--quant Q] [--lora FILE]",
         .about = "Writes a model as one GGUF file, which llama.cpp also loads, with its tokenizer, chat template, end "
                  "tokens and sampling defaults. The file appears whole or not at all.",
         .groups = (const flag_group[]){model_flag_group(&settings.model), {"Output", convert_flags, &settings}, {0}},

@@ -45,6 +45,11 @@ pl_status flag_text(const flag *f, const char *text, void *field, pl_error *erro
     return PL_OK;
 }
 
+pl_status flag_text_once(const flag *f, const char *text, void *field, pl_error *error) {
+    if (*(const char **)field) return error_set(error, PL_ERR_INVALID, "only one may be given");
+    return flag_text(f, text, field, error);
+}
+
 pl_status flag_choice(const flag *f, const char *text, void *field, pl_error *error) {
     if (!list_has(f->value, "|", text, strlen(text)))
         return error_set(error, PL_ERR_INVALID, "'%s' is not one of %s", text, f->value);

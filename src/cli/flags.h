@@ -41,10 +41,12 @@ typedef struct {
 void flag_list_free(flag_list *list);
 
 /* The setters, and the type of field that each one fills. */
-pl_status flag_on(const flag *f, const char *text, void *field, pl_error *error);     /* bool */
-pl_status flag_off(const flag *f, const char *text, void *field, pl_error *error);    /* bool */
-pl_status flag_text(const flag *f, const char *text, void *field, pl_error *error);   /* const char * */
-pl_status flag_choice(const flag *f, const char *text, void *field, pl_error *error); /* the same; `value` is "a|b" */
+pl_status flag_on(const flag *f, const char *text, void *field, pl_error *error);        /* bool */
+pl_status flag_off(const flag *f, const char *text, void *field, pl_error *error);       /* bool */
+pl_status flag_text(const flag *f, const char *text, void *field, pl_error *error);      /* const char * */
+pl_status flag_text_once(const flag *f, const char *text, void *field, pl_error *error); /* the same, but not twice */
+pl_status flag_choice(const flag *f, const char *text, void *field,
+                      pl_error *error); /* const char *; `value` is "a|b" */
 pl_status flag_append(const flag *f, const char *text, void *field, pl_error *error); /* flag_list */
 pl_status flag_u32(const flag *f, const char *text, void *field, pl_error *error);    /* uint32_t */
 pl_status flag_i32(const flag *f, const char *text, void *field, pl_error *error);    /* int32_t */

@@ -19,7 +19,7 @@
 
 typedef struct {
     model_flags model;
-    const char *quant, *kv_type, *tool_format;
+    const char *quant, *lora, *kv_type, *tool_format;
     uint32_t context;
     bool json;
 } inspect_settings;
@@ -29,6 +29,8 @@ static const flag inspect_flags[] = {
      .help = "The tokens to count memory for. Default: the model's own context"},
     {"--quant", "f32|f16|q8_0|q4_0", flag_choice, offsetof(inspect_settings, quant),
      .help = "How safetensors weights would be held. Default q8_0"},
+    {"--lora", "FILE", flag_text_once, offsetof(inspect_settings, lora),
+     .help = "A LoRA adapter to check against the model"},
     {"--kv-type -ctk -ctv", "f16|q8_0", flag_choice, offsetof(inspect_settings, kv_type),
      .help = "How keys and values would be held. Default f16"},
     {"--tool-format", "NAME", flag_text, offsetof(inspect_settings, tool_format),
@@ -113,6 +115,9 @@ static void write_shape(const report *r, buf *out) {
 
 static void write_usage(const report *r, buf *out) {
     const model_info *info = r->info;
+    if (info->lora.path)
+        buf_printf(out, "LoRA adapter   %s: %" PRIu32 " matrices, rank up to %" PRIu32 ", %s\n", info->lora.path,
+                   info->lora.matrices, info->lora.rank, bytes_text(info->lora.bytes).text);
     buf_printf(out, "chat template  %s\n", info->chat_template ? "yes" : "none: the model only continues text");
     if (r->tool_format) buf_printf(out, "tool format    %s\n", r->tool_format);
     buf_printf(out, "end tokens     %s", info->end_token_count ? "" : "none");
@@ -169,6 +174,13 @@ static json_t *types_json(const model_info *info) {
     return types;
 }
 
+static json_t *lora_json(const lora_summary *lora) {
+    if (!lora->path) return json_null();
+    return NODE_OBJECT({"path", node_string(lora->path)}, {"matrices", count(lora->matrices)},
+                       {"rank", count(lora->rank)}, {"parameters", count(lora->parameters)},
+                       {"bytes", count(lora->bytes)});
+}
+
 static void write_json(const report *r, buf *out) {
     const model_config *c = r->config;
     const model_info *info = r->info;
@@ -208,6 +220,7 @@ static void write_json(const report *r, buf *out) {
         {"vocab_size", count(c->vocab_size)},
         {"end_tokens", end_tokens},
         {"sampling", sampling},
+        {"lora", lora_json(&info->lora)},
         {"types", types_json(info)},
         {"memory", memory});
     /* clang-format on */
@@ -219,8 +232,11 @@ static void write_json(const report *r, buf *out) {
 
 static pl_status inspect(const inspect_settings *settings, const char *path, pl_error *error) {
     kv_type kv;
-    pl_model_options options = {
-        .size = sizeof options, .path = path, .tool_format = settings->tool_format, .on_notice = cli_notices.send};
+    pl_model_options options = {.size = sizeof options,
+                                .path = path,
+                                .lora = settings->lora,
+                                .tool_format = settings->tool_format,
+                                .on_notice = cli_notices.send};
     pl_model *model;
     TRY(kv_type_parse(settings->kv_type, &kv, error));
     TRY(model_parse_quant(settings->quant, &options.quant, error));

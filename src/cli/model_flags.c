@@ -72,6 +72,7 @@ enum { DEEPEST_TEMPLATE = 2048 };
 /* The options whose flags need more than their row says. */
 static const flag special[] = {
     {.option = ENGINE_OPTION(device), .set = set_device, .offset = FIELD(engine.device)},
+    {.option = ENGINE_OPTION(lora), .set = flag_text_once, .offset = FIELD(engine.lora)},
     {.option = ENGINE_OPTION(draft_model), .set = flag_text, .offset = FIELD(draft_name)},
     {.option = ENGINE_OPTION(draft_depth), .set = set_depth, .offset = FIELD(engine.draft_depth)},
     {.option = ENGINE_OPTION(chat_template), .set = set_template, .offset = FIELD(engine.chat_template)},
@@ -91,7 +92,7 @@ static const flag other_flags[] = {
 
     {"--spec-type", .set = flag_refused},
     /* llama-server's, and they would change the answer. */
-    {"--lora --lora-scaled --control-vector --control-vector-scaled -mm --mmproj --override-kv --rope-scaling "
+    {"--lora-scaled --control-vector --control-vector-scaled -mm --mmproj --override-kv --rope-scaling "
      "--rope-scale --rope-freq-base --rope-freq-scale --yarn-orig-ctx "
      "--mirostat --context-shift --embedding --embeddings --rerank --reranking",
      .set = flag_refused},

@@ -131,3 +131,8 @@ pl_status safetensors_open(const char *folder, tensor_table *table, pl_error *er
     json_decref(index);
     return status == PL_OK ? tensor_table_sort(table, error) : status;
 }
+
+pl_status safetensors_open_file(const char *path, tensor_table *table, pl_error *error) {
+    TRY(read_file(table, path, error));
+    return tensor_table_sort(table, error);
+}

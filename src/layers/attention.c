@@ -102,8 +102,8 @@ static void load(const layer *self, const layer_tensors *tensors, layer_loader *
     attention_weights *w = weights;
     w->branch = branch_load(self, tensors, loader);
     if (a->gates == GATES_AMONG_QUERIES) {
-        w->q.matrix = load_alternate_rows(loader, at[ATTENTION_Q].weight, a->head_dim, 0);
-        w->gate.matrix = load_alternate_rows(loader, at[ATTENTION_Q].weight, a->head_dim, 1);
+        w->q.matrix = load_alternate_rows(loader, at[ATTENTION_Q], a->head_dim, 0);
+        w->gate.matrix = load_alternate_rows(loader, at[ATTENTION_Q], a->head_dim, 1);
     } else {
         w->q = load_linear(loader, at[ATTENTION_Q]);
         w->gate = load_linear(loader, at[ATTENTION_GATE]);

@@ -109,12 +109,12 @@ static void load(const layer *self, const layer_tensors *tensors, layer_loader *
     w->branch = branch_load(self, tensors, loader);
     w->gate = load_linear(loader, at[GATE]);
     w->qkv = load_linear(loader, at[QKV]);
-    w->step = load_linear(loader, (weight_pair){at[STEP].weight, at[STEP_BIAS].weight});
+    w->step = load_linear(loader, (weight_pair){at[STEP].weight, at[STEP_BIAS].weight, at[STEP].adapter});
     w->strength = load_linear(loader, at[STRENGTH]);
     if (net->groups_heads) {
         uint32_t sharing = sizes->value_heads / sizes->key_heads;
-        w->strength.matrix = load_alternate_rows(loader, at[STRENGTH_AND_STEP].weight, sharing, 0);
-        w->step.matrix = load_alternate_rows(loader, at[STRENGTH_AND_STEP].weight, sharing, 1);
+        w->strength.matrix = load_alternate_rows(loader, at[STRENGTH_AND_STEP], sharing, 0);
+        w->step.matrix = load_alternate_rows(loader, at[STRENGTH_AND_STEP], sharing, 1);
     }
     w->recurrence.shape = *sizes;
     w->recurrence.groups_heads = net->groups_heads;

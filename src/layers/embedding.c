@@ -26,7 +26,7 @@ static void load(const layer *self, const layer_tensors *tensors, layer_loader *
         loader->shared.embedding_tensor = tensors->at[EMBEDDING_TOKENS].weight;
         loader->shared.embedding = load_matrix(loader, tensors->at[EMBEDDING_TOKENS].weight);
     }
-    w->tokens = loader->shared.embedding;
+    w->tokens = load_adapter(loader, loader->shared.embedding, tensors->at[EMBEDDING_TOKENS].adapter);
     w->positions = load_matrix(loader, tensors->at[EMBEDDING_POSITIONS].weight);
     if (!((const embedding_layer *)self)->normalises) return;
     w->norm = load_unweighted_norm(loader, self, loader->model->width);

@@ -118,9 +118,12 @@ static void list_shared(const experts_layer *e, uint32_t width, tensor_spec *spe
     SHARED_SPEC(SHARED_UP, "up", e->shared_width, width);
     SHARED_SPEC(SHARED_DOWN, "down", width, e->shared_width);
 #undef SHARED_SPEC
+    specs[SHARED_GATE].merges_lora = specs[SHARED_UP].merges_lora = specs[SHARED_DOWN].merges_lora =
+        !runs_shared_apart(e);
     if (!e->gates_shared) return;
     specs[SHARED_ROUTER] = vector_spec("ffn_gate_inp_shexp.weight", "mlp.shared_expert_gate.weight", width);
     specs[SHARED_ROUTER].other_shape = (tensor_shape){{1, width}};
+    specs[SHARED_ROUTER].merges_lora = true;
 }
 
 static void list_tensors(const layer *self, const model_config *model, tensor_spec *specs) {

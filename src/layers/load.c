@@ -22,9 +22,42 @@ const backend_matrix *load_matrix(layer_loader *loader, const weight_tensor *ten
     return matrix;
 }
 
+static void note_applied(layer_loader *loader, const weight_adapter *adapter) {
+    for (size_t i = 0; i < LAYER_MAX_TENSORS; i++)
+        if (loader->unapplied[i] == adapter) loader->unapplied[i] = NULL;
+}
+
+const backend_matrix *load_adapter(layer_loader *loader, const backend_matrix *matrix, const weight_adapter *adapter) {
+    if (!adapter || !is_loading(loader)) return matrix;
+    note_applied(loader, adapter);
+    loader->status = load_check_adapters(loader->device, loader->error);
+    if (is_loading(loader))
+        loader->status = loader->device->adapt_matrix(loader->device, matrix, adapter, &matrix, loader->error);
+    return matrix;
+}
+
+pl_status load_check_adapters(const backend *device, pl_error *error) {
+    if (device->adapt_matrix) return PL_OK;
+    return error_set(
+        error, PL_ERR_UNSUPPORTED,
+        "the %s backend cannot apply a LoRA adapter; use the CPU, or merge it with `paceline convert --lora`",
+        device->name);
+}
+
+pl_status load_layer(layer_loader *loader, const layer *description, const layer_tensors *tensors, void *weights) {
+    for (size_t i = 0; i < LAYER_MAX_TENSORS; i++) loader->unapplied[i] = tensors->at[i].adapter;
+    description->kind->load(description, tensors, loader, weights);
+    TRY(loader->status);
+    for (size_t i = 0; i < LAYER_MAX_TENSORS; i++)
+        if (loader->unapplied[i])
+            return error_set(loader->error, PL_ERR_UNSUPPORTED, "a LoRA adapter's change to tensor %s is not supported",
+                             loader->unapplied[i]->name);
+    return PL_OK;
+}
+
 backend_linear load_linear(layer_loader *loader, weight_pair tensors) {
     backend_linear linear = {.bias = load_vector(loader, tensors.bias)};
-    linear.matrix = load_matrix(loader, tensors.weight);
+    linear.matrix = load_adapter(loader, load_matrix(loader, tensors.weight), tensors.adapter);
     return linear;
 }
 
@@ -135,12 +168,22 @@ static pl_status read_alternate_rows(const weight_tensor *self, uint32_t first, 
     return PL_OK;
 }
 
-const backend_matrix *load_alternate_rows(layer_loader *loader, const weight_tensor *tensor, uint32_t run,
-                                          uint32_t which) {
-    if (!tensor) return NULL;
-    const alternate_rows part = {tensor, run, which};
-    return load_matrix(loader,
-                       &(weight_tensor){tensor->traits, tensor->rows / 2, tensor->cols, read_alternate_rows, &part});
+static weight_tensor alternate_tensor(const alternate_rows *part) {
+    return (weight_tensor){part->whole->traits, part->whole->rows / 2, part->whole->cols, read_alternate_rows, part};
+}
+
+const backend_matrix *load_alternate_rows(layer_loader *loader, weight_pair tensors, uint32_t run, uint32_t which) {
+    if (!tensors.weight) return NULL;
+    const alternate_rows part = {tensors.weight, run, which};
+    const weight_tensor half = alternate_tensor(&part);
+    const backend_matrix *matrix = load_matrix(loader, &half);
+    if (!tensors.adapter) return matrix;
+    const alternate_rows up_part = {tensors.adapter->up, run, which};
+    const weight_tensor half_up = alternate_tensor(&up_part);
+    weight_adapter adapter = *tensors.adapter;
+    adapter.up = &half_up;
+    note_applied(loader, tensors.adapter);
+    return load_adapter(loader, matrix, &adapter);
 }
 
 static pl_status read_columns(const weight_tensor *self, uint32_t first, uint32_t count, void *out, pl_error *error) {

@@ -50,7 +50,17 @@ struct layer_loader {
         loaded_rope loaded;
     } ropes[MAX_ROPES];
     uint32_t rope_count;
+    const weight_adapter *unapplied[LAYER_MAX_TENSORS]; /* those of the layer that is loading */
 };
+
+/* Calls the layer's `load`. Fails if that passes over a LoRA adapter of one of its tensors. */
+pl_status load_layer(layer_loader *loader, const layer *description, const layer_tensors *tensors, void *weights);
+
+/* Refuses a backend that cannot apply LoRA adapters. */
+pl_status load_check_adapters(const backend *device, pl_error *error);
+
+/* The matrix with a LoRA adapter's change, or as it is for NULL. The functions that take a weight_pair do this. */
+const backend_matrix *load_adapter(layer_loader *loader, const backend_matrix *matrix, const weight_adapter *adapter);
 
 const backend_vector *load_vector(layer_loader *loader, const weight_tensor *tensor);
 const backend_matrix *load_matrix(layer_loader *loader, const weight_tensor *tensor);
@@ -68,8 +78,7 @@ const backend_matrix *load_row_range(layer_loader *loader, const weight_tensor *
 backend_norm load_unweighted_norm(layer_loader *loader, const layer *owner, uint32_t size);
 
 /* One of two matrices, 0 or 1, out of a tensor that holds `run` rows of each in turn. */
-const backend_matrix *load_alternate_rows(layer_loader *loader, const weight_tensor *tensor, uint32_t run,
-                                          uint32_t which);
+const backend_matrix *load_alternate_rows(layer_loader *loader, weight_pair tensors, uint32_t run, uint32_t which);
 
 /* A convolution's filters, [channels, taps] in the file, as one vector of [taps, channels]. */
 const backend_vector *load_filters(layer_loader *loader, const weight_tensor *tensor);

@@ -21,7 +21,8 @@ static void load(const layer *self, const layer_tensors *tensors, layer_loader *
     shared->output_norm = load_norm(loader, self, tensors->at[OUTPUT_NORM]);
     if (!((const output_layer *)self)->borrowed)
         shared->output = head == shared->embedding_tensor ? shared->embedding : load_matrix(loader, head);
-    *(output_weights *)weights = (output_weights){shared->output_norm, {.matrix = shared->output}};
+    *(output_weights *)weights = (output_weights){
+        shared->output_norm, {.matrix = load_adapter(loader, shared->output, tensors->at[OUTPUT_HEAD].adapter)}};
 }
 
 static void run(const loaded_layer *self, layer_pass *pass) {

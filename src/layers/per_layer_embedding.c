@@ -21,6 +21,7 @@ static void list_tables(const layer *self, const model_config *model, tensor_spe
         matrix_spec("per_layer_token_embd.weight", "embed_tokens_per_layer.weight", model->vocab_size, all, BIAS_NONE);
     specs[PROJECTION] =
         matrix_spec("per_layer_model_proj.weight", "per_layer_model_projection.weight", all, model->width, BIAS_NONE);
+    specs[PROJECTION].merges_lora = true;
     specs[PROJECTION_NORM] = norm_spec(self, "per_layer_proj_norm.weight", "per_layer_projection_norm.weight", size);
 }
 

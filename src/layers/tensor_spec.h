@@ -2,7 +2,7 @@
  * finds and converts tensors from these alone, so it knows nothing about kinds of layer. */
 #pragma once
 
-#include "format/weight_tensor.h"
+#include "format/weight_adapter.h"
 
 /* What a tensor is for, which decides the type that it is held in. */
 typedef enum {
@@ -57,6 +57,7 @@ typedef struct {
     bias_rule bias;
     bool is_leftover;               /* the layer has no use for the tensor, but files may hold it */
     const uint64_t *known_integers; /* if not NULL, such a tensor must hold these, which follow from the settings */
+    bool merges_lora;               /* the layer cannot apply a LoRA adapter to it, so that is merged in */
 
     const char *other_gguf_name, *other_folder_name; /* may be NULL */
     tensor_shape other_shape;  /* if not all 0, another shape in which the same values may be stored */
@@ -106,6 +107,7 @@ enum { LAYER_MAX_TENSORS = 32 };
 
 typedef struct {
     const weight_tensor *weight, *bias;
+    const weight_adapter *adapter; /* a LoRA adapter's change to the weight, or NULL */
 } weight_pair;
 
 /* What the loader found for a layer's specs, at the same indexes and with the shapes checked. The rest is NULL. */

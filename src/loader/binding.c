@@ -258,7 +258,7 @@ static pl_status bind_tensor(binder *b, uint32_t block, const tensor_spec *specs
         *out = b->embedding;
         return PL_OK;
     }
-    if (spec->folder_constant != 0 && !b->in->is_gguf) {
+    if (spec->folder_constant != 0 && !b->in->is_gguf && !b->in->is_partial) {
         *out = bind_constant(b, block, spec);
         return PL_OK;
     }
@@ -268,6 +268,7 @@ static pl_status bind_tensor(binder *b, uint32_t block, const tensor_spec *specs
         return found.stored && spec->known_integers ? check_integers(b, found.stored, spec) : PL_OK;
     }
     bool is_hosted = find_host(b, block, spec, is_bias, &found);
+    if (b->in->is_partial && (!found.stored || spec->experts)) return PL_OK;
     if (b->tied && spec->use == TENSOR_EMBEDDING) found.stored = b->tied;
     if (!found.stored && is_bias && spec->bias == BIAS_OPTIONAL && !find_pair(b, block, spec, true)) return PL_OK;
     bool is_sharded = !found.stored && spec->folder_shards && !b->in->is_gguf;
@@ -408,16 +409,20 @@ static pl_status refuse_unused(const binder *b) {
     for (size_t i = 0; i < b->in->table->count; i++) {
         const stored_tensor *stored = &b->in->table->tensors[i];
         bool is_own = b->in->own_prefix ? starts_with(stored->name, b->in->own_prefix) : !is_foreign(b, stored->name);
-        if (!b->used[i] && !is_derived(b, stored->name) && is_own)
-            return error_set(b->error, PL_ERR_UNSUPPORTED, "%s: tensor %s has no place in a %s model with this config",
+        if (b->used[i] || is_derived(b, stored->name) || !is_own) continue;
+        if (b->in->is_partial)
+            return error_set(b->error, PL_ERR_UNSUPPORTED,
+                             "%s: %s is not a matrix that an adapter can change in a %s model with this config",
                              stored->file->path, stored->name, b->model->family->model_type);
+        return error_set(b->error, PL_ERR_UNSUPPORTED, "%s: tensor %s has no place in a %s model with this config",
+                         stored->file->path, stored->name, b->model->family->model_type);
     }
     return PL_OK;
 }
 
 static pl_status bind_all(binder *b) {
     const model_config *config = &b->model->config;
-    if (b->model->tied) TRY(find_tied_table(b));
+    if (b->model->tied && !b->in->is_partial) TRY(find_tied_table(b));
     for (uint32_t i = 0; i < config->layer_count; i++) TRY(bind_layer(b, config->layers[i], &b->out->layers[i]));
     return refuse_unused(b);
 }

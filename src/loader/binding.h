@@ -20,6 +20,9 @@ typedef struct {
      * head's. Those outside its blocks are named from `outer_start`, and in a folder so are the blocks. */
     const char *own_prefix, *outer_start;
     uint32_t first_block; /* the number that the files give to its block 0 */
+
+    /* The table has a LoRA adapter's changes, so it need hold only some weights. It has no biases or stacks. */
+    bool is_partial;
 } binding_input;
 
 /* The binding points into the table. Free it after a failure too. */

@@ -95,12 +95,20 @@ static void declare_tensors(const exporter *e) {
     }
 }
 
+/* Reads through the view's tensor where it can, since a LoRA adapter may have been merged into that. */
+static pl_status read_lines(const tensor_view *view, uint32_t first, uint32_t count, void *out, pl_error *error) {
+    const weight_tensor *tensor = &view->tensor;
+    if (view->inputs) return tensor->read(tensor, first, count, out, error);
+    return count == tensor->cols ? tensor->read(tensor, 0, 1, out, error)
+                                 : view_read_lines(view, first, count, out, error);
+}
+
 /* `chunk` has room for twice `count` lines. */
 static pl_status write_lines(exporter *e, const tensor_view *view, uint32_t first, uint32_t count, bool interleave,
                              char *chunk) {
     size_t line_bytes = view_line_bytes(view), bytes = count * line_bytes;
     char *lines = interleave ? chunk + bytes : chunk;
-    TRY(view_read_lines(view, first, count, lines, e->error));
+    TRY(read_lines(view, first, count, lines, e->error));
     for (uint32_t line = 0; interleave && line < count; line++)
         memcpy(chunk + interleaved_line(line, count) * line_bytes, lines + line * line_bytes, line_bytes);
     TRY(gguf_writer_write(e->writer, chunk, bytes, e->error));
@@ -165,6 +173,9 @@ static pl_status check_output(const model_source *source, const char *output, pl
     const file *const *weights = source_files(source, &count);
     for (size_t i = 0; i < count; i++)
         if (file_is_at(&weights[i]->opened, output)) return refuse_own_file(output, weights[i]->path, error);
+    const file *lora;
+    for (size_t i = 0; (lora = source_lora_file(source, i)); i++)
+        if (file_is_at(&lora->opened, output)) return refuse_own_file(output, lora->path, error);
     if (source->gguf) return PL_OK;
     char folder[PATH_MAX], templates[PATH_MAX];
     const char *config = source->config_file.path;

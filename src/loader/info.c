@@ -20,6 +20,7 @@ pl_status info_start(const info_reader *r) {
 }
 
 void info_free(model_info *info) {
+    mem_free(info->lora.path);
     mem_free(info->name);
     mem_free(info->chat_template);
     mem_free(info->tool_chat_template);

@@ -11,6 +11,12 @@ typedef struct {
 } type_usage;
 
 typedef struct {
+    char *path;                 /* NULL without a LoRA adapter */
+    uint32_t matrices, rank;    /* how many it changes, and the highest rank among them */
+    uint64_t parameters, bytes; /* the bytes are those held apart from the model's tensors, and count in weight_bytes */
+} lora_summary;
+
+typedef struct {
     char *name;
     char *chat_template;           /* NULL when the model only continues text */
     char *tool_chat_template;      /* NULL unless the model has a separate template for requests with tools */
@@ -25,4 +31,5 @@ typedef struct {
     uint64_t parameters, weight_bytes; /* as held; a tied head counts once */
     const char *weight_type;           /* the type that holds most of the parameters */
     type_usage types[QUANT_TYPE_END];
+    lora_summary lora;
 } model_info;

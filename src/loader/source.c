@@ -109,6 +109,14 @@ pl_status source_quant_named(const char *name, const quant_traits **out, pl_erro
     return error_set(error, PL_ERR_INVALID, "quant must be f32, f16, bf16, q8_0 or q4_0, not %s", name);
 }
 
+static pl_status attach_lora(model_source *source, const source_options *options, pl_error *error) {
+    const lora_request request = {options->lora, &source->notices, options->merges_lora,
+                                  .keeps_types = options->merges_lora && source->quant};
+    TRY(lora_attach(&request, &source->model, &source->binding, &source->lora, &source->info.lora, error));
+    source->info.weight_bytes += source->info.lora.bytes;
+    return PL_OK;
+}
+
 static pl_status open_path(model_source *source, const char *path, const source_options *options, pl_error *error) {
     const quant_traits *quant;
     TRY(source_quant_named(options->quant, &quant, error));
@@ -116,6 +124,7 @@ static pl_status open_path(model_source *source, const char *path, const source_
     source->notices = options->notices;
     source->quant = is_folder || options->requantize ? quant : NULL;
     TRY(is_folder ? open_folder(source, path, error) : open_gguf(source, path, error));
+    if (options->lora) TRY(attach_lora(source, options, error));
     count_weights(source);
     if (options->quant && !source->quant && quant != quant_traits_named(source->info.weight_type))
         notice_send(&source->notices, "a GGUF file's weights are used as stored (%s), not as %s",
@@ -143,6 +152,13 @@ const file *source_config_file(const model_source *source) {
     return source->config_file.path ? &source->config_file : NULL;
 }
 
+const file *source_lora_file(const model_source *source, size_t index) {
+    const lora_file *lora = &source->lora.file;
+    const tensor_table *table = lora_file_tensors(lora);
+    if (index < table->file_count) return table->files[index];
+    return index == table->file_count && lora->config_file.path ? &lora->config_file : NULL;
+}
+
 bool source_has_newly_read_setting(const model_source *source) {
     return source->model.has_newly_read_setting;
 }
@@ -160,6 +176,7 @@ void source_release_files(model_source *source) {
     file_close(&source->config_file);
     json_decref(source->config_json);
     source->config_json = NULL;
+    lora_close(&source->lora);
     binding_free(&source->binding);
     tensor_table_free(&source->safetensors);
     gguf_close(source->gguf);

@@ -15,6 +15,8 @@ typedef struct {
     const char *quant; /* how safetensors weights are held: f32, f16, bf16, q8_0, q4_0; NULL is q8_0 */
     bool requantize;   /* `quant` applies to a GGUF file's weights too */
     notice_sink notices;
+    const char *lora; /* a LoRA adapter's GGUF file, folder or safetensors file; may be NULL */
+    bool merges_lora; /* the tensors then read as merged with it, and have no adapters */
 } source_options;
 
 /* `path` is a GGUF file (any shard) or a folder. `options` may be NULL. */
@@ -32,6 +34,9 @@ const file *const *source_files(const model_source *source, size_t *count);
 
 /* The config.json that was read, likewise; NULL for a GGUF file. */
 const file *source_config_file(const model_source *source);
+
+/* The files of the LoRA adapter, likewise, and then NULL. `index` counts from 0. */
+const file *source_lora_file(const model_source *source, size_t index);
 
 /* Whether the arithmetic rests on a setting that the first release passed over, so that state which it saved is wrong.
  */

@@ -3,6 +3,7 @@
 
 #include "loader/binding.h"
 #include "loader/info.h"
+#include "loader/lora.h"
 
 struct model_source {
     gguf_file *gguf;           /* NULL for a folder */
@@ -13,6 +14,7 @@ struct model_source {
     notice_sink notices;
     model_description model;
     model_binding binding;
+    lora_adapter lora; /* zeroed without one */
     tokenizer *tokenizer;
     model_info info;
 };

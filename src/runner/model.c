@@ -119,8 +119,7 @@ static pl_status load(transformer *m, const model_config *config, const layer_te
     if (options->borrowed) loader.shared = *options->borrowed;
     for (uint32_t i = 0; i < m->layer_count; i++) {
         const loaded_layer *l = &m->layers[i];
-        l->description->kind->load(l->description, &tensors[i], &loader, l->weights);
-        TRY(loader.status);
+        TRY(load_layer(&loader, l->description, &tensors[i], l->weights));
         if (options->on_progress && !options->on_progress(options->user, (double)(i + 1) / m->layer_count))
             return error_set(error, PL_ERR_CANCELLED, "loading was cancelled");
     }

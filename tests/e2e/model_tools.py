@@ -32,14 +32,20 @@ def pinned_hash(folder, scratch):
     return hash_of(logits(folder, scratch, *flags) for flags in settings)
 
 
-def transformers_logits(folder, ids=IDS):
+def transformers_model(folder):
     import torch
     from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
 
     torch.set_num_threads(1)
     is_multimodal = "vision_config" in json.loads((folder / "config.json").read_text())
     loader = AutoModelForImageTextToText if is_multimodal else AutoModelForCausalLM
-    model = loader.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
+    return loader.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
+
+
+def transformers_logits(folder, ids=IDS):
+    import torch
+
+    model = transformers_model(folder)
     with torch.no_grad():
         return model(torch.tensor([ids])).logits[0].numpy()
 
@@ -55,10 +61,25 @@ def skip_unless_known(llama_cpp, file):
         pytest.skip("this llama.cpp is older than the family")
 
 
-def llama_cpp_logits(llama_cpp, file, scratch):
+def llama_cpp_logits(llama_cpp, file, scratch, *flags):
     """The ids of TEXT and the logits of each."""
     output = scratch / "results.gguf"
-    run(llama_cpp / "llama-results", "-m", file, "-p", TEXT, "--output", output, "-t", 1, "-c", 256, "-fa", "off")
+    run(
+        llama_cpp / "llama-results",
+        "-m",
+        file,
+        "-p",
+        TEXT,
+        "--output",
+        output,
+        "-t",
+        1,
+        "-c",
+        256,
+        "-fa",
+        "off",
+        *flags,
+    )
     tensors = {tensor.name: np.array(tensor.data) for tensor in gguf.GGUFReader(output).tensors}
     return tensors["tokens"].tolist(), tensors["logits"].reshape(len(tensors["tokens"]), -1)
 

@@ -1,4 +1,4 @@
-/* logits_probe MODEL OUT [--quant Q] [--isa I] [--threads N] [--chunk N] [--kv-type T] < IDS
+/* logits_probe MODEL OUT [--quant Q] [--lora FILE] [--isa I] [--threads N] [--chunk N] [--kv-type T] < IDS
  * Writes the logits of every position as raw floats. As in transformers, the context is as long as the input. */
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,7 +50,8 @@ int main(int argc, char **argv) {
 
     pl_error error;
     model_source *source = NULL;
-    pl_status status = source_open(argv[1], &(source_options){.quant = option(argv, "--quant", NULL)}, &source, &error);
+    const source_options options = {.quant = option(argv, "--quant", NULL), .lora = option(argv, "--lora", NULL)};
+    pl_status status = source_open(argv[1], &options, &source, &error);
     if (status == PL_OK) {
         status = write_logits(argv, source, tokens, count, &error);
         source_close(source);

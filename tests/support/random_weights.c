@@ -180,7 +180,7 @@ static weight_pair make_tensors(const builder *b, const tensor_spec *spec) {
     if (spec->use == TENSOR_NORM || strstr(spec->role, "conv_base")) weight->read = read_gains;
     if (spec->folder_values == VALUES_MINUS_EXP) weight->read = read_rates;
     const weight_tensor *bias = b->bias == BIAS_NONE ? NULL : add_tensor(m, QUANT_F32, 1, spec->outputs);
-    return (weight_pair){weight, spec->bias == BIAS_NONE ? NULL : bias};
+    return (weight_pair){weight, spec->bias == BIAS_NONE ? NULL : bias, NULL};
 }
 
 /* Makes the block's tensors that have this role or, with NULL, all that it still lacks. */

@@ -125,7 +125,7 @@ static void mistakes_are_named(void **state) {
         {{"--device", "CUDA1"}, PL_ERR_UNSUPPORTED, "CUDA_VISIBLE_DEVICES"},
         {{"--draft-depth", "33"}, PL_ERR_INVALID, "32"},
         {{"--spec-type", "ngram"}, PL_ERR_UNSUPPORTED, "--spec-type: not in this release"},
-        {{"--lora=x"}, PL_ERR_UNSUPPORTED, "--lora: not in this release"},
+        {{"--lora-scaled=x"}, PL_ERR_UNSUPPORTED, "--lora-scaled: not in this release"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_fails(parse_vector(p, cases[i].argv), &p->error, cases[i].status, cases[i].words);

@@ -1,6 +1,7 @@
 /* The operations that start a pass: looking up embeddings, and filling the rotary table. */
 #include <string.h>
 
+#include "backend/cpu/low_rank.h"
 #include "backend/cpu/ops.h"
 #include "base/exact_math.h"
 
@@ -14,18 +15,21 @@ static void embed_row(void *context, uint32_t row, uint32_t thread) {
     const row_job *job = context;
     const embed_op *op = &job->op->embed;
     const kernels *k = job->cpu->kernels;
-    float *out = buffer_row(op->out, row), *positional = cpu_thread_space(job->cpu, thread);
+    float *out = buffer_row(op->out, row), *space = cpu_thread_space(job->cpu, thread);
     size_t cols = op->out->cols;
-    k->decode_row(&op->tokens->packed, (uint32_t)job->op->batch->tokens[row_in_batch(job->op, row)], out);
+    uint32_t token = (uint32_t)job->op->batch->tokens[row_in_batch(job->op, row)];
+    k->decode_row(&op->tokens->packed, token, out);
+    if (op->tokens->adapter) low_rank_add_row(k, op->tokens->adapter, token, space, out);
     memset(out + cols, 0, (round_up(cols, RUN) - cols) * sizeof *out); /* sums into the padding may have left a NaN */
     if (op->gain != 0) k->blend(out, op->gain, out, 0, cols);
     if (!op->positions) return;
-    k->decode_row(&op->positions->packed, position_of(job->op, row), positional);
-    k->blend(out, 1, positional, 1, cols);
+    k->decode_row(&op->positions->packed, position_of(job->op, row), space);
+    k->blend(out, 1, space, 1, cols);
 }
 
 void cpu_embed(cpu_backend *cpu, const backend_op *op) {
-    if (cpu_reserve_per_thread(cpu, op->embed.out->cols * sizeof(float)))
+    const matrix_adapter *adapter = op->embed.tokens->adapter;
+    if (cpu_reserve_per_thread(cpu, (adapter ? low_rank_row_space(adapter) : op->embed.out->cols) * sizeof(float)))
         pool_for(cpu->pool, op->rows, embed_row, &(row_job){cpu, op});
 }
 

@@ -1,6 +1,7 @@
 /* Matrix products: prepares the input rows once, then spreads panels of outputs over the threads. */
 #include <string.h>
 
+#include "backend/cpu/low_rank.h"
 #include "backend/cpu/ops.h"
 #include "base/mem.h"
 
@@ -12,6 +13,7 @@ typedef struct {
     bool uses[INPUT_KINDS];
     uint32_t tiles, tiles_per_task, row_parts;
     uint32_t panel_groups[OP_MAX_LINEARS], panels[OP_MAX_LINEARS];
+    low_rank_job adapters;
 } project_job;
 
 static bool is_gated(const project_job *job) {
@@ -57,6 +59,7 @@ static void multiply(const project_job *job, const backend_linear *linear, size_
     product->inputs = job->cpu->inputs[matrix->input].data + tile * tile_bytes(job, matrix->input);
     product->bias = linear->bias ? linear->bias->values + first_group * job->cpu->kernels->lanes : NULL;
     job->cpu->kernels->matmul[matrix->packed.type](product);
+    if (matrix->adapter) low_rank_add(&job->adapters, matrix->adapter, tile, *product);
 }
 
 static void activate(const project_job *job, size_t first_group, uint32_t tile, const matmul_tile *up,
@@ -111,16 +114,23 @@ static uint32_t plan_tasks(project_job *job) {
     return (uint32_t)panels * job->row_parts;
 }
 
+static void include_matrix(project_job *job, const backend_matrix *matrix) {
+    job->uses[matrix->input] = true;
+    job->uses[INPUT_FLOAT] |= matrix->adapter != NULL;
+    low_rank_include(&job->adapters, matrix);
+}
+
 static void run_products(cpu_backend *cpu, const project_op *op, uint32_t rows, const ffn_up_op *ffn) {
     project_job job = {cpu, op, rows, ffn, .tiles = (uint32_t)ceil_div(rows, cpu->kernels->tile_rows)};
-    for (uint32_t i = 0; i < op->count; i++) job.uses[op->linears[i].matrix->input] = true;
-    if (is_gated(&job)) job.uses[ffn->gate.matrix->input] = true;
+    for (uint32_t i = 0; i < op->count; i++) include_matrix(&job, op->linears[i].matrix);
+    if (is_gated(&job)) include_matrix(&job, ffn->gate.matrix);
     for (input_kind kind = 0; kind < INPUT_KINDS; kind++)
         if (job.uses[kind] && !cpu_reserve(cpu, &cpu->inputs[kind], job.tiles * tile_bytes(&job, kind))) return;
     uint32_t tasks = plan_tasks(&job);
     size_t gate_values = (size_t)job.panel_groups[0] * cpu->kernels->lanes * cpu->kernels->tile_rows;
     if (!cpu_reserve_per_thread(cpu, MAX(gate_values, round_up(op->in->cols, RUN)) * sizeof(float))) return;
     pool_for(cpu->pool, job.tiles, prepare_tile, &job);
+    if (job.adapters.count && !low_rank_reduce(&job.adapters, cpu, rows)) return;
     pool_for(cpu->pool, tasks, multiply_panel, &job);
 }
 

@@ -13,10 +13,17 @@
  * through L1, and a larger task makes more use of each tile. */
 enum { STREAM_PANEL_BYTES = 32 << 10, REUSE_PANEL_BYTES = 160 << 10, TASKS_PER_THREAD = 8 };
 
+/* A weight_adapter, loaded. */
+typedef struct {
+    const backend_matrix *down, *up;
+    float scale;
+} matrix_adapter;
+
 struct backend_matrix {
     packed_matrix packed;
     input_kind input;
     size_t group_bytes;
+    const matrix_adapter *adapter; /* may be NULL */
 };
 
 /* Vectors and the rows of buffers are padded with zeros to a multiple of RUN, so kernels need no code for a
@@ -63,6 +70,7 @@ typedef struct {
 
     /* Working memory. It grows to the largest operation seen, and holds nothing from one operation to the next. */
     mapping inputs[INPUT_KINDS]; /* rows prepared for matrix products */
+    mapping low_rank;            /* the same, between the two factors of an adapter */
     mapping per_thread;
     mapping scratch[4]; /* for whatever else an operation needs */
     size_t per_thread_stride;
@@ -177,4 +185,6 @@ static inline void cpu_activate(const cpu_backend *cpu, ffn_kind activation, swi
 void cpu_release_memory(cpu_backend *cpu);
 
 pl_status cpu_load_matrix(backend *self, const weight_tensor *tensor, const backend_matrix **out, pl_error *error);
+pl_status cpu_adapt_matrix(backend *self, const backend_matrix *base, const weight_adapter *adapter,
+                           const backend_matrix **out, pl_error *error);
 pl_status cpu_load_vector(backend *self, const weight_tensor *tensor, const backend_vector **out, pl_error *error);

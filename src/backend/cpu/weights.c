@@ -53,6 +53,20 @@ pl_status cpu_load_matrix(backend *self, const weight_tensor *tensor, const back
     return PL_OK;
 }
 
+pl_status cpu_adapt_matrix(backend *self, const backend_matrix *base, const weight_adapter *adapter,
+                           const backend_matrix **out, pl_error *error) {
+    backend_matrix *matrix = cpu_allocate((cpu_backend *)self, sizeof *matrix);
+    matrix_adapter *loaded = cpu_allocate((cpu_backend *)self, sizeof *loaded);
+    if (!matrix || !loaded) return error_no_memory(error);
+    loaded->scale = adapter->scale;
+    TRY(cpu_load_matrix(self, adapter->down, &loaded->down, error));
+    TRY(cpu_load_matrix(self, adapter->up, &loaded->up, error));
+    *matrix = *base;
+    matrix->adapter = loaded;
+    *out = matrix;
+    return PL_OK;
+}
+
 pl_status cpu_load_vector(backend *self, const weight_tensor *tensor, const backend_vector **out, pl_error *error) {
     cpu_backend *cpu = (cpu_backend *)self;
     backend_vector *vector = cpu_allocate(cpu, sizeof *vector);

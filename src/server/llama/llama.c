@@ -99,6 +99,7 @@ static json_t *get_props(const service *s) {
                   "modalities", "vision", false, "audio", false);
     props = node_set(props, "model_alias", node_string(config->model_name));
     props = node_set(props, "model_path", node_string(config->model_path));
+    if (info->lora) props = node_set(props, "lora", node_string(info->lora));
     props = node_set(props, "chat_template", node_string(info->chat_template ? info->chat_template : ""));
     if (info->tool_format) props = node_set(props, "tool_format", node_string(info->tool_format));
     props = node_set(props, "bos_token", node_text(service_token_text(s, info->bos_token)));
