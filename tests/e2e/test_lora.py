@@ -28,7 +28,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore:The follo
 SERVED = {name: variant for name, variant in all_variants().items() if variant.served}
 OLDER = ["llama", "gpt2", "gemma3_text", "qwen3_5_text", "qwen3_5_moe_text"]
 # PEFT refuses the first, and takes the others for the names of the routed experts.
-NOT_IN_PEFT = {"nemotron_h": ["out_proj"], "qwen3_next": ["gate_proj", "up_proj", "down_proj"]}
+MLP = ["gate_proj", "up_proj", "down_proj"]
+NOT_IN_PEFT = {"nemotron_h": ["out_proj"], "qwen3_next": MLP, "deepseek_v3": MLP, "glm4_moe_lite": MLP}
 Q_PROJ = "base_model.model.model.layers.0.self_attn.q_proj"
 
 
