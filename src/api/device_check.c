@@ -53,7 +53,8 @@ static void add_widened(cropped_model *m, layer *description, const layer_tensor
         const weight_tensor *stored = tensors->at[i].weight;
         if (!stored || !specs[i].inputs) continue;
         uint32_t rows = specs[i].use == TENSOR_POSITIONS ? MIN(stored->rows, PAGE_TOKENS) : specs[i].outputs;
-        m->widened[index][i] = (weight_tensor){quant_traits_of(QUANT_F32), rows, stored->cols, read_widened, stored};
+        m->widened[index][i] =
+            (weight_tensor){quant_traits_of(QUANT_F32), rows, stored->cols, read_widened, .context = stored};
         m->tensors[index].at[i].weight = &m->widened[index][i];
     }
 }

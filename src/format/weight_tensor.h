@@ -12,4 +12,5 @@ struct weight_tensor {
     /* Writes rows `first` to first + count - 1, one after another. Any thread may call it. */
     pl_status (*read)(const weight_tensor *self, uint32_t first, uint32_t count, void *out, pl_error *error);
     const void *context;
+    uint32_t rows_per_read; /* if not 0, reading fewer rows at a time is much slower */
 };

@@ -87,8 +87,8 @@ static pl_status read_row_range(const weight_tensor *self, uint32_t first, uint3
 const backend_matrix *load_row_range(layer_loader *loader, const weight_tensor *tensor, uint32_t first,
                                      uint32_t count) {
     if (!tensor) return NULL;
-    return load_matrix(
-        loader, &(weight_tensor){tensor->traits, count, tensor->cols, read_row_range, &(row_range){tensor, first}});
+    return load_matrix(loader, &(weight_tensor){tensor->traits, count, tensor->cols, read_row_range,
+                                                .context = &(row_range){tensor, first}});
 }
 
 static pl_status read_ones(const weight_tensor *self, uint32_t first, uint32_t count, void *out, pl_error *error) {
@@ -142,7 +142,7 @@ loaded_rope load_rope(layer_loader *loader, const rope_table *table) {
         if (loader->ropes[i].table == table) return loader->ropes[i].loaded;
     const float *chosen =
         loader->uses_short_rope && table->short_context ? table->short_frequencies : table->frequencies;
-    const weight_tensor tensor = {quant_traits_of(QUANT_F32), 1, table->dim / 2, read_frequencies, chosen};
+    const weight_tensor tensor = {quant_traits_of(QUANT_F32), 1, table->dim / 2, read_frequencies, .context = chosen};
     loaded_rope rope = {
         .frequencies = load_vector(loader, &tensor), .gain = table->gain, .index = loader->rope_count++};
     rope.angles = create_buffer(loader, loader->max_rows, table->dim);
@@ -169,7 +169,8 @@ static pl_status read_alternate_rows(const weight_tensor *self, uint32_t first, 
 }
 
 static weight_tensor alternate_tensor(const alternate_rows *part) {
-    return (weight_tensor){part->whole->traits, part->whole->rows / 2, part->whole->cols, read_alternate_rows, part};
+    return (weight_tensor){part->whole->traits, part->whole->rows / 2, part->whole->cols, read_alternate_rows,
+                           .context = part};
 }
 
 const backend_matrix *load_alternate_rows(layer_loader *loader, weight_pair tensors, uint32_t run, uint32_t which) {
@@ -199,7 +200,8 @@ static pl_status read_columns(const weight_tensor *self, uint32_t first, uint32_
 
 const backend_vector *load_filters(layer_loader *loader, const weight_tensor *tensor) {
     if (!tensor) return NULL;
-    return load_vector(loader, &(weight_tensor){tensor->traits, 1, tensor->rows * tensor->cols, read_columns, tensor});
+    return load_vector(
+        loader, &(weight_tensor){tensor->traits, 1, tensor->rows * tensor->cols, read_columns, .context = tensor});
 }
 
 backend_conv load_conv(layer_loader *loader, conv_config shape, weight_pair tensors) {

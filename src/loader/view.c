@@ -229,6 +229,8 @@ void view_present(tensor_view *view, const quant_traits *held) {
         .read = read_rows,
         .context = view,
     };
+    if (view->transposed && view->expert_lines)
+        view->tensor.rows_per_read = (uint32_t)(TRANSPOSED_PIECE_BYTES / stored_line_bytes(view));
 }
 
 void view_present_constant(tensor_view *view) {

@@ -75,7 +75,7 @@ static const backend_matrix *load_matrix(backend *side, weight_tensor tensor) {
 const backend_matrix *load_weights(backend *side, quant_type type, uint32_t rows, uint32_t cols, uint64_t seed) {
     weight_source source = {quant_traits_of(type), seed};
     const quant_traits *traits = quant_traits_of(side == cpu ? QUANT_F32 : type);
-    return load_matrix(side, (weight_tensor){traits, rows, cols, read_weights, &source});
+    return load_matrix(side, (weight_tensor){traits, rows, cols, read_weights, .context = &source});
 }
 
 static pl_status read_table(const weight_tensor *self, uint32_t first, uint32_t count, void *out, pl_error *error) {
@@ -91,7 +91,7 @@ static pl_status read_table(const weight_tensor *self, uint32_t first, uint32_t 
 }
 
 const backend_matrix *load_table(backend *side, uint32_t rows, uint32_t cols, value_range range) {
-    return load_matrix(side, (weight_tensor){quant_traits_of(QUANT_F16), rows, cols, read_table, &range});
+    return load_matrix(side, (weight_tensor){quant_traits_of(QUANT_F16), rows, cols, read_table, .context = &range});
 }
 
 static pl_status read_values(const weight_tensor *self, uint32_t first, uint32_t count, void *out, pl_error *error) {
@@ -103,7 +103,7 @@ static pl_status read_values(const weight_tensor *self, uint32_t first, uint32_t
 const backend_vector *load_floats(backend *side, const float *values, uint32_t count) {
     pl_error error;
     const backend_vector *vector;
-    weight_tensor tensor = {quant_traits_of(QUANT_F32), 1, count, read_values, values};
+    weight_tensor tensor = {quant_traits_of(QUANT_F32), 1, count, read_values, .context = values};
     assert_ok(side->load_vector(side, &tensor, &vector, &error), &error);
     return vector;
 }

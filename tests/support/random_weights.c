@@ -167,7 +167,8 @@ static void add_block(const builder *b, uint32_t block) {
 
 static weight_tensor *add_tensor(random_model *m, quant_type type, uint32_t rows, uint32_t cols) {
     m->seeds[m->used] = m->used + 1;
-    m->storage[m->used] = (weight_tensor){quant_traits_of(type), rows, cols, read_matrix, &m->seeds[m->used]};
+    m->storage[m->used] =
+        (weight_tensor){quant_traits_of(type), rows, cols, read_matrix, .context = &m->seeds[m->used]};
     return &m->storage[m->used++];
 }
 

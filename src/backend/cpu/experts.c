@@ -164,6 +164,8 @@ static void multiply(const expert_job *job, const panel *p, backend_linear linea
     const kernels *k = job->cpu->kernels;
     const backend_matrix *matrix = linear.matrix;
     const float *bias = linear.bias ? linear.bias->values + p->first_group * k->lanes : NULL;
+    /* Each expert has its own bias, which is rarely in the cache. It can arrive while the weights are multiplied. */
+    for (size_t i = 0; bias && i < p->outputs; i += 64 / sizeof *bias) __builtin_prefetch(bias + i);
     k->matmul[matrix->packed.type](&(matmul_tile){&matrix->packed, p->first_group, p->outputs / k->lanes,
                                                   tile_inputs(job, matrix->input, index), job->wave[index].rows, bias,
                                                   .out = out, .out_stride = stride});

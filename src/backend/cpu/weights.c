@@ -44,7 +44,8 @@ pl_status cpu_load_matrix(backend *self, const weight_tensor *tensor, const back
     matrix->input = packed_format_of(packed->type).input;
     matrix->group_bytes = quant_row_bytes(tensor->traits, tensor->cols) * packed->lanes;
 
-    load_job job = {cpu, tensor, packed, .groups_per_task = (uint32_t)ceil_div(READ_BYTES, matrix->group_bytes)};
+    size_t groups_per_task = MAX(ceil_div(READ_BYTES, matrix->group_bytes), tensor->rows_per_read / packed->lanes);
+    load_job job = {cpu, tensor, packed, .groups_per_task = (uint32_t)MIN(groups_per_task, packed->groups)};
     if (!packed->data || !cpu_reserve_per_thread(cpu, job.groups_per_task * matrix->group_bytes))
         return error_no_memory(error);
     pool_for_yielding(cpu->pool, (uint32_t)ceil_div(packed->groups, job.groups_per_task), load_groups, &job);
