@@ -189,6 +189,7 @@ static const char glm_template_for_ollama[] =
 
 static void describe_glm_from_ollama(config_reader *r) {
     r->model->fallback_template = glm_template_for_ollama;
+    r->model->fallback_sampling = (suggested_sampling){.temperature = 1, .top_p = 0.95f};
     describe_glm(r);
 }
 

@@ -24,6 +24,7 @@ from model_tools import (
 )
 from safetensors.numpy import load_file, save_file
 from template_oracle import ours
+from test_quantized_folders import assert_fp8_is_decoded
 from tiny_models import VOCAB_SIZE, edit_json, write_json
 
 BLOCKS, HEADS, LATENT = GLM["num_hidden_layers"], GLM["num_attention_heads"], GLM["kv_lora_rank"]
@@ -89,6 +90,10 @@ def test_several_segments_in_both_cache_types(tmp_path, smooth_folder):
     assert TOLERANCE < relative_error(quantized, wanted) < ROUNDING_NOISE
 
 
+def test_deepseek_is_published_in_fp8(tmp_path, folder):
+    assert_fp8_is_decoded(folder, tmp_path, "blocks")
+
+
 def test_an_older_file_joins_the_key_and_value_matrices(tmp_path, folder, file, exact):
     older = rewrite(file, tmp_path / "older.gguf", HEAD_LENGTHS | NO_MLA_KEYS, joined_matrices(folder))
     assert logits(older, tmp_path).tobytes() == exact.tobytes()
@@ -148,6 +153,10 @@ def test_ollama_s_file_gets_glm_s_template(tmp_path, file):
         "<arg_key>a</arg_key><arg_value>[1]</arg_value><arg_key>b</arg_key><arg_value>x</arg_value></tool_call>"
         "<|observation|><tool_response>2</tool_response><|assistant|><think>"
     )
+
+
+def test_ollama_s_file_gets_glm_s_sampling(tmp_path, file):
+    assert "top_p 0.95" in paceline("inspect", "-m", as_ollama(file, tmp_path / "sha256-0123")).stdout
 
 
 def test_glm_s_files_do_not_name_their_sigmoid(tmp_path, file, exact):

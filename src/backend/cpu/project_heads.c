@@ -1,5 +1,7 @@
 /* Matrix products in which each head of a row has a matrix of its own. The matrices are small, so a task takes one of
  * them whole, with some of the rows, and prepares its inputs itself. */
+#include <string.h>
+
 #include "backend/cpu/ops.h"
 
 _Static_assert((int)OP_WIDTH_UNIT % (int)RUN == 0, "a head's matrix starts at a group, and its inputs need no padding");
@@ -19,6 +21,8 @@ static void project_head(void *context, uint32_t task, uint32_t thread) {
     size_t head = task / job->row_parts, groups = matrix->groups / op->heads, in_stride = op->in->cols / op->heads;
     uint32_t first = task % job->row_parts * job->rows_per_task, end = MIN(job->rows, first + job->rows_per_task);
     uint8_t *inputs = cpu_thread_space(job->cpu, thread);
+    /* The kernel may compute a row beyond the last, which must not hold another operation's leftovers. */
+    if (end - first < k->tile_rows) memset(inputs, 0, cpu_tile_bytes(job->cpu, matrix->cols, kind));
 
     for (uint32_t row = first; row < end; row += k->tile_rows) {
         const matmul_tile product = {matrix,
