@@ -92,11 +92,11 @@ static void write_shape(const report *r, buf *out) {
     buf_printf(out, "parameters     %.4g %s\n", millions < 1000 ? millions : millions / 1000,
                millions < 1000 ? "million" : "billion");
     buf_printf(out, "layers         %u, width %u", c->blocks, c->width);
+    if (r->sizes.ffn_width) buf_printf(out, ", feed-forward %u", r->sizes.ffn_width);
     if (r->sizes.experts)
         buf_printf(out, "\nexperts        %u of width %u, %u for each token", r->sizes.experts, r->sizes.expert_width,
                    r->sizes.experts_used);
-    if (r->sizes.ffn_width)
-        buf_printf(out, ", %s %u", r->sizes.experts ? "and a shared one of" : "feed-forward", r->sizes.ffn_width);
+    if (r->sizes.shared_width) buf_printf(out, ", and a shared one of %u", r->sizes.shared_width);
     if (r->sizes.recurrent_layers) {
         buf_printf(out, "\nrecurrent      %u layers, ", r->sizes.recurrent_layers);
         if (r->sizes.recurrent_heads)
@@ -211,7 +211,7 @@ static void write_json(const report *r, buf *out) {
         {"parameters", count(info->parameters)},
         {"layers", count(c->blocks)},
         {"width", count(c->width)},
-        {"ffn_width", count(r->sizes.ffn_width)},
+        {"ffn_width", count(r->sizes.ffn_width ? r->sizes.ffn_width : r->sizes.shared_width)},
         {"heads", count(r->sizes.heads)},
         {"kv_heads", count(r->sizes.kv_heads)},
         {"head_dim", count(r->sizes.head_dim)},

@@ -152,7 +152,7 @@ static void summarize(const layer *self, model_summary *summary) {
     summary->experts = MAX(summary->experts, e->routed.count);
     summary->experts_used = MAX(summary->experts_used, e->routed.used);
     summary->expert_width = MAX(summary->expert_width, e->routed.width);
-    summary->ffn_width = MAX(summary->ffn_width, e->shared_width);
+    summary->shared_width = MAX(summary->shared_width, e->shared_width);
 }
 
 static backend_ffn load_ffn(layer_loader *loader, weight_pair up, weight_pair gate, weight_pair down) {

@@ -45,8 +45,8 @@ bool model_config_uses_short_rope(const model_config *config, uint32_t context);
 struct model_summary {
     uint32_t heads, kv_heads, head_dim, window;
     uint32_t latent_dim; /* 0 without latent attention */
-    uint32_t ffn_width;  /* in a model with experts, that of the shared one, or 0 */
-    uint32_t experts, experts_used, expert_width;
+    uint32_t ffn_width;  /* of an MLP, or 0 if every block has experts instead */
+    uint32_t experts, experts_used, expert_width, shared_width;
     uint32_t recurrent_layers, recurrent_heads, recurrent_head_dim;
 };
 

@@ -82,6 +82,12 @@ def test_the_cache_holds_only_the_latent_and_the_rotary_key(file):
     assert f"a latent of {LATENT}" in paceline("inspect", "-m", file).stdout
 
 
+def test_inspect_tells_the_dense_block_from_the_shared_expert(file):
+    report = paceline("inspect", "-m", file).stdout
+    assert f"feed-forward {GLM['intermediate_size']}" in report
+    assert f"a shared one of {GLM['moe_intermediate_size']}" in report
+
+
 def test_several_segments_in_both_cache_types(tmp_path, smooth_folder):
     ids = np.random.default_rng(1).integers(0, VOCAB_SIZE, 560).tolist()
     wanted = transformers_logits(smooth_folder, ids)
