@@ -1,8 +1,5 @@
 #include "models/families.h"
 
-#include <stdio.h>
-#include <string.h>
-
 #include "base/mem.h"
 #include "base/text.h"
 #include "config/describe.h"
@@ -23,23 +20,16 @@ static const model_family *const families[] = {
 /* `config` is NULL for a GGUF file. */
 static pl_status find_family(pl_string wanted, const json_t *config, const model_family **out, pl_error *error) {
     bool in_gguf = !config;
-    char known[sizeof error->message] = "";
-    for (size_t i = 0, used = 0; i < COUNT_OF(families); i++) {
+    for (size_t i = 0; i < COUNT_OF(families); i++) {
         const model_family *family = *out = families[i];
         const char *outer = in_gguf ? NULL : family->multimodal_type;
         if (config && family->fits && !family->fits(config)) continue;
         if (text_is(wanted, in_gguf ? family->gguf_name : family->model_type) || (outer && text_is(wanted, outer)))
             return PL_OK;
-        bool is_named = i && !families[i - 1]->fits && strcmp(family->model_type, families[i - 1]->model_type) == 0;
-        if (is_named) continue; /* this is only its other name in GGUF */
-        /* People know a family by the shorter name: gemma3 for gemma3_text, but lfm2 for lfm2_vl. */
-        bool is_known_by_outer = outer && strlen(outer) < strlen(family->model_type);
-        if (!family->fits && used < sizeof known)
-            used += (size_t)snprintf(known + used, sizeof known - used, "%s%s", i ? ", " : "",
-                                     is_known_by_outer ? outer : family->model_type);
     }
-    return error_set(error, PL_ERR_UNSUPPORTED, "the architecture %.*s is not supported; these are: %s",
-                     (int)MIN(wanted.length, 64), wanted.data, known);
+    return error_set(error, PL_ERR_UNSUPPORTED,
+                     "the architecture %.*s is not supported; models.md in the manual lists those that are",
+                     (int)MIN(wanted.length, 64), wanted.data);
 }
 
 pl_status describe_from_json(const json_t *config, gguf_writer *writer, model_description *out, pl_error *error) {

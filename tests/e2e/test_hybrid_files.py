@@ -95,11 +95,6 @@ def test_ollamas_nemotron_omni_has_encoders_and_gets_a_template_that_writes_what
     assert inspect(blob)["tool_format"] == "xml"
 
 
-def test_the_hybrids_are_named_once_among_the_supported_architectures(tmp_path, folder_of):
-    message = failure("inspect", "-m", with_config(folder_of("lfm2"), tmp_path, {"model_type": "unknown"}))
-    assert [message.count(name) for name in ("granitemoehybrid", "nemotron_h")] == [1, 1]
-
-
 def test_a_step_limit_that_no_float_reaches_is_no_limit(tmp_path, folder_of):
     folder = folder_of("nemotron_h")
     assert (
