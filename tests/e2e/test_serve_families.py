@@ -17,7 +17,7 @@ REQUESTS = [
 SERVED = {name: variant for name, variant in all_variants().items() if variant.served}
 
 
-@pytest.fixture(scope="module", params=["gemma3_text", "qwen3_moe", "qwen3_5_text", "qwen3_5_moe_text", *SERVED])
+@pytest.fixture(scope="module", params=[*tiny_models.ARCHITECTURES, *SERVED])
 def model(tmp_path_factory, request):
     folder = tmp_path_factory.mktemp("tiny")
     if request.param in SERVED:
