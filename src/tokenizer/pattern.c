@@ -37,7 +37,7 @@ static size_t translate_known(const char *source, bool in_class, buf *out) {
 }
 
 static pl_status refuse(const char *construct, pl_error *error) {
-    return error_set(error, PL_ERR_UNSUPPORTED, "\"%.2s\" in a tokenizer's pattern is not supported", construct);
+    return error_set(error, PL_ERR_UNSUPPORTED, "\"%.2s\" in a pattern is not supported", construct);
 }
 
 static pl_status translate_escape(const char *escape, bool in_class, buf *out, pl_error *error) {
@@ -82,7 +82,7 @@ static pl_status compile(const buf *translated, pattern *out, pl_error *error) {
     if (!out->regex) {
         PCRE2_UCHAR why[128];
         pcre2_get_error_message(code, why, sizeof why);
-        return error_set(error, PL_ERR_FORMAT, "a tokenizer's pattern is invalid: %s", (const char *)why);
+        return error_set(error, PL_ERR_FORMAT, "a pattern is invalid: %s", (const char *)why);
     }
     /* Where the system forbids compiling to machine code, PCRE2 interprets. */
     (void)pcre2_jit_compile(out->regex, PCRE2_JIT_COMPLETE);
@@ -91,7 +91,7 @@ static pl_status compile(const buf *translated, pattern *out, pl_error *error) {
 
 pl_status pattern_compile(pl_string source, bool is_regex, pattern *out, pl_error *error) {
     if (!source.length || !utf8_is_valid(source.data, source.length))
-        return error_set(error, PL_ERR_FORMAT, "a tokenizer's pattern is empty or not UTF-8");
+        return error_set(error, PL_ERR_FORMAT, "a pattern is empty or not UTF-8");
     buf_append(&out->source, source.data, source.length);
     if (out->source.failed) return error_no_memory(error);
     if (!is_regex) return PL_OK;
