@@ -54,7 +54,8 @@ typedef struct {
     const model_family *family;
     model_config config;
     folder_quantization quantization;
-    bool tied; /* the output head may be the token embedding */
+    bool file_is_not_interleaved; /* its writer departs from the family's gguf_interleaves */
+    bool tied;                    /* the output head may be the token embedding */
 
     struct {
         uint32_t count; /* 0 if the model does not have this tensor */
@@ -72,3 +73,8 @@ typedef struct {
     bool has_newly_read_setting;          /* see source_has_newly_read_setting */
     bool amends_gguf;                     /* the family changes some keys of a GGUF file that is being converted */
 } model_description;
+
+/* Whether the model's own GGUF file, or the one that it is written to, interleaves the rows of Q and K. */
+static inline bool model_file_interleaves(const model_description *model) {
+    return model->family->gguf_interleaves && !model->file_is_not_interleaved;
+}

@@ -233,7 +233,8 @@ static pl_status find_shards(binder *b, tensor_view *view) {
 static void note_layout(const binder *b, tensor_view *view) {
     const tensor_spec *spec = &view->spec;
     if (b->in->is_gguf) {
-        if (b->model->family->gguf_interleaves) view->interleaved_head = spec->rotary_head_dim;
+        if (b->in->is_partial ? b->model->family->gguf_interleaves : model_file_interleaves(b->model))
+            view->interleaved_head = spec->rotary_head_dim;
         return;
     }
     view->transposed |= folder_layout_of(b->model->family)->transposed && view->block != NO_BLOCK && view->inputs;

@@ -118,7 +118,7 @@ static pl_status write_lines(exporter *e, const tensor_view *view, uint32_t firs
 }
 
 static pl_status write_tensor(exporter *e, const tensor_view *view) {
-    bool interleave = e->source->model.family->gguf_interleaves && view->spec.rotary_head_dim;
+    bool interleave = model_file_interleaves(&e->source->model) && view->spec.rotary_head_dim;
     uint32_t outputs = view->spec.outputs;
     uint32_t step = interleave ? view->spec.rotary_head_dim : (uint32_t)ceil_div(CHUNK_BYTES, view_line_bytes(view));
     char *chunk = mem_alloc(2 * (size_t)MIN(step, outputs), view_line_bytes(view));

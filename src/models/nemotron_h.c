@@ -123,7 +123,10 @@ static mlp_layer read_squaring_mlp(config_reader *r) {
 /* llama.cpp's converter always writes this key, and Ollama's never does. */
 static void make_up_for_ollama(config_reader *r) {
     const char *const key = "rope.scaling.finetuned";
-    if (r->gguf && !config_has(r, SETTING(NULL, key))) r->model->fallback_template = nemotron3_template;
+    if (r->gguf && !config_has(r, SETTING(NULL, key))) {
+        r->model->fallback_template = nemotron3_template;
+        r->model->file_is_not_interleaved = true;
+    }
     config_put_bool(r, key, false);
 }
 
@@ -203,6 +206,7 @@ const model_family nemotron_h_moe_family = {
     .fits = config_has_experts,
     .gguf_name = "nemotron_h_moe",
     .describe = describe,
+    .gguf_interleaves = true, /* nothing rotates, so only a LoRA adapter shows the order */
     .folder = &folder,
     .renames = renames,
 };
@@ -211,6 +215,7 @@ const model_family nemotron_h_family = {
     .model_type = "nemotron_h",
     .gguf_name = "nemotron_h",
     .describe = describe,
+    .gguf_interleaves = true,
     .folder = &folder,
     .renames = renames,
 };

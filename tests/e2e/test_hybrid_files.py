@@ -45,6 +45,17 @@ def renamed(file, names):
     return changes
 
 
+def not_interleaved(file, head_dim):
+    """The changes that put the rows of Q and K in a folder's order, as Ollama leaves Nemotron's."""
+    changes = {}
+    for tensor in gguf.GGUFReader(file).tensors:
+        if tensor.name.endswith(("attn_q.weight", "attn_k.weight")):
+            pairs = tensor.data.reshape(-1, head_dim // 2, 2, tensor.data.shape[1])
+            changes[tensor.name] = (pairs.swapaxes(1, 2).reshape(tensor.data.shape), tensor.tensor_type)
+    assert changes
+    return changes
+
+
 def assert_same_model(plain, blob, scratch):
     wanted = logits(plain, scratch).tobytes()
     assert logits(blob, scratch).tobytes() == wanted
@@ -72,6 +83,7 @@ def test_ollamas_nemotron_has_its_own_names_for_latent_experts_a_head_and_no_tem
     own = {"moe_latent_size": None, "rope.scaling.finetuned": None, "expert_gating_func": None, "rope.freq_base": 1e4}
     keys = {f"nemotron_h_moe.{key}": value for key, value in own.items()} | {"tokenizer.chat_template": None}
     tensors = renamed(plain, {"latent_down.weight": "latent_in.weight", "latent_up.weight": "latent_out.weight"})
+    tensors |= not_interleaved(plain, inspect(plain)["head_dim"])
     blob = rewrite_gguf(plain, tmp_path / "sha256-0123", keys, tensors | {"mtp.layers.0.eh_proj.weight": STRAY})
     assert_same_model(plain, blob, tmp_path)
     prompt = "<|im_start|>system\n<|im_end|>\n<|im_start|>user\nHello<|im_end|>\n<|im_start|>assistant\n<think>\n"
@@ -85,7 +97,8 @@ def test_ollamas_nemotron_omni_has_encoders_and_gets_a_template_that_writes_what
     keys = {name.replace("_moe.", "_omni."): value for name, value in own.items() if "finetuned" not in name}
     keys |= dict.fromkeys([*own, "tokenizer.chat_template"]) | {"general.architecture": "nemotron_h_omni"}
     keys |= {"nemotron_h_omni.vision.block_count": 1, "nemotron_h_omni.audio.block_count": 1}
-    blob = rewrite_gguf(plain, tmp_path / "sha256-0123", keys, dict.fromkeys(["v.cls", "a.proj", "mm.norm"], STRAY))
+    tensors = dict.fromkeys(["v.cls", "a.proj", "mm.norm"], STRAY) | not_interleaved(plain, inspect(plain)["head_dim"])
+    blob = rewrite_gguf(plain, tmp_path / "sha256-0123", keys, tensors)
     assert_same_model(plain, blob, tmp_path)
 
     templates = inspect(blob)["chat_template"], published("NVIDIA-Nemotron-3-Nano-30B-A3B-BF16")

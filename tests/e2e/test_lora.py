@@ -92,6 +92,10 @@ def test_logits_match_peft_on_a_folder_on_its_gguf_and_merged(tmp_path, family):
     assert logits(file, tmp_path, "--lora", adapter).tobytes() == got.tobytes()
     merged = convert(model, tmp_path / "merged.gguf", "--quant", "f32", "--lora", adapter)
     assert relative_error(logits(merged, tmp_path), wanted) < TOLERANCE
+    # Where nothing rotates, only an adapter shows whether we know how llama.cpp's converter orders a head's rows.
+    if family in SERVED and not SERVED[family].beyond_llama_cpp:
+        theirs = convert_with_llama_cpp(model, tmp_path / "theirs.gguf", *SERVED[family].converter_flags)
+        assert relative_error(logits(theirs, tmp_path, "--lora", adapter), wanted) < TOLERANCE
 
 
 @pytest.mark.parametrize(
