@@ -12,7 +12,7 @@ flags=(-std=c17 -O2 -Wall -Wextra -Werror -ffp-contract=off -fno-math-errno -ffu
 
 # The tests link against an archive of all of src/, less the folders that they cannot need and the files that need more
 # than a cross compiler has. Unused functions are dropped, so calls to jansson and the like need no library.
-left_out='^src/(jinja|markup|grammar|store|sched|draft|engine|chat|api|hub|server|bench|cli)/'
+left_out='^src/(tokenizer|config|models|loader|jinja|markup|grammar|store|sched|draft|engine|chat|api|hub|server|bench|cli)/'
 left_out+='|^src/kernels/(select\.c|avx|neon)|^src/backend/cuda|^src/base/os_cores\.c'
 mapfile -t sources < <(find src -name '*.c' | grep -vE "$left_out")
 support=(tests/support/{test,random_weights,model_rig,deferred_backend}.c)
