@@ -20,6 +20,8 @@ typedef struct {
     bool bare_anywhere;
     bool bare_is_usual; /* the template itself writes it */
 
+    bool are_messages; /* each call is a message of its own, addressed to its tool */
+
     bool text_follows; /* the model may go on in words after its calls */
 } call_markers;
 

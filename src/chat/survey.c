@@ -166,9 +166,10 @@ pl_status survey_template(chat_dialect *dialect, pl_string source, const reply_f
     survey_developer(&s);
     run_trials(&s, turn_trials, COUNT_OF(turn_trials), 0, &dialect->if_needed);
     survey_format(&s, chosen);
-    /* Where a call has no opening marker, words before it would make it no call. */
-    run_trials(&s, call_trials, COUNT_OF(call_trials),
-               dialect->format->calls.bare_is_usual ? MEND_SPELL_CALLS_AFTER_TEXT : 0, &dialect->if_needed);
+    /* A call cannot be written after words if it has no opening marker, or if it must start a message. */
+    bool stands_alone = dialect->format->calls.bare_is_usual || dialect->format->calls.are_messages;
+    run_trials(&s, call_trials, COUNT_OF(call_trials), stands_alone ? MEND_SPELL_CALLS_AFTER_TEXT : 0,
+               &dialect->if_needed);
     dialect->effort = effort_survey(&s, all_mends(&s));
     return s.failed ? error_no_memory(error) : PL_OK;
 }

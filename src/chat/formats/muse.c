@@ -20,6 +20,7 @@ const reply_format format_muse = {
               .next = LINE EITHER("<atem:invoke name=\"", "</atem:function_calls><|eom|>" START " to="),
               .close = LINE "</atem:function_calls>",
               .bare = MAYBE(START " ") "to=",
-              .bare_anywhere = true},
+              .bare_anywhere = true,
+              .are_messages = true},
     .parameters = {.open = "<atem:parameter name=\"", .named = "\">", .close = "</atem:parameter>", .after = LINE},
 };
