@@ -9,7 +9,8 @@ from tokenizers import pre_tokenizers as pre
 CONTROL = ["<unk>", "<s>", "</s>", "<|im_end|>"]
 WORD_LIST = """
     the The THE then there hello world HelloWorld camelCaseID it's I'LL we've 'Re don't 'ſ 1 22 333 4444 3.14
-    résumé re\u0301sume\u0301 größe İstanbul ǅ нещо Български 你好 世界 你好。 〆々 こんにちは 한국어 \u1112\u1161\u11ab مرحبا
+    résumé re\u0301sume\u0301 größe İstanbul ǅ нещо Български 你好 世界 你好。 〆々
+    こんにちは 한국어 \u1112\u1161\u11ab مرحبا
     नमस्ते កាន់តែ ภาษา ½ ²³ ٣٤ Ⅷ ﬁ Ｆｕｌｌ \u212b a\u0323\u0307\u0301 q\u0307\u0323 \u0344 🦙 👩\u200d👩\u200d👧 ✅ ▁ ▁▁
     ... !? -> // /* {} _ <s> </s> <|im_end|> <|im_ <|endoftext|> <think> </think> [left] [right] [word] [é] <0x41>
     """
