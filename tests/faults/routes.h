@@ -6,4 +6,4 @@
 enum { ROUTE_COUNT = 5 };
 
 /* `out->said` lacks the ids, times and counts that differ from run to run. */
-void routes_answer(pl_engine *engine, size_t route, outcome *out);
+void routes_answer(pl_engine *engine, size_t index, outcome *out);

@@ -148,5 +148,6 @@ void cuda_submit(backend *self, const backend_op *op) {
     if (!cuda_supports(self, op))
         cuda_fail(gpu, PL_ERR_UNSUPPORTED, "the cuda backend does not support %s%s", backend_op_name(op->kind),
                   op_functions[op->kind] ? " in the form that this model needs" : "");
-    if (gpu->failure.status == PL_OK && op->rows) op_functions[op->kind](gpu, op);
+    else if (gpu->failure.status == PL_OK && op->rows)
+        op_functions[op->kind](gpu, op);
 }
