@@ -69,7 +69,7 @@
 
 #define LATENT(query_rank, latent_dim, plain_dim, rope_dim, value_dim)                                                 \
     ",\"q_lora_rank\":" #query_rank ",\"kv_lora_rank\":" #latent_dim ",\"qk_nope_head_dim\":" #plain_dim               \
-    ",\"qk_rope_head_dim\":" #rope_dim ",\"v_head_dim\":" #value_dim
+    ",\"qk_rope_head_dim\":" #rope_dim ",\"v_head_dim\":" #value_dim ",\"tie_word_embeddings\":false"
 
 static const struct {
     const char *name, *config;
