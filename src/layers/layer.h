@@ -59,12 +59,14 @@ typedef struct {
     uint32_t lender_block;
 } layer_state;
 
-/* A layer as a backend holds it. */
+/* A layer as a backend holds it. The model's config may be freed once it is loaded, so a pass must not follow the
+ * description's pointers into that, such as the one to a rope table. */
 typedef struct {
     const layer *description;
     void *weights;            /* the kind's own struct, which its `load` filled */
     backend_state_pool *pool; /* holds its state, beside that of the other layers with the same shape */
     uint32_t index_in_pool;
+    bool keeps_state; /* of its own, which later rows read */
 } loaded_layer;
 
 /* A function that a kind has no use for is NULL, except list_tensors and load. */

@@ -23,15 +23,10 @@ static bool finishes_every_row(const transformer *m, const batch *rows, uint32_t
     return m->layers[index].description->branch.conv_taps || is_tapped(m, rows, index);
 }
 
-/* The type of the KV cache has no bearing on this. */
-static bool keeps_state(const layer *description) {
-    return layer_state_of(description, KV_F16).keeps != KEEPS_NOTHING;
-}
-
 /* The layers after this one store nothing for later rows, so they need only the rows whose logits are wanted. */
 static uint32_t last_to_need_every_row(const transformer *m, const batch *rows) {
     uint32_t index = m->layer_count - 1;
-    while (index && !keeps_state(m->layers[index].description) && !finishes_every_row(m, rows, index)) index--;
+    while (index && !m->layers[index].keeps_state && !finishes_every_row(m, rows, index)) index--;
     return index;
 }
 
