@@ -70,9 +70,9 @@ static void run(const loaded_layer *self, layer_pass *pass) {
                             3,
                             {w->input_gate, w->output_gate, w->input},
                             .outs = {w->input_gates, w->output_gates, w->inputs}});
-    PASS_SUBMIT(
-        pass, STAGE_RECURRENCE, OP_SHORT_CONV,
-        .short_conv = {w->conv, self->pool, self->index_in_pool, NULL, w->inputs, w->input_gates, w->output_gates});
+    PASS_SUBMIT(pass, STAGE_RECURRENCE, OP_SHORT_CONV,
+                .short_conv = {w->conv, self->pool, self->index_in_pool, NULL, w->inputs, w->input_gates,
+                               .output_gates = w->output_gates});
     branch_leave(self->description, &w->branch, pass, STAGE_ATTENTION_OUT, w->output_gates, w->out);
 }
 

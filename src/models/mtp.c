@@ -22,7 +22,8 @@ pl_status mtp_describe(const model_description *target, head_description *out, p
     *out = (head_description){
         {HEAD_MTP, model->width, model->vocab_size, .taps = {model->blocks - 1}, .tap_count = 1, .logit_scale = 1},
         {.family = target->family,
-         .config = {model->architecture, 1, model->width, model->vocab_size, model->trained_context}},
+         .config = {model->architecture, 1, model->width, model->vocab_size,
+                    .trained_context = model->trained_context}},
     };
     if (!target->has_mtp)
         return error_set(error, PL_ERR_INVALID,
