@@ -1,4 +1,4 @@
-# Each instruction set is one source file, compiled with its own flags and chosen at run time.
+# Each instruction set is one folder, compiled with its own flags and chosen at run time.
 set(kernel_flags_avx2 -mavx2 -mfma -mf16c)
 set(kernel_flags_avxvnni ${kernel_flags_avx2} -mavxvnni)
 set(kernel_flags_avx512 ${kernel_flags_avx2} -mavx512f -mavx512bw -mavx512vl -mavx512vnni)
@@ -13,7 +13,8 @@ endif()
 
 foreach(set ${native_sets})
   list(REMOVE_ITEM foreign_sets ${set})
-  set_source_files_properties(src/kernels/${set}/${set}.c PROPERTIES COMPILE_OPTIONS "${kernel_flags_${set}}")
+  sources_in(sources_of_${set} kernels/${set})
+  set_source_files_properties(${sources_of_${set}} PROPERTIES COMPILE_OPTIONS "${kernel_flags_${set}}")
 endforeach()
 foreach(set ${foreign_sets})
   list(FILTER library_sources EXCLUDE REGEX "/src/kernels/${set}/")
@@ -21,8 +22,9 @@ endforeach()
 
 # Instrumenting the kernels for a fuzzer takes minutes. The harnesses load models on the scalar ones, which keep ASan.
 if(PACELINE_SANITIZE MATCHES fuzzer)
-  set_property(SOURCE src/kernels/scalar/scalar.c PROPERTY COMPILE_OPTIONS -O0 -g0 -fno-sanitize=fuzzer-no-link,undefined)
+  sources_in(sources_of_scalar kernels/scalar)
+  set_property(SOURCE ${sources_of_scalar} PROPERTY COMPILE_OPTIONS -O0 -g0 -fno-sanitize=fuzzer-no-link,undefined)
   foreach(set ${native_sets})
-    set_property(SOURCE src/kernels/${set}/${set}.c APPEND PROPERTY COMPILE_OPTIONS -O0 -g0 -fno-sanitize=all)
+    set_property(SOURCE ${sources_of_${set}} APPEND PROPERTY COMPILE_OPTIONS -O0 -g0 -fno-sanitize=all)
   endforeach()
 endif()

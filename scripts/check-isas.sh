@@ -23,7 +23,9 @@ check() {
     shift 4
     mkdir "$out"
     for set; do
-        $compiler "${flags[@]}" $kernel_flags -c "src/kernels/$set/$set.c" -o "$out/$set.o"
+        for source in "src/kernels/$set"/*.c; do
+            $compiler "${flags[@]}" $kernel_flags -c "$source" -o "$out/${source//\//-}.o"
+        done
     done
     for source in "${sources[@]}" "$select"; do
         $compiler "${flags[@]}" -c "$source" -o "$out/${source//\//-}.o"

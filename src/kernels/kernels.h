@@ -21,6 +21,8 @@ typedef struct {
     bool add; /* add the product to `out`, instead of replacing it */
 } matmul_tile;
 
+typedef void (*matmul_kernel)(const matmul_tile *tile);
+
 /* Attention works on panels of 32 x 32 values: keys as [dimension][position], values as [position][dimension]. */
 enum { PANEL = 32, PANEL_PREFETCHES = 4 };
 
@@ -78,7 +80,7 @@ typedef struct {
     /* Converts one row of activations for `matmul`. `count` is a multiple of the kind's block size, and block b goes to
      * entry b * tile_rows of `out`. */
     void (*prepare_input[INPUT_KINDS])(const float *values, size_t count, void *out);
-    void (*matmul[QUANT_TYPE_END])(const matmul_tile *tile);
+    const matmul_kernel *matmul; /* by quant_type */
     void (*decode_row)(const packed_matrix *matrix, uint32_t row, float *out);
     void (*multiply_panel)(const panel_product *product);
     /* The same with panel[j][k], for a panel of keys. */

@@ -1,34 +1,5 @@
-/* AVX2 with FMA and F16C. A partial sum is two 16-bit halves a lane, so it must be widened before they overflow. */
-#define COLUMNS 1
-#define TILE_ROWS 8
-#define CODE_BITS 6
-#define SMALL_QUADS 8
-#define DOT_QUADS(bits) (128 >> (bits)) /* a quad adds 2 products to each half, each under 2^bits * 128 */
+/* The table of kernels for AVX2. */
 #include "kernels/avx2/primitives.h"
-
-INLINE vi dot_pair(vi total, vs halves, const int16_t pair[2]) {
-    return total + (vi)_mm256_madd_epi16((__m256i)halves, splat_word(pair));
-}
-
-INLINE vi dot_first_quad(vu codes, const int8_t *inputs, int quad) {
-    return (vi)_mm256_maddubs_epi16((__m256i)codes, splat_word(inputs + 4 * quad));
-}
-
-INLINE vi dot_quad(vi partial, vu codes, const int8_t *inputs, int quad) {
-    vi products = dot_first_quad(codes, inputs, quad);
-    /* As an intrinsic, gcc regroups these sums and spills. */
-    __asm__("vpaddw %1, %0, %0" : "+x"(partial) : "x"(products));
-    return partial;
-}
-
-INLINE vi dot_add_scaled(vi total, vi partial, vi scale, bool small) {
-    (void)small;
-    if (__builtin_constant_p(scale[0]))
-        return total + (vi)_mm256_madd_epi16((__m256i)partial, _mm256_set1_epi16((int16_t)scale[0]));
-    const vu low_half_twice = (vu){0, 4, 8, 12, 0, 4, 8, 12} * 0x01010101u + 0x01000100u;
-    return total +
-           (vi)_mm256_madd_epi16((__m256i)partial, _mm256_shuffle_epi8((__m256i)scale, (__m256i)low_half_twice));
-}
 
 #include "kernels/generic/table.h"
 

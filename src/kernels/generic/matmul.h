@@ -201,3 +201,10 @@ INLINE void multiply(quant_type type, const matmul_tile *tile) {
         multiply(QUANT_##name, tile);                                                                                  \
     }
 EACH_WEIGHT_TYPE(DEFINE_MATMUL)
+
+#define MATMUL_ENTRY(name) [QUANT_##name] = matmul_##name,
+const matmul_kernel OF_SET(matmul)[QUANT_TYPE_END] = {EACH_WEIGHT_TYPE(MATMUL_ENTRY)};
+
+void OF_SET(decode_row)(const packed_matrix *matrix, uint32_t row, float *out) {
+    decode_row(matrix, row, out);
+}

@@ -4,23 +4,19 @@
 #include "kernels/generic/conv.h"
 #include "kernels/generic/delta.h"
 #include "kernels/generic/inputs.h"
-#include "kernels/generic/matmul.h"
 #include "kernels/generic/panel.h"
 #include "kernels/generic/rowwise.h"
 #include "kernels/generic/scan.h"
 #include "kernels/generic/transposed_panel.h"
 
-#define MATMUL_ENTRY(name) [QUANT_##name] = matmul_##name,
-
 #define KERNEL_TABLE(table_name)                                                                                       \
     {                                                                                                                  \
-        .name = (table_name), .lanes = GROUP, .tile_rows = TILE_ROWS,                                                  \
-        .prepare_input = {prepare_floats, prepare_blocks, prepare_super_blocks},                                       \
-        .matmul = {EACH_WEIGHT_TYPE(MATMUL_ENTRY)}, .decode_row = decode_row, .multiply_panel = multiply_panel,        \
-        .rms_norm = rms_norm, .layer_norm = layer_norm, .rotate = rotate, .to_half = to_half, .blend = blend,          \
-        .silu_gate = silu_gate, .gelu_gate = gelu_gate, .sigmoid_gate = sigmoid_gate, .gelu = gelu,                    \
-        .relu_squared = relu_squared, .clamped_swiglu = clamped_swiglu, .dot = dot, .softplus_gate = softplus_gate,    \
-        .scaled_tanh = scaled_tanh, .convolve = convolve, .product = elementwise_product,                              \
-        .advance_delta = advance_delta, .scan = scan, .multiply_transposed_panel = multiply_transposed_panel,          \
-        .vocab = {row_max, exp_sum, select_at_least},                                                                  \
+        .name = (table_name), .lanes = COLUMNS * LANES, .tile_rows = TILE_ROWS,                                        \
+        .prepare_input = {prepare_floats, prepare_blocks, prepare_super_blocks}, .matmul = OF_SET(matmul),             \
+        .decode_row = OF_SET(decode_row), .multiply_panel = multiply_panel, .rms_norm = rms_norm,                      \
+        .layer_norm = layer_norm, .rotate = rotate, .to_half = to_half, .blend = blend, .silu_gate = silu_gate,        \
+        .gelu_gate = gelu_gate, .sigmoid_gate = sigmoid_gate, .gelu = gelu, .relu_squared = relu_squared,              \
+        .clamped_swiglu = clamped_swiglu, .dot = dot, .softplus_gate = softplus_gate, .scaled_tanh = scaled_tanh,      \
+        .convolve = convolve, .product = elementwise_product, .advance_delta = advance_delta, .scan = scan,            \
+        .multiply_transposed_panel = multiply_transposed_panel, .vocab = {row_max, exp_sum, select_at_least},          \
     }

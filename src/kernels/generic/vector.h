@@ -1,9 +1,11 @@
-/* The kernels are written once, in this folder, over vectors of LANES floats or words. An instruction set defines its
- * sizes, includes this header, defines the primitives declared here, and includes table.h.
+/* The kernels are written once, in this folder, over vectors of LANES floats or words. An instruction set's
+ * primitives.h defines its sizes, includes this header, and defines the primitives declared here. Its source files
+ * include that, and then table.h or matmul.h.
  *
+ *   SET          its name, which begins the names that its files share
  *   LANES        outputs in a vector: 1, 4, 8 or 16
  *   COLUMNS      vectors of outputs that share one reading of the inputs
- *   TILE_ROWS    input rows that share one reading of the weights: 2, 4, 6 or 8
+ *   TILE_ROWS    input rows that share one reading of the weights: 1, 6 or 8
  *   PANEL_SUMS   vectors that a panel product may keep in registers
  *   CODE_BITS    the widest unsigned codes that dot_quad takes; wider ones go in as two nibbles
  *   SIGNED_CODES 1 if it takes signed codes instead
@@ -19,6 +21,10 @@
 #include "kernels/kernels.h"
 
 #define INLINE static inline __attribute__((always_inline))
+
+#define JOIN(set, name) set##_##name
+#define JOIN_EXPANDED(set, name) JOIN(set, name)
+#define OF_SET(name) JOIN_EXPANDED(SET, name)
 
 #ifndef SIGNED_CODES
 #define SIGNED_CODES 0
@@ -68,6 +74,11 @@ INLINE vi dot_quad(vi partial, vu codes, const int8_t *inputs, int quad);
 /* total + partial * scale. `small` says that the partial sum is of SMALL_QUADS of nibbles at most, and that the scale
  * is not negative. */
 INLINE vi dot_add_scaled(vi total, vi partial, vi scale, bool small);
+
+/* ---- What matmul.h defines for table.h ---- */
+
+extern const matmul_kernel OF_SET(matmul)[QUANT_TYPE_END];
+void OF_SET(decode_row)(const packed_matrix *matrix, uint32_t row, float *out);
 
 /* ---- Built on them ---- */
 
