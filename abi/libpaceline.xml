@@ -594,7 +594,7 @@
         <var-decl name='message' type-id='040ffb78' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='pl_event' size-in-bits='960' is-struct='yes' visibility='default' id='238e9bc6'>
+    <class-decl name='pl_event' size-in-bits='1024' is-struct='yes' visibility='default' id='238e9bc6'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -639,6 +639,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='896'>
         <var-decl name='call_count' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='960'>
+        <var-decl name='logits' type-id='bc47ccdc' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='pl_fill_stats' size-in-bits='448' is-struct='yes' visibility='default' id='d13be79b'>
@@ -783,7 +786,7 @@
         <var-decl name='ms' type-id='a0eb0f08' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='pl_request_options' size-in-bits='2624' is-struct='yes' visibility='default' id='ac5cd0d6'>
+    <class-decl name='pl_request_options' size-in-bits='2688' is-struct='yes' visibility='default' id='ac5cd0d6'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -912,6 +915,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='2560'>
         <var-decl name='typical_p' type-id='a0eb0f08' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2624'>
+        <var-decl name='prompt_logits' type-id='8f92235e' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='pl_runtime_info' size-in-bits='128' is-struct='yes' visibility='default' id='bda42863'>

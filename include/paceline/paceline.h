@@ -394,6 +394,11 @@ typedef struct pl_request_options {
     uint32_t min_tokens; /* until the reply has this many, end and stop tokens are banned and stop strings ignored */
 
     double typical_p; /* locally typical sampling, after top_k and before top_p; 1 is off */
+
+    /* Each of the prompt's last this many tokens gets a PL_EVENT_PROMPT_TOKEN with its logprob and `logits`. The tokens
+     * before them may come from the cache. An unread event holds 4 * vocab_size bytes, so score a long text through
+     * prompts that grow by a few dozen tokens. */
+    uint32_t prompt_logits;
 } pl_request_options;
 
 #define PL_REQUEST_OPTIONS_INIT                                                                                        \
@@ -517,6 +522,8 @@ typedef struct pl_event {
 
     const pl_call_delta *calls; /* in a chat with tools; they follow this event's text */
     size_t call_count;
+
+    const float *logits; /* with prompt_logits: the vocab_size logits that `logprob` comes from; otherwise NULL */
 } pl_event;
 
 /* Renders and tokenizes the prompt, compiles any schema and looks in cache_dir, all on the calling thread, so an event

@@ -91,7 +91,7 @@ static pl_status check_options(const pl_request_options *o, uint32_t vocab_size,
     TRY(check_bias(o, vocab_size, error));
     TRY(check_strings(REQUEST_OPTION(dry_sequence_breakers), o->dry_sequence_breakers, o->dry_sequence_breaker_count,
                       error));
-    if (o->top_logprobs && !o->logprobs && !o->prompt_logprobs)
+    if (o->top_logprobs && !o->logprobs && !o->prompt_logprobs && !o->prompt_logits)
         return error_set(error, PL_ERR_INVALID, "top_logprobs needs logprobs");
     return check_array("cache_salt", o->cache_salt.data, o->cache_salt.length, error);
 }
@@ -129,6 +129,7 @@ pl_status request_options_resolve(const pl_request_options *options, const pl_en
         .min_tokens = o->min_tokens,
         .logprobs = o->logprobs,
         .prompt_logprobs = o->prompt_logprobs,
+        .prompt_logits = o->prompt_logits,
         .top_logprobs = MIN(o->top_logprobs, info->vocab_size),
         .cache_prompt = o->cache_prompt,
         .cache_salt = o->cache_salt,

@@ -7,15 +7,15 @@
 #include "base/clock.h"
 #include "base/mem.h"
 
-/* The fixed part of an event. In the buffer it is followed by the alternatives, the text and the reasoning. Each of the
- * two texts is padded with NULs up to the next multiple of ALIGNMENT. */
+/* The fixed part of an event. In the buffer it is followed by the alternatives, the logits, the text and the reasoning.
+ * Each of the two texts is padded with NULs up to the next multiple of ALIGNMENT. */
 typedef struct {
     int64_t t_us;
     pl_event_kind kind;
     pl_origin origin;
     pl_token token;
     float logprob;
-    uint32_t top_count;
+    uint32_t top_count, logit_count;
     size_t text_length, reasoning_length;
 } record;
 
@@ -25,8 +25,8 @@ static size_t padding_after(size_t text_length) {
     return ALIGNMENT - text_length % ALIGNMENT;
 }
 
-void mailbox_init(mailbox *m) {
-    *m = (mailbox){0};
+void mailbox_init(mailbox *m, uint32_t vocab_size) {
+    *m = (mailbox){.vocab_size = vocab_size};
     pthread_mutex_init(&m->lock, NULL);
     pthread_condattr_t attributes;
     pthread_condattr_init(&attributes);
@@ -44,14 +44,20 @@ void mailbox_free(mailbox *m) {
 
 bool mailbox_post(mailbox *m, const pl_event *event) {
     static const char nuls[ALIGNMENT];
-    record head = {event->t_us,        event->kind,
-                   event->origin,      event->token,
-                   event->logprob,     (uint32_t)event->top_count,
-                   event->text.length, event->reasoning.length};
+    record head = {event->t_us,
+                   event->kind,
+                   event->origin,
+                   event->token,
+                   event->logprob,
+                   (uint32_t)event->top_count,
+                   event->logits ? m->vocab_size : 0,
+                   event->text.length,
+                   event->reasoning.length};
     pthread_mutex_lock(&m->lock);
     size_t start = m->posted.length, capacity = m->posted.capacity;
     buf_append(&m->posted, &head, sizeof head);
     buf_append(&m->posted, event->top, event->top_count * sizeof *event->top);
+    buf_append(&m->posted, event->logits, head.logit_count * sizeof *event->logits);
     buf_append(&m->posted, event->text.data, event->text.length);
     buf_append(&m->posted, nuls, padding_after(event->text.length));
     buf_append(&m->posted, event->reasoning.data, event->reasoning.length);
@@ -102,7 +108,8 @@ static const pl_event *read_record(mailbox *m) {
     const char *at = m->taken.data + m->read_at;
     memcpy(&head, at, sizeof head);
     const pl_candidate *top = (const pl_candidate *)(at + sizeof head);
-    const char *text = (const char *)(top + head.top_count);
+    const float *logits = (const float *)(top + head.top_count);
+    const char *text = (const char *)(logits + head.logit_count);
     const char *reasoning = text + head.text_length + padding_after(head.text_length);
     m->read_at = (size_t)(reasoning - m->taken.data) + head.reasoning_length + padding_after(head.reasoning_length);
     m->current = (pl_event){
@@ -117,6 +124,7 @@ static const pl_event *read_record(mailbox *m) {
         .top = head.top_count ? top : NULL,
         .top_count = head.top_count,
         .stop_index = -1,
+        .logits = head.logit_count ? logits : NULL,
     };
     return &m->current;
 }

@@ -11,7 +11,8 @@
 typedef struct {
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    buf posted; /* under the lock */
+    uint32_t vocab_size; /* how many logits an event has, if it has any */
+    buf posted;          /* under the lock */
     bool closed;
     pl_event last;        /* PL_EVENT_DONE, kept apart so that it cannot fail */
     atomic_size_t memory; /* of both buffers, in bytes */
@@ -22,10 +23,10 @@ typedef struct {
     bool last_was_read;
 } mailbox;
 
-void mailbox_init(mailbox *m);
+void mailbox_init(mailbox *m, uint32_t vocab_size);
 void mailbox_free(mailbox *m);
 
-/* Copies the event with its texts and alternatives. False when out of memory. */
+/* Copies the event with its texts, alternatives and logits. False when out of memory. */
 bool mailbox_post(mailbox *m, const pl_event *event);
 
 /* Sends the final event. What it points to is not copied, and must live as long as the mailbox. */

@@ -27,6 +27,12 @@ static sibling_set *join_siblings(const request_spec *spec) {
     return f;
 }
 
+/* A token is scored or sampled from the logits of the position before it. */
+static uint32_t first_logits_needed(const engine_request *r, const request_spec *spec) {
+    if (r->first_scored == spec->prompt_count && !spec->max_tokens) return spec->prompt_count;
+    return r->first_scored ? r->first_scored - 1 : 0;
+}
+
 static bool copy_prompt(engine_request *r, const request_spec *spec) {
     size_t longest = (size_t)spec->prompt_count + spec->max_tokens;
     r->tokens = mem_alloc(longest, sizeof *r->tokens);
@@ -34,7 +40,7 @@ static bool copy_prompt(engine_request *r, const request_spec *spec) {
         .tokens = r->tokens,
         .prompt_count = spec->prompt_count,
         .known = spec->prompt_count,
-        .logits_from = spec->prompt_logprobs ? 0 : spec->prompt_count - (spec->max_tokens > 0),
+        .logits_from = first_logits_needed(r, spec),
         .kv = {.salt = r->siblings->salt, .pages = mem_alloc(ceil_div(longest, PAGE_TOKENS), sizeof(uint32_t))},
     };
     r->sequence.kv.window_pages = mem_zalloc(ceil_div(longest, PAGE_TOKENS), sizeof(uint32_t));
@@ -142,14 +148,16 @@ engine_request *request_create(const engine_config *config, const request_spec *
     r->min_tokens = spec->min_tokens;
     r->top_logprobs = spec->top_logprobs;
     r->logprobs = spec->logprobs;
-    r->prompt_logprobs = spec->prompt_logprobs;
-    r->prompt_decoder = token_decoder_start(config->tokenizer, DECODE_SHOW_CONTROL | DECODE_TEXT_START);
+    r->first_with_logits = spec->prompt_count - MIN(spec->prompt_logits, spec->prompt_count);
+    r->first_scored = spec->prompt_logprobs ? 0 : r->first_with_logits;
+    r->prompt_decoder =
+        token_decoder_start(config->tokenizer, DECODE_SHOW_CONTROL | (r->first_scored ? 0 : DECODE_TEXT_START));
     r->decoder = token_decoder_start(config->tokenizer, spec->decode_flags);
     r->splitter = spec->splitter;
     r->shown_controls = spec->shown_controls ? mem_strdup(spec->shown_controls) : NULL;
     r->stop_index = -1;
     timeline_init(&r->timeline, spec->t_entry_us, spec->prompt_count);
-    mailbox_init(&r->mailbox);
+    mailbox_init(&r->mailbox, config->runner->vocab_size);
     r->siblings = join_siblings(spec);
     if (r->siblings && (r->shown_controls || !spec->shown_controls) && copy_prompt(r, spec) &&
         copy_sampling(r, config, spec) && copy_stops(r, spec) && init_speculation(r, &config->speculation, spec)) {
@@ -214,13 +222,15 @@ static pl_status post(engine_request *r, pl_event *event, size_t length) {
     return PL_OK;
 }
 
-pl_status request_emit_prompt_token(engine_request *r, uint32_t position, float logprob) {
+pl_status request_emit_prompt_token(engine_request *r, uint32_t position, float logprob, const float *logits) {
     const tokenizer *t = r->prompt_decoder.tokenizer;
     pl_token token = r->tokens[position];
     bool added_bos = position == 0 && tokenizer_adds_bos(t) && token == tokenizer_bos(t);
     if (!added_bos) token_decoder_push(&r->prompt_decoder, token, &r->unsent);
     if (position + 1 == r->sequence.prompt_count) token_decoder_finish(&r->prompt_decoder, &r->unsent);
-    return post(r, &(pl_event){.kind = PL_EVENT_PROMPT_TOKEN, .token = token, .logprob = logprob}, r->unsent.length);
+    pl_event event = {.kind = PL_EVENT_PROMPT_TOKEN, .token = token, .logprob = logprob};
+    if (position >= r->first_with_logits) event.logits = logits;
+    return post(r, &event, r->unsent.length);
 }
 
 /* Whether the newest token comes after the first min_tokens. */

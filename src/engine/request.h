@@ -24,7 +24,9 @@ struct engine_request {
     store_request *disk;    /* NULL without a disk tier, and once the request has finished */
 
     uint32_t max_tokens, min_tokens, top_logprobs;
-    bool logprobs, prompt_logprobs;
+    bool logprobs;
+    /* The first prompt position that gets an event, and the first whose event has logits. prompt_count means none. */
+    uint32_t first_scored, first_with_logits;
     sample_params sampling;
     bool device_may_pick;         /* a device that picks tokens applies all of `sampling` */
     pl_logit_bias *bias;          /* the caller's biases, the model's bans, and then `endings` */
@@ -75,7 +77,7 @@ void request_destroy(engine_request *r, kv_cache *cache);
 void request_measure(engine_request *r);
 
 /* These report failure in r->error. An event's alternatives are in r->top. */
-pl_status request_emit_prompt_token(engine_request *r, uint32_t position, float logprob);
+pl_status request_emit_prompt_token(engine_request *r, uint32_t position, float logprob, const float *logits);
 
 /* Appends the token to the sequence. Sets stop_index if it completes a stop string, or is a control token that one
  * spells. An end token gives no text. */

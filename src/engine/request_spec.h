@@ -23,7 +23,7 @@ typedef struct {
     reasoning_splitter splitter; /* in its first state; it keeps stop strings out of the reasoning */
     const char *shown_controls;  /* control tokens spelled out in this string are decoded as text; may be NULL */
     bool logprobs, prompt_logprobs;
-    uint32_t top_logprobs;
+    uint32_t top_logprobs, prompt_logits;
     bool cache_prompt;
     pl_string cache_salt;
     const engine_request *sibling; /* unreleased, or NULL; its cache_prompt and cache_salt apply instead */

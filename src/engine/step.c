@@ -146,11 +146,11 @@ static pl_status score_token(stepper *s, engine_request *r, logit_row *row, pl_t
 
 /* Takes the logits of prompt position `position`, which score the token after it. */
 static pl_status score_prompt(stepper *s, engine_request *r, uint32_t position, logit_row *row) {
-    if (position == 0) TRY(request_emit_prompt_token(r, 0, NAN));
+    if (position == 0 && !r->first_scored) TRY(request_emit_prompt_token(r, 0, NAN, NULL));
     if (position + 1 == r->sequence.prompt_count) return PL_OK;
     float logprob;
     TRY(score_token(s, r, row, r->tokens[position + 1], &logprob));
-    return request_emit_prompt_token(r, position + 1, logprob);
+    return request_emit_prompt_token(r, position + 1, logprob, row->logits);
 }
 
 static bool reached_max_tokens(const engine_request *r) {
@@ -199,7 +199,7 @@ static pl_status use_logits(stepper *s, const sched_item *item, const batch_resu
         logit_row row = logit_row_at(s, result, item->first_logit + i);
         q->logits_from = MAX(q->logits_from, position + 1);
         s->has_new_events = true;
-        if (r->prompt_logprobs && position < q->prompt_count) TRY(score_prompt(s, r, position, &row));
+        if (r->first_scored < q->prompt_count && position < q->prompt_count) TRY(score_prompt(s, r, position, &row));
         pl_token proposed = i < q->proposal_count ? q->proposals[i] : TOKEN_NONE;
         if (position + 1 == q->known && r->max_tokens) TRY(generate(s, r, &row, proposed));
     }

@@ -1,4 +1,4 @@
-"""`paceline perplexity` against the same windows scored by transformers in float32."""
+"""`paceline perplexity` against the same windows scored by transformers in float32, and `--kl` against PyTorch."""
 
 import json
 import math
@@ -7,6 +7,7 @@ from pydoc_data.topics import topics
 
 import pytest
 from harness import failure, paceline
+from model_tools import logits
 from tiny_models import END_OF_TEXT, edit_json, write_model
 
 # English prose that comes with Python: the language reference on objects and on exceptions.
@@ -68,3 +69,41 @@ def test_the_method_is_said_and_a_text_too_short_is_refused(tmp_path):
         result.stdout.startswith("perplexity ") and "scored 2 tokens in 1 separate window of up to 512" in result.stderr
     )
     assert "too short" in failure(*args, stdin="x")
+
+
+@pytest.mark.parametrize("architecture", ["llama", "gemma3_text", "qwen3_5_text"])  # paged, windowed, recurrent
+def test_kl_equals_that_of_whole_windows_of_logits(tmp_path, architecture):
+    import torch
+    from tokenizers import Tokenizer
+
+    folder, text, window = write_model(tmp_path / "model", architecture), TEXT[:700], 150
+    ids = Tokenizer.from_file(str(folder / "tokenizer.json")).encode(text, add_special_tokens=False).ids
+    parts = [ids[:window], ids[window : 2 * window]]
+
+    def log_probabilities(kv_type):
+        rows = [torch.from_numpy(logits(folder, tmp_path, "--kv-type", kv_type, ids=part))[:-1] for part in parts]
+        return torch.cat(rows).double().log_softmax(-1)
+
+    wanted, tested = log_probabilities("f16"), log_probabilities("q8_0")
+    kl = torch.nn.functional.kl_div(tested, wanted, log_target=True, reduction="none").sum(-1)
+    got = measure(folder, text, "--kl", "--kv-type", "q8_0", "-c", window, "--chunks", 2)
+    assert got["tokens"] == len(kl) == 2 * (window - 1) and kl.mean() > 1e-8
+    figures = {
+        "mean": kl.mean(),
+        "standard_error": kl.std() / math.sqrt(len(kl)),
+        "p99": kl.quantile(0.99),
+        "max": kl.max(),
+        "same_top_token": (wanted.argmax(-1) == tested.argmax(-1)).double().mean(),
+    }
+    assert got["kl"] == pytest.approx({name: value.item() for name, value in figures.items()}, rel=1e-6)
+    for kv_type, result in [("q8_0", got), ("f16", got["reference"])]:
+        alone = measure(folder, text, "--kv-type", kv_type, "-c", window, "--chunks", 2)
+        assert (result["kv_type"], result["perplexity"]) == (kv_type, alone["perplexity"])
+
+
+def test_the_reference_does_not_diverge_from_itself(tmp_path):
+    folder, flags = write_model(tmp_path), ("--kl", "--kv-type", "f16")
+    got = measure(folder, TEXT[:400], *flags)
+    assert got["kl"] == {"mean": 0, "standard_error": 0, "p99": 0, "max": 0, "same_top_token": 1}
+    printed = paceline("perplexity", "-m", folder, "-f", "-", *flags, stdin=TEXT[:400]).stdout
+    assert "KL divergence: mean 0.0000000 +/- 0.0000000" in printed and "same top token: 100.00%" in printed

@@ -425,9 +425,43 @@ static void a_peer_lends_its_grammar(void **state) {
     pl_request_release(first);
 }
 
+/* Reads the logits of the last `count` tokens of a prompt into `rows`, and returns how many tokens were cached. */
+static uint32_t read_prompt_logits(pl_request_options options, uint32_t count, float (*rows)[TINY_VOCAB]) {
+    options.prompt_logits = count;
+    pl_request *request = submit(&options);
+    const pl_event *event;
+    size_t length, position = 0, found = 0;
+    const pl_token *prompt = pl_request_prompt(request, &length);
+    if (!options.prompt_logprobs) position = length - count;
+    for (; (event = pl_request_next(request, -1))->kind == PL_EVENT_PROMPT_TOKEN; position++) {
+        assert_int_equal(event->token, prompt[position]);
+        assert_true(!event->logits == (position < length - count));
+        if (event->logits) memcpy(rows[found++], event->logits, sizeof *rows);
+    }
+    assert_true(position == length && found == count && !event->logits);
+    while (event->kind != PL_EVENT_DONE) event = pl_request_next(request, -1);
+    uint32_t cached = event->stats->cached_tokens;
+    pl_request_release(request);
+    return cached;
+}
+
+static void the_last_logits_of_a_prompt_need_only_their_own_rows(void **state) {
+    (void)state;
+    static float whole[5][TINY_VOCAB], resumed[3][TINY_VOCAB];
+    pl_request_options options = text_request(TEXT("Forty bytes of text, which are 40 tokens"), 0);
+    options.prompt_logprobs = true;
+    assert_int_equal(read_prompt_logits(options, 5, whole), 0);
+    options.prompt_logprobs = false;
+    options.max_tokens = 2;
+    assert_int_equal(read_prompt_logits(options, 3, resumed), 40 - 3 - 1);
+    assert_memory_equal(whole[2], resumed, sizeof resumed);
+    assert_memory_not_equal(resumed[0], resumed[1], sizeof *resumed);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(text_ids_and_a_sibling_give_one_reply_on_any_settings),
+        TEST(the_last_logits_of_a_prompt_need_only_their_own_rows),
         TEST(a_peer_lends_its_grammar),
         TEST(text_round_trips_through_ids),
         TEST(a_control_token_in_a_message_stays_text_unless_trusted),
