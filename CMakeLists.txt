@@ -31,7 +31,7 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARY_DEPS REQUIRED IMPORTED_TARGET jansson libpcre2-8 libutf8proc libxxhash libcrypto hwloc)
+pkg_check_modules(LIBRARY_DEPS REQUIRED IMPORTED_TARGET jansson libpcre2-8 libutf8proc libxxhash libcrypto hwloc>=2.4)
 pkg_check_modules(COMMAND_DEPS REQUIRED IMPORTED_TARGET libcurl libedit libevent libevent_pthreads)
 
 function(sources_in out)

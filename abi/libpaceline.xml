@@ -355,7 +355,7 @@
         <var-decl name='accepted' type-id='8f92235e' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='pl_engine_info' size-in-bits='1536' is-struct='yes' visibility='default' id='406873ad'>
+    <class-decl name='pl_engine_info' size-in-bits='1600' is-struct='yes' visibility='default' id='406873ad'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -448,6 +448,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='1472'>
         <var-decl name='lora' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1536'>
+        <var-decl name='placement' type-id='80f4b756' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='pl_engine_load' size-in-bits='384' is-struct='yes' visibility='default' id='6bc0ae01'>
@@ -920,12 +923,15 @@
         <var-decl name='prompt_logits' type-id='8f92235e' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='pl_runtime_info' size-in-bits='128' is-struct='yes' visibility='default' id='bda42863'>
+    <class-decl name='pl_runtime_info' size-in-bits='192' is-struct='yes' visibility='default' id='bda42863'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='64'>
         <var-decl name='threads' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='placement' type-id='80f4b756' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='pl_runtime_options' size-in-bits='128' is-struct='yes' visibility='default' id='d14a1113'>

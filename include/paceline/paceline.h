@@ -65,7 +65,7 @@ typedef struct pl_runtime pl_runtime;
 /* Here and in the options of a model and an engine, zero or NULL means the default, which is given in brackets. */
 typedef struct pl_runtime_options {
     size_t size;
-    uint32_t threads; /* [the least of physical cores, CPU affinity and cgroup quota] */
+    uint32_t threads; /* [one for each fast core, within CPU affinity and cgroup quota] */
 } pl_runtime_options;
 
 #define PL_RUNTIME_OPTIONS_INIT                                                                                        \
@@ -75,6 +75,7 @@ typedef struct pl_runtime_options {
 typedef struct pl_runtime_info {
     size_t size;
     uint32_t threads;
+    const char *placement; /* says which cores are left out and how memory is spread; NULL if neither applies */
 } pl_runtime_info;
 
 /* Starts the threads, which sleep until an engine has work. `*runtime` is yours to release. */
@@ -197,7 +198,7 @@ typedef struct pl_engine_options {
 
     const char *device;    /* cpu; cuda, the first GPU, which never falls back to the CPU [cpu] */
     const char *cpu_isa;   /* auto, scalar, avx2, avxvnni, avx512, neon [auto] */
-    uint32_t threads;      /* [the least of physical cores, CPU affinity and cgroup quota] */
+    uint32_t threads;      /* [one for each fast core, within CPU affinity and cgroup quota] */
     uint32_t context_size; /* the longest request, prompt plus output [the model's own, or the pool] */
     uint32_t kv_tokens;    /* the pool that requests and the prefix cache share [half the free memory] */
     uint32_t max_running;  /* requests [16] */
@@ -274,6 +275,8 @@ typedef struct pl_engine_info {
     double typical_p; /* what PL_MODEL_DEFAULT stands for */
 
     const char *lora; /* the adapter as the options named it, or NULL */
+
+    const char *placement; /* as in pl_runtime_info */
 } pl_engine_info;
 
 typedef struct pl_engine_load {

@@ -32,6 +32,7 @@ static void fill_info(pl_engine *engine) {
     request_defaults_choose(&source_info(engine->model->source)->sampling, info);
 
     info->threads = engine->runtime->info.threads;
+    info->placement = engine->runtime->info.placement;
     info->cpu_isa = engine->kernels->name;
     info->device = engine->device->name;
     info->device_model = engine->device->model;

@@ -3,7 +3,7 @@
 
 #include "api/sized.h"
 #include "base/mem.h"
-#include "base/os.h"
+#include "base/os_cores.h"
 
 pl_status pl_runtime_create(const pl_runtime_options *options, pl_runtime **runtime, pl_error *error) {
     *runtime = NULL;
@@ -12,15 +12,20 @@ pl_status pl_runtime_create(const pl_runtime_options *options, pl_runtime **runt
     pl_runtime *made = mem_zalloc(1, sizeof *made);
     if (!made) return error_no_memory(error);
     made->info.size = sizeof made->info;
-    made->info.threads = known.threads ? known.threads : MIN(os_default_threads(NULL), POOL_MAX_THREADS);
+    placement where = os_choose_placement(NULL, known.threads);
+    made->info.threads = known.threads ? known.threads : MIN(where.threads, POOL_MAX_THREADS);
+    placement_describe(&where, made->placement);
+    made->info.placement = *made->placement ? made->placement : NULL;
     atomic_init(&made->references, 1);
     pool_lock_init(&made->lock);
     pl_status status = pool_create(made->info.threads, &made->threads, error);
-    if (status == PL_OK)
-        *runtime = made;
-    else
+    if (status != PL_OK) {
         pl_runtime_release(made);
-    return status;
+        return status;
+    }
+    pool_place(made->threads, &where);
+    *runtime = made;
+    return PL_OK;
 }
 
 pl_runtime *runtime_retain(pl_runtime *runtime) {

@@ -8,6 +8,7 @@
 struct pl_runtime {
     pl_runtime_info info;
     atomic_size_t references; /* the program's, and one for each engine */
+    char placement[PLACEMENT_TEXT_SIZE];
     pool *threads;
     pool_lock lock;
 };

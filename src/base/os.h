@@ -7,10 +7,13 @@
 #pragma once
 
 #include <limits.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
+
+#include "base/id_set.h"
 
 /* ---- Waking an event loop ---- */
 
@@ -41,12 +44,21 @@ void os_heap_release_large_blocks(size_t bytes);
 /* Returns to the system the freed memory that the allocator still holds. */
 void os_heap_trim(void);
 
+/* ---- Placing threads and memory. These affect only speed, so a refusal is not reported ---- */
+
+void os_confine_thread(pthread_t thread, const id_set *cpus);
+
+/* Deals out the pages of a mapping to the nodes in turn, as they are first touched. */
+void os_interleave_pages(void *pages, size_t bytes, const id_set *nodes);
+
+/* False if the calling thread already has a memory policy, as from numactl, or if the system allows none. */
+bool os_may_interleave(void);
+
 /* ---- What the machine offers ----
  *
  * `root` is NULL for the real system. A test passes a folder that stands in for the system's own files. */
 
-/* The default number of threads: the physical cores that the calling thread may run on, or the container's CPU quota
- * rounded down if that is less. At least 1. */
+/* The number of threads that os_choose_placement (os_cores.h) gives by default. At least 1. */
 uint32_t os_default_threads(const char *root);
 
 /* The container's CPU quota in whole CPUs, rounded down. UINT64_MAX if there is none. */

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <link.h>
 #include <linux/futex.h>
+#include <linux/mempolicy.h>
 #include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
@@ -76,6 +77,19 @@ void os_heap_release_large_blocks(size_t bytes) {
 
 void os_heap_trim(void) {
     malloc_trim(0);
+}
+
+void os_confine_thread(pthread_t thread, const id_set *cpus) {
+    pthread_setaffinity_np(thread, sizeof cpus->words, (const cpu_set_t *)cpus->words);
+}
+
+void os_interleave_pages(void *pages, size_t bytes, const id_set *nodes) {
+    syscall(SYS_mbind, pages, mapped_size(bytes), (long)MPOL_INTERLEAVE, nodes->words, (long)ID_SET_SIZE, 0L);
+}
+
+bool os_may_interleave(void) {
+    int policy = -1;
+    return syscall(SYS_get_mempolicy, &policy, NULL, 0L, NULL, 0L) == 0 && policy == MPOL_DEFAULT;
 }
 
 uint32_t os_logical_cpus(void) {

@@ -37,6 +37,7 @@ struct pool {
     futex unfinished; /* how many of the job's tasks are not done */
     alignas(CACHE_LINE_PAIR) uint32_t threads;
     uint32_t started;
+    placement where;
     worker workers[];
 };
 
@@ -166,4 +167,19 @@ void pool_destroy(pool *p) {
 
 uint32_t pool_threads(const pool *p) {
     return p->threads;
+}
+
+void pool_place(pool *p, const placement *where) {
+    p->where = *where;
+    for (uint32_t t = 1; t < p->threads; t++) pool_place_thread(p, p->workers[t].id);
+}
+
+void pool_place_thread(const pool *p, pthread_t thread) {
+    if (p->where.cores_left_out) os_confine_thread(thread, &p->where.cpus);
+}
+
+void *pool_map(const pool *p, size_t bytes) {
+    void *pages = mem_map(bytes);
+    if (pages && p->where.node_count) os_interleave_pages(pages, bytes, &p->where.nodes);
+    return pages;
 }

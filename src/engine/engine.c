@@ -137,6 +137,7 @@ static pl_status start(engine_core *e, const engine_config *config, pl_error *er
     int failure = thread_start(&e->thread, engine_main, e);
     if (failure) return error_set(error, PL_ERR_MEMORY, "cannot start the engine thread: %s", strerror(failure));
     e->started = true;
+    pool_place_thread(config->threads, e->thread);
     return PL_OK;
 }
 

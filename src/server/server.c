@@ -132,11 +132,11 @@ static void become_ready(server *s) {
     s->service.info = info;
     s->service.max_json_values = max_values ? max_values : (size_t)info->context_size + JSON_VALUES_BESIDE_PROMPT;
     s->router.phase = SERVER_READY;
-    notice_send(&s->config->log,
-                "ready: %s (%s, %s) on %s, %u threads of %s, context %u, pool of %u tokens, %u at once",
-                s->config->model_name, info->architecture, info->weight_type,
-                info->device_model ? info->device_model : "the CPU", info->threads, info->cpu_isa, info->context_size,
-                info->kv_tokens, info->max_running);
+    notice_send(
+        &s->config->log, "ready: %s (%s, %s) on %s, %u threads of %s%s%s, context %u, pool of %u tokens, %u at once",
+        s->config->model_name, info->architecture, info->weight_type,
+        info->device_model ? info->device_model : "the CPU", info->threads, info->cpu_isa, info->placement ? ", " : "",
+        info->placement ? info->placement : "", info->context_size, info->kv_tokens, info->max_running);
 }
 
 static void on_loaded(void *user) {

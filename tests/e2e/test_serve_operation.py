@@ -445,3 +445,27 @@ def test_no_cache_prompt_is_a_default_that_a_request_may_change(model):
         fields = [{}, {}, {"cache_prompt": True}, {"cache_prompt": True}]
         replies = [other.ask(COMPLETIONS, prompt=[7] * 40, max_tokens=1, **field) for field in fields]
     assert [reply["stats"]["cached_tokens"] for reply in replies] == [0, 0, 0, 39]
+
+
+def test_only_the_engine_s_threads_are_kept_off_a_slow_core(model, tmp_path):
+    allowed = os.sched_getaffinity(0)
+    if not {0, 1} <= allowed:
+        pytest.skip("needs CPUs 0 and 1")
+
+    def place(mask):
+        return f'cpuset="{mask:#x}" complete_cpuset="{mask:#x}" nodeset="0x1" complete_nodeset="0x1"'
+
+    def kind(mask, megahertz):
+        return f'<cpukind cpuset="{mask:#x}"><info name="FrequencyMaxMHz" value="{megahertz}"/></cpukind>'
+
+    cpus = "".join(f'<object type="PU" os_index="{cpu}" {place(1 << cpu)}/>' for cpu in range(3))
+    (tmp_path / "machine.xml").write_text(
+        f'<topology version="2.0"><object type="Machine" {place(7)}><object type="NUMANode" os_index="0" {place(7)}/>'
+        f"{cpus}</object>{kind(1, 1000)}{kind(6, 3000)}</topology>"
+    )
+    with Server(model, "-t", 2, env={"HWLOC_XMLFILE": str(tmp_path / "machine.xml")}) as server:
+        assert server.send("/props").json["engine"]["placement"] == "1 slow core left out"
+        assert ", 1 slow core left out, " in server.log
+        masks = [os.sched_getaffinity(int(task)) for task in os.listdir(f"/proc/{server.process.pid}/task")]
+    confined = [mask for mask in masks if mask != allowed]
+    assert len(confined) == 2 and all(1 in mask and mask <= {1, 2} for mask in confined)

@@ -7,7 +7,7 @@ enum { ARENA_BYTES = 256 << 20, LIMITED_ARENA_BYTES = 4 << 20, LINE = 64, PAGE =
 
 void *cpu_map(cpu_backend *cpu, size_t bytes) {
     if (!mem_reserve(&cpu->owned, &cpu->owned_capacity, cpu->owned_count + 1, sizeof *cpu->owned)) return NULL;
-    uint8_t *data = mem_map(bytes);
+    uint8_t *data = pool_map(cpu->pool, bytes);
     if (data) cpu->owned[cpu->owned_count++] = (mapping){data, bytes};
     return data;
 }

@@ -85,6 +85,7 @@ static json_t *engine_props(const pl_engine_info *info) {
     engine = node_set(engine, "weight_type", node_string(info->weight_type));
     engine = node_set(engine, "kv_type", node_string(info->kv_type));
     engine = node_set(engine, "cpu_isa", node_string(info->cpu_isa));
+    if (info->placement) engine = node_set(engine, "placement", node_string(info->placement));
     engine = node_set(engine, "device", node_string(info->device));
     return info->device_model ? node_set(engine, "device_model", node_string(info->device_model)) : engine;
 }
