@@ -39,7 +39,8 @@ typedef enum {
     MEND_EMPTY_REASONING = 1 << 21,  /* an assistant's message without reasoning gets an empty one */
     MEND_CONTENT_AS_PARTS = 1 << 22, /* content is a list of one text part */
 
-    MEND_EXAMPLE_TURNS = 1 << 23, /* example turns follow the description of the tools */
+    MEND_EXAMPLE_TURNS = 1 << 23,   /* example turns follow the description of the tools */
+    MEND_TOOLS_IN_SYSTEM = 1 << 24, /* the tools are JSON text in the member `tools` of the system message */
 } mend;
 
 typedef unsigned mend_set;

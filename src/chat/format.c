@@ -8,8 +8,9 @@
 /* clang-format off */
 #define EACH_FORMAT(F)                                                                                                 \
     F(json) F(xml) F(seed) F(gemma4) F(harmony) F(mistral) F(mistral_nemo) F(glm) F(hunyuan) F(k2_horizon)             \
-    F(deepseek_v3) F(deepseek_v3_1) F(deepseek_dsml) F(kimi) F(kimi_k3) F(minimax) F(minimax_m1) F(lfm2) F(granite)    \
-    F(smollm3) F(cohere) F(nemotron) F(apriel) F(apertus) F(functionary) F(gigachat) F(olmo) F(muse) F(llama)
+    F(deepseek_v3) F(deepseek_v3_1) F(deepseek_dsml) F(kimi) F(kimi_k3) F(minimax) F(minimax_m1) F(lfm2) F(phi)        \
+    F(granite) F(smollm3) F(cohere) F(nemotron) F(apriel) F(apertus) F(functionary) F(gigachat) F(olmo) F(muse)        \
+    F(llama)
 /* clang-format on */
 
 #define DECLARE(name) extern const reply_format format_##name;

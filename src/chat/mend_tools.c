@@ -79,6 +79,31 @@ static void visit_to_describe(mender *m, json_t *messages, size_t *index) {
     while (*index < json_array_size(messages)) mender_keep(m, json_array_get(messages, (*index)++));
 }
 
+static json_t *functions_as_text(mender *m, const json_t *tools) {
+    buf list = {0};
+    buf_putc(&list, '[');
+    for (size_t i = 0; i < json_array_size(tools); i++) {
+        if (i) buf_puts(&list, ", ");
+        json_write_spaced(&list, json_object_get(json_array_get(tools, i), "function"));
+    }
+    buf_putc(&list, ']');
+    m->failed |= list.failed;
+    json_t *text = json_stringn_nocheck(buf_text(&list), list.length);
+    buf_free(&list);
+    return text;
+}
+
+/* A conversation without instructions gets those of Microsoft's example for Phi-4-mini. */
+static void visit_to_attach(mender *m, json_t *messages, size_t *index) {
+    json_t *system = json_array_get(messages, 0);
+    if (chat_role_of(system) > ROLE_DEVELOPER) {
+        system = mender_add(m, ROLE_SYSTEM);
+        content_add_own(m, system, "You are a helpful assistant with some tools.");
+    }
+    mender_set(m, system, "tools", functions_as_text(m, json_object_get(m->variables->values, "tools")));
+    while (*index < json_array_size(messages)) mender_keep(m, json_array_get(messages, (*index)++));
+}
+
 static json_t *completed_tool(mender *m, json_t *tool) {
     json_t *given = json_object_get(tool, "function"), *copy = json_object(), *function = json_object();
     m->failed |= json_object_update(copy, tool) != 0 || json_object_update(function, given) != 0;
@@ -94,6 +119,9 @@ void mend_tools(mender *m) {
     json_t *tools = json_read_member(m->variables->values, "tools");
     if (tools && m->mends & MEND_DESCRIBE_TOOLS) {
         mender_run(m, visit_to_describe);
+        mender_set(m, m->variables->values, "tools", json_null());
+    } else if (tools && m->mends & MEND_TOOLS_IN_SYSTEM) {
+        mender_run(m, visit_to_attach);
         mender_set(m, m->variables->values, "tools", json_null());
     } else if (tools && m->mends & MEND_COMPLETE_TOOLS) {
         json_t *completed = json_array();

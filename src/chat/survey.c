@@ -137,6 +137,13 @@ static reasoning_markers choose_reasoning(const survey *s, const reply_format *c
     return (reasoning_markers){0};
 }
 
+static bool takes_tools_in_system(survey *s) {
+    char *prompt = sample_render(s, "+U", all_mends(s) | MEND_TOOLS_IN_SYSTEM);
+    bool is_shown = prompt && strstr(prompt, SAMPLE_DESCRIPTION);
+    mem_free(prompt);
+    return is_shown;
+}
+
 static void survey_format(survey *s, const reply_format *chosen) {
     chat_dialect *d = s->dialect;
     char *opening = sample_render(s, "+U", all_mends(s));
@@ -151,7 +158,10 @@ static void survey_format(survey *s, const reply_format *chosen) {
     d->format = chosen ? chosen : detected;
     d->reasoning = choose_reasoning(s, d->format, detected);
     bool is_generic = d->format == &format_generic;
-    if (!shows_tools || is_generic) d->always |= MEND_DESCRIBE_TOOLS;
+    if (!shows_tools && !is_generic && d->format == detected && takes_tools_in_system(s))
+        d->always |= MEND_TOOLS_IN_SYSTEM;
+    else if (!shows_tools || is_generic)
+        d->always |= MEND_DESCRIBE_TOOLS;
     if (!writes || is_generic) d->always |= MEND_SPELL_CALLS;
     if (is_generic || !sample_outline(s, "+UCTAU", all_mends(s)).is_whole)
         d->always |= MEND_SPELL_CALLS | MEND_RESULTS_AS_USER;

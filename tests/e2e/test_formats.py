@@ -12,7 +12,7 @@ import tiny_models
 from agents import ChatAgent
 from reciting import Reciter
 from serving import CHAT, HELLO, Server
-from template_oracle import call_form, corpus, corpus_folders, ours, templates_in
+from template_oracle import call_form, corpus, corpus_folders, ours, own_text, templates_in, their_chat
 from test_serve_tools import OFFER, TOOLS, WEATHER, WRITE
 
 # Where the calls are in a prompt, said apart from the descriptors.
@@ -45,6 +45,7 @@ CALLS = {
     "muse": r" to=\w+<\|message\|><atem:.*</atem:function_calls>",
     "nemotron": "<TOOLCALL>.*</TOOLCALL>",
     "olmo": "<function_calls>.*</function_calls>",
+    "phi": r"<\|tool_call\|>.*<\|/tool_call\|>",
     "seed": "<seed:tool_call>.*</seed:tool_call>",
     "smollm3": HERMES,
     "xml": HERMES,
@@ -68,6 +69,7 @@ KNOWN = {
     "HuggingFaceTB-SmolLM3-3B": "smollm3",
     "muse-glimmer": "muse",
     "phi4": "generic",
+    "phi4_mini": "phi",
 }
 
 
@@ -188,6 +190,15 @@ def test_effort_levels_are_found_from_what_a_template_does():
     only_max = "{{ 'utmost' if reasoning_effort == 'max' else 'usual' }}"
     assert [with_effort(only_max, e) for e in ("low", "high", "xhigh")] == ["usual", "usual", "utmost"]
     assert with_effort("{{ reasoning_effort | default('medium') }}", "max") == "max"
+
+
+@pytest.mark.parametrize("system", [[], [{"role": "system", "content": "Be brief."}]])
+def test_phi_gets_its_tools_in_the_system_message(system):
+    template, functions = published("phi4_mini"), json.dumps([tool["function"] for tool in OFFER])
+    first = system[0] if system else {"role": "system", "content": "You are a helpful assistant with some tools."}
+    [got] = ours([{"template": template, "chat": {"messages": [*system, *HELLO], "tools": OFFER}}])
+    assert got["text"] == their_chat(template, {"messages": [first | {"tools": functions}, *HELLO]})["text"]
+    assert "<|tool|>\0<|/tool|>" in own_text(got)  # a tool's description cannot become a control token
 
 
 def test_gemmas_turn_is_started_again_after_words_that_came_with_a_call():
