@@ -106,3 +106,11 @@ const model_family qwen4_exp_family = {
     .gguf_name = "qwen4exp",
     .describe = describe,
 };
+
+/* Some copies of the model have this name, which transformers does not know. */
+const model_family qwen3_8_flash_next_family = {
+    .model_type = "qwen3_8_flash_next_text",
+    .multimodal_type = "qwen3_8_flash_next",
+    .gguf_name = "qwen4exp",
+    .describe = describe,
+};

@@ -84,10 +84,14 @@ def llama_cpp_logits(llama_cpp, file, scratch, *flags):
     return tensors["tokens"].tolist(), tensors["logits"].reshape(len(tensors["tokens"]), -1)
 
 
-def relative_error(got, wanted):
-    """In the worst row: the root mean square of the difference, over the spread of the logits."""
+def row_errors(got, wanted):
+    """For each row: the root mean square of the difference, over the spread of the logits."""
     assert got.shape == wanted.shape
-    return (np.sqrt(np.mean((got - wanted) ** 2, axis=1)) / wanted.std(axis=1)).max()
+    return np.sqrt(np.mean((got - wanted) ** 2, axis=1)) / wanted.std(axis=1)
+
+
+def relative_error(got, wanted):
+    return row_errors(got, wanted).max()
 
 
 def convert(model, output, *flags):

@@ -14,8 +14,8 @@ from model_tools import (
     pinned_hash,
     relative_error,
     skip_unless_known,
-    transformers_logits,
 )
+from near_ties import reference_for
 
 VARIANTS = all_variants()
 
@@ -43,7 +43,7 @@ def their_file(tmp_path_factory, variant, folder):
 
 
 def test_logits_match_transformers(folder, exact):
-    assert relative_error(exact, transformers_logits(folder)) < TOLERANCE
+    assert relative_error(exact, reference_for(exact, folder)) < TOLERANCE
 
 
 def test_logits_are_pinned(tmp_path, variant, folder):

@@ -83,7 +83,7 @@ def test_ollama_s_laguna(tmp_path):
             tensors |= {tensor.name: None, tensor.name.replace("attn_gate", "attn_g"): np.array(tensor.data)}
     keys = dict.fromkeys(["rope.freq_base_swa", "rope.dimension_count_swa", "rope.scaling.yarn_beta_fast"])
     keys |= {"rope.scaling.beta_fast": 4.0, "rope.scaling.attn_factor": 1.0, "rope.partial_rotary_factor": 0.5}
-    keys |= {"rope.swa.freq_base": 100.0, "rope.swa.dimension_count": 8, "rope.swa.partial_rotary_factor": 0.25}
+    keys |= {"rope.swa.freq_base": 100.0, "rope.swa.dimension_count": 24, "rope.swa.partial_rotary_factor": 0.75}
     keys |= {"rope.swa.scaling.type": "default", "rope.swa.scaling.factor": 1.0, "attention.gating_type": 1}
     keys |= {"attention.layer_types": [1, 0, 1], "attention.qk_norm": True, "attention.sink_enabled": False}
     keys |= {"expert_shared_count": 1, "decoder_sparse_step": 1, "dense_layers": [0]}

@@ -9,7 +9,17 @@ import pytest
 from families import write_variant
 from families.qwen4_exp import OTHER, VARIANTS
 from harness import failure
-from model_tools import ROUNDING_NOISE, TOLERANCE, convert, logits, relative_error, rewrite_gguf, transformers_logits
+from model_tools import (
+    ROUNDING_NOISE,
+    TOLERANCE,
+    convert,
+    logits,
+    relative_error,
+    rewrite_gguf,
+    row_errors,
+    transformers_logits,
+)
+from near_ties import reference_for
 from safetensors.numpy import load_file
 from test_quantized_folders import FP8, copy_with, load
 from tiny_models import VOCAB_SIZE, edit_json, write_weights
@@ -39,18 +49,14 @@ def file(tmp_path_factory, folder):
 def test_a_long_context_with_a_budget_of_several_segments(tmp_path):
     folder = write(tmp_path / "model", indexer_budget=300, indexer_compress_ratio=2)
     ids = np.random.default_rng(1).integers(0, VOCAB_SIZE, 1100).tolist()
-    got, wanted = logits(folder, tmp_path, "--quant", "f32", ids=ids), transformers_logits(folder, ids)
-
-    # Among hundreds of groups, the last one chosen and the first left out are often closer than f16 keys can tell.
-    def errors(rows):
-        return [relative_error(rows[i : i + 1], wanted[i : i + 1]) for i in range(300, len(ids))]
-
-    assert np.quantile(errors(got), 0.9) < TOLERANCE
+    got = logits(folder, tmp_path, "--quant", "f32", "--kv-type", "f16", ids=ids)
+    wanted = reference_for(got, folder, ids)
+    assert relative_error(got, wanted) < TOLERANCE
     for kv_type in ("f16", "q8_0"):
         flags = ("--quant", "f32", "--kv-type", kv_type)
         whole = logits(folder, tmp_path, *flags, "--chunk", 200, ids=ids)
         assert logits(folder, tmp_path, *flags, "--chunk", 5, "--threads", 3, ids=ids).tobytes() == whole.tobytes()
-        assert np.quantile(errors(whole), 0.9) < ROUNDING_NOISE / 5
+        assert np.quantile(row_errors(whole, wanted)[300:], 0.9) < ROUNDING_NOISE / 5  # coarser keys turn more ties
 
 
 @pytest.mark.parametrize(
@@ -72,6 +78,11 @@ def test_a_folder_as_transformers_saves_it_with_one_table(tmp_path, folder, copy
     shards = [weights.pop(f"{TABLE}ngram_embedding.shard_{index}.weight") for index in range(7)]
     assert len(shards[-1]) < len(shards[0])
     write_weights(copy, weights | {TABLE + "ngram_embedding.weight": np.concatenate(shards)})
+    assert logits(copy, tmp_path).tobytes() == logits(folder, tmp_path).tobytes()
+
+
+def test_a_copy_that_has_the_models_own_name_as_its_type(tmp_path, folder, copy):
+    edit_json(copy / "config.json", model_type="qwen3_8_flash_next_text")
     assert logits(copy, tmp_path).tobytes() == logits(folder, tmp_path).tobytes()
 
 

@@ -13,7 +13,7 @@ DEEPSEEK |= {"max_position_embeddings": 5120, "moe_layer_freq": 1, "ep_size": 1,
 
 GLM = LATENT | {"model_type": "glm4_moe_lite", "architectures": ["Glm4MoeLiteForCausalLM"], "rms_norm_eps": 1e-5}
 GLM |= {"n_group": 1, "topk_group": 1, "routed_scaling_factor": 1.8, "num_nextn_predict_layers": 0}
-GLM |= {"rope_theta": 1e6, "rope_scaling": None, "partial_rotary_factor": 1.0, "q_lora_rank": 128}
+GLM |= {"rope_theta": 1e6, "rope_scaling": None, "partial_rotary_factor": 1.0}
 
 # Kimi K2's beta_fast, Moonlight's direct queries and two shared experts, and what else transformers can be told.
 OTHERS = {"q_lora_rank": None, "n_shared_experts": 2, "first_k_dense_replace": 0, "norm_topk_prob": False}
@@ -23,5 +23,5 @@ OTHERS |= {"rope_interleave": False, "attention_bias": True, "rms_norm_eps": 0.0
 VARIANTS = {
     "deepseek_v3": Variant(DEEPSEEK, "43d7b226cb1ab9e4", served=True),
     "deepseek_v3-others": Variant(DEEPSEEK | OTHERS, "ae2fc178a41cdc6a", beyond_llama_cpp="rope_interleave"),
-    "glm4_moe_lite": Variant(GLM, "348cdbc0ff682778"),
+    "glm4_moe_lite": Variant(GLM, "f106c37ed7e7ad13"),
 }

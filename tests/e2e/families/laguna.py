@@ -12,18 +12,21 @@ XS = LAGUNA | {"gating": True, "sliding_window": 11, "num_attention_heads_per_la
 XS |= {"layer_types": ["full_attention", "sliding_attention", "sliding_attention"], "partial_rotary_factor": 0.5}
 XS |= {"mlp_layer_types": ["dense", "sparse", "sparse"], "mlp_only_layers": [0]}
 XS |= {"rope_parameters": {"full_attention": YARN, "sliding_attention": WINDOW_ROPE}}
+XS["rope_parameters"]["original_max_position_embeddings"] = 128  # XS.2 has this beside the two ropes
 M = LAGUNA | {"gating": "per-element", "gating_types": ["per_element"] * 3, "sliding_window": 0}
-M |= {"mlp_layer_types": ["dense", "dense", "sparse"], "layer_types": ["full_attention"] * 3}
-M |= {"rope_parameters": {"full_attention": YARN | {"partial_rotary_factor": 1.0}}}
+M |= {"mlp_layer_types": ["dense", "dense", "sparse"], "mlp_only_layers": [0, 1], "decoder_sparse_step": 1}
+M |= {"rope_parameters": {"full_attention": YARN | {"partial_rotary_factor": 1.0}}, "partial_rotary_factor": 1.0}
 OWN_GAIN = {"full_attention": YARN | {"attention_factor": 1.0}}
-OWN_GAIN |= {"sliding_attention": WINDOW_ROPE | {"partial_rotary_factor": 0.25}}
+OWN_GAIN |= {"sliding_attention": WINDOW_ROPE | {"partial_rotary_factor": 0.75}}
 
 VARIANTS = {
     "laguna": Variant(XS, "d7bb0979041eb846", served=True),
     "laguna-m": Variant(M, "03654b29d951062f"),
     "laguna-own-gain": Variant(
-        XS | {"rope_parameters": OWN_GAIN, "layer_types": ["sliding_attention", "full_attention", "sliding_attention"]},
-        "758a895cda0c07e0",
+        XS
+        | {"rope_parameters": OWN_GAIN, "layer_types": ["sliding_attention", "full_attention", "sliding_attention"]}
+        | {"gating": "per-head", "gating_types": ["per_head"] * 3},
+        "2ed588e1ef090bad",
         beyond_llama_cpp="attention_factor",
     ),
 }

@@ -5,6 +5,7 @@ LAYERS = {"layer_types": ["conv", "conv", "full_attention", "conv"]}
 LFM2 = COMMON | {"model_type": "lfm2", "architectures": ["Lfm2ForCausalLM"], "block_multiple_of": 32}
 LFM2 |= {"block_auto_adjust_ff_dim": True, "block_ffn_dim_multiplier": 1.0, "block_norm_eps": 1e-3, "block_dim": 64}
 LFM2 |= {"block_mlp_init_scale": 1.0, "block_out_init_scale": 1.0, "block_use_swiglu": True, "use_pos_enc": True}
+LFM2 |= {"conv_dim": 64, "conv_dim_out": 64, "num_heads": 4, "block_use_xavier_init": True}
 MOE = COMMON | LAYERS | {"model_type": "lfm2_moe", "architectures": ["Lfm2MoeForCausalLM"], "num_dense_layers": 1}
 MOE |= {"num_experts": 6, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
 VISION = {"model_type": "siglip2_vision_model", "hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}

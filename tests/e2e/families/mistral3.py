@@ -10,6 +10,8 @@ VISION |= {"num_attention_heads": 2, "head_dim": 16, "image_size": 28, "patch_si
 WRAPPER = {"model_type": "mistral3", "architectures": ["Mistral3ForConditionalGeneration"], "vision_config": VISION}
 WRAPPER |= {"image_token_index": 9999, "spatial_merge_size": 2, "multimodal_projector_bias": False}
 OTHER_YARN = YARN | {"original_max_position_embeddings": 32, "beta_fast": 2.0, "beta_slow": 0.25, "mscale_all_dim": 0.5}
+DEVSTRAL_YARN = YARN | {"beta_fast": 4.0, "mscale_all_dim": 0.0, "llama_4_scaling_beta": 0.0}
+DEVSTRAL_YARN |= {"original_max_position_embeddings": 256}
 
 VARIANTS = {
     "mistral3": Variant(
@@ -18,5 +20,8 @@ VARIANTS = {
     "mistral3-small": Variant(WRAPPER | {"text_config": SMALL_3, "tie_word_embeddings": False}, "9f974ccfadafe565"),
     "mistral3-text": Variant(
         MINISTRAL | {"architectures": ["Ministral3ForCausalLM"], "rope_parameters": OTHER_YARN}, "3f7409b35dad448c"
+    ),
+    "mistral3-devstral2": Variant(
+        MINISTRAL | {"architectures": ["Ministral3ForCausalLM"], "rope_parameters": DEVSTRAL_YARN}, "6ec4d9f69cd9e079"
     ),
 }

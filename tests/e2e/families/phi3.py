@@ -2,6 +2,7 @@ from families import SMALL, Variant
 
 PHI3 = SMALL | {"model_type": "phi3", "architectures": ["Phi3ForCausalLM"], "rope_theta": 500.0}
 MINI = PHI3 | {"partial_rotary_factor": 0.75, "tie_word_embeddings": True, "sliding_window": 8192, "mlp_bias": False}
+MINI |= {"attention_bias": False, "lm_head_bias": False, "full_attn_mod": 1, "interpolate_factor": 1}
 FACTORS = {"short_factor": [1.0, 1.2, 1.5, 1.9, 2.4, 3.0], "long_factor": [1.1, 2.5, 6.0, 14.0, 30.0, 48.0]}
 
 # Every input of the tests is longer than 16 tokens, and no context that they ask for is longer than 256.

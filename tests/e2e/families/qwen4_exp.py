@@ -17,7 +17,7 @@ TEXT |= {"eos_token_id": 127}  # the tests' ids have it three times, so it ends 
 VISION = {"model_type": "qwen4_exp", "depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2}
 VISION |= {"patch_size": 2, "out_hidden_size": 64, "num_position_embeddings": 4, "deepstack_visual_indexes": []}
 PUBLISHED = {"model_type": "qwen4_exp", "architectures": ["Qwen4ExpForConditionalGeneration"]}
-PUBLISHED |= {"text_config": TEXT, "vision_config": VISION, "tie_word_embeddings": False}
+PUBLISHED |= {"text_config": TEXT, "vision_config": VISION, "tie_word_embeddings": False, "language_model_only": False}
 
 # The last block has a delta net, and every size that may differ from the published one does.
 OTHER = TEXT | {"architectures": ["Qwen4ExpForCausalLM"], "mtp_num_hidden_layers": 0, "tie_word_embeddings": True}
