@@ -35,7 +35,8 @@ def start():
     prepare_metadata = base.TextModel.prepare_metadata
 
     def with_tiny_vocabulary(self, vocab_only):
-        self.set_vocab = self._set_vocab_gpt2
+        if type(self).__name__ != "LagunaModel":  # its own is GPT-2's, and also names the end of a turn
+            self.set_vocab = self._set_vocab_gpt2
         prepare_metadata(self, vocab_only)
 
     base.TextModel.prepare_metadata = with_tiny_vocabulary
