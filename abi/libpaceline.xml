@@ -453,7 +453,7 @@
         <var-decl name='placement' type-id='80f4b756' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='pl_engine_load' size-in-bits='384' is-struct='yes' visibility='default' id='6bc0ae01'>
+    <class-decl name='pl_engine_load' size-in-bits='512' is-struct='yes' visibility='default' id='6bc0ae01'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -475,8 +475,14 @@
       <data-member access='public' layout-offset-in-bits='320'>
         <var-decl name='preemptions' type-id='9c313c2d' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='weight_bytes_left' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='448'>
+        <var-decl name='loading_failed' type-id='c894953d' visibility='default'/>
+      </data-member>
     </class-decl>
-    <class-decl name='pl_engine_options' size-in-bits='1856' is-struct='yes' visibility='default' id='a813578d'>
+    <class-decl name='pl_engine_options' size-in-bits='1920' is-struct='yes' visibility='default' id='a813578d'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -587,6 +593,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='1792'>
         <var-decl name='lora' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1856'>
+        <var-decl name='load' type-id='80f4b756' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='pl_error' size-in-bits='4096' is-struct='yes' visibility='default' id='602eff4c'>
@@ -992,7 +1001,7 @@
         <var-decl name='phase_count' type-id='b59d7dce' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='pl_stats' size-in-bits='1664' is-struct='yes' visibility='default' id='4bed4be9'>
+    <class-decl name='pl_stats' size-in-bits='1728' is-struct='yes' visibility='default' id='4bed4be9'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -1088,6 +1097,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='1600'>
         <var-decl name='warning' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1664'>
+        <var-decl name='load_ms' type-id='a0eb0f08' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='pl_string' size-in-bits='128' is-struct='yes' visibility='default' id='5e8fe703'>

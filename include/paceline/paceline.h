@@ -154,7 +154,8 @@ typedef struct pl_model_info {
  * loads no weights and starts no threads. `*model` is yours to release, and keeps the files open until then. */
 PL_API pl_status pl_model_open(const pl_model_options *options, pl_model **model, pl_error *error);
 
-/* Closes the files. The rest is freed once the engines that use the model have been destroyed too. NULL is allowed. */
+/* Closes the files, once no engine is loading from them. The rest is freed once the engines that use the model have
+ * been destroyed too. NULL is allowed. */
 PL_API void pl_model_release(pl_model *model);
 
 PL_API const pl_model_info *pl_model_get_info(const pl_model *model);
@@ -246,6 +247,11 @@ typedef struct pl_engine_options {
     pl_model *opened_model;
 
     const char *lora; /* a LoRA adapter, as in pl_model_options [none] */
+
+    /* first; or background, where pl_engine_create returns before a CPU's weights are loaded. Requests are served at
+     * once, with the same replies, and more slowly until pl_engine_load.weight_bytes_left is 0. The files stay open
+     * until then, and if one is written to, requests fail [first] */
+    const char *load;
 } pl_engine_options;
 
 #define PL_ENGINE_OPTIONS_INIT                                                                                         \
@@ -285,6 +291,8 @@ typedef struct pl_engine_load {
     uint64_t kv_tokens_live;     /* held by running requests */
     uint64_t kv_tokens_cached;   /* held by the prefix cache alone, and so evictable */
     uint64_t steps, preemptions; /* since the start */
+    uint64_t weight_bytes_left;  /* still to be loaded in the background */
+    bool loading_failed;         /* they cannot be read; on_notice has been told why */
 } pl_engine_load;
 
 #define PL_ENGINE_LOAD_INIT                                                                                            \
@@ -475,6 +483,7 @@ typedef struct pl_stats {
     const pl_spec_stats *spec; /* NULL unless a drafter was armed */
     const pl_fill_stats *fill; /* NULL unless fill was armed */
     const char *warning;       /* what part of the request the model was not given, and why; usually NULL */
+    double load_ms; /* the part of queue_ms, embed_ms and prefill_wall_ms that went on weights not yet loaded */
 } pl_stats;
 
 typedef enum pl_event_kind {

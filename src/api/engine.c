@@ -118,6 +118,7 @@ pl_status pl_engine_create(const pl_engine_options *options, pl_engine **engine,
 void pl_engine_destroy(pl_engine *engine) {
     if (!engine) return;
     engine_destroy(engine->core);
+    engine_release_files(engine);
     drafters_free(&engine->drafters);
     if (engine->runner) engine->runner->destroy(engine->runner);
     if (engine->device) engine->device->destroy(engine->device);

@@ -1,11 +1,14 @@
 /* The slow half of pl_engine_create. Everything that can refuse the options comes before the first weight is read. */
 #include "api/engine_load.h"
 
+#include <string.h>
+
 #include "api/device_check.h"
 #include "api/disk_settings.h"
 #include "api/settings.h"
 #include "base/mem.h"
 #include "base/os.h"
+#include "options/engine.h"
 #include "options/request.h"
 #include "runner/model.h"
 
@@ -103,8 +106,10 @@ static pl_status load_weights(pl_engine *engine, const pl_engine_options *option
     state_sizes sizes = model_state_sizes(source_config(engine->model->source), engine->kv);
     for (state_group g = 0; g < GROUP_COUNT; g++)
         how.blocks[g] = settings_count_blocks(&sizes, g, info, info->kv_tokens);
-    TRY(model_create(engine->device, source_config(engine->model->source), source_tensors(engine->model->source), &how,
-                     &engine->runner, error));
+    model_options target = how;
+    target.defers = options->load && strcmp(options->load, "background") == 0;
+    TRY(model_create(engine->device, source_config(engine->model->source), source_tensors(engine->model->source),
+                     &target, &engine->runner, error));
     if (runner_picks(engine->runner)) {
         device_check check = {engine->runner,
                               source_config(engine->model->source),
@@ -121,8 +126,18 @@ static pl_status load_weights(pl_engine *engine, const pl_engine_options *option
                                info, how, error);
 }
 
+void engine_release_files(pl_engine *engine) {
+    if (engine->holds_files) model_release_files(engine->model);
+    engine->holds_files = false;
+}
+
+static void on_loaded(void *engine) {
+    engine_release_files(engine);
+}
+
 pl_status engine_load(pl_engine *engine, const pl_engine_options *options, pl_error *error) {
     const pl_model *model = engine->model;
+    if (options->load) TRY(option_check_choice(ENGINE_OPTION(load), options->load, error));
     TRY(model_check_backend(engine->device, source_config(model->source), error));
     if (model->info.lora) TRY(load_check_adapters(engine->device, error));
     fill_info(engine);
@@ -155,7 +170,12 @@ pl_status engine_load(pl_engine *engine, const pl_engine_options *options, pl_er
         .ubatch_size = engine->info.ubatch_size,
         .op_timing = options->op_timing,
         .speculation = engine->drafters.config,
+        .notices = {options->on_notice, options->user},
+        .on_loaded = on_loaded,
+        .user = engine,
         .disk = disk,
     };
+    model_hold_files(engine->model);
+    engine->holds_files = true;
     return engine_create(&config, &engine->core, error);
 }

@@ -7,11 +7,12 @@
 #include "engine/engine.h"
 #include "kernels/kernels.h"
 
-/* Nothing here changes after pl_engine_create. */
+/* Nothing here changes after pl_engine_create, except that the files are given up once the weights are loaded. */
 struct pl_engine {
     pl_engine_info info;
     pl_runtime *runtime; /* the engine holds a reference to each of these two */
     pl_model *model;
+    bool holds_files; /* the model's */
 
     const kernels *kernels;
     kv_type kv;

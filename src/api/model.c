@@ -87,6 +87,7 @@ pl_status pl_model_open(const pl_model_options *options, pl_model **model, pl_er
     pl_model *made = mem_zalloc(1, sizeof *made);
     if (!made) return error_no_memory(error);
     atomic_init(&made->references, 1);
+    atomic_init(&made->file_users, 1);
     made->quant = quant_names[known.quant];
     made->trust_special_text = known.trust_special_text;
     made->max_json_depth = known.max_json_depth ? known.max_json_depth : JSON_DEFAULT_MAX_DEPTH;
@@ -114,9 +115,17 @@ void model_drop(pl_model *model) {
     mem_free(model);
 }
 
+void model_hold_files(pl_model *model) {
+    atomic_fetch_add(&model->file_users, 1);
+}
+
+void model_release_files(pl_model *model) {
+    if (atomic_fetch_sub(&model->file_users, 1) == 1) source_release_files(model->source);
+}
+
 void pl_model_release(pl_model *model) {
     if (!model) return;
-    if (model->has_files) source_release_files(model->source);
+    if (model->has_files) model_release_files(model);
     model->has_files = false;
     model_drop(model);
 }

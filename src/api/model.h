@@ -7,11 +7,12 @@
 #include "api/templates.h"
 #include "tokenizer/tokenizer.h"
 
-/* Any number of threads may use a model at once. After pl_model_open the only change is that pl_model_release closes
- * the source's files, which an engine needs only inside pl_engine_create. */
+/* Any number of threads may use a model at once. After pl_model_open the only change is that the source's files are
+ * closed, once the program has released the model and no engine is reading them. */
 struct pl_model {
     pl_model_info info;
     atomic_size_t references; /* the program's, and one for each engine */
+    atomic_size_t file_users; /* the program, and each engine that reads weights after pl_engine_create */
 
     model_source *source;       /* NULL with vocab_only */
     const tokenizer *tokenizer; /* the source's, or own_tokenizer */
@@ -28,6 +29,10 @@ struct pl_model {
  * program may yet make another engine. */
 pl_model *model_retain(pl_model *model);
 void model_drop(pl_model *model);
+
+/* The files stay open from the first of these to the second. Any thread may call them. */
+void model_hold_files(pl_model *model);
+void model_release_files(pl_model *model);
 
 /* Reads a name such as "q8_0". NULL gives PL_QUANT_DEFAULT. */
 pl_status model_parse_quant(const char *name, pl_quant *out, pl_error *error);

@@ -55,6 +55,7 @@ static json_t *ttft_json(const pl_stats *s) {
         {"embed_ms", milliseconds(s->embed_ms)},
         {"prefill_wall_ms", milliseconds(s->prefill_wall_ms)},
         {"sample_ms", milliseconds(s->sample_ms)},
+        {"load_ms", milliseconds(s->load_ms)},
         {"prefill_gpu_span_ms", milliseconds(s->prefill_gpu_span_ms)},
         {"prefix_prev_cached_tokens", json_integer(s->prefix_prev_cached_tokens)},
         {"prefix_reusable_tokens", json_integer(s->prefix_reusable_tokens)},

@@ -5,6 +5,7 @@
  * use a backend. */
 #pragma once
 
+#include "backend/load_progress.h"
 #include "backend/op.h"
 #include "backend/state_pool.h"
 #include "format/weight_adapter.h"
@@ -75,6 +76,18 @@ struct backend {
      * OP_PROJECT, OP_FFN_UP and the tokens of OP_EMBED may be given it. */
     pl_status (*adapt_matrix)(backend *self, const backend_matrix *base, const weight_adapter *adapter,
                               const backend_matrix **out, pl_error *error);
+
+    /* ---- NULL unless the backend can compute with weights that it has not loaded yet ---- */
+
+    /* As load_matrix for a tensor that has `advise`, but reads nothing. Until the matrix is loaded, operations read
+     * what they need from the tensor and give the same bits, and the next `wait` reports a read that failed. So the
+     * tensor's files must stay open while any bytes are left. */
+    pl_status (*defer_matrix)(backend *self, const weight_tensor *tensor, const backend_matrix **out, pl_error *error);
+
+    /* Loads some more of the deferred matrices, which takes a few milliseconds. Call it only after `wait`, and while
+     * bytes are left. After a failure it may be called again. */
+    pl_status (*load_more)(backend *self, pl_error *error);
+    load_progress (*progress)(const backend *self);
 
     /* ---- Where these are NULL, the backend uses the host's memory and keeps weights at their size in the file ---- */
 

@@ -68,6 +68,14 @@ pl_status file_read_at(const file *f, uint64_t offset, void *out, size_t length,
     return check_unchanged(f, error);
 }
 
+/* Linux cuts a request to read ahead down to the disk's largest transfer, so it is made in pieces. */
+void file_advise(const file *f, uint64_t offset, uint64_t length, file_advice advice) {
+    bool reads = advice == FILE_NEEDED_SOON;
+    for (uint64_t done = 0, piece = reads ? 1 << 20 : length; done < length; done += piece)
+        (void)posix_fadvise(f->fd, (off_t)(offset + done), (off_t)MIN(piece, length - done),
+                            reads ? POSIX_FADV_WILLNEED : POSIX_FADV_DONTNEED);
+}
+
 pl_status file_read_fd(int fd, const char *name, size_t limit, buf *out, pl_error *error) {
     char chunk[65536];
     for (size_t total = 0;;) {

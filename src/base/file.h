@@ -24,6 +24,14 @@ void file_close(file *f);
  * pages never count as memory of the process. */
 pl_status file_read_at(const file *f, uint64_t offset, void *out, size_t length, pl_error *error);
 
+typedef enum {
+    FILE_NEEDED_SOON, /* start reading these bytes into the page cache, without waiting for them */
+    FILE_NOT_NEEDED,  /* drop them from it */
+} file_advice;
+
+/* Tells the system how a part of the file will be used. It changes no result, and any thread may call it. */
+void file_advise(const file *f, uint64_t offset, uint64_t length, file_advice advice);
+
 /* Fails if the file has been written to since it was opened, or if its path now leads to another file. */
 pl_status file_check_in_place(const file *f, pl_error *error);
 

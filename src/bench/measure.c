@@ -4,14 +4,16 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "base/clock.h"
 #include "base/json_node.h"
 #include "base/mem.h"
 #include "bench/completion.h"
+#include "bench/interrupt.h"
 #include "bench/prompts.h"
 
 #define WARM_UP_TEXT "A short warm-up: one small prompt and a few tokens."
 
-enum { WARM_UP_TOKENS = 8 };
+enum { WARM_UP_TOKENS = 8, LOADING_POLL_US = 20000 };
 
 /* One repetition of a workload. */
 typedef struct {
@@ -243,6 +245,24 @@ static pl_status warm_up(const server_visit *v, const char *name, uint32_t token
     return status;
 }
 
+/* Paceline serves while its weights load, and is slower until they have. Other servers have no such field. */
+static pl_status await_weights(const server_visit *v, pl_error *error) {
+    json_int_t least = INT64_MAX;
+    for (int64_t moved_us = 0;; interrupt_sleep_us(LOADING_POLL_US)) {
+        http_call call = {.path = "/props"};
+        pl_status status = client_exchange(&v->client, &call, 1, error);
+        json_int_t left =
+            json_integer_value(json_object_get(json_object_get(call.reply, "engine"), "weight_bytes_left"));
+        http_call_free(&call);
+        if (status != PL_OK || !left) return status;
+        if (left < least) moved_us = clock_now_us();
+        least = MIN(least, left);
+        if (clock_now_us() - moved_us > v->client.timeout_s * INT64_C(1000000))
+            return error_set(error, PL_ERR_BUSY, "the server hung: it loaded no weights for %u s (--timeout)",
+                             v->client.timeout_s);
+    }
+}
+
 /* A server without /props is taken to have no template and to refuse by itself what does not fit. */
 static pl_status read_properties(server_visit *v, pl_error *error) {
     http_call call = {.path = "/props"};
@@ -266,6 +286,7 @@ pl_status measure_server(server_visit *v, pl_error *error) {
     int64_t first_token_us, warm_us;
     TRY(client_await_health(&v->client, error));
     TRY(warm_up(v, "start", 1, &first_token_us, error));
+    TRY(await_weights(v, error));
     TRY(warm_up(v, "warm-up", WARM_UP_TOKENS, &warm_us, error));
     TRY(read_properties(v, error));
     pl_status status = run_workloads(v, error);

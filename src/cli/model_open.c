@@ -50,6 +50,7 @@ pl_status model_open_engine(const model_flags *flags, const char *path, pl_engin
     pl_engine_options callers = flags->engine, options = flags->engine;
     options.size = sizeof options;
     options.model = path;
+    if (!options.load) options.load = "background";
     options.on_notice = on_notice;
     options.on_progress = on_progress;
     options.user = &callers;

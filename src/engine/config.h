@@ -23,5 +23,11 @@ typedef struct {
     uint32_t max_running, max_waiting, ubatch_size;
     bool op_timing;
     speculation_config speculation;
+
+    /* For a runner whose weights were deferred, as in background_load.h. */
+    notice_sink notices;
+    void (*on_loaded)(void *user);
+    void *user;
+
     store_settings disk; /* its folder's name is read only inside engine_create */
 } engine_config;

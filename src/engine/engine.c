@@ -33,6 +33,8 @@ struct engine_core {
     sched_load load;
     kv_usage usage;
     uint64_t steps;
+    uint64_t weight_bytes_left;
+    bool loading_failed;
 };
 
 /* ---- The engine thread ---- */
@@ -65,6 +67,8 @@ static void publish(engine_core *e) {
     e->load = sched_get_load(s->scheduler);
     e->usage = kv_get_usage(s->cache);
     e->steps = s->steps;
+    e->weight_bytes_left = s->loading.bytes_left;
+    e->loading_failed = s->loading.has_failed;
     pthread_mutex_unlock(&e->lock);
     for (; s->finished; s->finished = s->finished->next_finished) request_emit_done(s->finished);
     if (s->has_new_events) os_event_signal(e->event_fd);
@@ -97,18 +101,28 @@ static bool step(engine_core *e) {
     return true;
 }
 
+/* Runs a step, or loads a slice of the weights. Returns false if there was nothing to do. */
+static bool work(engine_core *e) {
+    background_load *loading = &e->stepper.loading;
+    if (!background_load_is_due(loading, false) && step(e)) return true;
+    if (!background_load_is_due(loading, true)) return false;
+    background_load_advance(loading);
+    publish(e);
+    return true;
+}
+
 /* The engine holds the pool whenever it is awake, and goes to the back of the pool's queue after each step. A step
  * reads the clock only once it has the pool, so a wait for another engine is in none of the costs that it measures. */
 static void *engine_main(void *argument) {
     engine_core *e = argument;
     pool_lock *threads = e->stepper.config.threads_lock;
     for (inbox in = {0}; !in.stop;) {
-        wait_for_inbox(e);
+        if (!background_load_is_due(&e->stepper.loading, true)) wait_for_inbox(e);
         pool_lock_acquire(threads);
         for (;; pool_lock_yield(threads)) {
             in = take_inbox(e);
             handle_inbox(e, &in);
-            if (in.stop || !step(e)) break;
+            if (in.stop || !work(e)) break;
         }
         pool_lock_release(threads);
     }
@@ -131,6 +145,7 @@ static void on_disk_io_ended(void *user) {
 
 static pl_status start(engine_core *e, const engine_config *config, pl_error *error) {
     TRY(stepper_init(&e->stepper, config, error));
+    e->weight_bytes_left = e->stepper.loading.bytes_left;
     TRY(disk_tier_open(config, e->stepper.cache, on_disk_io_ended, e, &e->stepper.store, error));
     e->event_fd = os_event_open();
     if (e->event_fd < 0) return error_set(error, PL_ERR_IO, "cannot open the event descriptor: %s", strerror(errno));
@@ -239,6 +254,8 @@ pl_engine_load engine_get_load(engine_core *e) {
         .kv_tokens_cached = (uint64_t)e->usage.cached * PAGE_TOKENS,
         .steps = e->steps,
         .preemptions = e->load.preemptions,
+        .weight_bytes_left = e->weight_bytes_left,
+        .loading_failed = e->loading_failed,
     };
     pthread_mutex_unlock(&e->lock);
     return load;

@@ -9,7 +9,9 @@
 
 pl_status stepper_init(stepper *s, const engine_config *config, pl_error *error) {
     const runner *model = config->runner;
-    *s = (stepper){.config = *config};
+    *s = (stepper){.config = *config,
+                   .loading = {config->runner, config->notices, config->on_loaded, .user = config->user}};
+    background_load_start(&s->loading);
     uint32_t proposal_rows = speculator_rows(&config->speculation);
     sched_limits limits = {config->max_running, config->ubatch_size, model->max_logit_rows - proposal_rows};
     TRY(kv_create(model->page_count, &s->cache, error));
@@ -46,11 +48,13 @@ bool stepper_is_idle(const stepper *s) {
 }
 
 void stepper_add(stepper *s, engine_request *r) {
+    r->timeline.loading_mark_us = s->loading.spent_us;
     sched_add(s->scheduler, &r->sequence);
 }
 
 static void finish(stepper *s, engine_request *r, pl_finish reason, int64_t now_us) {
     r->finished_us = now_us;
+    timeline_note_loading(&r->timeline, s->loading.spent_us);
     timeline_finish(&r->timeline, reason, now_us);
     if (r->sequence.draft) speculator_finish(s->speculator, &r->draft);
     disk_tier_finish(s->store, r);
@@ -250,6 +254,7 @@ static void sample_and_commit(stepper *s, const batch_result *result) {
     bool keeps_proposals = false;
     for (const sched_item *item = items; item < end; item++) {
         sched_sequence *q = item->sequence;
+        timeline_note_loading(&request_of(q)->timeline, s->loading.spent_us);
         timeline_note_pass(&request_of(q)->timeline, q->rows, s->began_us, s->drafted_us, result);
         uint32_t accepted = q->decoding || s->picks ? sample(s, item, result) : 0;
         sched_commit(s->scheduler, q, q->rows + accepted);
@@ -297,6 +302,7 @@ void stepper_run(stepper *s) {
     /* A failed pass may have advanced recurrent state, so that one cannot be repeated. */
     if (status != PL_OK && !is_recurrent(s) && speculator_withdraw(s->speculator))
         status = run_pass(s, &result, &error);
+    background_load_note_pass(&s->loading);
     if (status != PL_OK) {
         fail_batch(s, &error);
         return;
@@ -308,5 +314,6 @@ void stepper_run(stepper *s) {
         engine_request *r = request_of(s->plan->items[i].sequence);
         if (!r->finished_us) timeline_end_phase(&r->timeline, PHASE_PREFILL, ended_us);
     }
+    background_load_note_step(&s->loading, ended_us - s->began_us);
     sched_observe(s->scheduler, (int64_t)((double)(ended_us - s->began_us) * speculator_plain_share(s->speculator)));
 }

@@ -2,6 +2,7 @@
  * samples, checks whether the reply has ended, and commits the tokens to the cache. It runs on the engine thread. */
 #pragma once
 
+#include "engine/background_load.h"
 #include "engine/request.h"
 
 typedef struct {
@@ -13,6 +14,7 @@ typedef struct {
     store *store;        /* NULL without a disk tier */
     pick *picks;         /* one for each row of logits; NULL unless the device samples */
     uint32_t *kept_rows; /* for each sequence in the batch, how many proposals were accepted */
+    background_load loading;
 
     const sched_plan *plan;
     int64_t began_us, drafted_us; /* when this step began, and when its drafting ended */

@@ -22,6 +22,10 @@ void timeline_end_phase(timeline *t, phase ended, int64_t now_us) {
     t->mark_us = now_us;
 }
 
+void timeline_note_loading(timeline *t, int64_t engine_total_us) {
+    if (!t->stats.first_token) t->stats.load_ms = ms_between(t->loading_mark_us, engine_total_us);
+}
+
 void timeline_note_restoring(timeline *t, uint32_t usable_in_ram, uint32_t matched_on_disk, int64_t from_us) {
     if (t->admitted_us) return;
     timeline_end_phase(t, PHASE_QUEUE, from_us);

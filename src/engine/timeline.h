@@ -12,6 +12,7 @@ typedef struct {
     int64_t mark_us;     /* the last boundary */
     int64_t admitted_us; /* 0 while it has never left the queue */
     bool has_started;
+    int64_t loading_mark_us; /* the engine's time on loading weights when the request reached it */
 
     bool is_restoring;
     uint32_t usable_in_ram, matched_on_disk; /* before the restoring */
@@ -19,7 +20,8 @@ typedef struct {
 
 void timeline_init(timeline *t, int64_t t_entry_us, uint32_t prompt_tokens);
 
-/* These four do nothing after the first token. */
+/* These five do nothing after the first token. */
+void timeline_note_loading(timeline *t, int64_t engine_total_us);
 void timeline_end_phase(timeline *t, phase ended, int64_t now_us);
 void timeline_note_restoring(timeline *t, uint32_t usable_in_ram, uint32_t matched_on_disk, int64_t from_us);
 void timeline_note_start(timeline *t, const kv_hit *hit, uint32_t reused, int64_t from_us, int64_t until_us);

@@ -105,3 +105,14 @@ pl_status stored_tensor_read(const stored_tensor *tensor, uint64_t offset, void 
         for (block_mxfp4 *block = out, *end = block + blocks; block < end; block++) deal_codes(block->q, block);
     return PL_OK;
 }
+
+void stored_tensor_advise(const stored_tensor *tensor, uint64_t offset, uint64_t bytes, file_advice advice) {
+    if (tensor->encoding != ENCODING_MXFP4_APART) {
+        file_advise(tensor->file, tensor->offset + offset, bytes, advice);
+        return;
+    }
+    uint64_t first = offset / sizeof(block_mxfp4), count = bytes / sizeof(block_mxfp4);
+    const size_t code_bytes = sizeof(block_mxfp4) - 1;
+    file_advise(tensor->file, tensor->offset + first * code_bytes, count * code_bytes, advice);
+    file_advise(tensor->scales.file, tensor->scales.offset + first, count, advice);
+}

@@ -17,8 +17,10 @@ const backend_vector *load_vector(layer_loader *loader, const weight_tensor *ten
 
 const backend_matrix *load_matrix(layer_loader *loader, const weight_tensor *tensor) {
     const backend_matrix *matrix = NULL;
-    if (tensor && is_loading(loader))
-        loader->status = loader->device->load_matrix(loader->device, tensor, &matrix, loader->error);
+    if (!tensor || !is_loading(loader)) return NULL;
+    backend *device = loader->device;
+    bool defers = loader->defers && tensor->advise;
+    loader->status = (defers ? device->defer_matrix : device->load_matrix)(device, tensor, &matrix, loader->error);
     return matrix;
 }
 
@@ -74,21 +76,38 @@ float load_scalar(layer_loader *loader, const weight_tensor *tensor) {
     return value;
 }
 
-typedef struct {
-    const weight_tensor *whole;
-    uint32_t first;
-} row_range;
+static uint32_t row_in_whole(const weight_tensor *part, uint32_t row) {
+    return part->part.first + row + row / part->part.run * part->part.run;
+}
 
-static pl_status read_row_range(const weight_tensor *self, uint32_t first, uint32_t count, void *out, pl_error *error) {
-    const row_range *range = self->context;
-    return range->whole->read(range->whole, range->first + first, count, out, error);
+static pl_status read_part(const weight_tensor *self, uint32_t first, uint32_t count, void *out, pl_error *error) {
+    const weight_tensor *whole = self->context;
+    for (uint32_t done = 0, rows; done < count; done += rows) {
+        rows = MIN(count - done, self->part.run - (first + done) % self->part.run);
+        TRY(whole->read(whole, row_in_whole(self, first + done), rows,
+                        (char *)out + done * quant_row_bytes(self->traits, self->cols), error));
+    }
+    return PL_OK;
+}
+
+/* The advice covers the skipped rows too, which keeps the disk's requests large. */
+static void advise_part(const weight_tensor *self, uint32_t first, uint32_t count, file_advice advice) {
+    const weight_tensor *whole = self->context;
+    uint32_t start = row_in_whole(self, first);
+    if (count) whole->advise(whole, start, row_in_whole(self, first + count - 1) + 1 - start, advice);
+}
+
+static weight_tensor part_of(const weight_tensor *whole, uint32_t rows, uint32_t first, uint32_t run) {
+    return (weight_tensor){whole->traits,       rows,  whole->cols,
+                           read_part,           whole, .advise = whole->advise ? advise_part : NULL,
+                           .part = {first, run}};
 }
 
 const backend_matrix *load_row_range(layer_loader *loader, const weight_tensor *tensor, uint32_t first,
                                      uint32_t count) {
     if (!tensor) return NULL;
-    return load_matrix(loader, &(weight_tensor){tensor->traits, count, tensor->cols, read_row_range,
-                                                .context = &(row_range){tensor, first}});
+    const weight_tensor range = part_of(tensor, count, first, count);
+    return load_matrix(loader, &range);
 }
 
 static pl_status read_ones(const weight_tensor *self, uint32_t first, uint32_t count, void *out, pl_error *error) {
@@ -151,36 +170,12 @@ loaded_rope load_rope(layer_loader *loader, const rope_table *table) {
     return rope;
 }
 
-typedef struct {
-    const weight_tensor *whole;
-    uint32_t run, which;
-} alternate_rows;
-
-static pl_status read_alternate_rows(const weight_tensor *self, uint32_t first, uint32_t count, void *out,
-                                     pl_error *error) {
-    const alternate_rows *part = self->context;
-    for (uint32_t done = 0, rows; done < count; done += rows) {
-        uint32_t row = first + done, row_in_whole = row + (row / part->run + part->which) * part->run;
-        rows = MIN(count - done, part->run - row % part->run);
-        TRY(part->whole->read(part->whole, row_in_whole, rows,
-                              (char *)out + done * quant_row_bytes(self->traits, self->cols), error));
-    }
-    return PL_OK;
-}
-
-static weight_tensor alternate_tensor(const alternate_rows *part) {
-    return (weight_tensor){part->whole->traits, part->whole->rows / 2, part->whole->cols, read_alternate_rows,
-                           .context = part};
-}
-
 const backend_matrix *load_alternate_rows(layer_loader *loader, weight_pair tensors, uint32_t run, uint32_t which) {
     if (!tensors.weight) return NULL;
-    const alternate_rows part = {tensors.weight, run, which};
-    const weight_tensor half = alternate_tensor(&part);
+    const weight_tensor half = part_of(tensors.weight, tensors.weight->rows / 2, which * run, run);
     const backend_matrix *matrix = load_matrix(loader, &half);
     if (!tensors.adapter) return matrix;
-    const alternate_rows up_part = {tensors.adapter->up, run, which};
-    const weight_tensor half_up = alternate_tensor(&up_part);
+    const weight_tensor half_up = part_of(tensors.adapter->up, half.rows, which * run, run);
     weight_adapter adapter = *tensors.adapter;
     adapter.up = &half_up;
     note_applied(loader, tensors.adapter);

@@ -35,6 +35,7 @@ struct layer_loader {
     const model_config *model;
     uint32_t max_rows, max_logit_rows; /* in one pass */
     bool uses_short_rope;
+    bool defers; /* matrices go to the backend's defer_matrix where they can */
     shared_weights shared;
     pl_status status;
     pl_error *error;

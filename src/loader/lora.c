@@ -57,6 +57,7 @@ static void merge_into(tensor_view *view, lora_target *target, bool keeps_type) 
     view_present(&target->original, quant_traits_of(QUANT_F32));
     if (!keeps_type && view->tensor.traits->type != QUANT_F32) view->tensor.traits = quant_traits_of(QUANT_F16);
     view->tensor.read = read_merged;
+    view->tensor.advise = NULL;
     view->tensor.context = target;
 }
 

@@ -221,6 +221,22 @@ static pl_status read_rows(const weight_tensor *self, uint32_t first, uint32_t c
     return view_read_lines(view, first, view->inputs ? count : count * self->cols, out, error);
 }
 
+static void advise_rows(const weight_tensor *self, uint32_t first, uint32_t count, file_advice advice) {
+    const tensor_view *view = self->context;
+    uint64_t bytes = stored_line_bytes(view), step = view->alternates ? 2 : 1;
+    for (uint32_t done = 0; done < count;) {
+        line_run run = locate(view, first + done);
+        run.count = MIN(run.count, count - done);
+        stored_tensor_advise(run.stored, run.line * bytes, run.count * step * bytes, advice);
+        done += run.count;
+    }
+}
+
+static bool is_copied(const tensor_view *view, const quant_traits *held) {
+    return view->inputs && view->stored->traits == held && view->stored->encoding != ENCODING_FP8 &&
+           !view->transposed && !view_transposes_host(view);
+}
+
 void view_present(tensor_view *view, const quant_traits *held) {
     view->tensor = (weight_tensor){
         .traits = held,
@@ -228,6 +244,7 @@ void view_present(tensor_view *view, const quant_traits *held) {
         .cols = view->inputs ? view->inputs : view->spec.outputs,
         .read = read_rows,
         .context = view,
+        .advise = is_copied(view, held) ? advise_rows : NULL,
     };
     if (view->transposed && view->expert_lines)
         view->tensor.rows_per_read = (uint32_t)(TRANSPOSED_PIECE_BYTES / stored_line_bytes(view));

@@ -40,6 +40,16 @@ static void keep_rows(runner *self, const batch *rows, const uint32_t *kept) {
     (void)wait_for_device(self, NULL);
 }
 
+static pl_status load_more(runner *self, pl_error *error) {
+    backend *device = ((const transformer *)self)->device;
+    return device->load_more(device, error);
+}
+
+static load_progress progress(const runner *self) {
+    const backend *device = ((const transformer *)self)->device;
+    return device->progress(device);
+}
+
 static void destroy_view(runner *self) {
     mem_free(((transformer *)self)->layers);
     mem_free(self);
@@ -117,6 +127,7 @@ static pl_status load(transformer *m, const model_config *config, const layer_te
     TRY(pools_create(m, config, options->kv, options->blocks, error));
     layer_loader loader = {m->device, config, options->max_rows, options->max_logit_rows, .error = error};
     loader.uses_short_rope = model_config_uses_short_rope(config, options->context);
+    loader.defers = m->base.load_more != NULL;
     if (options->borrowed) loader.shared = *options->borrowed;
     for (uint32_t i = 0; i < m->layer_count; i++) {
         const loaded_layer *l = &m->layers[i];
@@ -143,6 +154,10 @@ pl_status model_create(backend *device, const model_config *config, const layer_
         m->base.start = start;
         m->base.wait = wait_for_device;
         m->base.read_logits = read_logits;
+    }
+    if (options->defers && device->defer_matrix) {
+        m->base.load_more = load_more;
+        m->base.progress = progress;
     }
     pl_status status = load(m, config, tensors, options, error);
     if (status == PL_OK)

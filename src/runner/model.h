@@ -17,6 +17,10 @@ typedef struct {
 
     const shared_weights *borrowed; /* for a draft head, its target's; otherwise NULL */
     uint32_t context;               /* as model_config_uses_short_rope takes it */
+
+    /* Where the backend can, matrices are left for the runner's load_more, and `tensors` is needed until that is done.
+     */
+    bool defers;
 } model_options;
 
 /* Refuses a model that needs an operation which the backend lacks, and names it. No weight is read. */

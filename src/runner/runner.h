@@ -5,6 +5,7 @@
 #pragma once
 
 #include "backend/batch.h"
+#include "backend/load_progress.h"
 #include "base/error.h"
 
 enum { RUNNER_MAX_OPS = 16 };
@@ -65,6 +66,10 @@ struct runner {
     void (*write_page)(runner *self, uint32_t page, const void *bytes);
 
     void (*destroy)(runner *self);
+
+    /* These two are NULL unless the weights were deferred. backend.h describes them. */
+    pl_status (*load_more)(runner *self, pl_error *error);
+    load_progress (*progress)(const runner *self);
 
     /* The next three are NULL unless the runner picks, that is, takes batches with picks and slots. */
 

@@ -15,7 +15,8 @@ pl_status rig_open(const model_config *config, const layer_tensors *tensors, con
                            options->max_rows,
                            .max_logit_rows = options->max_rows,
                            .max_taps = options->max_taps,
-                           .context = options->context};
+                           .context = options->context,
+                           .defers = options->defers};
     sizes.blocks[GROUP_WINDOWED] = options->windows_apart ? options->page_count : 0;
     sizes.blocks[GROUP_RECURRENT] = MAX(options->states, 1);
     return model_create(rig->device, config, tensors, &sizes, &rig->model, error);

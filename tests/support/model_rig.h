@@ -13,6 +13,7 @@ typedef struct {
     uint32_t states;    /* recurrent ones; 0 is one */
     bool windows_apart; /* in a pool of page_count more */
     uint32_t context;   /* as in model_options */
+    bool defers;        /* likewise */
 } rig_options;
 
 typedef struct {

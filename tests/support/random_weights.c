@@ -64,6 +64,10 @@ static pl_status read_matrix(const weight_tensor *self, uint32_t first, uint32_t
     return PL_OK;
 }
 
+static void ignore_advice(const weight_tensor *self, uint32_t first, uint32_t count, file_advice advice) {
+    (void)self, (void)first, (void)count, (void)advice;
+}
+
 static pl_status read_gains(const weight_tensor *self, uint32_t first, uint32_t count, void *out, pl_error *error) {
     (void)first, (void)count, (void)error;
     uint64_t state = *(const uint64_t *)self->context;
@@ -168,7 +172,7 @@ static void add_block(const builder *b, uint32_t block) {
 static weight_tensor *add_tensor(random_model *m, quant_type type, uint32_t rows, uint32_t cols) {
     m->seeds[m->used] = m->used + 1;
     m->storage[m->used] =
-        (weight_tensor){quant_traits_of(type), rows, cols, read_matrix, .context = &m->seeds[m->used]};
+        (weight_tensor){quant_traits_of(type), rows, cols, read_matrix, &m->seeds[m->used], .advise = ignore_advice};
     return &m->storage[m->used++];
 }
 

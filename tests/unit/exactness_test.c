@@ -315,6 +315,35 @@ static void chunks_and_threads_do_not_matter(void **state) {
     }
 }
 
+static void assert_first_logits(const subject *s, model_rig *rig, uint32_t count, uint32_t chunk) {
+    static float got[SHORT * VOCAB];
+    pl_error error;
+    assert_ok(rig_logits(rig, s->tokens, count, chunk, got, &error), &error);
+    assert_memory_equal(got, s->wanted, count * sizeof(float[VOCAB]));
+}
+
+/* Each model runs with none of its matrices loaded, then with about half of them, and then with all. */
+static void weights_that_are_not_loaded_yet_give_the_same_bits(void **state) {
+    (void)state;
+    size_t tables = 1;
+    while (kernels_available(tables)) tables++;
+    EACH_SUBJECT(s) {
+        pl_error error;
+        model_rig rig;
+        open_rig(s, (rig_options){kernels_available((s - subjects) % tables), .threads = 3, .defers = true}, &rig);
+        uint64_t all = rig.model->progress(rig.model).bytes_left;
+        assert_true(all > 0);
+        assert_first_logits(s, &rig, 20, 19);
+        assert_int_equal(rig.model->progress(rig.model).bytes_left, all);
+        for (int halves = 1; halves >= 0; halves--) {
+            while (rig.model->progress(rig.model).bytes_left > halves * all / 2)
+                assert_ok(rig.model->load_more(rig.model, &error), &error);
+            assert_first_logits(s, &rig, 20, 20);
+        }
+        rig_close(&rig);
+    }
+}
+
 /* Sequences advance by random amounts, in interleaved pages, and ask for random rows. Sequence 0 is the subject's; the
  * others hold other tokens. Each has two recurrent states, and moves to the other by way of a snapshot or a copy. */
 typedef struct {
@@ -500,6 +529,7 @@ int main(void) {
         cmocka_unit_test(instruction_set_does_not_matter),
         cmocka_unit_test(recurrent_state_is_the_same_bytes_everywhere),
         cmocka_unit_test(chunks_and_threads_do_not_matter),
+        cmocka_unit_test(weights_that_are_not_loaded_yet_give_the_same_bits),
         cmocka_unit_test(neighbours_pages_and_deferred_work_do_not_matter),
     };
     return cmocka_run_group_tests(tests, make_subjects, NULL);

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "backend/cpu/deferred.h"
 #include "backend/cpu/ops.h"
 #include "backend/cpu/recurrence.h"
 
@@ -20,7 +21,7 @@ static void submit(backend *self, const backend_op *op) {
     cpu_backend *cpu = (cpu_backend *)self;
     if (!supports(self, op))
         cpu->unsupported = backend_op_name(op->kind);
-    else if (!cpu->out_of_memory)
+    else if (!cpu->out_of_memory && !deferred_has_failed(cpu))
         op_functions[op->kind](cpu, op);
 }
 
@@ -106,6 +107,7 @@ static pl_status wait_for_ops(backend *self, pl_error *error) {
     bool out_of_memory = cpu->out_of_memory;
     cpu->unsupported = NULL;
     cpu->out_of_memory = false;
+    TRY(deferred_take_failure(cpu, error));
     if (unsupported) return error_set(error, PL_ERR_UNSUPPORTED, "the cpu backend does not support %s", unsupported);
     return out_of_memory ? error_no_memory(error) : PL_OK;
 }
@@ -124,6 +126,7 @@ static void write_rows(backend *self, backend_buffer *buffer, uint32_t first_row
 }
 
 static void destroy(backend *self) {
+    deferred_free((cpu_backend *)self);
     cpu_release_memory((cpu_backend *)self);
     mem_free(self);
 }
@@ -137,6 +140,9 @@ pl_status cpu_backend_create(const kernels *table, pool *threads, backend **out,
         .supports = supports,
         .load_matrix = cpu_load_matrix,
         .adapt_matrix = cpu_adapt_matrix,
+        .defer_matrix = cpu_defer_matrix,
+        .load_more = cpu_load_more,
+        .progress = cpu_load_progress,
         .load_vector = cpu_load_vector,
         .create_buffer = create_buffer,
         .create_state_pool = create_state_pool,

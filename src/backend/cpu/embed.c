@@ -1,6 +1,7 @@
 /* The operations that start a pass: looking up embeddings, and filling the rotary table. */
 #include <string.h>
 
+#include "backend/cpu/deferred.h"
 #include "backend/cpu/low_rank.h"
 #include "backend/cpu/ops.h"
 #include "base/exact_math.h"
@@ -18,12 +19,12 @@ static void embed_row(void *context, uint32_t row, uint32_t thread) {
     float *out = buffer_row(op->out, row), *space = cpu_thread_space(job->cpu, thread);
     size_t cols = op->out->cols;
     uint32_t token = (uint32_t)job->op->batch->tokens[row_in_batch(job->op, row)];
-    k->decode_row(&op->tokens->packed, token, out);
+    cpu_decode_row(job->cpu, op->tokens, token, out, thread);
     if (op->tokens->adapter) low_rank_add_row(k, op->tokens->adapter, token, space, out);
     memset(out + cols, 0, (round_up(cols, RUN) - cols) * sizeof *out); /* sums into the padding may have left a NaN */
     if (op->gain != 0) k->blend(out, op->gain, out, 0, cols);
     if (!op->positions) return;
-    k->decode_row(&op->positions->packed, position_of(job->op, row), space);
+    cpu_decode_row(job->cpu, op->positions, position_of(job->op, row), space, thread);
     k->blend(out, 1, space, 1, cols);
 }
 

@@ -4,6 +4,7 @@
  * in the order of their numbers, with the shared expert last, so the bits do not depend on where a wave ends. */
 #include <string.h>
 
+#include "backend/cpu/deferred.h"
 #include "backend/cpu/ops.h"
 #include "backend/cpu/routing.h"
 #include "base/mem.h"
@@ -160,15 +161,17 @@ static panel panel_of(const expert_job *job, uint32_t task, bool is_down) {
 }
 
 static void multiply(const expert_job *job, const panel *p, backend_linear linear, uint32_t index, float *out,
-                     size_t stride) {
+                     size_t stride, uint32_t thread) {
     const kernels *k = job->cpu->kernels;
     const backend_matrix *matrix = linear.matrix;
     const float *bias = linear.bias ? linear.bias->values + p->first_group * k->lanes : NULL;
     /* Each expert has its own bias, which is rarely in the cache. It can arrive while the weights are multiplied. */
     for (size_t i = 0; bias && i < p->outputs; i += 64 / sizeof *bias) __builtin_prefetch(bias + i);
-    k->matmul[matrix->packed.type](&(matmul_tile){&matrix->packed, p->first_group, p->outputs / k->lanes,
-                                                  tile_inputs(job, matrix->input, index), job->wave[index].rows, bias,
-                                                  .out = out, .out_stride = stride});
+    cpu_multiply(job->cpu, matrix,
+                 (matmul_tile){&matrix->packed, p->first_group, p->outputs / k->lanes,
+                               tile_inputs(job, matrix->input, index), job->wave[index].rows, bias, .out = out,
+                               .out_stride = stride},
+                 thread);
 }
 
 static void multiply_up(void *context, uint32_t task, uint32_t thread) {
@@ -178,8 +181,8 @@ static void multiply_up(void *context, uint32_t task, uint32_t thread) {
     float *gate = cpu_thread_space(job->cpu, thread);
     for (uint32_t index = p.first_tile; p.outputs && index < p.end_tile; index++) {
         float *up = tile_row(job, job->hidden, job->hidden_stride, index, 0) + p.first_output;
-        multiply(job, &p, p.expert.matrices->up, index, up, job->hidden_stride);
-        if (ffn_is_gated(shape->activation)) multiply(job, &p, p.expert.matrices->gate, index, gate, p.outputs);
+        multiply(job, &p, p.expert.matrices->up, index, up, job->hidden_stride, thread);
+        if (ffn_is_gated(shape->activation)) multiply(job, &p, p.expert.matrices->gate, index, gate, p.outputs, thread);
         for (uint32_t r = 0; r < job->wave[index].rows; r++)
             cpu_activate(job->cpu, shape->activation, shape->clamp, gate + r * p.outputs, up + r * job->hidden_stride,
                          p.outputs);
@@ -187,12 +190,12 @@ static void multiply_up(void *context, uint32_t task, uint32_t thread) {
 }
 
 static void multiply_down(void *context, uint32_t task, uint32_t thread) {
-    (void)thread;
     const expert_job *job = context;
     panel p = panel_of(job, task, true);
     for (uint32_t index = p.first_tile; p.outputs && index < p.end_tile; index++)
         multiply(job, &p, p.expert.matrices->down, index,
-                 tile_row(job, job->results, job->result_stride, index, 0) + p.first_output, job->result_stride);
+                 tile_row(job, job->results, job->result_stride, index, 0) + p.first_output, job->result_stride,
+                 thread);
 }
 
 /* Adds the wave's outputs to the rows. Each row belongs to one task, which adds its outputs in the wave's order. */

@@ -12,20 +12,19 @@ void *cpu_map(cpu_backend *cpu, size_t bytes) {
     return data;
 }
 
-void *cpu_allocate(cpu_backend *cpu, size_t bytes) {
+void *cpu_allocate_in(cpu_backend *cpu, arena *from, size_t bytes) {
     /* The unused end of an arena takes no memory, but it counts against `ulimit`, so arenas are smaller under a
      * limit. */
     size_t arena_bytes = limit_memory_left(0, 0) == UINT64_MAX ? ARENA_BYTES : LIMITED_ARENA_BYTES;
     if (bytes >= arena_bytes) return cpu_map(cpu, bytes);
     bytes = round_up(bytes, LINE);
-    if (!cpu->arena_next || bytes > (size_t)(cpu->arena_end - cpu->arena_next)) {
-        uint8_t *arena = cpu_map(cpu, arena_bytes);
-        if (!arena) return NULL;
-        cpu->arena_next = arena;
-        cpu->arena_end = arena + arena_bytes;
+    if (!from->next || bytes > (size_t)(from->end - from->next)) {
+        uint8_t *fresh = cpu_map(cpu, arena_bytes);
+        if (!fresh) return NULL;
+        *from = (arena){fresh, fresh + arena_bytes};
     }
-    cpu->arena_next += bytes;
-    return cpu->arena_next - bytes;
+    from->next += bytes;
+    return from->next - bytes;
 }
 
 bool cpu_reserve(cpu_backend *cpu, mapping *space, size_t bytes) {

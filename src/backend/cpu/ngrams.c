@@ -2,6 +2,7 @@
  * which is exact as a float, so that 0 stands for a position before the sequence's start. */
 #include <string.h>
 
+#include "backend/cpu/deferred.h"
 #include "backend/cpu/ops.h"
 #include "backend/cpu/recurrence.h"
 
@@ -24,7 +25,6 @@ static void advance(const void *task, float *state, uint32_t first, uint32_t end
 }
 
 static void embed_row(void *context, uint32_t row, uint32_t thread) {
-    (void)thread;
     const row_job *job = context;
     const embed_ngrams_op *op = &job->op->embed_ngrams;
     const ngram_hash *hash = op->hash;
@@ -37,8 +37,8 @@ static void embed_row(void *context, uint32_t row, uint32_t thread) {
         has_ended |= held == 0 || held - 1 == hash->end_token;
         mixed ^= (has_ended ? hash->end_token : held - 1) * hash->multipliers[back];
         for (; head < back * hash->heads_per_length; head++, out += op->table->packed.cols)
-            job->cpu->kernels->decode_row(&op->table->packed,
-                                          (uint32_t)(hash->offsets[head] + mixed % hash->sizes[head]), out);
+            cpu_decode_row(job->cpu, op->table, (uint32_t)(hash->offsets[head] + mixed % hash->sizes[head]), out,
+                           thread);
     }
 }
 

@@ -1,6 +1,7 @@
 /* Matrix products: prepares the input rows once, then spreads panels of outputs over the threads. */
 #include <string.h>
 
+#include "backend/cpu/deferred.h"
 #include "backend/cpu/low_rank.h"
 #include "backend/cpu/ops.h"
 #include "base/mem.h"
@@ -52,13 +53,12 @@ static void prepare_tile(void *context, uint32_t tile, uint32_t thread) {
 
 /* Fills in `product`'s weights and inputs, and runs it. */
 static void multiply(const project_job *job, const backend_linear *linear, size_t first_group, uint32_t tile,
-                     matmul_tile *product) {
+                     matmul_tile *product, uint32_t thread) {
     const backend_matrix *matrix = linear->matrix;
-    product->matrix = &matrix->packed;
     product->first_group = first_group;
     product->inputs = job->cpu->inputs[matrix->input].data + tile * tile_bytes(job, matrix->input);
     product->bias = linear->bias ? linear->bias->values + first_group * job->cpu->kernels->lanes : NULL;
-    job->cpu->kernels->matmul[matrix->packed.type](product);
+    cpu_multiply(job->cpu, matrix, *product, thread);
     if (matrix->adapter) low_rank_add(&job->adapters, matrix->adapter, tile, *product);
 }
 
@@ -69,7 +69,7 @@ static void activate(const project_job *job, size_t first_group, uint32_t tile, 
     float *gate = cpu_thread_space(job->cpu, thread);
     if (is_gated(job))
         multiply(job, &ffn->gate, first_group, tile,
-                 &(matmul_tile){.groups = up->groups, .rows = up->rows, .out = gate, .out_stride = width});
+                 &(matmul_tile){.groups = up->groups, .rows = up->rows, .out = gate, .out_stride = width}, thread);
     for (uint32_t r = 0; r < up->rows; r++)
         cpu_activate(job->cpu, ffn->activation, ffn->clamp, gate + r * width, up->out + r * up->out_stride, width);
 }
@@ -90,7 +90,7 @@ static void multiply_panel(void *context, uint32_t task, uint32_t thread) {
             .out_stride = op->outs[which]->stride,
             .add = op->adds,
         };
-        multiply(job, &op->linears[which], first_group, tile, &product);
+        multiply(job, &op->linears[which], first_group, tile, &product, thread);
         if (job->ffn) activate(job, first_group, tile, &product, thread);
     }
 }

@@ -2,6 +2,7 @@
  * them whole, with some of the rows, and prepares its inputs itself. */
 #include <string.h>
 
+#include "backend/cpu/deferred.h"
 #include "backend/cpu/ops.h"
 
 _Static_assert((int)OP_WIDTH_UNIT % (int)RUN == 0, "a head's matrix starts at a group, and its inputs need no padding");
@@ -35,7 +36,7 @@ static void project_head(void *context, uint32_t task, uint32_t thread) {
         for (uint32_t r = 0; r < product.rows; r++)
             k->prepare_input[kind](buffer_row(op->in, row + r) + head * in_stride, matrix->cols,
                                    inputs + r * input_bytes(kind));
-        k->matmul[matrix->type](&product);
+        cpu_multiply(job->cpu, op->matrices, product, thread);
     }
 }
 

@@ -19,11 +19,17 @@ typedef struct {
     float scale;
 } matrix_adapter;
 
+/* deferred.c defines these. */
+typedef struct deferred_matrix deferred_matrix;
+typedef struct deferred_weights deferred_weights;
+
+/* Operations reach `packed.data` only through deferred.h, since it may not be filled yet. */
 struct backend_matrix {
     packed_matrix packed;
     input_kind input;
     size_t group_bytes;
     const matrix_adapter *adapter; /* may be NULL */
+    deferred_matrix *deferred;     /* NULL if it was loaded at once */
 };
 
 /* Vectors and the rows of buffers are padded with zeros to a multiple of RUN, so kernels need no code for a
@@ -59,6 +65,11 @@ typedef struct {
     size_t bytes;
 } mapping;
 
+/* The unused end of a mapping that is handed out in pieces. */
+typedef struct {
+    uint8_t *next, *end;
+} arena;
+
 typedef struct {
     backend base;
     const kernels *kernels;
@@ -66,7 +77,9 @@ typedef struct {
 
     mapping *owned; /* everything that handles point into */
     size_t owned_count, owned_capacity;
-    uint8_t *arena_next, *arena_end;
+    arena general;
+    arena untouched; /* for deferred matrices, so that nothing beside them faults their huge pages in early */
+    deferred_weights *deferred; /* NULL unless some matrix is still to be loaded */
 
     /* Working memory. It grows to the largest operation seen, and holds nothing from one operation to the next. */
     mapping inputs[INPUT_KINDS]; /* rows prepared for matrix products */
@@ -80,7 +93,11 @@ typedef struct {
 
 /* Returns zeroed memory that is aligned to a cache line and lasts as long as the backend. Allocations share huge
  * pages. */
-void *cpu_allocate(cpu_backend *cpu, size_t bytes);
+void *cpu_allocate_in(cpu_backend *cpu, arena *from, size_t bytes);
+
+static inline void *cpu_allocate(cpu_backend *cpu, size_t bytes) {
+    return cpu_allocate_in(cpu, &cpu->general, bytes);
+}
 
 /* Returns a separate mapping that lasts as long as the backend. */
 void *cpu_map(cpu_backend *cpu, size_t bytes);
@@ -183,6 +200,18 @@ static inline void cpu_activate(const cpu_backend *cpu, ffn_kind activation, swi
 }
 
 void cpu_release_memory(cpu_backend *cpu);
+
+/* Reads `groups` groups of the tensor from `first_group` on, and packs them into `to` from its group `to_group` on.
+ * `rows` is working space of group_bytes for each group. Any thread may call it. */
+pl_status cpu_pack_groups(const weight_tensor *tensor, size_t first_group, size_t groups, const packed_matrix *to,
+                          size_t to_group, void *rows, pl_error *error);
+
+/* A matrix for the tensor, whose memory is reserved in that arena and not filled. NULL when out of memory. */
+backend_matrix *cpu_plan_matrix(cpu_backend *cpu, const weight_tensor *tensor, arena *from);
+
+/* Fills groups `first_group` to end_group - 1 of such a matrix, on every thread. */
+pl_status cpu_fill_matrix(cpu_backend *cpu, const backend_matrix *matrix, const weight_tensor *tensor,
+                          size_t first_group, size_t end_group, pl_error *error);
 
 pl_status cpu_load_matrix(backend *self, const weight_tensor *tensor, const backend_matrix **out, pl_error *error);
 pl_status cpu_adapt_matrix(backend *self, const backend_matrix *base, const weight_adapter *adapter,

@@ -7,11 +7,31 @@
 
 enum { READ_BYTES = 128 << 10 };
 
+pl_status cpu_pack_groups(const weight_tensor *tensor, size_t first_group, size_t groups, const packed_matrix *to,
+                          size_t to_group, void *rows, pl_error *error) {
+    size_t first = first_group * to->lanes, group_bytes = quant_row_bytes(tensor->traits, tensor->cols) * to->lanes;
+    TRY(tensor->read(tensor, (uint32_t)first, (uint32_t)MIN(groups * to->lanes, tensor->rows - first), rows, error));
+    for (size_t i = 0; i < groups; i++) packed_write_group(to, to_group + i, (uint8_t *)rows + i * group_bytes);
+    return PL_OK;
+}
+
+backend_matrix *cpu_plan_matrix(cpu_backend *cpu, const weight_tensor *tensor, arena *from) {
+    backend_matrix *matrix = cpu_allocate(cpu, sizeof *matrix);
+    if (!matrix) return NULL;
+    packed_matrix *packed = &matrix->packed;
+    *packed = packed_matrix_plan(tensor->traits->type, tensor->rows, tensor->cols, cpu->kernels->lanes,
+                                 packed_prefers_streams());
+    packed->data = cpu_allocate_in(cpu, from, packed->bytes);
+    matrix->input = packed_format_of(packed->type).input;
+    matrix->group_bytes = quant_row_bytes(tensor->traits, tensor->cols) * packed->lanes;
+    return packed->data ? matrix : NULL;
+}
+
 typedef struct {
     const cpu_backend *cpu;
     const weight_tensor *tensor;
     const packed_matrix *matrix;
-    uint32_t groups_per_task;
+    size_t first_group, end_group, groups_per_task;
     atomic_bool failed;
     pl_error error; /* written by whoever sets `failed` */
 } load_job;
@@ -19,37 +39,28 @@ typedef struct {
 static void load_groups(void *context, uint32_t task, uint32_t thread) {
     load_job *job = context;
     if (atomic_load(&job->failed)) return;
-    const packed_matrix *matrix = job->matrix;
-    uint32_t lanes = job->cpu->kernels->lanes, first = task * job->groups_per_task * lanes;
-    uint32_t count = MIN(job->groups_per_task * lanes, matrix->rows - first);
-    uint8_t *rows = cpu_thread_space(job->cpu, thread);
+    size_t first = job->first_group + task * job->groups_per_task;
     pl_error error;
-    if (job->tensor->read(job->tensor, first, count, rows, &error) != PL_OK) {
-        if (!atomic_exchange(&job->failed, true)) job->error = error;
-        return;
-    }
-    size_t row_bytes = quant_row_bytes(job->tensor->traits, matrix->cols);
-    for (uint32_t row = 0; row < count; row += lanes)
-        packed_write_group(matrix, (first + row) / lanes, rows + row * row_bytes);
+    pl_status status = cpu_pack_groups(job->tensor, first, MIN(job->groups_per_task, job->end_group - first),
+                                       job->matrix, first, cpu_thread_space(job->cpu, thread), &error);
+    if (status != PL_OK && !atomic_exchange(&job->failed, true)) job->error = error;
+}
+
+pl_status cpu_fill_matrix(cpu_backend *cpu, const backend_matrix *matrix, const weight_tensor *tensor,
+                          size_t first_group, size_t end_group, pl_error *error) {
+    size_t groups = end_group - first_group;
+    size_t per_task = MAX(ceil_div(READ_BYTES, matrix->group_bytes), tensor->rows_per_read / matrix->packed.lanes);
+    load_job job = {cpu, tensor, &matrix->packed, first_group, end_group, .groups_per_task = MIN(per_task, groups)};
+    if (!cpu_reserve_per_thread(cpu, job.groups_per_task * matrix->group_bytes)) return error_no_memory(error);
+    pool_for_yielding(cpu->pool, (uint32_t)ceil_div(groups, job.groups_per_task), load_groups, &job);
+    return job.failed ? error_set(error, job.error.status, "%s", job.error.message) : PL_OK;
 }
 
 pl_status cpu_load_matrix(backend *self, const weight_tensor *tensor, const backend_matrix **out, pl_error *error) {
     cpu_backend *cpu = (cpu_backend *)self;
-    backend_matrix *matrix = cpu_allocate(cpu, sizeof *matrix);
+    const backend_matrix *matrix = cpu_plan_matrix(cpu, tensor, &cpu->general);
     if (!matrix) return error_no_memory(error);
-    packed_matrix *packed = &matrix->packed;
-    *packed = packed_matrix_plan(tensor->traits->type, tensor->rows, tensor->cols, cpu->kernels->lanes,
-                                 packed_prefers_streams());
-    packed->data = cpu_allocate(cpu, packed->bytes);
-    matrix->input = packed_format_of(packed->type).input;
-    matrix->group_bytes = quant_row_bytes(tensor->traits, tensor->cols) * packed->lanes;
-
-    size_t groups_per_task = MAX(ceil_div(READ_BYTES, matrix->group_bytes), tensor->rows_per_read / packed->lanes);
-    load_job job = {cpu, tensor, packed, .groups_per_task = (uint32_t)MIN(groups_per_task, packed->groups)};
-    if (!packed->data || !cpu_reserve_per_thread(cpu, job.groups_per_task * matrix->group_bytes))
-        return error_no_memory(error);
-    pool_for_yielding(cpu->pool, (uint32_t)ceil_div(packed->groups, job.groups_per_task), load_groups, &job);
-    if (job.failed) return error_set(error, job.error.status, "%s", job.error.message);
+    TRY(cpu_fill_matrix(cpu, matrix, tensor, 0, matrix->packed.groups, error));
     *out = matrix;
     return PL_OK;
 }

@@ -65,6 +65,7 @@ static void write_load(buf *out, pl_engine *engine) {
     write_value(out, "gauge", "kv_tokens", pl_engine_get_info(engine)->kv_tokens, "Size of the pool.");
     write_value(out, "gauge", "kv_tokens_live", load.kv_tokens_live, "Pool held by running requests.");
     write_value(out, "gauge", "kv_tokens_cached", load.kv_tokens_cached, "Pool held by the prefix cache alone.");
+    write_value(out, "gauge", "weight_bytes_left", load.weight_bytes_left, "Weights still to be loaded.");
     write_value(out, "counter", "steps_total", load.steps, "Forward passes.");
     write_value(out, "counter", "preemptions_total", load.preemptions, "Requests paused because the pool was short.");
 }

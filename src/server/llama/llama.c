@@ -77,10 +77,14 @@ static json_t *apply_template(const fields *f, const service *s) {
 /* ---- The server itself ---- */
 
 /* Paceline's own addition to /props. */
-static json_t *engine_props(const pl_engine_info *info) {
+static json_t *engine_props(const service *s) {
+    const pl_engine_info *info = s->info;
+    pl_engine_load load = PL_ENGINE_LOAD_INIT;
+    pl_engine_get_load(s->engine, &load);
     json_t *engine =
         json_pack("{sI sI sI sI}", "threads", (json_int_t)info->threads, "kv_tokens", (json_int_t)info->kv_tokens,
                   "max_queue", (json_int_t)info->max_waiting, "ubatch_size", (json_int_t)info->ubatch_size);
+    engine = node_set(engine, "weight_bytes_left", json_integer((json_int_t)load.weight_bytes_left));
     engine = node_set(engine, "architecture", node_string(info->architecture));
     engine = node_set(engine, "weight_type", node_string(info->weight_type));
     engine = node_set(engine, "kv_type", node_string(info->kv_type));
@@ -106,12 +110,18 @@ static json_t *get_props(const service *s) {
     props = node_set(props, "bos_token", node_text(service_token_text(s, info->bos_token)));
     props = node_set(props, "eos_token", node_text(service_token_text(s, info->eos_token)));
     props = node_set(props, "build_info", json_string("paceline-" PACELINE_VERSION));
-    return node_set(props, "engine", engine_props(info));
+    return node_set(props, "engine", engine_props(s));
 }
 
 static void send_health(http_exchange *x, const server_status *status, refusal *why) {
     refuse_unless_ready(status->phase, why);
     if (why->status) return;
+    pl_engine_load load = PL_ENGINE_LOAD_INIT;
+    pl_engine_get_load(status->service->engine, &load);
+    if (load.loading_failed) {
+        refuse(why, 503, "loading_failed", "the model's weights cannot be read; the log says why");
+        return;
+    }
     buf body = {0};
     node_write(&body, json_pack("{ss}", "status", "ok"));
     http_send(x, 200, HTTP_JSON, &body);
