@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/json_node.h"
 #include "base/mem.h"
 #include "bench/completion.h"
@@ -93,10 +94,34 @@ static double decode_rate(const repetition *r, bool with_loops) {
     return decoded > 0 ? decoded * 1000 / decode_ms : 0;
 }
 
+static void set_work(const server_visit *v, const char *row, work_done total, double tokens) {
+    bench_cell *cell = results_cell(v->results, row, UNIT_RATE, v->config);
+    if (cell) cell->per_token = (work_done){total.bytes / tokens, total.multiply_adds / tokens};
+}
+
+/* A schema or a prediction lets the server fill in tokens without passes. */
+static void count_decode_work(const server_visit *v, const repetition *r) {
+    if (!v->model.source || r->work->schema || r->work->prediction) return;
+    work_done total = {0};
+    double tokens = 0;
+    for (size_t i = 0; i < r->count; i++) {
+        uint32_t position = (uint32_t)json_array_size(json_object_get(r->calls[i].request, "prompt"));
+        uint32_t steps = (uint32_t)MAX(r->timings[i].tokens - 1, 0);
+        work_done reply = model_work_decode(&v->model, position, steps, r->work->streams);
+        total.bytes += reply.bytes;
+        total.multiply_adds += reply.multiply_adds;
+        tokens += steps;
+        if (r->timings[i].accepted > 0)
+            add_note(v, "ceilings", "replies with accepted drafts get no share; measure with --draft off");
+    }
+    set_work(v, r->work->name, total, tokens);
+}
+
 /* Records a decode rate, together with what explains a drafter's gain: its acceptance, and any looping replies that
  * inflate it. */
 static void add_decode_rate(const server_visit *v, const repetition *r, double rate) {
     add_sample(v, r->work->name, "", UNIT_RATE, rate, hash_texts(r));
+    count_decode_work(v, r);
     bench_cell *cell = results_cell(v->results, r->work->name, UNIT_RATE, v->config);
     if (!cell) return;
     uint32_t looped = 0;
@@ -117,6 +142,9 @@ static void add_rates(const server_visit *v, const repetition *r) {
     if (*r->work->prompt_row)
         add_sample(v, r->work->prompt_row, "", UNIT_RATE, r->timings->prompt_tokens * 1000 / r->timings->prompt_ms,
                    r->work->decode_tokens == 1 ? hash_texts(r) : 0);
+    if (*r->work->prompt_row && v->model.source)
+        set_work(v, r->work->prompt_row, model_work_prompt(&v->model, (uint32_t)r->timings->prompt_tokens),
+                 r->timings->prompt_tokens);
     if (rate > 0)
         add_decode_rate(v, r, rate);
     else if (r->work->kind == WORK_CHAT)
@@ -263,6 +291,23 @@ static pl_status await_weights(const server_visit *v, pl_error *error) {
     }
 }
 
+/* Opens the model as the server holds it, to count its work. */
+static pl_status prepare_for_ceilings(server_visit *v, json_t *props, pl_error *error) {
+    const char *path, *device, *isa, *weight_type, *kv_name;
+    int threads;
+    if (json_unpack(props, "{ss s{ss ss ss ss si}}", "model_path", &path, "engine", "device", &device, "cpu_isa", &isa,
+                    "weight_type", &weight_type, "kv_type", &kv_name, "threads", &threads) != 0 ||
+        strcmp(device, "cpu") != 0) {
+        add_note(v, "ceilings", "they apply only to Paceline on the CPU");
+        return PL_OK;
+    }
+    v->threads = (uint32_t)threads;
+    snprintf(v->isa, sizeof v->isa, "%s", isa);
+    TRY(kv_type_parse(kv_name, &v->model.kv, error));
+    source_options options = {.quant = file_is_folder(path) ? weight_type : NULL};
+    return source_open(path, &options, &v->model.source, error);
+}
+
 /* A server without /props is taken to have no template and to refuse by itself what does not fit. */
 static pl_status read_properties(server_visit *v, pl_error *error) {
     http_call call = {.path = "/props"};
@@ -276,6 +321,7 @@ static pl_status read_properties(server_visit *v, pl_error *error) {
         json_pack("{sO? sO? sO? sb sO* sO*}", "build_info", json_object_get(call.reply, "build_info"), "n_ctx", context,
                   "total_slots", json_object_get(call.reply, "total_slots"), "has_chat_template", v->has_template,
                   "device", json_object_get(engine, "device"), "device_model", gpu);
+    if (status == PL_OK && v->results->ceilings) status = prepare_for_ceilings(v, call.reply, error);
     http_call_free(&call);
     return json_object_set_new(v->record, "server", server) && status == PL_OK ? error_no_memory(error) : status;
 }

@@ -21,6 +21,11 @@ typedef struct {
     size_t context_size; /* learned from the server; 0 when it does not say */
     bool has_template;
     size_t workloads_done;
+
+    /* With --ceilings, and only if the server is Paceline's on the CPU. The caller closes the model's source. */
+    model_work model;
+    uint32_t threads;
+    char isa[16];
 } server_visit;
 
 /* The process has just been started. What was measured before a failure stays in the results. */

@@ -10,14 +10,14 @@
 
 #define WIDE_INTERVAL 1.2 /* its upper end over its lower */
 
-enum { COLUMNS = 9 }; /* the last is shown only if some server drafted */
+enum { COLUMNS = 10, FIRST_OPTIONAL_COLUMN = 8 }; /* an optional column is shown only if it holds something */
 
 static const struct {
     const char *title;
     bool numeric;
-} columns[COLUMNS] = {{"Workload", false}, {"Configuration", false}, {"Best", true},
-                      {"Median", true},    {"Change", true},         {"95% interval", true},
-                      {"Verdict", false},  {"Text", false},          {"Accepted", true}};
+} columns[COLUMNS] = {{"Workload", false}, {"Configuration", false}, {"Best", true},     {"Median", true},
+                      {"Change", true},    {"95% interval", true},   {"Verdict", false}, {"Text", false},
+                      {"Accepted", true},  {"Of ceiling", true}};
 
 void report_number(buf *out, double value) {
     buf_printf(out, "%.*f", value >= 1000 ? 0 : value >= 10 ? 1 : 2, value);
@@ -67,14 +67,19 @@ static void fill_line(const bench_results *results, const bench_row *row, size_t
     const bench_cell *cell = &row->cells[config];
     if (cell->drafted > 0)
         buf_printf(&fields[8], "%.0f%% of %.0f", 100 * cell->accepted / cell->drafted, cell->drafted);
+    ceiling_shares shares = results_shares(results, row, config);
+    if (shares.reading > 0)
+        buf_printf(&fields[9], "%.0f%% of %s", 100 * MAX(shares.reading, shares.arithmetic),
+                   shares.reading > shares.arithmetic ? "reading" : "arithmetic");
 }
 
 static size_t width_of(const buf *field) {
     return utf8_count_characters(field->data, field->length);
 }
 
-static void write_rule(const size_t *widths, size_t shown, buf *out) {
-    for (size_t c = 0; c < shown; c++) {
+static void write_rule(const size_t *widths, const bool *shown, buf *out) {
+    for (size_t c = 0; c < COLUMNS; c++) {
+        if (!shown[c]) continue;
         buf_puts(out, "| ");
         for (size_t i = 1; i <= widths[c]; i++) buf_putc(out, i == widths[c] && columns[c].numeric ? ':' : '-');
         buf_putc(out, ' ');
@@ -93,15 +98,14 @@ static void write_table(const bench_results *results, buf *out) {
     for (size_t line = 0; line < results->row_count * configs; line++)
         fill_line(results, &results->rows[line / configs], line % configs, &fields[(1 + line) * COLUMNS]);
     for (size_t i = 0; i < count; i++) widths[i % COLUMNS] = MAX(widths[i % COLUMNS], width_of(&fields[i]));
-    size_t shown = COLUMNS - 1;
-    for (size_t i = 2 * COLUMNS - 1; i < count; i += COLUMNS)
-        if (fields[i].length) shown = COLUMNS;
+    bool shown[COLUMNS];
+    for (size_t c = 0; c < COLUMNS; c++) shown[c] = c < FIRST_OPTIONAL_COLUMN;
+    for (size_t i = COLUMNS; i < count; i++) shown[i % COLUMNS] |= fields[i].length > 0;
     for (size_t i = 0; i < count; i++) {
         size_t c = i % COLUMNS;
         int padding = (int)(widths[c] - width_of(&fields[i])), before = columns[c].numeric ? padding : 0;
-        if (c < shown)
-            buf_printf(out, "| %*s%s%*s %s", before, "", buf_text(&fields[i]), padding - before, "",
-                       c == shown - 1 ? "|\n" : "");
+        if (shown[c]) buf_printf(out, "| %*s%s%*s ", before, "", buf_text(&fields[i]), padding - before, "");
+        if (c == COLUMNS - 1) buf_puts(out, "|\n");
         if (i == COLUMNS - 1) write_rule(widths, shown, out);
         out->failed |= fields[i].failed;
         buf_free(&fields[i]);
@@ -162,9 +166,21 @@ static void write_overall(const bench_results *results, size_t config, buf *out)
     buf_putc(out, '\n');
 }
 
+static void write_ceilings(const char *name, const ceilings *c, buf *out) {
+    if (!c->threads) return;
+    buf_printf(out, "- %s, ceilings: %u thread%s can read %.1f GB/s", name, c->threads, c->threads == 1 ? "" : "s",
+               c->reading.bytes_per_second / 1e9);
+    if (c->multiply_adds_per_second > 0)
+        buf_printf(out, ", and do %.0f billion 8-bit multiply-adds a second with %s", c->multiply_adds_per_second / 1e9,
+                   c->isa);
+    buf_puts(out, ".\n");
+}
+
 static void write_remarks(const bench_results *results, buf *out) {
     const bench_plan *plan = results->plan;
     for (size_t c = 0; c < plan->config_count; c++) write_overall(results, c, out);
+    for (size_t c = 0; results->ceilings && c < plan->config_count; c++)
+        write_ceilings(plan->configs[c].name, &results->ceilings[c], out);
     for (size_t i = 0; i < results->row_count; i++)
         for (size_t c = 0; c < plan->config_count; c++) write_loops(results, &results->rows[i], c, out);
     for (size_t i = 0; i < results->row_count; i++)

@@ -29,6 +29,23 @@ static json_t *drafting_json(const bench_results *results, const bench_row *row,
     return node_merge(object, json_pack("{so}", "without_loops", figures));
 }
 
+static json_t *shares_json(const bench_results *results, const bench_row *row, size_t config) {
+    ceiling_shares shares = results_shares(results, row, config);
+    const work_done *work = &row->cells[config].per_token;
+    if (shares.reading <= 0) return json_object();
+    return json_pack("{s{sf sf sf sf}}", "ceilings", "bytes_per_token", work->bytes, "multiply_adds_per_token",
+                     work->multiply_adds, "reading_share", shares.reading, "arithmetic_share", shares.arithmetic);
+}
+
+static json_t *ceilings_json(const bench_results *results, size_t config) {
+    const ceilings *c = results->ceilings ? &results->ceilings[config] : NULL;
+    if (!c || !c->threads) return json_object();
+    return json_pack("{s{si ss sf si si sf}}", "ceilings", "threads", (int)c->threads, "isa", c->isa,
+                     "bytes_per_second", c->reading.bytes_per_second, "streams", (int)c->reading.streams,
+                     "prefetch_bytes", (int)c->reading.prefetch_bytes, "multiply_adds_per_second",
+                     c->multiply_adds_per_second);
+}
+
 static json_t *cell_json(const bench_results *results, const bench_row *row, size_t config) {
     const bench_cell *cell = &row->cells[config];
     json_t *samples = json_array();
@@ -41,6 +58,7 @@ static json_t *cell_json(const bench_results *results, const bench_row *row, siz
                                or_null(text_verdict_name(s.text)));
     if (s.measured) object = node_merge(object, json_pack("{sf sf}", "best", s.best, "median", s.median));
     object = node_merge(object, drafting_json(results, row, config));
+    object = node_merge(object, shares_json(results, row, config));
     return node_merge(object, change_json(&s));
 }
 
@@ -62,10 +80,10 @@ static json_t *configs_json(const bench_results *results) {
     for (size_t i = 0; i < results->plan->config_count; i++) {
         const bench_config *c = &results->plan->configs[i];
         cell_summary overall = results_overall(results, i);
-        configs = node_append(configs, json_pack("{ss sb so so so ss*}", "name", c->name, "peer", c->is_peer, "args",
-                                                 words_json(&c->args), "command", words_json(&c->command), "overall",
-                                                 change_json(&overall), "text",
-                                                 or_null(text_verdict_name(results_text(results, i)))));
+        json_t *config = json_pack("{ss sb so so so ss*}", "name", c->name, "peer", c->is_peer, "args",
+                                   words_json(&c->args), "command", words_json(&c->command), "overall",
+                                   change_json(&overall), "text", or_null(text_verdict_name(results_text(results, i))));
+        configs = node_append(configs, node_merge(config, ceilings_json(results, i)));
     }
     return configs;
 }

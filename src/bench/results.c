@@ -42,6 +42,7 @@ void results_free(bench_results *results) {
         mem_free(results->rows[i].cells);
     }
     mem_free(results->rows);
+    mem_free(results->ceilings);
     json_decref(results->runs);
     words_clear(&results->notes);
     *results = (bench_results){0};
@@ -142,6 +143,16 @@ text_verdict results_text(const bench_results *results, size_t config) {
         all = MAX(all, one);
     }
     return all;
+}
+
+/* A token that was drafted and accepted had no pass of its own, so no ceiling applies. */
+ceiling_shares results_shares(const bench_results *results, const bench_row *row, size_t config) {
+    const bench_cell *cell = &row->cells[config];
+    const ceilings *limits = results->ceilings ? &results->ceilings[config] : NULL;
+    if (!limits || !limits->threads || !cell->samples.count || cell->accepted > 0) return (ceiling_shares){0};
+    double rate = stats_median(&cell->samples), peak = limits->multiply_adds_per_second;
+    return (ceiling_shares){rate * cell->per_token.bytes / limits->reading.bytes_per_second,
+                            peak > 0 ? rate * cell->per_token.multiply_adds / peak : 0};
 }
 
 const char *unit_name(bench_unit unit) {

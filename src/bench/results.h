@@ -4,6 +4,8 @@
 
 #include <time.h>
 
+#include "bench/ceilings.h"
+#include "bench/model_work.h"
 #include "bench/plan.h"
 #include "bench/stats.h"
 
@@ -11,7 +13,8 @@ typedef enum { UNIT_RATE, UNIT_MS, UNIT_PERCENTILE_MS, UNIT_MIB } bench_unit;
 
 typedef struct {
     series samples;
-    char skipped[128]; /* why there are none, if that is known */
+    char skipped[128];   /* why there are none, if that is known */
+    work_done per_token; /* of a rate, with --ceilings; 0 where that cannot be told */
     /* Of a decode rate. */
     double drafted, accepted; /* over all samples */
     uint32_t replies, looped; /* in the repetition where most looped */
@@ -28,8 +31,9 @@ typedef struct {
     const bench_plan *plan;
     bench_row *rows;
     size_t row_count, row_capacity;
-    json_t *runs; /* an object for each server that was started */
-    words notes;  /* what a reader of the table should know */
+    ceilings *ceilings; /* for each configuration; NULL without --ceilings */
+    json_t *runs;       /* an object for each server that was started */
+    words notes;        /* what a reader of the table should know */
     time_t started;
     pl_error outcome; /* why the run ended early, if it did */
     bool failed;
@@ -71,6 +75,14 @@ cell_summary results_overall_without_loops(const bench_results *results, size_t 
 
 /* TEXT_SAME when every text that can be compared is the baseline's. */
 text_verdict results_text(const bench_results *results, size_t config);
+
+/* The shares of the two ceilings that a cell's median rate takes. The larger is the share of the one that bounds it. */
+typedef struct {
+    double reading, arithmetic;
+} ceiling_shares;
+
+/* Both are 0 where they are not known. */
+ceiling_shares results_shares(const bench_results *results, const bench_row *row, size_t config);
 
 const char *unit_name(bench_unit unit);
 const char *verdict_name(bench_verdict verdict);

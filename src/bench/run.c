@@ -51,6 +51,18 @@ static void fill_page_cache(const char *model) {
     globfree(&found);
 }
 
+/* Reading does not depend on the instruction set, so configurations with as many threads share the best result. */
+static pl_status measure_ceilings(const server_visit *visit, pl_error *error) {
+    ceilings *all = visit->results->ceilings, *own = &all[visit->config];
+    TRY(ceilings_measure(own, visit->threads, visit->isa, error));
+    for (ceilings *other = all; other < all + visit->results->plan->config_count; other++) {
+        if (other->threads != own->threads) continue;
+        if (other->reading.bytes_per_second > own->reading.bytes_per_second) own->reading = other->reading;
+        other->reading = own->reading;
+    }
+    return PL_OK;
+}
+
 static pl_status visit_server(server_visit visit, pl_error *error) {
     const bench_plan *plan = visit.results->plan;
     const bench_config *config = &plan->configs[visit.config];
@@ -66,6 +78,8 @@ static pl_status visit_server(server_visit visit, pl_error *error) {
         status = kept ? measure_server(&visit, error) : error_no_memory(error);
     }
     process_stop(&server);
+    if (visit.model.source) source_close(visit.model.source);
+    if (status == PL_OK && visit.threads) status = measure_ceilings(&visit, error);
     TRY(interrupt_check(error));
     if (status != PL_OK)
         error_write(error, status, "%s, round %u: %.250s (log: %s)", config->name, visit.round + 1, error->message,
@@ -77,6 +91,8 @@ static pl_status visit_server(server_visit visit, pl_error *error) {
  * off" cannot change the work. */
 static pl_status run_rounds(bench_results *results, const bench_observer *observer, json_t *prompts, pl_error *error) {
     const bench_plan *plan = results->plan;
+    if (plan->with_ceilings && !(results->ceilings = mem_zalloc(plan->config_count, sizeof *results->ceilings)))
+        return error_no_memory(error);
     for (size_t i = 0; i < plan->config_count; i++)
         if (json_array_append_new(prompts, json_object())) return error_no_memory(error);
     for (uint32_t round = 0; round < plan->rounds; round++) {

@@ -55,6 +55,8 @@ static const flag work_flags[] = {
     {"--decode-tokens", "N", flag_u32, FIELD(plan.decode_tokens), .min = 2, .max = BENCH_MAX_TOKENS,
      .help = "Default 256"},
     {"--warm", NULL, flag_on, FIELD(plan.warm), .help = "Let servers remember across prompts, and send each once"},
+    {"--ceilings", NULL, flag_on, FIELD(plan.with_ceilings),
+     .help = "Also measure how fast this machine can read memory and multiply, and give each rate as a share of that"},
     {"--rounds", "N", flag_u32, FIELD(plan.rounds), .min = 1, .max = BENCH_MAX_ROUNDS,
      .help = "Fresh servers for each configuration. Default 3; more rounds narrow the intervals"},
     {"--lock", "FILE", flag_text, FIELD(plan.lock_path), .help = "Hold this flock for the whole run"},

@@ -56,6 +56,7 @@ static void list_lookup_tensors(const layer *self, const model_config *model, te
     const ngram_hash *hash = &lookup->hash;
     specs[NGRAM_TABLE] = matrix_spec("per_layer_token_embd.weight", lookup->folder_names[NGRAM_TABLE],
                                      lookup->table_rows, lookup->head_dim, BIAS_NONE);
+    specs[NGRAM_TABLE].is_looked_up = true;
     specs[NGRAM_TABLE].folder_shards = lookup->folder_shards;
     specs[NGRAM_MULTIPLIERS] = constants_spec(lookup->folder_names[NGRAM_MULTIPLIERS], hash->multipliers, hash->length);
     specs[NGRAM_SIZES] = constants_spec(lookup->folder_names[NGRAM_SIZES], hash->sizes, ngram_heads(hash));

@@ -19,6 +19,7 @@ static void list_tables(const layer *self, const model_config *model, tensor_spe
     uint32_t size = ((const per_layer_embedding_layer *)self)->size, all = size * model->blocks;
     specs[TABLE] =
         matrix_spec("per_layer_token_embd.weight", "embed_tokens_per_layer.weight", model->vocab_size, all, BIAS_NONE);
+    specs[TABLE].is_looked_up = true;
     specs[PROJECTION] =
         matrix_spec("per_layer_model_proj.weight", "per_layer_model_projection.weight", all, model->width, BIAS_NONE);
     specs[PROJECTION].merges_lora = true;

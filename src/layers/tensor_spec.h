@@ -57,6 +57,7 @@ typedef struct {
     bias_rule bias;
     bool is_leftover;               /* the layer has no use for the tensor, but files may hold it */
     const uint64_t *known_integers; /* if not NULL, such a tensor must hold these, which follow from the settings */
+    bool is_looked_up;              /* a TENSOR_MATRIX of which a token reads a few rows, and multiplies by none */
     bool merges_lora;               /* the layer cannot apply a LoRA adapter to it, so that is merged in */
 
     const char *other_gguf_name, *other_folder_name; /* may be NULL */

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from harness import paceline
-from tiny_models import write_model
+from tiny_models import VOCAB_SIZE, write_model
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +35,51 @@ def test_two_identical_configurations_are_no_different(bench, model):
     requests = report["runs"][0]["requests"]
     cached = [request["stats"]["cached_tokens"] > 0 for request in requests if request["workload"] == "turns"]
     assert cached == [False, True, True, True, True]
+
+
+def test_each_rate_is_compared_with_the_ceilings(bench, tmp_path):
+    """The work is counted here from the config: two blocks of windowed attention and experts, in 4-byte floats."""
+    width, heads, kv_heads, head_dim, window, experts, used, expert_width = 64, 4, 2, 32, 20, 8, 3, 32
+    model = write_model(tmp_path / "model", "qwen3_moe", sliding_window=window, use_sliding_window=True)
+    configs = "--config", "a=-t 1 --quant f32 --kv-type f16 --draft off", "--peer", f"other={bench.fake}"
+    printed = run_bench(bench, model, *configs, "--rounds", 1, "--workloads", "pp32,tg9x2", "--ceilings").stdout
+
+    attention, router = 2 * width * (heads + kv_heads) * head_dim, experts * width
+    expert, head = 3 * width * expert_width, VOCAB_SIZE * width
+
+    def weight_bytes(*rows_of_each_block):
+        chosen = [experts * (1 - (1 - used / experts) ** rows) for rows in rows_of_each_block]
+        return 4 * (sum(attention + router + count * expert for count in chosen) + head)
+
+    def seen(positions):
+        return sum(min(position + 1, window) for position in positions) / len(positions)
+
+    mixture, per_position = router + used * expert, 2 * 2 * head_dim
+    wanted = {
+        # Only the prompt's last token goes through the last experts and the head.
+        "pp32": (weight_bytes(32, 1) / 32, 2 * attention + mixture + (mixture + head) / 32, seen(range(32))),
+        "tg9x2": (
+            weight_bytes(2, 2) / 2 + seen(range(16, 24)) * per_position * kv_heads * 2,
+            2 * (attention + mixture) + head,
+            seen(range(16, 24)),
+        ),
+    }
+    ours, other = bench.report()["configs"]
+    for name, (read, in_matrices, positions) in wanted.items():
+        cell, multiply_adds = bench.cells("a")[name], in_matrices + positions * per_position * heads
+        peak = ours["ceilings"]["multiply_adds_per_second"]
+        assert cell["ceilings"] == pytest.approx(
+            {
+                "bytes_per_token": read,
+                "multiply_adds_per_token": multiply_adds,
+                "reading_share": cell["median"] * read / ours["ceilings"]["bytes_per_second"],
+                "arithmetic_share": cell["median"] * multiply_adds / peak if peak else 0,
+            }
+        )
+        assert "ceilings" not in bench.cells("other")[name]
+    assert (ours["ceilings"]["threads"], "ceilings" in other) == (1, False)
+    assert "Of ceiling" in printed and "a, ceilings: 1 thread can read" in printed
+    assert "other, ceilings: they apply only to Paceline on the CPU" in printed
 
 
 def test_serve_applies_the_recipes_that_match_and_explicit_flags_win(bench, model):
