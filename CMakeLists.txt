@@ -25,8 +25,13 @@ if(PACELINE_WERROR)
   add_compile_options(-Werror)
 endif()
 if(PACELINE_SANITIZE)
-  add_compile_options(-g -O1 -fsanitize=${PACELINE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  # Reports need only line numbers, and the rest of the debugging information is a fifth of the time to compile.
+  add_compile_options(-g1 -O1 -fsanitize=${PACELINE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${PACELINE_SANITIZE})
+endif()
+if(PACELINE_SANITIZE MATCHES "^address")
+  # The tests start these programs thousands of times, and each start would relocate 350,000 pointers.
+  add_link_options("$<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:-no-pie>")
 endif()
 
 find_package(Threads REQUIRED)

@@ -39,7 +39,7 @@ test-programs:
 	@$(compile)
 
 test: test-programs
-	@ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
+	@ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS)
 	@PACELINE_BUILD=$(BUILD) scripts/test-env.sh pytest -n $(JOBS) $(PYTEST_FLAGS)
 
 test-cuda:

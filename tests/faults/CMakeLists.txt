@@ -6,6 +6,7 @@ add_executable(sweep_test sweep_test.c inject.c routes.c workload.c)
 set_target_properties(sweep_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_link_libraries(sweep_test PRIVATE test_support)
 target_link_options(sweep_test PRIVATE ${wrapped})
-add_test(NAME sweep_test COMMAND sweep_test)
-# It takes the longest, so it starts first.
-set_tests_properties(sweep_test PROPERTIES TIMEOUT 900 LABELS unit COST 1000)
+# It takes the longest, so it runs as two halves, and they start first.
+add_test(NAME sweep_test COMMAND sweep_test * *route)
+add_test(NAME route_sweep_test COMMAND sweep_test *route)
+set_tests_properties(sweep_test route_sweep_test PROPERTIES TIMEOUT 900 LABELS unit COST 1000)

@@ -2,8 +2,11 @@
  * right answer or an error that names the cause, the engine must then answer rightly, and nothing may be left held. */
 #include <ftw.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 
+#include "base/os.h"
 #include "base/text.h"
 #include "chat/prompt.h"
 #include "inject.h"
@@ -13,6 +16,7 @@
 #include "workload.h"
 
 static tiny_folder folder;
+static workload_parts parts;
 static outcome right[WORKLOAD_REQUESTS], got[WORKLOAD_REQUESTS];
 static char cache_dir[sizeof folder.path + 8];
 static pl_error error;
@@ -23,11 +27,15 @@ static long nth, complaints;
 
 static int set_up(void **state) {
     (void)state;
+    /* Each engine lives for a moment, and would spend much of it clearing huge pages and reading the CPU's layout. */
+    prctl(PR_SET_THP_DISABLE, 1L, 0L, 0L, 0L);
+    setenv("HWLOC_SYNTHETIC", "pu:1", 1);
+    os_quiet_hwloc();
     inject_install();
     folder = tiny_folder_create();
     snprintf(cache_dir, sizeof cache_dir, "%s/cache", folder.path);
-    pl_engine *engine;
-    assert_ok(workload_open(folder.path, NULL, &engine, &error), &error);
+    parts = workload_open_parts(folder.path);
+    pl_engine *engine = workload_start(&parts, NULL);
     workload_run(engine, WORKLOAD_REQUESTS, 0, right);
     pl_engine_destroy(engine);
     return 0;
@@ -45,6 +53,8 @@ static void remove_cache(void) {
 static int tear_down(void **state) {
     (void)state;
     remove_cache();
+    pl_model_release(parts.model);
+    pl_runtime_release(parts.runtime);
     tiny_folder_remove(&folder);
     return 0;
 }
@@ -107,8 +117,7 @@ static bool load(fault_kind kind) {
 static size_t victim;
 
 static bool serve(fault_kind kind) {
-    pl_engine *engine;
-    assert_ok(workload_open(folder.path, NULL, &engine, &error), &error);
+    pl_engine *engine = workload_start(&parts, NULL);
     inject_arm(kind, nth);
     workload_run(engine, WORKLOAD_REQUESTS, victim, got);
     bool struck = inject_disarm();
@@ -125,9 +134,8 @@ static bool restart(fault_kind kind) {
     remove_cache();
     inject_arm(kind, nth);
     for (int life = 0; life < 2; life++) {
-        pl_engine *engine;
         inject_pause(true);
-        assert_ok(workload_open(folder.path, cache_dir, &engine, &error), &error);
+        pl_engine *engine = workload_start(&parts, cache_dir);
         workload_run(engine, count, 0, got);
         check_outcomes(count, kind == FAULT_FILE ? PL_OK : PL_ERR_MEMORY);
         pl_engine_destroy(engine);
@@ -141,8 +149,7 @@ static size_t route;
 
 static bool answer(fault_kind kind) {
     static outcome wanted, given;
-    pl_engine *engine;
-    assert_ok(workload_open(folder.path, NULL, &engine, &error), &error);
+    pl_engine *engine = workload_start(&parts, NULL);
     if (nth == 1) routes_answer(engine, route, &wanted);
     assert_ok(wanted.status, &wanted.error);
     inject_arm(kind, nth);
@@ -256,9 +263,10 @@ static void any_request_may_be_cancelled_in_any_pass(void **state) {
     }
 }
 
-/* An argument names the tests to run, with * for any text. */
+/* An argument names the tests to run, with * for any text. A second one names tests to leave out. */
 int main(int argc, char **argv) {
     if (argc > 1) cmocka_set_test_filter(argv[1]);
+    if (argc > 2) cmocka_set_skip_filter(argv[2]);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_workload_covers_what_it_claims),
         cmocka_unit_test(any_allocation_may_fail_in_a_load),

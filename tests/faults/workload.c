@@ -45,17 +45,43 @@ static pl_status open_watched(const char *name, const kernels *table, pool *thre
     return PL_OK;
 }
 
-pl_status workload_open(const char *model, const char *cache_dir, pl_engine **engine, pl_error *error) {
+static pl_engine_options engine_options(const char *model, const char *cache_dir) {
     pl_engine_options options = PL_ENGINE_OPTIONS_INIT;
-    options.model = options.draft_model = model;
-    options.chat_template = TEMPLATE;
-    options.threads = 1;
+    options.draft_model = model;
     options.kv_tokens = 256;
     options.max_running = 4;
     options.ubatch_size = 48;
     options.draft_depth = 3;
     options.cache_dir = cache_dir;
+    return options;
+}
+
+pl_status workload_open(const char *model, const char *cache_dir, pl_engine **engine, pl_error *error) {
+    pl_engine_options options = engine_options(model, cache_dir);
+    options.model = model;
+    options.chat_template = TEMPLATE;
+    options.threads = 1;
     return engine_create_on(&options, open_watched, engine, error);
+}
+
+workload_parts workload_open_parts(const char *model) {
+    workload_parts parts = {.path = model};
+    pl_model_options files = {.size = sizeof files, .path = model, .chat_template = TEMPLATE};
+    pl_runtime_options threads = {.size = sizeof threads, .threads = 1};
+    pl_error error;
+    assert_ok(pl_model_open(&files, &parts.model, &error), &error);
+    assert_ok(pl_runtime_create(&threads, &parts.runtime, &error), &error);
+    return parts;
+}
+
+pl_engine *workload_start(const workload_parts *parts, const char *cache_dir) {
+    pl_engine_options options = engine_options(parts->path, cache_dir);
+    options.opened_model = parts->model;
+    options.runtime = parts->runtime;
+    pl_engine *engine;
+    pl_error error;
+    assert_ok(engine_create_on(&options, open_watched, &engine, &error), &error);
+    return engine;
 }
 
 static pl_request_options options_of(size_t index, const pl_request *previous) {

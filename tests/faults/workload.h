@@ -16,6 +16,18 @@ typedef struct {
 /* `cache_dir` may be NULL. */
 pl_status workload_open(const char *model, const char *cache_dir, pl_engine **engine, pl_error *error);
 
+/* What thousands of engines can share, where the load itself is not being tested. The caller releases both. */
+typedef struct {
+    const char *path;
+    pl_model *model;
+    pl_runtime *runtime;
+} workload_parts;
+
+workload_parts workload_open_parts(const char *model);
+
+/* The same engine as workload_open gives, sooner. */
+pl_engine *workload_start(const workload_parts *parts, const char *cache_dir);
+
 /* Runs the first `count`. An inject_arm takes effect with their submission, and FAULT_STEP cancels request `victim`. */
 void workload_run(pl_engine *engine, size_t count, size_t victim, outcome out[WORKLOAD_REQUESTS]);
 
