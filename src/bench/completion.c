@@ -28,8 +28,10 @@ http_call completion_call(json_t *prompt, const completion_options *options) {
     json_t *request = json_pack("{sO si sf sf sb sb sb s[]}", "prompt", prompt, "n_predict", (int)options->tokens,
                                 "temperature", 0.0, "repeat_penalty", 1.0, "ignore_eos", options->exactly,
                                 "cache_prompt", options->cache, "stream", true, "logit_bias");
-    request = with_samplers_off(request, !options->seed);
-    if (options->seed) request = node_merge(request, json_pack("{si}", "seed", (int)options->seed));
+    request = with_samplers_off(request, options->temperature == 0);
+    if (options->temperature > 0)
+        request =
+            node_merge(request, json_pack("{sf si}", "temperature", options->temperature, "seed", (int)options->seed));
     if (options->schema)
         request = node_merge(request, json_pack("{so}", "json_schema", json_loads(options->schema, 0, NULL)));
     if (options->prediction)

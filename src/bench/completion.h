@@ -8,7 +8,8 @@ typedef struct {
     uint32_t tokens; /* to generate, at most */
     bool exactly;    /* end tokens are banned */
     bool cache;
-    uint32_t seed;                   /* 0 is greedy; any other samples from the whole distribution at temperature 1 */
+    double temperature; /* above 0, it samples from the whole distribution */
+    uint32_t seed;
     const char *schema, *prediction; /* may be NULL */
 } completion_options;
 

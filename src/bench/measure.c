@@ -181,7 +181,7 @@ static void add_turn_times(const server_visit *v, const repetition *r) {
 
 static pl_status make_calls(const server_visit *v, repetition *r, const json_t *prompts, pl_error *error) {
     for (size_t i = 0; i < r->count; i++) {
-        if (r->work->hot) r->options.seed = (uint32_t)i + 1;
+        r->options.seed = (uint32_t)i + 1;
         r->calls[i] = completion_call(json_array_get(prompts, i), &r->options);
         if (!r->calls[i].request) return error_no_memory(error);
     }
@@ -199,10 +199,11 @@ static pl_status make_calls(const server_visit *v, repetition *r, const json_t *
     return PL_OK;
 }
 
-static completion_options options_for(const workload *work, bool warm) {
+static completion_options options_for(const workload *work, const bench_plan *plan) {
     return (completion_options){.tokens = work->decode_tokens,
                                 .exactly = work->kind != WORK_CHAT,
-                                .cache = work->kind == WORK_TURNS || (work->kind == WORK_CHAT && warm),
+                                .cache = work->kind == WORK_TURNS || (work->kind == WORK_CHAT && plan->warm),
+                                .temperature = work->kind == WORK_CHAT ? plan->temperature : work->hot,
                                 .schema = work->schema,
                                 .prediction = work->prediction};
 }
@@ -212,7 +213,7 @@ static pl_status repeat(const server_visit *v, const workload *work, uint32_t re
     char doing[BENCH_NAME_SIZE + 32];
     snprintf(doing, sizeof doing, "%s %u/%u", work->name, rep + 1, work->reps);
     show_progress(v, doing);
-    repetition r = {work, rep, options_for(work, v->results->plan->warm), .count = json_array_size(prompts)};
+    repetition r = {work, rep, options_for(work, v->results->plan), .count = json_array_size(prompts)};
     r.calls = mem_zalloc(r.count, sizeof *r.calls);
     r.timings = mem_zalloc(r.count, sizeof *r.timings);
     pl_status status = r.calls && r.timings ? make_calls(v, &r, prompts, error) : error_no_memory(error);

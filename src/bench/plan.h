@@ -37,6 +37,7 @@ typedef struct {
     const char *log_dir, *lock_path; /* lock_path may be NULL */
     const char *text;                /* for prompt speed, and the source of synthetic prompts */
     uint32_t rounds, prompt_reps, decode_reps, decode_tokens, timeout_s;
+    double temperature; /* of the chat workloads */
     bool warm, with_ceilings;
 
     bench_config *configs; /* in running order; the first is never a peer */

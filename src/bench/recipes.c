@@ -6,7 +6,7 @@
 #include "base/json_node.h"
 #include "base/mem.h"
 
-const char *const recipe_fact_names[FACT_COUNT] = {"architecture", "weight_type", "isa", "device", "drafter"};
+const char *const recipe_fact_names[FACT_COUNT] = {"architecture", "weight_type", "isa", "device", "drafter", "shape"};
 
 static pl_status check_keys(json_t *object, const char *const *known, size_t count, pl_error *error) {
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
@@ -120,6 +120,10 @@ const char *recipe_text(const json_t *recipe, const char *key) {
 void recipe_args(const json_t *recipe, words *out) {
     const json_t *args = json_object_get(recipe, "args");
     for (size_t i = 0; i < json_array_size(args); i++) words_add(out, json_string_value(json_array_get(args, i)));
+}
+
+bool recipe_only_names_drafter(const words *args) {
+    return args->count == 2 && (strcmp(args->items[0], "-md") == 0 || strcmp(args->items[0], "--model-draft") == 0);
 }
 
 bool recipes_put(json_t *recipes, json_t *recipe) {

@@ -8,7 +8,15 @@
 
 enum { RECIPES_VERSION = 1 };
 
-typedef enum { FACT_ARCHITECTURE, FACT_WEIGHT_TYPE, FACT_ISA, FACT_DEVICE, FACT_DRAFTER, FACT_COUNT } recipe_fact;
+typedef enum {
+    FACT_ARCHITECTURE,
+    FACT_WEIGHT_TYPE,
+    FACT_ISA,
+    FACT_DEVICE,
+    FACT_DRAFTER,
+    FACT_SHAPE,
+    FACT_COUNT
+} recipe_fact;
 
 /* What recipes are matched against. An empty value is unknown, and matches no list. */
 typedef struct {
@@ -25,6 +33,9 @@ pl_status recipes_parse(const char *text, size_t length, json_t **recipes, pl_er
 recipe_fact recipe_mismatch(const json_t *recipe, const recipe_facts *facts);
 const char *recipe_text(const json_t *recipe, const char *key); /* id, why or measured */
 void recipe_args(const json_t *recipe, words *out);
+
+/* Whether these flags name a draft model and do nothing else. */
+bool recipe_only_names_drafter(const words *args);
 
 /* Adds a recipe in place of any with its id. Takes over `recipe`. False if memory ran out. */
 bool recipes_put(json_t *recipes, json_t *recipe);

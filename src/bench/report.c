@@ -47,6 +47,7 @@ void report_setting(const bench_results *results, buf *out) {
     buf_append_utf8_lossy(out, model, strlen(model));
     buf_printf(out, " on %s (%u usable core%s), %u round%s%s, %s, Paceline " PACELINE_VERSION, cpu, cores,
                cores == 1 ? "" : "s", rounds, rounds == 1 ? "" : "s", results->plan->warm ? ", warm" : "", date);
+    if (results->plan->temperature > 0) buf_printf(out, ", temperature %g", results->plan->temperature);
 }
 
 static void fill_line(const bench_results *results, const bench_row *row, size_t config, buf fields[COLUMNS]) {

@@ -99,9 +99,9 @@ static json_t *hardware_json(void) {
 }
 
 static json_t *settings_json(const bench_plan *plan) {
-    return json_pack("{si si si si sb}", "rounds", (int)plan->rounds, "prompt_reps", (int)plan->prompt_reps,
+    return json_pack("{si si si si sb sf}", "rounds", (int)plan->rounds, "prompt_reps", (int)plan->prompt_reps,
                      "decode_reps", (int)plan->decode_reps, "decode_tokens", (int)plan->decode_tokens, "warm",
-                     plan->warm);
+                     plan->warm, "temperature", plan->temperature);
 }
 
 void report_json(const bench_results *results, buf *out) {

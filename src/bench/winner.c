@@ -115,21 +115,28 @@ static void describe_measurement(const bench_results *results, size_t config, bu
     }
 }
 
+/* A draft model suits one model alone, but on any processor and in any weight type, because depth control stops using
+ * it where it does not pay. With other flags it is the other way round. */
+static bool is_matched(recipe_fact fact, const words *added) {
+    if (recipe_only_names_drafter(added)) return fact != FACT_WEIGHT_TYPE && fact != FACT_ISA;
+    return fact != FACT_SHAPE || words_contain(added, "-md") || words_contain(added, "--model-draft");
+}
+
 json_t *winner_recipe(const bench_results *results, size_t config, const recipe_facts *facts) {
     const bench_plan *plan = results->plan;
     buf id = {0}, why = {0}, measured = {0};
     buf_puts(&id, plan->configs[config].name);
+    words added = {0};
+    settings_missing(&plan->configs[config].args, &plan->configs[plan->baseline].args, words_equal, &added);
     json_t *match = json_object();
     for (int fact = 0; fact < FACT_COUNT; fact++) {
-        if (!*facts->values[fact]) continue;
+        if (!*facts->values[fact] || !is_matched((recipe_fact)fact, &added)) continue;
         match = node_merge(match, json_pack("{s[s]}", recipe_fact_names[fact], facts->values[fact]));
-        if (fact <= FACT_ISA) buf_printf(&id, "-%s", facts->values[fact]);
+        if (fact <= FACT_ISA || fact == FACT_SHAPE) buf_printf(&id, "-%s", facts->values[fact]);
     }
     report_change(&why, results_overall(results, config).change.ratio);
     buf_puts(&why, " over all measured rates, with none worse and the same text");
     describe_measurement(results, config, &measured);
-    words added = {0};
-    settings_missing(&plan->configs[config].args, &plan->configs[plan->baseline].args, words_equal, &added);
     json_t *args = added.failed ? NULL : words_json(&added);
     words_clear(&added);
     return json_pack("{so so so so so}", "id", node_take_text(&id), "match", match, "args", args, "why",

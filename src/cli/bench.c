@@ -54,6 +54,8 @@ static const flag work_flags[] = {
     {"--decode-reps", "N", flag_u32, FIELD(plan.decode_reps), .min = 1, .max = BENCH_MAX_REPS, .help = "Default 3"},
     {"--decode-tokens", "N", flag_u32, FIELD(plan.decode_tokens), .min = 2, .max = BENCH_MAX_TOKENS,
      .help = "Default 256"},
+    {"--temp --temperature", "T", flag_double, FIELD(plan.temperature), .max = 2,
+     .help = "Sample the chat prompts' replies, with fixed seeds. Default 0"},
     {"--warm", NULL, flag_on, FIELD(plan.warm), .help = "Let servers remember across prompts, and send each once"},
     {"--ceilings", NULL, flag_on, FIELD(plan.with_ceilings),
      .help = "Also measure how fast this machine can read memory and multiply, and give each rate as a share of that"},

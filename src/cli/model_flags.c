@@ -139,9 +139,15 @@ size_t engine_flag_setting(const flag *f) {
     return f->offset == FIELD(chat_template_file) ? FIELD(engine.chat_template) : f->offset;
 }
 
-bool model_flags_use_draft_model(const model_flags *flags) {
+bool model_flags_name_drafter(const model_flags *flags) {
+    return flags->draft_name || flags->engine.dflash || flags->engine.mtp;
+}
+
+bool model_flags_allow_drafter(const model_flags *flags) {
     const char *mode = ENGINE_CHOICE(&flags->engine, draft);
-    bool allowed = strcmp(mode, "auto") == 0 || strcmp(mode, "model") == 0;
-    return (flags->draft_name || flags->engine.dflash || flags->engine.mtp) && allowed &&
-           flags->engine.draft_depth != NO_DRAFTS;
+    return (strcmp(mode, "auto") == 0 || strcmp(mode, "model") == 0) && flags->engine.draft_depth != NO_DRAFTS;
+}
+
+bool model_flags_use_draft_model(const model_flags *flags) {
+    return model_flags_name_drafter(flags) && model_flags_allow_drafter(flags);
 }

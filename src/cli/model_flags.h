@@ -17,12 +17,18 @@ typedef struct {
     const char *chat_template_file; /* wins over engine.chat_template */
     const char *cache_type;         /* what -ctk or -ctv said */
     const char *draft_name;         /* -md as typed */
+
+    /* Where default_drafter.h looks. recipe_flags_apply sets them. */
+    bool takes_published_head;
+    const char *recipe_drafter;
 } model_flags;
 
 /* What engine.draft_depth holds for --draft-depth 0, since a 0 in that field means auto. */
 #define NO_DRAFTS UINT32_MAX
 
-/* Whether a draft model or a head is named and will be used. */
+/* Whether a draft model or a head is named, whether one would be used, and both. */
+bool model_flags_name_drafter(const model_flags *flags);
+bool model_flags_allow_drafter(const model_flags *flags);
 bool model_flags_use_draft_model(const model_flags *flags);
 
 /* -m and the hub's flags. */

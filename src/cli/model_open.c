@@ -1,7 +1,7 @@
 /* Fetches the drafters and reads the template file that the flags name, and then creates the engine. */
 #include "cli/model_open.h"
 
-#include "cli/model_resolve.h"
+#include "cli/default_drafter.h"
 #include "cli/text_input.h"
 
 static void on_notice(void *user, const char *message) {
@@ -46,6 +46,25 @@ static pl_status set_drafting(const model_flags *flags, local_drafters *found, p
     return resolve_drafter(flags, true, &options->dflash, &found->dflash, error);
 }
 
+/* The user did not ask for a default drafter, so the model runs without one that the engine refuses. */
+static pl_status create_engine(const model_flags *flags, pl_engine_options options, pl_engine **engine,
+                               pl_error *error) {
+    local_model drafter;
+    default_drafter_find(flags, options.model, &drafter);
+    if (!drafter.path) return pl_engine_create(&options, engine, error);
+    pl_engine_options with_drafter = options;
+    with_drafter.draft_model = drafter.path;
+    pl_status status = pl_engine_create(&with_drafter, engine, error);
+    if (status == PL_OK) cli_notice("drafting with %s (--no-recipes leaves it out)", drafter.name);
+    if (status != PL_OK && status != PL_ERR_CANCELLED) {
+        pl_error refusal = *error;
+        status = pl_engine_create(&options, engine, error);
+        if (status == PL_OK) cli_notice("%s does not draft: %s", drafter.name, refusal.message);
+    }
+    local_model_free(&drafter);
+    return status;
+}
+
 pl_status model_open_engine(const model_flags *flags, const char *path, pl_engine **engine, pl_error *error) {
     pl_engine_options callers = flags->engine, options = flags->engine;
     options.size = sizeof options;
@@ -63,7 +82,7 @@ pl_status model_open_engine(const model_flags *flags, const char *path, pl_engin
         status = text_input_read(flags->chat_template_file, &template, error);
         options.chat_template = buf_text(&template);
     }
-    if (status == PL_OK) status = pl_engine_create(&options, engine, error);
+    if (status == PL_OK) status = create_engine(flags, options, engine, error);
     cli_progress_end();
     local_model_free(&draft.model);
     local_model_free(&draft.dflash);

@@ -75,16 +75,21 @@ static pl_status get_default(hub *h, const model_flags *flags, hub_model *model,
     return PL_OK;
 }
 
-static pl_status resolve_on_hub(const model_flags *flags, int why_not, local_model *out, pl_error *error) {
-    download_meter meter = {0};
+static pl_status open_hub(const model_flags *flags, hub_purpose purpose, download_meter *meter, hub **out,
+                          pl_error *error) {
     const hub_options options = {.token = flags->hf_token,
                                  .offline = flags->offline,
-                                 .purpose = flags->purpose,
+                                 .purpose = purpose,
                                  .notices = cli_notices,
                                  .on_progress = show_download,
-                                 .user = &meter};
+                                 .user = meter};
+    return hub_create(&options, out, error);
+}
+
+static pl_status resolve_on_hub(const model_flags *flags, int why_not, local_model *out, pl_error *error) {
+    download_meter meter = {0};
     hub *h;
-    TRY(hub_create(&options, &h, error));
+    TRY(open_hub(flags, flags->purpose, &meter, &h, error));
     hub_model model = {0};
     pl_status status = flags->name ? get_named(h, flags, why_not, &model, &out->name, error)
                                    : get_default(h, flags, &model, &out->name, error);
@@ -116,6 +121,23 @@ pl_status model_resolve(const model_flags *flags, local_model *out, pl_error *er
     *out = (local_model){0};
     TRY(resolve(flags, out, error));
     if (out->path && out->name) return PL_OK;
+    local_model_free(out);
+    return error_no_memory(error);
+}
+
+pl_status model_resolve_head(const model_flags *flags, const char *path, local_model *out, pl_error *error) {
+    *out = (local_model){0};
+    download_meter meter = {0};
+    hub *h;
+    TRY(open_hub(flags, HUB_FOR_HEAD, &meter, &h, error));
+    hub_name name;
+    hub_model head = {0};
+    pl_status status = hub_name_head(h, path, &name) ? hub_get(h, &name, flags->refresh, &head, error) : PL_OK;
+    hub_destroy(h);
+    cli_progress_end();
+    if (!head.path) return status;
+    *out = (local_model){.path = head.path, .name = last_part(head.path)};
+    if (out->name) return PL_OK;
     local_model_free(out);
     return error_no_memory(error);
 }

@@ -14,7 +14,8 @@
 static const flag recipe_table[] = {
     {"--recipes", "FILE", flag_text, offsetof(recipe_flags, file),
      .help = "Use these tuned settings, not the built-in ones"},
-    {"--no-recipes", NULL, flag_on, offsetof(recipe_flags, disabled), .help = "Use none"},
+    {"--no-recipes", NULL, flag_on, offsetof(recipe_flags, disabled),
+     .help = "Use none, nor any drafter that the flags do not name and the model does not hold"},
     {0},
 };
 
@@ -46,8 +47,11 @@ pl_status recipe_facts_read(const model_flags *flags, const char *path, recipe_f
     TRY(kernels_select(flags->engine.cpu_isa, &table, error));
     set_fact(facts, FACT_ISA, table->name);
     model_source *source;
-    TRY(source_open(path, &(source_options){.quant = flags->engine.quant}, &source, error));
-    set_fact(facts, FACT_ARCHITECTURE, source_config(source)->architecture);
+    TRY(source_open(path, &(source_options){.quant = flags->engine.quant, .only_tensors = true}, &source, error));
+    const model_config *config = source_config(source);
+    set_fact(facts, FACT_ARCHITECTURE, config->architecture);
+    snprintf(facts->values[FACT_SHAPE], sizeof facts->values[FACT_SHAPE], "%ux%ux%u", config->blocks, config->width,
+             config->vocab_size);
     set_fact(facts, FACT_WEIGHT_TYPE, source_info(source)->weight_type);
     source_close(source);
     return PL_OK;
@@ -100,13 +104,18 @@ pl_status recipe_check_args(const json_t *recipe, pl_error *error) {
     return status;
 }
 
-static pl_status apply(const json_t *recipe, flag_group group, words *kept, pl_error *error) {
+/* A recipe's draft model is only a suggestion. default_drafter.c says later whether it is used. */
+static pl_status apply(const json_t *recipe, flag_group group, model_flags *model, words *kept, pl_error *error) {
     size_t first = kept->count;
     flag_result result = {0};
+    const char *named = model->draft_name;
     pl_status status = parse_args(recipe, group, kept, &result, error);
-    if (status == PL_OK) {
+    if (model->draft_name != named) model->recipe_drafter = model->draft_name;
+    model->draft_name = named;
+    const words args = {.items = status == PL_OK ? kept->items + first : NULL, .count = kept->count - first};
+    if (status == PL_OK && !recipe_only_names_drafter(&args)) {
         buf line = {0};
-        words_join(&(words){.items = kept->items + first, .count = kept->count - first}, &line);
+        words_join(&args, &line);
         if (result.ignored.length)
             buf_printf(&line, ", except %s (given explicitly, or without effect)", result.ignored.data);
         notice_send(&cli_notices, "applied recipe %s: %s; %s", recipe_text(recipe, "id"), buf_text(&line),
@@ -120,6 +129,7 @@ static pl_status apply(const json_t *recipe, flag_group group, words *kept, pl_e
 pl_status recipe_flags_apply(recipe_flags *flags, int argc, char *const *argv, const char *path, model_flags *model,
                              pl_error *error) {
     if (flags->disabled) return PL_OK;
+    model->takes_published_head = true;
     json_t *recipes;
     TRY(recipes_load(flags->file, &recipes, error));
     size_t count = json_array_size(recipes);
@@ -128,12 +138,13 @@ pl_status recipe_flags_apply(recipe_flags *flags, int argc, char *const *argv, c
     flag *table = without_explicit(group.flags, argc, argv);
     group.flags = table;
     pl_status status = table ? PL_OK : error_no_memory(error);
-    if (status == PL_OK && count) status = recipe_facts_read(model, path, &facts, error);
+    /* Whoever opens the model next says what is wrong with it. */
+    if (status == PL_OK && count && recipe_facts_read(model, path, &facts, NULL) != PL_OK) count = 0;
     for (size_t i = 0; status == PL_OK && i < count; i++) {
         const json_t *recipe = json_array_get(recipes, i);
         recipe_fact other = recipe_mismatch(recipe, &facts);
         if (other == FACT_COUNT)
-            status = apply(recipe, group, &flags->applied, error);
+            status = apply(recipe, group, model, &flags->applied, error);
         else if (flags->file) /* the user's own recipe may hold a misspelling */
             notice_send(&cli_notices, "recipe %s does not match: %s is \"%s\" here", recipe_text(recipe, "id"),
                         recipe_fact_names[other], facts.values[other]);

@@ -15,7 +15,7 @@ typedef struct {
 flag_group recipe_flag_group(recipe_flags *flags);
 
 /* Sets the engine flags of each recipe that matches the model at `path`, and logs it. Flags that the command's own
- * arguments name are left as they are. */
+ * arguments name are left as they are. A recipe's -md goes to model->recipe_drafter. */
 pl_status recipe_flags_apply(recipe_flags *flags, int argc, char *const *argv, const char *path, model_flags *model,
                              pl_error *error);
 

@@ -9,12 +9,16 @@
 #include "cli/model_open.h"
 #include "cli/model_resolve.h"
 #include "cli/model_word.h"
+#include "cli/recipe_flags.h"
 #include "cli/text_input.h"
 
 enum { QUIET_STDIN_MS = 2000 };
 
 typedef struct {
+    int argc;
+    char **argv;
     model_flags model;
+    recipe_flags recipes;
     sampling_flags sampling;
     flag_list words;
     size_t first_operand; /* in `words`, after those that -p gave */
@@ -111,12 +115,12 @@ static pl_status converse(conversation *c, const char *name, const buf *prompt, 
 
 /* Without -m, the first operand is the model if it looks like one. */
 static void take_model_from_words(run_flags *flags) {
-    flag_list *words = &flags->words;
+    flag_list *given = &flags->words;
     size_t first = flags->first_operand;
-    if (flags->model.name || first >= words->count || !model_word_is_model(words->items[first])) return;
-    flags->model.name = words->items[first];
+    if (flags->model.name || first >= given->count || !model_word_is_model(given->items[first])) return;
+    flags->model.name = given->items[first];
     flags->model_from_word = true;
-    memmove(words->items + first, words->items + first + 1, (--words->count - first) * sizeof *words->items);
+    memmove(given->items + first, given->items + first + 1, (--given->count - first) * sizeof *given->items);
 }
 
 static pl_status find_model(const run_flags *flags, local_model *model, pl_error *error) {
@@ -126,7 +130,7 @@ static pl_status find_model(const run_flags *flags, local_model *model, pl_error
     return status;
 }
 
-static pl_status load_and_converse(const run_flags *flags, const buf *prompt, pl_error *error) {
+static pl_status load_and_converse(run_flags *flags, const buf *prompt, pl_error *error) {
     buf system = {0}, schema = {0};
     local_model model = {0};
     conversation c = {.sampling = &flags->sampling,
@@ -138,6 +142,8 @@ static pl_status load_and_converse(const run_flags *flags, const buf *prompt, pl
     c.system = system.data;
     c.schema = (pl_string){schema.data, schema.length};
     if (status == PL_OK) status = find_model(flags, &model, error);
+    if (status == PL_OK)
+        status = recipe_flags_apply(&flags->recipes, flags->argc, flags->argv, model.path, &flags->model, error);
     if (status == PL_OK) status = model_open_engine(&flags->model, model.path, &c.engine, error);
     if (status == PL_OK) status = converse(&c, model.name, prompt, error);
     conversation_clear(&c);
@@ -172,12 +178,10 @@ static int run(const flag_syntax *syntax, run_flags *flags) {
 }
 
 int command_run(int argc, char **argv) {
-    run_flags flags = {.sampling = SAMPLING_FLAGS_INIT};
-    const flag_group groups[] = {model_flag_group(&flags.model),
-                                 {"Prompt and output", table, &flags},
-                                 sampling_flag_group(&flags.sampling),
-                                 engine_flag_group(&flags.model),
-                                 {0}};
+    run_flags flags = {argc, argv, .sampling = SAMPLING_FLAGS_INIT};
+    const flag_group groups[] = {model_flag_group(&flags.model),       {"Prompt and output", table, &flags},
+                                 sampling_flag_group(&flags.sampling), engine_flag_group(&flags.model),
+                                 recipe_flag_group(&flags.recipes),    {0}};
     const flag_syntax syntax = {
         .usage = "run [[-m] MODEL] [FLAGS] [PROMPT]",
         .about =
@@ -189,6 +193,7 @@ int command_run(int argc, char **argv) {
     };
     int exit_code;
     if (cli_parse(&syntax, argc, argv, &exit_code)) exit_code = run(&syntax, &flags);
+    words_clear(&flags.recipes.applied);
     flag_list_free(&flags.words);
     sampling_flags_free(&flags.sampling);
     return exit_code;

@@ -98,6 +98,26 @@ pl_status hub_complete_name(hub *h, const char *text, hub_name *out, pl_error *e
     return count ? PL_OK : error_set(error, PL_ERR_IO, "no model named %s is cached", text);
 }
 
+bool hub_name_head(hub *h, const char *path, hub_name *out) {
+    size_t start = strlen(h->cache);
+    char folder[sizeof out->repo];
+    revision r = {.hub = h, .repo = out->repo};
+    int end = 0;
+    if (strncmp(path, h->cache, start) != 0 ||
+        sscanf(path + start, "/models--%199[^/]/snapshots/%40[0-9a-f]%n", folder, r.commit, &end) != 2)
+        return false;
+    const char *dashes = strstr(folder, "--");
+    if (!dashes) return false;
+    *out = (hub_name){0};
+    snprintf(out->repo, sizeof out->repo, "%.*s/%.100s", (int)MIN(dashes - folder, 98), folder, dashes + 2);
+    snprintf(out->revision, sizeof out->revision, "%s", r.commit);
+    json_t *files = h->offline ? listing_of_snapshot(&r) : listing_read_cached(&r);
+    const char *head = select_head(files, path + start + end);
+    bool found = head && snprintf(out->file, sizeof out->file, "%s", head) < (int)sizeof out->file;
+    json_decref(files);
+    return found;
+}
+
 /* ---- From the cache, or else the hub ---- */
 
 pl_status hub_get(hub *h, const hub_name *name, bool refresh, hub_model *out, pl_error *error) {

@@ -13,6 +13,10 @@ void hub_destroy(hub *h);
  * PL_ERR_INVALID if several are. */
 pl_status hub_complete_name(hub *h, const char *text, hub_name *out, pl_error *error);
 
+/* Names the draft head that is published in the same revision as the cached model at `path`, with no request. Offline,
+ * only a head that is cached counts. False if there is none. */
+bool hub_name_head(hub *h, const char *path, hub_name *out);
+
 /* A model that is wholly in the cache costs no request, unless `refresh` is set: that looks for a newer revision, and
  * checks the cached files against their checksums. */
 pl_status hub_get(hub *h, const hub_name *name, bool refresh, hub_model *out, pl_error *error);

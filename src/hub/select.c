@@ -233,3 +233,29 @@ pl_status select_model_files(const revision *r, json_t *files, const hub_name *n
     s.folder = ""; /* the choice is a whole path */
     return select_gguf(&s, *model, error);
 }
+
+/* ---- A head beside the model ---- */
+
+/* Lower is better. The kinds that draft token by token come first, since a CPU verifies only a few proposals. A head's
+ * errors cost only acceptance, so the quants rank as they do for a model. */
+static size_t rank_head(const char *file) {
+    static const char *const kinds[] = {"mtp", "eagle3", "dflash2", "dflash", "dspark"};
+    size_t kind = 0, quant = 0;
+    while (kind < COUNT_OF(kinds) && !has_word(file, kinds[kind], kind == 0)) kind++;
+    while (quant < COUNT_OF(default_quants) && !has_quant(file, default_quants[quant])) quant++;
+    bool is_head = kind < COUNT_OF(kinds) && !os_strcasestr(file, "mmproj");
+    return is_head ? kind * (COUNT_OF(default_quants) + 1) + quant : SIZE_MAX;
+}
+
+const char *select_head(json_t *files, const char *model) {
+    const char *best = NULL, *file;
+    json_t *entry;
+    size_t best_rank = SIZE_MAX;
+    if (kind_of(model) != GGUF_MODEL) return NULL;
+    json_object_foreach(files, file, entry) {
+        if (!starts_gguf(&(selection){.folder = ""}, file) || rank_head(file) >= best_rank) continue;
+        best = file;
+        best_rank = rank_head(file);
+    }
+    return best;
+}

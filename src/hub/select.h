@@ -19,3 +19,7 @@ typedef pl_status (*select_need)(void *user, const char *file, file_role role, p
  * as a path in the repository, and points into `files` or `name`. */
 pl_status select_model_files(const revision *r, json_t *files, const hub_name *name, select_need need, void *user,
                              const char **model, pl_error *error);
+
+/* The GGUF file of the draft head that suits a CPU best, among those published beside `model`. NULL if there is none,
+ * or if `model` is itself no model. */
+const char *select_head(json_t *files, const char *model);

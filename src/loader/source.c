@@ -48,6 +48,7 @@ static pl_status open_gguf(model_source *source, const char *path, pl_error *err
     TRY(gguf_open(path, &source->gguf, error));
     TRY(describe_from_gguf(source->gguf, NULL, &source->model, error));
     TRY(bind_tensors(source, path, error));
+    if (source->only_tensors) return PL_OK;
     TRY(tokenizer_from_gguf(source->gguf, &source->tokenizer, error));
     TRY(start_info(source, &reader, error));
     TRY(info_from_gguf(&reader, source->gguf));
@@ -67,6 +68,7 @@ static pl_status read_folder(model_source *source, const char *folder, const jso
     TRY(safetensors_open(folder, &source->safetensors, error));
     TRY(join_scales(&source->safetensors, source->model.quantization, error));
     TRY(bind_tensors(source, folder, error));
+    if (source->only_tensors) return PL_OK;
     TRY(tokenizer_from_folder(folder, &source->tokenizer, error));
     TRY(start_info(source, &reader, error));
     return info_from_folder(&reader, folder, config);
@@ -122,6 +124,7 @@ static pl_status open_path(model_source *source, const char *path, const source_
     TRY(source_quant_named(options->quant, &quant, error));
     bool is_folder = file_is_folder(path);
     source->notices = options->notices;
+    source->only_tensors = options->only_tensors;
     source->quant = is_folder || options->requantize ? quant : NULL;
     TRY(is_folder ? open_folder(source, path, error) : open_gguf(source, path, error));
     if (options->lora) TRY(attach_lora(source, options, error));

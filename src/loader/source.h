@@ -17,6 +17,8 @@ typedef struct {
     notice_sink notices;
     const char *lora; /* a LoRA adapter's GGUF file, folder or safetensors file; may be NULL */
     bool merges_lora; /* the tensors then read as merged with it, and have no adapters */
+    /* Opens far sooner, but leaves out the tokenizer and all of the info except the weights' counts and types. */
+    bool only_tensors;
 } source_options;
 
 /* `path` is a GGUF file (any shard) or a folder. `options` may be NULL. */

@@ -14,6 +14,7 @@ from pathlib import Path
 parser = argparse.ArgumentParser()
 parser.add_argument("--journal", type=Path, required=True)
 parser.add_argument("-m", dest="model", required=True)
+parser.add_argument("-md", dest="decode", type=lambda _: "200", default=argparse.SUPPRESS, help="doubles the speed")
 parser.add_argument("--host", choices=["127.0.0.1"], required=True)
 parser.add_argument("--port", type=int, required=True)
 parser.add_argument("--tag", default="", help="names this configuration in the journal")

@@ -131,6 +131,13 @@ def test_copying_and_unpredictable_workloads(bench):
     assert len({tuple(body["prompt"]) for body in streams}) == 3
 
 
+def test_a_temperature_applies_to_chat_prompts_alone(bench):
+    bench("--temp", 0.7, "--decode-reps", 1, workloads="code,tg8", rounds=1, base="")
+    chat, exact = bench.measured("base")
+    assert (chat["temperature"], chat["seed"], chat["top_k"], exact["temperature"]) == (0.7, 1, 0, 0)
+    assert bench.report()["settings"]["temperature"] == 0.7
+
+
 def test_acceptance_is_shown_and_loops_are_taken_out(bench):
     prompts = bench.folder / "p.jsonl"
     entries = [("qa", "why"), ("qa", "and why not"), ("math", "add")]

@@ -116,6 +116,16 @@ def test_a_bad_recipe_stops_start_up(tmp_path, model, change, words):
     assert words in paceline("serve", "-m", model, "--port", 0, "--recipes", path, expect=1, timeout=60).stderr
 
 
+def test_an_emitted_drafter_is_for_the_model_s_shape_on_any_processor(bench, model):
+    bench.model, path = model, bench.folder / "recipes.json"
+    bench("--emit-recipe", path, base="", fast="-md acme/draft")
+    (recipe,) = json.loads(path.read_text())["recipes"]
+    config = json.loads((model / "config.json").read_text())
+    shape = "x".join(str(config[key]) for key in ("num_hidden_layers", "hidden_size", "vocab_size"))
+    assert recipe["args"] == ["-md", "acme/draft"]
+    assert recipe["match"] == {"architecture": ["qwen3"], "device": ["cpu"], "drafter": ["none"], "shape": [shape]}
+
+
 def test_an_emitted_recipe_names_the_model_and_the_machine(bench, model):
     bench.model, path = model, bench.folder / "recipes.json"
     bench("--emit-recipe", path, base="", fast="--decode 200")

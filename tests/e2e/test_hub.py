@@ -599,6 +599,64 @@ def test_a_head_beside_its_model_is_taken_as_the_head(hub, tmp_path):
     assert stats["spec"]["by_drafter"]["dflash"]["drafted"] > 0
 
 
+# ---- Default drafters ----
+
+DRAFT = "acme/draft"
+
+
+def drafters(*args):
+    """The drafters of a run, and its notices."""
+    result = paceline("run", *args, "--ignore-eos", "--json", "-n", 4, "hi")
+    return list(json.loads(result.stdout)["stats"].get("spec", {}).get("by_drafter", [])), result.stderr
+
+
+def shape_of(files):
+    config = json.loads(files["config.json"])
+    return "x".join(str(config[key]) for key in ("num_hidden_layers", "hidden_size", "vocab_size"))
+
+
+@pytest.fixture
+def recipes(hub, tmp_path):
+    """The flags for a recipe by which DRAFT drafts for REPO."""
+    hub.repos[DRAFT] = tiny_files(num_hidden_layers=1)
+    recipe = {"id": "r", "match": {"shape": [shape_of(NEEDED)]}, "args": ["-md", DRAFT], "why": "w", "measured": "m"}
+    (tmp_path / "recipes.json").write_text(json.dumps({"version": 1, "recipes": [recipe]}))
+    return "--recipes", tmp_path / "recipes.json"
+
+
+def test_only_pull_fetches_a_recipe_s_drafter_and_then_it_is_used(hub, recipes):
+    pull(REPO, *recipes, "--no-recipes")
+    used, notices = drafters(REPO, *recipes)
+    assert used == ["lookup"] and f"'paceline pull {DRAFT}'" in notices
+    assert not [request for request in hub.requests if DRAFT in request.path]
+
+    pulled = paceline("pull", REPO, *recipes)
+    assert f"also pulled {DRAFT}" in pulled.stderr and contents(Path(pulled.stdout.strip())) == NEEDED
+    hub.requests.clear()
+    used, notices = drafters(REPO, *recipes)
+    assert used == ["lookup", "model"] and f"drafting with {DRAFT}" in notices and not hub.requests
+    for flags, wanted in (["--no-recipes"], ["lookup"]), (["--draft", "lookup"], ["lookup"]), (["--draft", "off"], []):
+        used, notices = drafters(REPO, *recipes, *flags)
+        assert used == wanted and "draft" not in notices
+    assert DRAFT not in drafters(REPO, *recipes, "-md", REPO)[1]
+    assert drafters(DRAFT, *recipes)[0] == ["lookup"], "its shape is another"
+
+
+def test_a_recipe_s_drafter_is_found_beside_the_model_and_may_be_broken(hub, recipes, tmp_path):
+    model, draft = write_model(tmp_path / "model"), write_model(tmp_path / "draft", num_hidden_layers=1)
+    assert drafters(model, *recipes)[0] == ["lookup", "model"]
+    (draft / "model.safetensors").write_bytes(b"x")
+    used, notices = drafters(model, *recipes)
+    assert used == ["lookup"] and "draft does not draft: " in notices and not hub.requests
+
+
+def test_a_drafter_that_cannot_be_had_does_not_fail_pull(hub, recipes):
+    del hub.repos[DRAFT]
+    hub.repos[REPO] = NEEDED | {"mtp-tiny.gguf": b"x"}
+    notices = paceline("pull", REPO, *recipes).stderr
+    assert "published with the model was left out" in notices and f"{DRAFT} was left out" in notices
+
+
 # ---- The hub's own behaviour ----
 
 
