@@ -118,7 +118,7 @@ def test_a_bad_recipe_stops_start_up(tmp_path, model, change, words):
 
 def test_an_emitted_drafter_is_for_the_model_s_shape_on_any_processor(bench, model):
     bench.model, path = model, bench.folder / "recipes.json"
-    bench("--emit-recipe", path, base="", fast="-md acme/draft")
+    bench("--emit-recipe", path, "--config=base=", "--config=fast=-md acme/draft")
     (recipe,) = json.loads(path.read_text())["recipes"]
     config = json.loads((model / "config.json").read_text())
     shape = "x".join(str(config[key]) for key in ("num_hidden_layers", "hidden_size", "vocab_size"))
