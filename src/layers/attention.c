@@ -182,6 +182,7 @@ static void take_context(const loaded_layer *self, layer_pass *pass) {
 const layer_kind attention_kind = {
     .description_size = sizeof(attention_layer),
     .weights_size = sizeof(attention_weights),
+    .rope_offset = offsetof(attention_layer, rope),
     .check = check,
     .list_tensors = list_tensors,
     .state = state,

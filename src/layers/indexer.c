@@ -74,6 +74,7 @@ static void run(const loaded_layer *self, layer_pass *pass) {
 const layer_kind indexer_kind = {
     .description_size = sizeof(indexer_layer),
     .weights_size = sizeof(indexer_weights),
+    .rope_offset = offsetof(indexer_layer, rope),
     .check = check,
     .list_tensors = list_tensors,
     .state = state,

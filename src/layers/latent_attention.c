@@ -142,6 +142,7 @@ static void run(const loaded_layer *self, layer_pass *pass) {
 const layer_kind latent_attention_kind = {
     .description_size = sizeof(latent_attention_layer),
     .weights_size = sizeof(latent_weights),
+    .rope_offset = offsetof(latent_attention_layer, rope),
     .check = check,
     .list_tensors = list_tensors,
     .state = state,

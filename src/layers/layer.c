@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "layers/rope_table.h"
 
 /* The first entry for the role from `rename` on, or NULL. */
 static const tensor_rename *find_rename(const tensor_rename *rename, const char *role) {
@@ -37,6 +38,20 @@ layer_state layer_state_of(const layer *self, kv_type kv) {
 layer *layer_copy(const layer *self) {
     layer *copy = mem_alloc(1, self->kind->description_size);
     return copy ? memcpy(copy, self, self->kind->description_size) : NULL;
+}
+
+static const rope_table **rope_field(layer *self) {
+    return (const rope_table **)((char *)self + self->kind->rope_offset);
+}
+
+layer *layer_copy_detached(const layer *self) {
+    if (!self->kind->rope_offset) return layer_copy(self);
+    size_t size = self->kind->description_size;
+    layer *copy = mem_alloc(1, size + sizeof(rope_table));
+    if (!copy) return NULL;
+    const rope_table **rope = rope_field(memcpy(copy, self, size));
+    if (*rope) *rope = memcpy((char *)copy + size, *rope, sizeof **rope);
+    return copy;
 }
 
 tensor_spec norm_spec(const layer *self, const char *role, const char *in_folder, uint32_t size) {

@@ -59,8 +59,8 @@ typedef struct {
     uint32_t lender_block;
 } layer_state;
 
-/* A layer as a backend holds it. The model's config may be freed once it is loaded, so a pass must not follow the
- * description's pointers into that, such as the one to a rope table. */
+/* A layer as a backend holds it. The description is a detached copy, since the model's config may be freed once it is
+ * loaded. */
 typedef struct {
     const layer *description;
     void *weights;            /* the kind's own struct, which its `load` filled */
@@ -72,6 +72,7 @@ typedef struct {
 /* A function that a kind has no use for is NULL, except list_tensors and load. */
 struct layer_kind {
     size_t description_size, weights_size;
+    size_t rope_offset; /* of the description's pointer to a rope table, or 0 if it has none */
 
     /* Refuses sizes that the layer cannot run. */
     pl_status (*check)(const layer *self, const model_config *model, pl_error *error);
@@ -104,6 +105,9 @@ layer_state layer_state_of(const layer *self, kv_type kv);
 
 /* A copy, for mem_free; NULL when out of memory. */
 layer *layer_copy(const layer *self);
+
+/* The same, with its own copy of any rope table in the same allocation, so that it can outlive the config. */
+layer *layer_copy_detached(const layer *self);
 
 /* Whether the layer remains when a model is cut down to its first `blocks` blocks. */
 static inline bool layer_is_within(const layer *self, uint32_t blocks) {

@@ -156,9 +156,14 @@ static pl_status read_frequencies(const weight_tensor *self, uint32_t first, uin
     return PL_OK;
 }
 
+/* Each layer has its own copy of its table, and copies of one table are the same byte for byte. */
+static bool are_equal_ropes(const void *a, const void *b) {
+    return memcmp(a, b, sizeof(rope_table)) == 0;
+}
+
 loaded_rope load_rope(layer_loader *loader, const rope_table *table) {
     for (uint32_t i = 0; i < loader->rope_count; i++)
-        if (loader->ropes[i].table == table) return loader->ropes[i].loaded;
+        if (are_equal_ropes(loader->ropes[i].table, table)) return loader->ropes[i].loaded;
     const float *chosen =
         loader->uses_short_rope && table->short_context ? table->short_frequencies : table->frequencies;
     const weight_tensor tensor = {quant_traits_of(QUANT_F32), 1, table->dim / 2, read_frequencies, .context = chosen};

@@ -2,21 +2,9 @@
 #pragma once
 
 #include "layers/layer.h"
+#include "layers/rope_table.h"
 
 enum { MAX_BLOCKS = 512, MAX_ROPES = 4 };
-
-/* Rotary position embeddings, with any scaling applied. Element i < dim / 2 of a head rotates with element i + dim / 2,
- * by the position times frequencies[i], and both are multiplied by the gain. */
-typedef struct {
-    uint32_t dim;
-    float gain;
-    float score_gain; /* what the scaling asks attention to multiply its whole scores by; usually 1 */
-    float frequencies[OP_MAX_HEAD_DIM / 2];
-
-    /* LongRoPE has other frequencies for an engine whose context is at most `short_context`, which is otherwise 0. */
-    uint32_t short_context;
-    float short_frequencies[OP_MAX_HEAD_DIM / 2];
-} rope_table;
 
 struct model_config {
     const char *architecture; /* as GGUF names it */

@@ -82,7 +82,8 @@ static transformer *allocate(backend *device, const model_config *config) {
     for (; allocated && m->layer_count < config->layer_count; m->layer_count++) {
         const layer *description = config->layers[m->layer_count];
         loaded_layer *l = &m->layers[m->layer_count];
-        *l = (loaded_layer){layer_copy(description), .weights = mem_zalloc(1, description->kind->weights_size)};
+        *l =
+            (loaded_layer){layer_copy_detached(description), .weights = mem_zalloc(1, description->kind->weights_size)};
         l->keeps_state = layer_state_of(description, KV_F16).keeps != KEEPS_NOTHING; /* whatever the cache's type */
         allocated = l->description && l->weights;
         if (description->kind->keep_rows) m->base.keep_rows = keep_rows;
