@@ -10,6 +10,7 @@
 #include "base/half.h"
 #include "base/mem.h"
 #include "base/mix.h"
+#include "layers/experts.h"
 #include "loader/names.h"
 #include "models/families.h"
 #include "quant/codes.h"
@@ -131,10 +132,15 @@ typedef struct {
 } type_mix;
 
 static const type_mix mixes[] = {
-    {"f16", 1, QUANT_F16, QUANT_F16, QUANT_F16},         {"q8_0", 7, QUANT_Q8_0, QUANT_Q8_0, QUANT_Q8_0},
-    {"q4_0", 2, QUANT_Q4_0, QUANT_Q6_K, QUANT_Q4_0},     {"q2_k", 10, QUANT_Q2_K, QUANT_Q6_K, QUANT_Q3_K},
-    {"q3_k_s", 11, QUANT_Q3_K, QUANT_Q6_K, QUANT_Q3_K},  {"q4_k_m", 15, QUANT_Q4_K, QUANT_Q6_K, QUANT_Q6_K},
+    {"f16", 1, QUANT_F16, QUANT_F16, QUANT_F16},
+    {"q8_0", 7, QUANT_Q8_0, QUANT_Q8_0, QUANT_Q8_0},
+    {"q4_0", 2, QUANT_Q4_0, QUANT_Q6_K, QUANT_Q4_0},
+    {"q2_k", 10, QUANT_Q2_K, QUANT_Q6_K, QUANT_Q3_K},
+    {"q3_k_s", 11, QUANT_Q3_K, QUANT_Q6_K, QUANT_Q3_K},
+    {"q4_k_m", 15, QUANT_Q4_K, QUANT_Q6_K, QUANT_Q6_K},
     {"mxfp4", 38, QUANT_MXFP4, QUANT_Q8_0, QUANT_MXFP4},
+    {"iq3_s", 26, QUANT_IQ3_S, QUANT_Q6_K, QUANT_IQ3_S},
+    {"iq2_xs", 20, QUANT_IQ2_XS, QUANT_Q5_K, QUANT_IQ2_XS},
 };
 
 const char *shape_name(size_t index) {
@@ -162,6 +168,13 @@ static bool has_role(const tensor_spec *spec, const char *start) {
     return strncmp(spec->role, start, strlen(start)) == 0;
 }
 
+/* llama-quantize keeps MXFP4 for the experts, where there are any. */
+static bool has_experts(const shape_file *f) {
+    for (uint32_t i = 0; i < f->model.config.layer_count; i++)
+        if (f->model.config.layers[i]->kind == &experts_kind) return true;
+    return false;
+}
+
 static const quant_traits *type_of(const shape_file *f, const tensor_spec *spec, uint32_t block) {
     if (spec->use != TENSOR_MATRIX && spec->use != TENSOR_EMBEDDING && spec->use != TENSOR_OUTPUT)
         return quant_traits_of(QUANT_F32);
@@ -169,7 +182,7 @@ static const quant_traits *type_of(const shape_file *f, const tensor_spec *spec,
     bool chosen_block = block < eighth || block >= 7 * f->all_layers / 8 || (block - eighth) % 3 == 2;
     bool sensitive = has_role(spec, "attn_v") || has_role(spec, "ffn_down") || has_role(spec, "attn_qkv");
     quant_type type = chosen_block && sensitive ? f->mix->sensitive : f->mix->usual;
-    if (spec->use != TENSOR_MATRIX || (type == QUANT_MXFP4 && !spec->experts)) type = f->mix->head;
+    if (spec->use != TENSOR_MATRIX || (type == QUANT_MXFP4 && !spec->experts && has_experts(f))) type = f->mix->head;
     if (spec->inputs % quant_traits_of(type)->block_values) type = type == QUANT_Q4_K ? QUANT_Q5_0 : QUANT_Q8_0;
     return quant_traits_of(spec->inputs % BLOCK_VALUES ? QUANT_F16 : type);
 }
@@ -185,12 +198,13 @@ static float next_signed(shape_file *f) {
 }
 
 static bool has_minimum(const quant_traits *traits) {
-    return traits->type == QUANT_Q2_K || traits->type == QUANT_Q4_K;
+    return traits->type == QUANT_Q2_K || traits->type == QUANT_Q4_K || traits->type == QUANT_Q5_K;
 }
 
 /* A minimum centres the codes. */
 static void set_scale(const quant_traits *traits, uint8_t *block, float scale) {
-    uint16_t halves[] = {half_from_float(scale), half_from_float((traits->type == QUANT_Q2_K ? 1.5f : 7.5f) * scale)};
+    float middle = traits->type == QUANT_Q2_K ? 1.5f : traits->type == QUANT_Q4_K ? 7.5f : 15.5f;
+    uint16_t halves[] = {half_from_float(scale), half_from_float(middle * scale)};
     memcpy(block + file_layout_of(traits->type).d, halves, has_minimum(traits) ? sizeof halves : sizeof *halves);
 }
 

@@ -17,8 +17,11 @@ static pl_status add_model(store_key *key, const model_source *source, const pl_
     if (source_has_newly_read_setting(source)) TRY(key_add_text(key, reading, strlen(reading), error));
     if (model_config_uses_short_rope(source_config(source), options->context_size))
         TRY(key_add_text(key, short_rope, strlen(short_rope), error));
-    /* Earlier releases widened MXFP4 to Q8_0, which gave other bits. */
-    if (source_info(source)->types[QUANT_MXFP4].tensors) TRY(key_add_text(key, "mxfp4", strlen("mxfp4"), error));
+    for (uint32_t type = 0; type < QUANT_TYPE_END; type++) {
+        const quant_traits *traits = quant_traits_of(type);
+        if (source_info(source)->types[type].tensors && traits->was_widened)
+            TRY(key_add_text(key, traits->name, strlen(traits->name), error));
+    }
     const file *lora;
     for (size_t i = 0; (lora = source_lora_file(source, i)); i++) {
         TRY(key_add_text(key, "lora", strlen("lora"), error));

@@ -26,7 +26,7 @@ static work_done matrix_work(const model_work *model, uint32_t index, uint32_t r
         const weight_tensor *matrix = source_tensors(model->source)[index].at[i].weight;
         if (!matrix || !is_multiplied(&specs[i])) continue;
         double used = specs[i].experts ? (double)summary_of(config->layers[index]).experts_used / specs[i].experts : 1;
-        work.bytes += (1 - pow(1 - used, rows)) * matrix->rows * (double)quant_row_bytes(matrix->traits, matrix->cols);
+        work.bytes += (1 - pow(1 - used, rows)) * (double)quant_held_bytes(matrix->traits, matrix->rows, matrix->cols);
         work.multiply_adds += used * rows * matrix->rows * matrix->cols;
     }
     return work;

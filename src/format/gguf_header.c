@@ -86,13 +86,12 @@ static pl_status walk_value(walker *w, gguf_value *value) {
 
 static void set_type(stored_tensor *tensor, uint32_t type) {
     static const char *const unsupported[] = {
-        [9] = "q8_1",   [15] = "q8_k",  [24] = "i8",       [25] = "i16",      [26] = "i32",
-        [27] = "i64",   [28] = "f64",   [31] = "q4_0_4_4", [32] = "q4_0_4_8", [33] = "q4_0_8_8",
-        [34] = "tq1_0", [35] = "tq2_0", [40] = "nvfp4",    [41] = "q1_0",
+        [9] = "q8_1", [15] = "q8_k",     [24] = "i8",       [25] = "i16",      [26] = "i32",     [27] = "i64",
+        [28] = "f64", [31] = "q4_0_4_4", [32] = "q4_0_4_8", [33] = "q4_0_8_8", [43] = "f8_e4m3",
     };
     enum { OLLAMAS_MXFP4 = 4 }; /* which Ollama used before llama.cpp gave the type a number */
     if (type == OLLAMAS_MXFP4) tensor->encoding = ENCODING_MXFP4_NEIGHBOURS;
-    tensor->traits = quant_traits_of(type == OLLAMAS_MXFP4 ? QUANT_MXFP4 : type);
+    if (type < QUANT_FILE_TYPE_END) tensor->traits = quant_traits_of(type == OLLAMAS_MXFP4 ? QUANT_MXFP4 : type);
     const char *name = tensor->traits ? tensor->traits->name : type < COUNT_OF(unsupported) ? unsupported[type] : NULL;
     if (name)
         snprintf(tensor->type_name, sizeof tensor->type_name, "%s", name);

@@ -12,6 +12,7 @@ typedef enum {
     ENCODING_MXFP4_NEIGHBOURS, /* each byte holds two neighbouring codes, where GGUF's holds codes 16 apart */
     ENCODING_MXFP4_APART,      /* the same, and the blocks' exponents are kept apart, as its scales */
     ENCODING_FP8,              /* each float is an E4M3 byte times a scale */
+    ENCODING_NVFP4_APART,      /* the blocks lack their scale, which each matrix has once, as an f32 among its scales */
 } tensor_encoding;
 
 /* A second tensor, with a scale for each tile of the first one's matrices. */

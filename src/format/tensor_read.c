@@ -37,6 +37,29 @@ static pl_status read_mxfp4_apart(const stored_tensor *tensor, uint64_t first, s
     return PL_OK;
 }
 
+/* ---- NVFP4 ---- */
+
+/* As with MXFP4, the file's blocks are read into the end of `blocks`. */
+static pl_status read_nvfp4_apart(const stored_tensor *tensor, uint64_t first, size_t count, block_scaled_nvfp4 *blocks,
+                                  pl_error *error) {
+    block_nvfp4 *unscaled = (block_nvfp4 *)(blocks + count) - count;
+    uint64_t matrix_blocks = tensor->shape[tensor->dims - 2] * tensor->shape[tensor->dims - 1] / NVFP4_VALUES;
+    block_scaled_nvfp4 block = {0};
+    TRY(file_read_at(tensor->file, tensor->offset + first * sizeof *unscaled, unscaled, count * sizeof *unscaled,
+                     error));
+    for (size_t i = 0, scaled_until = 0; i < count; i++) {
+        if (i == scaled_until) {
+            uint64_t matrix = (first + i) / matrix_blocks;
+            TRY(file_read_at(tensor->scales.file, tensor->scales.offset + matrix * sizeof block.scale, block.scale,
+                             sizeof block.scale, error));
+            scaled_until = (matrix + 1) * matrix_blocks - first;
+        }
+        block.unscaled = unscaled[i];
+        blocks[i] = block;
+    }
+    return PL_OK;
+}
+
 /* ---- FP8 ---- */
 
 /* A sign, 4 bits of exponent with a bias of 7, and 3 of mantissa. There is no infinity. */
@@ -100,6 +123,7 @@ pl_status stored_tensor_read(const stored_tensor *tensor, uint64_t offset, void 
     uint64_t first = offset / tensor->traits->block_bytes;
     if (tensor->encoding == ENCODING_FP8) return read_fp8(tensor, first, blocks, out, error);
     if (tensor->encoding == ENCODING_MXFP4_APART) return read_mxfp4_apart(tensor, first, blocks, out, error);
+    if (tensor->encoding == ENCODING_NVFP4_APART) return read_nvfp4_apart(tensor, first, blocks, out, error);
     TRY(file_read_at(tensor->file, tensor->offset + offset, out, bytes, error));
     if (tensor->encoding == ENCODING_MXFP4_NEIGHBOURS)
         for (block_mxfp4 *block = out, *end = block + blocks; block < end; block++) deal_codes(block->q, block);

@@ -3,6 +3,7 @@
 #include <stddef.h>
 #include <string.h>
 
+#include "base/half.h"
 #include "base/mem.h"
 
 #define EACH_QUAD(q)                                                                                                   \
@@ -15,6 +16,11 @@ ALWAYS_INLINE void put_word(uint8_t *bytes, uint32_t word) {
 ALWAYS_INLINE void write_run(uint32_t bits, const uint32_t quads[RUN_QUADS], uint8_t *planes, size_t plane) {
     const uint32_t low_bits = bits < 4 ? 2 : 4, sharing = 8 / low_bits;
     uint32_t lows = 0, tops = 0;
+    if (bits == 1) {
+        EACH_QUAD(q) tops |= quads[q] << q;
+        put_word(planes, tops);
+        return;
+    }
     EACH_QUAD(q) {
         if (bits == 8) put_word(planes + q * plane, quads[q]);
         if (bits == 6 && q % 4 < 3)
@@ -26,19 +32,30 @@ ALWAYS_INLINE void write_run(uint32_t bits, const uint32_t quads[RUN_QUADS], uin
     if (bits % 2) put_word(planes + low_bits * plane, tops);
 }
 
+/* With five bits of exponent, every scale but 0 is a normal float. */
+ALWAYS_INLINE uint8_t byte_d(uint8_t nvfp4_scale) {
+    return (uint8_t)(float_bits(block_nvfp4_scale(nvfp4_scale) * (1 / BYTE_D_UNIT)) >> 20);
+}
+
+/* `block` counts the blocks of the file's type. */
 ALWAYS_INLINE void write_block(quant_type type, const packed_matrix matrix, size_t block, size_t lane,
                                const uint8_t *from) {
     const packed_format format = packed_format_of(type);
     const file_layout layout = file_layout_of(type);
-    const size_t plane = 4 * matrix.lanes, runs = input_values(format.input) / RUN;
+    const size_t plane = 4 * matrix.lanes,
+                 runs = format.d == D_BYTES ? 2 : input_values(format.input) / RUN << format.sharing_log2;
 #pragma GCC unroll 8
     for (size_t run = 0; run < runs; run++) {
         uint32_t quads[RUN_QUADS];
         EACH_QUAD(q) quads[q] = file_quad(type, from, (int)run, q);
         write_run(format.bits, quads, packed_run(&matrix, block * runs + run) + 4 * lane, plane);
     }
-    uint8_t *scales = packed_headers(&matrix) + block * packed_header_bytes(format) * matrix.lanes;
-    if (format.has_exponent) { /* less 1, since the codes are doubled. A d below the normal floats becomes 0 */
+    uint8_t *scales = packed_header(&matrix, format, matrix.lanes, block * runs * RUN / input_values(format.input));
+    if (format.d == D_BYTES) {
+        for (size_t half = 0; half < 2 * runs; half++) scales[half * matrix.lanes + lane] = byte_d(from[half]);
+        return;
+    }
+    if (format.d == D_EXPONENT) { /* less 1, since the codes are doubled. A d below the normal floats becomes 0 */
         scales[lane] = (uint8_t)(MAX(from[layout.d], 1) - 1);
         return;
     }
@@ -50,6 +67,24 @@ ALWAYS_INLINE void write_block(quant_type type, const packed_matrix matrix, size
     if (format.has_min) memcpy(halves + 2 * (matrix.lanes + lane), from + layout.d + 2, 2);
 }
 
+static void write_recoded_block(const packed_matrix *matrix, const recoded_layout *layout, size_t block, size_t lane,
+                                const uint8_t *from) {
+    const size_t lanes = matrix->lanes, plane = 4 * lanes, stream_bytes = matrix->stream_bytes,
+                 run_words = layout->run_words;
+    const size_t header_words = layout->words - BLOCK_RUNS * run_words, half_count = layout->halves;
+    uint8_t *runs = packed_run(matrix, block * BLOCK_RUNS) + 4 * lane;
+    uint8_t *header = packed_headers(matrix) + block * (4 * header_words + 2 * half_count) * lanes;
+    uint32_t words[MOST_RECODED_WORDS];
+    uint16_t halves[2];
+    recode_block(matrix->type, matrix->tables, from, words, halves);
+    for (size_t i = 0; i < run_words; i++)
+        EACH_QUAD(run) put_word(runs + run * stream_bytes + i * plane, words[run * run_words + i]);
+    for (size_t i = 0; i < header_words; i++)
+        put_word(header + i * plane + 4 * lane, words[BLOCK_RUNS * run_words + i]);
+    for (size_t i = 0; i < half_count; i++)
+        memcpy(header + header_words * plane + 2 * (i * lanes + lane), &halves[i], 2);
+}
+
 ALWAYS_INLINE void write_floats(size_t size, const packed_matrix matrix, size_t run, size_t lane, const uint8_t *from,
                                 size_t count) {
     uint8_t *planes = packed_run(&matrix, run);
@@ -59,18 +94,24 @@ ALWAYS_INLINE void write_floats(size_t size, const packed_matrix matrix, size_t 
 ALWAYS_INLINE void write_group(quant_type type, const packed_matrix matrix, size_t group, const uint8_t *rows) {
     const packed_format format = packed_format_of(type);
     const size_t lanes = MIN(matrix.lanes, matrix.rows - group * matrix.lanes);
-    const size_t row_bytes = quant_row_bytes(quant_traits_of(type), matrix.cols);
-    const size_t block_bytes = input_values(format.input) * format.bits / 8 + packed_header_bytes(format);
-    for (size_t b = 0; b < matrix.blocks; b++) {
+    const quant_traits *traits = quant_traits_of(type);
+    const recoded_layout layout = recoded_layout_of(type);
+    const size_t row_bytes = quant_row_bytes(traits, matrix.cols), block_values = MAX(traits->block_values, RUN);
+    const size_t block_bytes = quant_row_bytes(traits, block_values), blocks = ceil_div(matrix.cols, block_values);
+    for (size_t b = 0; b < blocks; b++) {
         for (size_t lane = 0; lane < lanes; lane++) {
             const uint8_t *from = rows + lane * row_bytes + b * block_bytes;
             if (format.input == INPUT_FLOAT)
-                write_floats(format.bits / 8, matrix, group * matrix.blocks + b, lane, from,
-                             MIN(RUN, matrix.cols - b * RUN));
+                write_floats(format.bits / 8, matrix, group * blocks + b, lane, from, MIN(RUN, matrix.cols - b * RUN));
+            else if (format.recoded_header_bytes)
+                write_recoded_block(&matrix, &layout, group * blocks + b, lane, from);
             else
-                write_block(type, matrix, group * matrix.blocks + b, lane, from);
+                write_block(type, matrix, group * blocks + b, lane, from);
         }
     }
+    for (size_t lane = 0; type == QUANT_SCALED_NVFP4 && lane < lanes; lane++)
+        memcpy(matrix.data + matrix.scales_at + (group * matrix.lanes + lane) * sizeof(float),
+               rows + lane * row_bytes + offsetof(block_scaled_nvfp4, scale), sizeof(float));
 }
 
 void packed_write_group(const packed_matrix *matrix, size_t group, const void *rows) {
@@ -101,6 +142,11 @@ packed_matrix packed_matrix_plan(quant_type type, uint32_t rows, uint32_t cols, 
     /* In both layouts several KiB are being fetched at any time, which hides the memory's latency. */
     matrix.prefetch_ahead = streams ? 512 : 6144;
     matrix.headers_at = streams ? STREAMS * matrix.stream_bytes : rounds * matrix.round_bytes;
-    matrix.bytes = matrix.headers_at + blocks * packed_header_bytes(format) * lanes;
+    matrix.bytes = matrix.headers_at + (blocks >> format.sharing_log2) * packed_header_bytes(format) * lanes;
+    if (type == QUANT_SCALED_NVFP4) {
+        matrix.scales_at = matrix.bytes;
+        matrix.bytes += matrix.groups * lanes * sizeof(float);
+    }
+    matrix.tables = recoded_tables_of(type);
     return matrix;
 }

@@ -5,6 +5,7 @@
  * A *quad* is the codes for 4 neighbouring inputs, one in each byte of a word. A run has 8 quads, which are packed into
  * as many planes as a code has bits:
  *
+ *   1 bit   bit q is quad q
  *   2 bits  bit pair p of plane j is quad 4j + p
  *   3 bits  the same, then a plane whose bit q is the third bit of quad q
  *   4 bits  plane j has quad 2j in its low nibbles and quad 2j + 1 in its high ones
@@ -15,17 +16,19 @@
  *
  * Successive runs are dealt out to STREAMS regions, because some cores read several sequential streams faster than
  * one. For other cores the runs simply follow each other. One more region holds a header for each block: the scales of
- * a super block, then a plane of halves for d, and one for m if the type has it; or a byte for d's exponent. A packed
- * matrix is the same size as it was in its file. */
+ * a super block, then a plane of halves for d, and one for m if the type has it; or d as one or two bytes. A packed
+ * matrix is the same size as it was in its file, except in the types of recoded.h. */
 #pragma once
 
-#include "quant/codes.h"
+#include "kernels/recoded.h"
 #include "quant/quant.h"
 
-#define EACH_WEIGHT_TYPE(X)                                                                                            \
+#define EACH_USUAL_TYPE(X)                                                                                             \
     X(F32)                                                                                                             \
-    X(F16)                                                                                                             \
-    X(BF16) X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(Q8_0) X(IQ4_NL) X(Q4_K) X(Q5_K) X(Q6_K) X(IQ4_XS) X(Q2_K) X(Q3_K) X(MXFP4)
+    X(F16) X(BF16) X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(Q8_0) X(IQ4_NL) X(Q4_K) X(Q5_K) X(Q6_K) X(IQ4_XS) X(Q2_K) X(Q3_K)
+#define EACH_SMALL_TYPE(X) X(MXFP4) X(NVFP4) X(Q1_0) X(Q2_0) X(TQ2_0)
+#define EACH_LOW_BIT_TYPE(X) EACH_SMALL_TYPE(X) X(SCALED_NVFP4) EACH_RECODED_TYPE(X)
+#define EACH_WEIGHT_TYPE(X) EACH_USUAL_TYPE(X) EACH_LOW_BIT_TYPE(X)
 
 enum { RUN = 32, RUN_QUADS = 8, STREAMS = 8 };
 
@@ -38,8 +41,9 @@ typedef struct {
 typedef struct {
     int8_t q[RUN];
     float scale;
-    float sum;            /* of the quantized values, scaled */
-    int32_t minus_sum[3]; /* -8, -16 and -128 times the sum of q: what centres unsigned codes */
+    float sum;              /* of the quantized values, scaled */
+    int32_t minus_sum[3];   /* -8, -16 and -128 times the sum of q: what centres unsigned codes */
+    int32_t minus_half_sum; /* -16 times the sum of its first half */
 } block_input;
 
 /* Sums of q are in the order 0 2 1 3 within each four, which is how two shifts split a word of four scales. */
@@ -49,17 +53,43 @@ typedef struct {
     float scale;
 } super_input;
 
+typedef enum {
+    D_HALF,
+    D_EXPONENT, /* a power of two, whose exponent a byte holds as a float does */
+    D_BYTES,    /* one for each half of a run: bits 20 to 27 of the float d / BYTE_D_UNIT */
+} d_form;
+
+#define BYTE_D_UNIT 0x1p116f
+
 /* A weight is d * scale * (code - zero) + m * min. Without scale planes, scale and min are 1. */
 typedef struct {
     input_kind input;
     uint32_t bits;
     uint32_t zero;
-    bool lookup;       /* the stored 4 bits index packed_values_of, and the code is that value plus `zero` */
-    bool has_exponent; /* d is a power of two, and a byte holds its exponent as a float does */
+    bool lookup; /* the stored 4 bits index packed_values_of, and the code is that value plus `zero` */
+    d_form d;
     bool has_min;
     uint32_t scale_planes; /* a super block's scales and mins, as its file packs them. With 2, d fills the second */
     bool halved;           /* there is a scale for each half of a run */
+    uint32_t sharing_log2; /* 2 to this power is how many runs share a header, where inputs come in runs */
+    /* Not 0 for a type of recoded.h. Then this and `bits` give only the size, and the rest describes the block that it
+     * expands to, whose codes are looked up in `codes`. */
+    uint32_t recoded_header_bytes;
+    const uint8_t *codes;
 } packed_format;
+
+ALWAYS_INLINE packed_format recoded_format(quant_type type) {
+    const recoded_layout layout = recoded_layout_of(type);
+    const bool halved = codebook_shape_of(type).halved;
+    return (packed_format){INPUT_SUPER,
+                           layout.run_words,
+                           recoded_zero(type),
+                           .lookup = true,
+                           .scale_planes = halved ? 4 : 2,
+                           .halved = halved,
+                           .recoded_header_bytes =
+                               4 * (layout.words - BLOCK_RUNS * layout.run_words) + 2 * layout.halves};
+}
 
 static inline __attribute__((always_inline)) packed_format packed_format_of(quant_type type) {
     switch (type) {
@@ -76,7 +106,25 @@ static inline __attribute__((always_inline)) packed_format packed_format_of(quan
     case QUANT_IQ4_NL:
         return (packed_format){INPUT_BLOCK, .bits = 4, .zero = 128, .lookup = true};
     case QUANT_MXFP4:
-        return (packed_format){INPUT_BLOCK, .bits = 4, .zero = 16, .lookup = true, .has_exponent = true};
+        return (packed_format){INPUT_BLOCK, .bits = 4, .zero = 16, .lookup = true, .d = D_EXPONENT};
+    case QUANT_NVFP4:
+    case QUANT_SCALED_NVFP4:
+        return (packed_format){INPUT_BLOCK, .bits = 4, .zero = 16, .lookup = true, .d = D_BYTES, .halved = true};
+    case QUANT_Q1_0:
+        return (packed_format){INPUT_BLOCK, .bits = 1, .zero = 1, .sharing_log2 = 2};
+    case QUANT_Q2_0:
+        return (packed_format){INPUT_BLOCK, .bits = 2, .zero = 1, .sharing_log2 = 1};
+    case QUANT_TQ2_0:
+        return (packed_format){INPUT_SUPER, .bits = 2, .zero = 1};
+    case QUANT_IQ1_S:
+    case QUANT_IQ3_S:
+    case QUANT_IQ1_M:
+    case QUANT_TQ1_0:
+    case QUANT_IQ2_XXS:
+    case QUANT_IQ2_XS:
+    case QUANT_IQ2_S:
+    case QUANT_IQ3_XXS:
+        return recoded_format(type);
     case QUANT_Q2_K:
         return (packed_format){INPUT_SUPER, .bits = 2, .has_min = true, .scale_planes = 4, .halved = true};
     case QUANT_Q3_K:
@@ -97,7 +145,7 @@ static inline __attribute__((always_inline)) packed_format packed_format_of(quan
 }
 
 static inline __attribute__((always_inline)) const int8_t *packed_values_of(packed_format format) {
-    return format.has_exponent ? mxfp4_values : iq4_values;
+    return format.d == D_HALF ? iq4_values : mxfp4_values;
 }
 
 static inline size_t input_values(input_kind kind) {
@@ -114,7 +162,8 @@ static inline size_t packed_d_offset(packed_format format) {
 }
 
 static inline size_t packed_header_bytes(packed_format format) {
-    if (format.has_exponent) return 1;
+    if (format.recoded_header_bytes) return format.recoded_header_bytes;
+    if (format.d != D_HALF) return format.d == D_BYTES ? 2 : 1;
     return packed_d_offset(format) + (format.input == INPUT_FLOAT ? 0 : format.has_min ? 4 : 2);
 }
 
@@ -125,6 +174,8 @@ typedef struct {
     size_t stream_bytes, round_bytes; /* the distances to the next run, and to the one STREAMS later */
     size_t prefetch_ahead;            /* bytes, in each stream */
     size_t headers_at, bytes;
+    size_t scales_at; /* 0, or where there is a float for each output, which multiplies its product */
+    const recoded_tables *tables;
     uint8_t *data; /* the caller provides it, zeroed and aligned to a cache line */
 } packed_matrix;
 
@@ -140,6 +191,12 @@ static inline uint8_t *packed_run(const packed_matrix *matrix, size_t run) {
 
 static inline uint8_t *packed_headers(const packed_matrix *matrix) {
     return matrix->data + matrix->headers_at;
+}
+
+/* Blocks are those of the inputs, and are counted from the start of the matrix. */
+static inline __attribute__((always_inline)) uint8_t *packed_header(const packed_matrix *matrix, packed_format format,
+                                                                    size_t lanes, size_t block) {
+    return packed_headers(matrix) + (block >> format.sharing_log2) * packed_header_bytes(format) * lanes;
 }
 
 /* Packs a group from its rows as a file holds them. Threads may write different groups at once. */

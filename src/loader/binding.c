@@ -1,6 +1,7 @@
 #include "loader/binding.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,7 +15,7 @@ typedef struct {
     bool *used;                     /* for each tensor of the table */
     const stored_tensor *tied;      /* the table that serves as both the embedding and the output head, or NULL */
     const weight_tensor *embedding; /* once it is bound */
-    bool fell_back, converted[QUANT_TYPE_END]; /* so that each notice is sent once */
+    bool fell_back;                 /* so that the notice is sent once */
     pl_error *error;
 } binder;
 
@@ -136,15 +137,6 @@ static pl_status check_integers(const binder *b, const stored_tensor *stored, co
 
 /* ---- The type that a tensor is held in ---- */
 
-static const quant_traits *runnable_type(binder *b, const stored_tensor *stored) {
-    if (!stored->traits->lacks_kernels) return stored->traits;
-    if (!b->converted[stored->traits->type])
-        notice_send(b->in->notices, "%s has no kernels, so %s and its like are converted to q8_0, which is larger",
-                    stored->traits->name, stored->name);
-    b->converted[stored->traits->type] = true;
-    return quant_traits_of(QUANT_Q8_0);
-}
-
 static const quant_traits *held_type(binder *b, const tensor_view *view) {
     const quant_traits *quant = b->in->quant;
     tensor_use use = view->spec.use;
@@ -152,7 +144,7 @@ static const quant_traits *held_type(binder *b, const tensor_view *view) {
     /* The stored blocks run the other way, and 8 bits lose next to nothing more. */
     if (!quant && view_transposes_host(view) && view->stored->traits->block_values > 1)
         return quant_traits_of(QUANT_Q8_0);
-    if (!quant) return runnable_type(b, view->stored);
+    if (!quant) return view->stored->traits;
     if (use == TENSOR_POSITIONS || use == TENSOR_ROUTER) return quant_traits_of(QUANT_F32);
     if (view->stored->encoding == ENCODING_MXFP4_APART && quant->block_values > 1) return view->stored->traits;
     if (view->inputs % quant->block_values) {
@@ -352,6 +344,49 @@ static pl_status find_tied_table(binder *b) {
     return PL_OK;
 }
 
+/* ---- The scales of NVFP4 weights ---- */
+
+/* The tensor that has `ending` where the weights' name has "weight", or NULL. */
+static const stored_tensor *find_beside(const binder *b, const stored_tensor *weights, const char *ending) {
+    const char *last = strrchr(weights->name, '.');
+    if (!last || strcmp(last, ".weight") != 0) return NULL;
+    tensor_name name;
+    snprintf(name.text, sizeof name.text, "%.*s.%s", (int)(last - weights->name), weights->name, ending);
+    return tensor_table_find(b->in->table, name.text);
+}
+
+/* Gemma 4's layer multiplies by ffn_down_exps.scale itself, and the converter folds both factors into that tensor. */
+static bool is_in_a_view(const binder *b, const stored_tensor *stored) {
+    for (size_t i = 0; i < b->out->view_count; i++)
+        if (b->out->views[i].stored == stored) return true;
+    return false;
+}
+
+/* NAME.scale has a factor for each matrix of NAME.weight. The scales for rounding activations and the KV cache to small
+ * floats have no part to play, since neither is held that way. */
+static pl_status bind_scales(binder *b, tensor_view *view) {
+    static const char *const unneeded[] = {"input_scale", "k_scale", "v_scale"};
+    const stored_tensor *weights = view->stored, *found;
+    if (!b->in->is_gguf || b->in->is_partial || !view->inputs) return PL_OK;
+    for (size_t i = 0; i < COUNT_OF(unneeded); i++)
+        if ((found = find_beside(b, weights, unneeded[i]))) mark_used(b, found);
+    const stored_tensor *scales = find_beside(b, weights, "scale");
+    if (!scales || is_in_a_view(b, scales)) return PL_OK;
+    if (weights->traits->type != QUANT_NVFP4 || scales->traits != quant_traits_of(QUANT_F32))
+        return error_set(b->error, PL_ERR_UNSUPPORTED,
+                         "%s: tensor %s holds %s scales for %s weights; only f32 scales for nvfp4 are supported",
+                         scales->file->path, scales->name, scales->type_name, weights->type_name);
+    TRY(check_shape(b, scales, (tensor_shape){{weights->dims > 2 ? (uint32_t)weights->shape[0] : 1}}));
+    mark_used(b, scales);
+    view->scaled = *weights;
+    view->scaled.traits = quant_traits_of(QUANT_SCALED_NVFP4);
+    view->scaled.encoding = ENCODING_NVFP4_APART;
+    view->scaled.scales = (tensor_scales){scales->file, scales->offset, .traits = scales->traits};
+    view->stored = &view->scaled;
+    view_present(view, held_type(b, view));
+    return PL_OK;
+}
+
 /* ---- Tensors that no layer asked for ---- */
 
 static bool starts_with(const char *name, const char *start) {
@@ -425,6 +460,7 @@ static pl_status bind_all(binder *b) {
     const model_config *config = &b->model->config;
     if (b->model->tied && !b->in->is_partial) TRY(find_tied_table(b));
     for (uint32_t i = 0; i < config->layer_count; i++) TRY(bind_layer(b, config->layers[i], &b->out->layers[i]));
+    for (size_t i = 0; i < b->out->view_count; i++) TRY(bind_scales(b, &b->out->views[i]));
     return refuse_unused(b);
 }
 

@@ -2,12 +2,14 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/mem.h"
 #include "base/text.h"
 #include "loader/source_parts.h"
 #include "models/families.h"
+#include "quant/blocks.h"
 
 enum { CHUNK_BYTES = 2 << 20 };
 
@@ -16,7 +18,7 @@ typedef struct {
     gguf_writer *writer;
     export_progress progress;
     void *user;
-    uint64_t written;
+    uint64_t written; /* parameters */
     pl_error *error;
 } exporter;
 
@@ -84,6 +86,41 @@ static void describe_quantization(const exporter *e) {
     }
 }
 
+/* A file keeps the scales of NVFP4 weights in a tensor of their own, which has one for each matrix of a stack. */
+static bool is_scaled(const tensor_view *view) {
+    return view->tensor.traits->type == QUANT_SCALED_NVFP4;
+}
+
+static uint32_t scale_count(const tensor_view *view) {
+    return is_scaled(view) && !view->place_in_gguf.first ? MAX(view->spec.experts, 1) : 0;
+}
+
+static void declare_scales(const exporter *e, const tensor_view *view) {
+    tensor_name name = tensor_name_of(GGUF_NAMES, view->block, view->spec.names.in_gguf, false);
+    char *ending = strrchr(name.text, '.');
+    snprintf(ending, strlen(ending) + 1, ".scale");
+    gguf_writer_declare(e->writer, name.text, quant_traits_of(QUANT_F32), 0, scale_count(view));
+}
+
+static pl_status write_scales(const exporter *e, const tensor_view *view) {
+    block_scaled_nvfp4 *row = mem_alloc(1, view_line_bytes(view));
+    pl_status status = row ? PL_OK : error_no_memory(e->error);
+    for (uint32_t i = 0, count = scale_count(view); status == PL_OK && i < count; i++) {
+        status = view_read_lines(view, view->spec.outputs / count * i, 1, row, e->error);
+        if (status == PL_OK) status = gguf_writer_write(e->writer, row->scale, sizeof row->scale, e->error);
+    }
+    mem_free(row);
+    return status;
+}
+
+/* Returns the bytes that are left. */
+static size_t drop_scales(char *blocks, size_t bytes) {
+    size_t count = bytes / sizeof(block_scaled_nvfp4);
+    for (size_t i = 0; i < count; i++)
+        memmove(blocks + i * sizeof(block_nvfp4), blocks + i * sizeof(block_scaled_nvfp4), sizeof(block_nvfp4));
+    return count * sizeof(block_nvfp4);
+}
+
 static void declare_tensors(const exporter *e) {
     for (divisor_kind kind = 0; kind < DIVISOR_KINDS; kind++) {
         uint32_t count = e->source->model.rope_divisors[kind].count;
@@ -91,8 +128,11 @@ static void declare_tensors(const exporter *e) {
     }
     for (size_t i = 0; i < e->source->binding.view_count; i++) {
         const tensor_view *view = &e->source->binding.views[i];
-        declare_in_gguf(e->writer, &view->spec, view->block, view->is_bias, view->place_in_gguf, view->tensor.traits);
+        declare_in_gguf(e->writer, &view->spec, view->block, view->is_bias, view->place_in_gguf,
+                        is_scaled(view) ? quant_traits_of(QUANT_NVFP4) : view->tensor.traits);
     }
+    for (size_t i = 0; i < e->source->binding.view_count; i++)
+        if (scale_count(&e->source->binding.views[i])) declare_scales(e, &e->source->binding.views[i]);
 }
 
 /* Reads through the view's tensor where it can, since a LoRA adapter may have been merged into that. */
@@ -111,9 +151,9 @@ static pl_status write_lines(exporter *e, const tensor_view *view, uint32_t firs
     TRY(read_lines(view, first, count, lines, e->error));
     for (uint32_t line = 0; interleave && line < count; line++)
         memcpy(chunk + interleaved_line(line, count) * line_bytes, lines + line * line_bytes, line_bytes);
-    TRY(gguf_writer_write(e->writer, chunk, bytes, e->error));
-    e->written += bytes;
-    if (!e->progress || e->progress(e->user, (double)e->written / (double)e->source->info.weight_bytes)) return PL_OK;
+    TRY(gguf_writer_write(e->writer, chunk, is_scaled(view) ? drop_scales(chunk, bytes) : bytes, e->error));
+    e->written += (uint64_t)count * MAX(view->inputs, 1);
+    if (!e->progress || e->progress(e->user, (double)e->written / (double)e->source->info.parameters)) return PL_OK;
     return error_set(e->error, PL_ERR_CANCELLED, "interrupted; nothing was written");
 }
 
@@ -141,6 +181,8 @@ static pl_status write_file(exporter *e, const char *path) {
         if (bytes) TRY(gguf_writer_write(e->writer, model->rope_divisors[kind].values, bytes, e->error));
     }
     for (size_t i = 0; i < source->binding.view_count; i++) TRY(write_tensor(e, &source->binding.views[i]));
+    for (size_t i = 0; i < source->binding.view_count; i++)
+        if (scale_count(&source->binding.views[i])) TRY(write_scales(e, &source->binding.views[i]));
     return gguf_writer_finish(e->writer, e->error);
 }
 

@@ -124,7 +124,7 @@ uint64_t head_weight_bytes(const head_source *source) {
     uint64_t bytes = 0;
     for (size_t i = 0; i < source->binding.view_count; i++) {
         const weight_tensor *tensor = &source->binding.views[i].tensor;
-        bytes += (uint64_t)tensor->rows * quant_row_bytes(tensor->traits, tensor->cols);
+        bytes += quant_held_bytes(tensor->traits, tensor->rows, tensor->cols);
     }
     return bytes;
 }

@@ -90,9 +90,10 @@ static void count_weights(model_source *source) {
     model_info *info = &source->info;
     for (size_t i = 0; i < source->binding.view_count; i++) {
         const weight_tensor *tensor = &source->binding.views[i].tensor;
-        type_usage *usage = &info->types[tensor->traits->type];
+        type_usage *usage =
+            &info->types[tensor->traits->type == QUANT_SCALED_NVFP4 ? QUANT_NVFP4 : tensor->traits->type];
         uint64_t parameters = (uint64_t)tensor->rows * tensor->cols,
-                 bytes = quant_row_bytes(tensor->traits, parameters);
+                 bytes = quant_held_bytes(tensor->traits, tensor->rows, tensor->cols);
         usage->tensors++;
         usage->parameters += parameters;
         usage->bytes += bytes;

@@ -28,6 +28,7 @@ typedef struct {
     head_grouping grouped_lines, grouped_inputs;
     value_change change;  /* of a vector */
     stored_tensor absent; /* what `stored` points to for a constant, which no file holds */
+    stored_tensor scaled; /* what it points to for NVFP4 weights that have a tensor of scales */
 } tensor_view;
 
 /* Fills `tensor` once the other fields are set. The view must not move afterwards. */

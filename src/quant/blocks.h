@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-enum { BLOCK_VALUES = 32, SUPER_BLOCK_VALUES = 256 };
+enum { BLOCK_VALUES = 32, SUPER_BLOCK_VALUES = 256, NVFP4_VALUES = 64, Q1_0_VALUES = 128, Q2_0_VALUES = 64 };
 
 typedef struct { /* d * q */
     uint16_t d;
@@ -37,6 +37,38 @@ typedef struct { /* 2^(exponent - 127) * q, a float of 4 bits */
     uint8_t exponent;
     uint8_t q[16];
 } block_mxfp4;
+
+typedef struct {       /* 4 runs of 16: scale * q, which is as in MXFP4 */
+    uint8_t scales[4]; /* E4M3 floats without a sign */
+    uint8_t q[32];     /* 4 runs of split nibbles */
+} block_nvfp4;
+
+typedef struct { /* the scale is the same in every block of a row */
+    block_nvfp4 unscaled;
+    uint8_t scale[sizeof(float)];
+} block_scaled_nvfp4;
+
+typedef struct { /* d * (2 * q - 1) */
+    uint16_t d;
+    uint8_t q[16]; /* bit i is value i */
+} block_q1_0;
+
+typedef struct { /* d * (q - 1) */
+    uint16_t d;
+    uint8_t q[16]; /* bit pair i is value i */
+} block_q2_0;
+
+/* A byte is a fraction, whose digits in base 3 are values: five in each of a run of 32 bytes and then of 16, and four
+ * in each of the last 4. Digit n of byte i in a run of b bytes is the run's value n * b + i. */
+typedef struct { /* d * (q - 1) */
+    uint8_t q[52];
+    uint16_t d;
+} block_tq1_0;
+
+typedef struct {   /* d * (q - 1) */
+    uint8_t q[64]; /* as in Q2_K */
+    uint16_t d;
+} block_tq2_0;
 
 typedef struct {        /* 16 runs of 16: d * scale * q - m * min */
     uint8_t scales[16]; /* a scale in each low nibble, and a min in each high one */
@@ -78,7 +110,7 @@ typedef struct { /* 8 runs of 32: d * (scale - 32) * iq4_values[q] */
     uint8_t q[128];        /* 8 runs of split nibbles */
 } block_iq4_xs;
 
-/* The size of a super-block for the codebook types, which have no struct here. codebooks.c reads their fields. */
+/* The size of a super-block for the codebook types, which have no struct here. codebooks.h reads their fields. */
 enum {
     IQ1_S_BYTES = 50,
     IQ1_M_BYTES = 56,
@@ -93,6 +125,12 @@ enum {
 static const int8_t mxfp4_values[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
 
 static const int8_t iq4_values[16] = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
+
+/* Half an NVFP4 scale, to suit mxfp4_values. As in llama.cpp, the sign is dropped and the code for NaN counts as 0. */
+static inline float block_nvfp4_scale(uint8_t code) {
+    uint32_t exponent = code >> 3 & 15, mantissa = code & 7;
+    return code == 127 ? 0 : (float)(exponent ? (8 + mantissa) << exponent : 2 * mantissa) * 0x1p-11f;
+}
 
 static inline uint8_t block_k_scale(const uint8_t scales[12], int run) {
     return run < 4 ? scales[run] & 63 : (uint8_t)((scales[run + 4] & 15) | (scales[run - 4] >> 6) << 4);

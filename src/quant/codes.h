@@ -17,6 +17,10 @@ ALWAYS_INLINE uint32_t file_word(const uint8_t *bytes) {
     return word;
 }
 
+ALWAYS_INLINE uint32_t file_short(const uint8_t *bytes, size_t index) {
+    return bytes[2 * index] | (uint32_t)bytes[2 * index + 1] << 8;
+}
+
 /* Where a file's block keeps its fields. */
 typedef struct {
     size_t codes, high, scales, d;
@@ -44,9 +48,30 @@ ALWAYS_INLINE file_layout file_layout_of(quant_type type) {
         return (file_layout){.codes = offsetof(block_iq4_xs, q), .scales = offsetof(block_iq4_xs, scales_low)};
     case QUANT_MXFP4:
         return (file_layout){.codes = offsetof(block_mxfp4, q)};
+    case QUANT_NVFP4:
+    case QUANT_SCALED_NVFP4:
+        return (file_layout){.codes = offsetof(block_nvfp4, q)};
+    case QUANT_TQ1_0:
+        return (file_layout){.d = offsetof(block_tq1_0, d)};
+    case QUANT_TQ2_0:
+        return (file_layout){.d = offsetof(block_tq2_0, d)};
     default:
         return (file_layout){.codes = offsetof(block_q4_0, q)};
     }
+}
+
+/* Bit i of a nibble goes to the lowest bit of byte i. */
+ALWAYS_INLINE uint32_t spread_nibble(uint32_t nibble) {
+    return (nibble & 15) * 0x00204081u & BYTES(1);
+}
+
+/* The quad of TQ1_0 that starts at value `first`. Multiplying a fraction by 3 drops its first digit. */
+ALWAYS_INLINE uint32_t ternary_quad(const uint8_t *codes, int first) {
+    static const uint8_t powers[] = {1, 3, 9, 27, 81};
+    const int start = first < 160 ? 0 : first < 240 ? 160 : 240, bytes = first < 160 ? 32 : first < 240 ? 16 : 4;
+    const uint32_t word = file_word(codes + start / 5 + (first - start) % bytes);
+    const uint32_t power = powers[(first - start) / bytes], even = 0x00FF00FF;
+    return (((word & even) * power & even) * 3 >> 8 & even) | (((word >> 8 & even) * power & even) * 3 & ~even);
 }
 
 /* A quad's codes as unsigned bytes, from a block as its file holds it. */
@@ -54,9 +79,17 @@ ALWAYS_INLINE uint32_t file_quad(quant_type type, const uint8_t *block, int run,
     const file_layout layout = file_layout_of(type);
     const uint8_t *codes = block + layout.codes, *high = block + layout.high;
     if (type == QUANT_Q8_0) return file_word(codes + 4 * quad) ^ BYTES(128);
-    if (type == QUANT_Q2_K || type == QUANT_Q3_K) {
+    if (type == QUANT_Q1_0) return spread_nibble(file_word(codes + 4 * run) >> 4 * quad);
+    if (type == QUANT_TQ1_0) return ternary_quad(codes, 32 * run + 4 * quad);
+    if (type == QUANT_Q2_0) {
+        uint32_t pairs = codes[8 * run + quad];
+        return (pairs | pairs << 6 | pairs << 12 | pairs << 18) & BYTES(3);
+    }
+    if (type == QUANT_NVFP4 || type == QUANT_SCALED_NVFP4)
+        return file_word(codes + run * 16 + quad / 4 * 8 + quad % 2 * 4) >> (quad / 2 % 2 * 4) & BYTES(15);
+    if (type == QUANT_Q2_K || type == QUANT_Q3_K || type == QUANT_TQ2_0) {
         uint32_t low = file_word(codes + run / 4 * 32 + 4 * quad) >> (run % 4 * 2) & BYTES(3);
-        return type == QUANT_Q2_K ? low : low | (file_word(high + 4 * quad) >> run & BYTES(1)) << 2;
+        return type != QUANT_Q3_K ? low : low | (file_word(high + 4 * quad) >> run & BYTES(1)) << 2;
     }
     if (type == QUANT_Q6_K) {
         uint32_t low = file_word(codes + run / 4 * 64 + run % 2 * 32 + 4 * quad) >> (run / 2 % 2 * 4) & BYTES(15);
@@ -68,5 +101,5 @@ ALWAYS_INLINE uint32_t file_quad(quant_type type, const uint8_t *block, int run,
     }
     uint32_t low = file_word(codes + run * 16 + quad % 4 * 4) >> (quad / 4 * 4) & BYTES(15);
     if (type != QUANT_Q5_0 && type != QUANT_Q5_1) return low;
-    return low | ((file_word(high) >> 4 * quad & 15) * 0x00204081u & BYTES(1)) << 4; /* spreads 4 bits over 4 bytes */
+    return low | spread_nibble(file_word(high) >> 4 * quad) << 4;
 }

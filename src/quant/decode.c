@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "quant/codecs.h"
+#include "quant/codes.h"
 
 void decode_f32(const void *restrict blocks, float *restrict values, size_t count) {
     memcpy(values, blocks, count * sizeof *values);
@@ -73,6 +74,52 @@ void decode_mxfp4(const void *restrict blocks, float *restrict values, size_t co
         float d = ldexpf(1, b->exponent - 128);
         for (int i = 0; i < BLOCK_VALUES; i++) values[i] = d * (float)mxfp4_values[nibble(b->q, i)];
     }
+}
+
+void decode_nvfp4(const void *restrict blocks, float *restrict values, size_t count) {
+    for (const block_nvfp4 *b = blocks; count; b++, count -= NVFP4_VALUES) {
+        for (int run = 0; run < 4; run++) {
+            float scale = block_nvfp4_scale(b->scales[run]);
+            for (int i = 0; i < 16; i++)
+                *values++ = scale * (float)mxfp4_values[b->q[run * 8 + i % 8] >> i / 8 * 4 & 15];
+        }
+    }
+}
+
+void decode_scaled_nvfp4(const void *restrict blocks, float *restrict values, size_t count) {
+    for (const block_scaled_nvfp4 *b = blocks; count; b++, values += NVFP4_VALUES, count -= NVFP4_VALUES) {
+        decode_nvfp4(&b->unscaled, values, NVFP4_VALUES);
+        for (int i = 0; i < NVFP4_VALUES; i++) values[i] *= float_from_bits(file_word(b->scale));
+    }
+}
+
+/* For the types whose weights are d * (step * code - 1). */
+ALWAYS_INLINE void decode_small(quant_type type, int block_values, size_t block_bytes, const uint8_t *block,
+                                float *values, size_t count) {
+    const int step = type == QUANT_Q1_0 ? 2 : 1;
+    for (; count; block += block_bytes, count -= (size_t)block_values) {
+        float d = half_to_float((uint16_t)file_short(block + file_layout_of(type).d, 0));
+        for (int quad = 0; quad < block_values / 4; quad++) {
+            uint32_t codes = file_quad(type, block, quad / 8, quad % 8);
+            for (int i = 0; i < 4; i++) *values++ = d * (float)(step * (int)(codes >> 8 * i & 255) - 1);
+        }
+    }
+}
+
+void decode_q1_0(const void *restrict blocks, float *restrict values, size_t count) {
+    decode_small(QUANT_Q1_0, Q1_0_VALUES, sizeof(block_q1_0), blocks, values, count);
+}
+
+void decode_q2_0(const void *restrict blocks, float *restrict values, size_t count) {
+    decode_small(QUANT_Q2_0, Q2_0_VALUES, sizeof(block_q2_0), blocks, values, count);
+}
+
+void decode_tq1_0(const void *restrict blocks, float *restrict values, size_t count) {
+    decode_small(QUANT_TQ1_0, SUPER_BLOCK_VALUES, sizeof(block_tq1_0), blocks, values, count);
+}
+
+void decode_tq2_0(const void *restrict blocks, float *restrict values, size_t count) {
+    decode_small(QUANT_TQ2_0, SUPER_BLOCK_VALUES, sizeof(block_tq2_0), blocks, values, count);
 }
 
 /* Value i of a run of 16 in Q2_K or Q3_K. */

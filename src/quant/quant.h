@@ -15,7 +15,8 @@ typedef struct {
     void (*decode)(const void *blocks, float *values, size_t count);
     void (*encode)(const float *values, void *blocks, size_t count); /* NULL for types that are only read */
     float largest;                                                   /* the greatest magnitude that `encode` takes */
-    bool lacks_kernels;                                              /* the loader converts it */
+    uint32_t held_bytes; /* of a block in the CPU's memory, where that differs from block_bytes */
+    bool was_widened;    /* earlier releases ran it as Q8_0, which gave other bits */
 } quant_traits;
 
 /* NULL for a type that Paceline cannot run. */
@@ -28,3 +29,6 @@ bool quant_can_encode(const quant_traits *traits, const float *values, size_t co
 static inline size_t quant_row_bytes(const quant_traits *traits, size_t values) {
     return values / traits->block_values * traits->block_bytes;
 }
+
+/* What a matrix takes in the CPU's memory, not counting padding. */
+uint64_t quant_held_bytes(const quant_traits *traits, uint64_t rows, uint64_t cols);

@@ -24,6 +24,14 @@ typedef enum {
     QUANT_IQ4_XS = 23,
     QUANT_IQ1_M = 29,
     QUANT_BF16 = 30,
+    QUANT_TQ1_0 = 34,
+    QUANT_TQ2_0 = 35,
     QUANT_MXFP4 = 39,
+    QUANT_NVFP4 = 40,
+    QUANT_Q1_0 = 41,
+    QUANT_Q2_0 = 42,
+    QUANT_FILE_TYPE_END,
+    /* No file holds this type. It is how the loader presents NVFP4 together with its tensor's scale. */
+    QUANT_SCALED_NVFP4 = QUANT_FILE_TYPE_END,
     QUANT_TYPE_END,
 } quant_type;

@@ -109,7 +109,7 @@ static void every_weight_type(void **state) {
     (void)state;
     for (uint32_t type = 0; type < QUANT_TYPE_END; type++) {
         const quant_traits *traits = quant_traits_of(type);
-        if (!traits || traits->lacks_kernels) continue;
+        if (!traits) continue;
         uint32_t cols = (uint32_t)round_up(598, traits->block_values);
         check((product_case){PROJECT, cols, {77}, .types = {type}}, every_count);
     }

@@ -27,7 +27,7 @@ static void every_type_is_embedded(void **state) {
     (void)state;
     for (uint32_t type = 0; type < QUANT_TYPE_END; type++) {
         const quant_traits *traits = quant_traits_of(type);
-        for (uint32_t position = 0; traits && !traits->lacks_kernels && position <= 50; position += 50) {
+        for (uint32_t position = 0; traits && position <= 50; position += 50) {
             uint32_t cols = (uint32_t)round_up(position ? 70 : 550, traits->block_values);
             plain_batch b;
             plain_batch_fill(&b, 3, 40, position);

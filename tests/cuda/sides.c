@@ -9,6 +9,7 @@
 #include "backend/cuda/module.h"
 #include "backend/cuda_loader.h"
 #include "base/half.h"
+#include "quant/codebooks.h"
 #include "support/random_weights.h"
 
 pool *threads;
@@ -50,6 +51,16 @@ typedef struct {
     uint64_t seed;
 } weight_source;
 
+/* The GPU holds the codebook types as Q8_0, so that is what it is compared with. */
+static void round_as_q8_0(float *values, size_t count) {
+    const quant_traits *q8_0 = quant_traits_of(QUANT_Q8_0);
+    block_q8_0 block;
+    for (; count; count -= BLOCK_VALUES, values += BLOCK_VALUES) {
+        q8_0->encode(values, &block, BLOCK_VALUES);
+        q8_0->decode(&block, values, BLOCK_VALUES);
+    }
+}
+
 static pl_status read_weights(const weight_tensor *self, uint32_t first, uint32_t count, void *out, pl_error *error) {
     const weight_source *source = self->context;
     size_t row_bytes = quant_row_bytes(source->stored, self->cols);
@@ -60,6 +71,8 @@ static pl_status read_weights(const weight_tensor *self, uint32_t first, uint32_
         uint8_t *row = decodes ? scratch : (uint8_t *)out + i * row_bytes;
         random_weights_row(source->stored->type, self->cols, source->seed << 32 | (first + i), row);
         if (decodes) source->stored->decode(row, (float *)out + i * self->cols, self->cols);
+        if (decodes && codebook_shape_of(source->stored->type).levels)
+            round_as_q8_0((float *)out + i * self->cols, self->cols);
     }
     mem_free(scratch);
     return PL_OK;

@@ -14,6 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import gguf
 import numpy as np
 import tiny_models
 
@@ -33,6 +34,11 @@ BENCH += ("--config", "small=-t 1 -ub 8")
 TUNING = ("--rounds", "20", "--workloads", "pp400", "--config", "slow=-t 1 --cpu-isa scalar -ub 64")
 TUNING += ("--config", "fast=-t 1 --cpu-isa scalar -ub 1")
 
+# The types that the release ran as Q8_0, by their numbers, and Q8_0 itself.
+WIDENED = {"iq2_xxs": 16, "iq2_xs": 17, "iq3_xxs": 18, "iq1_s": 19, "iq3_s": 21, "iq2_s": 22, "iq1_m": 29, "mxfp4": 39}
+RETYPED = WIDENED | {"q8_0": 8}
+CONFIGS["wide"] = CONFIGS["llama"] | {"intermediate_size": 256}
+
 
 def write_folder(parent, name):
     folder, config, chance = parent / name, CONFIGS[name], random.Random(1)
@@ -49,6 +55,18 @@ def write_folder(parent, name):
     return folder
 
 
+def write_retyped(wide, name, output):
+    """Gives one matrix a type that is no larger than Q8_0, in place. Its bytes are a valid block of any type."""
+    tensor = next(tensor for tensor in gguf.GGUFReader(wide).tensors if "ffn_down" in tensor.name)
+    data = bytearray(wide.read_bytes())
+    struct.pack_into(
+        "<I", data, tensor.field.offset + sum(part.nbytes for part in tensor.field.parts[:4]), RETYPED[name]
+    )
+    data[tensor.data_offset : tensor.data_offset + tensor.n_bytes] = b"\x11" * tensor.n_bytes
+    output.write_bytes(data)
+    return output
+
+
 def record(program, scratch):
     def run(*args):
         done = subprocess.run(
@@ -59,6 +77,9 @@ def record(program, scratch):
     for name in CONFIGS:
         write_folder(scratch, name)
     run("convert", "-m", "llama", "-o", "llama.gguf")
+    run("convert", "-m", "wide", "-o", "wide.gguf")
+    for name in RETYPED:
+        run(*ASK, "-m", write_retyped(scratch / "wide.gguf", name, scratch / f"{name}.gguf"), "--cache-dir", "retyped")
     replies = {}
     for name in ("llama.gguf", "gemma3", "qwen3.5"):
         reply = json.loads(run(*ASK, "-m", name, "--cache-dir", "cache"))
@@ -68,7 +89,8 @@ def record(program, scratch):
         run("bench", "-m", "llama.gguf", "--serve-command", "./paceline serve", *flags)
     shutil.rmtree(RELEASED, ignore_errors=True)
     shutil.copytree(scratch / "cache", RELEASED / "cache")
-    for name in ("llama.gguf", "replies.json", "bench.json", "recipes.json"):
+    shutil.copytree(scratch / "retyped", RELEASED / "retyped")
+    for name in ("llama.gguf", "wide.gguf", "replies.json", "bench.json", "recipes.json"):
         shutil.copyfile(scratch / name, RELEASED / name)
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 import tiny_models
-from harness import paceline, run
+from harness import run
 from model_tools import (
     ROUNDING_NOISE,
     TEXT,
@@ -165,15 +165,6 @@ def test_files_from_llama_quantize(tmp_path, llama_cpp, wide_model, kind):
     exact = logits(rewrite_gguf(file, tmp_path / "decoded.gguf", dequantize=True), tmp_path, ids=ids)
     assert relative_error(ours, exact) < (TOLERANCE if kind in ("F16", "BF16") else ROUNDING_NOISE)
     assert relative_error(ours, theirs) < 1.5 * ROUNDING_NOISE
-
-
-def test_types_without_kernels_are_converted_with_a_notice(tmp_path, llama_cpp, wide_model):
-    file = tmp_path / "quantized.gguf"
-    run(llama_cpp / "llama-quantize", "--pure", "--token-embedding-type", "iq3_s", wide_model, file, "IQ3_S", 1)
-    assert paceline("inspect", "-m", file).stderr.count("iq3_s has no kernels") == 1
-    assert inspect(file)["weight_type"] == "q8_0"
-    ids, theirs = llama_cpp_logits(llama_cpp, file, tmp_path)
-    assert relative_error(logits(file, tmp_path, ids=ids), theirs) < 1.5 * ROUNDING_NOISE
 
 
 @pytest.mark.parametrize("quant", ["q8_0", "q4_0"])

@@ -357,12 +357,12 @@ def test_an_unsupported_model_is_refused_before_its_weights(hub, gguf_file, tmp_
 
 
 def test_whatever_the_loader_would_refuse_is_refused_by_the_headers(hub, gguf_file, tmp_path):
-    ternary = {"blk.0.ffn_up.weight": (np.zeros((96, 54), np.uint8), gguf.GGMLQuantizationType.TQ1_0)}
+    doubles = {"blk.0.ffn_up.weight": np.zeros((96, 64), np.float64)}
     for files, words in [
         (NEEDED | {"config.json": tiny_files(num_hidden_layers=3)["config.json"]}, "layers.2"),
         (NEEDED | {"tokenizer.json": NEEDED["tokenizer.json"].replace(b'"BPE"', b'"WordPiece"')}, "WordPiece"),
         (NEEDED | {"model.safetensors": WEIGHTS[:-1]}, "cut short"),
-        ({"m.gguf": rewrite_gguf(gguf_file, tmp_path / "t.gguf", tensors=ternary).read_bytes()}, "blk.0.ffn_up"),
+        ({"m.gguf": rewrite_gguf(gguf_file, tmp_path / "t.gguf", tensors=doubles).read_bytes()}, "blk.0.ffn_up"),
         ({"m.gguf": WEIGHTS}, "not a GGUF file"),
         ({"m.gguf": gguf_file.read_bytes()[:3000]}, "cut short"),
     ]:

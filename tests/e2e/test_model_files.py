@@ -383,7 +383,7 @@ def test_an_index_cannot_point_outside_its_folder(tmp_path, folder):
         ({"llama.rope.freq_base": -1.0}, {}, "rope base"),
         ({}, {"blk.1.ffn_up.weight": None}, "blk.1.ffn_up.weight is missing"),
         ({}, {"blk.0.attn_sinks.weight": np.ones(4, np.float32)}, "blk.0.attn_sinks.weight has no place"),
-        ({}, {"blk.0.attn_q.weight": (np.zeros((64, 66), np.uint8), gguf.GGMLQuantizationType.TQ2_0)}, "tq2_0"),
+        ({}, {"blk.0.attn_q.weight": np.zeros((64, 64), np.float64)}, "the type f64"),
     ],
 )
 def test_a_bad_gguf_is_refused_by_name(tmp_path, file, keys, tensors, words):

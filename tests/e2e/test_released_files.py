@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from harness import paceline
-from released_files import ASK, BENCH, RELEASED, write_folder
+from released_files import ASK, BENCH, RELEASED, RETYPED, WIDENED, write_folder, write_retyped
 from serving import CHAT, Server
 
 GGUF = RELEASED / "llama.gguf"
@@ -31,6 +31,15 @@ def test_the_disk_cache_gives_a_hit_and_the_same_reply(tmp_path, cache, name):
     model = GGUF if name == GGUF.name else write_folder(tmp_path, name)
     reply, stats = ask(model, "--cache-dir", cache)
     assert is_whole_hit(stats) and reply == REPLIES[name] == ask(model)[0]
+
+
+@pytest.mark.parametrize("name", RETYPED)
+def test_state_from_weights_that_were_widened_is_not_found(tmp_path, name):
+    cache = shutil.copytree(RELEASED / "retyped", tmp_path / "cache")
+    model = write_retyped(RELEASED / "wide.gguf", name, tmp_path / "model.gguf")
+    stats = ask(model, "--cache-dir", cache)[1]
+    assert stats["cached_tokens"] == 0 if name in WIDENED else is_whole_hit(stats)
+    assert is_whole_hit(ask(model, "--cache-dir", cache)[1])
 
 
 def test_a_server_finds_the_disk_cache_too(cache):

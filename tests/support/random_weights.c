@@ -26,29 +26,58 @@ static float integer_spread(packed_format format) {
     return codes * (format.bits == 6 ? 74 : format.bits == 2 ? 9 : format.has_min ? 36 : 18);
 }
 
-static void random_block(quant_type type, float spread, uint64_t *state, uint8_t *block) {
+/* The same for the types of fewer than 4 bits, or else 0. */
+static float low_bit_spread(quant_type type) {
+    if (!codebook_shape_of(type).levels) return packed_format_of(type).zero == 1 || type == QUANT_TQ1_0;
+    return type == QUANT_IQ3_S || type == QUANT_IQ3_XXS ? 140 : codebook_shape_of(type).shares_sign ? 7 : 55;
+}
+
+void random_weights_set_d(quant_type type, float d, uint8_t *block) {
+    if (type != QUANT_IQ1_M) {
+        put_half(block + file_layout_of(type).d, d);
+        return;
+    }
+    for (size_t part = 0; part < 4; part++) {
+        uint8_t *top = block + IQ1_M_SCALES + 2 * part + 1;
+        *top = (uint8_t)((*top & 15) | half_from_float(d) >> 4 * part << 4);
+    }
+}
+
+/* The doubled codes spread by about 6. Scales span the subnormal ones, and in NVFP4 go up to what `spread` needs. */
+static void set_nvfp4_scales(quant_type type, float spread, float row_scale, uint8_t *block) {
+    for (size_t i = 0; i < 4; i++) block[i] %= type == QUANT_NVFP4 ? 8 * MAX(1, 9 + ilogbf(spread)) : 128;
+    float scale = spread / 300 * row_scale;
+    if (type == QUANT_SCALED_NVFP4) memcpy(((block_scaled_nvfp4 *)block)->scale, &scale, sizeof scale);
+}
+
+static void random_block(quant_type type, float spread, float row_scale, uint64_t *state, uint8_t *block) {
     const quant_traits *traits = quant_traits_of(type);
     packed_format format = packed_format_of(type);
     for (size_t i = 0; i < traits->block_bytes; i += 2) {
         uint16_t bits = (uint16_t)test_random(state);
         memcpy(block + i, &bits, MIN(sizeof bits, traits->block_bytes - i));
     }
-    if (format.has_exponent) { /* the doubled codes spread by about 6 */
+    if (format.d == D_BYTES) {
+        set_nvfp4_scales(type, spread, row_scale, block);
+        return;
+    }
+    if (format.d == D_EXPONENT) { /* the doubled codes spread by about 6 */
         block[0] = (uint8_t)(128 + ilogbf(spread / 6) + (int)(test_random(state) % 2));
         return;
     }
-    float d = spread / integer_spread(format) * (1 + test_random_float(state) / 2);
+    float d = spread / (low_bit_spread(type) > 0 ? low_bit_spread(type) : integer_spread(format)) *
+              (1 + test_random_float(state) / 2);
     uint8_t *halves = block + file_layout_of(type).d;
-    put_half(halves, d);
+    random_weights_set_d(type, d, block);
     if (format.has_min) put_half(halves + 2, d * ldexpf(1, (int)format.bits) * (format.scale_planes ? 0.5f : -0.5f));
 }
 
 void random_weights_row(quant_type type, uint32_t cols, uint64_t seed, void *out) {
     const quant_traits *traits = quant_traits_of(type);
-    float spread = 1 / sqrtf((float)cols);
+    float spread = 1 / sqrtf((float)cols), row_scale = 1 + (float)(seed % 7) / 7;
     for (uint8_t *at = out, *end = at + quant_row_bytes(traits, cols); at < end; at += traits->block_bytes) {
         if (traits->block_values > 1) {
-            random_block(type, spread, &seed, at);
+            random_block(type, spread, row_scale, &seed, at);
         } else {
             float value = test_random_float(&seed) * 1.7f * spread;
             traits->encode(&value, at, 1);

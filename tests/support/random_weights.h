@@ -7,6 +7,9 @@
 /* One row, as a file would hold it, whose weights have a spread of about 1 / sqrt(cols). */
 void random_weights_row(quant_type type, uint32_t cols, uint64_t seed, void *out);
 
+/* Sets the half that scales a whole block. */
+void random_weights_set_d(quant_type type, float d, uint8_t *block);
+
 enum { RANDOM_MAX_BLOCKS = 8, RANDOM_MAX_LAYERS = 2 * RANDOM_MAX_BLOCKS + 4 };
 
 /* Rotary models get norms on their queries and keys and a tied head; the others get learned positions and biases. A

@@ -33,7 +33,7 @@ typedef struct {
 
 /* Add a model at the end, since each one's tokens continue the random numbers of the one before. */
 static const test_model models[] = {
-    /* Every weight type. */
+    /* Every other weight type. */
     {{.blocks = 2,
       .width = 256,
       .ffn_width = 256,
@@ -44,7 +44,7 @@ static const test_model models[] = {
       .norm_epsilon = 1e-6f,
       .rope_dim = 64,
       .window = {40}},
-     {EACH_WEIGHT_TYPE(TYPE_ENTRY)},
+     {EACH_USUAL_TYPE(TYPE_ENTRY)},
      15,
      KV_F16,
      SHORT,
@@ -237,6 +237,21 @@ static const test_model models[] = {
      KV_F16,
      SHORT,
      0x1e0480bebfe59322},
+    /* The types of under 4 bits, and the floats of 4. */
+    {{.blocks = 2,
+      .width = 256,
+      .ffn_width = 256,
+      .vocab_size = VOCAB,
+      .heads = 4,
+      .kv_heads = 2,
+      .head_dim = 64,
+      .norm_epsilon = 1e-6f,
+      .rope_dim = 64},
+     {EACH_LOW_BIT_TYPE(TYPE_ENTRY)},
+     14,
+     KV_F16,
+     SHORT,
+     0x56f7bae8975dfcb2},
 };
 
 typedef struct {

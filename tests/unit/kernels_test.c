@@ -29,6 +29,18 @@ static uint8_t *stored_row(size_t row) {
     return matrix.stored + row * quant_row_bytes(quant_traits_of(matrix.type), COLS);
 }
 
+/* Fills all but the floats. */
+static void fill_block(const quant_traits *traits, uint8_t fill, uint8_t *block) {
+    const packed_format format = packed_format_of(traits->type);
+    size_t floats = format.d == D_EXPONENT ? 1 : format.has_min ? 4 : 2;
+    if (format.d == D_BYTES)
+        memset(block, fill, sizeof(block_nvfp4));
+    else if (traits->type == QUANT_IQ1_M)
+        random_weights_set_d(QUANT_IQ1_M, 0.001f, memset(block, fill, traits->block_bytes));
+    else
+        memset(block + (file_layout_of(traits->type).d ? 0 : floats), fill, traits->block_bytes - floats);
+}
+
 /* The first rows pair the extreme codes and scales with the extreme inputs, where a narrow sum would overflow. */
 static void make_matrix(quant_type type) {
     static const uint8_t fills[] = {0xFF, 0x00, 0x7F, 0x80, 0x77};
@@ -39,13 +51,9 @@ static void make_matrix(quant_type type) {
         random_weights_row(type, COLS, row, stored_row(row));
         matrix.bias[row] = test_random_float(&state);
     }
-    size_t halves = type == QUANT_MXFP4              ? 1
-                    : packed_format_of(type).has_min ? 4
-                                                     : 2,
-           first_code = file_layout_of(type).d ? 0 : halves;
     for (size_t row = 0; row < COUNT_OF(fills) && traits->block_values > 1; row++)
         for (uint8_t *block = stored_row(row); block < stored_row(row + 1); block += traits->block_bytes)
-            memset(block + first_code, fills[row], traits->block_bytes - halves);
+            fill_block(traits, fills[row], block);
     for (size_t r = 0; r < MAX_ROWS; r++)
         for (size_t i = 0; i < COLS; i++)
             matrix.x[r][i] = r == 0 ? 3 : r == 1 ? -3 : r == 2 && i < 300 ? 0 : test_random_float(&state);
@@ -142,6 +150,23 @@ static void packed_rows_decode_to_the_stored_weights(void **state) {
                 k->decode_row(&matrix.packed, row, got);
                 for (size_t col = 0; col < COLS; col++) assert_true(got[col] == wanted[col]);
             }
+        }
+    }
+}
+
+/* The shape is that of a small model's matrix, in the layout that has no padding between streams. */
+static void packed_weights_are_within_a_tenth_of_their_file(void **state) {
+    (void)state;
+    enum { ROWS = 1024 };
+    const kernels *k;
+    for (size_t t = 0; t < COUNT_OF(types); t++) {
+        const quant_traits *traits = quant_traits_of(types[t]);
+        size_t in_file =
+            ROWS * quant_row_bytes(types[t] == QUANT_SCALED_NVFP4 ? quant_traits_of(QUANT_NVFP4) : traits, COLS);
+        for (size_t i = 0; (k = kernels_available(i)); i++) {
+            size_t held = packed_matrix_plan(types[t], ROWS, COLS, k->lanes, false).bytes;
+            assert_int_equal(held, quant_held_bytes(traits, ROWS, COLS));
+            assert_in_range(held, in_file, in_file + in_file / 10);
         }
     }
 }
@@ -522,6 +547,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(scalar_products_match_decoded_weights),
         cmocka_unit_test(products_equal_scalar_for_any_row_count),
         cmocka_unit_test(packed_rows_decode_to_the_stored_weights),
+        cmocka_unit_test(packed_weights_are_within_a_tenth_of_their_file),
         cmocka_unit_test(row_kernels_are_accurate_and_equal),
         cmocka_unit_test(special_values_are_handled),
         cmocka_unit_test(panel_products_equal_a_chain_of_fused_adds),

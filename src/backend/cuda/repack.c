@@ -4,14 +4,15 @@
 
 #include "base/half.h"
 #include "base/mem.h"
-#include "quant/codes.h"
+#include "quant/codebooks.h"
 
 /* The value of one unit of a code, when its bits are read as a subnormal half. */
 #define CODE_UNIT 0x1p-24f
 
 enum { RUN = 32, PAIRS = LANE_VALUES / 2 };
 
-/* Narrower codes are held in 4 bits, IQ4 and MXFP4 as the bytes that their codes stand for, and all floats as halves.
+/* Narrower codes are held in 4 bits, IQ4 and MXFP4 as the bytes that their codes stand for, and all floats and NVFP4 as
+ * halves.
  */
 ALWAYS_INLINE tile_format format_of(quant_type type) {
     switch (type) {
@@ -39,8 +40,14 @@ ALWAYS_INLINE tile_format format_of(quant_type type) {
     }
 }
 
+/* The lowest types are first widened: to Q4_0, which holds them exactly, or the codebook types to Q8_0. */
+static quant_type widened_type(quant_type type) {
+    if (type == QUANT_Q1_0 || type == QUANT_Q2_0 || type == QUANT_TQ1_0 || type == QUANT_TQ2_0) return QUANT_Q4_0;
+    return codebook_shape_of(type).levels ? QUANT_Q8_0 : type;
+}
+
 tile_format tile_format_of(quant_type type) {
-    return format_of(type);
+    return format_of(widened_type(type));
 }
 
 /* Returns a power of two that brings `largest` to between 2^14 and 2^15. Weights that are not finite are left unscaled,
@@ -177,10 +184,46 @@ ALWAYS_INLINE float repack_codes(quant_type type, const uint8_t *row, uint32_t c
     return HEADROOM / (scale * CODE_UNIT);
 }
 
+static void widen_to_q4_0(const quant_traits *traits, const uint8_t *block, uint32_t cols, block_q4_0 *out) {
+    const uint32_t step = traits->type == QUANT_Q1_0 ? 2 : 1;
+    for (; cols; cols -= traits->block_values, block += traits->block_bytes) {
+        for (int run = 0; run < (int)traits->block_values / RUN; run++, out++) {
+            out->d = (uint16_t)file_short(block + file_layout_of(traits->type).d, 0);
+            for (int quad = 0; quad < 4; quad++) {
+                uint32_t codes =
+                    file_quad(traits->type, block, run, quad) | file_quad(traits->type, block, run, 4 + quad) << 4;
+                codes = codes * step + BYTES(0x77);
+                memcpy(out->q + 4 * quad, &codes, sizeof codes);
+            }
+        }
+    }
+}
+
+/* A block that Q8_0 cannot hold becomes NaNs, so that the damage shows in the output. */
+static void widen_to_q8_0(const quant_traits *traits, const uint8_t *block, uint32_t cols, block_q8_0 *out) {
+    const quant_traits *q8_0 = quant_traits_of(QUANT_Q8_0);
+    float values[SUPER_BLOCK_VALUES];
+    for (; cols; cols -= SUPER_BLOCK_VALUES, block += traits->block_bytes) {
+        traits->decode(block, values, SUPER_BLOCK_VALUES);
+        for (const float *run = values; run < values + SUPER_BLOCK_VALUES; run += RUN, out++) {
+            if (quant_can_encode(q8_0, run, RUN))
+                q8_0->encode(run, out, RUN);
+            else
+                *out = (block_q8_0){.d = half_from_float(NAN)};
+        }
+    }
+}
+
 float repack_row(const quant_traits *traits, const void *row, uint32_t cols, uint32_t output, uint8_t *tiles,
                  size_t stride, float *floats) {
+    const quant_type type = widened_type(traits->type);
+    if (type != traits->type) {
+        if (type == QUANT_Q4_0) widen_to_q4_0(traits, row, cols, (block_q4_0 *)floats);
+        if (type == QUANT_Q8_0) widen_to_q8_0(traits, row, cols, (block_q8_0 *)floats);
+        row = floats;
+    }
 #define REPACK_AS(name)                                                                                                \
-    if (traits->type == QUANT_##name) return repack_codes(QUANT_##name, row, cols, output, tiles, stride)
+    if (type == QUANT_##name) return repack_codes(QUANT_##name, row, cols, output, tiles, stride)
     REPACK_AS(Q4_0);
     REPACK_AS(Q4_1);
     REPACK_AS(Q5_0);

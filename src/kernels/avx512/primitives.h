@@ -8,6 +8,7 @@
 #define COLUMNS 2 /* a core can start two products a cycle, but only one broadcast */
 #define TILE_ROWS 8
 #define PANEL_SUMS 16
+#define PERMUTED_INDEX_BITS 10
 #define CODE_BITS 8
 #define SMALL_QUADS 4
 #define DOT_QUADS(bits) 8
@@ -58,6 +59,24 @@ INLINE uint32_t vi_sign_bits(vi values) {
 
 INLINE vu vu_lookup(vu indices, const uint8_t table[16]) {
     return (vu)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128((const void *)table)), (__m512i)indices);
+}
+
+/* A permutation reads 64 entries. Each takes the lanes whose indices are its own, and leaves the rest as they are. */
+INLINE vu vu_lookup_halves(vu indices, const uint16_t *table, uint32_t index_bits) {
+    const __m512i *vectors = (const __m512i *)table;
+    const __mmask32 late = _mm512_test_epi16_mask((__m512i)indices, _mm512_set1_epi16(64));
+    const __mmask32 early = ~late;
+    __m512i parts[1 << (PERMUTED_INDEX_BITS - 7)];
+    UNROLLED for (uint32_t i = 0; i < 1u << (index_bits - 7); i++, vectors += 4) {
+        parts[i] = _mm512_mask2_permutex2var_epi16(vectors[0], (__m512i)indices, early, vectors[1]);
+        parts[i] = _mm512_mask2_permutex2var_epi16(vectors[2], parts[i], late, vectors[3]);
+    }
+    UNROLLED for (uint32_t bit = 7; bit < index_bits; bit++) {
+        const __mmask32 set = _mm512_test_epi16_mask((__m512i)indices, _mm512_set1_epi16((int16_t)(1 << bit)));
+        UNROLLED for (uint32_t i = 0; i < 1u << (index_bits - bit - 1); i++) parts[i] =
+            _mm512_mask_blend_epi16(set, parts[2 * i], parts[2 * i + 1]);
+    }
+    return (vu)parts[0];
 }
 
 /* Around these intrinsics gcc copies each sum back and forth, so it gets the instructions spelled out. */

@@ -34,7 +34,9 @@ static void prepare_blocks(const float *values, size_t count, void *out) {
     for (block_input *block = out; count; count -= RUN, values += RUN, block += TILE_ROWS) {
         float inverse;
         block->scale = input_scale(values, RUN, &inverse);
-        int32_t sum = quantize_values(values, RUN, inverse, block->q);
+        int32_t first = quantize_values(values, 16, inverse, block->q);
+        int32_t sum = first + quantize_values(values + 16, 16, inverse, block->q + 16);
+        block->minus_half_sum = -16 * first;
         block->sum = (float)sum * block->scale;
         block->minus_sum[0] = -8 * sum;
         block->minus_sum[1] = -16 * sum;

@@ -5,8 +5,6 @@
 
 #include "kernels/generic/unpack.h"
 
-enum { CACHE_LINE = 64 };
-
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define EACH_COLUMN(c) UNROLLED for (int c = 0; c < COLUMNS; c++)
 #define EACH_CELL(r, c) UNROLLED for (int r = 0; r < rows; r++) EACH_COLUMN(c)
@@ -14,10 +12,6 @@ enum { CACHE_LINE = 64 };
 
 typedef vi int_tile[TILE_ROWS][COLUMNS];
 typedef vf float_tile[TILE_ROWS][COLUMNS];
-
-INLINE void prefetch_weights(const uint8_t *at, size_t bytes) {
-    UNROLLED for (size_t line = 0; line < bytes; line += CACHE_LINE) __builtin_prefetch(at + line);
-}
 
 INLINE bool needs_two_digits(packed_format format) {
     return format.zero == 128 && CODE_BITS < 8;
@@ -30,7 +24,8 @@ INLINE int code_zero(packed_format format) {
 
 INLINE int digit_bits(packed_format format) {
     if (needs_two_digits(format)) return 4;
-    return format.lookup ? __builtin_ctz(format.zero) + 1 : (int)format.bits; /* a code is below twice the zero */
+    return format.lookup ? __builtin_ctz(format.zero) + 1
+                         : MAX(2, (int)format.bits); /* a code is below twice the zero */
 }
 
 /* Returns a quad's codes. Codes that are too wide for dot_quad come as two digits: their low nibbles, then their
@@ -39,6 +34,7 @@ INLINE vu quad_digit(packed_format format, const uint8_t *run, int quad, int col
     vu codes = stored_quad(format, run, quad, column);
     if (format.bits == 8 && SIGNED_CODES) return codes ^ BYTES(128);
     if (!format.lookup) return needs_two_digits(format) ? codes >> (4 * digit) & BYTES(15) : codes;
+    if (format.recoded_header_bytes) return vu_lookup(codes, format.codes);
     uint8_t table[16];
     UNROLLED for (int i = 0; i < 16; i++) {
         int code = packed_values_of(format)[i] + code_zero(format);
@@ -103,8 +99,19 @@ INLINE void add_block(packed_format format, const uint8_t *run, size_t ahead, co
                       const block_input *in, const int rows, float_tile sums) {
     prefetch_weights(run + ahead, format.bits * PLANE);
     int_tile totals;
+    if (format.halved) {
+        UNROLLED for (int half = 0; half < 2; half++) {
+            EACH_CELL(r, c)
+            totals[r][c] = vi_splat(half ? in[r].minus_sum[1] - in[r].minus_half_sum : in[r].minus_half_sum);
+            dot_quads(format, run, 4 * half, 4, NULL, in->q, rows, totals);
+            EACH_CELL(r, c)
+            sums[r][c] = vf_fma(vf_from_int(totals[r][c]), header_half_d(header, half, c) * in[r].scale, sums[r][c]);
+        }
+        return;
+    }
     EACH_CELL(r, c)
-    totals[r][c] = vi_splat(code_zero(format) ? in[r].minus_sum[(format.zero > 8) + (format.zero > 16)] : 0);
+    totals[r][c] = vi_splat(code_zero(format) ? in[r].minus_sum[(format.zero > 8) + (format.zero > 16)] : 0) >>
+                   (format.zero == 1 ? 3 : 0);
     dot_quads(format, run, 0, RUN_QUADS, NULL, in->q, rows, totals);
     EACH_CELL(r, c) {
         sums[r][c] = vf_fma(vf_from_int(totals[r][c]), header_d(format, header, c) * in[r].scale, sums[r][c]);
@@ -140,7 +147,7 @@ INLINE void add_super_block(packed_format format, const uint8_t *planes, size_t 
     totals[r][c] = code_zero(format) ? -(dot_sums(format, scales[c], &in[r]) * code_zero(format)) : (vi){0};
 #pragma GCC unroll 1
     for (int run = 0; run < 8; run++, planes += stream_bytes) {
-        prefetch_weights(planes + ahead, format.bits * PLANE);
+        if (!format.recoded_header_bytes) prefetch_weights(planes + ahead, format.bits * PLANE);
         UNROLLED for (int part = 0; part < per_run; part++) dot_quads(
             format, planes, part * quads, quads, run_scales[run * per_run + part], in->q + run * RUN, rows, totals);
     }
@@ -157,7 +164,9 @@ static void store_outputs(const matmul_tile *tile, size_t group, float_tile sums
         EACH_COLUMN(c) {
             size_t output = group * GROUP + c * LANES;
             float *out = tile->out + r * tile->out_stride + output;
-            vf result = tile->bias ? sums[r][c] + vf_load(tile->bias + output) : sums[r][c];
+            vf result = sums[r][c];
+            if (tile->matrix->scales_at) result *= output_scales(tile->matrix, tile->first_group * GROUP + output);
+            if (tile->bias) result += vf_load(tile->bias + output);
             vf_store(out, tile->add ? vf_load(out) + result : result);
         }
     }
@@ -165,8 +174,9 @@ static void store_outputs(const matmul_tile *tile, size_t group, float_tile sums
 
 INLINE bool multiply_if_fits(quant_type type, const matmul_tile *tile, const int rows) {
     if (rows > TILE_ROWS || tile->rows > (uint32_t)rows) return false;
-    const packed_format format = packed_format_of(type);
+    packed_format format = packed_format_of(type);
     const packed_matrix matrix = *tile->matrix;
+    if (format.recoded_header_bytes) format.codes = matrix.tables->codes;
     const size_t header_bytes = packed_header_bytes(format) * GROUP, runs = input_values(format.input) / RUN;
     const size_t ahead = matrix.prefetch_ahead;
     size_t block = tile->first_group * matrix.blocks;
@@ -176,7 +186,15 @@ INLINE bool multiply_if_fits(quant_type type, const matmul_tile *tile, const int
         const void *in = tile->inputs;
         for (size_t end = block + matrix.blocks; block < end; block++) {
             const uint8_t *run = packed_run(&matrix, block * runs);
-            const uint8_t *header = packed_headers(&matrix) + block * header_bytes;
+            const uint8_t *header = packed_header(&matrix, format, GROUP, block);
+            expanded_block expanded;
+            if (format.recoded_header_bytes) {
+                EACH_COLUMN(c) OF_SET(expand)(tile->matrix, block, c, &expanded);
+                add_super_block(format, (const uint8_t *)expanded.runs, sizeof *expanded.runs, 0,
+                                (const uint8_t *)expanded.scales, in, rows, sums);
+                in = (const super_input *)in + TILE_ROWS;
+                continue;
+            }
             prefetch_weights(header + ahead, header_bytes);
             if (format.input == INPUT_FLOAT) add_float_block(type, run, ahead, in, rows, sums);
             if (format.input == INPUT_BLOCK) add_block(format, run, ahead, header, in, rows, sums);
@@ -200,7 +218,19 @@ INLINE void multiply(quant_type type, const matmul_tile *tile) {
     static void matmul_##name(const matmul_tile *tile) {                                                               \
         multiply(QUANT_##name, tile);                                                                                  \
     }
-EACH_WEIGHT_TYPE(DEFINE_MATMUL)
+EACH_USUAL_TYPE(DEFINE_MATMUL)
+EACH_SMALL_TYPE(DEFINE_MATMUL)
+
+/* Types whose blocks expand to the same format share a kernel. */
+DEFINE_MATMUL(IQ3_S)
+DEFINE_MATMUL(IQ3_XXS)
+DEFINE_MATMUL(IQ2_XS)
+#define matmul_IQ1_S matmul_IQ3_S
+#define matmul_TQ1_0 matmul_IQ3_S
+#define matmul_IQ2_XXS matmul_IQ3_XXS
+#define matmul_IQ1_M matmul_IQ2_XS
+#define matmul_IQ2_S matmul_IQ2_XS
+#define matmul_SCALED_NVFP4 matmul_NVFP4
 
 #define MATMUL_ENTRY(name) [QUANT_##name] = matmul_##name,
 const matmul_kernel OF_SET(matmul)[QUANT_TYPE_END] = {EACH_WEIGHT_TYPE(MATMUL_ENTRY)};

@@ -3,6 +3,7 @@
 
 #include "kernels/generic/conv.h"
 #include "kernels/generic/delta.h"
+#include "kernels/generic/expand.h"
 #include "kernels/generic/inputs.h"
 #include "kernels/generic/panel.h"
 #include "kernels/generic/rowwise.h"

@@ -4,7 +4,20 @@
 #include "kernels/generic/vector.h"
 
 /* A group is COLUMNS vectors wide. Functions here read the vector that `column` names. */
-enum { GROUP = COLUMNS * LANES, PLANE = 4 * GROUP };
+enum { GROUP = COLUMNS * LANES, PLANE = 4 * GROUP, CACHE_LINE = 64 };
+
+/* What a super block of a recoded type is expanded to. The scales and d are its header. */
+typedef struct {
+    vu runs[BLOCK_RUNS][4][COLUMNS], scales[4][COLUMNS];
+    vf d[COLUMNS];
+} expanded_block;
+
+/* Fills one column. It is defined in expand.h. */
+void OF_SET(expand)(const packed_matrix *matrix, size_t block, int column, expanded_block *out);
+
+INLINE void prefetch_weights(const uint8_t *at, size_t bytes) {
+    UNROLLED for (size_t line = 0; line < bytes; line += CACHE_LINE) __builtin_prefetch(at + line);
+}
 
 INLINE const uint8_t *half_plane_at(const uint8_t *planes, size_t index, int column) {
     return planes + 2 * (index * GROUP + column * LANES);
@@ -15,6 +28,9 @@ INLINE vu plane_at(const uint8_t *planes, size_t index, int column) {
 }
 
 INLINE vu stored_quad(packed_format format, const uint8_t *run, int quad, int column) {
+    if (format.recoded_header_bytes) format.bits = 4;
+    if (format.bits == 1)
+        return (quad ? plane_at(run, 0, column) >> (quad - 1) : plane_at(run, 0, column) << 1) & BYTES(2);
     if (format.bits == 8) return plane_at(run, quad, column);
     if (format.bits == 6) {
         const uint8_t *three = run + quad / 4 * 3 * PLANE;
@@ -35,8 +51,18 @@ INLINE vf float_weights(quant_type type, const uint8_t *run, size_t input, int c
     return type == QUANT_F16 ? vf_load_half(halves) : (vf)((vu)vi_load_u16(halves) << 16);
 }
 
+INLINE vu byte_plane_at(const uint8_t *planes, size_t index, int column) {
+    return (vu)vi_load_i8(planes + index * GROUP + column * LANES) & 255;
+}
+
+/* For D_BYTES, where each half of a run has its own. */
+INLINE vf header_half_d(const uint8_t *header, int half, int column) {
+    return (vf)(byte_plane_at(header, half, column) << 20) * BYTE_D_UNIT;
+}
+
 INLINE vf header_d(packed_format format, const uint8_t *header, int column) {
-    if (format.has_exponent) return (vf)(((vu)vi_load_i8(header + column * LANES) & 255) << 23);
+    if (format.recoded_header_bytes) return (vf)plane_at(header, 4, column);
+    if (format.d == D_EXPONENT) return (vf)(byte_plane_at(header, 0, column) << 23);
     return vf_load_half(half_plane_at(header, packed_d_offset(format) / 2, column));
 }
 
@@ -53,7 +79,11 @@ INLINE vu bytes_less_32(vu bytes) {
 
 /* Widens a super block's scales and mins to signed bytes, four in a word. */
 INLINE void unpack_scales(packed_format format, const uint8_t *planes, int column, vu scales[4], vu mins[4]) {
-    if (format.bits == 2) {
+    if (format.recoded_header_bytes || format.bits == 6) {
+        UNROLLED for (uint32_t i = 0; i < format.scale_planes; i++) scales[i] = plane_at(planes, i, column);
+    } else if (!format.scale_planes) {
+        scales[0] = scales[1] = (vu){0} + BYTES(1);
+    } else if (format.bits == 2) {
         UNROLLED for (int i = 0; i < 4; i++) {
             scales[i] = plane_at(planes, i, column) & BYTES(15);
             mins[i] = plane_at(planes, i, column) >> 4 & BYTES(15);
@@ -63,8 +93,6 @@ INLINE void unpack_scales(packed_format format, const uint8_t *planes, int colum
             vu low = plane_at(planes, i % 2, column) >> (i / 2 * 4) & BYTES(15);
             scales[i] = bytes_less_32(low | (plane_at(planes, 2, column) >> (2 * i) & BYTES(3)) << 4);
         }
-    } else if (format.bits == 6) {
-        UNROLLED for (int i = 0; i < 4; i++) scales[i] = plane_at(planes, i, column);
     } else if (format.scale_planes == 3) {
         vu a = plane_at(planes, 0, column), b = plane_at(planes, 1, column), c = plane_at(planes, 2, column);
         scales[0] = a & BYTES(63);
@@ -85,34 +113,50 @@ INLINE vi scale_at(const vu *scales, int index) {
     return (vi)(scales[index / 4] << (24 - index % 4 * 8)) >> 24;
 }
 
+INLINE int level_of(const packed_matrix *matrix, packed_format format, uint32_t code) {
+    if (format.recoded_header_bytes) return matrix->tables->codes[code] - (int)format.zero;
+    return format.lookup ? packed_values_of(format)[code] : (int)code - (int)format.zero;
+}
+
 static void decode_block(const packed_matrix *matrix, size_t block, int column, uint32_t lane, float *out) {
     const packed_format format = packed_format_of(matrix->type);
     const int runs = (int)input_values(format.input) / RUN;
-    const uint8_t *header = packed_headers(matrix) + block * packed_header_bytes(format) * GROUP;
+    const uint8_t *header = packed_header(matrix, format, GROUP, block);
+    expanded_block expanded;
+    if (format.recoded_header_bytes) {
+        OF_SET(expand)(matrix, block, column, &expanded);
+        header = (const uint8_t *)expanded.scales;
+    }
     float d = header_d(format, header, column)[lane], m = format.has_min ? header_m(format, header, column)[lane] : 0;
     vu scales[4] = {0}, mins[4] = {0};
     if (format.scale_planes) unpack_scales(format, header, column, scales, mins);
 
     for (int quad = 0; quad < runs * RUN_QUADS; quad++) {
         int run = quad / RUN_QUADS, scale = format.halved ? quad / 4 : run;
+        if (format.d == D_BYTES) d = header_half_d(header, scale, column)[lane];
         float step = format.scale_planes ? d * (float)scale_at(scales, scale)[lane] : d;
         float offset = format.scale_planes && format.has_min ? m * (float)scale_at(mins, scale)[lane] : m;
-        const uint8_t *planes = packed_run(matrix, block * runs + run);
+        const uint8_t *planes =
+            format.recoded_header_bytes ? (const uint8_t *)expanded.runs[run] : packed_run(matrix, block * runs + run);
         uint32_t codes = stored_quad(format, planes, quad % RUN_QUADS, column)[lane];
-        for (int i = 0; i < 4; i++, codes >>= 8)
-            *out++ = step * (float)(format.lookup ? packed_values_of(format)[codes & 15]
-                                                  : (int)(codes & 255) - (int)format.zero) +
-                     offset;
+        for (int i = 0; i < 4; i++, codes >>= 8) *out++ = step * (float)level_of(matrix, format, codes & 255) + offset;
     }
 }
 
-static void decode_row(const packed_matrix *matrix, uint32_t row, float *out) {
+/* The factors of a vector of outputs, in a matrix that has them. */
+INLINE vf output_scales(const packed_matrix *matrix, size_t first_output) {
+    return vf_load(matrix->data + matrix->scales_at + first_output * sizeof(float));
+}
+
+static inline void decode_row(const packed_matrix *matrix, uint32_t row, float *out) {
     const packed_format format = packed_format_of(matrix->type);
     size_t first_block = row / GROUP * matrix->blocks;
     int column = row % GROUP / LANES;
     if (format.input != INPUT_FLOAT) {
         for (size_t b = 0; b < matrix->blocks; b++)
             decode_block(matrix, first_block + b, column, row % LANES, out + b * input_values(format.input));
+        for (size_t col = 0; matrix->scales_at && col < matrix->cols; col++)
+            out[col] *= output_scales(matrix, row - row % LANES)[row % LANES];
         return;
     }
     for (size_t col = 0; col < matrix->cols; col++) {

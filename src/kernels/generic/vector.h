@@ -63,6 +63,11 @@ INLINE uint32_t vi_sign_bits(vi values);
 /* Replaces each byte, which is below 16, with that entry of the table. */
 INLINE vu vu_lookup(vu indices, const uint8_t table[16]);
 
+#ifdef PERMUTED_INDEX_BITS
+/* Replaces each 16-bit half, which has 7 to that many bits, with its entry of a table that is aligned as a vector. */
+INLINE vu vu_lookup_halves(vu indices, const uint16_t *table, uint32_t index_bits);
+#endif
+
 /* total + the products of each lane's two 16-bit halves with `pair`. */
 INLINE vi dot_pair(vi total, vs halves, const int16_t pair[2]);
 
