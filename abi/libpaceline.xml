@@ -355,7 +355,7 @@
         <var-decl name='accepted' type-id='8f92235e' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='pl_engine_info' size-in-bits='1600' is-struct='yes' visibility='default' id='406873ad'>
+    <class-decl name='pl_engine_info' size-in-bits='1664' is-struct='yes' visibility='default' id='406873ad'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -452,8 +452,11 @@
       <data-member access='public' layout-offset-in-bits='1536'>
         <var-decl name='placement' type-id='80f4b756' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='1600'>
+        <var-decl name='streamed_bytes' type-id='9c313c2d' visibility='default'/>
+      </data-member>
     </class-decl>
-    <class-decl name='pl_engine_load' size-in-bits='512' is-struct='yes' visibility='default' id='6bc0ae01'>
+    <class-decl name='pl_engine_load' size-in-bits='832' is-struct='yes' visibility='default' id='6bc0ae01'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -481,8 +484,11 @@
       <data-member access='public' layout-offset-in-bits='448'>
         <var-decl name='loading_failed' type-id='c894953d' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='512'>
+        <var-decl name='experts' type-id='ce7f3479' visibility='default'/>
+      </data-member>
     </class-decl>
-    <class-decl name='pl_engine_options' size-in-bits='1920' is-struct='yes' visibility='default' id='a813578d'>
+    <class-decl name='pl_engine_options' size-in-bits='1984' is-struct='yes' visibility='default' id='a813578d'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -597,6 +603,9 @@
       <data-member access='public' layout-offset-in-bits='1856'>
         <var-decl name='load' type-id='80f4b756' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='1920'>
+        <var-decl name='memory_mb' type-id='8f92235e' visibility='default'/>
+      </data-member>
     </class-decl>
     <class-decl name='pl_error' size-in-bits='4096' is-struct='yes' visibility='default' id='602eff4c'>
       <data-member access='public' layout-offset-in-bits='0'>
@@ -654,6 +663,23 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='960'>
         <var-decl name='logits' type-id='bc47ccdc' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='pl_expert_stats' size-in-bits='320' is-struct='yes' visibility='default' id='3f357a9e'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='hits' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='misses' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='bytes_read' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='read_ms' type-id='a0eb0f08' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='wait_ms' type-id='a0eb0f08' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='pl_fill_stats' size-in-bits='448' is-struct='yes' visibility='default' id='d13be79b'>
@@ -1001,7 +1027,7 @@
         <var-decl name='phase_count' type-id='b59d7dce' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='pl_stats' size-in-bits='1728' is-struct='yes' visibility='default' id='4bed4be9'>
+    <class-decl name='pl_stats' size-in-bits='2048' is-struct='yes' visibility='default' id='4bed4be9'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -1101,6 +1127,9 @@
       <data-member access='public' layout-offset-in-bits='1664'>
         <var-decl name='load_ms' type-id='a0eb0f08' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='1728'>
+        <var-decl name='experts' type-id='ce7f3479' visibility='default'/>
+      </data-member>
     </class-decl>
     <class-decl name='pl_string' size-in-bits='128' is-struct='yes' visibility='default' id='5e8fe703'>
       <data-member access='public' layout-offset-in-bits='0'>
@@ -1134,6 +1163,7 @@
     <typedef-decl name='pl_error' type-id='602eff4c' id='7806e8c1'/>
     <typedef-decl name='pl_event' type-id='238e9bc6' id='0b66bc6f'/>
     <typedef-decl name='pl_event_kind' type-id='cfb6f65e' id='8012b092'/>
+    <typedef-decl name='pl_expert_stats' type-id='3f357a9e' id='ce7f3479'/>
     <typedef-decl name='pl_fill_stats' type-id='d13be79b' id='d0f4210c'/>
     <typedef-decl name='pl_finish' type-id='8df191de' id='0edc29a2'/>
     <typedef-decl name='pl_logit_bias' type-id='98895e1b' id='ce9647b0'/>

@@ -154,7 +154,7 @@ typedef struct pl_model_info {
  * loads no weights and starts no threads. `*model` is yours to release, and keeps the files open until then. */
 PL_API pl_status pl_model_open(const pl_model_options *options, pl_model **model, pl_error *error);
 
-/* Closes the files, once no engine is loading from them. The rest is freed once the engines that use the model have
+/* Closes the files, once no engine is reading from them. The rest is freed once the engines that use the model have
  * been destroyed too. NULL is allowed. */
 PL_API void pl_model_release(pl_model *model);
 
@@ -252,6 +252,10 @@ typedef struct pl_engine_options {
      * once, with the same replies, and more slowly until pl_engine_load.weight_bytes_left is 0. The files stay open
      * until then, and if one is written to, requests fail [first] */
     const char *load;
+
+    /* The most memory that weights may hold on the CPU, in MiB [what is free]. Experts beyond it are read from the
+     * model's files as they are needed, which changes no reply. Any other model that is larger is refused. */
+    uint32_t memory_mb;
 } pl_engine_options;
 
 #define PL_ENGINE_OPTIONS_INIT                                                                                         \
@@ -283,7 +287,16 @@ typedef struct pl_engine_info {
     const char *lora; /* the adapter as the options named it, or NULL */
 
     const char *placement; /* as in pl_runtime_info */
+
+    uint64_t streamed_bytes; /* how much of weight_bytes is not in memory at any time; usually 0 */
 } pl_engine_info;
+
+/* What it cost that some experts are not in memory. A hit or a miss is one expert of one layer in one pass. */
+typedef struct pl_expert_stats {
+    uint64_t hits, misses, bytes_read;
+    double read_ms; /* while any read was under way */
+    double wait_ms; /* the part of that in which there was nothing to compute */
+} pl_expert_stats;
 
 typedef struct pl_engine_load {
     size_t size;
@@ -292,7 +305,8 @@ typedef struct pl_engine_load {
     uint64_t kv_tokens_cached;   /* held by the prefix cache alone, and so evictable */
     uint64_t steps, preemptions; /* since the start */
     uint64_t weight_bytes_left;  /* still to be loaded in the background */
-    bool loading_failed;         /* they cannot be read; on_notice has been told why */
+    bool loading_failed;         /* they, or experts, cannot be read; on_notice has been told why */
+    pl_expert_stats experts;     /* since the start */
 } pl_engine_load;
 
 #define PL_ENGINE_LOAD_INIT                                                                                            \
@@ -484,6 +498,7 @@ typedef struct pl_stats {
     const pl_fill_stats *fill; /* NULL unless fill was armed */
     const char *warning;       /* what part of the request the model was not given, and why; usually NULL */
     double load_ms; /* the part of queue_ms, embed_ms and prefill_wall_ms that went on weights not yet loaded */
+    pl_expert_stats experts; /* of the passes that the request had rows in; zero if all weights are in memory */
 } pl_stats;
 
 typedef enum pl_event_kind {

@@ -5,15 +5,12 @@
 
 #include "api/device_check.h"
 #include "api/disk_settings.h"
-#include "api/settings.h"
+#include "api/memory_plan.h"
 #include "base/mem.h"
 #include "base/os.h"
 #include "options/engine.h"
 #include "options/request.h"
 #include "runner/model.h"
-
-/* Rows of logits beyond one for each running request, so that prompt logprobs advance beside a full batch. */
-enum { SPARE_LOGIT_ROWS = 16, LEAST_LOGIT_ROWS = 32 };
 
 static void fill_info(pl_engine *engine) {
     const pl_model_info *model = &engine->model->info;
@@ -52,20 +49,31 @@ static uint64_t bytes_on_device(const backend *device, const model_info *model) 
     return bytes;
 }
 
-static pl_status choose_memory(pl_engine *engine, const pl_engine_options *options, pl_error *error) {
-    pl_engine_info both = engine->info;
-    both.weight_bytes = bytes_on_device(engine->device, source_info(engine->model->source));
-    group_needs groups = {.model = model_state_sizes(source_config(engine->model->source), engine->kv)};
-    drafters_count_memory(&engine->drafters, engine->kv, &both, &groups.drafter_bytes);
-    bool fixed_positions = model_config_learns_positions(source_config(engine->model->source));
+static pl_status choose_memory(pl_engine *engine, const pl_engine_options *options, expert_budget *experts,
+                               pl_error *error) {
+    const model_source *source = engine->model->source;
+    const model_config *config = source_config(source);
+    const drafter_set *drafters = &engine->drafters;
     backend *device = engine->device;
-    uint64_t free_bytes = device->free_memory ? device->free_memory(device) : os_free_memory(NULL);
-    pl_status status = settings_choose_memory(options, &groups, fixed_positions, free_bytes, &both, error);
+    memory_needs needs = {
+        .groups.model = model_state_sizes(config, engine->kv),
+        .fixed_positions = model_config_learns_positions(config),
+        .free_bytes = device->free_memory ? device->free_memory(device) : os_free_memory(NULL),
+        .runners = 1 + (drafters->model_source != NULL) + heads_count(&drafters->heads),
+        .own_weight_bytes = bytes_on_device(device, source_info(source)),
+        .head_parameters = (uint64_t)config->vocab_size * config->width,
+        .is_folder = source_config_file(source) != NULL,
+    };
+    if (device->stream_experts) TRY(model_measure(config, source_tensors(source), &needs.model, error));
+    pl_engine_info both = engine->info;
+    both.weight_bytes = needs.own_weight_bytes;
+    drafters_count_memory(drafters, engine->kv, &both, &needs.groups.drafter_bytes);
+    pl_status status = memory_plan(options, &needs, &both, experts, error);
     if (status == PL_ERR_MEMORY && device->model) error_prefix(error, "%s", device->model);
     TRY(status);
-    engine->info.max_running = both.max_running;
-    engine->info.kv_tokens = both.kv_tokens;
-    engine->info.context_size = both.context_size;
+    both.weight_bytes = engine->info.weight_bytes;
+    both.kv_bytes_per_token = engine->info.kv_bytes_per_token;
+    engine->info = both;
     return PL_OK;
 }
 
@@ -86,19 +94,19 @@ static bool report_progress(void *user, double share_loaded) {
     return goes_on;
 }
 
-static pl_status load_weights(pl_engine *engine, const pl_engine_options *options, pl_error *error) {
+static pl_status load_weights(pl_engine *engine, const pl_engine_options *options, expert_budget experts,
+                              pl_error *error) {
     const pl_engine_info *info = &engine->info;
     model_options how = {
         .kv = engine->kv,
         .page_count = info->kv_tokens / PAGE_TOKENS,
         .max_rows = info->max_running + info->ubatch_size,
-        .max_logit_rows = MAX(info->max_running + SPARE_LOGIT_ROWS, LEAST_LOGIT_ROWS),
+        .max_logit_rows = memory_logit_rows(info),
         .on_progress = report_progress,
         .user = (void *)options,
         .max_taps = engine->drafters.tap_count,
         .context = options->context_size, /* as it was asked for, so that free memory changes no result */
     };
-    how.max_logit_rows = MIN(how.max_logit_rows, how.max_rows);
     TRY(drafters_load(&engine->drafters, engine->device, &engine->kernels->vocab, engine->runtime->threads, info, how,
                       error));
     how.max_rows += speculator_rows(&engine->drafters.config);
@@ -107,6 +115,7 @@ static pl_status load_weights(pl_engine *engine, const pl_engine_options *option
     for (state_group g = 0; g < GROUP_COUNT; g++)
         how.blocks[g] = settings_count_blocks(&sizes, g, info, info->kv_tokens);
     model_options target = how;
+    target.experts = experts;
     target.defers = options->load && strcmp(options->load, "background") == 0;
     TRY(model_create(engine->device, source_config(engine->model->source), source_tensors(engine->model->source),
                      &target, &engine->runner, error));
@@ -131,8 +140,9 @@ void engine_release_files(pl_engine *engine) {
     engine->holds_files = false;
 }
 
-static void on_loaded(void *engine) {
-    engine_release_files(engine);
+static void on_loaded(void *user) {
+    pl_engine *engine = user;
+    if (!engine->info.streamed_bytes) engine_release_files(engine);
 }
 
 pl_status engine_load(pl_engine *engine, const pl_engine_options *options, pl_error *error) {
@@ -144,14 +154,15 @@ pl_status engine_load(pl_engine *engine, const pl_engine_options *options, pl_er
     TRY(grammar_vocab_create(model->tokenizer, model->info.vocab_size, model->info.end_tokens,
                              model->info.end_token_count, &engine->vocab, error));
     TRY(drafters_choose(&engine->drafters, options, model->source, engine->device, error));
-    TRY(choose_memory(engine, options, error));
+    expert_budget experts;
+    TRY(choose_memory(engine, options, &experts, error));
     note_default_quantization(engine, options);
 
     /* Both of these use the threads, and both yield them often to the runtime's other engines. */
     store_settings disk;
     pool_lock_acquire(&engine->runtime->lock);
     pl_status status = disk_settings_choose(engine, options, &disk, error);
-    if (status == PL_OK) status = load_weights(engine, options, error);
+    if (status == PL_OK) status = load_weights(engine, options, experts, error);
     pool_lock_release(&engine->runtime->lock);
     TRY(status);
 
@@ -169,6 +180,7 @@ pl_status engine_load(pl_engine *engine, const pl_engine_options *options, pl_er
         .max_waiting = engine->info.max_waiting,
         .ubatch_size = engine->info.ubatch_size,
         .op_timing = options->op_timing,
+        .streams_experts = experts.buffers > 0,
         .speculation = engine->drafters.config,
         .notices = {options->on_notice, options->user},
         .on_loaded = on_loaded,

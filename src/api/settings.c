@@ -12,7 +12,7 @@ enum { MOST_DEFAULT_KV_TOKENS = 1 << 24, MIB = 1 << 20 };
  * LEAST_SNAPSHOTS. */
 enum { PAGES_A_CACHED_WINDOW = 4, LEAST_SNAPSHOTS = 8, MOST_SNAPSHOTS = 1024 };
 
-/* Memory set aside for activations, logits and stacks. */
+/* Memory set aside for stacks, drafters and requests, and for buffers that were not counted. */
 static const uint64_t WORKING_BYTES = 64 * MIB;
 
 pl_status settings_choose_limits(const pl_engine_options *options, pl_engine_info *info, pl_error *error) {
@@ -55,6 +55,10 @@ static uint64_t pool_bytes(const group_needs *groups, const pl_engine_info *info
     return bytes;
 }
 
+uint64_t settings_bytes_beside_weights(const group_needs *groups, const pl_engine_info *info, uint32_t kv_tokens) {
+    return WORKING_BYTES + groups->buffer_bytes + pool_bytes(groups, info, kv_tokens);
+}
+
 static uint32_t tokens_that_fit(const group_needs *groups, const pl_engine_info *info, uint64_t room) {
     uint32_t tokens = 0;
     for (uint32_t more = ENGINE_MAX_TOKENS; more >= PAGE_TOKENS; more /= 2)
@@ -77,13 +81,12 @@ static void limit_running(const pl_engine_options *options, const group_needs *g
 pl_status settings_choose_memory(const pl_engine_options *options, const group_needs *groups, bool fixed_positions,
                                  uint64_t free_bytes, pl_engine_info *info, pl_error *error) {
     choose_context(options, fixed_positions, info);
-    uint64_t model_bytes = info->weight_bytes + WORKING_BYTES;
+    uint64_t model_bytes = info->weight_bytes + WORKING_BYTES + groups->buffer_bytes;
     uint64_t room = free_bytes > model_bytes ? free_bytes - model_bytes : 0;
     limit_running(options, groups, room, info);
     uint64_t most_tokens = tokens_that_fit(groups, info, room);
     if (!most_tokens)
-        return error_set(error, PL_ERR_MEMORY,
-                         "the model needs %.0f MiB of memory and %.0f MiB is free; use a smaller model or quantization",
+        return error_set(error, PL_ERR_MEMORY, "the model needs %.0f MiB of memory and %.0f MiB is free",
                          in_mib(model_bytes + pool_bytes(groups, info, PAGE_TOKENS)), in_mib(free_bytes));
 
     uint32_t least = options->context_size ? info->context_size : 1;

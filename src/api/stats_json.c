@@ -106,6 +106,15 @@ static json_t *fill_json(const pl_fill_stats *s) {
         {"verify_rejected", json_integer(s->verify_rejected)});
 }
 
+static json_t *experts_json(const pl_expert_stats *s) {
+    return NODE_OBJECT(
+        {"hits", json_integer((json_int_t)s->hits)},
+        {"misses", json_integer((json_int_t)s->misses)},
+        {"bytes_read", json_integer((json_int_t)s->bytes_read)},
+        {"read_ms", milliseconds(s->read_ms)},
+        {"wait_ms", milliseconds(s->wait_ms)});
+}
+
 json_t *stats_json(const pl_stats *stats) {
     json_t *object = NODE_OBJECT(
         {"prompt_tokens", json_integer(stats->prompt_tokens)},
@@ -117,6 +126,7 @@ json_t *stats_json(const pl_stats *stats) {
         {"ttft", ttft_json(stats)});
     if (stats->spec) object = node_set(object, "spec", spec_json(stats->spec));
     if (stats->fill) object = node_set(object, "fill", fill_json(stats->fill));
+    if (stats->experts.hits || stats->experts.misses) object = node_set(object, "experts", experts_json(&stats->experts));
     return object;
 }
 

@@ -8,6 +8,7 @@
 #include "backend/load_progress.h"
 #include "backend/op.h"
 #include "backend/state_pool.h"
+#include "backend/streaming.h"
 #include "format/weight_adapter.h"
 
 /* A stretch of time on a device's own clock. */
@@ -88,6 +89,17 @@ struct backend {
      * bytes are left. After a failure it may be called again. */
     pl_status (*load_more)(backend *self, pl_error *error);
     load_progress (*progress)(const backend *self);
+
+    /* ---- NULL unless the backend can leave experts in their file ---- */
+
+    /* Sets the `stream` of `experts` and its routed matrices, and reads nothing. The backend keeps up to `kept` of them
+     * in memory, and has `buffers` for the reads of all layers. Each tensor must have `advise`, and outlive the
+     * backend's last operation. */
+    pl_status (*stream_experts)(backend *self, const expert_stacks *stacks, uint32_t kept, uint32_t buffers,
+                                backend_experts *experts, pl_error *error);
+
+    /* What those experts have cost since the last call. */
+    expert_reads (*take_expert_reads)(backend *self);
 
     /* ---- Where these are NULL, the backend uses the host's memory and keeps weights at their size in the file ---- */
 

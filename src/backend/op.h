@@ -309,6 +309,8 @@ typedef struct {
 
     backend_ffn shared;                  /* one more expert that every row goes through; all NULL without one */
     const backend_vector *shared_router; /* [width], or NULL: its weight is sigmoid(shared_router . row) and not 1 */
+
+    struct expert_stream *stream; /* NULL unless the routed matrices hold only some experts: see stream_experts */
 } backend_experts;
 
 /* A mixture of experts: out = the weighted sum of expert(norm(in)) over the experts that `logits` chooses for the row.

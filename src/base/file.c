@@ -44,7 +44,7 @@ static pl_status has_changed(const file *f, pl_error *error) {
 
 /* A writer can put the modification time back, as `cp -p` does, but not the change time. That one also moves when the
  * file gains or loses a name, as when another is renamed over it, which leaves the open file whole. */
-static pl_status check_unchanged(const file *f, pl_error *error) {
+pl_status file_check_unchanged(const file *f, pl_error *error) {
     struct stat now;
     if (fstat(f->fd, &now) != 0) return cannot_read(f->path, error);
     const struct stat *then = &f->opened;
@@ -54,7 +54,7 @@ static pl_status check_unchanged(const file *f, pl_error *error) {
 }
 
 pl_status file_check_in_place(const file *f, pl_error *error) {
-    return file_is_at(&f->opened, f->path) ? check_unchanged(f, error) : has_changed(f, error);
+    return file_is_at(&f->opened, f->path) ? file_check_unchanged(f, error) : has_changed(f, error);
 }
 
 pl_status file_read_at(const file *f, uint64_t offset, void *out, size_t length, pl_error *error) {
@@ -65,7 +65,7 @@ pl_status file_read_at(const file *f, uint64_t offset, void *out, size_t length,
         if (got == 0) return error_set(error, PL_ERR_FORMAT, "%s is cut short; download or copy it again", f->path);
         done += (size_t)got;
     }
-    return check_unchanged(f, error);
+    return file_check_unchanged(f, error);
 }
 
 /* Linux cuts a request to read ahead down to the disk's largest transfer, so it is made in pieces. */

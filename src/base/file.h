@@ -32,6 +32,9 @@ typedef enum {
 /* Tells the system how a part of the file will be used. It changes no result, and any thread may call it. */
 void file_advise(const file *f, uint64_t offset, uint64_t length, file_advice advice);
 
+/* Fails if the file has been written to since it was opened. */
+pl_status file_check_unchanged(const file *f, pl_error *error);
+
 /* Fails if the file has been written to since it was opened, or if its path now leads to another file. */
 pl_status file_check_in_place(const file *f, pl_error *error);
 

@@ -1,6 +1,6 @@
 /* Everything that Paceline asks of the operating system beyond POSIX. The rest of src/ is compiled without GNU
  * extensions, and scripts/check_portable.py keeps Linux's headers and paths out of it. A port to another system
- * replaces os_linux.c and os_linux_usage.c, and nothing else.
+ * replaces the os_linux*.c files, and nothing else.
  *
  * Any thread may call these functions. Those that return a descriptor return -1 on failure, and the descriptor is
  * closed on exec. Those that return -1 or false leave the cause in errno. */
@@ -104,6 +104,38 @@ int os_socket_open(int family);
 
 /* As pipe(), with both ends closed on exec. */
 bool os_pipe_open(int ends[2]);
+
+/* ---- Reads that run while the caller computes ---- */
+
+/* What the buffer, the offset and the size of a direct read must be multiples of. */
+enum { OS_DIRECT_ALIGNMENT = 4096 };
+
+/* Opens a second descriptor for an open file, which reads with direct I/O. Not every file system allows it. */
+int os_file_reopen_direct(int fd);
+
+/* The reads that are under way. Only one thread at a time may use a queue. */
+typedef struct {
+    unsigned long handle; /* 0 if it is not open */
+} os_read_queue;
+
+typedef struct {
+    int fd; /* from os_file_reopen_direct */
+    uint64_t offset;
+    void *out;
+    size_t bytes;
+    int64_t result; /* once it has finished: the bytes read, or a negative number for a failure */
+} os_read;
+
+/* A sandbox may refuse this. Closing waits for the reads that are under way, and accepts a queue that is not open. */
+bool os_read_queue_open(os_read_queue *queue, uint32_t capacity);
+void os_read_queue_close(os_read_queue *queue);
+
+/* Starts a read, which must stay where it is until it has finished. */
+bool os_read_start(os_read_queue *queue, os_read *read);
+
+/* Returns a read that has finished. If there is none yet, it waits for one or returns NULL. With `waits`, NULL means a
+ * failure of the queue itself. */
+os_read *os_read_next(os_read_queue *queue, bool waits);
 
 /* ---- Processes ---- */
 

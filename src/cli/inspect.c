@@ -14,6 +14,7 @@
 #include "cli/terminal.h"
 #include "loader/source.h"
 #include "options/request.h"
+#include "runner/footprint.h"
 #include "runner/model.h"
 #include "tokenizer/tokenizer.h"
 
@@ -47,6 +48,7 @@ typedef struct {
     const char *tool_format;
     kv_type kv;
     model_summary sizes;
+    model_footprint footprint;
     uint32_t context;
     uint64_t kv_bytes_per_token, kv_bytes, state_bytes;
     const option_spec *sampling[REQUEST_OPTION_COUNT]; /* those that the model sets */
@@ -132,6 +134,22 @@ static void write_usage(const report *r, buf *out) {
     buf_putc(out, '\n');
 }
 
+/* With every expert left in the file, where that is possible. */
+static uint64_t least_bytes(const report *r) {
+    uint64_t total = r->info->weight_bytes + r->kv_bytes;
+    return model_can_stream(&r->footprint)
+               ? total - r->footprint.expert_bytes + expert_buffer_bytes(r->footprint.largest_expert_bytes)
+               : total;
+}
+
+static void write_total(buf *out, const char *name, uint64_t bytes, uint64_t free_bytes) {
+    buf_printf(out, "  %-12s %10s", name, bytes_text(bytes).text);
+    if (free_bytes != UINT64_MAX)
+        buf_printf(out, "  (%s the %s that is free)", bytes <= free_bytes ? "fits in" : "more than",
+                   bytes_text(free_bytes).text);
+    buf_putc(out, '\n');
+}
+
 static void write_memory(const report *r, buf *out) {
     buf_puts(out, "\ntype    tensors     parameters       size\n");
     for (uint32_t type = 0; type < QUANT_TYPE_END; type++) {
@@ -143,13 +161,15 @@ static void write_memory(const report *r, buf *out) {
     uint64_t total = r->info->weight_bytes + r->kv_bytes, free_bytes = os_free_memory(NULL);
     buf_printf(out, "\nmemory for %u tokens\n", r->context);
     buf_printf(out, "  weights      %10s\n", bytes_text(r->info->weight_bytes).text);
+    uint64_t experts = r->footprint.expert_bytes;
+    if (experts)
+        buf_printf(out, "    experts    %10s  (%s)\n", bytes_text(experts).text,
+                   r->footprint.experts_are_stored ? "those that do not fit are read from the file as they are needed"
+                                                   : "all must fit, unless the model is converted to GGUF");
     buf_printf(out, "  KV cache     %10s  (%s, %s a token)\n", bytes_text(r->kv_bytes).text, kv_type_name(r->kv),
                bytes_text(r->kv_bytes_per_token).text);
-    buf_printf(out, "  total        %10s", bytes_text(total).text);
-    if (free_bytes != UINT64_MAX)
-        buf_printf(out, "  (%s the %s that is free)", total <= free_bytes ? "fits in" : "more than",
-                   bytes_text(free_bytes).text);
-    buf_putc(out, '\n');
+    write_total(out, "total", total, free_bytes);
+    if (least_bytes(r) < total) write_total(out, "at least", least_bytes(r), free_bytes);
 }
 
 /* ---- For scripts ---- */
@@ -196,7 +216,9 @@ static void write_json(const report *r, buf *out) {
         {"weight_bytes", count(info->weight_bytes)},
         {"kv_bytes_per_token", count(r->kv_bytes_per_token)},
         {"kv_bytes", count(r->kv_bytes)},
-        {"total_bytes", count(info->weight_bytes + r->kv_bytes)});
+        {"total_bytes", count(info->weight_bytes + r->kv_bytes)},
+        {"expert_bytes", count(r->footprint.expert_bytes)},
+        {"least_bytes", count(least_bytes(r))});
     json_t *root = NODE_OBJECT(
         {"name", text_or_null(info->name)},
         {"architecture", text_or_null(c->architecture)},
@@ -230,6 +252,20 @@ static void write_json(const report *r, buf *out) {
     json_decref(root);
 }
 
+static pl_status print_report(const report *r, bool as_json, pl_error *error) {
+    buf out = {0};
+    if (as_json) {
+        write_json(r, &out);
+    } else {
+        write_shape(r, &out);
+        write_usage(r, &out);
+        write_memory(r, &out);
+    }
+    pl_status status = !out.failed && terminal_write(stdout, out.data, out.length) ? PL_OK : error_no_memory(error);
+    buf_free(&out);
+    return status;
+}
+
 static pl_status inspect(const inspect_settings *settings, const char *path, pl_error *error) {
     kv_type kv;
     pl_model_options options = {.size = sizeof options,
@@ -245,16 +281,8 @@ static pl_status inspect(const inspect_settings *settings, const char *path, pl_
     r.tool_format = pl_model_get_info(model)->tool_format;
     if (r.context > r.config->trained_context)
         cli_notice("the model's own context is %u tokens", r.config->trained_context);
-    buf out = {0};
-    if (settings->json) {
-        write_json(&r, &out);
-    } else {
-        write_shape(&r, &out);
-        write_usage(&r, &out);
-        write_memory(&r, &out);
-    }
-    pl_status status = !out.failed && terminal_write(stdout, out.data, out.length) ? PL_OK : error_no_memory(error);
-    buf_free(&out);
+    pl_status status = model_measure(r.config, source_tensors(model->source), &r.footprint, error);
+    if (status == PL_OK) status = print_report(&r, settings->json, error);
     pl_model_release(model);
     return status;
 }

@@ -70,6 +70,13 @@ static void write_fill(buf *out, const pl_fill_stats *fill) {
                fill->echo + fill->verify_rejected, fill->events, fill->decode_steps);
 }
 
+static void write_experts(buf *out, const pl_expert_stats *e) {
+    double mib = (double)e->bytes_read / (1 << 20);
+    buf_printf(out, "experts  %.1f%% in memory; read %.0f MiB at %.0f MiB/s, waited %.1f ms\n",
+               100.0 * (double)e->hits / (double)(e->hits + e->misses), mib,
+               e->read_ms > 0 ? mib * 1000 / e->read_ms : 0, e->wait_ms);
+}
+
 void stats_view_write(buf *out, const pl_stats *stats, const pl_engine_info *engine) {
     buf_printf(out, "\nmodel    %s, %s weights, %s KV, %s, %u thread%s\n", engine->architecture, engine->weight_type,
                engine->kv_type, engine->device_model ? engine->device_model : engine->cpu_isa, engine->threads,
@@ -88,4 +95,5 @@ void stats_view_write(buf *out, const pl_stats *stats, const pl_engine_info *eng
     if (stats->op_count) write_ops(out, stats);
     if (stats->spec) write_spec(out, stats->spec);
     if (stats->fill) write_fill(out, stats->fill);
+    if (stats->experts.hits || stats->experts.misses) write_experts(out, &stats->experts);
 }

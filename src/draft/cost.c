@@ -24,6 +24,9 @@ static const double UNSETTLING = 0.00003;
 
 static const double LEAST_SHARE_OF_TYPICAL = 0.1;
 
+/* How much of the waiting so far each pass remembers. Misses come at random, so one pass says little. */
+static const double WAIT_MEMORY = 0.9;
+
 static double square(double value) {
     return value * value;
 }
@@ -66,11 +69,18 @@ void cost_select(pass_cost *c, uint32_t streams, uint32_t context) {
     c->context = context;
 }
 
+static double wait_us_a_row(const pass_cost *c) {
+    return c->waited_rows > 0 ? c->waited_us / c->waited_rows : 0;
+}
+
 void cost_table(const pass_cost *c, float relative[COST_MAX_EXTRA + 1]) {
+    double waiting = c->plain_us > 0 ? wait_us_a_row(c) * c->streams / c->plain_us : 0; /* a plain pass's share */
+    waiting = MIN(waiting, 1);
     relative[0] = 1;
     for (uint32_t i = 0; i < COST_SEGMENTS; i++)
         for (uint32_t rows = segment_starts[i]; rows < segment_starts[i + 1]; rows++)
-            relative[rows + 1] = relative[rows] + (float)c->curves[c->current].state[i];
+            relative[rows + 1] =
+                relative[rows] + (float)((1 - waiting) * c->curves[c->current].state[i] + waiting / MAX(c->streams, 1));
 }
 
 /* Returns the log of the relative cost, and fills in its derivative with respect to each element of the state. */
@@ -117,10 +127,12 @@ static bool correct(cost_curve *curve, const double gradient[STATES], double sur
     return excess > 1;
 }
 
-void cost_observe(pass_cost *c, uint32_t extra_rows, double elapsed_us) {
+void cost_observe(pass_cost *c, uint32_t extra_rows, double elapsed_us, double waited_us) {
     cost_curve *curve = &c->curves[c->current];
+    c->waited_us = c->waited_us * WAIT_MEMORY + waited_us;
+    c->waited_rows = c->waited_rows * WAIT_MEMORY + c->streams + extra_rows;
     let_time_pass(curve);
-    double gradient[STATES], level = log(MAX(elapsed_us, 1)) - predict(curve, extra_rows, gradient);
+    double gradient[STATES], level = log(MAX(elapsed_us - waited_us, 1)) - predict(curve, extra_rows, gradient);
     if (!c->anchored) forget_level(curve, level);
     c->anchored = true;
     double surprise = level - curve->state[LEVEL];
@@ -128,5 +140,5 @@ void cost_observe(pass_cost *c, uint32_t extra_rows, double elapsed_us) {
     /* Two outliers in succession on the same side mean that the machine's speed has changed. */
     if (outlier && surprise * c->last_surprise > 0) curve->covariance[LEVEL][LEVEL] += square(surprise);
     c->last_surprise = outlier ? surprise : 0;
-    c->plain_us = exp(curve->state[LEVEL]);
+    c->plain_us = exp(curve->state[LEVEL]) + wait_us_a_row(c) * c->streams;
 }

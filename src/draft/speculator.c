@@ -108,10 +108,10 @@ static bool is_plain_round(const speculator *s) {
     return s->stream_count && !s->has_prompt_rows;
 }
 
-static void learn_from_time(speculator *s) {
+static void learn_from_time(speculator *s, const batch_result *result) {
     double us = (double)s->phase_ns[ROUND_VERIFY] / 1000;
     if (!s->queued_count) {
-        cost_observe(&s->cost, s->plan->fill_rows + s->plan->proposal_rows, us);
+        cost_observe(&s->cost, s->plan->fill_rows + s->plan->proposal_rows, us, (double)result->experts.wait_ns / 1000);
         s->timed_rounds_due -= s->timed_rounds_due > 0;
         s->untimed_rounds = 0;
         return;
@@ -128,7 +128,7 @@ static bool is_timed_round(const speculator *s) {
 void speculator_note_pass(speculator *s, const batch_result *result) {
     end_phase(s, ROUND_VERIFY);
     if (s->has_slot_offers) EACH_DRAFTER(s, ds) group_resolve(&ds->group, result->slots);
-    if (is_timed_round(s)) learn_from_time(s);
+    if (is_timed_round(s)) learn_from_time(s, result);
     for (uint32_t i = 0; i < s->plan->batch.span_count; i++) {
         draft_request *r = s->plan->items[i].sequence->draft;
         if (!r) continue;

@@ -22,6 +22,7 @@ typedef struct {
     size_t suppressed_count;
     uint32_t max_running, max_waiting, ubatch_size;
     bool op_timing;
+    bool streams_experts; /* the runner reads some from their file in each pass */
     speculation_config speculation;
 
     /* For a runner whose weights were deferred, as in background_load.h. */

@@ -35,6 +35,7 @@ struct engine_core {
     uint64_t steps;
     uint64_t weight_bytes_left;
     bool loading_failed;
+    pl_expert_stats experts;
 };
 
 /* ---- The engine thread ---- */
@@ -68,7 +69,8 @@ static void publish(engine_core *e) {
     e->usage = kv_get_usage(s->cache);
     e->steps = s->steps;
     e->weight_bytes_left = s->loading.bytes_left;
-    e->loading_failed = s->loading.has_failed;
+    e->loading_failed = s->loading.has_failed || s->experts_failed;
+    e->experts = s->experts;
     pthread_mutex_unlock(&e->lock);
     for (; s->finished; s->finished = s->finished->next_finished) request_emit_done(s->finished);
     if (s->has_new_events) os_event_signal(e->event_fd);
@@ -256,6 +258,7 @@ pl_engine_load engine_get_load(engine_core *e) {
         .preemptions = e->load.preemptions,
         .weight_bytes_left = e->weight_bytes_left,
         .loading_failed = e->loading_failed,
+        .experts = e->experts,
     };
     pthread_mutex_unlock(&e->lock);
     return load;

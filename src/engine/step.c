@@ -13,7 +13,8 @@ pl_status stepper_init(stepper *s, const engine_config *config, pl_error *error)
                    .loading = {config->runner, config->notices, config->on_loaded, .user = config->user}};
     background_load_start(&s->loading);
     uint32_t proposal_rows = speculator_rows(&config->speculation);
-    sched_limits limits = {config->max_running, config->ubatch_size, model->max_logit_rows - proposal_rows};
+    sched_limits limits = {config->max_running, config->ubatch_size, model->max_logit_rows - proposal_rows,
+                           .whole_chunks = config->streams_experts};
     TRY(kv_create(model->page_count, &s->cache, error));
     kv_set_page_bytes(s->cache, model->page_bytes);
     TRY(kv_add_groups(s->cache, model, error));
@@ -279,6 +280,15 @@ static void fail_batch(stepper *s, const pl_error *error) {
     }
 }
 
+static void note_expert_reads(stepper *s, const batch_result *result, pl_status status, const pl_error *error) {
+    timeline_add_expert_reads(&s->experts, &result->experts);
+    for (uint32_t i = 0; i < s->plan->batch.span_count; i++)
+        timeline_add_expert_reads(&request_of(s->plan->items[i].sequence)->timeline.stats.experts, &result->experts);
+    bool failed = status != PL_OK && status != PL_ERR_MEMORY;
+    if (failed && !s->experts_failed) notice_send(&s->config.notices, "requests are failing: %s", error->message);
+    s->experts_failed = failed;
+}
+
 static pl_status run_pass(stepper *s, batch_result *result, pl_error *error) {
     batch rows = s->plan->batch;
     rows.time_span = sched_prompt_rows(s->plan) > 0;
@@ -290,7 +300,9 @@ static pl_status run_pass(stepper *s, batch_result *result, pl_error *error) {
         rows.picks = s->picks;
     }
     s->steps++;
-    return s->config.runner->forward(s->config.runner, &rows, result, error);
+    pl_status status = s->config.runner->forward(s->config.runner, &rows, result, error);
+    if (s->config.streams_experts) note_expert_reads(s, result, status, error);
+    return status;
 }
 
 void stepper_run(stepper *s) {

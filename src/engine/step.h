@@ -23,6 +23,8 @@ typedef struct {
     engine_request *finished;
     bool has_new_events;
     uint64_t steps;
+    pl_expert_stats experts;
+    bool experts_failed; /* they could not be read in the last pass */
 } stepper;
 
 /* Call stepper_free after a failure too. */

@@ -64,6 +64,14 @@ void timeline_note_pass(timeline *t, uint32_t rows, int64_t step_began_us, int64
     t->stats.ops = result->op_count ? t->ops : NULL;
 }
 
+void timeline_add_expert_reads(pl_expert_stats *sum, const expert_reads *pass) {
+    sum->hits += pass->hits;
+    sum->misses += pass->misses;
+    sum->bytes_read += pass->bytes;
+    sum->read_ms += (double)pass->read_ns / 1e6;
+    sum->wait_ms += (double)pass->wait_ns / 1e6;
+}
+
 static void end_time_to_first_token(timeline *t, phase last, int64_t now_us) {
     timeline_end_phase(t, last, now_us);
     t->stats.t_first_token_us = now_us;

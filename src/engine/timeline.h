@@ -28,6 +28,9 @@ void timeline_note_start(timeline *t, const kv_hit *hit, uint32_t reused, int64_
 void timeline_note_pass(timeline *t, uint32_t rows, int64_t step_began_us, int64_t pass_began_us,
                         const batch_result *result);
 
+/* Adds a pass's reads to a request's statistics, or to the engine's. */
+void timeline_add_expert_reads(pl_expert_stats *sum, const expert_reads *pass);
+
 void timeline_note_token(timeline *t, int64_t now_us);
 
 /* If there was no token, the time to the first token ends here, and its last stretch counts as time in the queue. */

@@ -4,6 +4,11 @@
 #include "base/file.h"
 #include "quant/quant.h"
 
+typedef struct {
+    const file *file; /* NULL for nowhere */
+    uint64_t offset;
+} file_place;
+
 typedef struct weight_tensor weight_tensor;
 
 /* A copy of the struct is as good as the original, for as long as the files are open. */
@@ -18,6 +23,10 @@ struct weight_tensor {
     /* As file_advise, for the bytes behind these rows. It is set only where `read` converts nothing, and so is cheap
      * enough to be repeated on every pass. */
     void (*advise)(const weight_tensor *self, uint32_t first, uint32_t count, file_advice advice);
+
+    /* Where a file holds the expert that starts at this row, byte for byte as `read` yields it, if one does. It may be
+     * set only for a stack of experts that has `advise`. */
+    file_place (*locate)(const weight_tensor *self, uint32_t first);
 
     /* Where `context` is a larger tensor: this one has `run` of its rows from `first` on, skips as many, and so on. */
     struct {

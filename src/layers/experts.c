@@ -155,6 +155,14 @@ static void summarize(const layer *self, model_summary *summary) {
     summary->shared_width = MAX(summary->shared_width, e->shared_width);
 }
 
+expert_stacks experts_routed_stacks(const layer *l, const layer_tensors *tensors) {
+    if (l->kind != &experts_kind) return (expert_stacks){0};
+    const weight_pair *at = tensors->at;
+    return (expert_stacks){
+        {[STACK_UP] = at[UPS].weight, [STACK_GATE] = at[GATES].weight, [STACK_DOWN] = at[DOWNS].weight},
+        ((const experts_layer *)l)->routed.count};
+}
+
 static backend_ffn load_ffn(layer_loader *loader, weight_pair up, weight_pair gate, weight_pair down) {
     backend_ffn ffn = {.up = load_linear(loader, up)};
     ffn.gate = load_linear(loader, gate);
@@ -172,7 +180,11 @@ static void load(const layer *self, const layer_tensors *tensors, layer_loader *
     w->logits = load_buffer(loader, "router's logits", e->routed.count);
 
     w->experts.shape = e->routed;
-    w->experts.routed = load_ffn(loader, at[UPS], at[GATES], at[DOWNS]);
+    w->experts.routed.up.bias = load_vector(loader, at[UPS].bias);
+    w->experts.routed.gate.bias = load_vector(loader, at[GATES].bias);
+    w->experts.routed.down.bias = load_vector(loader, at[DOWNS].bias);
+    const expert_stacks stacks = experts_routed_stacks(self, tensors);
+    load_experts(loader, &stacks, &w->experts);
     w->experts.selection_bias = load_vector(loader, at[SELECTION_BIAS].weight);
     w->experts.scales = load_vector(loader, at[EXPERT_SCALES].weight);
 

@@ -5,6 +5,7 @@
  * The members below add to that, and each may be left 0. */
 #pragma once
 
+#include "backend/streaming.h"
 #include "layers/layer.h"
 
 typedef struct {
@@ -30,3 +31,6 @@ typedef struct {
 } experts_layer;
 
 extern const layer_kind experts_kind;
+
+/* The tensors of a layer's routed experts. For any other kind of layer their count is 0. */
+expert_stacks experts_routed_stacks(const layer *l, const layer_tensors *tensors);

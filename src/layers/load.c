@@ -70,6 +70,22 @@ backend_norm load_norm(layer_loader *loader, const layer *owner, weight_pair ten
     return norm;
 }
 
+void load_experts(layer_loader *loader, const expert_stacks *stacks, backend_experts *experts) {
+    if (!loader->expert_budget.buffers) {
+        experts->routed.up.matrix = load_matrix(loader, stacks->tensors[STACK_UP]);
+        experts->routed.gate.matrix = load_matrix(loader, stacks->tensors[STACK_GATE]);
+        experts->routed.down.matrix = load_matrix(loader, stacks->tensors[STACK_DOWN]);
+        return;
+    }
+    if (!is_loading(loader)) return;
+    double bytes = (double)expert_held_bytes(stacks);
+    loader->expert_credit += loader->expert_budget.share_kept * bytes * stacks->count;
+    uint32_t kept = (uint32_t)MIN(loader->expert_credit / bytes, stacks->count);
+    loader->expert_credit -= kept * bytes;
+    loader->status = loader->device->stream_experts(loader->device, stacks, kept, loader->expert_budget.buffers,
+                                                    experts, loader->error);
+}
+
 float load_scalar(layer_loader *loader, const weight_tensor *tensor) {
     float value = 0;
     if (tensor && is_loading(loader)) loader->status = tensor->read(tensor, 0, 1, &value, loader->error);

@@ -51,6 +51,8 @@ struct layer_loader {
         loaded_rope loaded;
     } ropes[MAX_ROPES];
     uint32_t rope_count;
+    expert_budget expert_budget;
+    double expert_credit;                               /* the bytes of it that earlier layers have left unused */
     const weight_adapter *unapplied[LAYER_MAX_TENSORS]; /* those of the layer that is loading */
 };
 
@@ -68,6 +70,9 @@ const backend_matrix *load_matrix(layer_loader *loader, const weight_tensor *ten
 backend_linear load_linear(layer_loader *loader, weight_pair tensors);
 backend_norm load_norm(layer_loader *loader, const layer *owner, weight_pair tensors);
 loaded_rope load_rope(layer_loader *loader, const rope_table *table);
+
+/* Sets the routed matrices of `experts`, without their biases. Under an expert_budget they stay in their file. */
+void load_experts(layer_loader *loader, const expert_stacks *stacks, backend_experts *experts);
 
 /* The value of a vector that has only one. */
 float load_scalar(layer_loader *loader, const weight_tensor *tensor);

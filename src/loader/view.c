@@ -232,6 +232,13 @@ static void advise_rows(const weight_tensor *self, uint32_t first, uint32_t coun
     }
 }
 
+static file_place locate_expert(const weight_tensor *self, uint32_t first) {
+    const tensor_view *view = self->context;
+    line_run run = locate(view, first);
+    if (view->alternates || run.stored->encoding != ENCODING_PLAIN) return (file_place){0};
+    return (file_place){run.stored->file, run.stored->offset + run.line * stored_line_bytes(view)};
+}
+
 static bool is_copied(const tensor_view *view, const quant_traits *held) {
     return view->inputs && view->stored->traits == held && view->stored->encoding != ENCODING_FP8 &&
            !view->transposed && !view_transposes_host(view);
@@ -245,6 +252,7 @@ void view_present(tensor_view *view, const quant_traits *held) {
         .read = read_rows,
         .context = view,
         .advise = is_copied(view, held) ? advise_rows : NULL,
+        .locate = is_copied(view, held) && view->expert_lines ? locate_expert : NULL,
     };
     if (view->transposed && view->expert_lines)
         view->tensor.rows_per_read = (uint32_t)(TRANSPOSED_PIECE_BYTES / stored_line_bytes(view));

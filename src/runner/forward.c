@@ -87,6 +87,7 @@ pl_status forward_finish(const transformer *m, layer_pass *pass, batch_result *r
     const batch *rows = pass->batch;
     *result = (batch_result){0};
     if (!rows->time_ops) pass_wait(pass);
+    if (m->device->take_expert_reads) result->experts = m->device->take_expert_reads(m->device);
     TRY(pass->status);
     report_times(m, pass, result);
     if (m->device->slots) result->slots = m->device->slots(m->device);

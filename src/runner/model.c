@@ -129,6 +129,7 @@ static pl_status load(transformer *m, const model_config *config, const layer_te
     layer_loader loader = {m->device, config, options->max_rows, options->max_logit_rows, .error = error};
     loader.uses_short_rope = model_config_uses_short_rope(config, options->context);
     loader.defers = m->base.load_more != NULL;
+    loader.expert_budget = options->experts;
     if (options->borrowed) loader.shared = *options->borrowed;
     for (uint32_t i = 0; i < m->layer_count; i++) {
         const loaded_layer *l = &m->layers[i];

@@ -21,6 +21,8 @@ typedef struct {
     /* Where the backend can, matrices are left for the runner's load_more, and `tensors` is needed until that is done.
      */
     bool defers;
+
+    expert_budget experts; /* with buffers, the experts' tensors must last as long as the runner */
 } model_options;
 
 /* Refuses a model that needs an operation which the backend lacks, and names it. No weight is read. */

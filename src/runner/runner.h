@@ -6,6 +6,7 @@
 
 #include "backend/batch.h"
 #include "backend/load_progress.h"
+#include "backend/streaming.h"
 #include "base/error.h"
 
 enum { RUNNER_MAX_OPS = 16 };
@@ -27,6 +28,7 @@ typedef struct {
     int64_t embedded_at_us;         /* the clock when the embedding lookup was over */
     pl_op_time ops[RUNNER_MAX_OPS]; /* with time_ops: the same static names in the same order on every pass */
     uint32_t op_count;
+    expert_reads experts; /* zero unless some stay in their file */
 
     /* From a runner that picks. These three stay valid beside passes that are only started. */
     const pick_result *picks; /* by logit row, if the batch had picks */

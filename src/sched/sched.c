@@ -300,7 +300,8 @@ static void assign_rows(scheduler *s) {
     uint32_t rows = s->others_wait && !s->plan.decode_rows
                         ? pace_shared_budget(&s->pace, s->limits.ubatch_size)
                         : pace_budget(&s->pace, s->plan.decode_rows, s->limits.ubatch_size);
-    row_budget left = {rows, s->limits.max_logit_rows - s->load.running};
+    row_budget left = {s->limits.whole_chunks ? s->limits.ubatch_size : rows,
+                       s->limits.max_logit_rows - s->load.running};
     give_rows(oldest_prompt, left.rows - left.rows / 2, &left);
     for (sched_sequence *q; left.rows && (q = shortest_prompt(s, &left));) give_rows(q, left.rows, &left);
 }

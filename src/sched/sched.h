@@ -81,6 +81,7 @@ static inline uint32_t sched_prompt_rows(const sched_plan *plan) {
 typedef struct {
     uint32_t max_running, ubatch_size;
     uint32_t max_logit_rows; /* at least max_running */
+    bool whole_chunks; /* a step costs so much, whatever its rows, that prompts are not cut smaller to shorten it */
 } sched_limits;
 
 typedef struct {

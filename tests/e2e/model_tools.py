@@ -23,6 +23,14 @@ def logits(model, scratch, *flags, ids=IDS):
     return np.fromfile(scratch / "logits.f32", np.float32).reshape(len(ids), -1)
 
 
+def assert_streaming_changes_no_bit(model, scratch, *flags, ids=IDS):
+    """With no expert kept and one buffer, and then with a cache that keeps changing. `flags` come first, and so win."""
+    wanted = logits(model, scratch, *flags, ids=ids).tobytes()
+    cached = ("--expert-buffers", 3, "--experts-kept", 0.4, "--chunk", 3, "--threads", 2)
+    for streaming in ("--expert-buffers", 1), cached:
+        assert logits(model, scratch, *flags, *streaming, ids=ids).tobytes() == wanted
+
+
 def hash_of(arrays):
     return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16]
 

@@ -7,6 +7,7 @@ from families import all_variants, write_variant
 from llama_cpp_converter import convert_with_llama_cpp
 from model_tools import (
     TOLERANCE,
+    assert_streaming_changes_no_bit,
     convert,
     inspect,
     llama_cpp_logits,
@@ -56,10 +57,12 @@ def test_instruction_set_threads_and_chunks_change_no_bit(tmp_path, folder):
     assert logits(folder, tmp_path, "--threads", 3, "--chunk", 13).tobytes() == wanted
 
 
-def test_a_folder_and_its_gguf_give_the_same_bits(tmp_path, folder):
+def test_a_folder_and_its_gguf_give_the_same_bits_even_with_streamed_experts(tmp_path, folder):
     for quant in ("f32", "q4_0"):
         file = convert(folder, tmp_path / "model.gguf", "--quant", quant)
         assert logits(file, tmp_path).tobytes() == logits(folder, tmp_path, "--quant", quant).tobytes(), quant
+    if inspect(file)["experts"]:
+        assert_streaming_changes_no_bit(file, tmp_path)
 
 
 def test_no_member_that_transformers_writes_by_default_is_refused(tmp_path, folder):

@@ -9,7 +9,15 @@ import pytest
 from families import all_variants, write_variant
 from harness import failure
 from llama_cpp_converter import SOURCE, convert_with_llama_cpp
-from model_tools import TOLERANCE, convert, inspect, logits, relative_error, rewrite_gguf
+from model_tools import (
+    TOLERANCE,
+    assert_streaming_changes_no_bit,
+    convert,
+    inspect,
+    logits,
+    relative_error,
+    rewrite_gguf,
+)
 from serving import Server
 from tiny_models import edit_json, write_json
 
@@ -105,6 +113,7 @@ def test_ollamas_file_is_the_same_model(tmp_path, plain, is_first_release):
     assert logits(blob, tmp_path).tobytes() == wanted
     assert logits(convert(blob, tmp_path / "again.gguf"), tmp_path).tobytes() == wanted
     assert inspect(blob)["tool_format"] == "harmony"
+    assert_streaming_changes_no_bit(blob, tmp_path)
 
 
 def test_ollamas_file_gets_the_prompts_of_the_published_template(tmp_path, plain):

@@ -8,7 +8,7 @@ import pytest
 from families import all_variants, write_variant
 from harness import failure
 from llama_cpp_converter import convert_with_llama_cpp
-from model_tools import ROUNDING_NOISE, convert, inspect, logits, relative_error
+from model_tools import ROUNDING_NOISE, assert_streaming_changes_no_bit, convert, inspect, logits, relative_error
 from tiny_models import edit_json, write_model
 
 FP8 = {"quant_method": "fp8", "fmt": "e4m3", "activation_scheme": "dynamic"}
@@ -202,6 +202,10 @@ def test_mxfp4_is_kept_as_it_is(tmp_path, mxfp4):
     assert inspect(quantized)["weight_type"] == inspect(file)["weight_type"] == "mxfp4"
     assert logits(file, tmp_path).tobytes() == wanted
     assert logits(quantized, tmp_path, "--isa", "scalar", "--chunk", 1).tobytes() == wanted
+
+
+def test_mxfp4_experts_are_streamed_as_they_are_stored(tmp_path, mxfp4):
+    assert_streaming_changes_no_bit(mxfp4[0], tmp_path)
 
 
 def test_mxfp4_from_llama_cpps_converter(tmp_path, mxfp4):

@@ -1,4 +1,5 @@
-/* logits_probe MODEL OUT [--quant Q] [--lora FILE] [--isa I] [--threads N] [--chunk N] [--kv-type T] < IDS
+/* logits_probe MODEL OUT [--quant Q] [--lora FILE] [--isa I] [--threads N] [--chunk N] [--kv-type T]
+ *              [--expert-buffers N [--experts-kept SHARE]] < IDS
  * Writes the logits of every position as raw floats. As in transformers, the context is as long as the input. */
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,6 +25,8 @@ static pl_status write_logits(char **argv, const model_source *source, const pl_
                            .max_rows = (uint32_t)atoi(option(argv, "--chunk", "64")),
                            .page_count = count / PAGE_TOKENS + 1,
                            .context = count};
+    options.experts = (expert_budget){strtod(option(argv, "--experts-kept", "0"), NULL),
+                                      (uint32_t)atoi(option(argv, "--expert-buffers", "0"))};
     TRY(kernels_select(option(argv, "--isa", NULL), &options.kernels, error));
     TRY(kv_type_parse(option(argv, "--kv-type", NULL), &options.kv, error));
 
@@ -32,6 +35,8 @@ static pl_status write_logits(char **argv, const model_source *source, const pl_
     if (!logits) return error_no_memory(error);
     pl_status status = rig_open(config, source_tensors(source), &options, &rig, error);
     if (status == PL_OK) status = rig_logits(&rig, tokens, count, options.max_rows, logits, error);
+    if (status == PL_OK && options.experts.buffers && !rig.expert_misses)
+        status = error_set(error, PL_ERR_INVALID, "no expert was streamed");
     if (status == PL_OK) {
         FILE *out = fopen(argv[2], "wb");
         bool written = out && fwrite(logits, config->vocab_size * sizeof *logits, count, out) == count;

@@ -16,7 +16,8 @@ pl_status rig_open(const model_config *config, const layer_tensors *tensors, con
                            .max_logit_rows = options->max_rows,
                            .max_taps = options->max_taps,
                            .context = options->context,
-                           .defers = options->defers};
+                           .defers = options->defers,
+                           .experts = options->experts};
     sizes.blocks[GROUP_WINDOWED] = options->windows_apart ? options->page_count : 0;
     sizes.blocks[GROUP_RECURRENT] = MAX(options->states, 1);
     return model_create(rig->device, config, tensors, &sizes, &rig->model, error);
@@ -38,8 +39,10 @@ pl_status rig_logits(model_rig *rig, const pl_token *tokens, uint32_t count, uin
     for (uint32_t at = 0; at < count && status == PL_OK; at += chunk) {
         batch_span span = {0, MIN(chunk, count - at), at, .pages = rising, .window_pages = rising};
         batch rows = {tokens + at, span.row_count, &span, 1, rising, .logit_row_count = span.row_count};
-        batch_result result;
+        batch_result result = {0};
         status = rig->model->forward(rig->model, &rows, &result, error);
+        rig->expert_hits += result.experts.hits;
+        rig->expert_misses += result.experts.misses;
         for (size_t row = 0; status == PL_OK && row < span.row_count; row++)
             memcpy(logits + (at + row) * vocab, result.logits + row * result.logit_stride, vocab * sizeof *logits);
     }

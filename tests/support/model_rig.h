@@ -14,12 +14,14 @@ typedef struct {
     bool windows_apart; /* in a pool of page_count more */
     uint32_t context;   /* as in model_options */
     bool defers;        /* likewise */
+    expert_budget experts;
 } rig_options;
 
 typedef struct {
     pool *threads;
     backend *device;
     runner *model;
+    uint64_t expert_hits, expert_misses; /* in rig_logits */
 } model_rig;
 
 /* Close the rig even if this fails. */

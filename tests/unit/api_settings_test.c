@@ -95,7 +95,7 @@ static void statistics_are_written_with_their_derived_fields(void **state) {
     assert_string_equal(json_string_value(json_object_get(ttft, "prefix_tier")), "ram");
     assert_true(number(ttft, "prefix_hit_rate") == 0.25 && number(ttft, "prefix_reused_tokens") == 16);
     assert_true(number(ttft, "num_prompt_tokens") == 80 && number(json_object_get(ttft, "op_ms"), "norm") == 1.5);
-    assert_int_equal(json_object_size(ttft), 24);
+    assert_int_equal(json_object_size(ttft), 25);
     json_decref(object);
 
     object = written(stats_json_timings(&stats));

@@ -27,7 +27,7 @@ static void assert_learns(double (*machine)(uint32_t extra), float tolerance) {
         uint32_t extra = used[test_random_below(&random, COUNT_OF(used))];
         double us = (10000 + 5 * step) * machine(extra) * (1 + test_random_float(&random) / 3) * (step / 150 % 2 + 1);
         cost_select(c, 1, step);
-        cost_observe(c, extra, test_random_below(&random, 20) ? us : 6 * us);
+        cost_observe(c, extra, test_random_below(&random, 20) ? us : 6 * us, 0);
     }
     float table[COST_MAX_EXTRA + 1];
     cost_table(c, table);
@@ -49,10 +49,30 @@ static void a_machine_that_slows_down_does_not_make_rows_look_dear(void **state)
     float before[COST_MAX_EXTRA + 1], after[COST_MAX_EXTRA + 1];
     cost_select(c, 1, 100);
     cost_table(c, before);
-    for (uint32_t step = 0; step < 300; step++) cost_observe(c, 3, step < 100 ? 10000 + 50 * step : 40000);
+    for (uint32_t step = 0; step < 300; step++) cost_observe(c, 3, step < 100 ? 10000 + 50 * step : 40000, 0);
     cost_table(c, after);
     assert_float_equal(after[3], before[3], 0.01);
     test_free(c);
+}
+
+/* A pass computes for 10 ms and waits about 30 ms for each row's experts. No proposal has been tried yet. */
+static void a_proposal_is_charged_for_the_experts_that_it_would_read(void **state) {
+    (void)state;
+    for (uint32_t streams = 1; streams <= 4; streams *= 4) {
+        pass_cost *c = test_calloc(1, sizeof *c);
+        float resident[COST_MAX_EXTRA + 1], streamed[COST_MAX_EXTRA + 1];
+        cost_select(c, streams, 100);
+        cost_table(c, resident);
+        for (uint32_t step = 0; step < 20; step++) {
+            double waited_us = streams * (step % 2 ? 20000 : 40000);
+            cost_observe(c, 0, 10000 + waited_us, waited_us);
+        }
+        cost_table(c, streamed);
+        double plain_us = 10000 + 30000 * streams;
+        assert_float_equal(c->plain_us / plain_us, 1, 0.03);
+        assert_float_equal(streamed[3], (10000 * resident[3] + 30000 * (streams + 3)) / plain_us, 0.03);
+        test_free(c);
+    }
 }
 
 /* ---- Chances ---- */
@@ -266,6 +286,7 @@ static void a_drafter_is_detached_while_following_costs_more_than_it_wins(void *
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_cost_of_rows_is_learned_through_noise),
+        cmocka_unit_test(a_proposal_is_charged_for_the_experts_that_it_would_read),
         cmocka_unit_test(a_machine_that_slows_down_does_not_make_rows_look_dear),
         cmocka_unit_test(confidence_is_calibrated_by_source_and_by_request),
         cmocka_unit_test(depth_follows_chance_and_stops_at_a_step_in_cost),

@@ -25,7 +25,8 @@ static int set_up(void **state) {
     bench *b = *state = test_calloc(1, sizeof *b);
     pl_error error;
     assert_ok(kv_create(1000, &b->cache, &error), &error);
-    assert_ok(sched_create(b->cache, &(sched_limits){MOST_JOBS, UBATCH, 32}, &b->scheduler, &error), &error);
+    assert_ok(sched_create(b->cache, &(sched_limits){MOST_JOBS, UBATCH, .max_logit_rows = 32}, &b->scheduler, &error),
+              &error);
     return 0;
 }
 
@@ -154,7 +155,8 @@ static void a_follower_takes_over_from_a_leader_that_leaves(void **state) {
 static void use_places(bench *b, uint32_t count) {
     sched_destroy(b->scheduler);
     pl_error error;
-    assert_ok(sched_create(b->cache, &(sched_limits){count, UBATCH, 32}, &b->scheduler, &error), &error);
+    assert_ok(sched_create(b->cache, &(sched_limits){count, UBATCH, .max_logit_rows = 32}, &b->scheduler, &error),
+              &error);
 }
 
 static void groups_take_turns_at_a_free_place(void **state) {

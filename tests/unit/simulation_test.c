@@ -251,7 +251,7 @@ static void run_world(uint64_t seed, uint32_t pages, sched_limits limits, bool w
 
 static void run_worlds(bool windowed, bool recurrent) {
     static const uint32_t pools[] = {1, 3, 7, 10, 13, 20, 32, 120};
-    static const sched_limits limits[] = {{2, 512, 32}, {8, 19, 8}, {16, 64, 21}};
+    static const sched_limits limits[] = {{2, 512, 32, false}, {8, 19, 8, false}, {16, 64, 21, false}};
     tally t = {0};
     for (size_t p = 0; p < COUNT_OF(pools); p++)
         for (size_t l = 0; l < COUNT_OF(limits); l++)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "backend/cpu/deferred.h"
+#include "backend/cpu/expert_stream.h"
 #include "backend/cpu/ops.h"
 #include "backend/cpu/recurrence.h"
 
@@ -21,7 +22,7 @@ static void submit(backend *self, const backend_op *op) {
     cpu_backend *cpu = (cpu_backend *)self;
     if (!supports(self, op))
         cpu->unsupported = backend_op_name(op->kind);
-    else if (!cpu->out_of_memory && !deferred_has_failed(cpu))
+    else if (!cpu->out_of_memory && !deferred_has_failed(cpu) && cpu->failure.status == PL_OK)
         op_functions[op->kind](cpu, op);
 }
 
@@ -79,6 +80,10 @@ static pl_status finish_paged_pool(backend_state_pool *kv, pl_error *error) {
                      (unsigned long long)kv->shape.page_count * PAGE_TOKENS);
 }
 
+size_t cpu_replay_log_bytes(const state_pool_shape *shape) {
+    return recurrence_log_bytes(shape);
+}
+
 static pl_status finish_recurrent_pool(cpu_backend *cpu, backend_state_pool *states, pl_error *error) {
     const state_pool_shape *shape = &states->shape;
     states->layer_bytes = states->page_bytes / shape->layers;
@@ -105,10 +110,13 @@ static pl_status wait_for_ops(backend *self, pl_error *error) {
     cpu_backend *cpu = (cpu_backend *)self;
     const char *unsupported = cpu->unsupported;
     bool out_of_memory = cpu->out_of_memory;
+    pl_status failure = cpu->failure.status;
+    cpu->failure.status = PL_OK;
     cpu->unsupported = NULL;
     cpu->out_of_memory = false;
     TRY(deferred_take_failure(cpu, error));
     if (unsupported) return error_set(error, PL_ERR_UNSUPPORTED, "the cpu backend does not support %s", unsupported);
+    if (failure != PL_OK) return error_set(error, failure, "%s", cpu->failure.message);
     return out_of_memory ? error_no_memory(error) : PL_OK;
 }
 
@@ -127,6 +135,7 @@ static void write_rows(backend *self, backend_buffer *buffer, uint32_t first_row
 
 static void destroy(backend *self) {
     deferred_free((cpu_backend *)self);
+    expert_reader_destroy(((cpu_backend *)self)->expert_reader);
     cpu_release_memory((cpu_backend *)self);
     mem_free(self);
 }
@@ -154,6 +163,8 @@ pl_status cpu_backend_create(const kernels *table, pool *threads, backend **out,
         .read_page = read_page,
         .write_page = write_page,
         .destroy = destroy,
+        .stream_experts = cpu_stream_experts,
+        .take_expert_reads = cpu_take_expert_reads,
     };
     *out = &cpu->base;
     return PL_OK;

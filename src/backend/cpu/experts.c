@@ -1,10 +1,13 @@
 /* A mixture of experts on the CPU. Rows are sorted by expert into tiles, so that each expert's weights are read once.
  *
  * The tiles are processed a *wave* at a time, which bounds the working memory. The experts' outputs are added to a row
- * in the order of their numbers, with the shared expert last, so the bits do not depend on where a wave ends. */
+ * in the order of their numbers, with the shared expert last, so the bits do not depend on where a wave ends.
+ * Nor do they depend on the order of the products within a wave: where experts are read from their file
+ * (expert_stream.h), those in memory go first, and the others as they arrive. */
 #include <string.h>
 
 #include "backend/cpu/deferred.h"
+#include "backend/cpu/expert_stream.h"
 #include "backend/cpu/ops.h"
 #include "backend/cpu/routing.h"
 #include "base/mem.h"
@@ -18,6 +21,12 @@ typedef struct {
     uint32_t rows;
 } tile;
 
+/* A wave's tiles for one expert. */
+typedef struct {
+    uint32_t first_tile, end_tile;
+    expert_source source; /* the slot is the expert's place in the stacked matrices */
+} stretch;
+
 typedef struct {
     const cpu_backend *cpu;
     const experts_op *op;
@@ -30,11 +39,14 @@ typedef struct {
     uint32_t *counts;
     tile *tiles;
 
-    /* The current wave. A *stretch* is the wave's tiles for one expert, and each of its products is cut into `parts`
-     * tasks. */
+    /* The current wave, and those of its stretches that are being multiplied. Each product is cut into `parts` tasks.
+     */
     const tile *wave;
-    uint32_t wave_tiles, *stretch_starts, stretches, parts;
-    uint8_t *inputs[INPUT_KINDS]; /* by tile: the rows, and later their hidden values */
+    stretch *wave_stretches, *stretches;
+    uint32_t wave_tiles, stretch_count, parts;
+    uint32_t *active_tiles, active_count; /* the tiles of `stretches` */
+    size_t packing_at;                    /* where a thread's space has room to pack weights */
+    uint8_t *inputs[INPUT_KINDS];         /* by tile: the rows, and later their hidden values */
     size_t input_strides[INPUT_KINDS];
     float *hidden, *results;
 } expert_job;
@@ -135,9 +147,10 @@ static void gather_tile(void *context, uint32_t index, uint32_t thread) {
     if (gate && gate->input != up->input) gather_rows(job, index, gate->input);
 }
 
-static void prepare_hidden(void *context, uint32_t index, uint32_t thread) {
+static void prepare_hidden(void *context, uint32_t task, uint32_t thread) {
     (void)thread;
     const expert_job *job = context;
+    uint32_t index = job->active_tiles[task];
     expert e = expert_of(job, &job->wave[index]);
     input_kind kind = e.matrices->down.matrix->input;
     for (uint32_t r = 0; r < job->wave[index].rows; r++)
@@ -145,44 +158,76 @@ static void prepare_hidden(void *context, uint32_t index, uint32_t thread) {
                                                tile_inputs(job, kind, index) + r * input_bytes(kind));
 }
 
-/* What a task multiplies: some outputs of one expert, for a stretch of tiles. */
+/* What a task multiplies: some groups of one expert's outputs, for a stretch of tiles. */
 typedef struct {
     expert expert;
-    uint32_t first_tile, end_tile;
-    size_t first_output, outputs, first_group;
+    const stretch *stretch;
+    size_t expert_groups, first_group, groups;
+    size_t first_output, outputs;
+    uint8_t *packing; /* the thread's room for weights that are not kept */
+    uint32_t thread;
 } panel;
 
-static panel panel_of(const expert_job *job, uint32_t task, bool is_down) {
-    const uint32_t *stretch = job->stretch_starts + task / job->parts;
-    expert e = expert_of(job, &job->wave[*stretch]);
+static panel panel_of(const expert_job *job, uint32_t task, uint32_t thread, bool is_down) {
+    const stretch *s = &job->stretches[task / job->parts];
+    expert e = expert_of(job, &job->wave[s->first_tile]);
     size_t lanes = job->cpu->kernels->lanes, groups = (is_down ? job->width : e.hidden_width) / lanes;
     size_t part = task % job->parts, first = groups * part / job->parts, end = groups * (part + 1) / job->parts;
-    return (panel){e, stretch[0], stretch[1], first * lanes, (end - first) * lanes, e.index * groups + first};
+    uint8_t *packing = (uint8_t *)cpu_thread_space(job->cpu, thread) + job->packing_at;
+    return (panel){e, s, groups, first, end - first, first * lanes, (end - first) * lanes, packing, thread};
 }
 
-static void multiply(const expert_job *job, const panel *p, backend_linear linear, uint32_t index, float *out,
-                     size_t stride, uint32_t thread) {
-    const kernels *k = job->cpu->kernels;
-    const backend_matrix *matrix = linear.matrix;
-    const float *bias = linear.bias ? linear.bias->values + p->first_group * k->lanes : NULL;
+/* A panel's share of one matrix. */
+typedef struct {
+    backend_matrix matrix;
+    size_t first_group;
+    const float *bias;
+} panel_weights;
+
+/* An expert that has just been read is packed here, a panel at a time, so that the product finds it in the processor's
+ * cache. One that is not to be kept never goes further than that. */
+static panel_weights weights_of(panel *p, backend_linear linear, stack_kind kind) {
+    expert_source source = p->stretch->source;
+    panel_weights w = {.matrix = *linear.matrix};
+    packed_matrix *packed = &w.matrix.packed;
+    if (linear.bias)
+        w.bias = linear.bias->values + p->expert.index * p->expert_groups * packed->lanes + p->first_output;
     /* Each expert has its own bias, which is rarely in the cache. It can arrive while the weights are multiplied. */
-    for (size_t i = 0; bias && i < p->outputs; i += 64 / sizeof *bias) __builtin_prefetch(bias + i);
-    cpu_multiply(job->cpu, matrix,
-                 (matmul_tile){&matrix->packed, p->first_group, p->outputs / k->lanes,
-                               tile_inputs(job, matrix->input, index), job->wave[index].rows, bias, .out = out,
-                               .out_stride = stride},
-                 thread);
+    for (size_t i = 0; w.bias && i < p->outputs; i += 64 / sizeof *w.bias) __builtin_prefetch(w.bias + i);
+    if (source.slot != NO_SLOT) {
+        w.first_group = source.slot * p->expert_groups + p->first_group;
+    } else {
+        *packed = packed_matrix_plan(packed->type, (uint32_t)p->outputs, packed->cols, packed->lanes, false);
+        packed->data = p->packing;
+        p->packing += round_up(packed->bytes, 64);
+    }
+    for (size_t g = 0; source.rows && g < p->groups; g++)
+        packed_write_group(packed, w.first_group + g,
+                           source.rows->rows[kind] + (p->first_group + g) * w.matrix.group_bytes);
+    return w;
+}
+
+static void multiply(const expert_job *job, const panel *p, const panel_weights *w, uint32_t index, float *out,
+                     size_t stride) {
+    cpu_multiply(job->cpu, &w->matrix,
+                 (matmul_tile){NULL, w->first_group, p->groups, tile_inputs(job, w->matrix.input, index),
+                               job->wave[index].rows, w->bias, .out = out, .out_stride = stride},
+                 p->thread);
 }
 
 static void multiply_up(void *context, uint32_t task, uint32_t thread) {
     const expert_job *job = context;
     const expert_config *shape = &job->experts->shape;
-    panel p = panel_of(job, task, false);
+    panel p = panel_of(job, task, thread, false);
+    if (!p.groups) return;
+    bool is_gated = ffn_is_gated(shape->activation);
+    const panel_weights ups = weights_of(&p, p.expert.matrices->up, STACK_UP);
+    const panel_weights gates = is_gated ? weights_of(&p, p.expert.matrices->gate, STACK_GATE) : ups;
     float *gate = cpu_thread_space(job->cpu, thread);
-    for (uint32_t index = p.first_tile; p.outputs && index < p.end_tile; index++) {
+    for (uint32_t index = p.stretch->first_tile; index < p.stretch->end_tile; index++) {
         float *up = tile_row(job, job->hidden, job->hidden_stride, index, 0) + p.first_output;
-        multiply(job, &p, p.expert.matrices->up, index, up, job->hidden_stride, thread);
-        if (ffn_is_gated(shape->activation)) multiply(job, &p, p.expert.matrices->gate, index, gate, p.outputs, thread);
+        multiply(job, &p, &ups, index, up, job->hidden_stride);
+        if (is_gated) multiply(job, &p, &gates, index, gate, p.outputs);
         for (uint32_t r = 0; r < job->wave[index].rows; r++)
             cpu_activate(job->cpu, shape->activation, shape->clamp, gate + r * p.outputs, up + r * job->hidden_stride,
                          p.outputs);
@@ -191,11 +236,12 @@ static void multiply_up(void *context, uint32_t task, uint32_t thread) {
 
 static void multiply_down(void *context, uint32_t task, uint32_t thread) {
     const expert_job *job = context;
-    panel p = panel_of(job, task, true);
-    for (uint32_t index = p.first_tile; p.outputs && index < p.end_tile; index++)
-        multiply(job, &p, p.expert.matrices->down, index,
-                 tile_row(job, job->results, job->result_stride, index, 0) + p.first_output, job->result_stride,
-                 thread);
+    panel p = panel_of(job, task, thread, true);
+    if (!p.groups) return;
+    const panel_weights downs = weights_of(&p, p.expert.matrices->down, STACK_DOWN);
+    for (uint32_t index = p.stretch->first_tile; index < p.stretch->end_tile; index++)
+        multiply(job, &p, &downs, index, tile_row(job, job->results, job->result_stride, index, 0) + p.first_output,
+                 job->result_stride);
 }
 
 /* Adds the wave's outputs to the rows. Each row belongs to one task, which adds its outputs in the wave's order. */
@@ -218,28 +264,86 @@ static void add_results(void *context, uint32_t part, uint32_t thread) {
  * has. */
 static void run_products(expert_job *job, size_t outputs, size_t group_bytes, pool_task task) {
     size_t groups = outputs / job->cpu->kernels->lanes;
-    size_t panel_bytes = job->stretches == job->wave_tiles ? STREAM_PANEL_BYTES : REUSE_PANEL_BYTES;
-    size_t for_threads = ceil_div((size_t)pool_threads(job->cpu->pool) * TASKS_PER_THREAD, job->stretches);
+    size_t panel_bytes = job->stretch_count == job->active_count ? STREAM_PANEL_BYTES : REUSE_PANEL_BYTES;
+    size_t for_threads = ceil_div((size_t)pool_threads(job->cpu->pool) * TASKS_PER_THREAD, job->stretch_count);
     job->parts = (uint32_t)MIN(groups, MAX(ceil_div(groups * group_bytes, panel_bytes), for_threads));
-    pool_for(job->cpu->pool, job->stretches * job->parts, task, job);
+    pool_for(job->cpu->pool, job->stretch_count * job->parts, task, job);
 }
 
-static void run_wave(expert_job *job) {
-    const backend_ffn *routed = &job->experts->routed;
-    size_t assignments = 0;
-    job->stretches = 0;
-    for (uint32_t i = 0; i < job->wave_tiles; assignments += job->wave[i++].rows)
-        if (!i || job->wave[i].assignments->expert != job->wave[i - 1].assignments->expert)
-            job->stretch_starts[job->stretches++] = i;
-    job->stretch_starts[job->stretches] = job->wave_tiles;
+static void list_active_tiles(expert_job *job) {
+    job->active_count = 0;
+    for (const stretch *s = job->stretches; s < job->stretches + job->stretch_count; s++)
+        for (uint32_t index = s->first_tile; index < s->end_tile; index++)
+            job->active_tiles[job->active_count++] = index;
+}
 
-    pool_for(job->cpu->pool, job->wave_tiles, gather_tile, job);
+static void run_stretches(expert_job *job) {
+    const backend_ffn *routed = &job->experts->routed;
+    if (!job->stretch_count) return;
+    list_active_tiles(job);
     size_t gate_bytes = routed->gate.matrix ? routed->gate.matrix->group_bytes : 0;
     run_products(job, job->experts->shape.width, routed->up.matrix->group_bytes + gate_bytes, multiply_up);
-    pool_for(job->cpu->pool, job->wave_tiles, prepare_hidden, job);
+    pool_for(job->cpu->pool, job->active_count, prepare_hidden, job);
     run_products(job, job->width, routed->down.matrix->group_bytes, multiply_down);
+}
+
+static uint32_t expert_in(const expert_job *job, const stretch *s) {
+    return job->wave[s->first_tile].assignments->expert;
+}
+
+static bool is_routed(const expert_job *job, const stretch *s) {
+    return expert_in(job, s) < job->experts->shape.count;
+}
+
+/* Moves the stretches whose experts are at hand to the front of the `left` that remain, and counts them. */
+static uint32_t take_arrived(cpu_backend *cpu, const expert_job *job, uint32_t left) {
+    uint32_t taken = 0;
+    expert_reader_poll(cpu->expert_reader);
+    for (stretch *s = job->stretches; s < job->stretches + left; s++) {
+        if (is_routed(job, s) && !expert_stream_take(cpu, job->experts->stream, expert_in(job, s), &s->source))
+            continue;
+        stretch arrived = *s;
+        *s = job->stretches[taken];
+        job->stretches[taken++] = arrived;
+    }
+    return taken;
+}
+
+/* Returns false if an expert cannot be read. */
+static bool run_as_they_arrive(cpu_backend *cpu, expert_job *job) {
+    expert_stream *stream = job->experts->stream;
+    for (uint32_t left = job->stretch_count; left; left -= job->stretch_count, job->stretches += job->stretch_count) {
+        while (!(job->stretch_count = take_arrived(cpu, job, left)))
+            if (!expert_stream_wait(cpu, stream)) return false;
+        run_stretches(job);
+        for (const stretch *s = job->stretches; s < job->stretches + job->stretch_count; s++) {
+            uint32_t rows = 0;
+            for (uint32_t index = s->first_tile; index < s->end_tile; index++) rows += job->wave[index].rows;
+            if (is_routed(job, s)) expert_stream_done(cpu, stream, expert_in(job, s), rows);
+        }
+    }
+    return true;
+}
+
+static bool run_wave(cpu_backend *cpu, expert_job *job) {
+    size_t assignments = 0;
+    job->stretches = job->wave_stretches;
+    job->stretch_count = 0;
+    for (uint32_t i = 0; i < job->wave_tiles; assignments += job->wave[i++].rows) {
+        if (!i || job->wave[i].assignments->expert != job->wave[i - 1].assignments->expert)
+            job->stretches[job->stretch_count++] =
+                (stretch){i, .source.slot = (uint32_t)expert_of(job, &job->wave[i]).index};
+        job->stretches[job->stretch_count - 1].end_tile = i + 1;
+    }
+
+    pool_for(cpu->pool, job->wave_tiles, gather_tile, job);
+    if (!job->experts->stream)
+        run_stretches(job);
+    else if (!run_as_they_arrive(cpu, job))
+        return false;
     job->parts = (uint32_t)MIN(job->rows, ceil_div(assignments * job->width, ADD_TASK_VALUES));
-    pool_for(job->cpu->pool, job->parts, add_results, job);
+    pool_for(cpu->pool, job->parts, add_results, job);
+    return true;
 }
 
 /* ---- Working memory ---- */
@@ -264,7 +368,8 @@ static size_t lay_out(expert_job *job, carver c, size_t hidden_width) {
     job->sorted = carve(&c, assignments, sizeof(assignment));
     job->counts = carve(&c, experts, sizeof(uint32_t));
     job->tiles = carve(&c, tiles, sizeof(tile));
-    job->stretch_starts = carve(&c, wave_tiles + 1, sizeof(uint32_t));
+    job->wave_stretches = carve(&c, wave_tiles, sizeof(stretch));
+    job->active_tiles = carve(&c, wave_tiles, sizeof(uint32_t));
     for (input_kind kind = 0; kind < INPUT_KINDS; kind++) {
         size_t cols = MAX(job->row_kinds[kind] ? job->width : 0, job->hidden_kinds[kind] ? hidden_width : 0);
         job->input_strides[kind] = cpu_tile_bytes(job->cpu, cols, kind);
@@ -273,6 +378,19 @@ static size_t lay_out(expert_job *job, carver c, size_t hidden_width) {
     job->hidden = carve(&c, wave_tiles * tile_rows, job->hidden_stride * sizeof(float));
     job->results = carve(&c, wave_tiles * tile_rows, job->result_stride * sizeof(float));
     return c.used;
+}
+
+/* The most that a task packs for itself. run_products cuts a panel at most one group beyond REUSE_PANEL_BYTES. */
+static size_t packing_bytes(const backend_experts *all) {
+    const backend_matrix *const matrices[] = {all->routed.up.matrix, all->routed.gate.matrix, all->routed.down.matrix};
+    size_t bytes = 0;
+    for (size_t i = 0; all->stream && i < COUNT_OF(matrices); i++) {
+        if (!matrices[i]) continue;
+        const packed_matrix *m = &matrices[i]->packed;
+        uint32_t groups = (uint32_t)ceil_div(REUSE_PANEL_BYTES, matrices[i]->group_bytes);
+        bytes += round_up(packed_matrix_plan(m->type, groups * m->lanes, m->cols, m->lanes, false).bytes, 64);
+    }
+    return bytes;
 }
 
 static bool reserve(cpu_backend *cpu, expert_job *job, size_t row_tiles) {
@@ -290,11 +408,19 @@ static bool reserve(cpu_backend *cpu, expert_job *job, size_t row_tiles) {
             !cpu_reserve(cpu, &cpu->inputs[kind], row_tiles * cpu_tile_bytes(cpu, job->width, kind)))
             return false;
     size_t routing_bytes = job->width * sizeof(float) + routing_scratch_bytes(&all->shape);
-    if (!cpu_reserve_per_thread(cpu, MAX(routing_bytes, cpu->kernels->tile_rows * hidden_width * sizeof(float))) ||
+    job->packing_at = round_up(cpu->kernels->tile_rows * hidden_width * sizeof(float), 64);
+    if (!cpu_reserve_per_thread(cpu, MAX(routing_bytes, job->packing_at + packing_bytes(all))) ||
         !cpu_reserve(cpu, &cpu->scratch[0], lay_out(job, (carver){0}, hidden_width)))
         return false;
     lay_out(job, (carver){cpu->scratch[0].data, 0}, hidden_width);
     return true;
+}
+
+static void begin_reading(cpu_backend *cpu, const expert_job *job, uint32_t tiles) {
+    for (const tile *t = job->tiles; t < job->tiles + tiles; t++)
+        if (t->assignments->expert < job->experts->shape.count)
+            expert_stream_want(job->experts->stream, t->assignments->expert, t->rows);
+    expert_stream_begin(cpu, job->experts->stream);
 }
 
 void cpu_experts(cpu_backend *cpu, const backend_op *op) {
@@ -309,9 +435,10 @@ void cpu_experts(cpu_backend *cpu, const backend_op *op) {
     if (!reserve(cpu, &job, row_tiles)) return;
     pool_for(cpu->pool, row_tiles, route_tile, &job);
     uint32_t tiles = sort_into_tiles(&job);
+    if (all->stream) begin_reading(cpu, &job, tiles);
     for (uint32_t done = 0; done < tiles; done += job.wave_tiles) {
         job.wave = job.tiles + done;
         job.wave_tiles = MIN(tiles - done, WAVE_ROWS / cpu->kernels->tile_rows);
-        run_wave(&job);
+        if (!run_wave(cpu, &job)) return;
     }
 }

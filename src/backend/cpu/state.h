@@ -89,6 +89,10 @@ typedef struct {
     size_t per_thread_stride;
     bool out_of_memory;      /* since the last wait */
     const char *unsupported; /* the name of an operation that was refused since then */
+    pl_error failure;        /* weights that could not be read since then; otherwise its status is PL_OK */
+
+    struct expert_reader *expert_reader; /* NULL unless some experts stay in their file */
+    expert_reads expert_reads;
 } cpu_backend;
 
 /* Returns zeroed memory that is aligned to a cache line and lasts as long as the backend. Allocations share huge

@@ -68,6 +68,14 @@ static void write_load(buf *out, pl_engine *engine) {
     write_value(out, "gauge", "weight_bytes_left", load.weight_bytes_left, "Weights still to be loaded.");
     write_value(out, "counter", "steps_total", load.steps, "Forward passes.");
     write_value(out, "counter", "preemptions_total", load.preemptions, "Requests paused because the pool was short.");
+    if (!pl_engine_get_info(engine)->streamed_bytes) return;
+    const pl_expert_stats *experts = &load.experts;
+    write_value(out, "counter", "expert_hits_total", experts->hits, "Experts that a pass found in memory.");
+    write_value(out, "counter", "expert_misses_total", experts->misses, "Experts that a pass read from the file.");
+    write_value(out, "counter", "expert_read_bytes_total", experts->bytes_read, "The size of those.");
+    write_value(out, "counter", "expert_read_seconds_total", experts->read_ms / 1000, "Time with a read under way.");
+    write_value(out, "counter", "expert_wait_seconds_total", experts->wait_ms / 1000,
+                "The part with nothing to compute.");
 }
 
 void metrics_write(const metrics *m, pl_engine *engine, unsigned connections, size_t request_memory, buf *out) {

@@ -84,6 +84,7 @@ static json_t *engine_props(const service *s) {
     json_t *engine =
         json_pack("{sI sI sI sI}", "threads", (json_int_t)info->threads, "kv_tokens", (json_int_t)info->kv_tokens,
                   "max_queue", (json_int_t)info->max_waiting, "ubatch_size", (json_int_t)info->ubatch_size);
+    engine = node_set(engine, "streamed_bytes", json_integer((json_int_t)info->streamed_bytes));
     engine = node_set(engine, "weight_bytes_left", json_integer((json_int_t)load.weight_bytes_left));
     engine = node_set(engine, "architecture", node_string(info->architecture));
     engine = node_set(engine, "weight_type", node_string(info->weight_type));
