@@ -159,6 +159,7 @@ typedef struct {
     model_description model;
     const type_mix *mix;
     uint32_t all_layers;
+    bool routes_evenly;
     uint64_t seed, random;
     gguf_writer *writer;
     _Alignas(float) uint8_t stock[STOCK_PIECES * MOST_PIECE_BYTES], pending[WRITE_BYTES];
@@ -241,6 +242,11 @@ static pl_status write_weights(shape_file *f, const quant_traits *traits, size_t
     return PL_OK;
 }
 
+/* Random layers add much the same to every token, so a deep model's routers keep choosing the same few experts. To
+ * route evenly, the embedding is made this much larger, and drowns what the layers add. The output norm takes the
+ * factor out again, with random signs so that a tied head does not just repeat its input. */
+enum { EVEN_ROUTING_GAIN = 1000 };
+
 /* Each product keeps the size of its input, and logits spread by about 2. A rate of decay is negative. */
 static pl_status visit_tensor(shape_file *f, uint32_t block, const tensor_spec *specs, size_t index, bool is_bias,
                               bool declares, pl_error *error) {
@@ -253,8 +259,12 @@ static pl_status visit_tensor(shape_file *f, uint32_t block, const tensor_spec *
     f->random = XXH3_64bits_withSeed(name.text, strlen(name.text), f->seed);
     if (spec->inputs && !is_bias) {
         float spread = (spec->use == TENSOR_EMBEDDING ? 2.0f : 1.0f) / sqrtf((float)spec->inputs);
+        if (f->routes_evenly && (spec->use == TENSOR_EMBEDDING || spec->use == TENSOR_OUTPUT))
+            spread *= EVEN_ROUTING_GAIN;
         return write_weights(f, traits, (size_t)place.total * spec->inputs, 0, spread, error);
     }
+    if (f->routes_evenly && has_role(spec, "output_norm"))
+        return write_weights(f, traits, place.total, 0, 1.0f / EVEN_ROUTING_GAIN, error);
     bool multiplies = spec->use == TENSOR_NORM || strstr(spec->role, "scale");
     float mean = is_bias ? 0 : multiplies ? 1 : spec->folder_values == VALUES_MINUS_EXP ? -0.2f : 0;
     float spread = has_role(spec, "ffn_gate_inp") ? 1 / sqrtf((float)spec->outputs) : 0.1f;
@@ -357,6 +367,7 @@ static pl_status plan(shape_file *f, const shape_options *options, pl_error *err
     if (!f->config) return error_set(error, PL_ERR_INVALID, "there is no shape named %s", options->shape);
     json_t *depth = json_object_get(f->config, json_object_get(f->config, "n_layer") ? "n_layer" : "num_hidden_layers");
     f->seed = options->seed, f->all_layers = (uint32_t)json_integer_value(depth);
+    f->routes_evenly = options->routes_evenly;
     if (options->layers > f->all_layers)
         return error_set(error, PL_ERR_INVALID, "%s has only %u layers", options->shape, f->all_layers);
     if (options->layers) json_integer_set(depth, options->layers);

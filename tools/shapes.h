@@ -7,6 +7,7 @@ typedef struct {
     const char *shape, *type; /* from the lists below */
     uint32_t seed;
     uint32_t layers; /* 0 is all. A file with fewer has the same weights in those */
+    bool routes_evenly;
 } shape_options;
 
 /* NULL past the end. */
