@@ -4,6 +4,7 @@
 #include <immintrin.h>
 
 #define LANES 8
+#define LOADS_POINTS_AHEAD /* see points_row.h */
 #define PANEL_SUMS 12
 #include "kernels/generic/vector.h"
 

@@ -172,6 +172,12 @@ static void store_outputs(const matmul_tile *tile, size_t group, float_tile sums
     }
 }
 
+#ifdef LOADS_POINTS_AHEAD
+#include "kernels/generic/points_row.h"
+#else
+#define multiply_points_by_one_row(tile) false
+#endif
+
 INLINE bool multiply_if_fits(quant_type type, const matmul_tile *tile, const int rows) {
     if (rows > TILE_ROWS || tile->rows > (uint32_t)rows) return false;
     packed_format format = packed_format_of(type);
@@ -210,6 +216,7 @@ INLINE bool multiply_if_fits(quant_type type, const matmul_tile *tile, const int
 
 /* A row count between these sizes is rounded up, and the extra row is computed but not stored. */
 INLINE void multiply(quant_type type, const matmul_tile *tile) {
+    if (packed_format_of(type).recoded_header_bytes && multiply_points_by_one_row(tile)) return;
     (void)(multiply_if_fits(type, tile, 1) || multiply_if_fits(type, tile, 2) || multiply_if_fits(type, tile, 3) ||
            multiply_if_fits(type, tile, 4) || multiply_if_fits(type, tile, 6) || multiply_if_fits(type, tile, 8));
 }
