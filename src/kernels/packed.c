@@ -115,6 +115,7 @@ ALWAYS_INLINE void write_group(quant_type type, const packed_matrix matrix, size
 }
 
 void packed_write_group(const packed_matrix *matrix, size_t group, const void *rows) {
+    if (packed_write_group_by_fours(matrix, group, rows)) return;
 #define WRITE_AS(name)                                                                                                 \
     if (matrix->type == QUANT_##name) write_group(QUANT_##name, *matrix, group, rows);
     EACH_WEIGHT_TYPE(WRITE_AS)

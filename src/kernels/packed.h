@@ -201,3 +201,6 @@ static inline __attribute__((always_inline)) uint8_t *packed_header(const packed
 
 /* Packs a group from its rows as a file holds them. Threads may write different groups at once. */
 void packed_write_group(const packed_matrix *matrix, size_t group, const void *rows);
+
+/* Its fast path. Returns false, having done nothing, for a rarer type or a group that is not whole fours of rows. */
+bool packed_write_group_by_fours(const packed_matrix *matrix, size_t group, const uint8_t *rows);
