@@ -488,7 +488,7 @@
         <var-decl name='experts' type-id='ce7f3479' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='pl_engine_options' size-in-bits='1984' is-struct='yes' visibility='default' id='a813578d'>
+    <class-decl name='pl_engine_options' size-in-bits='2112' is-struct='yes' visibility='default' id='a813578d'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -605,6 +605,12 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='1920'>
         <var-decl name='memory_mb' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1984'>
+        <var-decl name='weight_cache' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2048'>
+        <var-decl name='weight_cache_mb' type-id='8f92235e' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='pl_error' size-in-bits='4096' is-struct='yes' visibility='default' id='602eff4c'>

@@ -13,7 +13,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates
     && useradd --system paceline && install -d -o paceline /data
 COPY --from=build /source/build/paceline /usr/local/bin/
 USER paceline
-ENV HF_HOME=/data/models
+ENV HF_HOME=/data/models PACELINE_WEIGHT_CACHE=/data/weights
 VOLUME /data
 EXPOSE 8080
 ENTRYPOINT ["paceline", "serve", "--host", "0.0.0.0", "--cache-dir", "/data/prefixes"]

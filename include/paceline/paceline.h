@@ -256,6 +256,11 @@ typedef struct pl_engine_options {
     /* The most memory that weights may hold on the CPU, in MiB [what is free]. Experts beyond it are read from the
      * model's files as they are needed, which changes no reply. Any other model that is larger is refused. */
     uint32_t memory_mb;
+
+    /* A folder in which quantized safetensors are kept, so that later engines need not quantize them. Processes may
+     * share it. If it cannot be written, on_notice is told and the engine starts without it. */
+    const char *weight_cache; /* made if it is missing [none] */
+    uint32_t weight_cache_mb; /* the most that it holds, in MiB [32768] */
 } pl_engine_options;
 
 #define PL_ENGINE_OPTIONS_INIT                                                                                         \

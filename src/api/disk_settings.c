@@ -6,13 +6,14 @@
 
 #include "kernels/kernels.h"
 #include "options/engine.h"
+#include "store/file_key.h"
 
 /* A GGUF file holds its own rope settings and the like; a folder has them in config.json. */
 static pl_status add_model(store_key *key, const model_source *source, const pl_engine_options *options, pool *threads,
                            pl_error *error) {
     size_t count;
     const file *const *files = source_files(source, &count);
-    for (size_t i = 0; i < count; i++) TRY(key_add_file(key, files[i], threads, error));
+    for (size_t i = 0; i < count; i++) TRY(key_add_file(key, files[i], options->cache_dir, threads, error));
     static const char reading[] = "settings 2", short_rope[] = "short rope";
     if (source_has_newly_read_setting(source)) TRY(key_add_text(key, reading, strlen(reading), error));
     if (model_config_uses_short_rope(source_config(source), options->context_size))
@@ -25,11 +26,11 @@ static pl_status add_model(store_key *key, const model_source *source, const pl_
     const file *lora;
     for (size_t i = 0; (lora = source_lora_file(source, i)); i++) {
         TRY(key_add_text(key, "lora", strlen("lora"), error));
-        TRY(key_add_file(key, lora, threads, error));
+        TRY(key_add_file(key, lora, options->cache_dir, threads, error));
     }
     if (!source_config_file(source)) return PL_OK;
     const char *quant = ENGINE_CHOICE(options, quant);
-    TRY(key_add_file(key, source_config_file(source), threads, error));
+    TRY(key_add_file(key, source_config_file(source), options->cache_dir, threads, error));
     return key_add_text(key, quant, strlen(quant), error);
 }
 

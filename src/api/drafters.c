@@ -144,8 +144,9 @@ static pl_status create_slots(drafter_set *set, backend *device, uint32_t max_ru
     return PL_OK;
 }
 
-pl_status drafters_load(drafter_set *set, backend *device, const vocab_kernels *vocab, pool *threads,
-                        const pl_engine_info *info, model_options how, pl_error *error) {
+pl_status drafters_load(drafter_set *set, backend *device, const vocab_kernels *vocab,
+                        const weight_cache_options *caching, const pl_engine_info *info, model_options how,
+                        pl_error *error) {
     TRY(create_slots(set, device, info->max_running, error));
     if (!set->model_source) return PL_OK;
     const model_config *config = source_config(set->model_source);
@@ -155,14 +156,19 @@ pl_status drafters_load(drafter_set *set, backend *device, const vocab_kernels *
     how.max_taps = 0;
     if (model_state_sizes(config, how.kv).block_bytes[GROUP_RECURRENT])
         how.blocks[GROUP_RECURRENT] = MODEL_DRAFTER_STATES * info->max_running;
-    TRY(model_create(device, config, source_tensors(set->model_source), &how, &set->model_runner, error));
+    weight_cache *cache;
+    TRY(weight_cache_open(set->model_source, caching, &cache, error));
+    pl_status status =
+        model_create(device, config, weight_cache_tensors(cache, set->model_source), &how, &set->model_runner, error);
+    weight_cache_close(cache);
+    TRY(status);
 
     char name_space[256];
     snprintf(name_space, sizeof name_space, "runner/%s/%s/%s/%llu/%.128s", device->name, kv_type_name(how.kv),
              draft->weight_type, (unsigned long long)draft->parameters, draft->name);
     model_drafter_options options = {set->model_runner,
                                      vocab,
-                                     threads,
+                                     caching->threads,
                                      name_space,
                                      model_config_learns_positions(config) ? config->trained_context : 0,
                                      set->config.slots};

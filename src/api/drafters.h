@@ -3,7 +3,7 @@
 
 #include "api/heads.h"
 #include "draft/speculator.h"
-#include "loader/source.h"
+#include "loader/weight_cache.h"
 #include "runner/model.h"
 
 /* Start from {0}. */
@@ -26,8 +26,9 @@ pl_status drafters_choose(drafter_set *set, const pl_engine_options *options, co
 void drafters_count_memory(const drafter_set *set, kv_type kv, pl_engine_info *info, uint64_t *bytes_a_request);
 
 /* Makes a device's slots, and loads the draft model, if there is one, beside a target that was made with `how`. */
-pl_status drafters_load(drafter_set *set, backend *device, const vocab_kernels *vocab, pool *threads,
-                        const pl_engine_info *info, model_options how, pl_error *error);
+pl_status drafters_load(drafter_set *set, backend *device, const vocab_kernels *vocab,
+                        const weight_cache_options *caching, const pl_engine_info *info, model_options how,
+                        pl_error *error);
 
 /* Heads borrow from the target, so they are loaded after it. */
 pl_status drafters_load_heads(drafter_set *set, runner *target, const vocab_kernels *vocab, pool *threads,

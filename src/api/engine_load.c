@@ -107,8 +107,13 @@ static pl_status load_weights(pl_engine *engine, const pl_engine_options *option
         .max_taps = engine->drafters.tap_count,
         .context = options->context_size, /* as it was asked for, so that free memory changes no result */
     };
-    TRY(drafters_load(&engine->drafters, engine->device, &engine->kernels->vocab, engine->runtime->threads, info, how,
-                      error));
+    const weight_cache_options caching = {
+        {options->weight_cache, (uint64_t)ENGINE_NUMBER(options, weight_cache_mb) << 20},
+        engine->runtime->threads,
+        {options->on_notice, options->user},
+        how.on_progress,
+        how.user};
+    TRY(drafters_load(&engine->drafters, engine->device, &engine->kernels->vocab, &caching, info, how, error));
     how.max_rows += speculator_rows(&engine->drafters.config);
     how.max_logit_rows += speculator_rows(&engine->drafters.config);
     state_sizes sizes = model_state_sizes(source_config(engine->model->source), engine->kv);
@@ -117,8 +122,9 @@ static pl_status load_weights(pl_engine *engine, const pl_engine_options *option
     model_options target = how;
     target.experts = experts;
     target.defers = options->load && strcmp(options->load, "background") == 0;
-    TRY(model_create(engine->device, source_config(engine->model->source), source_tensors(engine->model->source),
-                     &target, &engine->runner, error));
+    TRY(weight_cache_open(engine->model->source, &caching, &engine->weight_cache, error));
+    const layer_tensors *tensors = weight_cache_tensors(engine->weight_cache, engine->model->source);
+    TRY(model_create(engine->device, source_config(engine->model->source), tensors, &target, &engine->runner, error));
     if (runner_picks(engine->runner)) {
         device_check check = {engine->runner,
                               source_config(engine->model->source),
@@ -136,6 +142,8 @@ static pl_status load_weights(pl_engine *engine, const pl_engine_options *option
 }
 
 void engine_release_files(pl_engine *engine) {
+    weight_cache_close(engine->weight_cache);
+    engine->weight_cache = NULL;
     if (engine->holds_files) model_release_files(engine->model);
     engine->holds_files = false;
 }

@@ -6,13 +6,15 @@
 #include "api/runtime.h"
 #include "engine/engine.h"
 #include "kernels/kernels.h"
+#include "loader/weight_cache.h"
 
 /* Nothing here changes after pl_engine_create, except that the files are given up once the weights are loaded. */
 struct pl_engine {
     pl_engine_info info;
     pl_runtime *runtime; /* the engine holds a reference to each of these two */
     pl_model *model;
-    bool holds_files; /* the model's */
+    weight_cache *weight_cache; /* may be NULL */
+    bool holds_files;           /* the model's */
 
     const kernels *kernels;
     kv_type kv;

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/mem.h"
@@ -57,7 +58,7 @@ pl_status file_check_in_place(const file *f, pl_error *error) {
     return file_is_at(&f->opened, f->path) ? file_check_unchanged(f, error) : has_changed(f, error);
 }
 
-pl_status file_read_at(const file *f, uint64_t offset, void *out, size_t length, pl_error *error) {
+pl_status file_read_unchecked(const file *f, uint64_t offset, void *out, size_t length, pl_error *error) {
     for (size_t done = 0; done < length;) {
         ssize_t got = pread(f->fd, (char *)out + done, length - done, (off_t)(offset + done));
         if (got < 0 && errno == EINTR) continue;
@@ -65,7 +66,28 @@ pl_status file_read_at(const file *f, uint64_t offset, void *out, size_t length,
         if (got == 0) return error_set(error, PL_ERR_FORMAT, "%s is cut short; download or copy it again", f->path);
         done += (size_t)got;
     }
+    return PL_OK;
+}
+
+pl_status file_read_at(const file *f, uint64_t offset, void *out, size_t length, pl_error *error) {
+    TRY(file_read_unchecked(f, offset, out, length, error));
     return file_check_unchanged(f, error);
+}
+
+file_stamp file_stamp_of(const file *f) {
+    const struct stat *s = &f->opened;
+    return (file_stamp){f->size,           s->st_ino,         s->st_mtim.tv_sec, s->st_mtim.tv_nsec,
+                        s->st_ctim.tv_sec, s->st_ctim.tv_nsec};
+}
+
+/* Linux's tick is at most 10 ms. A file system that keeps only whole seconds may keep only even ones. */
+void file_await_stamp(const file *f) {
+    struct timespec now, changed = f->opened.st_ctim, tick = {.tv_nsec = 30000000};
+    if (!changed.tv_nsec) tick.tv_sec = 2;
+    clock_gettime(CLOCK_REALTIME, &now);
+    double age_s = difftime(now.tv_sec, changed.tv_sec) + (double)(now.tv_nsec - changed.tv_nsec) / 1e9;
+    if (age_s > (double)tick.tv_sec + (double)tick.tv_nsec / 1e9) return;
+    while (nanosleep(&tick, &tick) != 0 && errno == EINTR) continue;
 }
 
 /* Linux cuts a request to read ahead down to the disk's largest transfer, so it is made in pieces. */

@@ -24,6 +24,22 @@ void file_close(file *f);
  * pages never count as memory of the process. */
 pl_status file_read_at(const file *f, uint64_t offset, void *out, size_t length, pl_error *error);
 
+/* The same without that check, for a reader that has checksums of its own. */
+pl_status file_read_unchecked(const file *f, uint64_t offset, void *out, size_t length, pl_error *error);
+
+/* What tells one version of a file from another without reading it. It has no padding, so it may be hashed. */
+typedef struct {
+    uint64_t size, inode;
+    int64_t modified_s, modified_ns, changed_s, changed_ns;
+} file_stamp;
+
+file_stamp file_stamp_of(const file *f);
+
+/* A file's times move in ticks, so a second write within the tick of the first leaves its stamp as it was. This waits
+ * until that tick is over, which is no time at all unless the file is new. What is read afterwards belongs to the
+ * stamp. */
+void file_await_stamp(const file *f);
+
 typedef enum {
     FILE_NEEDED_SOON, /* start reading these bytes into the page cache, without waiting for them */
     FILE_NOT_NEEDED,  /* drop them from it */

@@ -48,3 +48,7 @@ uint64_t limit_memory_left(uint64_t address_space, uint64_t data) {
     uint64_t mappable = left_under(RLIMIT_AS, address_space), writable = left_under(RLIMIT_DATA, data);
     return MIN(mappable, writable);
 }
+
+uint64_t limit_file_size(void) {
+    return limit_of(RLIMIT_FSIZE);
+}

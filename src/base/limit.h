@@ -16,3 +16,6 @@ limit_words limit_on_memory(void);
 /* How many more bytes a process can map if it already uses this much address space and data. UINT64_MAX if neither
  * is limited. */
 uint64_t limit_memory_left(uint64_t address_space, uint64_t data);
+
+/* The largest file that the process may write, or UINT64_MAX. Going past it raises a signal. */
+uint64_t limit_file_size(void);

@@ -1,6 +1,10 @@
 /* Fetches the drafters and reads the template file that the flags name, and then creates the engine. */
 #include "cli/model_open.h"
 
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
 #include "cli/default_drafter.h"
 #include "cli/text_input.h"
 
@@ -65,11 +69,24 @@ static pl_status create_engine(const model_flags *flags, pl_engine_options optio
     return status;
 }
 
+/* Returns the folder, or NULL for none. A relative XDG_CACHE_HOME is invalid, by its specification. */
+static const char *choose_weight_cache(const char *given, char usual[PATH_MAX]) {
+    if (!given) given = getenv("PACELINE_WEIGHT_CACHE");
+    if (given && *given) return strcmp(given, "off") == 0 ? NULL : given;
+    const char *caches = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+    bool has_caches = caches && *caches == '/';
+    if (!has_caches && !(home && *home)) return NULL;
+    const char *below = has_caches ? "paceline/weights" : ".cache/paceline/weights";
+    return file_join(has_caches ? caches : home, below, usual, NULL) == PL_OK ? usual : NULL;
+}
+
 pl_status model_open_engine(const model_flags *flags, const char *path, pl_engine **engine, pl_error *error) {
     pl_engine_options callers = flags->engine, options = flags->engine;
     options.size = sizeof options;
     options.model = path;
     if (!options.load) options.load = "background";
+    char usual_cache[PATH_MAX];
+    options.weight_cache = choose_weight_cache(options.weight_cache, usual_cache);
     options.on_notice = on_notice;
     options.on_progress = on_progress;
     options.user = &callers;

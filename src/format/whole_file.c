@@ -54,8 +54,17 @@ pl_status whole_file_write(whole_file *f, const void *data, size_t length, pl_er
     return PL_OK;
 }
 
+pl_status whole_file_write_at(const whole_file *f, uint64_t offset, const void *data, size_t length, pl_error *error) {
+    for (size_t done = 0; done < length;) {
+        ssize_t written = pwrite(f->fd, (const char *)data + done, length - done, (off_t)(offset + done));
+        if (written < 0 && errno != EINTR) return cannot_write(f, error);
+        if (written > 0) done += (size_t)written;
+    }
+    return PL_OK;
+}
+
 pl_status whole_file_commit(whole_file *f, pl_error *error) {
-    if (fsync(f->fd) != 0) return cannot_write(f, error);
+    if (!f->skips_sync && fsync(f->fd) != 0) return cannot_write(f, error);
     if (!f->named) { /* a link cannot replace a file, so go by way of the partial name */
         if (!os_file_link(f->fd, f->partial_path)) return cannot_write(f, error);
         f->named = true;

@@ -6,6 +6,7 @@
  * never too low. */
 #pragma once
 
+#include "base/file.h"
 #include "store/entry.h"
 
 typedef struct {

@@ -2,8 +2,7 @@
  * collision would serve one user another's state. */
 #pragma once
 
-#include "base/file.h"
-#include "base/pool.h"
+#include "base/error.h"
 
 typedef struct {
     uint8_t bytes[32];
@@ -12,6 +11,5 @@ typedef struct {
 /* Hashes the key `before` followed by `length` bytes. Returns false if OpenSSL fails; *out is then meaningless. */
 bool key_extend(const store_key *before, const void *bytes, size_t length, store_key *out);
 
-/* These extend *key in place, by a text or by a file's whole contents. The file is read on `threads`. */
+/* Extends *key in place. */
 pl_status key_add_text(store_key *key, const char *text, size_t length, pl_error *error);
-pl_status key_add_file(store_key *key, const file *f, pool *threads, pl_error *error);

@@ -24,6 +24,7 @@ parser.add_argument("--text", default="word ")
 parser.add_argument("--accept", type=float, help="the share of drafted tokens accepted")
 parser.add_argument("--loop-after", type=int, help="only prompts of this many tokens get --text, at 4 times the speed")
 parser.add_argument("--ctx", type=int, default=8192)
+parser.add_argument("--loading-polls", type=int, default=0, help="so many replies of /props say that weights are left")
 parser.add_argument("--no-template", action="store_true")
 parser.add_argument("--ballast-mib", type=int, default=0)
 parser.add_argument("--child", action="store_true", help="start a process that outlives SIGTERM")
@@ -95,11 +96,14 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         template = "" if args.no_template else "a template"
         props = {"default_generation_settings": {"n_ctx": args.ctx}, "chat_template": template}
+        if self.path == "/props" and args.loading_polls:
+            props["engine"] = {"weight_bytes_left": args.loading_polls}
+            args.loading_polls -= 1
         self.reply(json.dumps(props if self.path == "/props" else {}), status=503 if fault == "never-ready" else 200)
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        record(self.path, body=body)
+        record(self.path, body=body, loading=args.loading_polls > 0)
         if self.path == "/tokenize":  # one token a word
             self.reply(json.dumps({"tokens": [sum(word.encode()) for word in body["content"].split()]}))
         elif self.path == "/apply-template":

@@ -220,3 +220,9 @@ def test_no_recipe_without_a_clean_gain(bench):
 def test_a_mistake_is_named_before_any_server_starts(bench, flags, code, words):
     assert words in bench(*flags, expect=code, base="").stderr
     assert not bench.journal("start")
+
+
+def test_only_the_first_token_is_timed_while_the_weights_load(bench):
+    bench(rounds=1, base="--loading-polls 4")
+    first, *later = [entry["loading"] for entry in bench.journal("/completion")]
+    assert first and later and not any(later)

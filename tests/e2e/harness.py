@@ -10,6 +10,9 @@ BUILD = Path(os.environ.get("PACELINE_BUILD", ROOT / "build")).resolve()
 PACELINE = BUILD / "paceline"
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
+# No test may write to the user's own cache folder. Those that want a weight cache name one.
+os.environ.setdefault("PACELINE_WEIGHT_CACHE", "off")
+
 
 def run(program, *args, stdin=b"", env=None, expect=0, timeout=300):
     """Runs a program, checks its exit code, and returns the result with stdout and stderr as text."""

@@ -198,6 +198,6 @@ load_progress cpu_load_progress(const backend *self) {
     const cpu_backend *cpu = (const cpu_backend *)self;
     if (!cpu->deferred) return (load_progress){0};
     int64_t reading_ns = 0, threads = pool_threads(cpu->pool);
-    for (int64_t i = 0; i < threads; i++) reading_ns += cpu->deferred->threads[i].reading_ns;
-    return (load_progress){cpu->deferred->bytes_left, reading_ns / threads / 1000};
+    for (int64_t i = 0; i < threads; i++) reading_ns += cpu->deferred->threads[i].reading_ns / threads;
+    return (load_progress){cpu->deferred->bytes_left, reading_ns / 1000};
 }
