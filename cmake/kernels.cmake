@@ -2,13 +2,15 @@
 set(kernel_flags_avx2 -mavx2 -mfma -mf16c)
 set(kernel_flags_avxvnni ${kernel_flags_avx2} -mavxvnni)
 set(kernel_flags_avx512 ${kernel_flags_avx2} -mavx512f -mavx512bw -mavx512vl -mavx512vnni)
+set(kernel_flags_amx ${kernel_flags_avx512} -mamx-tile -mamx-int8)
 set(kernel_flags_neon -march=armv8.2-a+dotprod)
+set(kernel_flags_i8mm -march=armv8.2-a+dotprod+i8mm)
 
-set(foreign_sets avx2 avxvnni avx512 neon)
+set(foreign_sets avx2 avxvnni avx512 amx neon i8mm)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(native_sets avx2 avxvnni avx512)
+  set(native_sets avx2 avxvnni avx512 amx)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  set(native_sets neon)
+  set(native_sets neon i8mm)
 endif()
 
 foreach(set ${native_sets})

@@ -1,7 +1,8 @@
 #!/bin/bash
 # Usage: check-isas.sh [neon|emulated]...
-# From an x86-64 Debian machine, runs the kernel and exactness tests on instruction sets that its CPU may lack: NEON
-# cross-compiled under qemu-user, and AVX-512 and AVX-VNNI through SIMDe. Each must give the pinned logits hashes.
+# From an x86-64 Debian machine, runs the kernel and exactness tests on instruction sets that its CPU may lack: NEON and
+# i8mm cross-compiled under qemu-user, AVX-512 and AVX-VNNI through SIMDe, and AMX through tests/emulated/tiles.h. Each
+# must give the pinned logits hashes.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 scratch=$(mktemp -d)
@@ -13,7 +14,7 @@ flags=(-std=c17 -O2 -Wall -Wextra -Werror -ffp-contract=off -fno-math-errno -ffu
 # The tests link against an archive of all of src/, less the folders that they cannot need and the files that need more
 # than a cross compiler has. Unused functions are dropped, so calls to jansson and the like need no library.
 left_out='^src/(tokenizer|config|models|loader|jinja|markup|grammar|store|sched|draft|engine|chat|api|hub|server|bench|cli)/'
-left_out+='|^src/kernels/(select\.c|avx|neon)|^src/backend/cuda|^src/base/os_cores\.c'
+left_out+='|^src/kernels/(select\.c|avx|amx|neon|i8mm)|^src/backend/cuda|^src/base/os_cores\.c'
 mapfile -t sources < <(find src -name '*.c' | grep -vE "$left_out")
 support=(tests/support/{test,random_weights,model_rig,deferred_backend}.c)
 
@@ -47,8 +48,8 @@ scripts/packages.sh install "$@"
 running=()
 for which; do
     case $which in
-    neon) check aarch64-linux-gnu-gcc "qemu-aarch64 -cpu max" -march=armv8.2-a+dotprod src/kernels/select.c neon ;;
-    emulated) check cc env "-mavx2 -mfma -mf16c -isystem tests/emulated -DUNROLLED= -Wno-psabi" tests/emulated/select.c avxvnni avx512 ;;
+    neon) check aarch64-linux-gnu-gcc "qemu-aarch64 -cpu max" -march=armv8.2-a+dotprod+i8mm src/kernels/select.c neon i8mm ;;
+    emulated) check cc env "-mavx2 -mfma -mf16c -isystem tests/emulated -DUNROLLED= -Wno-psabi" tests/emulated/select.c avxvnni avx512 amx ;;
     *) echo "unknown check '$which': use neon or emulated" >&2 && exit 2 ;;
     esac &
     running+=($!)

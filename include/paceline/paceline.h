@@ -198,7 +198,7 @@ typedef struct pl_engine_options {
     const char *chat_template; /* Jinja source [the model's own] */
 
     const char *device;    /* cpu; cuda, the first GPU, which never falls back to the CPU [cpu] */
-    const char *cpu_isa;   /* auto, scalar, avx2, avxvnni, avx512, neon [auto] */
+    const char *cpu_isa;   /* auto, scalar, avx2, avxvnni, avx512, amx, neon, i8mm [auto] */
     uint32_t threads;      /* [one for each fast core, within CPU affinity and cgroup quota] */
     uint32_t context_size; /* the longest request, prompt plus output [the model's own, or the pool] */
     uint32_t kv_tokens;    /* the pool that requests and the prefix cache share [half the free memory] */

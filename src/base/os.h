@@ -78,6 +78,12 @@ uint64_t os_total_memory(void);
 /* Whether this is an ARM processor with the dot product instructions. */
 bool os_has_arm_dot_product(void);
 
+/* Whether it has i8mm, the product of small matrices of bytes. */
+bool os_has_arm_matrix_product(void);
+
+/* Asks leave for every thread of this process to use AMX's tiles. After that, signal stacks must have room for them. */
+bool os_allow_amx(void);
+
 /* Keeps hwloc, which counts the cores, from loading plugins and printing warnings. hwloc takes these settings only from
  * the environment, which a library must not change, so the command calls this before it starts any thread. */
 void os_quiet_hwloc(void);

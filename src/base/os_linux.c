@@ -108,6 +108,26 @@ bool os_has_arm_dot_product(void) {
 #endif
 }
 
+bool os_has_arm_matrix_product(void) {
+#if defined(__aarch64__)
+    return getauxval(AT_HWCAP2) & HWCAP2_I8MM;
+#else
+    return false;
+#endif
+}
+
+bool os_allow_amx(void) {
+#if defined(__x86_64__)
+    enum {
+        REQUEST_PERMISSION = 0x1023,
+        TILE_DATA = 18
+    }; /* the headers of Linux before 5.16 lack ARCH_REQ_XCOMP_PERM */
+    return syscall(SYS_arch_prctl, (long)REQUEST_PERMISSION, (long)TILE_DATA) == 0;
+#else
+    return false;
+#endif
+}
+
 bool os_random_bytes(void *out, size_t size) {
     return getrandom(out, size, GRND_NONBLOCK) == (ssize_t)size;
 }

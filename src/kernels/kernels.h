@@ -14,14 +14,21 @@ typedef struct {
     const packed_matrix *matrix;
     size_t first_group, groups;
     const void *inputs; /* block b of row r is entry b * tile_rows + r; all tile_rows rows must be readable */
-    uint32_t rows;      /* 1 to tile_rows */
+    uint32_t rows;      /* 1 to tile_rows, but see matmul_many */
     const float *bias;  /* may be NULL */
     float *out;
     size_t out_stride;
     bool add; /* add the product to `out`, instead of replacing it */
 } matmul_tile;
 
+/* The most that one call of matmul_many takes, and the working memory that it needs. */
+enum { MANY_ROWS = 528, MANY_OUTPUTS = 128, MANY_ROWS_SPACE = 512 << 10 };
+
 typedef void (*matmul_kernel)(const matmul_tile *tile);
+typedef void many_rows_kernel(const matmul_tile *tiles, size_t tile_bytes, void *space);
+
+many_rows_kernel avx2_matmul_many, avxvnni_matmul_many, avx512_matmul_many, amx_matmul_many, neon_matmul_many,
+    i8mm_matmul_many;
 
 /* Attention works on panels of 32 x 32 values: keys as [dimension][position], values as [position][dimension]. */
 enum { PANEL = 32, PANEL_PREFETCHES = 4 };
@@ -81,6 +88,10 @@ typedef struct {
      * entry b * tile_rows of `out`. */
     void (*prepare_input[INPUT_KINDS])(const float *values, size_t count, void *out);
     const matmul_kernel *matmul; /* by quant_type */
+    /* The same for quantized weights and several tiles of rows, `tile_bytes` apart. It unpacks each weight once, into
+     * `space`, which is aligned to a cache line. Scalar has none. */
+    many_rows_kernel *matmul_many;
+    uint32_t many_rows[INPUT_KINDS]; /* from about this many rows on, it is the faster */
     void (*decode_row)(const packed_matrix *matrix, uint32_t row, float *out);
     void (*multiply_panel)(const panel_product *product);
     /* The same with panel[j][k], for a panel of keys. */

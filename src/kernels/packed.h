@@ -49,6 +49,8 @@ typedef struct {
 /* Sums of q are in the order 0 2 1 3 within each four, which is how two shifts split a word of four scales. */
 typedef struct {
     int8_t q[SUPER_BLOCK_VALUES];
+    int32_t minus_sums16[16], minus_sums32[8]; /* -128 times the sums, in their natural order */
+    int16_t reach16, reach32;                  /* the largest sum of magnitudes over 16 values of q, and over 32 */
     int16_t sums16[16], sums32[8];
     float scale;
 } super_input;

@@ -130,5 +130,5 @@ def test_an_emitted_recipe_names_the_model_and_the_machine(bench, model):
     bench.model, path = model, bench.folder / "recipes.json"
     bench("--emit-recipe", path, base="", fast="--decode 200")
     match = json.loads(path.read_text())["recipes"][0]["match"]
-    assert match.pop("isa")[0] in ("scalar", "avx2", "avxvnni", "avx512", "neon")
+    assert match.pop("isa")[0] in ("scalar", "avx2", "avxvnni", "avx512", "amx", "neon", "i8mm")
     assert match == {"architecture": ["qwen3"], "weight_type": ["q8_0"], "device": ["cpu"], "drafter": ["none"]}

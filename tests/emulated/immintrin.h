@@ -1,4 +1,4 @@
-/* Stands in for the compiler's header, so that the AVX-512 and AVX-VNNI kernels run on any CPU with AVX2. SIMDe
+/* Stands in for the compiler's header, so that the AVX-512, AVX-VNNI and AMX kernels run on any CPU with AVX2. SIMDe
  * supplies the arithmetic; the conversions that its 0.7 releases lack are made of two AVX2 halves. */
 #ifndef EMULATED_IMMINTRIN_H
 #define EMULATED_IMMINTRIN_H
@@ -6,6 +6,8 @@
 #include_next <immintrin.h>
 
 #include <simde/x86/avx512.h>
+
+#include "tiles.h"
 
 #define __m512i simde__m512i
 #define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
@@ -18,6 +20,10 @@
 #define _mm512_cmpgt_epi32_mask simde_mm512_cmpgt_epi32_mask
 #define _mm512_shuffle_epi8 simde_mm512_shuffle_epi8
 #define _mm512_broadcast_i32x4 simde_mm512_broadcast_i32x4
+#define _mm512_set1_epi16 simde_mm512_set1_epi16
+#define _mm512_test_epi16_mask simde_mm512_test_epi16_mask
+#define _mm512_mask_blend_epi16 simde_mm512_mask_blend_epi16
+#define _mm512_mask2_permutex2var_epi16 simde_mm512_mask2_permutex2var_epi16
 #define _mm512_fmadd_ps simde_mm512_fmadd_ps
 
 typedef union {

@@ -2,10 +2,10 @@
 #include "base/mem.h"
 #include "kernels/kernels.h"
 
-extern const kernels kernels_scalar, kernels_avxvnni, kernels_avx512;
+extern const kernels kernels_scalar, kernels_avxvnni, kernels_avx512, kernels_amx;
 
 const kernels *kernels_available(size_t index) {
-    static const kernels *const tables[] = {&kernels_scalar, &kernels_avxvnni, &kernels_avx512};
+    static const kernels *const tables[] = {&kernels_scalar, &kernels_avxvnni, &kernels_avx512, &kernels_amx};
     return index < COUNT_OF(tables) ? tables[index] : NULL;
 }
 

@@ -316,8 +316,12 @@ static void the_arithmetic_is_pinned(void **state) {
 static void instruction_set_does_not_matter(void **state) {
     (void)state;
     EACH_SUBJECT(s) {
-        for (size_t i = 0; kernels_available(i); i++)
-            assert_same_logits(s, (rig_options){kernels_available(i), .threads = 1}, 29);
+        for (size_t i = 0; kernels_available(i); i++) {
+            kernels table = *kernels_available(i);
+            /* Half of the models take the product of many rows wherever they can, in their experts too. */
+            if ((s - subjects + i) % 2) memset(table.many_rows, 0, sizeof table.many_rows);
+            assert_same_logits(s, (rig_options){&table, .threads = 1}, 29);
+        }
     }
 }
 

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/half.h"
 #include "base/mem.h"
-#include "kernels/kernels.h"
+#include "kernels/self_check.h"
 #include "support/random_weights.h"
 #include "support/test.h"
 
@@ -134,6 +134,89 @@ static void products_equal_scalar_for_any_row_count(void **state) {
                     fail_msg("%s, %s, %u rows", k->name, quant_traits_of(types[t])->name, rows);
             }
         }
+    }
+}
+
+/* Makes inputs whose runs add up to just under and just over what each width of code can hold in 16 bits. The first
+ * run of a block has only the peak, which makes the scale 1. */
+static void make_borderline_inputs(size_t pass) {
+    static const float sizes[2][8] = {{7, 8, 9, 16, 17, 31, 32, 33}, {34, 63, 64, 65, 68, 69, 121, 127}};
+    for (size_t r = 0; r < MAX_ROWS; r++) {
+        for (size_t i = 0; i < COLS; i++) {
+            size_t block = i / SUPER_BLOCK_VALUES, at = i % SUPER_BLOCK_VALUES;
+            float size = at == r ? 127 : at < RUN ? 0 : sizes[pass][block + r / 12 % 2 * 4];
+            matrix.x[r][i] = r % 2 ? -size : size;
+        }
+    }
+}
+
+/* Like a model's activations, these are mostly far below their peak. */
+static void make_peaked_inputs(void) {
+    uint64_t state = 5;
+    for (size_t r = 0; r < MAX_ROWS; r++)
+        for (size_t i = 0; i < COLS; i++) matrix.x[r][i] = test_random_float(&state) * test_random_float(&state);
+}
+
+/* A ragged product leaves out the first group, the last rows, and the last runs of a row, so that slabs are not full.
+ */
+static void check_many_rows(const kernels *k, bool is_ragged) {
+    static ALIGNED uint8_t space[MANY_ROWS_SPACE];
+    const quant_traits *traits = quant_traits_of(matrix.type);
+    const uint32_t rows = is_ragged ? MAX_ROWS - 6 : MAX_ROWS, first_group = is_ragged;
+    lay_out_matrix(k);
+    if (is_ragged && traits->block_values < SUPER_BLOCK_VALUES && matrix.type != QUANT_SCALED_NVFP4) {
+        matrix.packed = packed_matrix_plan(matrix.type, OUTPUTS, COLS - traits->block_values, k->lanes, true);
+        matrix.packed.data = matrix.space;
+        for (size_t group = 0; group < matrix.packed.groups; group++)
+            packed_write_group(&matrix.packed, group, stored_row(group * k->lanes));
+    }
+    float wanted[MAX_ROWS][OUTPUTS], got[MAX_ROWS][OUTPUTS];
+    memcpy(wanted, matrix.x, sizeof wanted);
+    memcpy(got, matrix.x, sizeof got);
+    matmul_tile tile = {&matrix.packed, first_group, matrix.packed.groups - first_group,
+                        matrix.inputs,  rows,        is_ragged ? matrix.bias : NULL,
+                        got[0],         OUTPUTS,     is_ragged};
+    k->matmul_many(&tile, tile_bytes(k), memset(space, 0x55, sizeof space));
+    for (uint32_t r = 0; r < rows; r += k->tile_rows) {
+        tile.inputs = matrix.inputs + r / k->tile_rows * tile_bytes(k);
+        tile.rows = MIN(k->tile_rows, rows - r);
+        tile.out = wanted[r];
+        k->matmul[matrix.type](&tile);
+    }
+    if (memcmp((void *)got, (void *)wanted, sizeof got) != 0) fail_msg("%s, %s", k->name, traits->name);
+}
+
+static void products_of_many_rows_equal_those_of_tiles(void **state) {
+    (void)state;
+    const kernels *k;
+    for (size_t t = 0; t < COUNT_OF(types); t++) {
+        if (packed_format_of(types[t]).input == INPUT_FLOAT) continue;
+        make_matrix(types[t]);
+        for (size_t pass = 0; pass < 4; pass++) {
+            if (pass == 1) make_peaked_inputs();
+            if (pass >= 2 && packed_format_of(types[t]).input != INPUT_SUPER) break;
+            if (pass >= 2) make_borderline_inputs(pass - 2);
+            for (size_t i = 1; (k = kernels_available(i)); i++) check_many_rows(k, pass == 1);
+        }
+    }
+}
+
+static const kernels *spoiled;
+
+/* Gets the last bit of the last output wrong, for the last type that the check tries. */
+static void spoil_many_rows(const matmul_tile *tile, size_t stride, void *space) {
+    spoiled->matmul_many(tile, stride, space);
+    float *last = tile->out + (tile->rows - 1) * tile->out_stride + tile->groups * spoiled->lanes - 1;
+    if (tile->matrix->type == QUANT_NVFP4) *last = nextafterf(*last, 0);
+}
+
+static void the_self_check_passes_only_right_products(void **state) {
+    (void)state;
+    for (size_t i = 1; (spoiled = kernels_available(i)); i++) {
+        kernels wrong = *spoiled;
+        wrong.matmul_many = spoil_many_rows;
+        assert_true(kernels_pass_self_check(spoiled));
+        assert_false(kernels_pass_self_check(&wrong));
     }
 }
 
@@ -546,6 +629,8 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(scalar_products_match_decoded_weights),
         cmocka_unit_test(products_equal_scalar_for_any_row_count),
+        cmocka_unit_test(products_of_many_rows_equal_those_of_tiles),
+        cmocka_unit_test(the_self_check_passes_only_right_products),
         cmocka_unit_test(packed_rows_decode_to_the_stored_weights),
         cmocka_unit_test(packed_weights_are_within_a_tenth_of_their_file),
         cmocka_unit_test(row_kernels_are_accurate_and_equal),

@@ -25,13 +25,19 @@ void deferred_free(cpu_backend *cpu);
 const packed_matrix *deferred_fetch(const cpu_backend *cpu, const backend_matrix *matrix, size_t *first_group,
                                     size_t groups, uint32_t thread);
 
+/* Points a product at its weights. Returns false if they could not be read. */
+static inline bool cpu_find_weights(const cpu_backend *cpu, const backend_matrix *matrix, matmul_tile *product,
+                                    uint32_t thread) {
+    product->matrix = cpu->deferred && matrix->deferred
+                          ? deferred_fetch(cpu, matrix, &product->first_group, product->groups, thread)
+                          : &matrix->packed;
+    return product->matrix;
+}
+
 /* Runs the matrix kernel. `product.matrix` is filled in here. */
 static inline void cpu_multiply(const cpu_backend *cpu, const backend_matrix *matrix, matmul_tile product,
                                 uint32_t thread) {
-    product.matrix = cpu->deferred && matrix->deferred
-                         ? deferred_fetch(cpu, matrix, &product.first_group, product.groups, thread)
-                         : &matrix->packed;
-    if (product.matrix) cpu->kernels->matmul[product.matrix->type](&product);
+    if (cpu_find_weights(cpu, matrix, &product, thread)) cpu->kernels->matmul[product.matrix->type](&product);
 }
 
 /* Writes one row of a table as floats. */

@@ -6,8 +6,8 @@
  * (expert_stream.h), those in memory go first, and the others as they arrive. */
 #include <string.h>
 
-#include "backend/cpu/deferred.h"
 #include "backend/cpu/expert_stream.h"
+#include "backend/cpu/multiply.h"
 #include "backend/cpu/ops.h"
 #include "backend/cpu/routing.h"
 #include "base/mem.h"
@@ -44,6 +44,7 @@ typedef struct {
     const tile *wave;
     stretch *wave_stretches, *stretches;
     uint32_t wave_tiles, stretch_count, parts;
+    size_t unit_groups;                   /* a task has a multiple of these */
     uint32_t *active_tiles, active_count; /* the tiles of `stretches` */
     size_t packing_at;                    /* where a thread's space has room to pack weights */
     uint8_t *inputs[INPUT_KINDS];         /* by tile: the rows, and later their hidden values */
@@ -172,7 +173,8 @@ static panel panel_of(const expert_job *job, uint32_t task, uint32_t thread, boo
     const stretch *s = &job->stretches[task / job->parts];
     expert e = expert_of(job, &job->wave[s->first_tile]);
     size_t lanes = job->cpu->kernels->lanes, groups = (is_down ? job->width : e.hidden_width) / lanes;
-    size_t part = task % job->parts, first = groups * part / job->parts, end = groups * (part + 1) / job->parts;
+    size_t part = task % job->parts, unit = job->unit_groups, units = ceil_div(groups, unit);
+    size_t first = units * part / job->parts * unit, end = MIN(groups, units * (part + 1) / job->parts * unit);
     uint8_t *packing = (uint8_t *)cpu_thread_space(job->cpu, thread) + job->packing_at;
     return (panel){e, s, groups, first, end - first, first * lanes, (end - first) * lanes, packing, thread};
 }
@@ -207,12 +209,18 @@ static panel_weights weights_of(panel *p, backend_linear linear, stack_kind kind
     return w;
 }
 
-static void multiply(const expert_job *job, const panel *p, const panel_weights *w, uint32_t index, float *out,
-                     size_t stride) {
-    cpu_multiply(job->cpu, &w->matrix,
-                 (matmul_tile){NULL, w->first_group, p->groups, tile_inputs(job, w->matrix.input, index),
-                               job->wave[index].rows, w->bias, .out = out, .out_stride = stride},
-                 p->thread);
+/* Only the last tile of a stretch can be short. */
+static uint32_t rows_in(const expert_job *job, uint32_t first_tile, uint32_t end_tile) {
+    return (end_tile - 1 - first_tile) * job->cpu->kernels->tile_rows + job->wave[end_tile - 1].rows;
+}
+
+static void multiply(const expert_job *job, const panel *p, const panel_weights *w, uint32_t first_tile, uint32_t rows,
+                     float *out, size_t stride) {
+    const input_kind kind = w->matrix.input;
+    cpu_multiply_tiles(job->cpu, &w->matrix,
+                       (matmul_tile){NULL, w->first_group, p->groups, tile_inputs(job, kind, first_tile), rows, w->bias,
+                                     .out = out, .out_stride = stride},
+                       job->input_strides[kind], p->thread);
 }
 
 static void multiply_up(void *context, uint32_t task, uint32_t thread) {
@@ -224,11 +232,14 @@ static void multiply_up(void *context, uint32_t task, uint32_t thread) {
     const panel_weights ups = weights_of(&p, p.expert.matrices->up, STACK_UP);
     const panel_weights gates = is_gated ? weights_of(&p, p.expert.matrices->gate, STACK_GATE) : ups;
     float *gate = cpu_thread_space(job->cpu, thread);
-    for (uint32_t index = p.stretch->first_tile; index < p.stretch->end_tile; index++) {
+    const size_t gate_tile_bytes = job->cpu->kernels->tile_rows * p.outputs * sizeof *gate;
+    const uint32_t at_once = job->unit_groups > 1 ? (uint32_t)(job->packing_at / gate_tile_bytes) : 1;
+    for (uint32_t index = p.stretch->first_tile; index < p.stretch->end_tile; index += at_once) {
+        const uint32_t rows = rows_in(job, index, MIN(index + at_once, p.stretch->end_tile));
         float *up = tile_row(job, job->hidden, job->hidden_stride, index, 0) + p.first_output;
-        multiply(job, &p, &ups, index, up, job->hidden_stride);
-        if (is_gated) multiply(job, &p, &gates, index, gate, p.outputs);
-        for (uint32_t r = 0; r < job->wave[index].rows; r++)
+        multiply(job, &p, &ups, index, rows, up, job->hidden_stride);
+        if (is_gated) multiply(job, &p, &gates, index, rows, gate, p.outputs);
+        for (uint32_t r = 0; r < rows; r++)
             cpu_activate(job->cpu, shape->activation, shape->clamp, gate + r * p.outputs, up + r * job->hidden_stride,
                          p.outputs);
     }
@@ -239,9 +250,9 @@ static void multiply_down(void *context, uint32_t task, uint32_t thread) {
     panel p = panel_of(job, task, thread, true);
     if (!p.groups) return;
     const panel_weights downs = weights_of(&p, p.expert.matrices->down, STACK_DOWN);
-    for (uint32_t index = p.stretch->first_tile; index < p.stretch->end_tile; index++)
-        multiply(job, &p, &downs, index, tile_row(job, job->results, job->result_stride, index, 0) + p.first_output,
-                 job->result_stride);
+    const uint32_t first = p.stretch->first_tile;
+    multiply(job, &p, &downs, first, rows_in(job, first, p.stretch->end_tile),
+             tile_row(job, job->results, job->result_stride, first, 0) + p.first_output, job->result_stride);
 }
 
 /* Adds the wave's outputs to the rows. Each row belongs to one task, which adds its outputs in the wave's order. */
@@ -260,13 +271,24 @@ static void add_results(void *context, uint32_t part, uint32_t thread) {
     }
 }
 
+static bool any_unpacks(const expert_job *job, bool is_down) {
+    for (const stretch *s = job->stretches; s < job->stretches + job->stretch_count; s++) {
+        const backend_ffn *matrices = expert_of(job, &job->wave[s->first_tile]).matrices;
+        const backend_matrix *matrix = is_down ? matrices->down.matrix : matrices->up.matrix;
+        if (rows_in(job, s->first_tile, s->end_tile) >= cpu_rows_to_unpack(job->cpu, matrix)) return true;
+    }
+    return false;
+}
+
 /* `group_bytes` is the size of the weights for one group of outputs, and `outputs` is the number that a routed expert
  * has. */
 static void run_products(expert_job *job, size_t outputs, size_t group_bytes, pool_task task) {
     size_t groups = outputs / job->cpu->kernels->lanes;
     size_t panel_bytes = job->stretch_count == job->active_count ? STREAM_PANEL_BYTES : REUSE_PANEL_BYTES;
     size_t for_threads = ceil_div((size_t)pool_threads(job->cpu->pool) * TASKS_PER_THREAD, job->stretch_count);
-    job->parts = (uint32_t)MIN(groups, MAX(ceil_div(groups * group_bytes, panel_bytes), for_threads));
+    job->unit_groups = any_unpacks(job, task == multiply_down) ? UNPACKED_OUTPUTS / job->cpu->kernels->lanes : 1;
+    job->parts = (uint32_t)MIN(ceil_div(groups, job->unit_groups),
+                               MAX(ceil_div(groups * group_bytes, panel_bytes), for_threads));
     pool_for(job->cpu->pool, job->stretch_count * job->parts, task, job);
 }
 
@@ -380,14 +402,15 @@ static size_t lay_out(expert_job *job, carver c, size_t hidden_width) {
     return c.used;
 }
 
-/* The most that a task packs for itself. run_products cuts a panel at most one group beyond REUSE_PANEL_BYTES. */
+/* The most that a task packs for itself. run_products cuts a panel at most two units beyond REUSE_PANEL_BYTES. */
 static size_t packing_bytes(const backend_experts *all) {
     const backend_matrix *const matrices[] = {all->routed.up.matrix, all->routed.gate.matrix, all->routed.down.matrix};
     size_t bytes = 0;
     for (size_t i = 0; all->stream && i < COUNT_OF(matrices); i++) {
         if (!matrices[i]) continue;
         const packed_matrix *m = &matrices[i]->packed;
-        uint32_t groups = (uint32_t)ceil_div(REUSE_PANEL_BYTES, matrices[i]->group_bytes);
+        uint32_t groups =
+            (uint32_t)ceil_div(REUSE_PANEL_BYTES, matrices[i]->group_bytes) + 2 * UNPACKED_OUTPUTS / m->lanes;
         bytes += round_up(packed_matrix_plan(m->type, groups * m->lanes, m->cols, m->lanes, false).bytes, 64);
     }
     return bytes;
@@ -408,8 +431,10 @@ static bool reserve(cpu_backend *cpu, expert_job *job, size_t row_tiles) {
             !cpu_reserve(cpu, &cpu->inputs[kind], row_tiles * cpu_tile_bytes(cpu, job->width, kind)))
             return false;
     size_t routing_bytes = job->width * sizeof(float) + routing_scratch_bytes(&all->shape);
-    job->packing_at = round_up(cpu->kernels->tile_rows * hidden_width * sizeof(float), 64);
-    if (!cpu_reserve_per_thread(cpu, MAX(routing_bytes, job->packing_at + packing_bytes(all))) ||
+    size_t gate_values = MAX(cpu->kernels->tile_rows * hidden_width, MIN(job->rows, WAVE_ROWS) * MANY_OUTPUTS);
+    job->packing_at = round_up(gate_values * sizeof(float), 64);
+    if (!cpu_reserve_multiply(cpu, job->rows) ||
+        !cpu_reserve_per_thread(cpu, MAX(routing_bytes, job->packing_at + packing_bytes(all))) ||
         !cpu_reserve(cpu, &cpu->scratch[0], lay_out(job, (carver){0}, hidden_width)))
         return false;
     lay_out(job, (carver){cpu->scratch[0].data, 0}, hidden_width);

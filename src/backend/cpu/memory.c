@@ -50,6 +50,7 @@ void cpu_release_memory(cpu_backend *cpu) {
     for (size_t i = 0; i < cpu->owned_count; i++) release(&cpu->owned[i]);
     for (size_t i = 0; i < INPUT_KINDS; i++) release(&cpu->inputs[i]);
     release(&cpu->low_rank);
+    release(&cpu->unpacked);
     release(&cpu->per_thread);
     for (size_t i = 0; i < COUNT_OF(cpu->scratch); i++) release(&cpu->scratch[i]);
     mem_free(cpu->owned);

@@ -84,6 +84,7 @@ typedef struct {
     /* Working memory. It grows to the largest operation seen, and holds nothing from one operation to the next. */
     mapping inputs[INPUT_KINDS]; /* rows prepared for matrix products */
     mapping low_rank;            /* the same, between the two factors of an adapter */
+    mapping unpacked;            /* for each thread, the space of matmul_many */
     mapping per_thread;
     mapping scratch[4]; /* for whatever else an operation needs */
     size_t per_thread_stride;

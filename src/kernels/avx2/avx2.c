@@ -3,4 +3,4 @@
 
 #include "kernels/generic/table.h"
 
-const kernels kernels_avx2 = KERNEL_TABLE("avx2");
+const kernels kernels_avx2 = KERNEL_TABLE("avx2", avx2_matmul_many, 96, 64);

@@ -4,7 +4,9 @@
 #define SET avx2
 #define COLUMNS 1
 #define TILE_ROWS 8
-#define CODE_BITS 6
+#define SLAB_COLUMNS 2
+#define SLAB_ROWS 4
+#define CODE_BITS 7
 #define SMALL_QUADS 8
 #define DOT_QUADS(bits) (128 >> (bits)) /* a quad adds 2 products to each half, each under 2^bits * 128 */
 #include "kernels/avx2/shared.h"
@@ -24,11 +26,22 @@ INLINE vi dot_quad(vi partial, vu codes, const int8_t *inputs, int quad) {
     return partial;
 }
 
+/* The inputs, which are never -128, take the codes' signs. Two products are then at most 2 * 128 * 127, which fits. */
+INLINE vi dot_wide_quad(vu codes, vu magnitudes, const int8_t *inputs, int quad) {
+    return (vi)_mm256_maddubs_epi16((__m256i)magnitudes,
+                                    _mm256_sign_epi8(splat_word(inputs + 4 * quad), (__m256i)codes));
+}
+
+INLINE vu vu_magnitudes(vu codes) {
+    return (vu)_mm256_abs_epi8((__m256i)codes);
+}
+
 INLINE vi dot_add_scaled(vi total, vi partial, vi scale, bool small) {
     (void)small;
-    if (__builtin_constant_p(scale[0]))
-        return total + (vi)_mm256_madd_epi16((__m256i)partial, _mm256_set1_epi16((int16_t)scale[0]));
     const vu low_half_twice = (vu){0, 4, 8, 12, 0, 4, 8, 12} * 0x01010101u + 0x01000100u;
-    return total +
-           (vi)_mm256_madd_epi16((__m256i)partial, _mm256_shuffle_epi8((__m256i)scale, (__m256i)low_half_twice));
+    __m256i halves = __builtin_constant_p(scale[0]) ? _mm256_set1_epi16((int16_t)scale[0])
+                                                    : _mm256_shuffle_epi8((__m256i)scale, (__m256i)low_half_twice);
+    vi scaled = (vi)_mm256_madd_epi16((__m256i)partial, halves);
+    __asm__("vpaddd %1, %0, %0" : "+x"(total) : "x"(scaled));
+    return total;
 }

@@ -9,6 +9,8 @@
 #define TILE_ROWS 8
 #define PANEL_SUMS 16
 #define PERMUTED_INDEX_BITS 10
+#define SLAB_COLUMNS 4
+#define SLAB_ROWS 4
 #define CODE_BITS 8
 #define SMALL_QUADS 4
 #define DOT_QUADS(bits) 8

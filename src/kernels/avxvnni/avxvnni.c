@@ -3,4 +3,4 @@
 
 #include "kernels/generic/table.h"
 
-const kernels kernels_avxvnni = KERNEL_TABLE("avxvnni");
+const kernels kernels_avxvnni = KERNEL_TABLE("avxvnni", avxvnni_matmul_many, 96, 64);

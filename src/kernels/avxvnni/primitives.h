@@ -4,6 +4,8 @@
 #define SET avxvnni
 #define COLUMNS 1
 #define TILE_ROWS 6
+#define SLAB_COLUMNS 2
+#define SLAB_ROWS 6
 #define CODE_BITS 8
 #define SMALL_QUADS 4
 #define DOT_QUADS(bits) 8

@@ -13,16 +13,17 @@ INLINE float input_scale(const float *values, int count, float *inverse) {
     return peak / 127;
 }
 
-/* Returns the sum of the quantized values. */
-INLINE int32_t quantize_values(const float *values, int count, float inverse, int8_t *q) {
-    vi sum = {0};
-    UNROLLED for (int i = 0; i < count; i += LANES) {
+/* Quantizes 16 values. In each lane, the high half of the result sums some of them, and the low half their magnitudes,
+ * so that one sum across the lanes serves both. */
+INLINE vi quantize_sixteen(const float *values, float inverse, int8_t *q) {
+    vi sums = {0};
+    UNROLLED for (int i = 0; i < 16; i += LANES) {
         /* Only a value that is not finite can leave the range of a byte; wrap it, so that sums cannot overflow. */
         vi rounded = (vi)((vu)vi_round(vf_load(values + i) * inverse) << 24) >> 24;
         vi_store_i8(q + i, rounded);
-        sum += rounded;
+        sums += rounded * 65536 + vi_max(rounded, -rounded);
     }
-    return vi_sum_of_lanes(sum);
+    return sums;
 }
 
 static void prepare_floats(const float *values, size_t count, void *out) {
@@ -34,8 +35,10 @@ static void prepare_blocks(const float *values, size_t count, void *out) {
     for (block_input *block = out; count; count -= RUN, values += RUN, block += TILE_ROWS) {
         float inverse;
         block->scale = input_scale(values, RUN, &inverse);
-        int32_t first = quantize_values(values, 16, inverse, block->q);
-        int32_t sum = first + quantize_values(values + 16, 16, inverse, block->q + 16);
+        const vi early = quantize_sixteen(values, inverse, block->q) >> 16;
+        const vi late = quantize_sixteen(values + 16, inverse, block->q + 16) >> 16;
+        const int32_t both = vi_sum_of_lanes(early * 65536 + early + late), sum = (int16_t)both,
+                      first = (both - sum) >> 16;
         block->minus_half_sum = -16 * first;
         block->sum = (float)sum * block->scale;
         block->minus_sum[0] = -8 * sum;
@@ -49,15 +52,27 @@ INLINE int sum_slot(int index) {
 }
 
 static void prepare_super_blocks(const float *values, size_t count, void *out) {
-    for (super_input *block = out; count; count -= SUPER_BLOCK_VALUES, block += TILE_ROWS) {
+    for (super_input *block = out; count;
+         count -= SUPER_BLOCK_VALUES, values += SUPER_BLOCK_VALUES, block += TILE_ROWS) {
         float inverse;
         block->scale = input_scale(values, SUPER_BLOCK_VALUES, &inverse);
-        for (int run = 0; run < 8; run++, values += RUN) {
-            int32_t first = quantize_values(values, 16, inverse, block->q + RUN * run);
-            int32_t second = quantize_values(values + 16, 16, inverse, block->q + RUN * run + 16);
-            block->sums16[sum_slot(2 * run)] = (int16_t)first;
-            block->sums16[sum_slot(2 * run + 1)] = (int16_t)second;
-            block->sums32[sum_slot(run)] = (int16_t)(first + second);
+        vi by_part[16];
+        UNROLLED for (int i = 0; i < 16; i++) by_part[i] =
+            quantize_sixteen(values + 16 * i, inverse, block->q + 16 * i);
+        UNROLLED for (int level = 1; level <= __builtin_ctz(LANES); level++) {
+            UNROLLED for (int i = 0; i < 16 >> level; i++) by_part[i] =
+                vi_add_neighbours(by_part[2 * i], by_part[2 * i + 1]);
         }
+        int32_t halves[16], runs[8], reach16 = 0, reach32 = 0;
+        memcpy(halves, by_part, sizeof halves);
+        for (int i = 0; i < 8; i++) runs[i] = halves[2 * i] + halves[2 * i + 1];
+        for (int i = 0; i < 16; i++)
+            block->minus_sums16[i] = -128 * (halves[i] >> 16), reach16 = MAX(reach16, halves[i] & 0xFFFF);
+        for (int i = 0; i < 8; i++)
+            block->minus_sums32[i] = -128 * (runs[i] >> 16), reach32 = MAX(reach32, runs[i] & 0xFFFF);
+        UNROLLED for (int i = 0; i < 16; i++) block->sums16[sum_slot(i)] = (int16_t)(halves[i] >> 16);
+        UNROLLED for (int i = 0; i < 8; i++) block->sums32[sum_slot(i)] = (int16_t)(runs[i] >> 16);
+        block->reach16 = (int16_t)reach16;
+        block->reach32 = (int16_t)reach32;
     }
 }

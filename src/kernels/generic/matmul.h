@@ -1,6 +1,6 @@
-/* Matrix products, for weights in the layout of packed.h. Each lane computes one output, and adds its blocks in order.
- * Within a block the sum is of integers, which is exact in any order. The code is instantiated for each weight type and
- * row count, so those are compile-time constants. */
+/* Matrix products of one tile of rows, for weights in the layout of packed.h. Each lane computes one output, and adds
+ * its blocks in order. Within a block the sum is of integers, which is exact in any order. The code is instantiated for
+ * each weight type and row count, so those are compile-time constants. */
 #pragma once
 
 #include "kernels/generic/unpack.h"
@@ -13,69 +13,77 @@
 typedef vi int_tile[TILE_ROWS][COLUMNS];
 typedef vf float_tile[TILE_ROWS][COLUMNS];
 
-INLINE bool needs_two_digits(packed_format format) {
-    return format.zero == 128 && CODE_BITS < 8;
+/* Whether a product reads a type's codes as signed bytes, which need no centring. */
+INLINE bool reads_signed(packed_format format) {
+    return format.zero == 128 && (SIGNED_CODES || CODE_BITS < 8);
 }
 
-/* What is left to subtract from a code after dot_quad has read it. */
+/* What is left to subtract from a code after it is read. */
 INLINE int code_zero(packed_format format) {
-    return SIGNED_CODES && format.zero == 128 ? 0 : (int)format.zero;
+    return reads_signed(format) ? 0 : (int)format.zero;
 }
 
-INLINE int digit_bits(packed_format format) {
-    if (needs_two_digits(format)) return 4;
-    return format.lookup ? __builtin_ctz(format.zero) + 1
-                         : MAX(2, (int)format.bits); /* a code is below twice the zero */
-}
-
-/* Returns a quad's codes. Codes that are too wide for dot_quad come as two digits: their low nibbles, then their
- * high. */
-INLINE vu quad_digit(packed_format format, const uint8_t *run, int quad, int column, int digit) {
+INLINE vu quad_codes(packed_format format, const uint8_t *run, int quad, int column) {
     vu codes = stored_quad(format, run, quad, column);
-    if (format.bits == 8 && SIGNED_CODES) return codes ^ BYTES(128);
-    if (!format.lookup) return needs_two_digits(format) ? codes >> (4 * digit) & BYTES(15) : codes;
+    if (!format.lookup) return reads_signed(format) ? codes ^ BYTES(128) : codes;
     if (format.recoded_header_bytes) return vu_lookup(codes, format.codes);
     uint8_t table[16];
-    UNROLLED for (int i = 0; i < 16; i++) {
-        int code = packed_values_of(format)[i] + code_zero(format);
-        table[i] = (uint8_t)(needs_two_digits(format) ? code >> (4 * digit) & 15 : code);
-    }
+    UNROLLED for (int i = 0; i < 16; i++) table[i] = (uint8_t)(packed_values_of(format)[i] + code_zero(format));
     return vu_lookup(codes, table);
 }
 
-INLINE void dot_into(packed_format format, const uint8_t *run, int first, int count, int digit, const int8_t *inputs,
-                     const int rows, bool fresh, int_tile partials) {
-    UNROLLED for (int quad = first; quad < first + count; quad++) {
-        vu codes[COLUMNS];
-        EACH_COLUMN(c) codes[c] = quad_digit(format, run, quad, c, digit);
-        EACH_CELL(r, c) {
-            const int8_t *row = inputs + r * input_bytes(format.input);
-            partials[r][c] = fresh && quad == first ? dot_first_quad(codes[c], row, quad)
-                                                    : dot_quad(partials[r][c], codes[c], row, quad);
-        }
-    }
+INLINE bool has_small_sums(packed_format format) {
+    return format.input == INPUT_SUPER && format.bits <= 4 && format.has_min;
 }
 
 /* totals += scales * (quads `first` to first + count - 1 of a run, times each row's inputs). No scales means 1. */
 INLINE void dot_quads(packed_format format, const uint8_t *run, int first, int count, const vi *scales,
                       const int8_t *inputs, const int rows, int_tile totals) {
-    if (!scales && CODE_BITS == 8) {
-        dot_into(format, run, first, count, 0, inputs, rows, false, totals);
-        return;
-    }
-    bool small = format.bits <= 4 && format.has_min && scales;
+    const bool wide = code_bits(format) > CODE_BITS, small = has_small_sums(format);
     /* NOLINTNEXTLINE(bugprone-branch-clone): some instruction sets give both the same value */
-    int step = MIN(count, small ? SMALL_QUADS : DOT_QUADS(digit_bits(format)));
-    UNROLLED for (int digit = 0; digit <= (int)needs_two_digits(format); digit++) {
-        if (digit) __asm__("" : "+r"(inputs), "+r"(run)); /* loading the inputs again is faster than spilling them */
-        UNROLLED for (int start = first; start < first + count; start += step) {
-            int_tile partials = {0};
-            dot_into(format, run, start, step, digit, inputs, rows, true, partials);
-            EACH_CELL(r, c) {
-                vi factor = (scales ? scales[c] : vi_splat(1)) * (digit ? 16 : 1);
-                totals[r][c] = dot_add_scaled(totals[r][c], partials[r][c], factor, small);
+    const int step = wide ? 1 : MIN(count, small ? SMALL_QUADS : DOT_QUADS(code_bits(format)));
+    int_tile partials = {0};
+    UNROLLED for (int quad = first; quad < first + count; quad++) {
+        vu codes[COLUMNS];
+        EACH_COLUMN(c) codes[c] = quad_codes(format, run, quad, c);
+        EACH_CELL(r, c) {
+            const int8_t *row = inputs + r * input_bytes(format.input);
+            if (!scales && CODE_BITS == 8) {
+                totals[r][c] = dot_quad(totals[r][c], codes[c], row, quad);
+                continue;
             }
+            partials[r][c] = wide          ? dot_wide_quad(codes[c], vu_magnitudes(codes[c]), row, quad)
+                             : quad % step ? dot_quad(partials[r][c], codes[c], row, quad)
+                                           : dot_first_quad(codes[c], row, quad);
         }
+        if ((scales || CODE_BITS < 8) && (quad + 1) % step == 0) EACH_CELL(r, c)
+        totals[r][c] = dot_add_scaled(totals[r][c], partials[r][c], scales ? scales[c] : vi_splat(1), small);
+    }
+}
+
+/* The same for one part of a super block, where a partial sum for every row would not fit in the registers beside the
+ * totals, so that half of the rows go at a time. Their sums start centred, and if they are `narrow` are scaled in 16
+ * bits. */
+INLINE void dot_part_in_turns(packed_format format, const uint8_t *planes, int run, int half, const vi *scales,
+                              bool narrow, const super_input *in, const int all_rows, int_tile totals) {
+    const int quads = format.halved ? RUN_QUADS / 2 : RUN_QUADS, rows = all_rows / 2;
+    UNROLLED for (int turn = 0; turn < 2; turn++, in += rows, totals += rows) {
+        if (!format.halved) __asm__("" : "+r"(planes)); /* unpacking a whole run again is faster than spilling it */
+        int_tile sums;
+        EACH_CELL(r, c) {
+            const int32_t start = format.halved ? in[r].minus_sums16[2 * run + half] : in[r].minus_sums32[run];
+            sums[r][c] = format.zero ? (vi)vu_held((vu)vi_splat(start)) >> (7 - __builtin_ctz(format.zero)) : (vi){0};
+        }
+        UNROLLED for (int quad = half * quads; quad < (half + 1) * quads; quad++) {
+            vu codes[COLUMNS];
+            EACH_COLUMN(c) codes[c] = quad_codes(format, planes, quad, c);
+            EACH_CELL(r, c)
+            sums[r][c] = !format.zero && quad % quads == 0 ? dot_first_quad(codes[c], in[r].q + run * RUN, quad)
+                                                           : dot_quad(sums[r][c], codes[c], in[r].q + run * RUN, quad);
+        }
+        if (__builtin_expect(narrow, true)) EACH_CELL(r, c)
+        totals[r][c] = dot_add_scaled(totals[r][c], sums[r][c], format.has_min ? scales[c] : scales[c] & 0xFFFF, true);
+        else EACH_CELL(r, c) totals[r][c] = dot_add_scaled(totals[r][c], sums[r][c], scales[c], false);
     }
 }
 
@@ -142,14 +150,26 @@ INLINE void add_super_block(packed_format format, const uint8_t *planes, size_t 
         unpack_scales(format, header, c, scales[c], mins[c]);
         UNROLLED for (int i = 0; i < 8 * per_run; i++) run_scales[i][c] = scale_at(scales[c], i);
     }
+    /* Taking turns was measured to pay for Q4_K and Q6_K only. */
+    const bool in_turns =
+        STARTS_CENTRED && rows * COLUMNS > 8 && !format.lookup && format.bits == (format.halved ? 6 : 4);
+    int room = 0; /* negative if any row's sums might not be narrow */
+    UNROLLED for (int r = 0; r < rows; r++) room |=
+        narrow_reach(format) - (format.halved ? in[r].reach16 : in[r].reach32);
     int_tile totals;
     EACH_CELL(r, c)
-    totals[r][c] = code_zero(format) ? -(dot_sums(format, scales[c], &in[r]) * code_zero(format)) : (vi){0};
+    totals[r][c] =
+        code_zero(format) && !in_turns ? -(dot_sums(format, scales[c], &in[r]) * code_zero(format)) : (vi){0};
 #pragma GCC unroll 1
     for (int run = 0; run < 8; run++, planes += stream_bytes) {
         if (!format.recoded_header_bytes) prefetch_weights(planes + ahead, format.bits * PLANE);
-        UNROLLED for (int part = 0; part < per_run; part++) dot_quads(
-            format, planes, part * quads, quads, run_scales[run * per_run + part], in->q + run * RUN, rows, totals);
+        UNROLLED for (int part = 0; part < per_run; part++) {
+            const vi *part_scales = run_scales[run * per_run + part];
+            if (in_turns)
+                dot_part_in_turns(format, planes, run, part, part_scales, room >= 0, in, rows, totals);
+            else
+                dot_quads(format, planes, part * quads, quads, part_scales, in->q + run * RUN, rows, totals);
+        }
     }
     EACH_CELL(r, c) {
         sums[r][c] = vf_fma(vf_from_int(totals[r][c]), header_d(format, header, c) * in[r].scale, sums[r][c]);

@@ -45,6 +45,17 @@ INLINE vu stored_quad(packed_format format, const uint8_t *run, int quad, int co
     return low | ((quad < low_bits ? tops << (low_bits - quad) : tops >> (quad - low_bits)) & BYTES(1u << low_bits));
 }
 
+/* The width of a code, after any lookup. One that was looked up is below twice the zero. */
+INLINE int code_bits(packed_format format) {
+    return format.lookup ? __builtin_ctz(format.zero) + 1 : MAX(2, (int)format.bits);
+}
+
+/* Inputs are seldom all near their peak, so the sum over a part of a super block, which has one scale, nearly always
+ * fits in 16 bits, where it is cheaper to scale. It is certain to if the inputs' reach is no more than this. */
+INLINE int narrow_reach(packed_format format) {
+    return INT16_MAX / MAX((int)format.zero, (1 << code_bits(format)) - 1 - (int)format.zero);
+}
+
 INLINE vf float_weights(quant_type type, const uint8_t *run, size_t input, int column) {
     if (type == QUANT_F32) return (vf)plane_at(run, input, column);
     const uint8_t *halves = half_plane_at(run, input, column);

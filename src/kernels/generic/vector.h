@@ -6,8 +6,9 @@
  *   LANES        outputs in a vector: 1, 4, 8 or 16
  *   COLUMNS      vectors of outputs that share one reading of the inputs
  *   TILE_ROWS    input rows that share one reading of the weights: 1, 6 or 8
+ *   SLAB_COLUMNS and SLAB_ROWS are the same two for the product of many rows, if the set has one
  *   PANEL_SUMS   vectors that a panel product may keep in registers
- *   CODE_BITS    the widest unsigned codes that dot_quad takes; wider ones go in as two nibbles
+ *   CODE_BITS    the widest unsigned codes that dot_quad takes; wider ones go to dot_wide_quad
  *   SIGNED_CODES 1 if it takes signed codes instead
  *   DOT_QUADS(b) how many quads of b-bit codes a partial sum can hold
  *   SMALL_QUADS  the same, for a partial sum of nibbles that dot_add_scaled is told is `small` */
@@ -29,6 +30,9 @@
 #ifndef SIGNED_CODES
 #define SIGNED_CODES 0
 #endif
+
+/* Whether a partial sum is a plain word that can start at what centres unsigned codes. */
+enum { STARTS_CENTRED = CODE_BITS == 8 && !SIGNED_CODES };
 
 /* Loops over registers must vanish. Sanitized builds keep them, to compile in reasonable time. */
 #ifndef UNROLLED
@@ -76,9 +80,23 @@ INLINE vi dot_pair(vi total, vs halves, const int16_t pair[2]);
 INLINE vi dot_first_quad(vu codes, const int8_t *inputs, int quad);
 INLINE vi dot_quad(vi partial, vu codes, const int8_t *inputs, int quad);
 
-/* total + partial * scale. `small` says that the partial sum is of SMALL_QUADS of nibbles at most, and that the scale
- * is not negative. */
+/* The same as dot_first_quad for signed codes of 8 bits. Nothing more can be added to that partial sum. */
+INLINE vi dot_wide_quad(vu codes, vu magnitudes, const int8_t *inputs, int quad);
+INLINE vu vu_magnitudes(vu codes); /* of signed bytes */
+
+/* total + partial * scale. `small` allows this to be done by halves of words, as in dot_pair. */
 INLINE vi dot_add_scaled(vi total, vi partial, vi scale, bool small);
+
+#if CODE_BITS == 8 /* which needs neither */
+INLINE vu vu_magnitudes(vu codes) {
+    return codes;
+}
+
+INLINE vi dot_wide_quad(vu codes, vu magnitudes, const int8_t *inputs, int quad) {
+    (void)magnitudes;
+    return dot_first_quad(codes, inputs, quad);
+}
+#endif
 
 /* ---- What matmul.h defines for table.h ---- */
 
@@ -107,6 +125,14 @@ INLINE vu vu_load(const void *words) {
     return v;
 }
 
+/* Keeps gcc from loading the same words again for each use. */
+INLINE vu vu_held(vu words) {
+#if LANES == 16 && defined(__AVX512F__)
+    __asm__("" : "+v"(words));
+#endif
+    return words;
+}
+
 INLINE void vf_store(float *out, vf values) {
     memcpy(out, &values, sizeof values);
 }
@@ -127,6 +153,23 @@ INLINE void vf_store_some(float *out, size_t count, vf values) {
     float lanes[LANES];
     vf_store(lanes, values);
     for (size_t i = 0; i < count; i++) out[i] = lanes[i];
+}
+
+/* Adds each even lane to the next: those of `a`, then those of `b`. */
+INLINE vi vi_add_neighbours(vi a, vi b) {
+#define FOUR_FROM(i) (i), (i) + 2, (i) + 4, (i) + 6
+#if LANES == 4
+#define EVERY_OTHER(i) FOUR_FROM(i)
+#elif LANES == 8
+#define EVERY_OTHER(i) FOUR_FROM(i), FOUR_FROM((i) + 8)
+#else
+#define EVERY_OTHER(i) FOUR_FROM(i), FOUR_FROM((i) + 8), FOUR_FROM((i) + 16), FOUR_FROM((i) + 24)
+#endif
+#if LANES == 1
+    return a + b;
+#else
+    return __builtin_shufflevector(a, b, EVERY_OTHER(0)) + __builtin_shufflevector(a, b, EVERY_OTHER(1));
+#endif
 }
 
 INLINE vf vf_from_int(vi values) {

@@ -8,6 +8,8 @@
 #define COLUMNS 2
 #define TILE_ROWS 6
 #define PANEL_SUMS 16
+#define SLAB_COLUMNS 2
+#define SLAB_ROWS 6
 #define CODE_BITS 8
 #define SIGNED_CODES 1
 #define SMALL_QUADS 8

@@ -3,4 +3,4 @@
 
 #include "kernels/generic/table.h"
 
-const kernels kernels_scalar = KERNEL_TABLE("scalar");
+const kernels kernels_scalar = KERNEL_TABLE("scalar", NULL, 0, 0);
