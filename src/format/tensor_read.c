@@ -43,7 +43,7 @@ static pl_status read_mxfp4_apart(const stored_tensor *tensor, uint64_t first, s
 static pl_status read_nvfp4_apart(const stored_tensor *tensor, uint64_t first, size_t count, block_scaled_nvfp4 *blocks,
                                   pl_error *error) {
     block_nvfp4 *unscaled = (block_nvfp4 *)(blocks + count) - count;
-    uint64_t matrix_blocks = tensor->shape[tensor->dims - 2] * tensor->shape[tensor->dims - 1] / NVFP4_VALUES;
+    uint64_t matrix_blocks = tensor->bytes / sizeof *unscaled / (tensor->dims > 2 ? tensor->shape[0] : 1);
     block_scaled_nvfp4 block = {0};
     TRY(file_read_at(tensor->file, tensor->offset + first * sizeof *unscaled, unscaled, count * sizeof *unscaled,
                      error));
