@@ -131,6 +131,10 @@ pl_status stored_tensor_read(const stored_tensor *tensor, uint64_t offset, void 
 }
 
 void stored_tensor_advise(const stored_tensor *tensor, uint64_t offset, uint64_t bytes, file_advice advice) {
+    if (tensor->encoding == ENCODING_NVFP4_APART) {
+        offset = offset / sizeof(block_scaled_nvfp4) * sizeof(block_nvfp4);
+        bytes = bytes / sizeof(block_scaled_nvfp4) * sizeof(block_nvfp4);
+    }
     if (tensor->encoding != ENCODING_MXFP4_APART) {
         file_advise(tensor->file, tensor->offset + offset, bytes, advice);
         return;

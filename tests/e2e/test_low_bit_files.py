@@ -12,6 +12,7 @@ from llama_cpp_converter import convert_with_llama_cpp
 from model_tools import (
     ROUNDING_NOISE,
     TOLERANCE,
+    assert_streaming_changes_no_bit,
     convert,
     inspect,
     llama_cpp_logits,
@@ -145,6 +146,8 @@ def test_nvfp4_has_the_weights_that_modelopt_stored(tmp_path, nvfp4):
     assert set(inspect(file)["types"]) == {"f32", "nvfp4"}
     assert relative_error(logits(convert(file, tmp_path / "f32.gguf", "--quant", "f32"), tmp_path), wanted) < TOLERANCE
     assert relative_error(logits(file, tmp_path), wanted) < ROUNDING_NOISE
+    if inspect(file)["experts"]:
+        assert_streaming_changes_no_bit(file, tmp_path)
 
 
 def test_convert_keeps_nvfp4_with_its_scales_and_llama_cpp_agrees(tmp_path, llama_cpp, nvfp4):

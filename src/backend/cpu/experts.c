@@ -223,9 +223,16 @@ static void multiply(const expert_job *job, const panel *p, const panel_weights 
                        job->input_strides[kind], p->thread);
 }
 
+/* Thread 0 is the one that submits operations, so it may use the reader. Looking between tasks tells when the disk
+ * finished, and not just when the products did. */
+static void watch_reads(const expert_job *job, uint32_t thread) {
+    if (job->experts->stream && thread == 0) expert_reader_poll(job->cpu->expert_reader);
+}
+
 static void multiply_up(void *context, uint32_t task, uint32_t thread) {
     const expert_job *job = context;
     const expert_config *shape = &job->experts->shape;
+    watch_reads(job, thread);
     panel p = panel_of(job, task, thread, false);
     if (!p.groups) return;
     bool is_gated = ffn_is_gated(shape->activation);
@@ -247,6 +254,7 @@ static void multiply_up(void *context, uint32_t task, uint32_t thread) {
 
 static void multiply_down(void *context, uint32_t task, uint32_t thread) {
     const expert_job *job = context;
+    watch_reads(job, thread);
     panel p = panel_of(job, task, thread, true);
     if (!p.groups) return;
     const panel_weights downs = weights_of(&p, p.expert.matrices->down, STACK_DOWN);
