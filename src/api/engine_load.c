@@ -49,8 +49,13 @@ static uint64_t bytes_on_device(const backend *device, const model_info *model) 
     return bytes;
 }
 
-static pl_status choose_memory(pl_engine *engine, const pl_engine_options *options, expert_budget *experts,
-                               pl_error *error) {
+static bool expects_copy(const pl_engine *engine, const pl_engine_options *options) {
+    return options->weight_cache && source_quantized_from(engine->model->source);
+}
+
+/* With `has_copy`, experts that are quantized as they load can be streamed too, from the weight cache. */
+static pl_status choose_memory(pl_engine *engine, const pl_engine_options *options, bool has_copy,
+                               expert_budget *experts, pl_error *error) {
     const model_source *source = engine->model->source;
     const model_config *config = source_config(source);
     const drafter_set *drafters = &engine->drafters;
@@ -65,7 +70,10 @@ static pl_status choose_memory(pl_engine *engine, const pl_engine_options *optio
         .is_folder = source_config_file(source) != NULL,
     };
     if (device->stream_experts) TRY(model_measure(config, source_tensors(source), &needs.model, error));
+    needs.model.experts_are_stored |= has_copy;
     pl_engine_info both = engine->info;
+    both.streamed_bytes = 0; /* an earlier choice may have changed this, and the limits */
+    TRY(settings_choose_limits(options, &both, error));
     both.weight_bytes = needs.own_weight_bytes;
     drafters_count_memory(drafters, engine->kv, &both, &needs.groups.drafter_bytes);
     pl_status status = memory_plan(options, &needs, &both, experts, error);
@@ -96,6 +104,16 @@ static bool report_progress(void *user, double share_loaded) {
 
 static pl_status load_weights(pl_engine *engine, const pl_engine_options *options, expert_budget experts,
                               pl_error *error) {
+    const weight_cache_options caching = {
+        {options->weight_cache, (uint64_t)ENGINE_NUMBER(options, weight_cache_mb) << 20},
+        engine->runtime->threads,
+        {options->on_notice, options->user},
+        report_progress,
+        (void *)options};
+    TRY(weight_cache_open(engine->model->source, &caching, &engine->weight_cache, error));
+    if (experts.buffers && expects_copy(engine, options) && !engine->weight_cache)
+        TRY(choose_memory(engine, options, false, &experts, error));
+
     const pl_engine_info *info = &engine->info;
     model_options how = {
         .kv = engine->kv,
@@ -107,12 +125,6 @@ static pl_status load_weights(pl_engine *engine, const pl_engine_options *option
         .max_taps = engine->drafters.tap_count,
         .context = options->context_size, /* as it was asked for, so that free memory changes no result */
     };
-    const weight_cache_options caching = {
-        {options->weight_cache, (uint64_t)ENGINE_NUMBER(options, weight_cache_mb) << 20},
-        engine->runtime->threads,
-        {options->on_notice, options->user},
-        how.on_progress,
-        how.user};
     TRY(drafters_load(&engine->drafters, engine->device, &engine->kernels->vocab, &caching, info, how, error));
     how.max_rows += speculator_rows(&engine->drafters.config);
     how.max_logit_rows += speculator_rows(&engine->drafters.config);
@@ -122,7 +134,6 @@ static pl_status load_weights(pl_engine *engine, const pl_engine_options *option
     model_options target = how;
     target.experts = experts;
     target.defers = options->load && strcmp(options->load, "background") == 0;
-    TRY(weight_cache_open(engine->model->source, &caching, &engine->weight_cache, error));
     const layer_tensors *tensors = weight_cache_tensors(engine->weight_cache, engine->model->source);
     TRY(model_create(engine->device, source_config(engine->model->source), tensors, &target, &engine->runner, error));
     if (runner_picks(engine->runner)) {
@@ -163,7 +174,7 @@ pl_status engine_load(pl_engine *engine, const pl_engine_options *options, pl_er
                              model->info.end_token_count, &engine->vocab, error));
     TRY(drafters_choose(&engine->drafters, options, model->source, engine->device, error));
     expert_budget experts;
-    TRY(choose_memory(engine, options, &experts, error));
+    TRY(choose_memory(engine, options, expects_copy(engine, options), &experts, error));
     note_default_quantization(engine, options);
 
     /* Both of these use the threads, and both yield them often to the runtime's other engines. */
@@ -188,7 +199,7 @@ pl_status engine_load(pl_engine *engine, const pl_engine_options *options, pl_er
         .max_waiting = engine->info.max_waiting,
         .ubatch_size = engine->info.ubatch_size,
         .op_timing = options->op_timing,
-        .streams_experts = experts.buffers > 0,
+        .streams_experts = engine->info.streamed_bytes > 0,
         .speculation = engine->drafters.config,
         .notices = {options->on_notice, options->user},
         .on_loaded = on_loaded,

@@ -1,7 +1,6 @@
 #include "api/memory_plan.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #include "draft/config.h"
 
@@ -83,23 +82,25 @@ static const struct {
     {"Q3_K_M", 4.0, 6.6, false},      {"Q2_K", 3.1, 6.6, false},
 };
 
-/* Ends the error's message with the most precise type in which the model's weights would fit in `room`. */
+/* Adds advice to the error that has been written. */
+static pl_status advise(pl_error *error, const char *advice) {
+    return error ? error_set(error, PL_ERR_MEMORY, "%s; %s", error->message, advice) : PL_ERR_MEMORY;
+}
+
+/* Names the most precise type in which the model's weights would fit in `room`. */
 static pl_status advise_type(const memory_needs *needs, const pl_engine_info *info, uint64_t room, pl_error *error) {
-    if (!error) return PL_ERR_MEMORY;
-    char *end = error->message + strlen(error->message);
-    size_t left = sizeof error->message - (size_t)(end - error->message);
     room = less(room, less(info->weight_bytes, needs->own_weight_bytes));
     double head = (double)needs->head_parameters, layers = (double)less(info->parameters, needs->head_parameters);
     for (size_t i = 0; i < COUNT_OF(smaller_types); i++) {
         uint64_t bytes = (uint64_t)((layers * smaller_types[i].bits + head * smaller_types[i].head_bits) / 8);
         bool is_smaller = bytes < needs->own_weight_bytes - needs->own_weight_bytes / 20;
         if (bytes > room || !is_smaller || (smaller_types[i].is_for_folders && !needs->is_folder)) continue;
-        snprintf(end, left, "; %s %s the weights would take about %.0f MiB, and fit",
+        char advice[128];
+        snprintf(advice, sizeof advice, "%s %s the weights would take about %.0f MiB, and fit",
                  smaller_types[i].is_for_folders ? "with" : "as a GGUF file in", smaller_types[i].name, in_mib(bytes));
-        return PL_ERR_MEMORY;
+        return advise(error, advice);
     }
-    snprintf(end, left, "; no usual type would fit, so use a smaller model");
-    return PL_ERR_MEMORY;
+    return advise(error, "no usual type would fit, so use a smaller model");
 }
 
 static pl_status plan_whole(const pl_engine_options *options, const memory_needs *needs, pl_engine_info *info,
@@ -112,11 +113,9 @@ static pl_status plan_whole(const pl_engine_options *options, const memory_needs
     if (status != PL_ERR_MEMORY) return status;
     uint64_t room = less(needs->free_bytes, bytes_beside_weights(needs, info, PAGE_TOKENS));
     if (info->weight_bytes <= MIN(limit, room)) return status; /* it is the pool that does not fit */
-    if (needs->model.expert_bytes && !needs->model.experts_are_stored) {
-        error_prefix(error, "experts can be read as they are needed only in the type that they are stored in, so run "
-                            "the file that `paceline convert MODEL -o FILE.gguf` makes");
-        return status;
-    }
+    if (needs->model.expert_bytes && !needs->model.experts_are_stored)
+        return advise(error, "experts that are converted as they load can be left in a file only if they are quantized "
+                             "into the weight cache; or run the file that `paceline convert MODEL -o FILE.gguf` makes");
     uint64_t useful_room = less(needs->free_bytes, bytes_beside_weights(needs, info, USEFUL_CONTEXT));
     return advise_type(needs, info, MIN(limit, useful_room), error);
 }

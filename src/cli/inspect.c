@@ -282,6 +282,7 @@ static pl_status inspect(const inspect_settings *settings, const char *path, pl_
     if (r.context > r.config->trained_context)
         cli_notice("the model's own context is %u tokens", r.config->trained_context);
     pl_status status = model_measure(r.config, source_tensors(model->source), &r.footprint, error);
+    r.footprint.experts_are_stored |= source_quantized_from(model->source) != NULL; /* in the weight cache */
     if (status == PL_OK) status = print_report(&r, settings->json, error);
     pl_model_release(model);
     return status;

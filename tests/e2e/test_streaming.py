@@ -140,8 +140,19 @@ def test_a_folder_is_streamed_in_its_stored_type(folder):
     assert streamed["logprobs"] == reply()["logprobs"] and streamed["stats"]["experts"]["misses"]
 
 
-def test_a_folder_that_must_be_quantized_is_told_to_convert(folder):
-    assert "paceline convert" in failure(*SHORT_RUN, "-m", folder, "--memory-mb", 2)
+def test_a_folder_that_is_quantized_is_streamed_from_the_weight_cache(folder, wanted, tmp_path):
+    with Server(folder, "--memory-mb", 1, "--weight-cache", tmp_path) as server:
+        result = complete(server, REQUESTS[1])
+        assert answer(result) == wanted[1] and result["stats"]["experts"]["misses"]
+        overwrite(next(tmp_path.glob("*.derived")))
+        assert answer(complete(server, REQUESTS[2])) == wanted[2] and "is damaged" in server.log
+
+
+def test_without_that_copy_it_is_told_to_convert(folder, tmp_path):
+    assert "paceline convert" in failure(*SHORT_RUN, "-m", folder, "--memory-mb", 2, "--weight-cache", "off")
+    too_small = ("--weight-cache", tmp_path, "--weight-cache-mb", 1)
+    said = paceline(*SHORT_RUN, "-m", folder, "--memory-mb", 2, *too_small, expect=1).stderr
+    assert re.search(r"is not cached.*\n.*paceline convert", said)
 
 
 def test_run_and_inspect_show_the_experts(model):
