@@ -128,7 +128,7 @@
         <var-decl name='stream' type-id='eaa32e2f' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='pl_draft_round' size-in-bits='576' is-struct='yes' visibility='default' id='51ce5a32'>
+    <class-decl name='pl_draft_round' size-in-bits='704' is-struct='yes' visibility='default' id='51ce5a32'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -156,8 +156,14 @@
       <data-member access='public' layout-offset-in-bits='512'>
         <var-decl name='sources' type-id='ae3e8ca6' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='576'>
+        <var-decl name='look_up' type-id='69c6e493' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='640'>
+        <var-decl name='engine' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
     </class-decl>
-    <class-decl name='pl_draft_row' size-in-bits='1024' is-struct='yes' visibility='default' id='f22a2c1e'>
+    <class-decl name='pl_draft_row' size-in-bits='1088' is-struct='yes' visibility='default' id='f22a2c1e'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -221,6 +227,9 @@
       <data-member access='public' layout-offset-in-bits='960'>
         <var-decl name='checkpoint_tokens' type-id='8f92235e' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='1024'>
+        <var-decl name='typical_p' type-id='a0eb0f08' visibility='default'/>
+      </data-member>
     </class-decl>
     <class-decl name='pl_draft_setup' size-in-bits='192' is-struct='yes' visibility='default' id='071ddc5f'>
       <data-member access='public' layout-offset-in-bits='0'>
@@ -273,7 +282,7 @@
         <var-decl name='logits' type-id='c712af61' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='pl_drafter' size-in-bits='1408' is-struct='yes' visibility='default' id='73a4bad2'>
+    <class-decl name='pl_drafter' size-in-bits='1536' is-struct='yes' visibility='default' id='73a4bad2'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -342,6 +351,12 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='1344'>
         <var-decl name='finish' type-id='e2e31bfb' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1408'>
+        <var-decl name='backlog' type-id='1c7fc618' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1472'>
+        <var-decl name='stops_at_floor' type-id='c894953d' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='pl_drafter_stats' size-in-bits='128' is-struct='yes' visibility='default' id='eb6f021a'>
@@ -1215,8 +1230,10 @@
     <pointer-type-def type-id='1dd98bba' size-in-bits='64' id='8d76b3b0'/>
     <qualified-type-def type-id='76cd394f' const='yes' id='57c8941f'/>
     <pointer-type-def type-id='57c8941f' size-in-bits='64' id='65c14f6f'/>
-    <qualified-type-def type-id='337b6d77' const='yes' id='2192dc67'/>
+    <qualified-type-def type-id='51ce5a32' const='yes' id='2192dc67'/>
+    <qualified-type-def type-id='337b6d77' const='yes' id='2192dc68'/>
     <pointer-type-def type-id='2192dc67' size-in-bits='64' id='2730cd37'/>
+    <pointer-type-def type-id='2192dc68' size-in-bits='64' id='2730cd38'/>
     <qualified-type-def type-id='899391d7' const='yes' id='601dfdc7'/>
     <pointer-type-def type-id='601dfdc7' size-in-bits='64' id='3c36bc17'/>
     <qualified-type-def type-id='859c5efa' const='yes' id='998d806a'/>
@@ -1299,7 +1316,9 @@
     <pointer-type-def type-id='7ae016ea' size-in-bits='64' id='e36b8b14'/>
     <pointer-type-def type-id='7f286c86' size-in-bits='64' id='250d1468'/>
     <pointer-type-def type-id='65980339' size-in-bits='64' id='7d00530d'/>
+    <pointer-type-def type-id='dcd84a1f' size-in-bits='64' id='69c6e493'/>
     <pointer-type-def type-id='2ea97d28' size-in-bits='64' id='caa804f2'/>
+    <pointer-type-def type-id='e6a10686' size-in-bits='64' id='1c7fc618'/>
     <pointer-type-def type-id='2790203a' size-in-bits='64' id='e6439934'/>
     <pointer-type-def type-id='8f92235e' size-in-bits='64' id='90421557'/>
     <pointer-type-def type-id='b96825af' size-in-bits='64' id='ae3e8ca6'/>
@@ -1507,14 +1526,14 @@
     </function-type>
     <function-type size-in-bits='64' id='09c8f809'>
       <parameter type-id='eaa32e2f'/>
-      <parameter type-id='2730cd37'/>
+      <parameter type-id='2730cd38'/>
       <parameter type-id='65c14f6f'/>
       <parameter type-id='06718cda'/>
       <return type-id='8b0b6a3f'/>
     </function-type>
     <function-type size-in-bits='64' id='48df67f7'>
       <parameter type-id='eaa32e2f'/>
-      <parameter type-id='2730cd37'/>
+      <parameter type-id='2730cd38'/>
       <parameter type-id='06718cda'/>
       <return type-id='8b0b6a3f'/>
     </function-type>
@@ -1543,8 +1562,24 @@
       <parameter type-id='06718cda'/>
       <return type-id='8b0b6a3f'/>
     </function-type>
+    <function-type size-in-bits='64' id='dcd84a1f'>
+      <parameter type-id='2730cd37'/>
+      <parameter type-id='8f92235e'/>
+      <parameter type-id='abc77ba8'/>
+      <parameter type-id='8f92235e'/>
+      <parameter type-id='8f92235e'/>
+      <parameter type-id='a6c45d85'/>
+      <parameter type-id='e95c92f7'/>
+      <parameter type-id='361f7a7d'/>
+      <return type-id='8f92235e'/>
+    </function-type>
     <function-type size-in-bits='64' id='2ea97d28'>
       <parameter type-id='eaa32e2f'/>
+      <return type-id='8f92235e'/>
+    </function-type>
+    <function-type size-in-bits='64' id='e6a10686'>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='8f92235e'/>
       <return type-id='8f92235e'/>
     </function-type>
     <function-type size-in-bits='64' id='2790203a'>

@@ -60,6 +60,8 @@ typedef struct pl_draft_row {
      * member, until `append` does. */
     const void *const *checkpoint;
     uint32_t checkpoint_tokens;
+
+    double typical_p; /* as in pl_request_options */
 } pl_draft_row;
 
 /* The first half of a round. Proposal i of row r is at [r * PL_DRAFT_MAX_DEPTH + i]. */
@@ -75,6 +77,13 @@ typedef struct pl_draft_round {
     pl_token *tokens;
     float *confidence; /* the chance of being accepted if those before it are; the engine calibrates it */
     uint8_t *sources;  /* below PL_DRAFT_SOURCES: methods within one drafter, to be calibrated apart */
+
+    /* NULL without the lookup drafter. Writes up to `most` tokens that lookup expects after the row's pending token and
+     * the `count` proposals in `after`, with their confidences, and returns how many. It stops before their product
+     * falls below `floor`. count + most is at most PL_DRAFT_MAX_DEPTH. */
+    uint32_t (*look_up)(const struct pl_draft_round *round, uint32_t row, const pl_token *after, uint32_t count,
+                        uint32_t most, float floor, pl_token *tokens, float *confidence);
+    const void *engine; /* for look_up */
 } pl_draft_round;
 
 /* Token ids in the memory of the device that runs the target, laid out as pl_draft_round.tokens. The caller owns it. */
@@ -161,6 +170,14 @@ typedef struct pl_drafter {
     uint32_t (*capture)(void *group, uint32_t row, uint32_t index, void *page);
     /* Optional. A row's request has ended with these tokens, prompt first. The row is filtered out next. */
     void (*finish)(void *group, uint32_t row, const pl_token *tokens, uint32_t count);
+
+    /* Optional, for a drafter that puts off its work on the tokens that it takes in. Returns how many of them the row's
+     * next draft would compute first. The engine asks for that draft only once it is worth their time, and the row
+     * joins only when its prompt is over. Not with tap_layers. */
+    uint32_t (*backlog)(const void *group, uint32_t row);
+    /* It makes its proposals one by one and stops at pl_draft_round.floor, so it may be asked for more of them than
+     * would pay on average. */
+    bool stops_at_floor;
 } pl_drafter;
 
 #define PL_DRAFTER_INIT                                                                                                \

@@ -33,6 +33,8 @@ static pl_status check_members(const pl_drafter *d, pl_error *error) {
     };
     for (size_t i = 0; i < COUNT_OF(needed); i++)
         if (!needed[i].present) return error_set(error, PL_ERR_INVALID, "a drafter lacks %s", needed[i].name);
+    if (d->backlog && d->tap_count)
+        return error_set(error, PL_ERR_INVALID, "drafter %s has both backlog and tap_layers", d->name);
     if (d->tap_count <= MOST_TAPS) return PL_OK;
     return error_set(error, PL_ERR_INVALID, "drafter %s has %u taps; the limit is %d", d->name, d->tap_count,
                      MOST_TAPS);
@@ -71,9 +73,23 @@ static pl_status check_vocabulary(const model_source *target, const model_source
     return PL_OK;
 }
 
+/* A draft model's errors cost only acceptance, so on a CPU it is held in five bits. With four, the guesses that a small
+ * model loses outweigh the time that it saves. One that fits in the processor's cache has nothing to save. */
+static bool is_worth_narrowing(const pl_engine_options *options, const backend *device) {
+    enum { CACHED_BYTES = 32 << 20 };
+    model_source *source;
+    if (options->quant || backend_picks(device) ||
+        source_open(options->draft_model, &(source_options){.only_tensors = true}, &source, NULL) != PL_OK)
+        return false;
+    bool is_large = source_info(source)->weight_bytes > CACHED_BYTES;
+    source_close(source);
+    return is_large;
+}
+
 static pl_status open_model(drafter_set *set, const pl_engine_options *options, const model_source *target,
-                            pl_error *error) {
+                            const backend *device, pl_error *error) {
     source_options how = {.quant = options->quant, .notices = {options->on_notice, options->user}};
+    how.narrows = is_worth_narrowing(options, device);
     pl_status status = source_open(options->draft_model, &how, &set->model_source, error);
     if (status == PL_OK) status = check_vocabulary(target, set->model_source, error);
     if (status != PL_OK) error_prefix(error, "the draft model");
@@ -121,7 +137,7 @@ pl_status drafters_choose(drafter_set *set, const pl_engine_options *options, co
     TRY(heads_open(&set->heads, options, target, device, error));
     set->tap_count = heads_tap_count(&set->heads);
     for (uint32_t i = 0; i < set->config.drafter_count; i++) set->tap_count += set->list[i].tap_count;
-    return options->draft_model ? open_model(set, options, target, error) : PL_OK;
+    return options->draft_model ? open_model(set, options, target, device, error) : PL_OK;
 }
 
 void drafters_count_memory(const drafter_set *set, kv_type kv, pl_engine_info *info, uint64_t *bytes_a_request) {
@@ -151,7 +167,7 @@ pl_status drafters_load(drafter_set *set, backend *device, const vocab_kernels *
     if (!set->model_source) return PL_OK;
     const model_config *config = source_config(set->model_source);
     const model_info *draft = source_info(set->model_source);
-    how.max_logit_rows = info->max_running;
+    how.max_logit_rows = MIN(MAX(info->max_running, MODEL_DRAFTER_LOGIT_ROWS), how.max_rows);
     how.page_count += info->max_running; /* drafts run ahead of the target's pages */
     how.max_taps = 0;
     if (model_state_sizes(config, how.kv).block_bytes[GROUP_RECURRENT])

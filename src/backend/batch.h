@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backend/pick.h"
+#include "backend/shortlist.h"
 
 enum { PAGE_TOKENS = 32, BATCH_MAX_TENTATIVE = 64 };
 
@@ -45,4 +46,6 @@ typedef struct {
     uint32_t tap_count;
     const pick *picks; /* NULL, or one for each logit row. Only for a backend that picks */
     bool time_span;    /* asks a backend that has its own clock to time the pass */
+    /* May be NULL. The logits of the other tokens are then either the true ones or SHORTLIST_NO_LOGIT. */
+    const token_shortlist *shortlist;
 } batch;

@@ -167,6 +167,7 @@ typedef struct {
     backend_linear linears[OP_MAX_LINEARS];
     backend_buffer *outs[OP_MAX_LINEARS]; /* [rows, outputs of linears[i]] */
     bool adds;                            /* outs[i] += the product */
+    const token_shortlist *shortlist;     /* as in a batch, for the outputs. A backend may ignore it */
 } project_op;
 
 /* The first half of a feed-forward network: out = activation(up(norm(in)), gate(norm(in))). */

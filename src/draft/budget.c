@@ -9,6 +9,10 @@ enum { PREVIEW_INTERVAL = 6 };
 static const float FIRST_GRANT = 2, ROUND_GRANT = 0.01f, MOST_BALANCE = 2, MOST_DEBT = 30;
 static const float CHEAP = 0.03f, GAIN_IN_DEBT = 0.15f, IDLE_MEMORY = 0.99f;
 
+/* Before it is measured, a token of a backlog is taken to cost what it does in a model a twelfth of the target's size.
+ * A backlog that only a preview needs may take BACKLOG_GRANT for each round that it was put off. */
+static const float FIRST_TOKEN_COST = 0.01f, BACKLOG_GRANT = 0.02f;
+
 static void add_sample(budget_samples *s, float value) {
     for (uint32_t i = BUDGET_SAMPLES - 1; i; i--) s->values[i] = s->values[i - 1];
     s->values[0] = value;
@@ -32,6 +36,17 @@ void budget_note_call(draft_budget *l, uint32_t depth, float cost, bool preview)
     add_sample(at_depth, cost);
     add_sample(&l->calls, cost);
     l->rounds_since_call = 0;
+}
+
+void budget_note_backlog(draft_budget *l, uint32_t depth, uint32_t backlog, float cost) {
+    float usual[PL_DRAFT_MAX_DEPTH + 1];
+    budget_call_costs(l, usual);
+    add_sample(&l->backlog_tokens, MAX(cost - usual[depth], 0) / (float)backlog);
+    l->rounds_since_call = 0;
+}
+
+float budget_backlog_cost(const draft_budget *l, uint32_t backlog) {
+    return (float)backlog * (l->backlog_tokens.count ? median(&l->backlog_tokens) : FIRST_TOKEN_COST);
 }
 
 void budget_settle(draft_budget *l, float won, float spent, bool idle) {
@@ -74,8 +89,9 @@ float budget_least_gain(const draft_budget *l) {
     return budget_in_debt(l) ? GAIN_IN_DEBT : DEPTH_LEAST_GAIN;
 }
 
-bool budget_may_preview(const draft_budget *l) {
-    return !budget_in_debt(l) && l->rounds_since_call >= PREVIEW_INTERVAL;
+bool budget_may_preview(const draft_budget *l, uint32_t backlog) {
+    return !budget_in_debt(l) && l->rounds_since_call >= PREVIEW_INTERVAL &&
+           budget_backlog_cost(l, backlog) <= BACKLOG_GRANT * (float)l->rounds_since_call;
 }
 
 bool budget_is_suspended(const draft_budget *l) {

@@ -20,6 +20,7 @@ typedef struct {
 
 typedef struct {
     budget_samples calls, calls_by_depth[PL_DRAFT_MAX_DEPTH + 1];
+    budget_samples backlog_tokens; /* the cost of one */
     float balance;                 /* earnings less spending, not counting the starting credit */
     float idle_spent, idle_rounds; /* decaying sums over the rounds in which it drafted nothing */
     uint32_t rounds_since_call;
@@ -29,6 +30,12 @@ typedef struct {
 /* Records the cost of a call whose longest draft had `depth` tokens. A preview's time may include catching up on
  * earlier tokens, so a preview can lower the estimate but never raise it. */
 void budget_note_call(draft_budget *l, uint32_t depth, float cost, bool preview);
+
+/* The same for a call that first had to compute `backlog` tokens, which tells what those cost. */
+void budget_note_backlog(draft_budget *l, uint32_t depth, uint32_t backlog, float cost);
+
+/* The expected cost of computing a backlog of that many tokens. */
+float budget_backlog_cost(const draft_budget *l, uint32_t backlog);
 
 /* Books one round of the engine. Call it every round, even if the drafter had no sequences. `idle` means that it had
  * some and drafted for none. */
@@ -45,8 +52,8 @@ bool budget_in_debt(const draft_budget *l);
 /* The least speed-up, as a fraction, that a draft must promise in order to be made. */
 float budget_least_gain(const draft_budget *l);
 
-/* Whether it is time to test an idle drafter with a preview. */
-bool budget_may_preview(const draft_budget *l);
+/* Whether it is time to test an idle drafter with a preview, for which it must first compute that backlog. */
+bool budget_may_preview(const draft_budget *l, uint32_t backlog);
 
 /* Whether merely following sequences costs the drafter more than it receives. If so it is detached from the sequences
  * that it does not draft for, and no new ones join until its debt is paid. */

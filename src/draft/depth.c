@@ -89,10 +89,11 @@ void depth_allocate_all(depth_stream *streams, uint32_t count, uint32_t most_row
     rank_proposals(streams, count, most_rows, 0);
 }
 
-void depth_plan_draft(depth_stream *streams, uint32_t count, const depth_terms *terms, const float *call_cost,
-                      uint32_t deepest, float least_gain) {
+depth_plan depth_plan_draft(depth_stream *streams, uint32_t count, const depth_terms *terms, const float *call_cost,
+                            uint32_t deepest, float least_gain) {
     ranking ranked = rank_proposals(streams, count, terms->most_rows, 0);
-    choice best = {0, best_choice(&ranked, count, terms, 0).speed * (1 + least_gain)};
+    float speed_without = best_choice(&ranked, count, terms, 0).speed;
+    choice best = {0, speed_without * (1 + least_gain)};
     uint32_t best_depth = 0;
     for (uint32_t depth = 1; depth <= deepest; depth++) {
         ranked = rank_proposals(streams, count, terms->most_rows, depth);
@@ -105,4 +106,7 @@ void depth_plan_draft(depth_stream *streams, uint32_t count, const depth_terms *
     keep_first(streams, &ranked, best.rows);
     for (depth_stream *s = streams; s < streams + count; s++)
         if (!s->redrafted) s->depth = 0;
+    if (!best_depth) return (depth_plan){0};
+    float step_cost = (call_cost[best_depth] + terms->pass[best.rows] - terms->pass[0]) / (float)best_depth;
+    return (depth_plan){1 - speed_without / best.speed, best.speed * step_cost};
 }

@@ -38,8 +38,14 @@ void depth_allocate(depth_stream *streams, uint32_t count, const depth_terms *te
 /* Like depth_allocate, but ignores cost and takes the likeliest `most_rows` proposals. */
 void depth_allocate_all(depth_stream *streams, uint32_t count, uint32_t most_rows);
 
+/* What a draft is expected to bring. All are 0 if none is asked for. */
+typedef struct {
+    float saving;     /* the share of the time that it saves */
+    float break_even; /* the chance that one more proposal in each stream needs, to be worth making and verifying */
+} depth_plan;
+
 /* Sets how many proposals to ask a drafter for in each stream. Its call costs call_cost[depth], for depths from 1 to
  * `deepest`. Every depth is 0 unless drafting is expected to make the round faster by the fraction `least_gain`,
  * compared with verifying the proposals that the streams already have. */
-void depth_plan_draft(depth_stream *streams, uint32_t count, const depth_terms *terms, const float *call_cost,
-                      uint32_t deepest, float least_gain);
+depth_plan depth_plan_draft(depth_stream *streams, uint32_t count, const depth_terms *terms, const float *call_cost,
+                            uint32_t deepest, float least_gain);

@@ -27,6 +27,7 @@ sample_params sample_params_of_row(const pl_draft_row *row) {
     params.top_k = row->top_k;
     params.top_p = row->top_p;
     params.min_p = row->min_p;
+    if (row->typical_p > 0) params.typical_p = (float)row->typical_p;
     params.repeat_penalty = row->repeat_penalty;
     params.repeat_last_n = row->repeat_last_n;
     params.presence_penalty = row->presence_penalty;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "draft/lookup/lookup.h"
 
 pl_status group_open(draft_group *g, kv_cache *cache, const pl_draft_setup *setup, pl_error *error) {
     size_t sequences = setup->max_rows, proposals = sequences * PL_DRAFT_MAX_DEPTH;
@@ -92,6 +93,7 @@ static pl_draft_row describe(const draft_request *r) {
         .logit_bias_count = p->bias_count,
         .cache_prompt = !q->kv.salt.family,
         .cache_salt = {q->kv.salt.hash[0], q->kv.salt.hash[1]},
+        .typical_p = p->typical_p,
     };
 }
 
@@ -158,12 +160,33 @@ static void write_question(draft_group *g, draft_call call) {
     }
 }
 
+static uint32_t look_up(const pl_draft_round *round, uint32_t seq, const pl_token *after, uint32_t count, uint32_t most,
+                        float floor, pl_token *tokens, float *confidence) {
+    const draft_group *g = round->engine;
+    if (seq >= g->count || count >= PL_DRAFT_MAX_DEPTH || round->pending[seq] < 0) return 0;
+    if (!group_is_current(g->lookup, g->requests[seq])) return 0;
+    lookup_query query = {
+        round->pending[seq], round->steps[seq], after, count, MIN(most, PL_DRAFT_MAX_DEPTH - count), floor};
+    uint8_t sources[PL_DRAFT_MAX_DEPTH];
+    return lookup_propose(g->lookup->handle, group_member(g->lookup, g->requests[seq])->index, &query, tokens,
+                          confidence, sources);
+}
+
 /* Sets `queued` if the proposals were left on the device. If the drafter declines to preview into a device buffer, it
  * is asked again with one in host memory. */
 static pl_status ask(draft_group *g, draft_call call, float floor, bool *queued) {
     const pl_drafter *d = g->drafter;
-    pl_draft_round round = {sizeof round, g->pending, g->depth,      g->steps,  floor,
-                            g->lengths,   g->tokens,  g->confidence, g->sources};
+    pl_draft_round round = {sizeof round,
+                            g->pending,
+                            g->depth,
+                            g->steps,
+                            floor,
+                            g->lengths,
+                            g->tokens,
+                            g->confidence,
+                            g->sources,
+                            g->lookup ? look_up : NULL,
+                            g};
     pl_draft_buffer on_host = {sizeof on_host, "cpu", .memory = g->tokens}, buffer = on_host;
     if (g->slots)
         buffer = (pl_draft_buffer){sizeof buffer, g->slots->device, g->slots->memory + g->first_slot, g->slots->queue};

@@ -8,13 +8,14 @@
 #include "draft/checkpoint.h"
 #include "draft/request.h"
 
-typedef struct {
+typedef struct draft_group {
     const pl_drafter *drafter;
     void *handle;           /* the drafter's group; NULL once the drafter has miscounted its sequences */
     uint32_t drafter_index; /* which entry of a request's `members` belongs to this group */
     uint32_t vocab_size;
     checkpoint_store checkpoints;
-    const device_slots *slots; /* NULL, or the device's slots, of which this drafter's start at first_slot */
+    const struct draft_group *lookup; /* the lookup drafter's group, if that is an earlier one */
+    const device_slots *slots;        /* NULL, or the device's slots, of which this drafter's start at first_slot */
     uint32_t first_slot;
     /* the drafter accepted the last device buffer that it was offered, or has not been offered one yet */
     bool on_device;
@@ -48,7 +49,7 @@ static inline draft_member *group_member(const draft_group *g, draft_request *r)
     return &r->members[g->drafter_index];
 }
 
-/* The caller has set `drafter`, `drafter_index` and `slots` in `g`. Call group_close even if this fails. */
+/* The caller has set `drafter`, `drafter_index`, `lookup` and `slots` in `g`. Call group_close even if this fails. */
 pl_status group_open(draft_group *g, kv_cache *cache, const pl_draft_setup *setup, pl_error *error);
 void group_close(draft_group *g);
 
@@ -66,6 +67,11 @@ void group_consume_fill(draft_group *g);
 /* Whether the request is in the group, and the drafter has taken in all of its tokens but the pending one. */
 static inline bool group_is_current(const draft_group *g, draft_request *r) {
     return group_member(g, r)->state == MEMBER_JOINED && group_member(g, r)->processed + 1 == r->sequence->known;
+}
+
+/* How many tokens the drafter would have to compute before it could draft for a request that is in the group. */
+static inline uint32_t group_backlog(const draft_group *g, draft_request *r) {
+    return g->drafter->backlog ? g->drafter->backlog(g->handle, group_member(g, r)->index) : 0;
 }
 
 /* Calls the drafter for the members marked in_round, or marked previewed if this is a preview. Each is asked for

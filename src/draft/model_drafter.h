@@ -1,6 +1,10 @@
 /* A small model as a drafter. It samples with the request's own settings and noise, so where its logits are near the
  * target's it makes the same choice at any temperature. Its checkpoints are its pages of keys and values.
  *
+ * On a CPU it computes nothing until it is asked for a draft, and of a long text only the start and the end. Each of
+ * its passes also takes in the tokens that lookup expects next, so where the two agree one pass makes several
+ * proposals.
+ *
  * On a device that picks tokens, draft_device queues a chain of passes, each of which takes its token from the slot
  * that the one before it filled. Only `draft` waits for the device. There the drafter keeps no checkpoints, because
  * each page would cost a wait and a transfer. */
@@ -10,7 +14,13 @@
 #include "runner/runner.h"
 #include "sample/sampler.h"
 
-enum { MODEL_DRAFTER_STATES = 2 }; /* recurrent blocks that each sequence takes, if the model has any */
+enum {
+    MODEL_DRAFTER_STATES = 2,     /* recurrent blocks that each sequence takes, if the model has any */
+    MODEL_DRAFTER_LOGIT_ROWS = 8, /* it can use this many for one sequence */
+};
+
+/* The values of pl_draft_round.sources. */
+enum { MODEL_DRAFTER_OWN, MODEL_DRAFTER_FROM_LOOKUP };
 
 typedef struct {
     runner *model; /* borrowed; it needs a logit row for each sequence of a group, and more rows than that */

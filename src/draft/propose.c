@@ -11,7 +11,15 @@
 static const float CHANCE_BESIDE_A_PROMPT = 0.5f;
 enum { PROMPT_ROWS_A_PROPOSAL = 4, LEAST_PROPOSALS_BESIDE_A_PROMPT = 3 };
 
-static const float LEAST_USEFUL_CHANCE = 0.04f;
+static const float LEAST_USEFUL_CHANCE = 0.04f, HIGHEST_FLOOR = 0.5f;
+
+/* A backlog this short runs in a draft's first pass, at next to no cost. */
+enum { SHORT_BACKLOG = 8 };
+
+/* Nobody knows how long a reply will go on, so a backlog is computed once the drafts that it held up would have saved
+ * this many times its cost. That is soon at the start of a reply. Later on, a backlog means that the drafter was not
+ * needed for a long time, as in an edit, and will probably not be for long now. */
+static const float FIRST_PATIENCE = 0.3f, LATER_PATIENCE = 2;
 
 /* ---- Membership ---- */
 
@@ -31,7 +39,8 @@ static void update_members(const speculator *s, drafter_state *ds) {
         if (!q->kv.page_count || q->kv.length != member->processed) member->state = MEMBER_OUT; /* it was preempted */
     }
     group_sweep(g);
-    for (uint32_t i = 0; g->drafter->consume && i < s->plan->start_count; i++)
+    bool takes_prompts = g->drafter->consume && !g->drafter->backlog;
+    for (uint32_t i = 0; takes_prompts && i < s->plan->start_count; i++)
         join_if_out(s, ds, s->plan->starts[i].sequence->draft, &s->plan->starts[i].hit);
     for (uint32_t i = 0; i < s->stream_count; i++) join_if_out(s, ds, s->requests[i], NULL);
 }
@@ -90,6 +99,29 @@ static void set_terms(speculator *s) {
 
 /* ---- Asking ---- */
 
+static uint32_t long_backlog(const drafter_state *ds, draft_request *r) {
+    uint32_t backlog = group_backlog(&ds->group, r);
+    return backlog > SHORT_BACKLOG ? backlog : 0;
+}
+
+/* Takes back the request for a draft from each stream whose backlog is not worth computing yet. Drafting would save
+ * each stream `saving` passes a round. */
+static void wait_out_backlogs(speculator *s, const drafter_state *ds, float saving) {
+    for (uint32_t i = 0; i < s->stream_count; i++) {
+        draft_request *r = s->requests[i];
+        draft_member *member = group_member(&ds->group, r);
+        if (!s->streams[i].depth) {
+            if (member->was_called) member->forgone = 0;
+            continue;
+        }
+        float cost = budget_backlog_cost(&ds->budget, long_backlog(ds, r));
+        member->forgone += saving;
+        bool is_due = member->forgone >= cost * (member->was_called ? LATER_PATIENCE : FIRST_PATIENCE);
+        bool can_repay = saving * (float)(r->max_count - r->sequence->known) >= cost;
+        if (!is_due || !can_repay) s->streams[i].depth = 0;
+    }
+}
+
 /* Sets each stream's `depth` to the number of proposals to ask for. Returns the pl_draft_round.floor to give the
  * drafter. */
 static float plan_call(speculator *s, const drafter_state *ds) {
@@ -103,11 +135,18 @@ static float plan_call(speculator *s, const drafter_state *ds) {
         stream->acceptance = odds_acceptance(&ds->odds, &member->record);
     }
     if (s->config.depth) return 0;
-    if (budget_is_cheap(&ds->budget)) return LEAST_USEFUL_CHANCE;
+    if (budget_is_cheap(&ds->budget) && !ds->group.drafter->backlog) return LEAST_USEFUL_CHANCE;
     float costs[PL_DRAFT_MAX_DEPTH + 1];
     uint32_t deepest = budget_call_costs(&ds->budget, costs);
-    depth_plan_draft(s->streams, s->stream_count, &s->terms, costs, deepest, budget_least_gain(&ds->budget));
-    return MIN(LEAST_USEFUL_CHANCE + costs[deepest] / (float)deepest / 2, 0.5f);
+    depth_plan plan =
+        depth_plan_draft(s->streams, s->stream_count, &s->terms, costs, deepest, budget_least_gain(&ds->budget));
+    if (ds->group.drafter->backlog) wait_out_backlogs(s, ds, plan.saving / (float)s->stream_count);
+    /* The plan's depth is right on average, and a chain that stays sure of itself is worth more. With several streams a
+     * step costs as much for one chain as for all, so there the plan stands. */
+    if (!ds->group.drafter->stops_at_floor || ds->group.on_device || s->stream_count > 1)
+        return MIN(LEAST_USEFUL_CHANCE + costs[deepest] / (float)deepest / 2, HIGHEST_FLOOR);
+    if (s->streams->depth) s->streams->depth = MIN(2 * s->streams->depth + 2, s->streams->room);
+    return MIN(MAX(plan.break_even, LEAST_USEFUL_CHANCE), HIGHEST_FLOOR);
 }
 
 /* Proposals that stay on the device come with no confidence, so each is given the drafter's acceptance rate on that
@@ -125,6 +164,13 @@ static bool rate_queued_offers(speculator *s, const drafter_state *ds) {
 }
 
 static void call(speculator *s, drafter_state *ds, draft_call kind, float floor) {
+    for (uint32_t i = 0; i < s->stream_count; i++) {
+        draft_member *member = group_member(&ds->group, s->requests[i]);
+        if (!member->asked) continue;
+        ds->backlog += long_backlog(ds, s->requests[i]);
+        member->was_called = true;
+        member->forgone = 0;
+    }
     int64_t began_ns = s->config.now_ns();
     group_draft(&ds->group, kind, floor);
     if (rate_queued_offers(s, ds)) ds->is_queued = !await_boundary(s);
@@ -170,10 +216,17 @@ static bool asks_for_any(const speculator *s) {
     return false;
 }
 
+static bool is_preview_due(const speculator *s, const drafter_state *ds) {
+    uint32_t backlog = 0;
+    for (uint32_t i = 0; i < s->stream_count; i++)
+        if (s->streams[i].room) backlog += group_backlog(&ds->group, s->requests[i]);
+    return !s->config.depth && !s->has_prompt_rows && budget_may_preview(&ds->budget, backlog);
+}
+
 static void draft(speculator *s, drafter_state *ds) {
     const pl_drafter *d = ds->group.drafter;
     float floor = plan_call(s, ds);
-    if (!asks_for_any(s) && !s->config.depth && !s->has_prompt_rows && budget_may_preview(&ds->budget)) preview(s, ds);
+    if (!asks_for_any(s) && is_preview_due(s, ds)) preview(s, ds);
     ds->was_asked = asks_for_any(s);
     bool has_round = false;
     for (uint32_t i = 0; i < s->stream_count; i++) {
@@ -248,7 +301,7 @@ void speculator_propose(speculator *s, const sched_plan *plan) {
     list_streams(s);
     if (s->stream_count) set_terms(s);
     EACH_DRAFTER(s, ds) {
-        ds->call_ns = ds->follow_ns = ds->longest_offer = 0;
+        ds->call_ns = ds->follow_ns = ds->longest_offer = ds->backlog = 0;
         ds->was_asked = ds->was_previewed = ds->is_queued = false;
         update_members(s, ds);
         if (plan->fill_rows && ds->group.count) consume_fill(s, ds);

@@ -21,6 +21,8 @@ typedef struct {
     uint32_t processed;
     uint32_t captured_pages; /* how many whole pages of the drafter's state are in the prefix cache */
     odds_tally record;
+    bool was_called;
+    float forgone; /* the passes that drafts would have saved, while its backlog kept the drafter from being asked */
 
     /* The rest describes the current step. */
     bool in_round, previewed;

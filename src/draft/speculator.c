@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "draft/lookup/lookup.h"
 #include "draft/state.h"
 
 /* A device's first passes are slow, so several are timed. */
@@ -25,6 +26,7 @@ static pl_status open_groups(speculator *s, pl_error *error) {
             s->tap_layers[s->tap_count++] = d->tap_layers[tap];
         }
         ds->group = (draft_group){.drafter = d, .drafter_index = i};
+        if (i && lookup_is(s->config.drafters)) ds->group.lookup = &s->drafters[0].group;
         if (s->config.slots.count) ds->group.slots = &s->config.slots;
         pl_draft_setup setup = {sizeof setup, model->vocab_size, s->parts.max_running, d->tap_count * model->width};
         TRY(group_open(&ds->group, s->parts.cache, &setup, error));
@@ -235,7 +237,10 @@ static void settle(speculator *s, drafter_state *ds) {
     float call_cost = in_plain_passes(s, ds->call_ns), follow_cost = in_plain_passes(s, ds->follow_ns);
     bool was_called = ds->was_asked || ds->was_previewed;
     bool was_timed = s->cost.plain_us > 0 && (!ds->is_queued || is_timed_round(s));
-    if (was_called && was_timed) budget_note_call(&ds->budget, ds->longest_offer, call_cost, ds->was_previewed);
+    if (was_called && was_timed && ds->backlog)
+        budget_note_backlog(&ds->budget, ds->longest_offer, ds->backlog, call_cost);
+    else if (was_called && was_timed)
+        budget_note_call(&ds->budget, ds->longest_offer, call_cost, ds->was_previewed);
     if (s->has_prompt_rows) return;
     budget_settle(&ds->budget, passes_won(s, ds), call_cost + follow_cost, ds->group.count && !was_called);
     if (was_called || !budget_is_suspended(&ds->budget)) return;

@@ -17,6 +17,7 @@ typedef struct {
     /* The rest describes the current step. */
     int64_t call_ns, follow_ns;
     uint32_t longest_offer;
+    uint32_t backlog; /* the tokens that its call had to compute first, where a sequence had more than a few */
     bool was_asked, was_previewed;
     bool is_queued; /* its drafts are computed on the device, so their time is hidden in the wait for the pass */
 } drafter_state;

@@ -29,7 +29,8 @@ static void run(const loaded_layer *self, layer_pass *pass) {
     const output_layer *o = (const output_layer *)self->description;
     const output_weights *w = self->weights;
     const backend_buffer *in = o->base.branch.reads_streams ? pass->streams.mix : pass->x;
-    pass_project(pass, STAGE_OUTPUT_HEAD, in, w->norm, w->head, pass->logits);
+    PASS_SUBMIT(pass, STAGE_OUTPUT_HEAD, OP_PROJECT,
+                .project = {in, w->norm, 1, {w->head}, {pass->logits}, .shortlist = pass->batch->shortlist});
     if (o->gain != 0 || o->cap != 0)
         PASS_SUBMIT(pass, STAGE_OUTPUT_HEAD, OP_SCALE, .scale = {pass->logits, o->gain != 0 ? o->gain : 1, o->cap});
 }

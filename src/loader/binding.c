@@ -138,7 +138,8 @@ static pl_status check_integers(const binder *b, const stored_tensor *stored, co
 /* ---- The type that a tensor is held in ---- */
 
 static const quant_traits *held_type(binder *b, const tensor_view *view) {
-    const quant_traits *quant = b->in->quant;
+    const quant_traits *quant = b->in->quant, *stored = view->stored->traits;
+    if (b->in->keeps_narrow_types && stored->block_bytes < stored->block_values) quant = NULL;
     tensor_use use = view->spec.use;
     if (!view->inputs || use == TENSOR_FILTERS) return quant_traits_of(QUANT_F32);
     /* The stored blocks run the other way, and 8 bits lose next to nothing more. */

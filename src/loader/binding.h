@@ -23,6 +23,8 @@ typedef struct {
 
     /* The table has a LoRA adapter's changes, so it need hold only some weights. It has no biases or stacks. */
     bool is_partial;
+
+    bool keeps_narrow_types; /* `quant` does not apply to tensors that are stored in under 8 bits */
 } binding_input;
 
 /* The binding points into the table. Free it after a failure too. */

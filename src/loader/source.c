@@ -19,6 +19,7 @@ static pl_status bind_tensors(model_source *source, const char *path, pl_error *
         .table = table_of(source),
         .is_gguf = source->gguf != NULL,
         .quant = source->quant,
+        .keeps_narrow_types = source->narrows,
         .notices = &source->notices,
     };
     return binding_make(&source->model, &input, &source->binding, error);
@@ -108,7 +109,7 @@ static void count_weights(model_source *source) {
 
 pl_status source_quant_named(const char *name, const quant_traits **out, pl_error *error) {
     *out = quant_traits_named(name ? name : "q8_0");
-    if (*out && (*out)->encode) return PL_OK;
+    if (*out && (*out)->encode && (*out)->type != QUANT_Q5_0) return PL_OK;
     return error_set(error, PL_ERR_INVALID, "quant must be f32, f16, bf16, q8_0 or q4_0, not %s", name);
 }
 
@@ -126,7 +127,8 @@ static pl_status open_path(model_source *source, const char *path, const source_
     bool is_folder = file_is_folder(path);
     source->notices = options->notices;
     source->only_tensors = options->only_tensors;
-    source->quant = is_folder || options->requantize ? quant : NULL;
+    source->narrows = options->narrows;
+    source->quant = options->narrows ? quant_traits_of(QUANT_Q5_0) : is_folder || options->requantize ? quant : NULL;
     TRY(is_folder ? open_folder(source, path, error) : open_gguf(source, path, error));
     if (options->lora) TRY(attach_lora(source, options, error));
     count_weights(source);

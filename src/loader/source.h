@@ -19,6 +19,8 @@ typedef struct {
     bool merges_lora; /* the tensors then read as merged with it, and have no adapters */
     /* Opens far sooner, but leaves out the tokenizer and all of the info except the weights' counts and types. */
     bool only_tensors;
+    /* In place of `quant`, for a drafter: matrices of 8 bits or more are held as q5_0, from a GGUF file too. */
+    bool narrows;
 } source_options;
 
 /* `path` is a GGUF file (any shard) or a folder. `options` may be NULL. */

@@ -12,7 +12,7 @@ struct model_source {
     json_t *config_json;       /* what that held */
     const quant_traits *quant; /* NULL where weights are held as stored */
     notice_sink notices;
-    bool only_tensors;
+    bool only_tensors, narrows;
     model_description model;
     model_binding binding;
     lora_adapter lora; /* zeroed without one */

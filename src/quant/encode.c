@@ -76,3 +76,20 @@ void encode_q4_0(const float *restrict values, void *restrict blocks, size_t cou
         for (int i = 0; i < 16; i++) b->q[i] = (uint8_t)(MIN(levels[i], 15) | MIN(levels[i + 16], 15) << 4);
     }
 }
+
+void encode_q5_0(const float *restrict values, void *restrict blocks, size_t count) {
+    for (block_q5_0 *b = blocks; count; b++, values += BLOCK_VALUES, count -= BLOCK_VALUES) {
+        float d = extreme_value(values) / -16, inverse = inverse_scale(d);
+        b->d = half_from_float(d);
+        uint8_t levels[BLOCK_VALUES];
+        for (int i = 0; i < BLOCK_VALUES; i++) levels[i] = (uint8_t)(int32_t)(values[i] * inverse + 16.5f);
+        for (int i = 0; i < BLOCK_VALUES; i++) levels[i] = MIN(levels[i], 31);
+        for (int i = 0; i < 16; i++) b->q[i] = (uint8_t)((levels[i] & 15) | (levels[i + 16] & 15) << 4);
+        /* The product gathers the fifth bits of eight levels in its top byte. */
+        for (size_t i = 0; i < sizeof b->high; i++) {
+            uint64_t eight;
+            memcpy(&eight, levels + 8 * i, sizeof eight);
+            b->high[i] = (uint8_t)((eight >> 4 & 0x0101010101010101) * 0x0102040810204080 >> 56);
+        }
+    }
+}

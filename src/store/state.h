@@ -29,7 +29,8 @@ typedef struct store_request {
     /* For each kind, the number of tokens that the disk covers. Windowed and recurrent state is there only for
      * continuing from exactly that position. */
     uint32_t found[MAX_ENTRY_KINDS];
-    uint32_t usable; /* as in store_match */
+    uint32_t handed_over[MAX_ENTRY_KINDS]; /* by kind: the end of the last whole page that went to the writer */
+    uint32_t usable;                       /* as in store_match */
     bool met_damage; /* a file could not be read, so all of this request's entries are written again */
 
     /* While restoring. */

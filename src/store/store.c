@@ -101,12 +101,27 @@ static size_t save_entry(store *s, store_request *r, entry_ref ref) {
         io_write(s->io, buffer);
     else
         io_buffer_release(s->io, buffer);
+    if (size && ref.end % PAGE_TOKENS == 0) r->handed_over[ref.kind] = ref.end;
     return size;
+}
+
+/* A draft model computes a prompt only once the reply has begun, by when the prompt's pages have been saved without its
+ * checkpoints. This adds those that have come since, up to position `end`. */
+static size_t save_late_checkpoints(store *s, store_request *r, uint32_t end, size_t room) {
+    for (uint32_t kind = ENTRY_DRAFTERS; kind < ENTRY_DRAFTERS + s->parts.checkpoint_count; kind++) {
+        uint32_t at = MAX(r->handed_over[kind], r->found[kind]) / PAGE_TOKENS * PAGE_TOKENS + PAGE_TOKENS;
+        for (size_t used = 1; used && room && at <= end; at += PAGE_TOKENS) {
+            used = save_entry(s, r, (entry_ref){kind, at});
+            room -= MIN(room, used);
+        }
+    }
+    return room;
 }
 
 /* Saves about `room` bytes of the request. Returns the room that is left, which is 0 unless the request is done. */
 static size_t save_some(store *s, store_request *r, size_t room) {
     uint32_t cached = kv_find_path(s->parts.cache, &r->salt, r->tokens, r->goal, r->path);
+    room = save_late_checkpoints(s, r, MIN(r->saved, cached), room);
     while (r->saved < cached && room) {
         if (!is_resume_point(s, r, ++r->saved)) continue;
         for (uint32_t n = 0; n < s->kind_count; n++) {

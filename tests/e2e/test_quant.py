@@ -81,7 +81,7 @@ def values_to_encode():
     return np.concatenate([part.ravel() for part in parts]).astype(np.float32)
 
 
-@pytest.mark.parametrize("name", ["F32", "F16", "BF16", "Q8_0", "Q4_0"])
+@pytest.mark.parametrize("name", ["F32", "F16", "BF16", "Q8_0", "Q5_0", "Q4_0"])
 def test_encoders_give_the_bytes_of_the_gguf_package(tmp_path, gguf, name):
     values = values_to_encode()
     wanted = gguf.quantize(values, gguf.GGMLQuantizationType[name]).view(np.uint8)

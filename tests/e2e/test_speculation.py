@@ -39,7 +39,7 @@ def checked_spec(stats):
 
 def test_every_drafter_gives_plain_answers_batched_cached_and_preempted(tiny, tmp_path):
     chance = random.Random(2)
-    sampled = {"temperature": 0.8, "top_k": 3, "repeat_penalty": 1.1, "frequency_penalty": 0.2}
+    sampled = {"temperature": 0.8, "top_k": 3, "typical_p": 0.5, "repeat_penalty": 1.1, "frequency_penalty": 0.2}
     requests = [
         {"prompt": [7] * 40 + [chance.randrange(9) for _ in range(10 * i)], "n_predict": 90, "ignore_eos": True}
         | {"n_probs": 2, "seed": i}
@@ -95,6 +95,15 @@ def test_a_draft_model_that_is_missing_or_has_another_vocabulary_is_refused(tiny
     assert "draft model: its vocabulary differs" in failure("run", "-m", tiny, "-md", tmp_path, "hi")
     assert "draft model: cannot open" in failure("run", "-m", tiny, "-md", tmp_path / "no.gguf", "hi")
     assert "-md" in failure("run", "-m", tiny, "--draft", "model", "hi")
+
+
+def test_a_large_draft_model_is_held_in_five_bits_unless_quant_is_given(chat_model):
+    """The model drafts for itself, so only the narrower weights can make a proposal wrong."""
+    args = ("-md", chat_model, "--draft", "model", "--draft-depth", 1, "--temp", 0, "-n", 40, "I think that")
+    narrow, same = reply(chat_model, *args), reply(chat_model, *args, "--quant", "q8_0")
+    assert answer(narrow) == answer(same)
+    narrow, same = narrow["stats"]["spec"], same["stats"]["spec"]
+    assert same["rejected"] < narrow["rejected"] < narrow["accepted"] / 2
 
 
 def test_distilgpt2_drafts_for_gpt2(gpt2_model, chat_model):

@@ -16,6 +16,7 @@ static const uint32_t tap_layers[] = {3, 1};
 typedef struct {
     pl_token tokens[MOST_TOKENS]; /* past `processed`: the round's pending token and proposals */
     uint32_t processed, prompt_count, max_count;
+    uint32_t followed; /* with puts_off */
     uint32_t in_round; /* how many tokens the round may keep */
     sample_params sampling;
     pl_logit_bias bias[MOST_BIAS];
@@ -100,6 +101,11 @@ static uint32_t row_count(const void *group) {
     return g->count + g->miscount;
 }
 
+static uint32_t backlog(const void *group, uint32_t r) {
+    const test_row *row = ((const test_group *)group)->rows[r];
+    return row->processed - row->followed;
+}
+
 static pl_token guess(test_drafter *d, const test_row *row, uint32_t count) {
     float logits[MOST_VOCAB];
     hash_model_expected(row->tokens, count, d->vocab_size, logits);
@@ -115,6 +121,10 @@ static void propose(test_drafter *d, test_row *row, const pl_draft_round *round,
     uint32_t depth = round->depth[r], first = r * PL_DRAFT_MAX_DEPTH, count = row->processed + 1;
     assert_true(depth <= PL_DRAFT_MAX_DEPTH && count + depth <= row->max_count);
     assert_int_equal(round->steps[r], count - row->prompt_count);
+    if (d->puts_off && depth) {
+        spend(d, (row->processed - row->followed) * d->ns_a_token_followed);
+        row->followed = row->processed;
+    }
     bool ragged = d->vice == VICE_RAGGED;
     uint32_t useful = 0;
     while (useful < depth && powf(d->confidence, (float)useful) >= round->floor) useful++;
@@ -190,7 +200,7 @@ static pl_status take(test_group *g, const pl_draft_update *update, pl_error *er
             check_candidates(g->owner, row, update->verified[r], MIN(update->verified_counts[r], update->lengths[r]));
         row->processed += update->lengths[r];
         row->in_round = 0;
-        spend(g->owner, update->lengths[r] * g->owner->ns_a_token_followed);
+        if (!g->owner->puts_off) spend(g->owner, update->lengths[r] * g->owner->ns_a_token_followed);
     }
     return outcome(g, 60, error);
 }
@@ -260,7 +270,8 @@ void test_drafter_init(test_drafter *d, pool *threads, uint32_t vocab_size) {
     b->name_space = b->name;
     b->checkpoint_bytes = sizeof(pl_token[PL_CHECKPOINT_TOKENS]);
     b->tap_layers = tap_layers;
-    b->tap_count = COUNT_OF(tap_layers);
+    b->tap_count = d->puts_off ? 0 : COUNT_OF(tap_layers);
+    b->backlog = d->puts_off ? backlog : NULL;
     b->materialize = materialize;
     b->consume = consume;
     b->draft_device = draft_device;

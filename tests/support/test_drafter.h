@@ -23,6 +23,7 @@ typedef struct {
     float accuracy, confidence; /* a proposal is right this often, and says `confidence` */
     pl_token wrong_token;       /* what a wrong one is, unless that is right */
     bool minimal;               /* has no optional member */
+    bool puts_off;              /* it reports a backlog, and follows tokens only when it drafts */
     int64_t *clock_ns;          /* may be NULL; advanced by the next two */
     int64_t ns_a_position, ns_a_token_followed;
     uint64_t random;

@@ -283,6 +283,34 @@ static void a_drafter_is_detached_while_following_costs_more_than_it_wins(void *
     assert_int_equal(d.finishes, 0);
 }
 
+/* How long a reply of `tokens` takes after a prompt that costs the drafter three passes, in plain passes. */
+static double passes_after_long_prompt(uint32_t tokens, uint32_t stops_after) {
+    test_drafter d = {.accuracy = 0.8f,
+                      .confidence = 0.8f,
+                      .puts_off = true,
+                      .ns_a_position = PLAIN_PASS_NS / 20,
+                      .ns_a_token_followed = PLAIN_PASS_NS / 100};
+    draft_rig *rig = draft_rig_create((draft_rig_options){.own = {&d}});
+    pl_token prompt[300];
+    rig_prompt(prompt, COUNT_OF(prompt), 0, 0);
+    request_spec spec = rig_spec(prompt, COUNT_OF(prompt), tokens);
+    engine_request *r = draft_rig_submit(rig, &spec);
+    step_until_length(rig, r, COUNT_OF(prompt) + 1);
+    int64_t began_ns = draft_rig_now_ns();
+    step_until_length(rig, r, COUNT_OF(prompt) + stops_after);
+    double passes = (double)(draft_rig_now_ns() - began_ns) / PLAIN_PASS_NS;
+    draft_rig_finish(rig, r, &got);
+    draft_rig_destroy(rig);
+    return passes;
+}
+
+static void a_backlog_is_computed_only_for_a_reply_that_can_repay_it(void **state) {
+    (void)state;
+    assert_true(passes_after_long_prompt(8, 8) < 7.01);
+    assert_true(passes_after_long_prompt(100, 3) < 2.01);
+    assert_true(passes_after_long_prompt(100, 100) < 99 / 1.7); /* at best 2.15 */
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_cost_of_rows_is_learned_through_noise),
@@ -300,6 +328,7 @@ int main(void) {
         cmocka_unit_test(the_first_request_goes_deep_on_a_copy),
         cmocka_unit_test(a_preview_wakes_an_idle_drafter),
         cmocka_unit_test(a_drafter_is_detached_while_following_costs_more_than_it_wins),
+        cmocka_unit_test(a_backlog_is_computed_only_for_a_reply_that_can_repay_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

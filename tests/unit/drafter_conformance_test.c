@@ -320,8 +320,8 @@ static proposals ask(const group *g, call kind, uint32_t depth) {
         steps[r] = g->rows[r].processed + 1 - PROMPT;
     }
     pl_draft_round round = {
-        sizeof round, pending, depths, steps, 0, p.lengths, (kind == DRAFT ? p.tokens : unused.tokens)[0],
-        confidence,   sources};
+        sizeof round, pending,           depths, steps, 0, p.lengths, (kind == DRAFT ? p.tokens : unused.tokens)[0],
+        confidence,   .sources = sources};
     pl_draft_buffer buffer = {sizeof buffer, "cpu", .memory = p.tokens};
     if (slots.count) buffer = (pl_draft_buffer){sizeof buffer, slots.device, slots.memory + FIRST_SLOT, slots.queue};
     assert_ok(kind == DRAFT
@@ -426,6 +426,7 @@ static void a_row_that_joins_past_its_checkpoint_drafts_and_captures_only_what_i
     enum { SOUND = 9 };
     group source = prompted_group(1, 1), late = open_group();
     void *pages[LONGEST / PL_CHECKPOINT_TOKENS] = {0};
+    ask(&source, PREVIEW, 1); /* which clears any backlog */
     uint32_t captured = capture_row(&source, pages);
     join(&late, text_of(1, 60), (const void *const *)pages, MIN(SOUND, captured));
     take(&late, drafter.consume, PROMPT - 60);

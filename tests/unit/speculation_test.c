@@ -234,7 +234,9 @@ static uint64_t draft_prompt_rows(draft_rig *rig, uint32_t shared, uint32_t bran
     uint64_t before = rig->twin->rows_computed;
     engine_request *r = draft_rig_submit(rig, &spec);
     while (r->sequence.known == COUNT_OF(prompt)) draft_rig_step(rig);
-    uint64_t rows = rig->twin->rows_computed - before;
+    assert_int_equal(rig->twin->rows_computed, before); /* nothing delays the first token */
+    draft_rig_step(rig);
+    uint64_t rows = rig->twin->rows_computed - before - 3; /* less those of the draft itself */
     draft_rig_finish(rig, r, &got);
     assert_true(got.stats.spec->accepted == 6 && got.stats.spec->rejected == 0);
     return rows;
@@ -244,8 +246,8 @@ static void a_cache_hit_spares_the_draft_models_prompt_pass(void **state) {
     (void)state;
     draft_rig *rig = draft_rig_create((draft_rig_options){.twin = true, .depth = 3});
     assert_int_equal(draft_prompt_rows(rig, 100, 0, ""), 100);
-    assert_int_equal(draft_prompt_rows(rig, 100, 0, ""), 1);
-    assert_int_equal(draft_prompt_rows(rig, 45, 1, ""), 55);
+    assert_int_equal(draft_prompt_rows(rig, 100, 0, ""), 4); /* only whole pages count */
+    assert_int_equal(draft_prompt_rows(rig, 45, 1, ""), 68);
     assert_int_equal(draft_prompt_rows(rig, 64, 2, ""), 36);
     assert_int_equal(draft_prompt_rows(rig, 100, 0, "another tenant"), 100);
     draft_rig_destroy(rig);

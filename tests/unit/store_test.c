@@ -152,7 +152,7 @@ static void a_restart_finds_every_kind_of_state(void **state) {
 
 static void a_drafter_finds_its_checkpoints(void **state) {
     (void)state;
-    request_spec spec = write_chat(510, 510, 0);
+    request_spec spec = write_chat(280, 280, 0);
     run_fresh((rig_options){0}, &spec); /* so the pages are there before any checkpoint is */
     for (int run = 0; run < 2; run++) {
         hash_model *twin = hash_model_create(TINY_VOCAB, 200, 64, 8);
@@ -164,7 +164,7 @@ static void a_drafter_finds_its_checkpoints(void **state) {
         rig_run(rig, &spec, &got);
         rig_destroy(rig);
         assert_true(got.stats.spec_accepted > 5 && got.stats.spec_accepted == got.stats.spec_drafted);
-        assert_in_range(twin->rows_computed, run ? 1 : 510, run ? PAGE_TOKENS + 2 * OUTPUT : 510 + 2 * OUTPUT);
+        assert_in_range(twin->rows_computed, run ? 1 : 280, run ? PAGE_TOKENS + 2 * OUTPUT : 280 + 2 * OUTPUT);
         model_drafter_destroy(&drafter);
         twin->base.destroy(&twin->base);
     }

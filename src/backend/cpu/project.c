@@ -76,6 +76,23 @@ static void multiply(const project_job *job, const backend_linear *linear, size_
     }
 }
 
+/* As multiply, in runs of groups that are all on the shortlist or all off it. */
+static void multiply_listed(const project_job *job, const backend_linear *linear, size_t first_group, uint32_t tile,
+                            const matmul_tile *product, uint32_t thread) {
+    const token_shortlist *list = job->op->shortlist;
+    uint32_t lanes = job->cpu->kernels->lanes, first_token = (uint32_t)first_group * lanes;
+    for (uint32_t start = 0, end = 0; start < product->groups; start = end) {
+        bool is_listed = shortlist_has(list, first_token + start * lanes);
+        while (end < product->groups && shortlist_has(list, first_token + end * lanes) == is_listed) end++;
+        matmul_tile run = *product;
+        run.groups = end - start;
+        run.out += (size_t)start * lanes;
+        if (is_listed) multiply(job, linear, first_group + start, tile, &run, thread);
+        for (size_t row = 0; !is_listed && row < run.rows; row++)
+            for (size_t i = 0; i < run.groups * lanes; i++) run.out[row * run.out_stride + i] = SHORTLIST_NO_LOGIT;
+    }
+}
+
 static void activate(const project_job *job, size_t first_group, uint32_t tile, const matmul_tile *up,
                      uint32_t thread) {
     const ffn_up_op *ffn = job->ffn;
@@ -105,7 +122,10 @@ static void multiply_panel(void *context, uint32_t task, uint32_t thread) {
             .out_stride = op->outs[which]->stride,
             .add = op->adds,
         };
-        multiply(job, &op->linears[which], first_group, tile, &product, thread);
+        if (op->shortlist)
+            multiply_listed(job, &op->linears[which], first_group, tile, &product, thread);
+        else
+            multiply(job, &op->linears[which], first_group, tile, &product, thread);
         if (job->ffn) activate(job, first_group, tile, &product, thread);
     }
 }

@@ -124,32 +124,38 @@ static uint8_t source_of(const float *features) {
     return LOOKUP_FROM_CANDIDATES;
 }
 
-/* Extends the sequence's text one guess at a time, then takes it all back. Returns the number of proposals. */
-static uint32_t propose_chain(lookup_sequence *seq, const pl_draft_round *round, uint32_t index, pl_token *tokens) {
+/* Extends the sequence's text one guess at a time, then takes it all back. */
+uint32_t lookup_propose(void *group, uint32_t index, const lookup_query *query, pl_token *tokens, float *confidence,
+                        uint8_t *sources) {
+    lookup_sequence *seq = ((lookup_group *)group)->sequences[index];
     uint64_t processed = seq->text.count;
-    uint32_t length = 0, first = index * PL_DRAFT_MAX_DEPTH;
-    float reach = 1;
-    for (pl_token last = round->pending[index]; length < round->depth[index]; length++) {
-        history_push(&seq->text, 0, last);
+    history_push(&seq->text, 0, query->pending);
+    push_all(&seq->text, 0, query->after, query->count);
+    uint32_t length = 0;
+    for (float reach = 1; length < query->most; length++) {
         evidence found;
-        evidence_gather(&seq->sources, round->steps[index] + length, &found);
+        evidence_gather(&seq->sources, query->step + query->count + length, &found);
         float chance;
         const evidence_candidate *best = ranker_choose(&found, &chance);
         if (!best) break;
         reach *= chance;
-        if (reach < round->floor) break;
-        last = tokens[first + length] = best->token;
-        round->confidence[first + length] = chance;
-        round->sources[first + length] = source_of(best->features);
+        if (reach < query->floor) break;
+        tokens[length] = best->token;
+        confidence[length] = chance;
+        sources[length] = source_of(best->features);
+        history_push(&seq->text, 0, best->token);
     }
     while (seq->text.count > processed) history_pop(&seq->text);
     return length;
 }
 
 static void propose(lookup_group *group, const pl_draft_round *round, pl_token *tokens) {
-    for (uint32_t index = 0; index < group->count; index++)
-        if (round->pending[index] >= 0)
-            round->lengths[index] = propose_chain(group->sequences[index], round, index, tokens);
+    for (size_t i = 0, first = 0; i < group->count; i++, first += PL_DRAFT_MAX_DEPTH) {
+        if (round->pending[i] < 0 || !round->depth[i]) continue;
+        lookup_query query = {round->pending[i], round->steps[i], .most = round->depth[i], .floor = round->floor};
+        round->lengths[i] = lookup_propose(group, (uint32_t)i, &query, tokens + first, round->confidence + first,
+                                           round->sources + first);
+    }
 }
 
 static pl_status group_draft(void *self, const pl_draft_round *round, pl_error *error) {
@@ -216,6 +222,10 @@ pl_status lookup_drafter_create(pl_drafter *drafter, pl_error *error) {
         return PL_OK;
     lookup_drafter_destroy(drafter);
     return error_no_memory(error);
+}
+
+bool lookup_is(const pl_drafter *drafter) {
+    return drafter->draft == group_draft;
 }
 
 void lookup_drafter_destroy(pl_drafter *drafter) {

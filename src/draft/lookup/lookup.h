@@ -13,3 +13,18 @@ pl_status lookup_drafter_create(pl_drafter *drafter, pl_error *error);
 
 /* Dispose of its groups first. Also accepts a zeroed struct. */
 void lookup_drafter_destroy(pl_drafter *drafter);
+
+bool lookup_is(const pl_drafter *drafter);
+
+/* Asks what follows a sequence's pending token and the `count` tokens `after` it. */
+typedef struct {
+    pl_token pending;
+    uint32_t step; /* the output index of the token after the pending one */
+    const pl_token *after;
+    uint32_t count, most; /* together at most PL_DRAFT_MAX_DEPTH */
+    float floor;          /* the proposals stop before the product of their confidences falls below this */
+} lookup_query;
+
+/* Returns the number of proposals for sequence `index` of one of its groups, and changes nothing. */
+uint32_t lookup_propose(void *group, uint32_t index, const lookup_query *query, pl_token *tokens, float *confidence,
+                        uint8_t *sources);
