@@ -2,7 +2,9 @@
 
     build/tests/lookup_probe record MODEL < CHATS.jsonl > RECORDING.jsonl
     python tools/fit_lookup.py fit RECORDING.jsonl > weights.h     # belongs in src/draft/lookup
-    python tools/fit_lookup.py replay RECORDING.jsonl              # after a rebuild
+    build/tests/lookup_probe wrong MODEL < RECORDING.jsonl > WRONG.jsonl    # after a rebuild
+    python tools/fit_lookup.py fit-hunches WRONG.jsonl > hunch_weights.h
+    python tools/fit_lookup.py replay WRONG.jsonl                  # after a rebuild
 
 A line of CHATS.jsonl is {"category": ..., "messages": [...]}. Replies that loop are left out of fitting and of figures.
 """
@@ -24,7 +26,7 @@ import torch
 Transcript = dict[str, Any]
 
 HIDDEN = 16
-STEPS = 2500
+STEPS, HUNCH_STEPS = 2500, 600
 BATCH = 512
 MAX_CANDIDATES = 24
 HEAT, LUCK = -2, -1  # the last two features
@@ -101,6 +103,13 @@ def collect(probe: Path, transcripts: list[Transcript]) -> Iterator[tuple[Transc
                     yield transcript, sampled_example(candidates, step["top"], rng)
 
 
+def collect_hunches(probe: Path, transcripts: list[Transcript]) -> Iterator[tuple[Transcript, Example]]:
+    for memory in "cold", "warm":
+        for transcript, positions in run_probe(probe, "hunches", memory, transcripts):
+            for token, found in positions:
+                yield transcript, greedy_example(np.array(found, dtype=np.float32), token)
+
+
 class Examples:
     def __init__(self, examples: list[Example]) -> None:
         self.features = torch.from_numpy(np.concatenate([example.features for example in examples]))
@@ -121,11 +130,12 @@ def c_floats(values: torch.Tensor) -> str:
     return "{" + ", ".join(f"{value:.3f}f" for value in values.tolist()) + "}"
 
 
-def fit(probe: Path, transcripts: list[Transcript], held_out: int) -> None:
+def fit(probe: Path, transcripts: list[Transcript], held_out: int, hunches: bool) -> None:
+    prefix, steps = ("hunch_", HUNCH_STEPS) if hunches else ("", STEPS)
     torch.manual_seed(0)
     torch.set_num_threads(1)
     unseen = {id(transcript) for transcript in random.Random(0).sample(transcripts, held_out)}
-    pairs = list(collect(probe, transcripts))
+    pairs = list((collect_hunches if hunches else collect)(probe, transcripts))
     examples = Examples([example for _, example in pairs])
     is_unseen = torch.tensor([id(transcript) in unseen for transcript, _ in pairs])
     training, checking = torch.where(~is_unseen)[0], torch.where(is_unseen)[0]
@@ -133,8 +143,8 @@ def fit(probe: Path, transcripts: list[Transcript], held_out: int) -> None:
     first, last = torch.nn.Linear(examples.features.shape[1], HIDDEN), torch.nn.Linear(HIDDEN, 1)
     network = torch.nn.Sequential(first, torch.nn.ReLU(), last)
     optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.03)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.03, total_steps=STEPS)
-    for _ in range(STEPS):
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.03, total_steps=steps)
+    for _ in range(steps):
         optimizer.zero_grad()
         torch.autograd.backward(examples.loss(network, training[torch.randint(len(training), (BATCH,))]))
         optimizer.step()
@@ -145,11 +155,11 @@ def fit(probe: Path, transcripts: list[Transcript], held_out: int) -> None:
 
     print("/* Written by tools/fit_lookup.py; docs/lookup.md says from what. Only ranker.c includes it. */")
     print("#pragma once\n")
-    print(f"static const float input_weights[][{HIDDEN}] = {{")
+    print(f"static const float {prefix}input_weights[][{HIDDEN}] = {{")
     print("".join(f"    {c_floats(row)},\n" for row in first.weight.T) + "};")
-    print(f"static const float hidden_bias[] = {c_floats(first.bias)};")
-    print(f"static const float output_weights[] = {c_floats(last.weight[0])};")
-    print(f"static const float output_bias = {last.bias.item():.3f}f;")
+    print(f"static const float {prefix}hidden_bias[] = {c_floats(first.bias)};")
+    print(f"static const float {prefix}output_weights[] = {c_floats(last.weight[0])};")
+    print(f"static const float {prefix}output_bias = {last.bias.item():.3f}f;")
 
 
 def decode(tokens: list[int], chains: list[list[tuple[int, float]]]) -> Any:
@@ -185,7 +195,7 @@ def replay(probe: Path, transcripts: list[Transcript]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("action", choices=["fit", "replay"])
+    parser.add_argument("action", choices=["fit", "fit-hunches", "replay"])
     parser.add_argument("recording", type=Path)
     parser.add_argument("--probe", type=Path, default=Path("build/tests/lookup_probe"))
     parser.add_argument("--held-out", type=int, default=0, help="replies to check the fit on, and not to fit")
@@ -193,8 +203,8 @@ def main() -> None:
     recorded = [json.loads(line) for line in args.recording.read_text().splitlines()]
     transcripts = [transcript for transcript in recorded if not loops(transcript)]
     print(f"{len(recorded) - len(transcripts)} of {len(recorded)} replies loop", file=sys.stderr)
-    if args.action == "fit":
-        fit(args.probe, transcripts, args.held_out)
+    if args.action != "replay":
+        fit(args.probe, transcripts, args.held_out, args.action == "fit-hunches")
     else:
         replay(args.probe, transcripts)
 

@@ -273,6 +273,21 @@ static void candidates_stay_with_their_salt(void **state) {
     assert_int_equal(r->sources[0], LOOKUP_FROM_CANDIDATES);
 }
 
+/* No token here has occurred before, so only the last pass has anything to say. */
+static void a_hunch_comes_from_the_last_pass_alone(void **state) {
+    rig *r = *state;
+    const pl_token pending = 2, *kept = &pending;
+    const pl_draft_verified rows[] = {two_candidates(1, 2, 3, 4), {2, 4, {5, -1}, {0}}}, *verified = rows;
+    for (uint32_t one = 1, count = 1; count <= 2; count++) {
+        join(r, uncached, (pl_token[]){1}, 1);
+        pl_draft_update update = {sizeof update, &one, &kept, .verified_counts = &count, .verified = &verified};
+        assert_int_equal(r->drafter.commit(r->group, &update, NULL), PL_OK);
+        assert_true(draft(r, 3, 0, NULL) > 0 && r->sources[0] == LOOKUP_FROM_HUNCH);
+        assert_int_equal(r->tokens[0], count == 1 ? 4 : 5); /* the loser, or what was to follow it as a proposal */
+        assert_int_equal(draft(r, 9, 0, NULL), 0);
+    }
+}
+
 static void follows_the_sampling_noise(void **state) {
     rig *r = *state;
     const pl_token text[] = {1, 2};
@@ -330,6 +345,7 @@ int main(void) {
         with_rig(prefers_the_commonest_continuation),
         with_rig(replies_stay_with_their_salt),
         with_rig(candidates_stay_with_their_salt),
+        with_rig(a_hunch_comes_from_the_last_pass_alone),
         with_rig(follows_the_sampling_noise),
         with_rig(memory_is_bounded_and_keeps_the_newest),
     };

@@ -21,8 +21,7 @@ static float scaled(uint32_t count) {
     return 0.2f * log2f(1.0f + (float)count);
 }
 
-/* A token's features, or NULL if it is not a candidate and may not become one. */
-static float *features_of(evidence *e, pl_token token, bool may_add) {
+float *evidence_features(evidence *e, pl_token token, bool may_add) {
     for (uint32_t i = 0; i < e->count; i++)
         if (e->candidates[i].token == token) return e->candidates[i].features;
     if (!may_add || token == HISTORY_BREAK || e->count == EVIDENCE_MAX_CANDIDATES) return NULL;
@@ -32,7 +31,7 @@ static float *features_of(evidence *e, pl_token token, bool may_add) {
 
 static void add_recycled(evidence *e, const recycler_entry *entry, int first_feature) {
     for (int i = 0; entry && i < RECYCLER_WIDTH && entry->shares[i] > 0; i++) {
-        float *features = features_of(e, entry->ids[i], i < TOKENS_PER_ENTRY);
+        float *features = evidence_features(e, entry->ids[i], i < TOKENS_PER_ENTRY);
         if (!features) continue;
         features[first_feature + RECYCLED_SHARE] = entry->shares[i];
         features[first_feature + RECYCLED_ROOT] = sqrtf(entry->shares[i]);
@@ -71,7 +70,8 @@ static void add_matches(evidence *e, const history_match *matches, uint32_t matc
     }
     for (uint32_t i = 0; i < count; i++) {
         const tally *t = &tallies[i];
-        float *features = features_of(e, t->longest.next, i < TOKENS_PER_HISTORY || t->longest.next == leader.next);
+        float *features =
+            evidence_features(e, t->longest.next, i < TOKENS_PER_HISTORY || t->longest.next == leader.next);
         if (!features) continue;
         if (t->longest.age <= output_count) features[FEATURE_IN_OUTPUT] = 1;
         features += first_feature;
@@ -108,7 +108,7 @@ static broken_copy find_broken_copy(const history *text) {
 }
 
 static void raise_feature(evidence *e, pl_token token, int feature, float value) {
-    float *features = features_of(e, token, true);
+    float *features = evidence_features(e, token, true);
     if (features) features[feature] = MAX(features[feature], value);
 }
 
@@ -136,6 +136,11 @@ static float copying_share(const history *text) {
     return (float)repeats / RECENT;
 }
 
+void evidence_add_luck(const evidence_sources *sources, uint32_t step, pl_token token, float *heat, float *luck) {
+    *heat = MIN(sources->temperature, HOTTEST);
+    if (*heat > 0) *luck = *heat * ((float)pl_draft_noise(sources->seed, step, token) - MEAN_NOISE);
+}
+
 void evidence_gather(const evidence_sources *sources, uint32_t step, evidence *out) {
     const history *text = sources->text;
     pl_token last = history_token(text, 0);
@@ -155,7 +160,7 @@ void evidence_gather(const evidence_sources *sources, uint32_t step, evidence *o
     float own_longest = longest_match(own, own_count), stored_longest = longest_match(stored, stored_count);
     float token_seen = after_token ? scaled(after_token->seen) : 0;
     float pair_seen = after_pair ? scaled(after_pair->seen) : 0;
-    float copying = copying_share(text), heat = MIN(sources->temperature, HOTTEST);
+    float copying = copying_share(text);
     for (evidence_candidate *c = out->candidates; c < out->candidates + out->count; c++) {
         float *features = c->features;
         features[FEATURE_REQUEST + MATCH_SHORTFALL] = own_longest - features[FEATURE_REQUEST + MATCH_LENGTH];
@@ -163,8 +168,6 @@ void evidence_gather(const evidence_sources *sources, uint32_t step, evidence *o
         features[FEATURE_AFTER_TOKEN + RECYCLED_SEEN] = token_seen;
         features[FEATURE_AFTER_PAIR + RECYCLED_SEEN] = pair_seen;
         features[FEATURE_COPYING] = copying;
-        features[FEATURE_HEAT] = heat;
-        if (heat > 0)
-            features[FEATURE_LUCK] = heat * ((float)pl_draft_noise(sources->seed, step, c->token) - MEAN_NOISE);
+        evidence_add_luck(sources, step, c->token, &features[FEATURE_HEAT], &features[FEATURE_LUCK]);
     }
 }

@@ -59,3 +59,9 @@ typedef struct {
 
 /* `step` is the output index of the token to come. */
 void evidence_gather(const evidence_sources *sources, uint32_t step, evidence *out);
+
+/* A token's features, or NULL if it is not a candidate and may not become one. */
+float *evidence_features(evidence *e, pl_token token, bool may_add);
+
+/* Sets the two features that describe sampling. */
+void evidence_add_luck(const evidence_sources *sources, uint32_t step, pl_token token, float *heat, float *luck);

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/mem.h"
 #include "base/mix.h"
+#include "draft/lookup/hunch.h"
 #include "draft/lookup/ranker.h"
 
 enum {
@@ -27,6 +28,11 @@ typedef struct {
     history text;
     recycler private_recycled; /* without cache_prompt */
     evidence_sources sources;
+
+    /* The target's candidates in the last pass, whose first row was that of token `verified_from` of the text. */
+    pl_draft_verified verified[PL_DRAFT_MAX_DEPTH + 1];
+    uint32_t verified_count;
+    uint64_t verified_from;
 } lookup_sequence;
 
 typedef struct {
@@ -124,26 +130,50 @@ static uint8_t source_of(const float *features) {
     return LOOKUP_FROM_CANDIDATES;
 }
 
+/* The last pass's rows for the newest token of the text, if that pass chose it. */
+static last_pass find_last_pass(const lookup_sequence *seq) {
+    uint64_t row = seq->text.count - 2 - seq->verified_from;
+    if (row >= seq->verified_count || seq->verified[row].token != history_token(&seq->text, 1)) return (last_pass){0};
+    return (last_pass){&seq->verified[row], row + 1 < seq->verified_count ? &seq->verified[row + 1] : NULL};
+}
+
+typedef struct {
+    pl_token token;
+    float chance; /* 0 if there is no guess */
+    uint8_t source;
+} guess;
+
+static guess guess_next(const lookup_sequence *seq, uint32_t step, last_pass last) {
+    evidence found, hunches;
+    float chances[EVIDENCE_MAX_CANDIDATES];
+    evidence_gather(&seq->sources, step, &found);
+    uint32_t best = ranker_weigh(&found, chances);
+    if (last.chosen && chances[best] < HUNCH_BELOW) {
+        hunch_gather(&seq->sources, step, last, &found, chances, &hunches);
+        best = ranker_weigh_hunches(&hunches, chances);
+        return hunches.count ? (guess){hunches.candidates[best].token, chances[best], LOOKUP_FROM_HUNCH} : (guess){0};
+    }
+    const evidence_candidate *c = &found.candidates[best];
+    return found.count ? (guess){c->token, chances[best], source_of(c->features)} : (guess){0};
+}
+
 /* Extends the sequence's text one guess at a time, then takes it all back. */
 uint32_t lookup_propose(void *group, uint32_t index, const lookup_query *query, pl_token *tokens, float *confidence,
                         uint8_t *sources) {
     lookup_sequence *seq = ((lookup_group *)group)->sequences[index];
     uint64_t processed = seq->text.count;
     history_push(&seq->text, 0, query->pending);
+    last_pass last = query->count ? (last_pass){0} : find_last_pass(seq);
     push_all(&seq->text, 0, query->after, query->count);
     uint32_t length = 0;
     for (float reach = 1; length < query->most; length++) {
-        evidence found;
-        evidence_gather(&seq->sources, query->step + query->count + length, &found);
-        float chance;
-        const evidence_candidate *best = ranker_choose(&found, &chance);
-        if (!best) break;
-        reach *= chance;
-        if (reach < query->floor) break;
-        tokens[length] = best->token;
-        confidence[length] = chance;
-        sources[length] = source_of(best->features);
-        history_push(&seq->text, 0, best->token);
+        guess next = guess_next(seq, query->step + query->count + length, length ? (last_pass){0} : last);
+        reach *= next.chance;
+        if (next.chance == 0 || reach < query->floor) break;
+        tokens[length] = next.token;
+        confidence[length] = next.chance;
+        sources[length] = next.source;
+        history_push(&seq->text, 0, next.token);
     }
     while (seq->text.count > processed) history_pop(&seq->text);
     return length;
@@ -181,9 +211,15 @@ static pl_status group_take(void *self, const pl_draft_update *update, pl_error 
     for (uint32_t index = 0; index < group->count; index++) {
         if (!update->lengths[index]) continue;
         lookup_sequence *seq = group->sequences[index];
+        uint32_t count = update->verified_counts ? MIN(update->verified_counts[index], COUNT_OF(seq->verified)) : 0;
+        if (count) {
+            seq->verified_from = seq->text.count;
+            seq->verified_count = count;
+            memcpy(seq->verified, update->verified[index], count * sizeof *seq->verified);
+        }
+        for (uint32_t i = 0; i < count; i++)
+            recycler_learn(seq->sources.recycled, seq->sources.owner, &seq->verified[i]);
         push_all(&seq->text, 0, update->tokens[index], update->lengths[index]);
-        for (uint32_t i = 0; update->verified_counts && i < update->verified_counts[index]; i++)
-            recycler_learn(seq->sources.recycled, seq->sources.owner, &update->verified[index][i]);
     }
     return PL_OK;
 }

@@ -6,7 +6,7 @@
 #include "paceline/drafter.h"
 
 /* The values of pl_draft_round.sources. */
-enum { LOOKUP_FROM_REQUEST, LOOKUP_FROM_REPLIES, LOOKUP_FROM_CANDIDATES };
+enum { LOOKUP_FROM_REQUEST, LOOKUP_FROM_REPLIES, LOOKUP_FROM_CANDIDATES, LOOKUP_FROM_HUNCH };
 
 /* Fills in `drafter`. */
 pl_status lookup_drafter_create(pl_drafter *drafter, pl_error *error);

@@ -1,7 +1,11 @@
-/* Weighs the evidence with a network of one small hidden layer, fitted to recorded replies by tools/fit_lookup.py. */
+/* Two small networks that weigh the candidates for the next token. Their weights come from tools/fit_lookup.py. */
 #pragma once
 
 #include "draft/lookup/evidence.h"
 
-/* The likeliest candidate and the chance that it is right, or NULL if there is none. */
-const evidence_candidate *ranker_choose(const evidence *e, float *chance);
+/* Fills in the probability that each candidate is right, and returns the index of the likeliest. With no candidates
+ * that is 0, and chances[0] is 0. */
+uint32_t ranker_weigh(const evidence *e, float chances[EVIDENCE_MAX_CANDIDATES]);
+
+/* The same for what hunch_gather found. */
+uint32_t ranker_weigh_hunches(const evidence *e, float chances[EVIDENCE_MAX_CANDIDATES]);

@@ -62,19 +62,25 @@ static void add_share(recycler_entry *entry, pl_token id, float share) {
     entry->shares[at] = share;
 }
 
-void recycler_learn(recycler *r, uint64_t owner, const pl_draft_verified *verified) {
-    float weights[PL_DRAFT_CANDIDATES], total = 0;
+int recycler_shares(const pl_draft_verified *verified, float shares[PL_DRAFT_CANDIDATES]) {
+    float total = 0;
     int count = 0;
     for (; count < PL_DRAFT_CANDIDATES && verified->ids[count] >= 0 && isfinite(verified->logits[count]); count++)
-        total += weights[count] = expf(verified->logits[count] - verified->logits[0]);
-    if (!count) return;
+        total += shares[count] = expf(verified->logits[count] - verified->logits[0]);
+    for (int i = 0; i < count; i++) shares[i] /= total;
+    return count;
+}
 
-    const pl_token contexts[] = {RECYCLER_ANY, verified->previous};
-    for (size_t c = 0; c < COUNT_OF(contexts); c++) {
-        recycler_entry *entry = claim(r, key_of(owner, contexts[c], verified->token));
+void recycler_learn(recycler *r, uint64_t owner, const pl_draft_verified *verified) {
+    float shares[PL_DRAFT_CANDIDATES];
+    int count = recycler_shares(verified, shares);
+    const pl_token contexts[][2] = {
+        {RECYCLER_ANY, RECYCLER_ANY}, {RECYCLER_ANY, verified->token}, {verified->previous, verified->token}};
+    for (size_t c = 0; count && c < COUNT_OF(contexts); c++) {
+        recycler_entry *entry = claim(r, key_of(owner, contexts[c][0], contexts[c][1]));
         if (entry->seen < MEMORY) entry->seen++;
         float rate = 1.0f / (float)entry->seen;
         for (int i = 0; i < RECYCLER_WIDTH; i++) entry->shares[i] *= 1 - rate;
-        for (int i = 0; i < count; i++) add_share(entry, verified->ids[i], rate * weights[i] / total);
+        for (int i = 0; i < count; i++) add_share(entry, verified->ids[i], rate * shares[i]);
     }
 }

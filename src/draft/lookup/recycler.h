@@ -4,7 +4,7 @@
 
 #include "paceline/drafter.h"
 
-enum { RECYCLER_WIDTH = 6, RECYCLER_ANY = -2 /* as `previous`: after the token alone */ };
+enum { RECYCLER_WIDTH = 6, RECYCLER_ANY = -2 /* as `previous`: after the token alone; as both: after anything */ };
 
 typedef struct {
     uint64_t key;
@@ -21,6 +21,9 @@ typedef struct {
 /* `capacity` is a power of two. recycler_free also accepts a zeroed struct. */
 bool recycler_init(recycler *r, uint32_t capacity);
 void recycler_free(recycler *r);
+
+/* Gives each candidate's probability among them all, and returns how many there are. */
+int recycler_shares(const pl_draft_verified *verified, float shares[PL_DRAFT_CANDIDATES]);
 
 void recycler_learn(recycler *r, uint64_t owner, const pl_draft_verified *verified);
 
