@@ -25,8 +25,11 @@ struct weight_tensor {
     void (*advise)(const weight_tensor *self, uint32_t first, uint32_t count, file_advice advice);
 
     /* Where a file holds the expert that starts at this row, byte for byte as `read` yields it, if one does. It may be
-     * set only for a stack of experts that has `advise`. */
+     * set only beside `advise`. */
     file_place (*locate)(const weight_tensor *self, uint32_t first);
+
+    /* If not NULL, it says whether rows that were read from there are right, and the file's times do not count. */
+    bool (*check)(const weight_tensor *self, uint32_t first, uint32_t count, const void *rows);
 
     /* Where `context` is a larger tensor: this one has `run` of its rows from `first` on, skips as many, and so on. */
     struct {

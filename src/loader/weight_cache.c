@@ -46,25 +46,27 @@ static uint64_t checksum_of(const cached_matrix *m, uint32_t row, const void *by
 
 /* ---- Reading ---- */
 
-static bool read_and_check(const cached_matrix *m, uint32_t first, uint32_t count, char *out) {
+static bool check_rows(const weight_tensor *self, uint32_t first, uint32_t count, const void *rows) {
+    const cached_matrix *m = self->context;
     const file *f = &m->cache->file;
-    if (file_read_unchecked(f, m->rows_at + first * m->row_bytes, out, count * m->row_bytes, NULL) != PL_OK)
-        return false;
+    const char *bytes = rows;
     uint64_t sums[CHECKSUMS_AT_ONCE];
     for (uint32_t i = 0; i < count; i++) {
         if (i % CHECKSUMS_AT_ONCE == 0 &&
             file_read_unchecked(f, m->checksums_at + (first + i) * sizeof *sums, sums,
                                 MIN(count - i, CHECKSUMS_AT_ONCE) * sizeof *sums, NULL) != PL_OK)
             return false;
-        if (sums[i % CHECKSUMS_AT_ONCE] != checksum_of(m, first + i, out + i * m->row_bytes)) return false;
+        if (sums[i % CHECKSUMS_AT_ONCE] != checksum_of(m, first + i, bytes + i * m->row_bytes)) return false;
     }
     return true;
 }
 
 static pl_status read_rows(const weight_tensor *self, uint32_t first, uint32_t count, void *out, pl_error *error) {
     const cached_matrix *m = self->context;
-    if (read_and_check(m, first, count, out)) return PL_OK;
     const file *f = &m->cache->file;
+    if (file_read_unchecked(f, m->rows_at + first * m->row_bytes, out, count * m->row_bytes, NULL) == PL_OK &&
+        check_rows(self, first, count, out))
+        return PL_OK;
     if (!atomic_exchange(&m->cache->is_damaged, true)) {
         notice_send(&m->cache->notices, "%s is damaged, so what it lacks is quantized again", f->path);
         if (file_is_at(&f->opened, f->path)) (void)unlink(f->path); /* the next start writes it anew */
@@ -76,6 +78,11 @@ static void advise_rows(const weight_tensor *self, uint32_t first, uint32_t coun
     const cached_matrix *m = self->context;
     file_advise(&m->cache->file, m->rows_at + first * m->row_bytes, count * m->row_bytes, advice);
     file_advise(&m->cache->file, m->checksums_at + first * sizeof(uint64_t), count * sizeof(uint64_t), advice);
+}
+
+static file_place locate_rows(const weight_tensor *self, uint32_t first) {
+    const cached_matrix *m = self->context;
+    return (file_place){&m->cache->file, m->rows_at + first * m->row_bytes};
 }
 
 static bool open_file(weight_cache *cache, const char *path) {
@@ -92,7 +99,8 @@ static bool open_file(weight_cache *cache, const char *path) {
 
 static void add_matrix(weight_cache *cache, const weight_tensor *original) {
     cached_matrix *m = &cache->matrices[cache->count++];
-    *m = (cached_matrix){{original->traits, original->rows, original->cols, read_rows, m, .advise = advise_rows},
+    *m = (cached_matrix){{original->traits, original->rows, original->cols, read_rows, m, .advise = advise_rows,
+                          .locate = locate_rows, .check = check_rows},
                          original,
                          cache,
                          quant_row_bytes(original->traits, original->cols),

@@ -142,9 +142,17 @@ static void make_ready(expert_reader *reader, read_buffer *b) {
 
 /* A read at the end of the file may be short by its padding. The file is checked after the read, since a writer marks
  * it as changed before it writes. */
+static bool was_read_right(const read_part *part) {
+    if (part->read.result < (int64_t)(part->place.offset + part->bytes - part->read.offset)) return false;
+    const read_buffer *b = part->owner;
+    stack_kind kind = (stack_kind)(part - b->parts);
+    const weight_tensor *tensor = b->stacks->tensors[kind];
+    if (!tensor->check) return file_check_unchanged(part->place.file, NULL) == PL_OK;
+    return tensor->check(tensor, b->expert * rows_of_expert(b, kind), rows_of_expert(b, kind), part->rows);
+}
+
 static void finish_part(expert_reader *reader, read_part *part) {
-    part->needs_copy = part->read.result < (int64_t)(part->place.offset + part->bytes - part->read.offset) ||
-                       file_check_unchanged(part->place.file, NULL) != PL_OK;
+    part->needs_copy = !was_read_right(part);
     read_buffer *b = part->owner;
     if (--b->parts_reading) return;
     b->state = BUFFER_TO_COPY;
