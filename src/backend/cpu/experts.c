@@ -128,6 +128,15 @@ static float *tile_row(const expert_job *job, float *rows, size_t stride, uint32
     return rows + ((size_t)index * job->cpu->kernels->tile_rows + row) * stride;
 }
 
+/* With several rows, a kernel may compute one beyond the last, whose integers must not be another operation's
+ * leftovers: they could overflow. */
+static void clear_next_row(const expert_job *job, uint32_t index, input_kind kind, size_t cols) {
+    size_t rows = job->wave[index].rows, bytes = input_bytes(kind), step = job->cpu->kernels->tile_rows * bytes;
+    if (rows == 1 || rows == job->cpu->kernels->tile_rows) return;
+    for (size_t at = rows * bytes, end = cpu_tile_bytes(job->cpu, cols, kind); at < end; at += step)
+        memset(tile_inputs(job, kind, index) + at, 0, bytes);
+}
+
 static void gather_rows(const expert_job *job, uint32_t index, input_kind kind) {
     const tile *t = &job->wave[index];
     size_t bytes = input_bytes(kind), step = job->cpu->kernels->tile_rows * bytes;
@@ -137,6 +146,7 @@ static void gather_rows(const expert_job *job, uint32_t index, input_kind kind) 
         uint8_t *to = tile_inputs(job, kind, index) + r * bytes;
         for (size_t at = 0; at < end; at += step) memcpy(to + at, from + at, bytes);
     }
+    clear_next_row(job, index, kind, job->width);
 }
 
 static void gather_tile(void *context, uint32_t index, uint32_t thread) {
@@ -157,6 +167,7 @@ static void prepare_hidden(void *context, uint32_t task, uint32_t thread) {
     for (uint32_t r = 0; r < job->wave[index].rows; r++)
         job->cpu->kernels->prepare_input[kind](tile_row(job, job->hidden, job->hidden_stride, index, r), e.hidden_width,
                                                tile_inputs(job, kind, index) + r * input_bytes(kind));
+    clear_next_row(job, index, kind, e.hidden_width);
 }
 
 /* What a task multiplies: some groups of one expert's outputs, for a stretch of tiles. */
