@@ -132,15 +132,11 @@ typedef struct {
 } type_mix;
 
 static const type_mix mixes[] = {
-    {"f16", 1, QUANT_F16, QUANT_F16, QUANT_F16},
-    {"q8_0", 7, QUANT_Q8_0, QUANT_Q8_0, QUANT_Q8_0},
-    {"q4_0", 2, QUANT_Q4_0, QUANT_Q6_K, QUANT_Q4_0},
-    {"q2_k", 10, QUANT_Q2_K, QUANT_Q6_K, QUANT_Q3_K},
-    {"q3_k_s", 11, QUANT_Q3_K, QUANT_Q6_K, QUANT_Q3_K},
-    {"q4_k_m", 15, QUANT_Q4_K, QUANT_Q6_K, QUANT_Q6_K},
-    {"mxfp4", 38, QUANT_MXFP4, QUANT_Q8_0, QUANT_MXFP4},
-    {"iq3_s", 26, QUANT_IQ3_S, QUANT_Q6_K, QUANT_IQ3_S},
-    {"iq2_xs", 20, QUANT_IQ2_XS, QUANT_Q5_K, QUANT_IQ2_XS},
+    {"f16", 1, QUANT_F16, QUANT_F16, QUANT_F16},         {"q8_0", 7, QUANT_Q8_0, QUANT_Q8_0, QUANT_Q8_0},
+    {"q4_0", 2, QUANT_Q4_0, QUANT_Q6_K, QUANT_Q4_0},     {"q2_k", 10, QUANT_Q2_K, QUANT_Q6_K, QUANT_Q3_K},
+    {"q3_k_s", 11, QUANT_Q3_K, QUANT_Q6_K, QUANT_Q3_K},  {"q4_k_m", 15, QUANT_Q4_K, QUANT_Q6_K, QUANT_Q6_K},
+    {"mxfp4", 38, QUANT_MXFP4, QUANT_Q8_0, QUANT_MXFP4}, {"iq4_xs", 30, QUANT_IQ4_XS, QUANT_Q6_K, QUANT_IQ4_XS},
+    {"iq3_s", 26, QUANT_IQ3_S, QUANT_Q6_K, QUANT_IQ3_S}, {"iq2_xs", 20, QUANT_IQ2_XS, QUANT_Q5_K, QUANT_IQ2_XS},
 };
 
 const char *shape_name(size_t index) {
