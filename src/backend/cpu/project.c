@@ -147,13 +147,13 @@ static uint32_t plan_tasks(project_job *job) {
     for (uint32_t i = 0; i < op->count; i++) {
         const backend_matrix *matrix = op->linears[i].matrix;
         size_t fitting = panel_bytes / matrix->group_bytes;
-        job->panel_groups[i] = (uint32_t)(unpacks ? unpacked_groups : MAX(1, MIN(fitting, groups / wanted)));
+        job->panel_groups[i] = (uint32_t)MAX(1, unpacks ? unpacked_groups : MIN(fitting, groups / wanted));
         job->panels[i] = (uint32_t)ceil_div(matrix->packed.groups, job->panel_groups[i]);
         panels += job->panels[i];
     }
     size_t parts = ceil_div(unpacks ? wanted : 4 * wanted, MAX(panels, 1));
     if (unpacks) parts = MAX(MIN(parts, job->rows / MAX(to_unpack, PART_ROWS)), ceil_div(job->rows, MANY_ROWS));
-    job->tiles_per_task = (uint32_t)ceil_div(job->tiles, parts);
+    job->tiles_per_task = (uint32_t)MAX(1, ceil_div(job->tiles, parts));
     job->tiles_at_once = unpacks ? job->tiles_per_task : 1;
     job->row_parts = (uint32_t)ceil_div(job->tiles, job->tiles_per_task);
     return (uint32_t)panels * job->row_parts;

@@ -42,6 +42,7 @@ INLINE vi dot_add_scaled(vi total, vi partial, vi scale, bool small) {
     __m256i halves = __builtin_constant_p(scale[0]) ? _mm256_set1_epi16((int16_t)scale[0])
                                                     : _mm256_shuffle_epi8((__m256i)scale, (__m256i)low_half_twice);
     vi scaled = (vi)_mm256_madd_epi16((__m256i)partial, halves);
+    if (__builtin_constant_p(total[0]) && total[0] == 0) return scaled; /* a constant total is the same in every lane */
     __asm__("vpaddd %1, %0, %0" : "+x"(total) : "x"(scaled));
     return total;
 }

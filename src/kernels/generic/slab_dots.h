@@ -60,7 +60,7 @@ INLINE void dot_slab_quads(const int bits, const ready_slab *w, size_t first, co
 
 INLINE void multiply_blocks(const int bits, bool has_min, const ready_slab *w, const slab_rows *rows) {
     const slab *s = &w->slab;
-    const int zero = slab_zero(s->format), centring = STARTS_CENTRED ? 2 : (zero > 8) + (zero > 16);
+    const int zero = slab_zero(s->format), centring = (zero > 8) + (zero > 16);
     const bool has_zero = STARTS_CENTRED || (!SIGNED_CODES && bits <= CODE_BITS && !has_min);
     vf sums[SLAB_ROWS][SLAB_COLUMNS];
     EACH_SLAB_CELL(r, c) sums[r][c] = rows->before[r][c];
@@ -113,7 +113,7 @@ INLINE void add_centred_part(bool halved, bool narrow, const ready_slab *w, size
 
 INLINE void multiply_super_block(const int bits, bool halved, bool narrow, const ready_slab *w, const slab_rows *rows) {
     const slab *s = &w->slab;
-    const int per_run = halved ? 2 : 1, quads = RUN_QUADS / per_run;
+    const int per_run = halved ? 2 : 1;
     slab_ints totals = {0};
     if (!STARTS_CENTRED && slab_zero(s->format))
         EACH_SLAB_CELL(r, c) totals[r][c] = dot_part_sums(halved, w->zero_pairs, c, super_of(rows, r));
@@ -125,7 +125,8 @@ INLINE void multiply_super_block(const int bits, bool halved, bool narrow, const
             if (STARTS_CENTRED)
                 add_centred_part(halved, narrow, w, part, rows, totals);
             else
-                dot_slab_quads(bits, w, part * quads, quads, s->scales[part], rows, part * quads * 4, totals);
+                dot_slab_quads(bits, w, part * (RUN_QUADS / per_run), RUN_QUADS / per_run, s->scales[part], rows,
+                               part * (RUN / per_run), totals);
         }
     }
     __asm__ volatile("" ::: "memory"); /* or else gcc loads what follows before the loop, and spills */
