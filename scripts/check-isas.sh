@@ -35,7 +35,7 @@ check() {
         $compiler "${flags[@]}" -D_GNU_SOURCE -c "$source" -o "$out/${source//\//-}.o"
     done
     "$($compiler -print-prog-name=ar)" rcs "$out/all.a" "$out"/*.o
-    for test in kernels exactness; do
+    for test in kernels integer_attention exactness; do
         $compiler "${flags[@]}" -D_GNU_SOURCE "tests/unit/${test}_test.c" "$out/all.a" -Wl,--gc-sections \
             -lcmocka -lm -pthread -o "$out/$test"
         $runner "$out/$test" | tee "$out/$test.log"

@@ -194,7 +194,7 @@ typedef struct pl_engine_options {
 
     const char *model;         /* a GGUF file, or a folder with config.json and safetensors */
     const char *quant;         /* how safetensors weights are held: f32, f16, q8_0, q4_0 [q8_0] */
-    const char *kv_type;       /* f16, q8_0 [f16] */
+    const char *kv_type;       /* k12v8, f16, q8_0 [k12v8, or f16 on a GPU] */
     const char *chat_template; /* Jinja source [the model's own] */
 
     const char *device;    /* cpu; cuda, the first GPU, which never falls back to the CPU [cpu] */

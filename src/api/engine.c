@@ -79,12 +79,13 @@ static pl_status open_model(const pl_engine_options *options, pl_model **model, 
 static pl_status assemble(pl_engine *engine, pl_engine_options *options, device_opener open_device, pl_error *error) {
     TRY(settings_choose_limits(options, &engine->info, error));
     TRY(kernels_select(options->cpu_isa, &engine->kernels, error));
-    TRY(kv_type_parse(options->kv_type, &engine->kv, error));
 
     pl_runtime_options threads = {sizeof threads, options->threads};
     if (!options->runtime) TRY(pl_runtime_create(&threads, &options->runtime, error));
     engine->runtime = runtime_retain(options->runtime);
     TRY(open_device(options->device, engine->kernels, engine->runtime->threads, &engine->device, error));
+    engine->kv = engine->device->default_kv;
+    TRY(kv_type_parse(options->kv_type, &engine->kv, error));
 
     if (!options->opened_model) TRY(open_model(options, &options->opened_model, error));
     engine->model = model_retain(options->opened_model);

@@ -21,6 +21,7 @@ typedef struct backend backend;
 struct backend {
     const char *name;  /* "cpu" or "cuda". Backends differ in their arithmetic and in how they lay out a page */
     const char *model; /* the device's name, for people; NULL on the CPU */
+    kv_type default_kv;
 
     /* Whether the backend can run this operation. It judges by the kind and the scalar arguments, so it may be asked
      * before any weight is loaded, with the batch and every handle NULL. */
@@ -70,6 +71,12 @@ struct backend {
     const pl_token *(*slots)(backend *self);     /* the contents of every slot, if that work named any */
     const pick_result *(*picked)(backend *self); /* the results of its last OP_PICK, one for each logit row */
     device_span (*span)(backend *self);          /* from its first to its last operation whose batch has time_span */
+
+    /* ---- NULL unless the backend has KV_K12V8 ---- */
+
+    /* Has one layer of such a pool keep its keys times these powers of two, [kv_heads, head_dim], which its queries are
+     * then divided by. Call it before anything is stored. */
+    void (*balance_keys)(backend *self, backend_state_pool *states, uint32_t layer, const float *gains);
 
     /* ---- NULL unless the backend applies LoRA adapters ---- */
 

@@ -7,10 +7,10 @@
 #include "backend/op.h"
 #include "base/error.h"
 
-/* How the KV cache stores its numbers. */
-typedef enum { KV_F16, KV_Q8_0 } kv_type;
+/* How the KV cache stores its numbers. Attention over the first two is in floats, and over k12v8 in integers. */
+typedef enum { KV_F16, KV_Q8_0, KV_K12V8, KV_CPU_DEFAULT = KV_K12V8 } kv_type;
 
-/* A NULL name gives the default, f16. */
+/* A NULL name leaves `*out` as it is. */
 pl_status kv_type_parse(const char *name, kv_type *out, pl_error *error);
 const char *kv_type_name(kv_type type);
 

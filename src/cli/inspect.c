@@ -32,7 +32,7 @@ static const flag inspect_flags[] = {
      .help = "How safetensors weights would be held. Default q8_0"},
     {"--lora", "FILE", flag_text_once, offsetof(inspect_settings, lora),
      .help = "A LoRA adapter to check against the model"},
-    {"--kv-type -ctk -ctv", "f16|q8_0", flag_choice, offsetof(inspect_settings, kv_type),
+    {"--kv-type -ctk -ctv", "k12v8|f16|q8_0", flag_choice, offsetof(inspect_settings, kv_type),
      .help = "How keys and values would be held. Default f16"},
     {"--tool-format", "NAME", flag_text, offsetof(inspect_settings, tool_format),
      .help = "How the model would write tool calls. Default: the format that its template reveals"},
@@ -267,7 +267,7 @@ static pl_status print_report(const report *r, bool as_json, pl_error *error) {
 }
 
 static pl_status inspect(const inspect_settings *settings, const char *path, pl_error *error) {
-    kv_type kv;
+    kv_type kv = KV_CPU_DEFAULT;
     pl_model_options options = {.size = sizeof options,
                                 .path = path,
                                 .lora = settings->lora,

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "base/json_node.h"
 #include "base/mem.h"
 #include "cli/commands.h"
@@ -12,6 +13,7 @@
 #include "cli/model_resolve.h"
 #include "cli/text_input.h"
 #include "options/engine.h"
+#include "quant/quant.h"
 
 enum { DEFAULT_WINDOW = 512, KL_STRIDE = 64 };
 
@@ -28,7 +30,8 @@ static const flag table[] = {
      .help = "Tokens in a window. Default 512, or the model's context if that is smaller"},
     {"--chunks", "N", flag_u32, offsetof(perplexity_flags, max_windows), .min = 1, .help = "Stop after N windows"},
     {"--kl", NULL, flag_on, offsetof(perplexity_flags, kl),
-     .help = "Run the text with --kv-type f16 as well, and report the KL divergence from that"},
+     .help = "Run the text with --kv-type f16 as well, and report the KL divergence from that. --quant is then f16 by "
+             "default"},
     {"--json", NULL, flag_on, offsetof(perplexity_flags, json), .help = "Print the result as JSON"},
     {0},
 };
@@ -202,11 +205,23 @@ static void write_text(tally *t, buf *out) {
     buf_printf(out, "same top token: %.2f%%", 100 * kl.same_top_share);
 }
 
+/* Rounding makes any change in attention, however small, grow to the size of the rounding's own noise. */
+static void note_weights(const tally *t) {
+    const char *type = pl_engine_get_info(t->tested.engine)->weight_type;
+    if (quant_traits_named(type)->block_values == 1)
+        cli_notice("the weights are in %s, so the divergence is the KV type's own", type);
+    else
+        cli_notice("%s weights round activations to 8 bits, and that noise, often 0.003 or more, is in the divergence; "
+                   "measure a KV type on weights in f16",
+                   type);
+}
+
 static pl_status print_result(tally *t, bool json, pl_error *error) {
     cli_notice(
         "scored %zu tokens in %u separate window%s of up to %u, each token given those before it in its window; %s",
         t->scored, t->windows, t->windows == 1 ? "" : "s", t->window,
         t->bos ? "each window starts with BOS" : "a window's first token is not scored");
+    if (t->reference.engine) note_weights(t);
     buf out = {0};
     (json ? write_json : write_text)(t, &out);
     pl_status status = out.failed ? error_no_memory(error) : PL_OK;
@@ -216,13 +231,15 @@ static pl_status print_result(tally *t, bool json, pl_error *error) {
 }
 
 /* The two engines share their threads, and differ only in the KV type. Unlike a plain run they fill their caches, so
- * each gets a pool for little more than one window, and no folder on disk. */
+ * each gets a pool for little more than one window, and no folder on disk. Weights stay in floats where there is a
+ * choice: see note_weights. */
 static pl_status open_both_engines(model_flags flags, const char *path, tally *t, pl_error *error) {
     pl_engine_options *engine = &flags.engine;
     pl_runtime_options runtime = {.size = sizeof runtime, .threads = engine->threads};
     TRY(pl_runtime_create(&runtime, &engine->runtime, error));
     engine->threads = 0;
     engine->cache_dir = NULL;
+    if (!engine->quant && file_is_folder(path)) engine->quant = "f16";
     uint32_t window = engine->context_size ? engine->context_size : DEFAULT_WINDOW;
     if (!engine->kv_tokens) engine->kv_tokens = MIN(window + 2 * KL_STRIDE, ENGINE_MAX_TOKENS);
     pl_status status = model_open_engine(&flags, path, &t->tested.engine, error);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "kernels/integer_kv.h"
 #include "kernels/packed.h"
 #include "kernels/vocab.h"
 
@@ -125,6 +126,7 @@ typedef struct {
     void (*advance_delta)(const delta_run *run);
     void (*scan)(const scan_run *run);
 
+    integer_kv_kernels integer_kv;
     vocab_kernels vocab;
 } kernels;
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/mem.h"
+#include "layers/key_balance.h"
 
 typedef struct {
     branch_weights branch;
@@ -126,6 +127,20 @@ static void load(const layer *self, const layer_tensors *tensors, layer_loader *
     w->kept_mixed = load_logit_buffer(loader, "attention's kept output", q_width);
 }
 
+static pl_status balance_keys(const layer *self, const layer_tensors *tensors, float *gains, pl_error *error) {
+    const attention_layer *a = (const attention_layer *)self;
+    const weight_pair *at = tensors->at;
+    const key_weights weights = {a->heads,
+                                 a->kv_heads,
+                                 a->head_dim,
+                                 a->rope ? a->rope->dim / 2 : 0,
+                                 at[ATTENTION_Q],
+                                 at[ATTENTION_K],
+                                 at[ATTENTION_Q_NORM].weight,
+                                 at[ATTENTION_K_NORM].weight};
+    return key_balance_choose(&weights, gains, error);
+}
+
 /* ---- Running ---- */
 
 static void add_product(project_op *projection, backend_linear linear, backend_buffer *out) {
@@ -188,6 +203,7 @@ const layer_kind attention_kind = {
     .state = state,
     .summarize = summarize,
     .load = load,
+    .balance_keys = balance_keys,
     .run = run,
     .take_context = take_context,
 };

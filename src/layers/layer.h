@@ -88,6 +88,9 @@ struct layer_kind {
      * and the functions below must choose their operations by the description, never by whether a handle is NULL. */
     void (*load)(const layer *self, const layer_tensors *tensors, layer_loader *loader, void *weights);
 
+    /* For keys in KV_K12V8: chooses what the backend's balance_keys takes. */
+    pl_status (*balance_keys)(const layer *self, const layer_tensors *tensors, float *gains, pl_error *error);
+
     /* Submits the layer's operations for a pass. */
     void (*run)(const loaded_layer *self, layer_pass *pass);
 

@@ -122,6 +122,19 @@ pl_status model_check_backend(backend *device, const model_config *config, pl_er
     return status;
 }
 
+static pl_status balance_keys(backend *device, const loaded_layer *l, const layer_tensors *tensors, kv_type kv,
+                              pl_error *error) {
+    const layer *description = l->description;
+    if (kv != KV_K12V8 || !l->keeps_state || !description->kind->balance_keys) return PL_OK;
+    kv_shape shape = layer_state_of(description, kv).shape.kv;
+    float *gains = mem_alloc((size_t)shape.kv_heads * shape.head_dim, sizeof *gains);
+    pl_status status =
+        gains ? description->kind->balance_keys(description, tensors, gains, error) : error_no_memory(error);
+    if (status == PL_OK) device->balance_keys(device, l->pool, l->index_in_pool, gains);
+    mem_free(gains);
+    return status;
+}
+
 static pl_status load(transformer *m, const model_config *config, const layer_tensors *tensors,
                       const model_options *options, pl_error *error) {
     TRY(try_passes(m, config, error));
@@ -134,6 +147,7 @@ static pl_status load(transformer *m, const model_config *config, const layer_te
     for (uint32_t i = 0; i < m->layer_count; i++) {
         const loaded_layer *l = &m->layers[i];
         TRY(load_layer(&loader, l->description, &tensors[i], l->weights));
+        TRY(balance_keys(m->device, l, &tensors[i], options->kv, error));
         if (options->on_progress && !options->on_progress(options->user, (double)(i + 1) / m->layer_count))
             return error_set(error, PL_ERR_CANCELLED, "loading was cancelled");
     }

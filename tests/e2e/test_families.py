@@ -2,10 +2,12 @@
 
 import shutil
 
+import numpy as np
 import pytest
 from families import all_variants, write_variant
 from llama_cpp_converter import convert_with_llama_cpp
 from model_tools import (
+    ROUNDING_NOISE,
     TOLERANCE,
     assert_streaming_changes_no_bit,
     convert,
@@ -14,6 +16,7 @@ from model_tools import (
     logits,
     pinned_hash,
     relative_error,
+    row_errors,
     skip_unless_known,
 )
 from near_ties import reference_for
@@ -51,10 +54,18 @@ def test_logits_are_pinned(tmp_path, variant, folder):
     assert pinned_hash(folder, tmp_path) == variant.pinned
 
 
-def test_instruction_set_threads_and_chunks_change_no_bit(tmp_path, folder):
-    wanted = logits(folder, tmp_path).tobytes()
-    assert logits(folder, tmp_path, "--isa", "scalar", "--chunk", 1).tobytes() == wanted
-    assert logits(folder, tmp_path, "--threads", 3, "--chunk", 13).tobytes() == wanted
+def test_integer_attention_stays_close(tmp_path, folder, exact):
+    """By the median row, as a near tie between experts can move a few."""
+    got = logits(folder, tmp_path, "--quant", "f32", "--kv-type", "k12v8")
+    assert 0 < np.median(row_errors(got, exact)) < ROUNDING_NOISE / 2
+
+
+@pytest.mark.parametrize("kv_type", ["f16", "k12v8"])
+def test_instruction_set_threads_and_chunks_change_no_bit(tmp_path, folder, kv_type):
+    def bits(*flags):
+        return logits(folder, tmp_path, "--kv-type", kv_type, *flags).tobytes()
+
+    assert bits() == bits("--isa", "scalar", "--chunk", 1) == bits("--threads", 3, "--chunk", 13)
 
 
 def test_a_folder_and_its_gguf_give_the_same_bits_even_with_streamed_experts(tmp_path, folder):

@@ -132,7 +132,7 @@ def test_files_from_llama_quantize(tmp_path, llama_cpp, architecture):
 
 def test_inspect_counts_experts_and_state(tmp_path):
     folder = write_model(tmp_path, "qwen3_5_moe_text")
-    report = inspect(folder)
+    report = inspect(folder, "--kv-type", "f16")
     assert (report["experts"], report["experts_used"], report["recurrent_layers"]) == (8, 3, 3)
     assert report["parameters"] == sum(tensor.size for tensor in make_weights(make_config("qwen3_5_moe_text")).values())
     assert report["memory"]["kv_bytes_per_token"] == 2 * 2 * 32 * 2  # of one layer

@@ -77,7 +77,8 @@ def joined_matrices(folder, encode=lambda matrix: matrix):
 
 def test_the_cache_holds_only_the_latent_and_the_rotary_key(file):
     runs = BLOCKS * -(-(LATENT + ROPE) // 32)
-    assert inspect(file)["memory"]["kv_bytes_per_token"] == runs * 64
+    assert inspect(file)["memory"]["kv_bytes_per_token"] == runs * 48 + BLOCKS * 4
+    assert inspect(file, "--kv-type", "f16")["memory"]["kv_bytes_per_token"] == runs * 64
     assert inspect(file, "--kv-type", "q8_0")["memory"]["kv_bytes_per_token"] == runs * 34
     assert f"a latent of {LATENT}" in paceline("inspect", "-m", file).stdout
 

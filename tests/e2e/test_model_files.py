@@ -128,7 +128,7 @@ def test_inspect_counts_memory(tmp_path):
     tensors = gguf.GGUFReader(file).tensors
     weight_bytes = sum(int(tensor.n_bytes) for tensor in tensors)
     per_token = 2 * 2 * 2 * 32 * 2  # layers, K and V, heads, head size, f16
-    report = inspect(folder, "-c", 1000)
+    report = inspect(folder, "-c", 1000, "--kv-type", "f16")
     assert report["parameters"] == sum(int(tensor.n_elements) for tensor in tensors)
     assert report["memory"] == {
         "tokens": 1000,
@@ -138,7 +138,7 @@ def test_inspect_counts_memory(tmp_path):
         "total_bytes": weight_bytes + 1000 * per_token,
     }
     assert inspect(folder, "--kv-type", "q8_0")["memory"]["kv_bytes_per_token"] < per_token
-    text = paceline("inspect", "-m", file, "-c", 4096).stdout
+    text = paceline("inspect", "-m", file, "-c", 4096, "--kv-type", "f16").stdout
     for words in ("modèle à moi", "qwen3", "q8_0", "<|im_end|>", "4096 tokens", "2.0 MiB"):
         assert words in text
 

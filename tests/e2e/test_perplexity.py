@@ -58,7 +58,7 @@ def test_windows_with_and_without_bos_and_a_short_last_one(tmp_path, bos):
         edit_json(folder / "tokenizer.json", post_processor=processor)
         edit_json(folder / "tokenizer_config.json", bos_token=name)
     wanted, scored = reference(folder, text, 50, None, bos)
-    got = measure(folder, text, "--quant", "f32", "-c", 50)
+    got = measure(folder, text, "--quant", "f32", "--kv-type", "f16", "-c", 50)
     assert (got["tokens"], got["perplexity"]) == (scored, pytest.approx(wanted, rel=1e-3))
 
 
@@ -81,7 +81,8 @@ def test_kl_equals_that_of_whole_windows_of_logits(tmp_path, architecture):
     parts = [ids[:window], ids[window : 2 * window]]
 
     def log_probabilities(kv_type):
-        rows = [torch.from_numpy(logits(folder, tmp_path, "--kv-type", kv_type, ids=part))[:-1] for part in parts]
+        flags = ("--kv-type", kv_type, "--quant", "f16")
+        rows = [torch.from_numpy(logits(folder, tmp_path, *flags, ids=part))[:-1] for part in parts]
         return torch.cat(rows).double().log_softmax(-1)
 
     wanted, tested = log_probabilities("f16"), log_probabilities("q8_0")
@@ -97,7 +98,7 @@ def test_kl_equals_that_of_whole_windows_of_logits(tmp_path, architecture):
     }
     assert got["kl"] == pytest.approx({name: value.item() for name, value in figures.items()}, rel=1e-6)
     for kv_type, result in [("q8_0", got), ("f16", got["reference"])]:
-        alone = measure(folder, text, "--kv-type", kv_type, "-c", window, "--chunks", 2)
+        alone = measure(folder, text, "--kv-type", kv_type, "--quant", "f16", "-c", window, "--chunks", 2)
         assert (result["kv_type"], result["perplexity"]) == (kv_type, alone["perplexity"])
 
 

@@ -52,7 +52,7 @@ def test_a_long_context_with_a_budget_of_several_segments(tmp_path):
     got = logits(folder, tmp_path, "--quant", "f32", "--kv-type", "f16", ids=ids)
     wanted = reference_for(got, folder, ids)
     assert relative_error(got, wanted) < TOLERANCE
-    for kv_type in ("f16", "q8_0"):
+    for kv_type in ("f16", "q8_0", "k12v8"):
         flags = ("--quant", "f32", "--kv-type", kv_type)
         whole = logits(folder, tmp_path, *flags, "--chunk", 200, ids=ids)
         assert logits(folder, tmp_path, *flags, "--chunk", 5, "--threads", 3, ids=ids).tobytes() == whole.tobytes()

@@ -9,11 +9,12 @@ from released_files import ASK, BENCH, RELEASED, RETYPED, WIDENED, write_folder,
 from serving import CHAT, Server
 
 GGUF = RELEASED / "llama.gguf"
+RELEASED_KV = ("--kv-type", "f16")
 REPLIES = json.loads((RELEASED / "replies.json").read_text())
 
 
-def ask(model, *flags):
-    reply = json.loads(paceline(*ASK, "-m", model, *flags).stdout)
+def ask(model, *flags, kv=RELEASED_KV):
+    reply = json.loads(paceline(*ASK, "-m", model, *kv, *flags).stdout)
     return {key: reply[key] for key in ("tokens", "logprobs")}, reply["stats"]
 
 
@@ -42,8 +43,16 @@ def test_state_from_weights_that_were_widened_is_not_found(tmp_path, name):
     assert is_whole_hit(ask(model, "--cache-dir", cache)[1])
 
 
+def test_the_default_kv_type_keeps_its_own_files_beside_them(cache):
+    reply, stats = ask(GGUF, "--cache-dir", cache, kv=())
+    assert stats["cached_tokens"] == 0 and reply != REPLIES[GGUF.name]
+    again, stats = ask(GGUF, "--cache-dir", cache, kv=())
+    assert is_whole_hit(stats) and again == reply
+    assert is_whole_hit(ask(GGUF, "--cache-dir", cache)[1])
+
+
 def test_a_server_finds_the_disk_cache_too(cache):
-    with Server(GGUF, "--cache-dir", cache) as server:
+    with Server(GGUF, *RELEASED_KV, "--cache-dir", cache) as server:
         assert is_whole_hit(server.ask(CHAT, messages=[{"role": "user", "content": ASK[-1]}], max_tokens=1)["stats"])
 
 

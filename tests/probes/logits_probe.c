@@ -1,6 +1,7 @@
 /* logits_probe MODEL OUT [--quant Q] [--lora FILE] [--isa I] [--threads N] [--chunk N] [--kv-type T]
  *              [--expert-buffers N [--experts-kept SHARE]] < IDS
- * Writes the logits of every position as raw floats. As in transformers, the context is as long as the input. */
+ * Writes the logits of every position as raw floats. As in transformers, the context is as long as the input. The KV
+ * type is f16 unless it is given, as that is the nearest to the references. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,7 +29,7 @@ static pl_status write_logits(char **argv, const model_source *source, const pl_
     options.experts = (expert_budget){strtod(option(argv, "--experts-kept", "0"), NULL),
                                       (uint32_t)atoi(option(argv, "--expert-buffers", "0"))};
     TRY(kernels_select(option(argv, "--isa", NULL), &options.kernels, error));
-    TRY(kv_type_parse(option(argv, "--kv-type", NULL), &options.kv, error));
+    TRY(kv_type_parse(option(argv, "--kv-type", "f16"), &options.kv, error));
 
     model_rig rig;
     float *logits = mem_alloc((size_t)count * config->vocab_size, sizeof *logits);

@@ -73,6 +73,10 @@ static pl_status create_state_pool(backend *self, const state_pool_shape *shape,
     return inner_of(self)->create_state_pool(inner_of(self), shape, out, error);
 }
 
+static void balance_keys(backend *self, backend_state_pool *states, uint32_t layer, const float *gains) {
+    inner_of(self)->balance_keys(inner_of(self), states, layer, gains);
+}
+
 static bool supports(const backend *self, const backend_op *op) {
     const backend *inner = ((const deferred *)self)->inner;
     return inner->supports(inner, op);
@@ -183,7 +187,9 @@ backend *deferred_backend_wrap(backend *inner) {
     if (!d) return inner;
     d->base = (backend){
         .name = inner->name,
+        .default_kv = inner->default_kv,
         .supports = supports,
+        .balance_keys = balance_keys,
         .load_matrix = load_matrix,
         .load_vector = load_vector,
         .create_buffer = create_buffer,

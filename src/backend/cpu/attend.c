@@ -1,12 +1,13 @@
 /* Paged attention on the CPU. softmax_parts.h says how it is split without changing the bits. */
 #include <string.h>
 
+#include "backend/cpu/integer_segment.h"
 #include "backend/cpu/ops.h"
-#include "backend/cpu/softmax_parts.h"
 #include "base/mem.h"
 
 enum {
-    BLOCK_QUERIES = 48, /* how many queries share one reading of the keys and values */
+    FLOAT_QUERIES = 48, /* how many queries share one reading of the keys and values */
+    INTEGER_QUERIES = 96,
     PREFETCH_BATCH = 2 * PANEL_PREFETCHES,
     MAX_SEGMENT_PANELS = 2 * (SEGMENT / PAGE_TOKENS) * (OP_MAX_HEAD_DIM / PANEL),
     SPLIT_MAX_ROWS = 8,
@@ -62,6 +63,19 @@ static float *query_in(const attend_job *job, const backend_buffer *buffer, cons
     return buffer_row(buffer, item->first_row + query / job->sharing) + query_head * job->kv->shape.kv.head_dim;
 }
 
+static range seen_in_segment(const attend_job *job, const attention_item *item, uint32_t segment) {
+    return overlap((range){segment * SEGMENT, (segment + 1) * SEGMENT}, visible(job, item, 0, item->rows));
+}
+
+/* Moves on to the segment that this thread is likely to read next. */
+static void next_segment(const attend_job *job, const attention_item **item, uint32_t *head, uint32_t *segment) {
+    if (++*segment < (*item)->end_segment) return;
+    if (++*item == job->items + job->item_count) *item = job->items, *head = (*head + 1) % job->kv->heads;
+    *segment = (*item)->first_segment;
+}
+
+/* ---- A segment in floats ---- */
+
 /* Lists a segment's panels in the order in which they are read, keys and then values. The panels that are likely to be
  * read next follow them, for prefetching. */
 typedef struct {
@@ -74,15 +88,11 @@ static void list_panels(const attend_job *job, const attention_item *item, uint3
     const backend_state_pool *kv = job->kv;
     for (size_t half = 0; half < 2; half++) {
         for (uint32_t page = seen.first / PAGE_TOKENS; page * PAGE_TOKENS < seen.end && list->count < limit; page++) {
-            const uint8_t *panels = kv_head_panels(kv, item->pages[page], job->op->layer, head);
+            const uint8_t *panels = kv_head(kv, item->pages[page], job->op->layer, head);
             for (size_t i = 0; i < kv->panels && list->count < limit; i++)
                 list->panels[list->count++] = panels + (half * kv->panels + i) * kv->panel_bytes;
         }
     }
-}
-
-static range seen_in_segment(const attend_job *job, const attention_item *item, uint32_t segment) {
-    return overlap((range){segment * SEGMENT, (segment + 1) * SEGMENT}, visible(job, item, 0, item->rows));
 }
 
 static void list_segment(const attend_job *job, const attention_item *item, uint32_t head, uint32_t segment,
@@ -90,11 +100,7 @@ static void list_segment(const attend_job *job, const attention_item *item, uint
     list->count = list->next = 0;
     list_panels(job, item, head, seen_in_segment(job, item, segment), MAX_SEGMENT_PANELS, list);
     for (size_t limit = list->count + 2 * PREFETCH_BATCH; list->count < limit;) {
-        if (++segment == item->end_segment) {
-            if (++item == job->items + job->item_count)
-                item = job->items, head = (head + 1) % job->kv->shape.kv.kv_heads;
-            segment = item->first_segment;
-        }
+        next_segment(job, &item, &head, &segment);
         list_panels(job, item, head, seen_in_segment(job, item, segment), limit, list);
     }
 }
@@ -122,8 +128,8 @@ static void weigh(const attend_job *job, range own, range seen, float *scores, s
     for (uint32_t p = own.end; p < seen.end; p++) scores[p - origin] = 0;
 }
 
-static void attend_segment(const attend_job *job, const attention_item *item, uint32_t head, uint32_t segment,
-                           const float *queries, float *scores, softmax_part *parts) {
+static void attend_in_floats(const attend_job *job, const attention_item *item, uint32_t head, uint32_t segment,
+                             const float *queries, float *scores, softmax_part *parts) {
     const backend_state_pool *kv = job->kv;
     range all = {segment * SEGMENT, (segment + 1) * SEGMENT}, seen = seen_in_segment(job, item, segment);
     uint32_t first_start = seen.first / PAGE_TOKENS * PAGE_TOKENS;
@@ -163,6 +169,44 @@ static void attend_segment(const attend_job *job, const attention_item *item, ui
     }
 }
 
+/* ---- Items ---- */
+
+static cached_positions cached_in_segment(const attend_job *job, const attention_item *item, uint32_t head,
+                                          uint32_t segment) {
+    range seen = seen_in_segment(job, item, segment);
+    return (cached_positions){item->pages, job->op->layer, head, seen.first, seen.end};
+}
+
+static void attend_segment(const attend_job *job, const attention_item *item, uint32_t head, uint32_t segment,
+                           const softmax_space *space, softmax_part *parts) {
+    if (!job->kv->is_integer) {
+        attend_in_floats(job, item, head, segment, space->queries, space->scores, parts);
+        return;
+    }
+    uint32_t queries = item->rows * job->sharing;
+    cached_positions seen = cached_in_segment(job, item, head, segment);
+    next_segment(job, &item, &head, &segment);
+    cached_positions upcoming = cached_in_segment(job, item, head, segment);
+    integer_attend(&job->softmax, space, queries, &seen, &upcoming, job->op->cap, parts);
+}
+
+static void gather_queries(const attend_job *job, const attention_item *item, uint32_t head,
+                           const softmax_space *space) {
+    size_t dim = job->kv->shape.kv.head_dim, padded_dim = job->softmax.padded_dim;
+    for (uint32_t query = 0; query < item->rows * job->sharing; query++) {
+        float *floats = job->kv->is_integer ? space->scores : (float *)space->queries + query * padded_dim;
+        memcpy(floats, query_in(job, job->op->q, item, head, query), dim * sizeof *floats);
+        if (!job->kv->is_integer) continue;
+        integer_query *rounded = integer_query_at(&job->softmax, space, query);
+        range seen = visible(job, item, query / job->sharing, 1);
+        memset(floats + dim, 0, (padded_dim - dim) * sizeof *floats);
+        job->cpu->kernels->product(floats, kv_gains(job->kv, job->op->layer, head, true), padded_dim, floats);
+        job->cpu->kernels->integer_kv.prepare_query(job->kv->padded, floats, job->op->scale, rounded);
+        rounded->first = seen.first;
+        rounded->end = seen.end;
+    }
+}
+
 static void merge_all(const attend_job *job, const attention_item *item, softmax_part *into, softmax_part *next) {
     softmax_merge(&job->softmax, into, next, (size_t)item->rows * job->sharing);
 }
@@ -170,7 +214,7 @@ static void merge_all(const attend_job *job, const attention_item *item, softmax
 /* What a finished softmax's values must be multiplied by. A sink takes a share of the weight and adds no value. */
 static float final_gain(const attend_job *job, const softmax_part *part, size_t query_head) {
     if (!job->op->has_sinks) return 1 / part->sum;
-    float peaks[2] = {part->peak * job->op->scale, job->op->sinks->values[query_head]}, weights[2];
+    float peaks[2] = {part->peak * job->softmax.scale, job->op->sinks->values[query_head]}, weights[2];
     job->cpu->kernels->vocab.exp_sum(peaks, 2, MAX(peaks[0], peaks[1]), 1, weights);
     return weights[0] / (part->sum * weights[0] + weights[1]);
 }
@@ -179,9 +223,8 @@ static void write_outputs(const attend_job *job, const attention_item *item, uin
     for (uint32_t query = 0; query < item->rows * job->sharing; query++) {
         softmax_part *part = softmax_part_at(&job->softmax, parts, query);
         float gain = final_gain(job, part, (size_t)head * job->sharing + query % job->sharing);
-        job->cpu->kernels->blend(part->values, gain, part->values, 0, job->softmax.padded_dim);
-        memcpy(query_in(job, job->op->out, item, head, query), part->values,
-               job->kv->shape.kv.head_dim * sizeof(float));
+        softmax_finish(&job->softmax, part, gain, job->kv->shape.kv.head_dim,
+                       query_in(job, job->op->out, item, head, query));
     }
 }
 
@@ -189,19 +232,14 @@ static void attend_item(void *context, uint32_t task, uint32_t thread) {
     const attend_job *job = context;
     const attention_item *item = &job->items[task % job->item_count];
     uint32_t head = task / job->item_count;
-    float *queries = cpu_thread_space(job->cpu, thread),
-          *scores = queries + job->block_queries * job->softmax.padded_dim;
-    softmax_part *latest = (softmax_part *)(scores + job->block_queries * SCORE_STRIDE);
-    softmax_part *total =
-        item->split ? split_parts(job, item, head) : softmax_part_at(&job->softmax, latest, job->block_queries);
+    softmax_space space = softmax_space_at(&job->softmax, cpu_thread_space(job->cpu, thread), job->block_queries);
+    softmax_part *total = item->split ? split_parts(job, item, head) : space.total;
 
-    for (uint32_t query = 0; query < item->rows * job->sharing; query++)
-        memcpy(queries + query * job->softmax.padded_dim, query_in(job, job->op->q, item, head, query),
-               job->kv->shape.kv.head_dim * sizeof(float));
-    attend_segment(job, item, head, item->first_segment, queries, scores, total);
+    gather_queries(job, item, head, &space);
+    attend_segment(job, item, head, item->first_segment, &space, total);
     for (uint32_t segment = item->first_segment + 1; segment < item->end_segment; segment++) {
-        attend_segment(job, item, head, segment, queries, scores, latest);
-        merge_all(job, item, total, latest);
+        attend_segment(job, item, head, segment, &space, space.latest);
+        merge_all(job, item, total, space.latest);
     }
     if (!item->split) write_outputs(job, item, head, total);
 }
@@ -258,16 +296,15 @@ void cpu_attend(cpu_backend *cpu, const backend_op *op) {
     const kv_shape *shape = &op->attend.pool->shape.kv;
     attend_job job = {
         .cpu = cpu, .op = &op->attend, .whole = op, .kv = op->attend.pool, .sharing = shape->heads / shape->kv_heads};
-    job.block_queries = MAX(job.sharing, BLOCK_QUERIES);
-    job.softmax = softmax_layout_of(cpu->kernels, job.op->scale, shape->head_dim);
+    job.block_queries = MAX(job.sharing, job.kv->is_integer ? INTEGER_QUERIES : FLOAT_QUERIES);
+    job.softmax = softmax_layout_of(cpu->kernels, job.kv, job.op->scale);
 
     uint32_t threads = pool_threads(cpu->pool);
     bool may_split = threads > 1 && op->batch->span_count * shape->kv_heads < threads * SPLIT_TASKS_PER_THREAD;
     plan_items(&job, may_split);
-    size_t query_bytes = (job.softmax.padded_dim + SCORE_STRIDE) * sizeof(float) + 2 * job.softmax.part_bytes;
     if (!cpu_reserve(cpu, &cpu->scratch[ITEM_SCRATCH], job.item_count * sizeof *job.items) ||
         !cpu_reserve(cpu, &cpu->scratch[PART_SCRATCH], job.part_count * shape->kv_heads * job.softmax.part_bytes) ||
-        !cpu_reserve_per_thread(cpu, job.block_queries * query_bytes))
+        !cpu_reserve_per_thread(cpu, softmax_space_bytes(&job.softmax, job.block_queries)))
         return;
     job.items = (attention_item *)cpu->scratch[ITEM_SCRATCH].data;
     plan_items(&job, may_split);

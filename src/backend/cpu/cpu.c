@@ -66,15 +66,39 @@ static pl_status create_buffer(backend *self, uint32_t rows, uint32_t cols, back
     return PL_OK;
 }
 
-static void size_panels(backend_state_pool *kv, kv_type type, uint32_t dim) {
-    kv->panels = (uint32_t)ceil_div(dim, PANEL);
+static void size_heads(backend_state_pool *kv, kv_type type, uint32_t heads, uint32_t dim, uint32_t rope_dim) {
+    kv->is_integer = type == KV_K12V8;
+    kv->padded = (integer_kv_shape){(uint32_t)round_up(dim, PANEL), (uint32_t)round_up(rope_dim, PANEL)};
+    kv->streams = packed_prefers_streams();
+    kv->heads = heads;
+    kv->panels = (kv->padded.dim + kv->padded.rope_dim) / PANEL;
+    kv->head_bytes = kv->page_bytes / kv->shape.layers / heads;
     kv->panel_bytes = type == KV_F16 ? sizeof(uint16_t[PANEL][PANEL]) : sizeof(q8_panel);
 }
 
-static pl_status finish_paged_pool(backend_state_pool *kv, pl_error *error) {
+static pl_status start_gains(cpu_backend *cpu, backend_state_pool *kv, pl_error *error) {
+    size_t count = (size_t)kv->shape.layers * kv->heads * 2 * kv->padded.dim;
+    kv->gains = cpu_allocate(cpu, count * sizeof *kv->gains);
+    if (!kv->gains) return error_no_memory(error);
+    for (size_t i = 0; i < count; i++) kv->gains[i] = 1;
+    return PL_OK;
+}
+
+static void balance_keys(backend *self, backend_state_pool *kv, uint32_t layer, const float *gains) {
+    (void)self;
+    for (uint32_t head = 0; head < kv->heads; head++) {
+        for (size_t i = 0; i < kv->shape.kv.head_dim; i++, gains++) {
+            kv_gains(kv, layer, head, false)[i] = *gains;
+            kv_gains(kv, layer, head, true)[i] = 1 / *gains;
+        }
+    }
+}
+
+static pl_status finish_paged_pool(cpu_backend *cpu, backend_state_pool *kv, pl_error *error) {
     const state_pool_shape *shape = &kv->shape;
-    if (shape->kind == STATE_KV) size_panels(kv, shape->kv.type, shape->kv.head_dim);
-    if (shape->kind == STATE_LATENT) size_panels(kv, shape->latent.type, shape->latent.dim + shape->latent.rope_dim);
+    if (shape->kind == STATE_KV) size_heads(kv, shape->kv.type, shape->kv.kv_heads, shape->kv.head_dim, 0);
+    if (shape->kind == STATE_LATENT) size_heads(kv, shape->latent.type, 1, shape->latent.dim, shape->latent.rope_dim);
+    if (shape->kind == STATE_KV && kv->is_integer) TRY(start_gains(cpu, kv, error));
     if (kv->pages) return PL_OK;
     return error_set(error, PL_ERR_MEMORY, "cannot reserve memory for a pool of %llu tokens",
                      (unsigned long long)kv->shape.page_count * PAGE_TOKENS);
@@ -101,7 +125,7 @@ static pl_status create_state_pool(backend *self, const state_pool_shape *shape,
     size_t bytes;
     if (!__builtin_mul_overflow(states->page_bytes, shape->page_count, &bytes)) states->pages = cpu_map(cpu, bytes);
     bool is_paged = shape->kind == STATE_KV || shape->kind == STATE_INDEX || shape->kind == STATE_LATENT;
-    TRY(is_paged ? finish_paged_pool(states, error) : finish_recurrent_pool(cpu, states, error));
+    TRY(is_paged ? finish_paged_pool(cpu, states, error) : finish_recurrent_pool(cpu, states, error));
     *out = states;
     return PL_OK;
 }
@@ -146,6 +170,7 @@ pl_status cpu_backend_create(const kernels *table, pool *threads, backend **out,
     *cpu = (cpu_backend){.kernels = table, .pool = threads};
     cpu->base = (backend){
         .name = "cpu",
+        .default_kv = KV_CPU_DEFAULT,
         .supports = supports,
         .load_matrix = cpu_load_matrix,
         .adapt_matrix = cpu_adapt_matrix,
@@ -155,6 +180,7 @@ pl_status cpu_backend_create(const kernels *table, pool *threads, backend **out,
         .load_vector = cpu_load_vector,
         .create_buffer = create_buffer,
         .create_state_pool = create_state_pool,
+        .balance_keys = balance_keys,
         .submit = submit,
         .copy_page = copy_page,
         .wait = wait_for_ops,

@@ -1,16 +1,17 @@
 /* Latent attention on the CPU: stores each position's latent and rotary key, and attends to them.
  *
- * A page holds the latents once, as panels of keys, [dimension][position]. A *query* is one head of one row. All
- * queries read the same panels, so they are the rows of the panel products: first with a segment's panels for the
- * scores, and then, while those are still in the processor's cache, with their transposes for the weighted sums. */
+ * A page holds the latents once, laid out as keys. A *query* is one head of one row. All queries read the same cache,
+ * so they are the rows of both products: first with a segment's keys for the scores, and then, while those are still in
+ * the processor's cache, with their transposes for the weighted sums. */
 #include <string.h>
 
+#include "backend/cpu/integer_segment.h"
 #include "backend/cpu/kv_panels.h"
 #include "backend/cpu/ops.h"
-#include "backend/cpu/softmax_parts.h"
 
 enum {
-    PROMPT_QUERIES = 48,  /* how many of a prompt's queries share one reading of the cache */
+    FLOAT_QUERIES = 48, /* how many of a prompt's queries share one reading of the cache */
+    INTEGER_QUERIES = 96,
     DECODE_QUERIES = 128, /* a run of rows with no more than these reads it only once */
     FEWEST_QUERIES = 8,   /* with fewer in a task, converting the panels would take most of the time */
     SPLIT_MAX_QUERIES = 256,
@@ -18,11 +19,6 @@ enum {
 };
 
 enum { TASK_SCRATCH, PART_SCRATCH };
-
-static uint8_t *panels_of_page(const latent_cache *cache, uint32_t page) {
-    const backend_state_pool *kv = cache->pool;
-    return kv->pages + page * kv->page_bytes + (size_t)cache->layer * kv->panels * kv->panel_bytes;
-}
 
 /* Neighbours that rotate together are first parted into halves. Queries and keys are parted alike, so their products do
  * not change. The result is padded with zeros to whole panels. */
@@ -48,8 +44,9 @@ static void store_rows(void *context, uint32_t task, uint32_t thread) {
         rotate_into(job->cpu, &op->cache, row, buffer_row(op->keys, row) + latent_dim, key + latent_dim);
         const batch_span *span = span_of_row(job->op->batch, row);
         uint32_t position = span->position + row - span->first_row;
-        uint8_t *panels = panels_of_page(&op->cache, span->pages[position / PAGE_TOKENS]);
-        for (size_t i = 0; i < kv->panels; i++)
+        uint8_t *panels = kv_head(kv, span->pages[position / PAGE_TOKENS], op->cache.layer, 0);
+        if (kv->is_integer) job->cpu->kernels->integer_kv.store(kv->padded, key, position % PAGE_TOKENS, panels);
+        for (size_t i = 0; !kv->is_integer && i < kv->panels; i++)
             kv_write_slot(job->cpu->kernels, kv->shape.latent.type, key + i * PANEL, position % PAGE_TOKENS, true,
                           panels + i * kv->panel_bytes);
     }
@@ -101,24 +98,31 @@ static softmax_part *split_parts(const latent_job *job, const latent_task *task)
     return softmax_part_at(&job->softmax, job->cpu->scratch[PART_SCRATCH].data, task->first_part);
 }
 
-/* Lays the queries out as [panel][query][PANEL], which is the order in which they are read. */
-static void gather_queries(const latent_job *job, const latent_task *task, float *out) {
+/* In floats, the queries are laid out as [panel][query][PANEL], which is the order in which they are read. */
+static void gather_queries(const latent_job *job, const latent_task *task, const softmax_space *space) {
     const latent_shape *shape = &job->kv->shape.latent;
     size_t plain_dim = job->op->q->cols / job->op->heads - shape->rope_dim;
+    float *whole = space->scores;
     for (uint32_t query = 0; query < task->queries; query++) {
-        float rotated[OP_MAX_HEAD_DIM];
-        const float *absorbed = head_in(job, job->op->absorbed, task, query);
+        memcpy(whole, head_in(job, job->op->absorbed, task, query), shape->dim * sizeof *whole);
         rotate_into(job->cpu, &job->op->cache, row_of(job, task, query),
-                    head_in(job, job->op->q, task, query) + plain_dim, rotated);
-        for (size_t dim = 0; dim < (size_t)job->kv->panels * PANEL; dim += PANEL)
-            memcpy(out + dim * task->queries + (size_t)query * PANEL,
-                   dim < shape->dim ? absorbed + dim : rotated + (dim - shape->dim), sizeof(float[PANEL]));
+                    head_in(job, job->op->q, task, query) + plain_dim, whole + shape->dim);
+        if (job->kv->is_integer) {
+            integer_query *rounded = integer_query_at(&job->softmax, space, query);
+            job->cpu->kernels->integer_kv.prepare_query(job->kv->padded, whole, job->op->scale, rounded);
+            rounded->first = 0;
+            rounded->end = reach_of(job, task, query);
+            continue;
+        }
+        for (size_t i = 0; i < job->kv->panels; i++)
+            memcpy((float *)space->queries + (i * task->queries + query) * PANEL, whole + i * PANEL,
+                   sizeof(float[PANEL]));
     }
 }
 
 /* The panels of the page that holds `position`, or of the last page before `end`. */
 static const uint8_t *panels_at(const latent_job *job, const latent_task *task, uint32_t position, uint32_t end) {
-    return panels_of_page(&job->op->cache, task->run.span->pages[MIN(position, end - 1) / PAGE_TOKENS]);
+    return kv_head(job->kv, task->run.span->pages[MIN(position, end - 1) / PAGE_TOKENS], job->op->cache.layer, 0);
 }
 
 static void prefetch_with(const latent_job *job, const uint8_t *panel, panel_product *product) {
@@ -126,8 +130,8 @@ static void prefetch_with(const latent_job *job, const uint8_t *panel, panel_pro
         product->upcoming[i] = panel + i * (job->kv->panel_bytes / PANEL_PREFETCHES);
 }
 
-static void attend_segment(const latent_job *job, const latent_task *task, uint32_t segment, const float *queries,
-                           float *scores, softmax_part *parts) {
+static void attend_in_floats(const latent_job *job, const latent_task *task, uint32_t segment, const float *queries,
+                             float *scores, softmax_part *parts) {
     const kernels *k = job->cpu->kernels;
     const backend_state_pool *kv = job->kv;
     uint32_t reach = reach_of(job, task, task->queries - 1), first = segment * SEGMENT;
@@ -175,27 +179,35 @@ static void attend_segment(const latent_job *job, const latent_task *task, uint3
     }
 }
 
+static void attend_segment(const latent_job *job, const latent_task *task, uint32_t segment, const softmax_space *space,
+                           softmax_part *parts) {
+    if (!job->kv->is_integer) {
+        attend_in_floats(job, task, segment, space->queries, space->scores, parts);
+        return;
+    }
+    uint32_t reach = reach_of(job, task, task->queries - 1), end = MIN(reach, (segment + 1) * SEGMENT);
+    const cached_positions seen = {task->run.span->pages, job->op->cache.layer, 0, segment * SEGMENT, end};
+    const cached_positions upcoming = {seen.pages, seen.layer, 0, end < reach ? end : 0, reach};
+    integer_attend(&job->softmax, space, task->queries, &seen, &upcoming, 0, parts);
+}
+
 static void write_output(const latent_job *job, const latent_task *task, uint32_t query, softmax_part *parts) {
     softmax_part *part = softmax_part_at(&job->softmax, parts, query);
-    size_t dim = job->kv->shape.latent.dim;
-    job->cpu->kernels->blend(part->values, 1 / part->sum, part->values, 0, dim);
-    memcpy(head_in(job, job->op->absorbed, task, query), part->values, dim * sizeof(float));
+    softmax_finish(&job->softmax, part, 1 / part->sum, job->kv->shape.latent.dim,
+                   head_in(job, job->op->absorbed, task, query));
 }
 
 static void attend_task(void *context, uint32_t index, uint32_t thread) {
     const latent_job *job = context;
     const latent_task *task = &job->tasks[index];
-    float *queries = cpu_thread_space(job->cpu, thread);
-    float *scores = queries + (size_t)task->queries * job->kv->panels * PANEL;
-    softmax_part *latest = (softmax_part *)(scores + (size_t)task->queries * SCORE_STRIDE);
-    softmax_part *total =
-        task->siblings > 1 ? split_parts(job, task) : softmax_part_at(&job->softmax, latest, task->queries);
+    softmax_space space = softmax_space_at(&job->softmax, cpu_thread_space(job->cpu, thread), task->queries);
+    softmax_part *total = task->siblings > 1 ? split_parts(job, task) : space.total;
 
-    gather_queries(job, task, queries);
-    attend_segment(job, task, task->first_segment, queries, scores, total);
+    gather_queries(job, task, &space);
+    attend_segment(job, task, task->first_segment, &space, total);
     for (uint32_t segment = task->first_segment + 1; segment < task->end_segment; segment++) {
-        attend_segment(job, task, segment, queries, scores, latest);
-        softmax_merge(&job->softmax, total, latest, task->queries);
+        attend_segment(job, task, segment, &space, space.latest);
+        softmax_merge(&job->softmax, total, space.latest, task->queries);
     }
     for (uint32_t query = 0; task->siblings == 1 && query < task->queries; query++)
         write_output(job, task, query, total);
@@ -234,6 +246,7 @@ static void add_tasks(latent_job *job, latent_task task, bool splits) {
 static void plan_tasks(latent_job *job) {
     const batch *rows = job->whole->batch;
     uint32_t threads = pool_threads(job->cpu->pool);
+    uint32_t prompt_queries = job->kv->is_integer ? INTEGER_QUERIES : FLOAT_QUERIES;
     bool may_split = threads > 1 && rows->span_count < threads * SPLIT_TASKS_PER_THREAD;
     job->task_count = 0;
     job->part_count = 0;
@@ -243,7 +256,7 @@ static void plan_tasks(latent_job *job) {
         size_t segments = splits ? ceil_div(run.position + run.count, SEGMENT) : 1;
         size_t share = ceil_div(queries, ceil_div(threads, rows->span_count * segments));
         uint32_t step =
-            MIN((uint32_t)MAX(share, FEWEST_QUERIES), queries <= DECODE_QUERIES ? DECODE_QUERIES : PROMPT_QUERIES);
+            MIN((uint32_t)MAX(share, FEWEST_QUERIES), queries <= DECODE_QUERIES ? DECODE_QUERIES : prompt_queries);
         for (uint32_t done = 0; done < queries; done += step)
             add_tasks(job, (latent_task){run, done, .queries = MIN(step, queries - done)}, splits);
     }
@@ -251,12 +264,11 @@ static void plan_tasks(latent_job *job) {
 
 void cpu_attend_latent(cpu_backend *cpu, const backend_op *op) {
     latent_job job = {.cpu = cpu, .op = &op->attend_latent, .whole = op, .kv = op->attend_latent.cache.pool};
-    job.softmax = softmax_layout_of(cpu->kernels, job.op->scale, job.kv->shape.latent.dim);
+    job.softmax = softmax_layout_of(cpu->kernels, job.kv, job.op->scale);
     plan_tasks(&job);
-    size_t query_bytes = ((size_t)job.kv->panels * PANEL + SCORE_STRIDE) * sizeof(float) + 2 * job.softmax.part_bytes;
     if (!cpu_reserve(cpu, &cpu->scratch[TASK_SCRATCH], job.task_count * sizeof *job.tasks) ||
         !cpu_reserve(cpu, &cpu->scratch[PART_SCRATCH], job.part_count * job.softmax.part_bytes) ||
-        !cpu_reserve_per_thread(cpu, job.most_queries * query_bytes))
+        !cpu_reserve_per_thread(cpu, softmax_space_bytes(&job.softmax, job.most_queries)))
         return;
     job.tasks = (latent_task *)cpu->scratch[TASK_SCRATCH].data;
     plan_tasks(&job);

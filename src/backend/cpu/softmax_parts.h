@@ -9,35 +9,50 @@
 
 #include "backend/cpu/state.h"
 
-enum {
-    SEGMENT = 256,
-    SCORE_STRIDE = SEGMENT + 16, /* keeps the rows of scores out of each other's cache sets */
-};
-
-/* One query's softmax so far: its largest score, the sum of its weights, and the weighted sum of the values. */
-typedef struct {
-    float peak, sum;
-    _Alignas(64) float values[];
-} softmax_part;
+enum { SCORE_STRIDE = SEGMENT + 16 }; /* keeps the rows of scores out of each other's cache sets */
 
 /* What the parts of one operation have in common. */
 typedef struct {
     const kernels *kernels;
-    float scale; /* of the scores */
+    const backend_state_pool *kv;
+    float scale; /* turns the scores as they are computed into the softmax's own */
     size_t padded_dim, part_bytes;
 } softmax_layout;
 
-static inline softmax_layout softmax_layout_of(const kernels *k, float scale, size_t value_dim) {
-    size_t padded_dim = round_up(value_dim, PANEL);
-    return (softmax_layout){k, scale, padded_dim, sizeof(softmax_part) + padded_dim * sizeof(float)};
+static inline softmax_layout softmax_layout_of(const kernels *k, const backend_state_pool *kv, float scale) {
+    return (softmax_layout){k, kv, kv->is_integer ? INTEGER_SCORE_UNIT : scale, kv->padded.dim,
+                            sizeof(softmax_part) + kv->padded.dim * sizeof(float)};
+}
+
+/* A task's working memory: its queries, two parts for each, and the room to score them against a segment. That room
+ * also holds one query in floats while they are gathered. */
+typedef struct {
+    void *queries, *scores;
+    softmax_part *latest, *total;
+} softmax_space;
+
+static inline size_t softmax_query_bytes(const softmax_layout *layout) {
+    const backend_state_pool *kv = layout->kv;
+    return kv->is_integer ? integer_query_bytes(kv->padded) : kv->panels * sizeof(float[PANEL]);
+}
+
+static inline size_t softmax_space_bytes(const softmax_layout *layout, size_t queries) {
+    const backend_state_pool *kv = layout->kv;
+    size_t scores = kv->is_integer ? integer_scratch_bytes(kv->padded, queries) : queries * sizeof(float[SCORE_STRIDE]);
+    return queries * (softmax_query_bytes(layout) + 2 * layout->part_bytes) +
+           MAX(scores, kv->panels * sizeof(float[PANEL]));
+}
+
+static inline softmax_space softmax_space_at(const softmax_layout *layout, char *memory, size_t queries) {
+    char *latest = memory + queries * softmax_query_bytes(layout), *total = latest + queries * layout->part_bytes;
+    return (softmax_space){memory, total + queries * layout->part_bytes, (softmax_part *)latest, (softmax_part *)total};
 }
 
 static inline softmax_part *softmax_part_at(const softmax_layout *layout, void *parts, size_t index) {
     return (softmax_part *)((char *)parts + index * layout->part_bytes);
 }
 
-/* Turns scores into weights. With no scores the sum is 0, which marks a part that saw no position: otherwise the
- * largest score has the weight 1. */
+/* Turns scores into weights in floats, of which the largest is 1. */
 static inline void softmax_weigh(const softmax_layout *layout, float *scores, size_t count, softmax_part *part) {
     const vocab_kernels *k = &layout->kernels->vocab;
     part->sum = 0;
@@ -46,21 +61,43 @@ static inline void softmax_weigh(const softmax_layout *layout, float *scores, si
     part->sum = k->exp_sum(scores, count, part->peak, layout->scale, scores);
 }
 
-/* Merges each of `count` parts with the one for the same query's next segment. */
+/* Merges each of `count` parts with the one for the same query's next segment. Their exponentials are taken together.
+ */
 static inline void softmax_merge(const softmax_layout *layout, softmax_part *totals, softmax_part *latest,
                                  size_t count) {
-    for (size_t query = 0; query < count; query++) {
-        softmax_part *into = softmax_part_at(layout, totals, query);
-        const softmax_part *next = softmax_part_at(layout, latest, query);
-        if (next->sum == 0) continue;
-        if (into->sum == 0) {
-            memcpy(into, next, layout->part_bytes);
-            continue;
+    enum { AT_ONCE = 16 };
+    for (size_t first = 0; first < count; first += AT_ONCE) {
+        float weights[AT_ONCE][2] = {0};
+        for (size_t i = 0; i < MIN(AT_ONCE, count - first); i++) {
+            softmax_part *into = softmax_part_at(layout, totals, first + i);
+            const softmax_part *next = softmax_part_at(layout, latest, first + i);
+            if (into->sum == 0 || next->sum == 0) continue;
+            float peak = MAX(into->peak, next->peak);
+            weights[i][0] = into->peak - peak;
+            weights[i][1] = next->peak - peak;
+            into->peak = peak;
         }
-        float peaks[2] = {into->peak, next->peak}, weights[2];
-        into->peak = MAX(peaks[0], peaks[1]);
-        layout->kernels->vocab.exp_sum(peaks, 2, into->peak, layout->scale, weights);
-        into->sum = into->sum * weights[0] + next->sum * weights[1];
-        layout->kernels->blend(into->values, weights[0], next->values, weights[1], layout->padded_dim);
+        layout->kernels->vocab.exp_sum((float *)weights, (size_t)2 * AT_ONCE, 0, layout->scale, (float *)weights);
+        for (size_t i = 0; i < MIN(AT_ONCE, count - first); i++) {
+            softmax_part *into = softmax_part_at(layout, totals, first + i);
+            const softmax_part *next = softmax_part_at(layout, latest, first + i);
+            if (next->sum == 0) continue;
+            if (into->sum == 0) {
+                memcpy(into, next, layout->part_bytes);
+                continue;
+            }
+            into->sum = into->sum * weights[i][0] + next->sum * weights[i][1];
+            layout->kernels->blend(into->values, weights[i][0], next->values, weights[i][1], layout->padded_dim);
+        }
     }
+}
+
+/* Writes the first `dim` of a finished part's values, times `gain`. */
+static inline void softmax_finish(const softmax_layout *layout, softmax_part *part, float gain, size_t dim,
+                                  float *out) {
+    if (layout->kv->is_integer)
+        layout->kernels->integer_kv.restore(layout->kv->padded, part->values, gain);
+    else
+        layout->kernels->blend(part->values, gain, part->values, 0, layout->padded_dim);
+    memcpy(out, part->values, dim * sizeof *out);
 }

@@ -54,6 +54,27 @@ static void fill_panel(const sparse_job *job, const group_place *groups, size_t 
     }
 }
 
+/* Fills a k12v8 tile of a scratch page. A group has at least two positions, which lie side by side in a value's word.
+ */
+static void fill_tile(const sparse_job *job, const group_place *groups, size_t count, uint8_t *to) {
+    const size_t size = job->group_size, line = sizeof(uint32_t[PANEL]), dim = job->copies.padded.dim;
+    const size_t values = integer_second_part_at(job->copies.padded), panel = (size_t)PANEL * PAGE_TOKENS;
+    for (size_t i = 0; i < count; i++) {
+        const uint8_t *from = groups[i].panels;
+        size_t slot = groups[i].slot, place = i * size;
+        copy_strided(to + 2 * place, TILE_SCALE_BYTES / 2, from + 2 * slot, TILE_SCALE_BYTES / 2, 2, 2 * size);
+        copy_strided(to + TILE_SCALE_BYTES + 4 * place, line, from + TILE_SCALE_BYTES + 4 * slot, line,
+                     integer_key_bytes(dim) / line, 4 * size);
+        for (size_t at = values; at < values + dim * PAGE_TOKENS; at += panel) {
+            uint8_t *quad = to + at + place / 4 * line;
+            if (size >= 4)
+                memcpy(quad, from + at + slot / 4 * line, size / 4 * line);
+            else
+                copy_strided(quad + place % 4, 4, from + at + slot / 4 * line + slot % 4, 4, PANEL, size);
+        }
+    }
+}
+
 static void fill_page(void *context, uint32_t page, uint32_t thread) {
     (void)thread;
     const sparse_job *job = context;
@@ -68,12 +89,13 @@ static void fill_page(void *context, uint32_t page, uint32_t thread) {
         for (uint32_t index = first / job->group_size; index * job->group_size < end; index++) {
             uint32_t group = index < job->chosen ? (uint32_t)numbers[index] : row->position / job->group_size;
             uint32_t start = group * job->group_size;
-            groups[count++] =
-                (group_place){kv_head_panels(attend->pool, row->pages[start / PAGE_TOKENS], attend->layer, head),
-                              start % PAGE_TOKENS};
+            groups[count++] = (group_place){kv_head(attend->pool, row->pages[start / PAGE_TOKENS], attend->layer, head),
+                                            start % PAGE_TOKENS};
         }
-        for (size_t panel = 0; panel < (size_t)2 * copies->panels; panel++)
-            fill_panel(job, groups, count, panel, kv_head_panels(copies, page, 0, head) + panel * copies->panel_bytes);
+        uint8_t *to = kv_head(copies, page, 0, head);
+        if (copies->is_integer) fill_tile(job, groups, count, to);
+        for (size_t panel = 0; !copies->is_integer && panel < (size_t)2 * copies->panels; panel++)
+            fill_panel(job, groups, count, panel, to + panel * copies->panel_bytes);
     }
 }
 
@@ -100,6 +122,7 @@ static void attend_late_rows(cpu_backend *cpu, const backend_op *op, uint32_t fi
     sparse_job job = {sparse, sparse->groups.numbers->cols, sparse->groups.size, .copies = *sparse->attend.pool};
     job.row_pages = (uint32_t)ceil_div(first_late, PAGE_TOKENS);
     job.copies.page_bytes /= job.copies.shape.layers;
+    if (job.copies.is_integer) job.copies.gains = kv_gains(&job.copies, sparse->attend.layer, 0, false);
 
     /* With one row for each thread, the copies are still in the cache when they are read. */
     uint32_t wave_rows = MIN(MIN(WAVE_ROWS, op->rows), pool_threads(cpu->pool)), pages = wave_rows * job.row_pages;

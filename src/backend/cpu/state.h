@@ -50,10 +50,14 @@ struct backend_state_pool {
     uint8_t *pages;
     size_t page_bytes;
 
-    /* STATE_KV. A page holds, for each layer and head, the panels of its keys and then those of its values.
-     * STATE_LATENT. A page holds, for each layer, the panels of the latent and then those of the rotary key. */
-    uint32_t panels; /* across one head, or across both of those */
-    size_t panel_bytes;
+    /* STATE_KV and STATE_LATENT. A page holds each layer's heads in turn; latent attention has one. In k12v8 a head is
+     * a tile (kernels/integer_kv.h). Otherwise it is the panels of its keys and then those of its values, or those of
+     * the latent and then those of the rotary key. */
+    bool is_integer, streams;
+    integer_kv_shape padded; /* whatever the type */
+    uint32_t heads, panels;  /* panels across a key, or across both parts of a latent one */
+    size_t head_bytes, panel_bytes;
+    float *gains; /* of STATE_KV in k12v8: for each layer and head, its keys' and then its queries', padded */
 
     /* Recurrent state. A page holds each layer's in turn. */
     size_t layer_bytes;
@@ -162,9 +166,12 @@ static inline float *buffer_row(const backend_buffer *buffer, size_t row) {
     return buffer->values + row * buffer->stride;
 }
 
-static inline uint8_t *kv_head_panels(const backend_state_pool *kv, uint32_t page, uint32_t layer, uint32_t head) {
-    return kv->pages + page * kv->page_bytes +
-           ((size_t)layer * kv->shape.kv.kv_heads + head) * 2 * kv->panels * kv->panel_bytes;
+static inline uint8_t *kv_head(const backend_state_pool *kv, uint32_t page, uint32_t layer, uint32_t head) {
+    return kv->pages + page * kv->page_bytes + ((size_t)layer * kv->heads + head) * kv->head_bytes;
+}
+
+static inline float *kv_gains(const backend_state_pool *kv, uint32_t layer, uint32_t head, bool of_queries) {
+    return kv->gains + (((size_t)layer * kv->heads + head) * 2 + of_queries) * kv->padded.dim;
 }
 
 static inline void copy_runs(uint8_t *to, size_t to_stride, const uint8_t *from, size_t from_stride, size_t lines,

@@ -6,13 +6,11 @@
 #include "base/exact_math.h"
 #include "base/mem.h"
 
-enum { ROWS_PER_TASK = 64 };
-
 typedef struct {
     const cpu_backend *cpu;
     const store_kv_op *op;
     const backend_op *whole;
-    uint32_t row_parts;
+    uint32_t head_parts; /* 1 if a task takes every head of its rows, and otherwise the number of heads */
 } store_job;
 
 static void finish_head(const store_job *job, const backend_norm *norm, uint32_t row, float *head) {
@@ -21,18 +19,16 @@ static void finish_head(const store_job *job, const backend_norm *norm, uint32_t
     if (table) job->cpu->kernels->rotate(head, buffer_row(table, row), table->cols / 2);
 }
 
-static void write_head(const store_job *job, const float *head, uint32_t slot, bool is_key, uint8_t *panels) {
+/* `floats` has the key and then the value, each padded. */
+static void write_head(const store_job *job, float *floats, uint32_t slot, uint8_t *head) {
     const backend_state_pool *kv = job->op->pool;
-    for (size_t first = 0; first < kv->shape.kv.head_dim; first += PANEL, panels += kv->panel_bytes) {
-        size_t left = kv->shape.kv.head_dim - first;
-        if (left >= PANEL) {
-            kv_write_slot(job->cpu->kernels, kv->shape.kv.type, head + first, slot, is_key, panels);
-        } else {
-            float padded[PANEL] = {0};
-            memcpy(padded, head + first, left * sizeof *head);
-            kv_write_slot(job->cpu->kernels, kv->shape.kv.type, padded, slot, is_key, panels);
-        }
+    if (kv->is_integer) {
+        job->cpu->kernels->integer_kv.store(kv->padded, floats, slot, head);
+        return;
     }
+    for (size_t i = 0; i < (size_t)2 * kv->panels; i++)
+        kv_write_slot(job->cpu->kernels, kv->shape.kv.type, floats + i * PANEL, slot, i < kv->panels,
+                      head + i * kv->panel_bytes);
 }
 
 /* Finishes the queries that share one KV head. */
@@ -48,40 +44,46 @@ static void finish_queries(const store_job *job, uint32_t row, uint32_t head, ui
     job->cpu->kernels->blend(queries, gain, queries, 0, sharing * dim);
 }
 
-/* The value goes first, since it may be the key as it was before its norm and rotation. */
-static void store_head(const store_job *job, uint32_t row, uint32_t head, uint32_t slot, uint8_t *panels) {
+static void store_head(const store_job *job, uint32_t row, uint32_t head, uint32_t slot, uint8_t *cached) {
     const store_kv_op *op = job->op;
-    size_t first = (size_t)head * op->pool->shape.kv.head_dim;
-    float *key = buffer_row(op->k, row) + first, normalised[OP_MAX_HEAD_DIM];
-    const float *value = op->source == STORES_K_AS_V ? key : buffer_row(op->v, row) + first;
-    if (op->v_norm.weight) {
-        cpu_normalise(job->cpu, &op->v_norm, value, normalised);
-        value = normalised;
-    }
-    write_head(job, value, slot, false, panels + op->pool->panels * op->pool->panel_bytes);
+    size_t dim = op->pool->shape.kv.head_dim, padded_dim = op->pool->padded.dim;
+    _Alignas(64) float key[2 * OP_MAX_HEAD_DIM];
+    float *value = key + padded_dim;
+    memcpy(key, buffer_row(op->k, row) + head * dim, dim * sizeof *key);
+    memcpy(value, buffer_row(op->source == STORES_K_AS_V ? op->k : op->v, row) + head * dim, dim * sizeof *value);
+    for (size_t i = dim; i < padded_dim; i++) key[i] = value[i] = 0;
+    if (op->v_norm.weight) cpu_normalise(job->cpu, &op->v_norm, value, value);
     finish_head(job, &op->k_norm, row, key);
-    write_head(job, key, slot, true, panels);
+    if (op->pool->is_integer)
+        job->cpu->kernels->product(key, kv_gains(op->pool, op->layer, head, false), padded_dim, key);
+    write_head(job, key, slot, cached);
 }
 
+/* Neighbouring positions share cache lines, so a task takes a page's worth of rows. */
 static void store_rows(void *context, uint32_t task, uint32_t thread) {
     (void)thread;
     const store_job *job = context;
     const store_kv_op *op = job->op;
-    uint32_t head = task / job->row_parts, first = task % job->row_parts * ROWS_PER_TASK;
+    uint32_t heads = op->pool->heads / job->head_parts, first_head = task % job->head_parts * heads;
+    uint32_t first = task / job->head_parts * PAGE_TOKENS;
     const batch_span *span = job->whole->batch->spans;
 
-    for (uint32_t row = first; row < MIN(job->whole->rows, first + ROWS_PER_TASK); row++) {
+    for (uint32_t row = first; row < MIN(job->whole->rows, first + PAGE_TOKENS); row++) {
         uint32_t in_batch = row_in_batch(job->whole, row);
         while (in_batch >= span->first_row + span->row_count) span++;
         uint32_t position = span->position + in_batch - span->first_row;
-        finish_queries(job, row, head, position);
-        if (op->source == STORES_NOTHING) continue;
         uint32_t page = span_pages(span, &op->pool->shape.kv)[position / PAGE_TOKENS];
-        store_head(job, row, head, position % PAGE_TOKENS, kv_head_panels(op->pool, page, op->layer, head));
+        for (uint32_t head = first_head; head < first_head + heads; head++) {
+            finish_queries(job, row, head, position);
+            if (op->source != STORES_NOTHING)
+                store_head(job, row, head, position % PAGE_TOKENS, kv_head(op->pool, page, op->layer, head));
+        }
     }
 }
 
+/* Whole rows are read in order, which is faster, so heads are split only to occupy the threads. */
 void cpu_store_kv(cpu_backend *cpu, const backend_op *op) {
-    store_job job = {cpu, &op->store_kv, op, (uint32_t)ceil_div(op->rows, ROWS_PER_TASK)};
-    pool_for(cpu->pool, op->store_kv.pool->shape.kv.kv_heads * job.row_parts, store_rows, &job);
+    uint32_t row_parts = (uint32_t)ceil_div(op->rows, PAGE_TOKENS);
+    store_job job = {cpu, &op->store_kv, op, row_parts >= 2 * pool_threads(cpu->pool) ? 1 : op->store_kv.pool->heads};
+    pool_for(cpu->pool, row_parts * job.head_parts, store_rows, &job);
 }

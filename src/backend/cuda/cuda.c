@@ -36,6 +36,8 @@ static pl_status create_state_pool(backend *self, const state_pool_shape *shape,
     cuda_backend *gpu = (cuda_backend *)self;
     if (shape->kind != STATE_KV)
         return error_set(error, PL_ERR_UNSUPPORTED, "the cuda backend keeps no recurrent state");
+    if (shape->kv.type == KV_K12V8)
+        return error_set(error, PL_ERR_UNSUPPORTED, "the cuda backend has no k12v8 cache; use --kv-type f16 or q8_0");
     size_t page_bytes = state_pool_page_bytes(shape), bytes;
     if (__builtin_mul_overflow(page_bytes, shape->page_count, &bytes)) bytes = SIZE_MAX / 2;
     uint8_t *pages = cuda_allocate(gpu, ON_DEVICE, bytes);
@@ -164,6 +166,7 @@ static pl_status create(pool *threads, backend **out, pl_error *error) {
     if (!gpu) return error_no_memory(error);
     gpu->base = (backend){
         .name = "cuda",
+        .default_kv = KV_F16,
         .model = gpu->device.name,
         .supports = cuda_supports,
         .load_matrix = cuda_load_matrix,

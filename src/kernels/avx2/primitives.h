@@ -12,7 +12,9 @@
 #include "kernels/avx2/shared.h"
 
 INLINE vi dot_pair(vi total, vs halves, const int16_t pair[2]) {
-    return total + (vi)_mm256_madd_epi16((__m256i)halves, splat_word(pair));
+    __m256i products = _mm256_madd_epi16((__m256i)halves, splat_word(pair));
+    __asm__("vpaddd %1, %0, %0" : "+x"(total) : "x"(products)); /* as an intrinsic, gcc regroups and spills */
+    return total;
 }
 
 INLINE vi dot_first_quad(vu codes, const int8_t *inputs, int quad) {

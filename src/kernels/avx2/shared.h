@@ -12,6 +12,10 @@ INLINE vf vf_fma(vf a, vf b, vf c) {
     return _mm256_fmadd_ps(a, b, c);
 }
 
+INLINE vf vf_max(vf a, vf b) {
+    return _mm256_max_ps(a, b);
+}
+
 INLINE vf vf_load_half(const void *halves) {
     return _mm256_cvtph_ps(_mm_loadu_si128(halves));
 }

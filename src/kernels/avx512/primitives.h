@@ -20,6 +20,10 @@ INLINE vf vf_fma(vf a, vf b, vf c) {
     return _mm512_fmadd_ps(a, b, c);
 }
 
+INLINE vf vf_max(vf a, vf b) {
+    return _mm512_max_ps(a, b);
+}
+
 INLINE vf vf_load_half(const void *halves) {
     return _mm512_cvtph_ps(_mm256_loadu_si256(halves));
 }

@@ -6,6 +6,7 @@
 #include "kernels/generic/delta.h"
 #include "kernels/generic/expand.h"
 #include "kernels/generic/inputs.h"
+#include "kernels/generic/integer_attention.h"
 #include "kernels/generic/panel.h"
 #include "kernels/generic/rowwise.h"
 #include "kernels/generic/scan.h"
@@ -22,4 +23,5 @@
         .dot = dot, .softplus_gate = softplus_gate, .scaled_tanh = scaled_tanh, .convolve = convolve,                  \
         .product = elementwise_product, .advance_delta = advance_delta, .scan = scan,                                  \
         .multiply_transposed_panel = multiply_transposed_panel, .vocab = {row_max, exp_sum, select_at_least},          \
+        .integer_kv = {store_integer_kv, prepare_integer_query, attend_integers, restore_integer_values},              \
     }

@@ -1,24 +1,13 @@
 /* The panel product with the panel transposed, so that latent attention can read its cached keys again as values. */
 #pragma once
 
+#include "kernels/generic/lanes.h"
 #include "kernels/generic/panel.h"
-
-/* Lane i of the result is lane from[i] of `a` and `b` together. `from` is a constant. */
-INLINE vf vf_pick_lanes(vf a, vf b, vi from) {
-#ifdef __clang__
-    vf picked = {0};
-    UNROLLED for (int i = 0; i < LANES; i++) picked[i] = from[i] < LANES ? a[from[i]] : b[from[i] - LANES];
-    return picked;
-#else
-    return __builtin_shuffle(a, b, from);
-#endif
-}
 
 /* Transposes a square of LANES x LANES values. Each round swaps one bit of the row's number with that of the lane's. */
 INLINE void transpose_square(vf rows[LANES]) {
-    static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    const vi lane = (vi)vu_load(numbers);
-    UNROLLED for (int round = 0; round < __builtin_ctz(LANES); round++) {
+    const vi lane = lane_numbers();
+    UNROLLED for (int round = 0; round < LANE_BITS; round++) {
         const int bit = 1 << round;
         const vi from = lane + (((lane & bit) != 0) & (LANES - bit));
         UNROLLED for (int r = 0; r < LANES; r++) {

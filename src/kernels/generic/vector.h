@@ -54,6 +54,7 @@ typedef int16_t vs __attribute__((vector_size(4 * LANES)));
 /* ---- Primitives ---- */
 
 INLINE vf vf_fma(vf a, vf b, vf c);
+INLINE vf vf_max(vf a, vf b); /* NaN if `b` is, and either if only `a` is */
 INLINE vf vf_load_half(const void *halves);
 INLINE void vf_store_half(void *halves, vf values);
 INLINE vi vi_load_u16(const void *values);

@@ -20,6 +20,10 @@ INLINE vf vf_fma(vf a, vf b, vf c) {
     return (vf)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
 }
 
+INLINE vf vf_max(vf a, vf b) {
+    return (vf)vmaxq_f32((float32x4_t)a, (float32x4_t)b);
+}
+
 INLINE vf vf_load_half(const void *halves) {
     return (vf)vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(halves)));
 }
@@ -63,8 +67,9 @@ INLINE vu vu_lookup(vu indices, const uint8_t table[16]) {
 }
 
 INLINE vi dot_pair(vi total, vs halves, const int16_t pair[2]) {
-    int16x8_t a = (int16x8_t)halves, b = (int16x8_t)vi_splat(word_at(pair));
-    return total + (vi)vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));
+    int16x4_t factors = vreinterpret_s16_s32(vdup_n_s32(word_at(pair)));
+    int32x4_t sum = vmlal_lane_s16((int32x4_t)total, vmovn_s32((int32x4_t)halves), factors, 0);
+    return (vi)vmlal_lane_s16(sum, vshrn_n_s32((int32x4_t)halves, 16), factors, 1);
 }
 
 INLINE vi dot_first_quad(vu codes, const int8_t *inputs, int quad) {

@@ -15,6 +15,10 @@ INLINE vf vf_fma(vf a, vf b, vf c) {
     return (vf){fmaf(a[0], b[0], c[0])};
 }
 
+INLINE vf vf_max(vf a, vf b) {
+    return a[0] > b[0] ? a : b;
+}
+
 INLINE vf vf_load_half(const void *halves) {
     return (vf){half_to_float((uint16_t)vi_load_u16(halves)[0])};
 }
