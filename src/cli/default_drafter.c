@@ -45,7 +45,9 @@ static uint64_t weight_bytes(const char *path, const char *quant) {
 
 /* A third of the free memory must be left for the cache, so that speed is not bought with a much shorter context. */
 static bool memory_allows(const model_flags *flags, const char *path, const char *drafter) {
-    return weight_bytes(path, flags->engine.quant) + weight_bytes(drafter, NULL) <= os_free_memory(NULL) / 3 * 2;
+    uint64_t bytes = weight_bytes(path, flags->engine.quant) + weight_bytes(drafter, NULL);
+    uint64_t limit = flags->engine.memory_mb ? (uint64_t)flags->engine.memory_mb << 20 : UINT64_MAX;
+    return bytes <= MIN(limit, os_free_memory(NULL) / 3 * 2);
 }
 
 static void find_at_hand(const model_flags *flags, const char *path, local_model *out) {

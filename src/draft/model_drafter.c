@@ -300,7 +300,7 @@ static pl_status fill_batch(model_group *g, const pl_draft_round *round, batch *
         if (g->shared->states_in_use) TRY(settle_state(g->shared, seq, error));
         uint32_t end = seq->gap.length && seq->computed < seq->gap.start ? seq->gap.start : seq->goal;
         uint32_t rows = MIN(end - seq->computed, room);
-        bool proposes = seq->drafting && seq->computed + rows == seq->goal;
+        bool proposes = round && seq->drafting && seq->computed + rows == seq->goal;
         /* A wrong hint would take recurrent state back to its copy. */
         uint32_t hints = proposes && is_lone && !seq->has_state ? add_hints(g, round, i, room - rows) : 0;
         TRY(add_span(g, seq, rows + hints, b, error));

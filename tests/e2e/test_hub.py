@@ -650,6 +650,14 @@ def test_a_recipe_s_drafter_is_found_beside_the_model_and_may_be_broken(hub, rec
     assert used == ["lookup"] and "draft does not draft: " in notices and not hub.requests
 
 
+def test_a_default_drafter_gives_way_to_a_limit_on_memory(hub, recipes, tmp_path):
+    model = write_model(tmp_path / "model")
+    write_model(tmp_path / "draft", num_hidden_layers=1, intermediate_size=8192)
+    assert drafters(model, *recipes, "--memory-mb", 8)[0] == ["lookup", "model"]
+    used, notices = drafters(model, *recipes, "--memory-mb", 1)
+    assert used == ["lookup"] and "memory is short" in notices
+
+
 def test_a_drafter_that_cannot_be_had_does_not_fail_pull(hub, recipes):
     del hub.repos[DRAFT]
     hub.repos[REPO] = NEEDED | {"mtp-tiny.gguf": b"x"}
