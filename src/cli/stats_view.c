@@ -91,6 +91,8 @@ void stats_view_write(buf *out, const pl_stats *stats, const pl_engine_info *eng
     };
     buf_printf(out, "%-16s %10.2f ms\n", stats->first_token ? "first token" : "no first token", stats->ttft_ms);
     write_bars(out, phases, COUNT_OF(phases), stats->ttft_ms);
+    if (stats->load_ms > 0)
+        buf_printf(out, "loading  %.1f ms of that went on weights not yet loaded\n", stats->load_ms);
     if (stats->prefill_gpu_span_ms >= 0) write_gpu_span(out, stats);
     if (stats->op_count) write_ops(out, stats);
     if (stats->spec) write_spec(out, stats->spec);
