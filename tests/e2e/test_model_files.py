@@ -136,6 +136,8 @@ def test_inspect_counts_memory(tmp_path):
         "kv_bytes_per_token": per_token,
         "kv_bytes": 1000 * per_token,
         "total_bytes": weight_bytes + 1000 * per_token,
+        "expert_bytes": 0,
+        "least_bytes": weight_bytes + 1000 * per_token,
     }
     assert inspect(folder, "--kv-type", "q8_0")["memory"]["kv_bytes_per_token"] < per_token
     text = paceline("inspect", "-m", file, "-c", 4096, "--kv-type", "f16").stdout
