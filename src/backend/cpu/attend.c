@@ -8,6 +8,7 @@
 enum {
     FLOAT_QUERIES = 48, /* how many queries share one reading of the keys and values */
     INTEGER_QUERIES = 96,
+    QUERIES_AHEAD = 4, /* rows lie too far apart for the processor to prefetch them */
     PREFETCH_BATCH = 2 * PANEL_PREFETCHES,
     MAX_SEGMENT_PANELS = 2 * (SEGMENT / PAGE_TOKENS) * (OP_MAX_HEAD_DIM / PANEL),
     SPLIT_MAX_ROWS = 8,
@@ -196,6 +197,8 @@ static void gather_queries(const attend_job *job, const attention_item *item, ui
     for (uint32_t query = 0; query < item->rows * job->sharing; query++) {
         float *floats = job->kv->is_integer ? space->scores : (float *)space->queries + query * padded_dim;
         memcpy(floats, query_in(job, job->op->q, item, head, query), dim * sizeof *floats);
+        if (query + QUERIES_AHEAD < item->rows * job->sharing)
+            prefetch_floats(query_in(job, job->op->q, item, head, query + QUERIES_AHEAD), dim);
         if (!job->kv->is_integer) continue;
         integer_query *rounded = integer_query_at(&job->softmax, space, query);
         range seen = visible(job, item, query / job->sharing, 1);
@@ -222,6 +225,8 @@ static float final_gain(const attend_job *job, const softmax_part *part, size_t 
 static void write_outputs(const attend_job *job, const attention_item *item, uint32_t head, softmax_part *parts) {
     for (uint32_t query = 0; query < item->rows * job->sharing; query++) {
         softmax_part *part = softmax_part_at(&job->softmax, parts, query);
+        if (query + QUERIES_AHEAD < item->rows * job->sharing)
+            prefetch_floats(query_in(job, job->op->out, item, head, query + QUERIES_AHEAD), job->softmax.padded_dim);
         float gain = final_gain(job, part, (size_t)head * job->sharing + query % job->sharing);
         softmax_finish(&job->softmax, part, gain, job->kv->shape.kv.head_dim,
                        query_in(job, job->op->out, item, head, query));

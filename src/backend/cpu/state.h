@@ -174,6 +174,10 @@ static inline float *kv_gains(const backend_state_pool *kv, uint32_t layer, uint
     return kv->gains + (((size_t)layer * kv->heads + head) * 2 + of_queries) * kv->padded.dim;
 }
 
+static inline void prefetch_floats(const float *values, size_t count) {
+    for (size_t i = 0; i < count; i += 16) __builtin_prefetch(values + i);
+}
+
 static inline void copy_runs(uint8_t *to, size_t to_stride, const uint8_t *from, size_t from_stride, size_t lines,
                              size_t bytes) {
 #pragma GCC unroll 8

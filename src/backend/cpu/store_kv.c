@@ -59,6 +59,15 @@ static void store_head(const store_job *job, uint32_t row, uint32_t head, uint32
     write_head(job, key, slot, cached);
 }
 
+/* A prompt's rows were written by other threads, and have left their caches. */
+static void prefetch_head(const store_kv_op *op, uint32_t row, size_t head) {
+    const kv_shape *shape = &op->pool->shape.kv;
+    size_t dim = shape->head_dim, queries = shape->heads / shape->kv_heads * dim;
+    prefetch_floats(buffer_row(op->q, row) + head * queries, queries);
+    if (op->source != STORES_NOTHING) prefetch_floats(buffer_row(op->k, row) + head * dim, dim);
+    if (op->source == STORES_K_AND_V) prefetch_floats(buffer_row(op->v, row) + head * dim, dim);
+}
+
 /* Neighbouring positions share cache lines, so a task takes a page's worth of rows. */
 static void store_rows(void *context, uint32_t task, uint32_t thread) {
     (void)thread;
@@ -74,6 +83,7 @@ static void store_rows(void *context, uint32_t task, uint32_t thread) {
         uint32_t position = span->position + in_batch - span->first_row;
         uint32_t page = span_pages(span, &op->pool->shape.kv)[position / PAGE_TOKENS];
         for (uint32_t head = first_head; head < first_head + heads; head++) {
+            if (row + 1 < job->whole->rows) prefetch_head(op, row + 1, head);
             finish_queries(job, row, head, position);
             if (op->source != STORES_NOTHING)
                 store_head(job, row, head, position % PAGE_TOKENS, kv_head(op->pool, page, op->layer, head));

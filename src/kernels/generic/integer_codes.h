@@ -30,16 +30,40 @@ INLINE size_t hadamard_block(size_t dim) {
     return dim & -dim;
 }
 
-static void hadamard(float *values, size_t dim) {
-    for (size_t i = 0; LANES > 1 && i < dim; i += LANES) {
-        vf x = vf_load(values + i);
-        UNROLLED for (int round = 0; round < LANE_BITS; round++) {
-            vu is_upper = (vu)lane_numbers() >> round << 31;
-            x = vf_swap_lanes(x, 1 << round) + (vf)((vu)x ^ is_upper);
-        }
-        vf_store(values + i, x);
+INLINE vf hadamard_of_lanes(vf x) {
+    UNROLLED for (int round = 0; round < LANE_BITS; round++) {
+        vf signs = (vf)((vu)vf_splat(1) | (vu)lane_numbers() >> round << 31);
+        x = vf_fma(x, signs, vf_swap_lanes(x, 1 << round));
     }
-    for (size_t half = LANES; half < hadamard_block(dim); half *= 2) {
+    return x;
+}
+
+/* Does the first rounds, for each `count` vectors, in registers. */
+INLINE void hadamard_of_vectors(float *values, size_t dim, const int count) {
+    for (const float *end = values + dim; values < end; values += (size_t)count * LANES) {
+        vf x[8];
+        UNROLLED for (int i = 0; i < count; i++) x[i] = hadamard_of_lanes(vf_load(values + i * LANES));
+        UNROLLED for (int round = 0; round < __builtin_ctz(count); round++) {
+            UNROLLED for (int i = 0; i < count; i++) {
+                if (i >> round & 1) continue;
+                vf a = x[i], b = x[i | 1 << round];
+                x[i] = a + b;
+                x[i | 1 << round] = a - b;
+            }
+        }
+        UNROLLED for (int i = 0; i < count; i++) vf_store(values + i * LANES, x[i]);
+    }
+}
+
+static void hadamard(float *values, size_t dim) {
+    const size_t vectors = MIN(hadamard_block(dim) / LANES, 8);
+    if (vectors == 8 || LANES <= 4)
+        hadamard_of_vectors(values, dim, 8);
+    else if (vectors == 4 || LANES == 8)
+        hadamard_of_vectors(values, dim, 4);
+    else
+        hadamard_of_vectors(values, dim, 2);
+    for (size_t half = vectors * LANES; half < hadamard_block(dim); half *= 2) {
         for (float *pair = values; pair < values + dim; pair += 2 * half) {
             for (size_t i = 0; i < half; i += LANES) {
                 vf a = vf_load(pair + i), b = vf_load(pair + half + i);
