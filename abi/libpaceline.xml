@@ -163,7 +163,7 @@
         <var-decl name='engine' type-id='eaa32e2f' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='pl_draft_row' size-in-bits='1088' is-struct='yes' visibility='default' id='f22a2c1e'>
+    <class-decl name='pl_draft_row' size-in-bits='1152' is-struct='yes' visibility='default' id='f22a2c1e'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -229,6 +229,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='1024'>
         <var-decl name='typical_p' type-id='a0eb0f08' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1088'>
+        <var-decl name='target_pages' type-id='21db5ebf' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='pl_draft_setup' size-in-bits='192' is-struct='yes' visibility='default' id='071ddc5f'>
@@ -503,7 +506,7 @@
         <var-decl name='experts' type-id='ce7f3479' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='pl_engine_options' size-in-bits='2112' is-struct='yes' visibility='default' id='a813578d'>
+    <class-decl name='pl_engine_options' size-in-bits='2176' is-struct='yes' visibility='default' id='a813578d'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -626,6 +629,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='2048'>
         <var-decl name='weight_cache_mb' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='2112'>
+        <var-decl name='no_mtp' type-id='c894953d' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='pl_error' size-in-bits='4096' is-struct='yes' visibility='default' id='602eff4c'>
@@ -1288,6 +1294,8 @@
     <pointer-type-def type-id='c7fca44c' size-in-bits='64' id='38b6cc92'/>
     <qualified-type-def type-id='efdd8dc8' const='yes' id='61a0bc18'/>
     <pointer-type-def type-id='61a0bc18' size-in-bits='64' id='e20842b6'/>
+    <qualified-type-def type-id='3ed5614c' const='yes' id='0c61198f'/>
+    <pointer-type-def type-id='0c61198f' size-in-bits='64' id='21db5ebf'/>
     <qualified-type-def type-id='e69fca22' const='yes' id='21007e92'/>
     <pointer-type-def type-id='21007e92' size-in-bits='64' id='abc77ba8'/>
     <qualified-type-def type-id='abc77ba8' const='yes' id='8417a57b'/>
@@ -1335,6 +1343,7 @@
     <class-decl name='pl_model' is-struct='yes' visibility='default' is-declaration-only='yes' id='0e5aeb27'/>
     <class-decl name='pl_request' is-struct='yes' visibility='default' is-declaration-only='yes' id='b0570807'/>
     <class-decl name='pl_runtime' is-struct='yes' visibility='default' is-declaration-only='yes' id='e1995222'/>
+    <class-decl name='pl_target_pages' is-struct='yes' visibility='default' is-declaration-only='yes' id='3ed5614c'/>
     <type-decl name='void' id='48b5725f'/>
     <function-decl name='pl_draft_noise' mangled-name='pl_draft_noise' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='pl_draft_noise'>
       <parameter type-id='9c313c2d' name='seed'/>

@@ -375,7 +375,7 @@ static pl_status write_file(shape_file *f, const shape_options *options, const c
     TRY(gguf_writer_create(&f->writer, error));
     char name[64];
     snprintf(name, sizeof name, "%s shape, random weights", options->shape);
-    TRY(describe_from_json(f->config, f->writer, &f->model, error));
+    TRY(describe_from_json(f->config, &(conversion){.writer = f->writer}, &f->model, error));
     gguf_put_text(f->writer, "general.name", name);
     gguf_put_u32(f->writer, "general.file_type", f->mix->file_type);
     gguf_put_u32(f->writer, "general.quantization_version", 2);

@@ -62,6 +62,8 @@ typedef struct pl_draft_row {
     uint32_t checkpoint_tokens;
 
     double typical_p; /* as in pl_request_options */
+
+    const struct pl_target_pages *target_pages; /* only the library's own drafters can read this */
 } pl_draft_row;
 
 /* The first half of a round. Proposal i of row r is at [r * PL_DRAFT_MAX_DEPTH + i]. */
@@ -127,7 +129,8 @@ typedef struct pl_drafter {
     size_t checkpoint_bytes; /* of one page */
 
     /* Optional. Up to 64 target layers, counted from 0, whose outputs are concatenated in this order into `context`.
-     * Tokens that a row joins with have none. */
+     * Tokens that a row joins with have none. If the target has several residual streams, an output is their mean, and
+     * the numbers after its last layer's are the single streams there. */
     const uint32_t *tap_layers;
     uint32_t tap_count;
     bool wants_candidates;

@@ -211,14 +211,15 @@ typedef struct pl_engine_options {
     uint32_t cache_disk_mb; /* the most that the folder holds, in MiB [8192] */
 
     /* Speculative decoding and fill, which never change an answer. */
-    uint32_t draft_depth;    /* proposals a round, at most 32 [what measurement shows to be fastest] */
-    const char *draft;       /* off; lookup; model, for the drafters given below; auto, for both [auto] */
-    const char *draft_model; /* a small model with the same vocabulary, given as `model` is */
-    const char *dflash;      /* a DFlash or DFlash2 head made for this model: a GGUF file or a folder */
+    uint32_t draft_depth; /* proposals a round, at most 32 [what measurement shows to be fastest] */
+    const char *draft;    /* off; lookup; model, for the drafters given below; auto, for both [auto] */
+    const char
+        *draft_model;   /* a small model with the same vocabulary, or a head made for this model; as `model` is given */
+    const char *dflash; /* a head, beside the one in draft_model */
     const struct pl_drafter *const *drafters; /* up to two of your own, which outlive the engine: see drafter.h */
     size_t drafter_count;
     const char *fill; /* on, off: whether forced and predicted text skips steps [on] */
-    bool mtp;         /* drafts with the head in a Qwen3.5-family model's own files */
+    bool mtp;         /* fails unless the head in the model's own files can be used [it is used if it can be] */
 
     /* These cost some speed. */
     bool op_timing;    /* fills pl_stats.ops */
@@ -261,6 +262,9 @@ typedef struct pl_engine_options {
      * share it. If it cannot be written, on_notice is told and the engine starts without it. */
     const char *weight_cache; /* made if it is missing [none] */
     uint32_t weight_cache_mb; /* the most that it holds, in MiB [32768] */
+
+    uint32_t : 32; /* an earlier size of the struct had padding here, which a program need not have zeroed */
+    bool no_mtp;   /* leaves out the head in the model's own files */
 } pl_engine_options;
 
 #define PL_ENGINE_OPTIONS_INIT                                                                                         \

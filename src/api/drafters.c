@@ -10,7 +10,8 @@
 #include "draft/lookup/lookup.h"
 #include "draft/model_drafter.h"
 
-enum { MOST_OWN_DRAFTERS = MAX_DRAFTERS - 2 - HEAD_KINDS, MOST_TAPS = 64 };
+/* There is lookup, and a drafter from each place that a head can come from. */
+enum { MOST_OWN_DRAFTERS = MAX_DRAFTERS - 1 - HEAD_PLACES, MOST_TAPS = 64 };
 
 static pl_status check_members(const pl_drafter *d, pl_error *error) {
     const struct {
@@ -102,6 +103,8 @@ static pl_status check_options(const pl_engine_options *options, pl_error *error
                          options->draft_depth);
     if (options->fill && strcmp(options->fill, "on") != 0 && strcmp(options->fill, "off") != 0)
         return error_set(error, PL_ERR_INVALID, "fill must be on or off, not %.40s", options->fill);
+    if (options->mtp && options->no_mtp)
+        return error_set(error, PL_ERR_INVALID, "mtp and no_mtp (--mtp and --no-mtp) cannot both be set");
     if (options->drafter_count > MOST_OWN_DRAFTERS)
         return error_set(error, PL_ERR_INVALID, "drafter_count must be at most %d, not %zu", MOST_OWN_DRAFTERS,
                          options->drafter_count);
@@ -119,9 +122,6 @@ pl_status drafters_choose(drafter_set *set, const pl_engine_options *options, co
     bool uses_lookup = is_auto || strcmp(mode, "lookup") == 0, uses_given = is_auto || strcmp(mode, "model") == 0;
     if (!uses_lookup && !uses_given && strcmp(mode, "off") != 0)
         return error_set(error, PL_ERR_INVALID, "draft must be auto, off, lookup or model, not %.40s", mode);
-    if (uses_given && !is_auto && !has_given)
-        return error_set(error, PL_ERR_INVALID,
-                         "drafting with a model needs one: set draft_model (-md), dflash or mtp");
     if (has_given && !uses_given)
         notice_send(&(notice_sink){options->on_notice, options->user}, "draft is %s, so the drafter given is not used",
                     mode);
@@ -135,9 +135,13 @@ pl_status drafters_choose(drafter_set *set, const pl_engine_options *options, co
     for (size_t i = 0; uses_given && i < options->drafter_count; i++) TRY(add(set, options->drafters[i], error));
     if (!uses_given) return PL_OK;
     TRY(heads_open(&set->heads, options, target, device, error));
+    if (!is_auto && !has_given && !heads_count(&set->heads))
+        return error_set(error, PL_ERR_INVALID, "drafting with a model needs one: set draft_model (-md)");
     set->tap_count = heads_tap_count(&set->heads);
     for (uint32_t i = 0; i < set->config.drafter_count; i++) set->tap_count += set->list[i].tap_count;
-    return options->draft_model ? open_model(set, options, target, device, error) : PL_OK;
+    return options->draft_model && !set->heads.sources[FROM_DRAFT_MODEL]
+               ? open_model(set, options, target, device, error)
+               : PL_OK;
 }
 
 void drafters_count_memory(const drafter_set *set, kv_type kv, pl_engine_info *info, uint64_t *bytes_a_request) {
@@ -198,8 +202,8 @@ pl_status drafters_load_heads(drafter_set *set, runner *target, const vocab_kern
                               const pl_engine_info *info, model_options how, pl_error *error) {
     head_drafter_options options = {.vocab = vocab, .threads = threads, .slots = set->config.slots};
     TRY(heads_load(&set->heads, target, options, info, how, error));
-    for (head_kind kind = 0; kind < HEAD_KINDS; kind++)
-        if (set->heads.drafters[kind].name) TRY(add(set, &set->heads.drafters[kind], error));
+    for (size_t place = 0; place < HEAD_PLACES; place++)
+        if (set->heads.drafters[place].name) TRY(add(set, &set->heads.drafters[place], error));
     return PL_OK;
 }
 

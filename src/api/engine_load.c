@@ -67,6 +67,7 @@ static pl_status choose_memory(pl_engine *engine, const pl_engine_options *optio
         .runners = 1 + (drafters->model_source != NULL) + heads_count(&drafters->heads),
         .own_weight_bytes = bytes_on_device(device, source_info(source)),
         .head_parameters = (uint64_t)config->vocab_size * config->width,
+        .can_shed = drafters->heads.own_is_optional,
         .is_folder = source_config_file(source) != NULL,
     };
     if (device->stream_experts) TRY(model_measure(config, source_tensors(source), &needs.model, error));
@@ -174,7 +175,10 @@ pl_status engine_load(pl_engine *engine, const pl_engine_options *options, pl_er
                              model->info.end_token_count, &engine->vocab, error));
     TRY(drafters_choose(&engine->drafters, options, model->source, engine->device, error));
     expert_budget experts;
-    TRY(choose_memory(engine, options, expects_copy(engine, options), &experts, error));
+    pl_status fits = choose_memory(engine, options, expects_copy(engine, options), &experts, error);
+    if (fits == PL_ERR_MEMORY && heads_give_up_own(&engine->drafters.heads, "memory is short"))
+        fits = choose_memory(engine, options, expects_copy(engine, options), &experts, error);
+    TRY(fits);
     note_default_quantization(engine, options);
 
     /* Both of these use the threads, and both yield them often to the runtime's other engines. */

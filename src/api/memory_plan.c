@@ -176,6 +176,7 @@ pl_status memory_plan(const pl_engine_options *options, const memory_needs *need
                       expert_budget *experts, pl_error *error) {
     *experts = (expert_budget){0};
     bool fits = info->weight_bytes <= weight_limit(options) && is_enough(options, needs, needs->free_bytes, *info);
+    if (!fits && needs->can_shed) return error_no_memory(error);
     return model_can_stream(&needs->model) && !fits ? plan_streaming(options, needs, info, experts, error)
                                                     : plan_whole(options, needs, info, error);
 }

@@ -16,6 +16,7 @@ typedef struct {
     /* For the advice in a refusal. */
     uint64_t own_weight_bytes, head_parameters; /* without the drafters'; of the output head */
     bool is_folder;
+    bool can_shed; /* the caller can do without a drafter, so a tight fit fails rather than be made to work */
 } memory_needs;
 
 /* As settings_choose_memory, within options->memory_mb. If experts are to be streamed, it also sets streamed_bytes and

@@ -157,6 +157,7 @@ typedef struct {
     const backend_vector *frequencies; /* [pairs] */
     float gain;
     backend_buffer *out; /* [rows, 2 * pairs] */
+    uint32_t lead;       /* is added to each position */
 } rotary_table_op;
 
 /* outs[i] = linears[i](norm(in)), for each i below `count`. The input is normalised and quantized only once. */
@@ -226,7 +227,8 @@ typedef enum {
 } kv_source;
 
 /* Normalises each head of q and k, rotates it, and writes k and v to the rows' positions in the KV cache. The heads'
- * sizes are the pool's. Rotation pairs element i of a head with element pairs + i, and leaves the rest of it alone.
+ * sizes are the pool's, but with STORES_NOTHING q may have another number of them. Rotation pairs element i of a head
+ * with element pairs + i, and leaves the rest of it alone.
  *
  * A backend may put off its work on q until OP_ATTEND. So afterwards q may only be given to OP_ATTEND, the rotary
  * table must not change before then, and the contents of k and v are undefined. */
@@ -603,6 +605,7 @@ static inline const char *backend_op_extension(const backend_op *op) {
     if (op->kind == OP_STORE_KV && op->store_kv.v_norm.epsilon != 0) return "a norm of attention's values";
     if (op->kind == OP_STORE_KV && op->store_kv.temperature.strength != 0) return "queries scaled by their position";
     if (op->kind == OP_STORE_KV && op->store_kv.source != STORES_K_AND_V) return "shared keys or values";
+    if (op->kind == OP_ROTARY_TABLE && op->rotary_table.lead) return "queries that rotate ahead of their position";
     if (op->kind == OP_NORM && op->norm.groups) return "several residual streams";
     if (op->kind == OP_SHORT_CONV && (op->short_conv.is_ungated || op->short_conv.weights.gap))
         return "an ungated or dilated convolution";

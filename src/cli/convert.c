@@ -10,6 +10,7 @@
 
 typedef struct {
     model_flags model;
+    bool omits_head;
     const char *output, *quant, *lora;
 } convert_settings;
 
@@ -17,6 +18,7 @@ static const flag convert_flags[] = {
     {"-o --output --outfile", "FILE", flag_text, offsetof(convert_settings, output), .help = "The GGUF file to write"},
     {"--quant --outtype", "f32|f16|bf16|q8_0|q4_0", flag_choice, offsetof(convert_settings, quant),
      .help = "The type of the weights. Default: q8_0 for a folder, and unchanged for a GGUF file"},
+    {"--no-mtp", NULL, flag_on, offsetof(convert_settings, omits_head), .help = "Leave out the model's own MTP head"},
     {"--lora", "FILE", flag_text_once, offsetof(convert_settings, lora),
      .help = "A LoRA adapter to merge into the weights. Without --quant, the matrices of a GGUF file that it changes "
              "become f16"},
@@ -49,7 +51,8 @@ static pl_status convert(const convert_settings *settings, const char *path, pl_
     model_source *source;
     TRY(source_open(path, &options, &source, error));
     end_gently_on_signals();
-    pl_status status = source_export(source, settings->output, show_progress, NULL, error);
+    pl_status status = source_export(source, settings->output,
+                                     &(export_options){settings->omits_head, .progress = show_progress}, error);
     cli_progress_end();
     if (status == PL_OK) puts(settings->output);
     source_close(source);

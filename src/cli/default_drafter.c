@@ -13,6 +13,7 @@ static model_flags flags_for_drafter(const model_flags *flags) {
     model_flags own = *flags;
     own.name = flags->recipe_drafter;
     own.hf_file = NULL;
+    own.purpose = HUB_FOR_DRAFTING;
     return own;
 }
 

@@ -74,6 +74,7 @@ static const flag special[] = {
     {.option = ENGINE_OPTION(device), .set = set_device, .offset = FIELD(engine.device)},
     {.option = ENGINE_OPTION(lora), .set = flag_text_once, .offset = FIELD(engine.lora)},
     {.option = ENGINE_OPTION(draft_model), .set = flag_text, .offset = FIELD(draft_name)},
+    {.option = ENGINE_OPTION(no_mtp), .set = flag_on, .offset = FIELD(engine.no_mtp)},
     {.option = ENGINE_OPTION(draft_depth), .set = set_depth, .offset = FIELD(engine.draft_depth)},
     {.option = ENGINE_OPTION(chat_template), .set = set_template, .offset = FIELD(engine.chat_template)},
     {.option = ENGINE_OPTION(max_template_bytes), .set = set_mebibytes, .offset = FIELD(engine.max_template_bytes)},

@@ -30,7 +30,7 @@ static pl_status resolve_drafter(const model_flags *flags, bool is_head, const c
     model_flags own = *flags;
     own.name = *name;
     own.hf_file = NULL;
-    own.purpose = is_head ? HUB_FOR_HEAD : HUB_FOR_RUNNING;
+    own.purpose = is_head ? HUB_FOR_HEAD : HUB_FOR_DRAFTING;
     pl_status status = model_resolve(&own, found, error);
     if (status != PL_OK) error_prefix(error, is_head ? "the DFlash head" : "the draft model");
     *name = found->path;

@@ -49,12 +49,22 @@ typedef struct {
     int32_t top_k;
 } suggested_sampling;
 
+/* Where a family's files keep a multi-token prediction head. In GGUF it is always one more block. */
+typedef struct {
+    const char *folder_start;            /* starts its tensors' names; NULL if it is one more block in a folder too */
+    const tensor_rename *renames;        /* for its layers outside the blocks */
+    const tensor_rename *second_renames; /* for its second block, if it has one, which GGUF joins to the first */
+} mtp_layout;
+
+enum { MTP_MAX_BLOCKS = 2 };
+
 /* All that a model's settings say about its computation and its files. It must not move, since layers point into it. */
 typedef struct {
     const model_family *family;
     model_config config;
     folder_quantization quantization;
     bool file_is_not_interleaved; /* its writer departs from the family's gguf_interleaves */
+    bool folder_interleaves;      /* its folder orders the rows of Q and K as gguf_interleaves says */
     bool tied;                    /* the output head may be the token embedding */
 
     struct {
@@ -62,8 +72,9 @@ typedef struct {
         float values[OP_MAX_HEAD_DIM / 2];
     } rope_divisors[DIVISOR_KINDS];
 
-    bool has_mtp;          /* the family's files may hold a multi-token prediction head */
-    uint32_t mtp_block;    /* the block of the model that such a head's own block is built like */
+    const mtp_layout *mtp; /* NULL unless the family's files may hold a multi-token prediction head */
+    /* Each block of that head is built like the model's layers from this index to the end of their block. 0 is none. */
+    uint32_t mtp_layers[MTP_MAX_BLOCKS];
     uint32_t draft_blocks; /* how many blocks of that head follow the model's own in its files */
 
     const char *fallback_template;        /* the chat template, if the files have none; may be NULL */

@@ -61,11 +61,12 @@ block_pattern read_block_pattern(config_reader *r, const char *json_name, const 
 }
 
 void write_kv_heads_by_block(config_reader *r, const block_pattern *pattern, uint32_t kv_heads) {
-    uint32_t blocks = r->model->config.blocks, counts[MAX_BLOCKS];
+    uint32_t blocks = r->model->config.blocks, counts[MAX_BLOCKS + 1];
     if (strspn(pattern->of, (char[]){BLOCK_ATTENTION, 0}) == blocks) return;
     for (uint32_t block = 0; block < blocks; block++)
         counts[block] = pattern->of[block] == BLOCK_ATTENTION ? kv_heads : 0;
-    config_put_array(r, KV_HEADS_KEY, GGUF_U32, counts, blocks);
+    counts[blocks] = kv_heads;
+    config_put_array(r, KV_HEADS_KEY, GGUF_U32, counts, blocks + r->keeps_head);
 }
 
 uint32_t stored_outputs(const config_reader *r, uint32_t block, const char *name) {

@@ -10,19 +10,25 @@ static const char *name_or(const char *own, const char *usual) {
 /* ---- The whole model ---- */
 
 /* A GGUF file counts the blocks of a multi-token prediction head among the model's own. */
-static void read_blocks(config_reader *r, const char *json_name, uint32_t usual) {
+static void read_blocks(config_reader *r, const model_defaults *defaults) {
     model_description *model = r->model;
-    uint32_t blocks = config_size(r, SETTING(json_name, "block_count"), MAX_BLOCKS, usual);
-    model->draft_blocks = config_count(r, SETTING(NULL, "nextn_predict_layers"), blocks - 1, 0);
+    const setting count = SETTING(name_or(defaults->names.blocks, "num_hidden_layers"), "block_count");
+    const setting ahead = SETTING(NULL, "nextn_predict_layers");
+    uint32_t blocks = config_size(r, count, MAX_BLOCKS, defaults->blocks);
+    if (defaults->borrows_vocabulary)
+        config_expect(r, ahead.gguf, blocks);
+    else
+        model->draft_blocks = config_count(r, ahead, blocks - 1, 0);
     model->config.blocks = blocks - model->draft_blocks;
-    if (!r->writer || !model->draft_blocks) return;
-    gguf_put_u32(r->writer, config_gguf_key(r, "block_count").text, model->config.blocks);
-    gguf_put_u32(r->writer, config_gguf_key(r, "nextn_predict_layers").text, 0);
+    if (!r->writer || (!model->draft_blocks && !r->keeps_head)) return;
+    gguf_put_u32(r->writer, config_gguf_key(r, count.gguf).text, model->config.blocks + r->keeps_head);
+    gguf_put_u32(r->writer, config_gguf_key(r, ahead.gguf).text, r->keeps_head);
 }
 
 static uint32_t rows_of_embedding(config_reader *r) {
     const stored_tensor *embedding = tensor_table_find(gguf_tensors(r->gguf), "token_embd.weight");
     if (embedding && embedding->shape[0] && embedding->shape[0] <= MAX_VOCAB) return (uint32_t)embedding->shape[0];
+    if (r->borrowed_vocab_size) return r->borrowed_vocab_size;
     config_fail(r, PL_ERR_FORMAT, "tensor token_embd.weight is missing or misshapen");
     return 1;
 }
@@ -43,7 +49,7 @@ void read_model(config_reader *r, model_defaults defaults) {
     model_config *config = &r->model->config;
     const char *width = name_or(defaults.names.width, "hidden_size");
     const char *context = name_or(defaults.names.context, "max_position_embeddings");
-    read_blocks(r, name_or(defaults.names.blocks, "num_hidden_layers"), defaults.blocks);
+    read_blocks(r, &defaults);
     config->width = config_size(r, SETTING(width, "embedding_length"), MAX_WIDTH, 0);
     config->trained_context = config_size(r, SETTING(context, "context_length"), MAX_CONTEXT, defaults.context);
     if (r->json) {

@@ -18,7 +18,7 @@ typedef struct {
     norm_settings norm;
     bool tied;
     bool gguf_may_omit_epsilon;
-    bool borrows_vocabulary; /* a draft head, whose file has no token embedding */
+    bool borrows_vocabulary; /* a draft head, whose file need have no token embedding */
     struct {
         const char *blocks, *width, *context, *epsilon;
     } names; /* in config.json, for a family that does not use Llama's */

@@ -71,7 +71,7 @@ static const gguf_value *find_gguf_list(config_reader *r, const char *key) {
         config_fail(r, PL_ERR_FORMAT, "%s must have a whole number for each layer", key);
         return NULL;
     }
-    if (r->writer) gguf_put_array(r->writer, key, list->type, list->stored.data, blocks);
+    if (r->writer && !r->keeps_head) gguf_put_array(r->writer, key, list->type, list->stored.data, blocks);
     return list;
 }
 

@@ -22,9 +22,11 @@ struct config_reader {
     const gguf_file *gguf; /* or NULL: exactly one of the two is set */
 
     /* May be NULL. With `json` it gets the settings as GGUF keys. With `gguf` it holds a copy of the file's keys, and
-     * those that count the blocks of a draft head are amended to leave them out. A family that sets amends_gguf may
+     * those that count the blocks of a draft head are amended unless it is kept. A family that sets amends_gguf may
      * change others. */
     gguf_writer *writer;
+    bool keeps_head;              /* the file that is being written gets the model's own head, as one more block */
+    uint32_t borrowed_vocab_size; /* of the target, when the file is only such a head; otherwise 0 */
 
     model_description *model;
     norm_settings norm;               /* for the layers that are added from now on */

@@ -5,6 +5,7 @@
 
 #include "base/mem.h"
 #include "draft/lookup/lookup.h"
+#include "draft/target_pages.h"
 
 pl_status group_open(draft_group *g, kv_cache *cache, const pl_draft_setup *setup, pl_error *error) {
     size_t sequences = setup->max_rows, proposals = sequences * PL_DRAFT_MAX_DEPTH;
@@ -121,7 +122,9 @@ void group_join(draft_group *g, draft_request *r, const kv_hit *hit) {
     if (!g->handle) return;
     pl_draft_row joining = describe(r);
     const void **pages = checkpoint_borrow(&g->checkpoints, &r->sequence->kv, hit, &joining.checkpoint_tokens);
+    const pl_target_pages target = {r->sequence->kv.pages, r->sequence->kv.window_pages};
     joining.checkpoint = pages;
+    joining.target_pages = &target;
     append_sequence(g, r, &joining);
     mem_free(pages);
 }

@@ -20,7 +20,7 @@ static pl_status open_groups(speculator *s, pl_error *error) {
         drafter_state *ds = &s->drafters[i];
         ds->first_tap = s->tap_count;
         for (uint32_t tap = 0; tap < d->tap_count; tap++) {
-            if (d->tap_layers[tap] >= model->layers)
+            if (d->tap_layers[tap] >= model->layers + model->streams)
                 return error_set(error, PL_ERR_INVALID, "drafter %s taps layer %u, but the model has %u layers",
                                  d->name, d->tap_layers[tap], model->layers);
             s->tap_layers[s->tap_count++] = d->tap_layers[tap];

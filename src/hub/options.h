@@ -9,10 +9,15 @@ typedef struct hub hub;
 typedef enum {
     HUB_FOR_RUNNING,   /* it must be a model that Paceline can run */
     HUB_FOR_HEADERS,   /* the same, and no weights are downloaded at all */
-    HUB_FOR_KEEPING,   /* such a model, or a draft head's GGUF file */
+    HUB_FOR_KEEPING,   /* such a model, or a draft head */
+    HUB_FOR_DRAFTING,  /* the same, and a repository that has only heads' GGUF files will do */
     HUB_FOR_HEAD,      /* a draft head, which has no tokenizer */
     HUB_FOR_TOKENIZER, /* any architecture will do */
 } hub_purpose;
+
+static inline bool hub_takes_head(hub_purpose purpose) {
+    return purpose == HUB_FOR_KEEPING || purpose == HUB_FOR_DRAFTING || purpose == HUB_FOR_HEAD;
+}
 
 /* What is not given here comes from the environment: HF_HOME, HF_TOKEN and the rest (docs/commands.md). */
 typedef struct {

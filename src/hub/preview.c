@@ -98,7 +98,6 @@ static pl_status make_stand_in(const remote *r, const preview *p, const char *na
 static pl_status finish_gguf(const remote *r, preview *p, pl_error *error) {
     gguf_preflight found;
     TRY(preflight_gguf(p->model.text, &found, error));
-    p->is_dflash_head = found.is_dflash_head;
     for (const preflight_range *range = found.ranges; range < found.ranges + found.range_count; range++) {
         const char *name = range->path + strlen(place_of(r, p, "").text);
         TRY(fill(r, name, range->path, range->offset, range->offset + range->bytes, error));

@@ -9,7 +9,6 @@
 typedef struct {
     cache_path root; /* empty until the folder exists */
     cache_path model;
-    bool is_dflash_head;
 } preview;
 
 /* `small` and `weights` are arrays of file names; the small ones are in the snapshot. `model` names the GGUF file or

@@ -35,8 +35,9 @@ static pl_status need_file(void *user, const char *name, file_role role, pl_erro
     TRY(download(job, name, error));
     if (role != FILE_CONFIG || job->purpose == HUB_FOR_TOKENIZER) return PL_OK;
     cache_path folder = cache_snapshot_file(&job->remote.revision, job->name->folder);
-    return job->purpose == HUB_FOR_HEAD ? preflight_head_config(folder.text, error)
-                                        : preflight_config(folder.text, error);
+    if (hub_takes_head(job->purpose) && preflight_is_head(folder.text)) return PL_OK;
+    if (job->purpose != HUB_FOR_HEAD) return preflight_config(folder.text, error);
+    return error_set(error, PL_ERR_UNSUPPORTED, "config.json describes no draft head");
 }
 
 static bool has_weights(const pull_job *job) {
@@ -53,10 +54,9 @@ static pl_status keep_paths(const char *path, const char *preview_root, hub_mode
 }
 
 static pl_status judge(const pull_job *job, const preview *p, const char *model, pl_error *error) {
-    if (job->purpose != HUB_FOR_HEAD)
-        return p->is_dflash_head && job->purpose == HUB_FOR_KEEPING ? PL_OK : preview_check(p, error);
-    if (p->is_dflash_head || !hub_name_is_gguf(model)) return PL_OK;
-    return error_set(error, PL_ERR_UNSUPPORTED, "%s is no DFlash head", model);
+    if (hub_takes_head(job->purpose) && preflight_is_head(p->model.text)) return PL_OK;
+    if (job->purpose != HUB_FOR_HEAD) return preview_check(p, error);
+    return error_set(error, PL_ERR_UNSUPPORTED, "%s is no draft head", model);
 }
 
 /* Refuses the model by its headers. For a caller that wants no more than those, fills `out`. */

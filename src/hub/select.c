@@ -7,6 +7,7 @@
 
 #include "base/mem.h"
 #include "base/os.h"
+#include "loader/preflight.h"
 
 #define WEIGHTS "model.safetensors"
 #define WEIGHTS_INDEX "model.safetensors.index.json"
@@ -72,7 +73,8 @@ static pl_status select_folder(const selection *s, pl_error *error) {
     TRY(require(s, "config.json", FILE_CONFIG, error));
     for (size_t i = 0; i < COUNT_OF(optional_files); i++)
         if (is_listed(s, optional_files[i])) TRY(require(s, optional_files[i], FILE_OPTIONAL, error));
-    if (!s->wants_head) TRY(require(s, "tokenizer.json", FILE_REQUIRED, error));
+    if (!preflight_is_head(cache_snapshot_file(s->revision, s->folder).text))
+        TRY(require(s, "tokenizer.json", FILE_REQUIRED, error));
     return is_listed(s, WEIGHTS) ? require(s, WEIGHTS, FILE_WEIGHTS, error) : select_shards(s, error);
 }
 
@@ -88,7 +90,7 @@ static const char *shard_number(const char *file) {
     return numbered ? number : NULL;
 }
 
-typedef enum { GGUF_MODEL, GGUF_DFLASH_HEAD, GGUF_COMPANION } gguf_kind;
+typedef enum { GGUF_MODEL, GGUF_DFLASH_HEAD, GGUF_OTHER_HEAD, GGUF_COMPANION } gguf_kind;
 
 /* Whether `word` stands apart somewhere in the path, or with `leading` at the start of a folder's or the file's name.
  */
@@ -102,9 +104,9 @@ static bool has_word(const char *file, const char *word, bool leading) {
  * a name, MTP and imatrix describe a whole model: one that has its head, or that was calibrated. */
 static gguf_kind kind_of(const char *file) {
     const char *slash = strrchr(file, '/'), *base = slash ? slash + 1 : file;
-    if (os_strcasestr(file, "mmproj") || strncasecmp(base, "imatrix", 7) == 0 || has_word(file, "mtp", true) ||
-        has_word(file, "eagle3", false) || has_word(file, "dspark", false))
-        return GGUF_COMPANION;
+    if (os_strcasestr(file, "mmproj") || strncasecmp(base, "imatrix", 7) == 0) return GGUF_COMPANION;
+    if (has_word(file, "mtp", true) || has_word(file, "eagle3", false) || has_word(file, "dspark", false))
+        return GGUF_OTHER_HEAD;
     return has_word(file, "dflash", false) || has_word(file, "dflash2", false) ? GGUF_DFLASH_HEAD : GGUF_MODEL;
 }
 
@@ -115,14 +117,20 @@ static bool starts_gguf(const selection *s, const char *file) {
            (!number || strncmp(number, "00001", 5) == 0);
 }
 
-/* A head's own repository need not mark its files as heads. */
-static gguf_kind wanted_kind(const selection *s) {
+static bool has_kind(const selection *s, gguf_kind kind) {
     const char *file;
     json_t *entry;
     json_object_foreach(s->files, file, entry) {
-        if (s->wants_head && starts_gguf(s, file) && kind_of(file) == GGUF_DFLASH_HEAD) return GGUF_DFLASH_HEAD;
+        if (starts_gguf(s, file) && kind_of(file) == kind) return true;
     }
-    return GGUF_MODEL;
+    return false;
+}
+
+/* A head's own repository need not mark its files as heads. */
+static gguf_kind wanted_kind(const selection *s) {
+    bool needs_head = s->revision->hub->options.purpose == HUB_FOR_DRAFTING && !has_kind(s, GGUF_MODEL);
+    if ((s->wants_head || needs_head) && has_kind(s, GGUF_DFLASH_HEAD)) return GGUF_DFLASH_HEAD;
+    return needs_head && has_kind(s, GGUF_OTHER_HEAD) ? GGUF_OTHER_HEAD : GGUF_MODEL;
 }
 
 /* These words mark a drafter or a projector, unless the model's own name has them too. */

@@ -51,17 +51,18 @@ static void list_tensors(const layer *self, const model_config *model, tensor_sp
     const attention_layer *a = (const attention_layer *)self;
     uint32_t width = model->width, q_width = a->heads * a->head_dim, kv_width = a->kv_heads * a->head_dim;
     uint32_t q_outputs = a->gates == GATES_AMONG_QUERIES ? 2 * q_width : q_width;
+    uint32_t inputs = self->branch.reads_pair ? 2 * width : width;
     branch_list_tensors(self, model, BRANCH_MIXER, specs);
-    specs[ATTENTION_Q] = matrix_spec("attn_q.weight", "self_attn.q_proj.weight", q_outputs, width, a->qkv_bias);
-    specs[ATTENTION_K] = matrix_spec("attn_k.weight", "self_attn.k_proj.weight", kv_width, width, a->qkv_bias);
+    specs[ATTENTION_Q] = matrix_spec("attn_q.weight", "self_attn.q_proj.weight", q_outputs, inputs, a->qkv_bias);
+    specs[ATTENTION_K] = matrix_spec("attn_k.weight", "self_attn.k_proj.weight", kv_width, inputs, a->qkv_bias);
     if (a->source != STORES_K_AS_V)
-        specs[ATTENTION_V] = matrix_spec("attn_v.weight", "self_attn.v_proj.weight", kv_width, width, a->qkv_bias);
+        specs[ATTENTION_V] = matrix_spec("attn_v.weight", "self_attn.v_proj.weight", kv_width, inputs, a->qkv_bias);
     if (a->source != STORES_K_AS_V) allow_fused_qkv(specs);
     specs[ATTENTION_OUT] = matrix_spec("attn_output.weight", "self_attn.o_proj.weight", width, q_width, a->output_bias);
     specs[ATTENTION_Q].rotary_head_dim = specs[ATTENTION_K].rotary_head_dim = a->head_dim;
     if (a->gates == GATES_PER_VALUE || a->gates == GATES_PER_HEAD)
         specs[ATTENTION_GATE] =
-            matrix_spec("attn_gate.weight", "self_attn.gate_proj.weight", gate_count(a), width, BIAS_NONE);
+            matrix_spec("attn_gate.weight", "self_attn.gate_proj.weight", gate_count(a), inputs, BIAS_NONE);
     specs[ATTENTION_GATE].other_gguf_name = "attn_g.weight"; /* Ollama's */
     if (a->has_sinks) specs[ATTENTION_SINKS] = vector_spec("attn_sinks.weight", "self_attn.sinks", a->heads);
     if (a->norms_heads) {
@@ -83,7 +84,7 @@ static layer_state state(const layer *self, kv_type kv) {
                                      : KEEPS_PAGES,
                          a->window,
                          {STATE_KV, .kv = {kv, a->heads, a->kv_heads, .head_dim = a->head_dim}},
-                         borrows,
+                         borrows && !a->lender_is_target,
                          a->lender_block};
 }
 

@@ -32,6 +32,7 @@ typedef struct {
 
     kv_source source;
     uint32_t lender_block; /* with STORES_NOTHING, the earlier block whose keys and values the layer attends to */
+    bool lender_is_target; /* the layer is a draft head's, and that block is its target's */
 
     bool has_sinks;  /* each head has a learned score that takes a share of its softmax */
     bool is_sparse;  /* a row sees only what the indexer before it has chosen (indexer.h) */

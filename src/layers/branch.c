@@ -21,7 +21,8 @@ void branch_list_tensors(const layer *owner, const model_config *model, branch_p
     };
 #define NAMES(tensor) names[place][tensor].in_gguf, names[place][tensor].in_folder
     uint32_t width = model->width, taps = owner->branch.conv_taps;
-    if (!owner->branch.reads_streams) specs[BRANCH_NORM] = norm_spec(owner, NAMES(BRANCH_NORM), width);
+    if (!owner->branch.reads_streams && !owner->branch.reads_pair)
+        specs[BRANCH_NORM] = norm_spec(owner, NAMES(BRANCH_NORM), width);
     if (owner->branch.norms_output) specs[BRANCH_OUTPUT_NORM] = norm_spec(owner, NAMES(BRANCH_OUTPUT_NORM), width);
     if (!taps) return;
     specs[BRANCH_CONV_BASE] = vector_spec(NAMES(BRANCH_CONV_BASE), CONVOLUTIONS * taps * width);
@@ -56,6 +57,7 @@ static void convolve(const layer *owner, const branch_weights *w, layer_pass *pa
 
 branch_input branch_enter(const layer *owner, const branch_weights *w, layer_pass *pass, pass_stage stage) {
     if (owner->branch.reads_streams) return (branch_input){.rows = pass->streams.mix};
+    if (owner->branch.reads_pair) return (branch_input){.rows = pass->pair};
     if (!owner->branch.conv_taps) return (branch_input){pass->x, w->norm};
     PASS_SUBMIT(pass, stage, OP_NORM, .norm = {pass->x, w->norm, .out = w->scratch});
     pass_project(pass, stage, w->scratch, (backend_norm){0}, w->conv_projection, w->conv_weights);

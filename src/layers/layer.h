@@ -29,6 +29,7 @@ typedef struct {
     float output_epsilon;           /* of that second norm, if not 0 and so not the first one's */
     float output_gain;              /* multiplies what the layer adds to the stream, unless it is 0 */
     bool reads_streams;             /* it has no norm, and its branch starts and ends at several streams (streams.h) */
+    bool reads_pair;                /* it has no norm, and its input is the pass's `pair`, which is twice as wide */
 } branch_settings;
 
 #define NO_BLOCK UINT32_MAX

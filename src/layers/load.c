@@ -185,6 +185,7 @@ loaded_rope load_rope(layer_loader *loader, const rope_table *table) {
     const weight_tensor tensor = {quant_traits_of(QUANT_F32), 1, table->dim / 2, read_frequencies, .context = chosen};
     loaded_rope rope = {
         .frequencies = load_vector(loader, &tensor), .gain = table->gain, .index = loader->rope_count++};
+    rope.lead = table->lead;
     rope.angles = create_buffer(loader, loader->max_rows, table->dim);
     loader->ropes[rope.index].table = table;
     loader->ropes[rope.index].loaded = rope;

@@ -26,6 +26,7 @@ typedef struct {
     float gain;
     backend_buffer *angles;
     uint32_t index; /* below MAX_ROPES */
+    uint32_t lead;
 } loaded_rope;
 
 enum { MAX_SHARED_BUFFERS = 64 };

@@ -29,13 +29,14 @@ void model_config_free(model_config *config);
  */
 bool model_config_uses_short_rope(const model_config *config, uint32_t context);
 
-/* The sizes that people ask about. Where layers differ, each is the largest. Nothing is computed from these. */
+/* The sizes that people ask about. Where layers differ, each is the largest. */
 struct model_summary {
     uint32_t heads, kv_heads, head_dim, window;
     uint32_t latent_dim; /* 0 without latent attention */
     uint32_t ffn_width;  /* of an MLP, or 0 if every block has experts instead */
     uint32_t experts, experts_used, expert_width, shared_width;
     uint32_t recurrent_layers, recurrent_heads, recurrent_head_dim;
+    uint32_t streams; /* 0 with one residual stream */
 };
 
 model_summary model_config_summary(const model_config *config);

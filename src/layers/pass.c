@@ -59,7 +59,7 @@ void pass_project(layer_pass *pass, pass_stage stage, const backend_buffer *in, 
 const backend_buffer *pass_rope_angles(layer_pass *pass, const loaded_rope *rope) {
     if (!(pass->ropes_computed >> rope->index & 1))
         PASS_SUBMIT(pass, STAGE_ROPE_STORE, OP_ROTARY_TABLE,
-                    .rotary_table = {rope->frequencies, rope->gain, rope->angles});
+                    .rotary_table = {rope->frequencies, rope->gain, rope->angles, rope->lead});
     pass->ropes_computed |= 1u << rope->index;
     return rope->angles;
 }

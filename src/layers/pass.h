@@ -51,6 +51,8 @@ struct layer_pass {
     /* For a draft head: hidden states, a row for each of the batch's, and the norm that they go through. */
     const backend_buffer *context;
     backend_norm context_norm;
+    bool is_chained;            /* they are the head's own, from the pass before, and not the target's */
+    const backend_buffer *pair; /* [rows, 2 * width]: see branch_settings.reads_pair */
 
     /* In a trial nothing is submitted. The backend is only asked whether it supports each operation. */
     bool is_trial;

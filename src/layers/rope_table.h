@@ -10,6 +10,7 @@ typedef struct {
     float gain;
     float score_gain; /* what the scaling asks attention to multiply its whole scores by; usually 1 */
     float frequencies[OP_MAX_HEAD_DIM / 2];
+    uint32_t lead; /* is added to each position; usually 0 */
 
     /* LongRoPE has other frequencies for an engine whose context is at most `short_context`, which is otherwise 0. */
     uint32_t short_context;

@@ -22,6 +22,10 @@ static void list_no_tensors(const layer *self, const model_config *model, tensor
     (void)self, (void)model, (void)specs;
 }
 
+static void summarize(const layer *self, model_summary *summary) {
+    summary->streams = ((const streams_layer *)self)->count;
+}
+
 static void load_start(const layer *self, const layer_tensors *tensors, layer_loader *loader, void *weights) {
     (void)tensors;
     uint32_t count = ((const streams_layer *)self)->count, width = loader->model->width;
@@ -46,6 +50,7 @@ const layer_kind stream_start_kind = {
     .description_size = sizeof(streams_layer),
     .weights_size = sizeof(start_weights),
     .list_tensors = list_no_tensors,
+    .summarize = summarize,
     .load = load_start,
     .run = run_start,
 };

@@ -76,8 +76,9 @@ typedef struct {
 
     /* How a Hugging Face folder differs from GGUF, whose layout is the one that the layer uses. */
     value_change folder_values;
-    float folder_constant;  /* if not 0, a folder does not hold this vector, and each of its values is this */
-    uint32_t folder_shards; /* if not 0, it may be cut into this many runs of rows, as name.shard_N.weight */
+    float folder_constant;          /* if not 0, a folder does not hold this vector, and each of its values is this */
+    uint32_t folder_shards;         /* if not 0, it may be cut into this many runs of rows, as name.shard_N.weight */
+    const char *folder_second_half; /* if not NULL, the matrix for the second half of the inputs is apart, so named */
     head_grouping folder_outputs, folder_inputs;
 } tensor_spec;
 

@@ -28,21 +28,22 @@ typedef struct {
 } lookup;
 
 static lookup look_up(const binder *b, name_scheme scheme, uint32_t block, const char *name, bool is_bias) {
-    lookup found = {.name =
-                        tensor_name_of(scheme, block == NO_BLOCK ? block : block + b->in->first_block, name, is_bias)};
+    lookup found = {.name = tensor_name_of(scheme, block, name, is_bias)};
     found.stored = tensor_table_find(b->in->table, found.name.text);
     return found;
 }
 
 static lookup find(const binder *b, uint32_t block, tensor_names names, bool is_bias) {
-    const char *outer = b->in->outer_start;
-    if (b->in->is_gguf)
-        return look_up(b, outer && block == NO_BLOCK ? (name_scheme){.start = outer} : GGUF_NAMES, block, names.in_gguf,
-                       is_bias);
+    const binding_input *in = b->in;
+    if (in->is_gguf) return look_up(b, GGUF_NAMES, in->first_block ? in->first_block : block, names.in_gguf, is_bias);
     const folder_layout *folder = folder_layout_of(b->model->family);
-    lookup usual = look_up(b, (name_scheme){outer ? outer : folder->bodies[0], folder->block_prefix}, block,
-                           names.in_folder, is_bias);
-    for (const char *const *body = folder->bodies + 1; !usual.stored && !outer && *body; body++) {
+    if (in->block_start && block == NO_BLOCK)
+        return look_up(b, (name_scheme){.start = in->own_prefix}, block, names.in_folder, is_bias);
+    if (in->block_start)
+        return look_up(b, (name_scheme){in->block_start, folder->block_prefix}, in->first_block + block,
+                       names.in_folder, is_bias);
+    lookup usual = look_up(b, (name_scheme){folder->bodies[0], folder->block_prefix}, block, names.in_folder, is_bias);
+    for (const char *const *body = folder->bodies + 1; !usual.stored && *body; body++) {
         lookup other = look_up(b, (name_scheme){*body, folder->block_prefix}, block, names.in_folder, is_bias);
         if (other.stored) return other;
     }
@@ -103,6 +104,7 @@ static pl_status check_shape(const binder *b, const stored_tensor *stored, tenso
 /* `outputs` counts those of all the parts of a fused tensor. */
 static tensor_shape stored_shape(const tensor_view *view, uint32_t outputs) {
     uint32_t inputs = view->inputs;
+    if (view->second_half) return (tensor_shape){{outputs, inputs / 2}};
     if (view->experts) return (tensor_shape){{view->expert_lines, inputs}};
     if (view_transposes_host(view)) return (tensor_shape){{outputs, view->spec.outputs / view->spec.experts}};
     if (!view->is_bias && !view->is_hosted && view->stored->dims &&
@@ -223,6 +225,17 @@ static pl_status find_shards(binder *b, tensor_view *view) {
     return PL_OK;
 }
 
+static pl_status find_second_half(binder *b, tensor_view *view) {
+    lookup found = find(b, view->block, (tensor_names){.in_folder = view->spec.folder_second_half}, false);
+    if (!found.stored) return missing(b, &view->spec, &found.name);
+    if (found.stored->traits != view->stored->traits)
+        return error_set(b->error, PL_ERR_UNSUPPORTED, "%s: tensor %s differs in type from %s", b->in->path,
+                         found.stored->name, view->stored->name);
+    view->second_half = found.stored;
+    mark_used(b, found.stored);
+    return check_shape(b, found.stored, stored_shape(view, view->spec.outputs));
+}
+
 static void note_layout(const binder *b, tensor_view *view) {
     const tensor_spec *spec = &view->spec;
     if (b->in->is_gguf) {
@@ -231,6 +244,7 @@ static void note_layout(const binder *b, tensor_view *view) {
         return;
     }
     view->transposed |= folder_layout_of(b->model->family)->transposed && view->block != NO_BLOCK && view->inputs;
+    if (b->model->folder_interleaves) view->interleaved_head = spec->rotary_head_dim;
     view->grouped_lines = spec->folder_outputs;
     if (view->is_bias) return;
     view->grouped_inputs = spec->folder_inputs;
@@ -282,6 +296,7 @@ static pl_status bind_tensor(binder *b, uint32_t block, const tensor_spec *specs
                           .first_line = place.first};
     if (spec->experts && !is_hosted) TRY(find_experts(b, view));
     if (is_sharded) TRY(find_shards(b, view));
+    if (spec->folder_second_half && !b->in->is_gguf) TRY(find_second_half(b, view));
     note_layout(b, view);
     TRY(check_type(b, view));
     TRY(check_shape(b, view->stored, stored_shape(view, place.total)));
@@ -394,16 +409,20 @@ static bool starts_with(const char *name, const char *start) {
     return strncmp(name, start, strlen(start)) == 0;
 }
 
+static bool ends_with_any(const char *name, const char *const *endings) {
+    size_t length = strlen(name);
+    for (const char *const *ending = endings; ending && *ending; ending++)
+        if (length >= strlen(*ending) && strcmp(name + length - strlen(*ending), *ending) == 0) return true;
+    return false;
+}
+
 static bool is_derived(const binder *b, const char *name) {
     if (b->in->is_gguf) {
         for (divisor_kind kind = 0; kind < DIVISOR_KINDS; kind++)
             if (b->model->rope_divisors[kind].count && strcmp(name, divisors_name(kind)) == 0) return true;
         return false;
     }
-    size_t length = strlen(name);
-    for (const char *const *ending = folder_layout_of(b->model->family)->derived; *ending; ending++)
-        if (length >= strlen(*ending) && strcmp(name + length - strlen(*ending), *ending) == 0) return true;
-    return false;
+    return ends_with_any(name, folder_layout_of(b->model->family)->derived);
 }
 
 /* The number of the block that a tensor's name is in, or 0 if it is in none. */
@@ -446,7 +465,8 @@ static pl_status refuse_unused(const binder *b) {
     for (size_t i = 0; i < b->in->table->count; i++) {
         const stored_tensor *stored = &b->in->table->tensors[i];
         bool is_own = b->in->own_prefix ? starts_with(stored->name, b->in->own_prefix) : !is_foreign(b, stored->name);
-        if (b->used[i] || is_derived(b, stored->name) || !is_own) continue;
+        if (b->used[i] || is_derived(b, stored->name) || ends_with_any(stored->name, b->in->passed_over) || !is_own)
+            continue;
         if (b->in->is_partial)
             return error_set(b->error, PL_ERR_UNSUPPORTED,
                              "%s: %s is not a matrix that an adapter can change in a %s model with this config",

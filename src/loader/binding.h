@@ -16,9 +16,14 @@ typedef struct {
     const quant_traits *quant; /* NULL holds matrices as they are stored */
     const notice_sink *notices;
 
-    /* For a head inside its target's files; otherwise NULL and 0. Only the tensors that start with `own_prefix` are the
-     * head's. Those outside its blocks are named from `outer_start`, and in a folder so are the blocks. */
-    const char *own_prefix, *outer_start;
+    /* For a draft head; otherwise NULL. Only the tensors that start with `own_prefix` are the head's, and of those the
+     * ones that end with an entry of `passed_over` are not needed. That list ends with NULL. */
+    const char *own_prefix;
+    const char *const *passed_over;
+
+    /* For a head that is named as a part of its target; otherwise NULL and 0. In a folder its tensors start with
+     * `own_prefix` outside its blocks and with `block_start` inside them. In GGUF all of them are in one block. */
+    const char *block_start;
     uint32_t first_block; /* the number that the files give to its block 0 */
 
     /* The table has a LoRA adapter's changes, so it need hold only some weights. It has no biases or stacks. */

@@ -7,6 +7,8 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "loader/head.h"
+#include "loader/head_parts.h"
 #include "loader/source_parts.h"
 #include "models/families.h"
 #include "quant/blocks.h"
@@ -15,10 +17,10 @@ enum { CHUNK_BYTES = 2 << 20 };
 
 typedef struct {
     const model_source *source;
+    head_source *head; /* the model's own, if it is kept */
     gguf_writer *writer;
-    export_progress progress;
-    void *user;
-    uint64_t written; /* parameters */
+    export_options options;
+    uint64_t written, total; /* parameters */
     pl_error *error;
 } exporter;
 
@@ -26,16 +28,23 @@ static bool key_starts_with(const gguf_value *value, const char *prefix) {
     return text_starts_with(value->key, text_from(prefix));
 }
 
-static void note_missing_head(const exporter *e) {
-    notice_send(&e->source->notices, "the model's multi-token prediction head is left out");
+/* A head that cannot be used is no reason to refuse its model. */
+static pl_status open_head(exporter *e) {
+    if (e->options.omits_head || !source_has_mtp(e->source)) return PL_OK;
+    pl_error problem;
+    pl_status status = head_open_mtp(e->source, &e->head, &problem);
+    if (status == PL_ERR_MEMORY) return error_no_memory(e->error);
+    if (status != PL_OK) notice_send(&e->source->notices, "the model's MTP head is left out: %s", problem.message);
+    return PL_OK;
 }
 
 /* A family writes its keys as it reads its settings, so it reads them once more. */
 static pl_status write_settings(const exporter *e) {
     const model_source *source = e->source;
+    const conversion to = {e->writer, e->head != NULL};
     model_description again;
-    pl_status status = source->gguf ? describe_from_gguf(source->gguf, e->writer, &again, e->error)
-                                    : describe_from_json(source->config_json, e->writer, &again, e->error);
+    pl_status status = source->gguf ? describe_from_gguf(source->gguf, &to, &again, e->error)
+                                    : describe_from_json(source->config_json, &to, &again, e->error);
     model_config_free(&again.config);
     return status;
 }
@@ -47,7 +56,6 @@ static pl_status copy_metadata(const exporter *e) {
         if (!key_starts_with(&values[i], "split.") && !key_starts_with(&values[i], "general.alignment"))
             gguf_put_value(e->writer, &values[i]);
     const model_description *model = &e->source->model;
-    if (model->draft_blocks) note_missing_head(e);
     return model->draft_blocks || model->amends_gguf ? write_settings(e) : PL_OK;
 }
 
@@ -60,11 +68,6 @@ static pl_status describe_folder(const exporter *e) {
     if (model->llama_cpp_ignores)
         notice_send(&source->notices, "llama.cpp ignores this model's %s, so its results will differ",
                     model->llama_cpp_ignores);
-    const tensor_name next_block =
-        tensor_name_of((name_scheme){"model.", "layers."}, model->config.blocks, "eh_proj.weight", false);
-    if (tensor_table_find(&source->safetensors, "mtp.fc.weight") ||
-        tensor_table_find(&source->safetensors, next_block.text))
-        note_missing_head(e);
     TRY(write_settings(e));
     TRY(tokenizer_write_gguf(source->tokenizer, model->config.vocab_size, e->writer, e->error));
     info_to_gguf(&source->info, e->writer);
@@ -95,8 +98,8 @@ static uint32_t scale_count(const tensor_view *view) {
     return is_scaled(view) && !view->place_in_gguf.first ? MAX(view->spec.experts, 1) : 0;
 }
 
-static void declare_scales(const exporter *e, const tensor_view *view) {
-    tensor_name name = tensor_name_of(GGUF_NAMES, view->block, view->spec.names.in_gguf, false);
+static void declare_scales(const exporter *e, const tensor_view *view, uint32_t block) {
+    tensor_name name = tensor_name_of(GGUF_NAMES, block, view->spec.names.in_gguf, false);
     char *ending = strrchr(name.text, '.');
     snprintf(ending, strlen(ending) + 1, ".scale");
     gguf_writer_declare(e->writer, name.text, quant_traits_of(QUANT_F32), 0, scale_count(view));
@@ -121,18 +124,23 @@ static size_t drop_scales(char *blocks, size_t bytes) {
     return count * sizeof(block_nvfp4);
 }
 
+/* Unless `one_block` is 0, all the tensors go in that block. */
+static void declare_views(const exporter *e, const model_binding *binding, uint32_t one_block) {
+    const tensor_view *end = binding->views + binding->view_count;
+    for (const tensor_view *view = binding->views; view < end; view++)
+        declare_in_gguf(e->writer, &view->spec, one_block ? one_block : view->block, view->is_bias, view->place_in_gguf,
+                        is_scaled(view) ? quant_traits_of(QUANT_NVFP4) : view->tensor.traits);
+    for (const tensor_view *view = binding->views; view < end; view++)
+        if (scale_count(view)) declare_scales(e, view, one_block ? one_block : view->block);
+}
+
 static void declare_tensors(const exporter *e) {
     for (divisor_kind kind = 0; kind < DIVISOR_KINDS; kind++) {
         uint32_t count = e->source->model.rope_divisors[kind].count;
         if (count) gguf_writer_declare(e->writer, divisors_name(kind), quant_traits_of(QUANT_F32), 0, count);
     }
-    for (size_t i = 0; i < e->source->binding.view_count; i++) {
-        const tensor_view *view = &e->source->binding.views[i];
-        declare_in_gguf(e->writer, &view->spec, view->block, view->is_bias, view->place_in_gguf,
-                        is_scaled(view) ? quant_traits_of(QUANT_NVFP4) : view->tensor.traits);
-    }
-    for (size_t i = 0; i < e->source->binding.view_count; i++)
-        if (scale_count(&e->source->binding.views[i])) declare_scales(e, &e->source->binding.views[i]);
+    declare_views(e, &e->source->binding, 0);
+    if (e->head) declare_views(e, head_source_binding(e->head), e->source->model.config.blocks);
 }
 
 /* Reads through the view's tensor where it can, since a LoRA adapter may have been merged into that. */
@@ -153,7 +161,8 @@ static pl_status write_lines(exporter *e, const tensor_view *view, uint32_t firs
         memcpy(chunk + interleaved_line(line, count) * line_bytes, lines + line * line_bytes, line_bytes);
     TRY(gguf_writer_write(e->writer, chunk, is_scaled(view) ? drop_scales(chunk, bytes) : bytes, e->error));
     e->written += (uint64_t)count * MAX(view->inputs, 1);
-    if (!e->progress || e->progress(e->user, (double)e->written / (double)e->source->info.parameters)) return PL_OK;
+    if (!e->options.progress || e->options.progress(e->options.user, (double)e->written / (double)e->total))
+        return PL_OK;
     return error_set(e->error, PL_ERR_CANCELLED, "interrupted; nothing was written");
 }
 
@@ -169,9 +178,25 @@ static pl_status write_tensor(exporter *e, const tensor_view *view) {
     return status;
 }
 
+static pl_status write_views(exporter *e, const model_binding *binding) {
+    for (size_t i = 0; i < binding->view_count; i++) TRY(write_tensor(e, &binding->views[i]));
+    for (size_t i = 0; i < binding->view_count; i++)
+        if (scale_count(&binding->views[i])) TRY(write_scales(e, &binding->views[i]));
+    return PL_OK;
+}
+
+static uint64_t count_parameters(const model_binding *binding) {
+    uint64_t count = 0;
+    for (size_t i = 0; i < binding->view_count; i++)
+        count += (uint64_t)binding->views[i].tensor.rows * binding->views[i].tensor.cols;
+    return count;
+}
+
 static pl_status write_file(exporter *e, const char *path) {
     const model_source *source = e->source;
     const model_description *model = &source->model;
+    TRY(open_head(e));
+    e->total = source->info.parameters + (e->head ? count_parameters(head_source_binding(e->head)) : 0);
     TRY(source->gguf ? copy_metadata(e) : describe_folder(e));
     if (source->quant) describe_quantization(e);
     declare_tensors(e);
@@ -180,9 +205,8 @@ static pl_status write_file(exporter *e, const char *path) {
         size_t bytes = model->rope_divisors[kind].count * sizeof(float);
         if (bytes) TRY(gguf_writer_write(e->writer, model->rope_divisors[kind].values, bytes, e->error));
     }
-    for (size_t i = 0; i < source->binding.view_count; i++) TRY(write_tensor(e, &source->binding.views[i]));
-    for (size_t i = 0; i < source->binding.view_count; i++)
-        if (scale_count(&source->binding.views[i])) TRY(write_scales(e, &source->binding.views[i]));
+    TRY(write_views(e, &source->binding));
+    if (e->head) TRY(write_views(e, head_source_binding(e->head)));
     return gguf_writer_finish(e->writer, e->error);
 }
 
@@ -227,12 +251,12 @@ static pl_status check_output(const model_source *source, const char *output, pl
     return check_folder(templates, output, &target, error);
 }
 
-pl_status source_export(const model_source *source, const char *path, export_progress progress, void *user,
-                        pl_error *error) {
-    exporter e = {.source = source, .progress = progress, .user = user, .error = error};
+pl_status source_export(const model_source *source, const char *path, const export_options *options, pl_error *error) {
+    exporter e = {.source = source, .options = options ? *options : (export_options){0}, .error = error};
     TRY(check_output(source, path, error));
     TRY(gguf_writer_create(&e.writer, error));
     pl_status status = write_file(&e, path);
     gguf_writer_destroy(e.writer);
+    head_close(e.head);
     return status;
 }

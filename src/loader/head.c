@@ -1,5 +1,8 @@
 #include "loader/head.h"
 
+#include <string.h>
+#include <strings.h>
+
 #define XXH_STATIC_LINKING_ONLY
 #include <xxhash.h>
 
@@ -9,9 +12,10 @@
 #include "layers/attention.h"
 #include "layers/head_input.h"
 #include "layers/selector.h"
+#include "loader/head_parts.h"
 #include "loader/source_parts.h"
-#include "models/dflash.h"
-#include "models/mtp.h"
+#include "models/heads/describe.h"
+#include "models/heads/mtp.h"
 
 enum { DIGEST_ROWS = 32 };
 
@@ -20,13 +24,14 @@ struct head_source {
     tensor_table safetensors;
     head_description head;
     model_binding binding;
+    pl_token *token_map;
     head_tensors tensors;
 };
 
 static pl_status bind_tensors(head_source *s, const binding_input *input, pl_error *error) {
     const model_config *body = &s->head.body.config;
     TRY(binding_make(&s->head.body, input, &s->binding, error));
-    s->tensors = (head_tensors){body, .layers = s->binding.layers};
+    s->tensors = (head_tensors){body, .layers = s->binding.layers, .token_map = s->token_map};
     if (!s->head.config.selector_rank) return PL_OK;
     const layer_tensors *selector = &s->binding.layers[body->layer_count - 1];
     s->tensors.predecessors = selector->at[SELECTOR_PREDECESSORS].weight;
@@ -34,53 +39,152 @@ static pl_status bind_tensors(head_source *s, const binding_input *input, pl_err
     return PL_OK;
 }
 
-static pl_status read_dflash_folder(head_source *s, const char *path, const model_config *target, pl_error *error) {
+/* ---- MTP, which is named as a part of its target ---- */
+
+static tensor_name mtp_prefix(const model_description *target, bool is_gguf) {
+    uint32_t block = target->config.blocks;
+    if (is_gguf) return tensor_name_of(GGUF_NAMES, block, "", false);
+    if (target->mtp && !target->mtp->folder_start)
+        return tensor_name_of((name_scheme){"model.", "layers."}, block, "", false);
+    return tensor_name_of((name_scheme){.start = target->mtp ? target->mtp->folder_start : "mtp."}, NO_BLOCK, "",
+                          false);
+}
+
+/* Some heads come with copies of the target's embedding and output head. */
+static pl_status bind_mtp(head_source *s, binding_input input, const model_description *target, pl_error *error) {
+    static const char *const copies[] = {".embed_tokens.weight", ".shared_head.head.weight", ".shared_head_head.weight",
+                                         NULL};
+    const tensor_name prefix = mtp_prefix(target, input.is_gguf);
+    bool is_next_block = input.is_gguf || !target->mtp->folder_start;
+    input.own_prefix = prefix.text;
+    input.passed_over = copies;
+    input.block_start = is_next_block ? "model." : prefix.text;
+    input.first_block = is_next_block ? target->config.blocks : 0;
+    return bind_tensors(s, &input, error);
+}
+
+bool source_has_mtp(const model_source *model) {
+    const tensor_name prefix = mtp_prefix(&model->model, model->gguf != NULL);
+    const tensor_table *table = source_table(model);
+    for (size_t i = 0; i < table->count; i++)
+        if (strncmp(table->tensors[i].name, prefix.text, strlen(prefix.text)) == 0) return true;
+    return false;
+}
+
+static pl_status open_own(head_source *s, const model_source *target, pl_error *error) {
+    TRY(mtp_describe(&target->model, &s->head, error));
+    if (!source_has_mtp(target))
+        return error_set(error, PL_ERR_INVALID, "the model's files leave it out (there is no tensor %s*)",
+                         mtp_prefix(&target->model, target->gguf != NULL).text);
+    const binding_input input = {target->info.name, source_table(target), target->gguf != NULL, target->quant,
+                                 .notices = &target->notices};
+    return bind_mtp(s, input, &target->model, error);
+}
+
+/* ---- Files of a head's own ---- */
+
+/* GGUF lists the token of each logit. A folder lists how far that token is beyond the logit's index. */
+static pl_status read_token_map(head_source *s, const binding_input *input, pl_error *error) {
+    const head_config *config = &s->head.config;
+    if (!config->own_tokens) return PL_OK;
+    const stored_tensor *stored = tensor_table_find(input->table, "d2t");
+    if (strcasecmp(stored->type_name, "I64") != 0)
+        return error_set(error, PL_ERR_UNSUPPORTED, "%s: tensor d2t has the type %s, not I64", input->path,
+                         stored->type_name);
+    int64_t *listed = mem_alloc(config->own_tokens, sizeof *listed);
+    s->token_map = mem_alloc(config->own_tokens, sizeof *s->token_map);
+    pl_status status = listed && s->token_map ? file_read_at(stored->file, stored->offset, listed,
+                                                             config->own_tokens * sizeof *listed, error)
+                                              : error_no_memory(error);
+    for (uint32_t i = 0; status == PL_OK && i < config->own_tokens; i++) {
+        uint64_t token = (uint64_t)listed[i] + (input->is_gguf ? 0 : i);
+        s->token_map[i] = (pl_token)token;
+        if (token >= config->vocab_size)
+            status = error_set(error, PL_ERR_INVALID, "%s: entry %u of tensor d2t is not one of the model's %u tokens",
+                               input->path, i, config->vocab_size);
+    }
+    mem_free(listed);
+    return status;
+}
+
+/* Paceline rates a proposal by its probability, and not by DSpark's confidence head. It computes all of an assistant's
+ * logits, and so needs no clusters of tokens to choose among. */
+static pl_status bind_whole(head_source *s, binding_input input, pl_error *error) {
+    static const char *const unneeded[] = {"d2t",
+                                           "t2d",
+                                           "confidence_head.proj.weight",
+                                           "confidence_head.proj.bias",
+                                           "conf_proj.weight",
+                                           "conf_proj.bias",
+                                           "masked_embedding.centroids.weight",
+                                           "masked_embedding.token_ordering",
+                                           "masked_embd_centroids.weight",
+                                           "masked_embd_ordering",
+                                           NULL};
+    input.own_prefix = "";
+    input.passed_over = unneeded;
+    TRY(read_token_map(s, &input, error));
+    return bind_tensors(s, &input, error);
+}
+
+/* EAGLE-3's first trainers call its only block "midlayer". */
+static pl_status number_only_block(tensor_table *table, pl_error *error) {
+    static const char old[] = "midlayer.", usual[sizeof old] = "layers.0.";
+    for (size_t i = 0; i < table->count; i++) {
+        char *found = strstr(table->tensors[i].name, old);
+        if (found) memcpy(found, usual, sizeof usual - 1);
+    }
+    return tensor_table_sort(table, error);
+}
+
+static pl_status describe_folder(head_source *s, const char *path, const json_t *config, const model_config *target,
+                                 pl_error *error) {
+    if (!config) return error_set(error, PL_ERR_IO, "%s has no config.json", path);
+    if (head_kind_of_json(config) == NOT_A_HEAD)
+        return error_set(error, PL_ERR_INVALID, "%s/config.json does not describe a draft head", path);
+    TRY(safetensors_open(path, &s->safetensors, error));
+    TRY(number_only_block(&s->safetensors, error));
+    pl_status status = head_describe_json(config, &s->safetensors, target, &s->head, error);
+    if (status != PL_OK) error_prefix(error, "%s/config.json", path);
+    return status;
+}
+
+static pl_status open_folder(head_source *s, const char *path, const source_options *options,
+                             const model_config *target, pl_error *error) {
+    binding_input input = {path, &s->safetensors, .notices = &options->notices};
+    TRY(source_quant_named(options->quant, &input.quant, error));
     json_t *config;
     TRY(folder_read_json(path, "config.json", &config, error));
-    if (!config) return error_set(error, PL_ERR_IO, "%s has no config.json", path);
-    pl_status status = dflash_describe_json(config, target, &s->head, error);
+    pl_status status = describe_folder(s, path, config, target, error);
     json_decref(config);
-    if (status != PL_OK) error_prefix(error, "%s/config.json", path);
     TRY(status);
-    TRY(safetensors_open(path, &s->safetensors, error));
-    return join_scales(&s->safetensors, s->head.body.quantization, error);
+    TRY(join_scales(&s->safetensors, s->head.body.quantization, error));
+    return bind_whole(s, input, error);
 }
 
-static pl_status open_dflash(head_source *s, const char *path, const source_options *options,
-                             const model_config *target, pl_error *error) {
-    binding_input input = {path, &s->safetensors, .notices = &options->notices, .own_prefix = "", .outer_start = ""};
-    if (file_is_folder(path)) {
-        TRY(source_quant_named(options->quant, &input.quant, error));
-        TRY(read_dflash_folder(s, path, target, error));
-    } else {
-        TRY(gguf_open(path, &s->gguf, error));
-        TRY(dflash_describe_gguf(s->gguf, target, &s->head, error));
-        input.table = gguf_tensors(s->gguf);
-        input.is_gguf = true;
+static pl_status open_gguf(head_source *s, const char *path, const source_options *options,
+                           const model_description *target, pl_error *error) {
+    TRY(gguf_open(path, &s->gguf, error));
+    const binding_input input = {path, gguf_tensors(s->gguf), true, .notices = &options->notices};
+    head_kind kind = head_kind_of_gguf(s->gguf);
+    if (kind == NOT_A_HEAD) return error_set(error, PL_ERR_INVALID, "%s is not a draft head", path);
+    if (kind == HEAD_MTP) {
+        TRY(mtp_describe_gguf(s->gguf, target, &s->head, error));
+        return bind_mtp(s, input, target, error);
     }
-    return bind_tensors(s, &input, error);
+    TRY(head_describe_gguf(s->gguf, &target->config, &s->head, error));
+    return bind_whole(s, input, error);
 }
 
-/* A folder names the head's tensors from "mtp.". In GGUF the head is one more block, after the model's own. */
-static pl_status open_mtp(head_source *s, const model_source *target, pl_error *error) {
-    TRY(mtp_describe(&target->model, &s->head, error));
-    binding_input input = {target->info.name,           &target->safetensors, .quant = target->quant,
-                           .notices = &target->notices, .own_prefix = "mtp.", .outer_start = "mtp."};
-    uint32_t block = target->model.config.blocks;
-    const tensor_name own = tensor_name_of(GGUF_NAMES, block, "", false);
-    const tensor_name outer = tensor_name_of(GGUF_NAMES, block, "nextn.", false);
-    const tensor_name first = tensor_name_of(GGUF_NAMES, block, "nextn.eh_proj.weight", false);
-    if (target->gguf) {
-        input.table = gguf_tensors(target->gguf);
-        input.is_gguf = true;
-        input.own_prefix = own.text;
-        input.outer_start = outer.text;
-        input.first_block = block;
-    }
-    const char *sign = target->gguf ? first.text : "mtp.fc.weight";
-    if (!tensor_table_find(input.table, sign))
-        return error_set(error, PL_ERR_INVALID, "the model's files leave it out (there is no tensor %s)", sign);
-    return bind_tensors(s, &input, error);
+pl_status head_kind_at(const char *path, head_kind *out, pl_error *error) {
+    json_t *config = NULL;
+    gguf_file *gguf = NULL;
+    pl_status status =
+        file_is_folder(path) ? folder_read_json(path, "config.json", &config, NULL) : gguf_open(path, &gguf, NULL);
+    *out = gguf ? head_kind_of_gguf(gguf) : head_kind_of_json(config);
+    json_decref(config);
+    gguf_close(gguf);
+    return status == PL_ERR_MEMORY ? error_no_memory(error) : PL_OK;
 }
 
 static pl_status keep_if_open(pl_status status, head_source **source) {
@@ -90,17 +194,20 @@ static pl_status keep_if_open(pl_status status, head_source **source) {
     return status;
 }
 
-pl_status head_open_dflash(const char *path, const source_options *options, const model_config *target,
-                           head_source **out, pl_error *error) {
+pl_status head_open(const char *path, const source_options *options, const model_source *target, head_source **out,
+                    pl_error *error) {
     *out = mem_zalloc(1, sizeof **out);
     if (!*out) return error_no_memory(error);
-    return keep_if_open(open_dflash(*out, path, options ? options : &(source_options){0}, target, error), out);
+    const source_options how = options ? *options : (source_options){0};
+    return keep_if_open(file_is_folder(path) ? open_folder(*out, path, &how, &target->model.config, error)
+                                             : open_gguf(*out, path, &how, &target->model, error),
+                        out);
 }
 
 pl_status head_open_mtp(const model_source *target, head_source **out, pl_error *error) {
     *out = mem_zalloc(1, sizeof **out);
     if (!*out) return error_no_memory(error);
-    return keep_if_open(open_mtp(*out, target, error), out);
+    return keep_if_open(open_own(*out, target, error), out);
 }
 
 void head_close(head_source *source) {
@@ -109,6 +216,7 @@ void head_close(head_source *source) {
     model_config_free(&source->head.body.config);
     tensor_table_free(&source->safetensors);
     gguf_close(source->gguf);
+    mem_free(source->token_map);
     mem_free(source);
 }
 
@@ -118,6 +226,10 @@ const head_config *head_source_config(const head_source *source) {
 
 const head_tensors *head_source_tensors(const head_source *source) {
     return &source->tensors;
+}
+
+const model_binding *head_source_binding(const head_source *source) {
+    return &source->binding;
 }
 
 uint64_t head_weight_bytes(const head_source *source) {

@@ -3,9 +3,10 @@
 
 #include <stdio.h>
 
+#include "base/file.h"
 #include "base/mem.h"
-#include "base/text.h"
 #include "format/folder.h"
+#include "loader/head.h"
 #include "models/families.h"
 
 enum { MAX_SAFETENSORS_HEADER_BYTES = 100 * 1000 * 1000 };
@@ -21,13 +22,9 @@ pl_status preflight_config(const char *folder, pl_error *error) {
     return status;
 }
 
-pl_status preflight_head_config(const char *folder, pl_error *error) {
-    json_t *config;
-    TRY(folder_read_json(folder, "config.json", &config, error));
-    bool is_head = json_is_object(json_object_get(config, "dflash_config"));
-    json_decref(config);
-    return is_head ? PL_OK
-                   : error_set(error, PL_ERR_UNSUPPORTED, "config.json has no dflash_config, so is no DFlash head");
+bool preflight_is_head(const char *path) {
+    head_kind kind;
+    return head_kind_at(path, &kind, NULL) == PL_OK && kind != NOT_A_HEAD;
 }
 
 /* A safetensors file starts with the length of the JSON that follows. */
@@ -50,9 +47,7 @@ pl_status preflight_header_bytes(const char *path, bool is_gguf, uint64_t *bytes
 pl_status preflight_gguf(const char *path, gguf_preflight *out, pl_error *error) {
     gguf_file *gguf;
     TRY(gguf_open(path, &gguf, error));
-    pl_string name = {0};
-    pl_status status = gguf_get_string(gguf, "general.architecture", &name, error);
-    *out = (gguf_preflight){.is_dflash_head = name.data && text_is(name, "dflash")};
+    *out = (gguf_preflight){0};
     _Static_assert(COUNT_OF(out->ranges) >= DIVISOR_KINDS, "there is a range for each tensor");
     for (divisor_kind kind = 0; kind < DIVISOR_KINDS; kind++) {
         const stored_tensor *divisors = tensor_table_find(gguf_tensors(gguf), divisors_name(kind));
@@ -63,5 +58,5 @@ pl_status preflight_gguf(const char *path, gguf_preflight *out, pl_error *error)
         range->bytes = divisors->bytes;
     }
     gguf_close(gguf);
-    return status;
+    return PL_OK;
 }

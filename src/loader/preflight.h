@@ -4,13 +4,16 @@
  * stand-ins once they hold their whole headers and the ranges that preflight_gguf names. */
 #pragma once
 
-#include "base/file.h"
+#include <limits.h>
+
+#include "base/error.h"
 
 /* Refuses a folder whose config.json describes a model that cannot be run. No other file is read. */
 pl_status preflight_config(const char *folder, pl_error *error);
 
-/* The same for a folder that should hold a DFlash head. Whether that fits its target is not checked. */
-pl_status preflight_head_config(const char *folder, pl_error *error);
+/* Whether a folder's config.json, or a GGUF file's header, is a draft head's. Whether that fits its target is not
+ * checked. */
+bool preflight_is_head(const char *path);
 
 /* The least that the header of a stand-in can take, given the bytes that it holds so far. The header is whole once it
  * holds that many. A corrupt header counts as whole, and is left for source_open to describe. */
@@ -22,7 +25,6 @@ typedef struct {
 } preflight_range;
 
 typedef struct {
-    bool is_dflash_head;
     preflight_range ranges[3]; /* the settings that GGUF stores as tensors, and that opening reads */
     size_t range_count;
 } gguf_preflight;

@@ -9,14 +9,10 @@
 #include "loader/source_parts.h"
 #include "models/families.h"
 
-static const tensor_table *table_of(const model_source *source) {
-    return source->gguf ? gguf_tensors(source->gguf) : &source->safetensors;
-}
-
 static pl_status bind_tensors(model_source *source, const char *path, pl_error *error) {
     const binding_input input = {
         .path = path,
-        .table = table_of(source),
+        .table = source_table(source),
         .is_gguf = source->gguf != NULL,
         .quant = source->quant,
         .keeps_narrow_types = source->narrows,
@@ -149,7 +145,7 @@ pl_status source_open(const char *path, const source_options *options, model_sou
 }
 
 const file *const *source_files(const model_source *source, size_t *count) {
-    const tensor_table *table = table_of(source);
+    const tensor_table *table = source_table(source);
     *count = table->file_count;
     return (const file *const *)table->files;
 }

@@ -20,5 +20,9 @@ struct model_source {
     model_info info;
 };
 
+static inline const tensor_table *source_table(const model_source *source) {
+    return source->gguf ? gguf_tensors(source->gguf) : &source->safetensors;
+}
+
 /* `name` is as in source_options. */
 pl_status source_quant_named(const char *name, const quant_traits **out, pl_error *error);

@@ -124,7 +124,20 @@ static pl_status fetch_grouped_inputs(const tensor_view *view, uint32_t first, u
     return PL_OK;
 }
 
+/* `piece` has room for twice `count`. */
+static pl_status fetch_halves(const tensor_view *view, uint32_t first, uint32_t count, char *piece, pl_error *error) {
+    size_t bytes = stored_line_bytes(view) / 2;
+    char *halves = piece + 2 * bytes * count;
+    for (size_t half = 0; half < 2; half++) {
+        TRY(stored_tensor_read(half ? view->second_half : view->stored, first * bytes, halves, count * bytes, error));
+        for (size_t line = 0; line < count; line++)
+            memcpy(piece + (2 * line + half) * bytes, halves + line * bytes, bytes);
+    }
+    return PL_OK;
+}
+
 static pl_status fetch(const tensor_view *view, uint32_t first, uint32_t count, char *piece, pl_error *error) {
+    if (view->second_half) return fetch_halves(view, first, count, piece, error);
     if (view->transposed) return fetch_columns(view, locate(view, first).line, count, piece, error);
     if (view->alternates) return fetch_alternate(view, locate(view, first).line, count, piece, error);
     if (view->interleaved_head)
@@ -162,7 +175,8 @@ static pl_status convert(const tensor_view *view, const char *in, char *out, siz
 }
 
 static pl_status read_lines(const tensor_view *view, uint32_t first, uint32_t count, void *out, pl_error *error) {
-    bool reordered = view->transposed || view->alternates || view->interleaved_head || view->grouped_inputs.size;
+    bool reordered = view->transposed || view->alternates || view->interleaved_head || view->grouped_inputs.size ||
+                     view->second_half;
     if (!reordered && view->inputs && view->stored->traits == view->tensor.traits)
         return fetch(view, first, count, out, error);
 
@@ -241,7 +255,7 @@ static file_place locate_expert(const weight_tensor *self, uint32_t first) {
 
 static bool is_copied(const tensor_view *view, const quant_traits *held) {
     return view->inputs && view->stored->traits == held && view->stored->encoding != ENCODING_FP8 &&
-           !view->transposed && !view_transposes_host(view);
+           !view->transposed && !view_transposes_host(view) && !view->second_half;
 }
 
 void view_present(tensor_view *view, const quant_traits *held) {

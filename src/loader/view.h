@@ -20,11 +20,12 @@ typedef struct {
     uint32_t first_line;       /* where it starts in a fused tensor */
     uint32_t interleaved_head; /* the head size, if the file interleaves each head's halves; otherwise 0 */
     bool transposed;
-    bool is_hosted;                /* `stored` is the spec's host */
-    uint32_t expert_lines;         /* of one expert; 0 without experts */
-    uint32_t expert_stride;        /* the stored lines from one expert's first to the next one's */
-    bool alternates;               /* an expert's lines are every other stored line */
-    const stored_tensor **experts; /* owned: each expert's tensor, if they are apart. `stored` is the first */
+    bool is_hosted;                   /* `stored` is the spec's host */
+    uint32_t expert_lines;            /* of one expert; 0 without experts */
+    uint32_t expert_stride;           /* the stored lines from one expert's first to the next one's */
+    bool alternates;                  /* an expert's lines are every other stored line */
+    const stored_tensor **experts;    /* owned: each expert's tensor, if they are apart. `stored` is the first */
+    const stored_tensor *second_half; /* has the second half of each line, if that is apart */
     head_grouping grouped_lines, grouped_inputs;
     value_change change;  /* of a vector */
     stored_tensor absent; /* what `stored` points to for a constant, which no file holds */

@@ -101,6 +101,15 @@ static experts_layer read_routed_experts(config_reader *r, expert_defaults usual
 
 /* ---- The model ---- */
 
+static const tensor_rename mtp_renames[] = {
+    {"nextn.eh_proj.weight", .in_folder = "eh_proj.weight"},
+    {"nextn.hnorm.weight", .in_folder = "hnorm.weight"},
+    {"nextn.enorm.weight", .in_folder = "enorm.weight"},
+    {"output_norm.weight", "nextn.shared_head_norm.weight", "shared_head.norm.weight"},
+    {0},
+};
+static const mtp_layout mtp = {.renames = mtp_renames};
+
 static void describe(config_reader *r, const usual_settings *usual) {
     read_model(r, usual->model);
     if (r->json)
@@ -114,10 +123,12 @@ static void describe(config_reader *r, const usual_settings *usual) {
 
     add_layer(r, NO_BLOCK, &EMBEDDING_LAYER.base);
     for (uint32_t block = 0; block < r->model->config.blocks; block++) {
+        if (!dense.has[block]) r->model->mtp_layers[0] = r->model->config.layer_count;
         add_layer(r, block, &attention.base);
         add_layer(r, block, dense.has[block] ? &mlp.base : &experts.base);
     }
     add_layer(r, NO_BLOCK, &OUTPUT_LAYER.base);
+    if (r->model->mtp_layers[0]) r->model->mtp = &mtp;
 }
 
 static void describe_deepseek(config_reader *r) {

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "config/describe.h"
 #include "config/members.h"
+#include "models/head_kind.h"
 
 #define FAMILY(name) extern const model_family name##_family;
 #include "models/families.def"
@@ -15,7 +16,11 @@ static const model_family *const families[] = {
 #undef FAMILY
 };
 
-#define IS_A_HEAD "this is a DFlash head, not a model; give it with --dflash, beside the model it was made for"
+static pl_status refuse_head(head_kind kind, pl_error *error) {
+    return error_set(error, PL_ERR_INVALID,
+                     "this is a model's %s, not a model; give it with -md, beside the model it was made for",
+                     head_title(kind));
+}
 
 /* `config` is NULL for a GGUF file. */
 static pl_status find_family(pl_string wanted, const json_t *config, const model_family **out, pl_error *error) {
@@ -32,30 +37,32 @@ static pl_status find_family(pl_string wanted, const json_t *config, const model
                      (int)MIN(wanted.length, 64), wanted.data);
 }
 
-pl_status describe_from_json(const json_t *config, gguf_writer *writer, model_description *out, pl_error *error) {
+pl_status describe_from_json(const json_t *config, const conversion *to, model_description *out, pl_error *error) {
     const char *model_type = NULL;
     const model_family *family;
     *out = (model_description){0};
-    if (json_object_get(config, "dflash_config")) return error_set(error, PL_ERR_INVALID, IS_A_HEAD);
+    if (head_kind_of_json(config) != NOT_A_HEAD) return refuse_head(head_kind_of_json(config), error);
     TRY(member_text(config, "model_type", &model_type, error));
     if (!model_type) return error_set(error, PL_ERR_FORMAT, "model_type is missing");
     TRY(find_family(text_from(model_type), config, &family, error));
-    config_reader r = describe_begin_json(family, config, writer, out, error);
+    config_reader r = describe_begin_json(family, config, to ? to->writer : NULL, out, error);
+    r.keeps_head = to && to->keeps_head;
     family->describe(&r);
     return describe_end(&r, config);
 }
 
-static pl_status find_gguf_family(const gguf_file *gguf, const model_family **out, pl_error *error) {
+static pl_status find_gguf_family(const gguf_file *gguf, head_kind wanted, const model_family **out, pl_error *error) {
     pl_string name = {0};
     TRY(gguf_get_string(gguf, "general.architecture", &name, error));
-    pl_status status = !name.data                ? error_set(error, PL_ERR_FORMAT, "general.architecture is missing")
-                       : text_is(name, "dflash") ? error_set(error, PL_ERR_INVALID, IS_A_HEAD)
-                                                 : find_family(name, NULL, out, error);
+    head_kind kind = head_kind_of_gguf(gguf);
+    pl_status status = !name.data       ? error_set(error, PL_ERR_FORMAT, "general.architecture is missing")
+                       : kind != wanted ? refuse_head(kind, error)
+                                        : find_family(name, NULL, out, error);
     if (status != PL_OK) error_prefix(error, "%s", gguf_path(gguf));
     return status;
 }
 
-pl_status describe_from_gguf(const gguf_file *gguf, gguf_writer *writer, model_description *out, pl_error *error) {
+pl_status describe_from_gguf(const gguf_file *gguf, const conversion *to, model_description *out, pl_error *error) {
     const model_family *family;
     *out = (model_description){0};
     if (!gguf_tensors(gguf)->count)
@@ -63,8 +70,19 @@ pl_status describe_from_gguf(const gguf_file *gguf, gguf_writer *writer, model_d
                          gguf_path(gguf));
     if (gguf_find(gguf, "adapter.type"))
         return error_set(error, PL_ERR_UNSUPPORTED, "%s is an adapter; merge it into its model first", gguf_path(gguf));
-    TRY(find_gguf_family(gguf, &family, error));
-    config_reader r = describe_begin_gguf(family, gguf, writer, out, error);
+    TRY(find_gguf_family(gguf, NOT_A_HEAD, &family, error));
+    config_reader r = describe_begin_gguf(family, gguf, to ? to->writer : NULL, out, error);
+    r.keeps_head = to && to->keeps_head;
+    family->describe(&r);
+    return describe_end(&r, NULL);
+}
+
+pl_status describe_from_mtp_file(const gguf_file *gguf, uint32_t vocab_size, model_description *out, pl_error *error) {
+    const model_family *family;
+    *out = (model_description){0};
+    TRY(find_gguf_family(gguf, HEAD_MTP, &family, error));
+    config_reader r = describe_begin_gguf(family, gguf, NULL, out, error);
+    r.borrowed_vocab_size = vocab_size;
     family->describe(&r);
     return describe_end(&r, NULL);
 }

@@ -2,6 +2,8 @@
  * from their keys. In E2B and E4B the later blocks attend to the caches of earlier ones, and every block adds an
  * embedding of its own. In 26B-A4B a mixture of experts runs beside each MLP. 12B has a model_type of its own,
  * gemma4_unified, which differs in how it takes pictures and sound, and in a few defaults. */
+#include "models/gemma4.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,14 +20,6 @@ static bool is_unified(const config_reader *r) {
 }
 
 /* ---- Attention ---- */
-
-enum { FULL, SLIDING, BLOCK_TYPES };
-
-typedef struct {
-    block_set slides;
-    attention_layer of_type[BLOCK_TYPES];
-    uint32_t first_borrower; /* the blocks from this one on have no keys and values of their own */
-} attention_plan;
 
 static block_set read_block_types(config_reader *r) {
     const char *const key = "attention.sliding_window_pattern";
@@ -122,7 +116,7 @@ static void settle_head_dims(config_reader *r, const attention_plan *plan) {
     }
 }
 
-static attention_plan read_attention_plan(config_reader *r) {
+attention_plan gemma4_read_attention(config_reader *r) {
     attention_layer common = {.base = {.kind = &attention_kind, .branch.norms_output = true},
                               .heads =
                                   config_size(r, SETTING("num_attention_heads", "attention.head_count"), MAX_HEADS, 8),
@@ -222,7 +216,7 @@ static uint32_t read_per_layer_size(config_reader *r) {
 static void describe(config_reader *r) {
     uint32_t context = is_unified(r) ? 262144 : 131072;
     read_model(r, (model_defaults){.context = context, .vocab_size = 262144, .norm.epsilon = 1e-6f, .tied = true});
-    attention_plan attention = read_attention_plan(r);
+    attention_plan attention = gemma4_read_attention(r);
     block_counts mlp_widths = read_mlp_widths(r, attention.first_borrower);
     experts_layer experts = read_mixture(r);
     per_layer_embedding_layer per_layer = {.base.kind = &per_layer_tables_kind, .size = read_per_layer_size(r)};

@@ -118,6 +118,54 @@ static mlp_layer read_squaring_mlp(config_reader *r) {
     return mlp;
 }
 
+/* ---- The tensors' names ---- */
+
+static const folder_layout folder = {.bodies = {"backbone.", "", "model."}, .block_prefix = "layers."};
+
+/* clang-format off */
+#define EXPERT_RENAMES \
+    {"ffn_gate_inp.weight", .in_folder = "mixer.gate.weight"}, \
+    {"exp_probs_b.bias", .in_folder = "mixer.gate.e_score_correction_bias"}, \
+    {"ffn_up_exps.weight", .in_folder = "mixer.experts.up_proj"}, \
+    {"ffn_down_exps.weight", .in_folder = "mixer.experts.down_proj"}, \
+    {"ffn_up_shexp.weight", .in_folder = "mixer.shared_experts.up_proj.weight"}, \
+    {"ffn_down_shexp.weight", .in_folder = "mixer.shared_experts.down_proj.weight"}, \
+    {"ffn_latent_down.weight", .in_folder = "mixer.fc1_latent_proj.weight"}, \
+    {"ffn_latent_up.weight", .in_folder = "mixer.fc2_latent_proj.weight"}
+/* clang-format on */
+
+static const tensor_rename renames[] = {
+    {"token_embd.weight", .in_folder = "embeddings.weight"},
+    {"output_norm.weight", .in_folder = "norm_f.weight"},
+    {"attn_norm.weight", .in_folder = "norm.weight"},
+    {"attn_q.weight", .in_folder = "mixer.q_proj.weight"},
+    {"attn_k.weight", .in_folder = "mixer.k_proj.weight"},
+    {"attn_v.weight", .in_folder = "mixer.v_proj.weight"},
+    {"attn_output.weight", .in_folder = "mixer.o_proj.weight"},
+    {"ffn_norm.weight", "attn_norm.weight", .in_folder = "norm.weight"},
+    {"ffn_up.weight", .in_folder = "mixer.up_proj.weight"},
+    {"ffn_down.weight", .in_folder = "mixer.down_proj.weight"},
+    EXPERT_RENAMES,
+    {"ffn_latent_down.weight", .in_gguf = "ffn_latent_in.weight"}, /* Ollama's */
+    {"ffn_latent_up.weight", .in_gguf = "ffn_latent_out.weight"},  /* Ollama's */
+    {0},
+};
+
+/* The prediction head is a block of attention and a block of experts. */
+static const tensor_rename mtp_renames[] = {
+    {"nextn.eh_proj.weight", .in_folder = "layers.0.eh_proj.weight"},
+    {"nextn.hnorm.weight", .in_folder = "layers.0.hnorm.weight"},
+    {"nextn.enorm.weight", .in_folder = "layers.0.enorm.weight"},
+    {"output_norm.weight", "nextn.shared_head_norm.weight", "layers.1.final_layernorm.weight"},
+    {0},
+};
+static const tensor_rename mtp_expert_renames[] = {
+    {"ffn_norm.weight", "post_attention_norm.weight", "norm.weight"},
+    EXPERT_RENAMES,
+    {0},
+};
+static const mtp_layout mtp = {"mtp.", mtp_renames, mtp_expert_renames};
+
 /* ---- The model ---- */
 
 /* llama.cpp's converter always writes this key, and Ollama's never does. */
@@ -158,12 +206,14 @@ static void describe(config_reader *r) {
     else
         config_accept(r, "routed_scaling_factor");
 
-    uint32_t widths[MAX_BLOCKS];
+    uint32_t widths[MAX_BLOCKS + 1];
     add_layer(r, NO_BLOCK, &EMBEDDING_LAYER.base);
     for (uint32_t block = 0; block < r->model->config.blocks; block++) {
         char type = pattern.of[block];
         if (stored_outputs(r, block, MLP_TENSOR)) mlp.width = stored_outputs(r, block, MLP_TENSOR);
         widths[block] = type == BLOCK_MLP ? mlp.width : type == BLOCK_EXPERTS ? experts.routed.width : 0;
+        if (type == BLOCK_ATTENTION || type == BLOCK_EXPERTS)
+            r->model->mtp_layers[type == BLOCK_EXPERTS] = r->model->config.layer_count;
         add_layer(r, block,
                   type == BLOCK_MAMBA       ? &mamba.base
                   : type == BLOCK_ATTENTION ? &attention.base
@@ -172,34 +222,10 @@ static void describe(config_reader *r) {
     }
     add_layer(r, NO_BLOCK, &OUTPUT_LAYER.base);
     write_kv_heads_by_block(r, &pattern, attention.kv_heads);
-    config_put_array(r, WIDTHS_KEY, GGUF_U32, widths, r->model->config.blocks);
+    widths[r->model->config.blocks] = experts.routed.width;
+    config_put_array(r, WIDTHS_KEY, GGUF_U32, widths, r->model->config.blocks + r->keeps_head);
+    if (first_experts) r->model->mtp = &mtp;
 }
-
-static const folder_layout folder = {.bodies = {"backbone.", "", "model."}, .block_prefix = "layers."};
-
-static const tensor_rename renames[] = {
-    {"token_embd.weight", .in_folder = "embeddings.weight"},
-    {"output_norm.weight", .in_folder = "norm_f.weight"},
-    {"attn_norm.weight", .in_folder = "norm.weight"},
-    {"attn_q.weight", .in_folder = "mixer.q_proj.weight"},
-    {"attn_k.weight", .in_folder = "mixer.k_proj.weight"},
-    {"attn_v.weight", .in_folder = "mixer.v_proj.weight"},
-    {"attn_output.weight", .in_folder = "mixer.o_proj.weight"},
-    {"ffn_norm.weight", "attn_norm.weight", .in_folder = "norm.weight"},
-    {"ffn_up.weight", .in_folder = "mixer.up_proj.weight"},
-    {"ffn_down.weight", .in_folder = "mixer.down_proj.weight"},
-    {"ffn_gate_inp.weight", .in_folder = "mixer.gate.weight"},
-    {"exp_probs_b.bias", .in_folder = "mixer.gate.e_score_correction_bias"},
-    {"ffn_up_exps.weight", .in_folder = "mixer.experts.up_proj"},
-    {"ffn_down_exps.weight", .in_folder = "mixer.experts.down_proj"},
-    {"ffn_up_shexp.weight", .in_folder = "mixer.shared_experts.up_proj.weight"},
-    {"ffn_down_shexp.weight", .in_folder = "mixer.shared_experts.down_proj.weight"},
-    {"ffn_latent_down.weight", .in_folder = "mixer.fc1_latent_proj.weight"},
-    {"ffn_latent_down.weight", .in_gguf = "ffn_latent_in.weight"}, /* Ollama's */
-    {"ffn_latent_up.weight", .in_folder = "mixer.fc2_latent_proj.weight"},
-    {"ffn_latent_up.weight", .in_gguf = "ffn_latent_out.weight"}, /* Ollama's */
-    {0},
-};
 
 const model_family nemotron_h_moe_family = {
     .model_type = "nemotron_h",

@@ -57,13 +57,16 @@ experts_layer read_qwen_hybrid_experts(config_reader *r, bool always_normalises)
     return experts;
 }
 
+static const tensor_rename mtp_renames[] = {{"output_norm.weight", .in_gguf = "nextn.shared_head_norm.weight"}, {0}};
+static const mtp_layout mtp = {"mtp.", .renames = mtp_renames};
+
 void add_qwen_hybrid_layers(config_reader *r, const qwen_hybrid *hybrid, const layer *feed_forward) {
-    r->model->has_mtp = true;
+    r->model->mtp = &mtp;
     add_layer(r, NO_BLOCK, &EMBEDDING_LAYER.base);
     for (uint32_t block = 0; block < r->model->config.blocks; block++) {
+        if (!hybrid->recurrent.has[block]) r->model->mtp_layers[0] = r->model->config.layer_count;
         add_layer(r, block, hybrid->recurrent.has[block] ? &hybrid->delta_net.base : &hybrid->attention.base);
         add_layer(r, block, feed_forward);
-        if (!hybrid->recurrent.has[block]) r->model->mtp_block = block;
     }
     add_layer(r, NO_BLOCK, &OUTPUT_LAYER.base);
 }

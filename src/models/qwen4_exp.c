@@ -45,9 +45,10 @@ static uint32_t read_group_size(config_reader *r, const block_set *recurrent) {
                         name.gguf, block);
 
     uint32_t size = config_size(r, name, MAX_CONTEXT, 0);
-    int32_t sizes[MAX_BLOCKS];
+    int32_t sizes[MAX_BLOCKS + 1];
     for (uint32_t block = 0; block < blocks; block++) sizes[block] = recurrent->has[block] ? 0 : (int32_t)size;
-    config_put_array(r, name.gguf, GGUF_I32, sizes, blocks);
+    sizes[blocks] = (int32_t)size;
+    config_put_array(r, name.gguf, GGUF_I32, sizes, blocks + r->keeps_head);
     return size;
 }
 
@@ -72,7 +73,16 @@ static void add_mixer(config_reader *r, uint32_t block, streams_layer streams, s
     add_layer(r, block, &streams.base);
 }
 
+static const tensor_rename mtp_renames[] = {
+    {"output_hc_norm.weight", .in_gguf = "nextn.hc_head_norm.weight"},
+    {"output_hc_down.weight", .in_gguf = "nextn.hc_head_down.weight"},
+    {"output_hc_up.weight", .in_gguf = "nextn.hc_head_up.weight"},
+    {0},
+};
+static const mtp_layout mtp = {"mtp.", .renames = mtp_renames};
+
 static void describe(config_reader *r) {
+    r->model->mtp = &mtp;
     r->full_attention_alias = "indexed_attention";
     qwen_hybrid hybrid = read_qwen_hybrid(r, 2, 1);
     write_rope_sections(r, hybrid.attention.rope);
@@ -90,6 +100,7 @@ static void describe(config_reader *r) {
     add_layer(r, NO_BLOCK, &streams.base);
     for (uint32_t block = 0; block < r->model->config.blocks; block++) {
         add_ngram_layers(r, &ngrams, block);
+        if (!hybrid.recurrent.has[block]) r->model->mtp_layers[0] = r->model->config.layer_count;
         add_mixer(r, block, streams, STREAMS_FOR_MIXER);
         if (!hybrid.recurrent.has[block]) add_layer(r, block, &indexer.base);
         add_layer(r, block, hybrid.recurrent.has[block] ? &hybrid.delta_net.base : &hybrid.attention.base);

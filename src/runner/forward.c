@@ -1,6 +1,7 @@
 #include "runner/forward.h"
 
 #include "base/clock.h"
+#include "base/mem.h"
 
 layer_pass forward_begin(const transformer *m, const batch *rows, pl_error *error) {
     return (layer_pass){m->device, rows, m->x, m->kept_x, rows->row_count, .logits = m->logits, .error = error};
@@ -9,7 +10,7 @@ layer_pass forward_begin(const transformer *m, const batch *rows, pl_error *erro
 /* Whether the layer ends the block whose output the batch wants as its tap number `tap`. */
 static bool feeds_tap(const transformer *m, const batch *rows, uint32_t index, uint32_t tap) {
     uint32_t block = m->layers[index].description->block;
-    return rows->tap_layers[tap] == block && m->layers[index + 1].description->block != block;
+    return MIN(rows->tap_layers[tap], m->base.layers - 1) == block && m->layers[index + 1].description->block != block;
 }
 
 static bool is_tapped(const transformer *m, const batch *rows, uint32_t index) {
@@ -30,11 +31,20 @@ static uint32_t last_to_need_every_row(const transformer *m, const batch *rows) 
     return index;
 }
 
+/* A single stream goes through the buffer for the next layer's input, which is free until the next mixer fills it. */
+static const backend_buffer *tapped_rows(const transformer *m, layer_pass *pass, uint32_t tapped) {
+    if (tapped < m->base.layers) return pass->x;
+    PASS_SUBMIT(pass, STAGE_STREAMS, OP_BLEND,
+                .blend = {pass->streams.values, pass->streams.mix, 0, 1, (tapped - m->base.layers) * m->base.width});
+    return pass->streams.mix;
+}
+
 static void copy_taps(const transformer *m, layer_pass *pass, uint32_t index) {
-    for (uint32_t tap = 0; tap < pass->batch->tap_count; tap++)
-        if (feeds_tap(m, pass->batch, index, tap))
-            PASS_SUBMIT(pass, pass->last_stage, OP_COPY_COLUMNS,
-                        .copy_columns = {pass->x, m->taps, tap * m->base.width});
+    for (uint32_t tap = 0; tap < pass->batch->tap_count; tap++) {
+        if (!feeds_tap(m, pass->batch, index, tap)) continue;
+        const backend_buffer *rows = tapped_rows(m, pass, pass->batch->tap_layers[tap]);
+        PASS_SUBMIT(pass, pass->last_stage, OP_COPY_COLUMNS, .copy_columns = {rows, m->taps, tap * m->base.width});
+    }
 }
 
 int64_t forward_submit(const transformer *m, layer_pass *pass) {
@@ -93,7 +103,7 @@ pl_status forward_finish(const transformer *m, layer_pass *pass, batch_result *r
     if (m->device->slots) result->slots = m->device->slots(m->device);
     if (rows->logit_row_count && rows->picks) result->picks = m->device->picked(m->device);
     if (rows->logit_row_count && !rows->picks)
-        TRY(forward_read_rows(m, m->logits, 0, rows->logit_row_count, &result->logits, &result->logit_stride,
+        TRY(forward_read_rows(m, pass->logits, 0, rows->logit_row_count, &result->logits, &result->logit_stride,
                               pass->error));
     float *taps = NULL;
     if (rows->tap_count)

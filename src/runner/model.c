@@ -73,6 +73,7 @@ static transformer *allocate(backend *device, const model_config *config) {
     m->base = (runner){.vocab_size = config->vocab_size,
                        .layers = config->blocks,
                        .width = config->width,
+                       .streams = model_config_summary(config).streams,
                        .forward = forward,
                        .destroy = destroy};
     m->device = device;

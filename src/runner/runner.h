@@ -55,6 +55,7 @@ struct runner {
     uint32_t page_count;               /* low ids are the first to take memory, so prefer them */
     uint32_t max_rows, max_logit_rows; /* in one batch */
     uint32_t layers, width;
+    uint32_t streams; /* 0 with one residual stream. Otherwise tap number layers + s is stream s after the last block */
     size_t page_bytes;
 
     /* Writes the rows' state to their pages, over whatever those positions held, and waits for the logits. */

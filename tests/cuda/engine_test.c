@@ -119,7 +119,7 @@ static void write_widened(const char *path) {
     pl_error error;
     model_source *source;
     assert_ok(source_open(model_path, &(source_options){"f32", .requantize = true}, &source, &error), &error);
-    assert_ok(source_export(source, path, NULL, NULL, &error), &error);
+    assert_ok(source_export(source, path, NULL, &error), &error);
     source_close(source);
 }
 

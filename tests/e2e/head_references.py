@@ -22,7 +22,7 @@ class Target:
 class DFlash:
     def __init__(self, folder, target):
         self.target, self.weights = target, load_file(folder / "model.safetensors")
-        self.config = read_config(folder)
+        self.config, self.embeddings = read_config(folder), target.embeddings
         self.config |= self.config["dflash_config"]
 
     def linear(self, name, rows):
@@ -68,21 +68,27 @@ class DFlash:
 
         return mix(1, branch(layer, mix(0, block), context))
 
-    def draft(self, at, depth):
-        """The logits and the proposals that follow the token at a position."""
+    def block_rows(self, at):
+        """The output of the last norm for the block that starts at a position."""
         config, target = self.config, self.target
         taps = torch.cat([target.states[layer + 1][:at] for layer in config["target_layer_ids"]], 1)
         context = self.norm("hidden_norm", self.linear("fc", taps))
         ids = [target.ids[at]] + [config["mask_token_id"]] * (config["block_size"] - 1)
-        rows = target.embeddings[ids] * config.get("input_embedding_scale", 1)
+        rows = self.embeddings[ids] * config.get("input_embedding_scale", 1)
         branches = [("input", "attention", self.attention), ("post_attention", "mlp", self.feed_forward)]
         for layer in range(config["num_hidden_layers"]):
             for norm, conv, branch in branches:
                 normed = self.norm(f"layers.{layer}.{norm}_layernorm", rows)
                 rows = rows + self.convolved(f"layers.{layer}.{conv}_conv", branch, layer, normed, context)
-        rows = self.norm("norm", rows)[1 : 1 + depth]
-        logits = target.model.lm_head(rows)
-        return logits, self.select(rows, logits, ids[0]) if "selector_rank" in config else logits.argmax(1).tolist()
+        return self.norm("norm", rows)
+
+    def draft(self, at, depth):
+        """The logits and the proposals that follow the token at a position."""
+        rows = self.block_rows(at)[1 : 1 + depth]
+        logits = self.target.model.lm_head(rows)
+        if "selector_rank" not in self.config:
+            return logits, logits.argmax(1).tolist()
+        return logits, self.select(rows, logits, self.target.ids[at])
 
     def select(self, rows, logits, previous):
         scores = logits * self.config.get("output_multiplier", 1)

@@ -35,7 +35,8 @@ def start():
     prepare_metadata = base.TextModel.prepare_metadata
 
     def with_tiny_vocabulary(self, vocab_only):
-        if type(self).__name__ != "LagunaModel":  # its own is GPT-2's, and also names the end of a turn
+        # Laguna's own is GPT-2's, and also names the end of a turn. A head's own also names its mask token.
+        if type(self).__name__ != "LagunaModel" and self.target_model_dir is None:
             self.set_vocab = self._set_vocab_gpt2
         prepare_metadata(self, vocab_only)
 
@@ -59,11 +60,12 @@ def run_script(name, arguments):
     except SystemExit as stop:
         if stop.code:
             raise RuntimeError(f"{name} failed with {stop.code}") from None
-    finally:  # --no-mtp is kept in the model's class, where the next conversion would find it
+    finally:  # these flags are kept in the model's class, where the next conversion would find them
         for classes in importlib.import_module("conversion.base").ModelBase._model_classes.values():
             for model_class in classes.values():
-                if "--no-mtp" in arguments and vars(model_class).get("no_mtp"):
-                    del model_class.no_mtp
+                for flag, member in ("--no-mtp", "no_mtp"), ("--mtp", "mtp_only"):
+                    if flag in arguments and vars(model_class).get(member):
+                        delattr(model_class, member)
 
 
 @functools.cache

@@ -88,8 +88,8 @@ def test_a_file_from_llama_cpps_converter_matches_the_folder(tmp_path, their_fil
     assert relative_error(logits(their_file, tmp_path), exact) < TOLERANCE
 
 
-def test_llama_cpp_agrees_on_its_own_file_and_on_ours(tmp_path, llama_cpp, folder, their_file):
+def test_llama_cpp_agrees_on_its_own_file_and_on_ours(tmp_path, llama_cpp, variant, folder, their_file):
     skip_unless_known(llama_cpp, their_file)
-    for file in (their_file, convert(folder, tmp_path / "ours.gguf", "--quant", "f32")):
+    for file in (their_file, convert(folder, tmp_path / "ours.gguf", "--quant", "f32", *variant.converter_flags)):
         ids, wanted = llama_cpp_logits(llama_cpp, file, tmp_path)
         assert relative_error(logits(file, tmp_path, ids=ids), wanted) < TOLERANCE, file.name

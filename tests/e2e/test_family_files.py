@@ -95,7 +95,7 @@ def test_a_gguf_may_hold_each_experts_gate_and_up_together(tmp_path, llama_cpp):
     assert relative_error(logits(fused, tmp_path, ids=ids), wanted) < TOLERANCE
 
 
-def test_a_head_for_further_tokens_is_passed_over(tmp_path):
+def test_half_of_a_head_for_further_tokens_is_passed_over(tmp_path):
     folder = write_model(tmp_path / "model", "qwen3_5_text")
     wanted = exact_logits(folder, tmp_path).tobytes()
     projection = np.ones((64, 128), np.float32)

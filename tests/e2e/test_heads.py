@@ -8,7 +8,7 @@ import pytest
 from harness import failure, paceline, probe
 from head_references import DFlash, Mtp, Target
 from mock_hub import MockHub
-from model_tools import IDS, relative_error, rewrite_gguf
+from model_tools import IDS, convert, relative_error, rewrite_gguf
 from safetensors.numpy import load_file
 from serving import Server, at_once
 from tiny_heads import DFLASH2, write_dflash, write_dflash_gguf, write_gguf_with_mtp, write_model_with_mtp
@@ -35,12 +35,12 @@ def hybrid(tmp_path_factory):
     return write_model_with_mtp(tmp_path_factory.mktemp("hybrid"), "qwen3_5_text")
 
 
-def drafts(model, head, scratch, depth, quant="f32", ids=IDS):
+def drafts(model, head, scratch, depth, quant="f32", ids=IDS, tokens=VOCAB_SIZE):
     """Each draft's position and proposals, and the logits of them all."""
     lines = probe("head", model, head, scratch / "logits.f32", quant, depth, stdin=" ".join(map(str, ids))).stdout
     rounds = {at: proposals for at, *proposals in ([int(word) for word in line.split()] for line in lines.splitlines())}
     assert len(rounds) > 10
-    return rounds, np.fromfile(scratch / "logits.f32", np.float32).reshape(-1, VOCAB_SIZE)
+    return rounds, np.fromfile(scratch / "logits.f32", np.float32).reshape(-1, tokens)
 
 
 def assert_same(got, wanted):
@@ -83,7 +83,7 @@ def test_mtp_matches_pytorch_from_a_folder_and_from_gguf(tmp_path, architecture)
     assert relative_error(logits, np.concatenate([reference.draft(*each) for each in rounds.items()])) < 0.01
     assert sum(rounds.values(), []) == logits.argmax(1).tolist()
     assert_same(drafts(write_gguf_with_mtp(model, tmp_path), "mtp", tmp_path, 3), got)
-    assert "head is left out" in paceline("convert", "-m", model, "-o", tmp_path / "headless.gguf").stderr
+    assert_same(drafts(convert(model, tmp_path / "ours.gguf", "--quant", "f32"), "mtp", tmp_path, 3), got)
 
 
 def test_a_config_without_a_list_of_layers_gets_the_published_default(dense, tmp_path):
@@ -93,9 +93,9 @@ def test_a_config_without_a_list_of_layers_gets_the_published_default(dense, tmp
     assert_same(drafts(dense, head, tmp_path, 2), listed)
 
 
-@pytest.mark.parametrize("target", ["dense", "hybrid"])
-def test_heads_give_plain_answers_batched_cached_and_preempted(target, request, tmp_path):
-    model, chance = request.getfixturevalue(target), random.Random(2)
+def assert_plain_answers(model, heads, together=None):
+    """Serves with each pair of a drafter's name and its flags, and then with a pair of names and flags `together`."""
+    chance = random.Random(2)
     # Noise that the drafter shares, or a bias, makes even a random head right at times.
     settings = [{"temperature": 8, "top_k": 0, "min_p": 0, "top_p": 1}, {"temperature": 0, "logit_bias": [[7, 5.0]]}]
     requests = [
@@ -113,19 +113,26 @@ def test_heads_give_plain_answers_batched_cached_and_preempted(target, request, 
         return [result["completion_probabilities"] for result in results], [result["stats"] for result in results]
 
     wanted, _ = serve("--draft", "off")
-    first, second = write_dflash(tmp_path / "1"), write_dflash(tmp_path / "2", **VARIANTS["dflash2"])
-    own = {"mtp": ["--mtp"]} if target == "hybrid" else {}
-    for name, flags in [("dflash", ["--dflash", first]), ("dflash", ["--dflash", second]), *own.items()]:
+    for name, flags in heads:
         got, stats = serve("--draft", "model", "--draft-depth", 3, *flags)
         assert got == wanted
         assert sum(each["spec"]["by_drafter"][name]["accepted"] for each in stats) > 20
-    got, stats = serve("--dflash", second, "-md", model, *own.get("mtp", []))
-    assert got == wanted and list(stats[0]["spec"]["by_drafter"]) == ["lookup", "model", "dflash", *own]
+    if together:
+        got, stats = serve(*together[1])
+        assert got == wanted and list(stats[0]["spec"]["by_drafter"]) == together[0]
+
+
+@pytest.mark.parametrize("target", ["dense", "hybrid"])
+def test_heads_give_plain_answers_batched_cached_and_preempted(target, request, tmp_path):
+    model, own = request.getfixturevalue(target), {"mtp": []} if target == "hybrid" else {}
+    first, second = write_dflash(tmp_path / "1"), write_dflash(tmp_path / "2", **VARIANTS["dflash2"])
+    heads = [*(("dflash", ["-md", head, "--no-mtp"]) for head in (first, second)), *own.items()]
+    assert_plain_answers(model, heads, (["lookup", "model", "dflash", *own], ["--dflash", second, "-md", model]))
 
 
 @pytest.mark.parametrize("head", ["dflash", "mtp"])
 def test_a_cache_hit_brings_the_head_its_context_from_memory_and_from_disk(hybrid, tmp_path, head):
-    flags = ["--mtp"] if head == "mtp" else ["--dflash", write_dflash(tmp_path / "head")]
+    flags = ["--mtp"] if head == "mtp" else ["--dflash", write_dflash(tmp_path / "head"), "--no-mtp"]
     flags += ["--draft", "model", "--draft-depth", 3, "--cache-dir", tmp_path / "cache"]
     request = {"prompt": IDS, "n_predict": 200, "ignore_eos": True, "seed": 1}
     request |= {"temperature": 3, "top_k": 0, "min_p": 0, "top_p": 1}
@@ -181,31 +188,51 @@ def test_a_head_that_does_not_fit_is_refused_with_the_cause(dense, tmp_path, cha
 def test_what_is_not_the_head_asked_for_is_refused(dense, hybrid, tmp_path):
     head = write_dflash(tmp_path / "head")
     file = write_dflash_gguf(head, tmp_path / "head.gguf")
-    other = rewrite_gguf(file, tmp_path / "other.gguf", {"general.architecture": "eagle3"})
-    assert "is eagle3, not dflash" in refusal(dense, "--dflash", other)
-    assert "no dflash_config" in refusal(dense, "--dflash", dense)
+    other = rewrite_gguf(file, tmp_path / "other.gguf", {"general.architecture": "dflash-draft"})
+    assert "is not a draft head" in refusal(dense, "--dflash", other)
+    assert "architecture dflash-draft is not supported" in refusal(dense, "-md", other)
+    assert "does not describe a draft head" in refusal(dense, "--dflash", dense)
     assert "the DFlash head: cannot open" in refusal(dense, "--dflash", tmp_path / "none")
-    assert "--dflash" in refusal(head) and "--dflash" in refusal(dense, "-md", file)
+    assert "give it with -md" in refusal(head) and "give it with -md" in refusal(file)
     weights = load_file(head / "model.safetensors")
     write_weights(head, weights | {"markov_w1.weight": weights["fc.weight"]})
     assert "markov_w1.weight has no place" in refusal(dense, "--dflash", head)
     write_weights(head, weights | {"fc.weight": weights["fc.weight"][:, :64].copy()})
     assert "fc.weight has the shape [64, 64], but the config calls for [64, 128]" in refusal(dense, "--dflash", head)
 
-    assert "the Qwen3.5 family can be used, and this model is qwen3" in refusal(dense, "--mtp")
+    assert "the MTP head: a qwen3 model has none" in refusal(dense, "--mtp")
     bare = write_model(tmp_path / "bare", "qwen3_5_text")
-    assert "there is no tensor mtp.fc.weight" in refusal(bare, "--mtp")
+    assert "there is no tensor mtp.*" in refusal(bare, "--mtp")
     weights = load_file(hybrid / "model.safetensors")
     write_weights(bare, weights | {"mtp.layers.1.input_layernorm.weight": weights["mtp.norm.weight"]})
     assert "mtp.layers.1.input_layernorm.weight has no place" in refusal(bare, "--mtp")
 
 
-def test_a_head_is_downloaded_by_name_though_it_has_no_tokenizer(dense, tmp_path):
+def drafters(model, *flags):
+    result = paceline("run", "-m", model, "--raw", "--json", "--ignore-eos", "-n", 4, *flags, "hi")
+    return list(json.loads(result.stdout)["stats"]["spec"]["by_drafter"]), result.stderr
+
+
+def test_a_model_s_own_head_is_used_if_it_can_be(hybrid, tmp_path):
+    assert drafters(hybrid)[0] == ["lookup", "mtp"] and drafters(hybrid, "--draft", "model")[0] == ["mtp"]
+    assert drafters(hybrid, "--no-mtp")[0] == drafters(hybrid, "--draft", "lookup")[0] == ["lookup"]
+    assert "cannot both be set" in refusal(hybrid, "--mtp", "--no-mtp")
+    broken, weights = write_model(tmp_path / "broken", "qwen3_5_text"), load_file(hybrid / "model.safetensors")
+    fc = weights["mtp.fc.weight"]
+    for wrong, problem in (fc[:, :64].copy(), "has the shape"), (fc * np.float32("nan"), "not finite"):
+        write_weights(broken, weights | {"mtp.fc.weight": wrong})
+        used, notices = drafters(broken)
+        assert used == ["lookup"] and "own MTP head is not used: " in notices and problem in notices
+        assert problem in refusal(broken, "--mtp")
+
+
+@pytest.mark.parametrize("flag", ["--dflash", "-md"])
+def test_a_head_is_downloaded_by_name_though_it_has_no_tokenizer(dense, tmp_path, flag):
     hub = MockHub()
     hub.repos["acme/head"] = {path.name: path.read_bytes() for path in write_dflash(tmp_path / "head").iterdir()}
     env = {"HF_ENDPOINT": hub.url, "HF_HUB_CACHE": tmp_path / "hub", "HF_HUB_OFFLINE": 0, "no_proxy": "127.0.0.1"}
     try:
-        flags = ["--dflash", "acme/head", "--draft", "model", "--draft-depth", 2, "--raw", "--json", "-n", 8]
+        flags = [flag, "acme/head", "--draft", "model", "--draft-depth", 2, "--raw", "--json", "-n", 8]
         stats = json.loads(paceline("run", "-m", dense, *flags, "hi", env=env).stdout)["stats"]
     finally:
         hub.close()

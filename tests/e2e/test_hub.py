@@ -374,7 +374,7 @@ def test_whatever_the_loader_would_refuse_is_refused_by_the_headers(hub, gguf_fi
 def test_a_model_given_as_a_head_is_refused_before_its_weights(hub, gguf_file):
     for files in (NEEDED, {"m.gguf": gguf_file.read_bytes()}):
         hub.repos[REPO] = files
-        assert "no DFlash head" in failure("run", gguf_file, "--dflash", REPO, "hi")
+        assert "no draft head" in failure("run", gguf_file, "--dflash", REPO, "hi")
     assert ranges(hub) == []
 
 

@@ -116,7 +116,7 @@ def test_a_step_limit_that_no_float_reaches_is_no_limit(tmp_path, folder_of):
     )
 
 
-def test_nemotrons_prediction_head_is_passed_over(tmp_path, folder_of, file_of):
+def test_nemotron_runs_without_a_prediction_head_that_is_broken(tmp_path, folder_of, file_of):
     plain = file_of("nemotron_h-experts")
     changes = {"num_nextn_predict_layers": 1, "mtp_hybrid_override_pattern": "*E"}
     copy = with_config(folder_of("nemotron_h-experts"), tmp_path, changes)

@@ -295,7 +295,7 @@ def test_another_writers_gguf_also_ends_on_well_known_tokens(tmp_path, file):
         ({"use_post_norm": True}, "use_post_norm"),
         ({"swiglu_limit": 7.0}, "swiglu_limit"),
         ({"dual_chunk_attention_config": {"local_size": 8}}, "dual_chunk_attention_config: chunk_size"),
-        ({"architectures": ["LlamaForCausalLMEagle3"]}, "LlamaForCausalLMEagle3"),
+        ({"architectures": ["LlamaForCausalLMEagle3"]}, "EAGLE-3 head, not a model"),
         ({"architectures": ["LlamaForSequenceClassification"]}, "LlamaForSequenceClassification"),
         ({"clip_qkv": 8}, "clip_qkv"),
         ({"use_qk_norm": True}, "use_qk_norm"),

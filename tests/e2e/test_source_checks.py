@@ -76,6 +76,6 @@ def test_the_functions_that_the_architecture_names_exist():
 
 def test_the_manual_lists_every_architecture():
     """The refusal of an unknown architecture sends people there."""
-    source = "".join(path.read_text() for path in (ROOT / "src/models").glob("*.c") if path.stem != "dflash")
+    source = "".join(path.read_text() for path in (ROOT / "src/models").glob("*.c"))
     names = set(re.findall(r'\.(?:model_type|multimodal_type|gguf_name) = "([^"]+)"', source))
     assert names and names - set(re.findall(r"`([^`\n]+)`", (ROOT / "docs/models.md").read_text())) == set()

@@ -129,4 +129,5 @@ def write_gguf_with_mtp(folder, scratch):
         tensors[f"{block}nextn.{in_gguf}.weight"] = weights[f"mtp.{name}.weight"] + np.float32(name != "fc")
     name = reader.fields["general.architecture"].contents()
     keys = {f"{name}.block_count": layers + 1, f"{name}.nextn_predict_layers": 1}
-    return rewrite_gguf(convert(folder, scratch / "bare.gguf", "--quant", "f32"), scratch / "mtp.gguf", keys, tensors)
+    bare = convert(folder, scratch / "bare.gguf", "--quant", "f32", "--no-mtp")
+    return rewrite_gguf(bare, scratch / "mtp.gguf", keys, tensors)

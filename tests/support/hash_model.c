@@ -187,7 +187,8 @@ hash_model *hash_model_create(uint32_t vocab_size, uint32_t page_count, uint32_t
     assert_non_null(m);
     *m = (hash_model){
         .base = {vocab_size, page_count, max_rows, max_logit_rows, HASH_LAYERS, HASH_WIDTH,
-                 sizeof(uint64_t[PAGE_TOKENS]), forward, copy_page, read_page, write_page, .destroy = destroy},
+                 .page_bytes = sizeof(uint64_t[PAGE_TOKENS]), forward, copy_page, read_page, write_page,
+                 .destroy = destroy},
         .states = mem_zalloc((size_t)page_count * PAGE_TOKENS, sizeof *m->states),
         .logits = mem_alloc((size_t)max_logit_rows * vocab_size, sizeof *m->logits),
         .context = mem_alloc((size_t)max_rows * CONTEXT_STRIDE, sizeof *m->context),

@@ -6,10 +6,13 @@
 #include "base/mem.h"
 #include "config/parts.h"
 #include "kernels/packed.h"
+#include "layers/assistant.h"
 #include "layers/delta_net.h"
+#include "layers/eagle_input.h"
 #include "layers/head_input.h"
 #include "layers/latent_attention.h"
 #include "layers/mamba.h"
+#include "layers/markov.h"
 #include "layers/selector.h"
 #include "layers/short_conv.h"
 #include "support/test.h"
@@ -139,7 +142,8 @@ static void add(const builder *b, uint32_t block, const layer *description) {
     l->block = block;
     l->norm = (norm_settings){s->norm, s->norm_epsilon, .bias = b->bias};
     if (block != NO_BLOCK)
-        l->branch = (branch_settings){s->ffn == FFN_GELU_GATED, s->conv_taps, .conv_group = s->conv_group};
+        l->branch = (branch_settings){s->ffn == FFN_GELU_GATED, s->conv_taps, .conv_group = s->conv_group,
+                                      .reads_pair = description->branch.reads_pair};
     if (s->has_rare_options) l->branch.output_gain = 0.7f;
 }
 
@@ -173,6 +177,12 @@ static void add_block(const builder *b, uint32_t block) {
     if (block >= s->shared_cache_blocks && block + s->shared_cache_blocks >= s->blocks) {
         attention.source = STORES_NOTHING;
         attention.lender_block = block - s->shared_cache_blocks;
+    }
+    attention.base.branch.reads_pair = s->reads_pair;
+    if (s->reads_targets_cache) {
+        attention.source = STORES_NOTHING;
+        attention.lender_block = block;
+        attention.lender_is_target = true;
     }
     const latent_attention_layer latent = {.base.kind = &latent_attention_kind,
                                            .heads = s->heads,
@@ -269,15 +279,33 @@ void random_model_fill(random_model *m, const random_shape *shape, const quant_t
     fill_role(&b, NO_BLOCK, NULL);
 }
 
+static void add_head_input(const builder *b, const head_config *head) {
+    if (head->kind == HEAD_ASSISTANT) {
+        add(b, NO_BLOCK, &(assistant_layer){{.kind = &assistant_input_kind}, head->width}.base);
+        return;
+    }
+    add(b, NO_BLOCK, &(embedding_layer){.base.kind = &embedding_kind, .borrowed = true}.base);
+    if (head->kind == HEAD_MTP) add(b, NO_BLOCK, &(layer){.kind = &mtp_input_kind});
+    if (head_drafts_blocks(head->kind))
+        add(b, NO_BLOCK, &(dflash_input_layer){{.kind = &dflash_input_kind}, head->tap_count}.base);
+    if (head->kind != HEAD_EAGLE3) return;
+    add(b, NO_BLOCK,
+        &(eagle_fusion_layer){{.kind = &eagle_fusion_kind}, .context_width = head_context_width(head)}.base);
+    add(b, 0, &(eagle_pairing_layer){.base.kind = &eagle_pairing_kind}.base);
+}
+
 head_tensors random_head_fill(random_model *m, const random_shape *shape, head_config *head, quant_type type) {
     const builder b = start(m, shape, &type, 1);
-    const dflash_input_layer dflash_input = {.base.kind = &dflash_input_kind, .taps = head->tap_count};
     head->width = shape->width;
     head->vocab_size = shape->vocab_size;
-    add(&b, NO_BLOCK, &(embedding_layer){.base.kind = &embedding_kind, .borrowed = true}.base);
-    add(&b, NO_BLOCK, head->kind == HEAD_MTP ? &(layer){.kind = &mtp_input_kind} : &dflash_input.base);
+    add_head_input(&b, head);
     for (uint32_t block = 0; block < shape->blocks; block++) add_block(&b, block);
-    add(&b, NO_BLOCK, &(output_layer){.base.kind = &output_kind, .borrowed = true}.base);
+    add(&b, NO_BLOCK,
+        &(output_layer){.base.kind = &output_kind, .borrowed = !head->own_tokens, .tokens = head->own_tokens}.base);
+    if (head->kind == HEAD_ASSISTANT)
+        add(&b, NO_BLOCK, &(assistant_layer){{.kind = &assistant_feedback_kind}, head->width}.base);
+    if (head->kind == HEAD_DSPARK)
+        add(&b, NO_BLOCK, &(markov_layer){{.kind = &markov_kind}, 32, head_logit_count(head)}.base);
     if (head->selector_rank)
         add(&b, NO_BLOCK, &(selector_layer){.base.kind = &selector_kind, .rank = head->selector_rank}.base);
     fill_blocks(&b);

@@ -31,6 +31,7 @@ typedef struct {
     conv_config short_conv;
     mamba_config mamba;
     uint32_t conv_taps, conv_group;
+    bool reads_pair, reads_targets_cache; /* as the attention of EAGLE-3 and of an assistant does */
 
     /* By block. A size of 0 is the one above. */
     uint32_t window[RANDOM_MAX_BLOCKS], head_dims[RANDOM_MAX_BLOCKS], ffn_widths[RANDOM_MAX_BLOCKS];

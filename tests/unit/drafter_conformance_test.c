@@ -5,6 +5,7 @@
 #include "draft/head/head_drafter.h"
 #include "draft/lookup/lookup.h"
 #include "draft/model_drafter.h"
+#include "draft/target_pages.h"
 #include "support/deferred_backend.h"
 #include "support/hash_model.h"
 #include "support/model_rig.h"
@@ -119,11 +120,16 @@ static draft_head *head; /* NULL for the other drafters, which can do without co
 static void draft_with_head(head_config config) {
     start_shape();
     shape.gates_attention = config.kind == HEAD_MTP;
-    shape.blocks = config.kind == HEAD_MTP ? 1 : 2;
+    shape.reads_pair = config.kind == HEAD_EAGLE3;
+    shape.reads_targets_cache = config.kind == HEAD_ASSISTANT;
+    shape.blocks = config.kind == HEAD_MTP || config.kind == HEAD_EAGLE3 ? 1 : 2;
     shape.window[1] = 12;
-    shape.sees_ahead[0] = config.kind == HEAD_DFLASH;
+    shape.sees_ahead[0] = head_drafts_blocks(config.kind);
     if (config.selector_rank) shape.conv_taps = 2, shape.conv_group = 16; /* DFlash2 */
     head_tensors tensors = random_head_fill(&weights, &shape, &config, QUANT_Q8_0);
+    pl_token token_map[VOCAB];
+    for (pl_token i = 0; i < VOCAB; i++) token_map[i] = VOCAB - 1 - i;
+    tensors.token_map = token_map;
     model_options sizes = {KV_F16, PAGES, 20, .max_logit_rows = 20};
     assert_ok(head_create(transformer.model, &config, &tensors, &sizes, &head, &error), &error);
     head_drafter_options options = {head, &tensors, &kernels_available(0)->vocab, threads, "test", slots};
@@ -155,6 +161,34 @@ static void make_mtp(void) {
     start_shape();
     open_transformer(deferred_backend_wrap);
     draft_with_head((head_config){HEAD_MTP, .taps = {1}, .tap_count = 1});
+}
+
+static void make_dspark(void) {
+    start_shape();
+    open_transformer(wrap_picking);
+    draft_with_head((head_config){HEAD_DSPARK, .taps = {1, 0}, .tap_count = 2, .own_tokens = 70, .block = 8,
+                                  .first_row_guesses = true, .logit_scale = 1});
+}
+
+static void make_eagle3(void) {
+    start_shape();
+    open_transformer(deferred_backend_wrap);
+    draft_with_head((head_config){HEAD_EAGLE3, .taps = {1, 0}, .tap_count = 2, .own_tokens = 70});
+}
+
+/* Every row attends to the same keys and values of the target. */
+static const uint32_t page_table[LONGEST / PAGE_TOKENS] = {2, 0, 3, 1};
+static const pl_target_pages target_pages = {page_table, page_table};
+
+static void make_assistant(void) {
+    start_shape();
+    open_transformer(deferred_backend_wrap);
+    for (uint32_t position = 0; position < LONGEST; position++) {
+        const batch_span span = {0, 1, position, page_table, .window_pages = page_table};
+        const batch row = {&(pl_token){(pl_token)position % VOCAB}, 1, &span, .span_count = 1};
+        assert_ok(transformer.model->forward(transformer.model, &row, &(batch_result){0}, &error), &error);
+    }
+    draft_with_head((head_config){HEAD_ASSISTANT, .taps = {1}, .tap_count = 1});
 }
 
 static void free_head(void) {
@@ -203,7 +237,10 @@ static const struct subject {
         {"DFlash", make_dflash, free_head},
         {"DFlash on a device", make_dflash_on_a_device, free_head},
         {"DFlash2", make_dflash2, free_head},
+        {"DSpark", make_dspark, free_head},
         {"MTP", make_mtp, free_head},
+        {"EAGLE-3", make_eagle3, free_head},
+        {"an assistant", make_assistant, free_head},
         {"a draft model of hashes", make_hashes, free_hashes},
         {"a recurrent draft model", make_recurrent_hashes, free_hashes},
         {"the tests' own", make_oracle, free_oracle},
@@ -257,7 +294,8 @@ static void *prepare(group *g, const text *t, const void *const *checkpoint, uin
                         .repeat_penalty = 1,
                         .frequency_penalty = 0.5f,
                         .checkpoint = checkpoint,
-                        .checkpoint_tokens = checkpoint_tokens};
+                        .checkpoint_tokens = checkpoint_tokens,
+                        .target_pages = &target_pages};
     void *prepared;
     assert_ok(drafter.prepare_append(g->handle, &row, &prepared, &error), &error);
     assert_int_equal(drafter.row_count(g->handle), g->count);
@@ -409,7 +447,9 @@ static void a_row_from_a_checkpoint_carries_on_and_outlives_its_source(void **st
         void *pages[LONGEST / PL_CHECKPOINT_TOKENS] = {0};
         uint32_t captured = capture_row(&source, pages);
         text joining = source.rows[0];
-        if (head) joining.processed = usable; /* the rest must come with its context */
+        if (head)
+            joining.processed =
+                drafter.capture ? usable : MIN(usable, PROMPT); /* the rest must come with its context */
         join(&restored, joining, (const void *const *)pages, MIN(usable, captured));
         if (drafter.materialize) assert_ok(drafter.materialize(restored.handle, &error), &error);
         drafter.dispose(source.handle);
@@ -431,7 +471,7 @@ static void a_row_that_joins_past_its_checkpoint_drafts_and_captures_only_what_i
     join(&late, text_of(1, 60), (const void *const *)pages, MIN(SOUND, captured));
     take(&late, drafter.consume, PROMPT - 60);
     play(&late, DRAFT);
-    for (uint32_t i = 0; head && i < 2; i++)
+    for (uint32_t i = 0; head && drafter.capture && i < 2; i++)
         assert_int_equal(drafter.capture(late.handle, 0, i, pages[0]), i ? 0 : SOUND);
     drafter.dispose(source.handle);
     drafter.dispose(late.handle);

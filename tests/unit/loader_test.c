@@ -142,7 +142,7 @@ static void write_model(const model_plan *plan, const char *quant) {
     write_tokenizer();
     write_weights(plan);
     model_source *source = open_source(folder, quant);
-    assert_ok(source_export(source, gguf, NULL, NULL, &error), &error);
+    assert_ok(source_export(source, gguf, NULL, &error), &error);
     source_close(source);
 }
 

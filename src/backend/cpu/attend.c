@@ -299,8 +299,11 @@ static void plan_items(attend_job *job, bool may_split) {
 
 void cpu_attend(cpu_backend *cpu, const backend_op *op) {
     const kv_shape *shape = &op->attend.pool->shape.kv;
-    attend_job job = {
-        .cpu = cpu, .op = &op->attend, .whole = op, .kv = op->attend.pool, .sharing = shape->heads / shape->kv_heads};
+    attend_job job = {.cpu = cpu,
+                      .op = &op->attend,
+                      .whole = op,
+                      .kv = op->attend.pool,
+                      .sharing = heads_sharing(op->attend.q, shape)};
     job.block_queries = MAX(job.sharing, job.kv->is_integer ? INTEGER_QUERIES : FLOAT_QUERIES);
     job.softmax = softmax_layout_of(cpu->kernels, job.kv, job.op->scale);
 

@@ -47,7 +47,7 @@ static void fill_rotary_row(void *context, uint32_t row, uint32_t thread) {
     (void)thread;
     const row_job *job = context;
     const rotary_table_op *op = &job->op->rotary_table;
-    cpu_rotary_angles(op, position_of(job->op, row), buffer_row(op->out, row));
+    cpu_rotary_angles(op, position_of(job->op, row) + op->lead, buffer_row(op->out, row));
 }
 
 void cpu_rotary_table(cpu_backend *cpu, const backend_op *op) {

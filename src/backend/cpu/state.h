@@ -64,6 +64,11 @@ struct backend_state_pool {
     float *log; /* each layer's inputs for the last pass's tentative rows, kept for their replay */
 };
 
+/* How many heads of the queries share each key-value head. A draft head that reads its target's pool may have fewer. */
+static inline uint32_t heads_sharing(const backend_buffer *queries, const kv_shape *shape) {
+    return queries->cols / shape->head_dim / shape->kv_heads;
+}
+
 typedef struct {
     uint8_t *data;
     size_t bytes;

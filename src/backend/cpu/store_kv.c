@@ -35,7 +35,7 @@ static void write_head(const store_job *job, float *floats, uint32_t slot, uint8
 static void finish_queries(const store_job *job, uint32_t row, uint32_t head, uint32_t position) {
     const store_kv_op *op = job->op;
     const kv_shape *shape = &op->pool->shape.kv;
-    size_t dim = shape->head_dim, sharing = shape->heads / shape->kv_heads;
+    size_t dim = shape->head_dim, sharing = heads_sharing(op->q, shape);
     float *queries = buffer_row(op->q, row) + head * sharing * dim;
     for (size_t i = 0; i < sharing; i++) finish_head(job, &op->q_norm, row, queries + i * dim);
     if (op->temperature.strength == 0 || position < op->temperature.period) return;

@@ -1,4 +1,4 @@
-/* The drafter contract for a trained head: all that DFlash and MTP have in common. */
+/* The drafter contract for a trained head: all that the kinds of head have in common. */
 #include "draft/head/head_drafter.h"
 
 #include <string.h>
@@ -8,9 +8,15 @@
 
 enum { LEAST_LOGIT_ROWS = 2 * PL_DRAFT_MAX_DEPTH };
 
+static const head_method *method_of(const head_config *config) {
+    return head_drafts_blocks(config->kind) ? &dflash_method
+           : config->kind == HEAD_ASSISTANT ? &assistant_method
+                                            : &mtp_method;
+}
+
 /* How many positions past its context a draft writes keys and values to. */
 static uint32_t reach(const head_config *config) {
-    return config->kind == HEAD_MTP ? PL_DRAFT_MAX_DEPTH : config->block;
+    return head_drafts_blocks(config->kind) ? config->block : PL_DRAFT_MAX_DEPTH;
 }
 
 /* ---- Sequences ---- */
@@ -18,7 +24,7 @@ static uint32_t reach(const head_config *config) {
 static void free_sequence(void *group, void *prepared) {
     head_sequence *seq = prepared;
     pages_release(&((head_group *)group)->shared->pool, &seq->pages);
-    void *parts[] = {seq->tokens, seq->bias, seq->kept, seq};
+    void *parts[] = {seq->tokens, seq->bias, seq->feedback, seq->kept, seq};
     for (size_t i = 0; i < COUNT_OF(parts); i++) mem_free(parts[i]);
 }
 
@@ -39,9 +45,11 @@ static pl_status prepare_sequence(void *group, const pl_draft_row *from, void **
         .held = from->checkpoint_tokens,
         .seam = from->checkpoint_tokens < from->processed ? from->checkpoint_tokens : UINT32_MAX,
         .borrowed = from->checkpoint_tokens ? from->checkpoint : NULL,
+        .feedback = mem_alloc(head_feedback_width(p->head), sizeof *seq->feedback),
+        .target = from->target_pages ? *from->target_pages : (pl_target_pages){0},
         .kept = mem_alloc(p->method->kept_rows * p->context_width, sizeof *seq->kept),
     };
-    if (!seq->tokens || !seq->bias || !seq->pages.ids || !seq->kept) {
+    if (!seq->tokens || !seq->bias || !seq->pages.ids || !seq->feedback || !seq->kept) {
         free_sequence(g, seq);
         return error_no_memory(error);
     }
@@ -68,12 +76,16 @@ static void keep_sequences(void *group, const uint32_t *keep, uint32_t count) {
     for (; g->count < count; g->count++) g->sequences[g->count] = g->spare[g->count];
 }
 
+static pl_status reserve(head_provider *p, head_sequence *seq, uint32_t positions, pl_error *error) {
+    return p->method->save_page ? pages_reserve(&p->pool, &seq->pages, positions, error) : PL_OK;
+}
+
 static pl_status restore_sequences(void *group, pl_error *error) {
     head_group *g = group;
     for (uint32_t i = 0; i < g->count; i++) {
         head_sequence *seq = g->sequences[i];
         if (!seq->borrowed) continue;
-        TRY(pages_reserve(&g->shared->pool, &seq->pages, seq->held, error));
+        TRY(reserve(g->shared, seq, seq->held, error));
         TRY(g->shared->method->restore(g->shared, seq, error));
         seq->borrowed = NULL;
     }
@@ -102,8 +114,8 @@ static pl_status start_draft(void *group, drafting call, pl_error *error) {
         head_sequence *seq = g->sequences[i];
         seq->drafting = round->pending[i] >= 0 && round->depth[i] && seq->held && seq->processed < seq->max_count;
         if (!seq->drafting) continue;
-        uint32_t ahead = config->kind == HEAD_MTP ? round->depth[i] : config->block;
-        TRY(pages_reserve(&g->shared->pool, &seq->pages, seq->held + ahead, error));
+        uint32_t ahead = head_drafts_blocks(config->kind) ? config->block : round->depth[i];
+        TRY(reserve(g->shared, seq, seq->held + ahead, error));
         seq->tokens[seq->processed] = round->pending[i];
         seq->survival = 1;
         any = true;
@@ -128,7 +140,7 @@ static pl_status take_update(void *group, const pl_draft_update *update, pl_erro
     for (uint32_t i = 0; i < g->count; i++) {
         head_sequence *seq = g->sequences[i];
         if (!update->lengths[i]) continue;
-        TRY(pages_reserve(&g->shared->pool, &seq->pages, seq->held + update->lengths[i], error));
+        TRY(reserve(g->shared, seq, seq->held + update->lengths[i], error));
         memcpy(seq->tokens + seq->processed, update->tokens[i], update->lengths[i] * sizeof *seq->tokens);
         seq->processed += update->lengths[i];
     }
@@ -175,8 +187,17 @@ model_options head_drafter_needs(const head_config *config, model_options target
 }
 
 uint64_t head_drafter_bytes_per_token(const head_config *config, const model_config *body, kv_type kv) {
-    size_t state_bytes = config->kind == HEAD_MTP ? config->width * sizeof(uint16_t) : 0;
+    size_t state_bytes = method_of(config) == &mtp_method ? head_context_width(config) * sizeof(uint16_t) : 0;
     return model_kv_bytes_per_token(body, kv) + state_bytes;
+}
+
+static pl_status copy_token_map(head_provider *p, const head_tensors *tensors, pl_error *error) {
+    if (!p->config->own_tokens) return PL_OK;
+    p->token_map = mem_alloc(p->config->own_tokens, sizeof *p->token_map);
+    p->all_logits = mem_alloc(p->config->vocab_size, sizeof *p->all_logits);
+    if (!p->token_map || !p->all_logits) return error_no_memory(error);
+    memcpy(p->token_map, tensors->token_map, p->config->own_tokens * sizeof *p->token_map);
+    return PL_OK;
 }
 
 static pl_status fill_provider(head_provider *p, const head_drafter_options *options, pl_drafter *drafter,
@@ -185,6 +206,7 @@ static pl_status fill_provider(head_provider *p, const head_drafter_options *opt
     p->pool = (page_pool){mem_alloc(p->body->page_count, sizeof *p->pool.free), .count = p->body->page_count};
     if (!p->name_space || !p->pool.free) return error_no_memory(error);
     TRY(sampler_create(options->vocab, options->threads, p->body->vocab_size, &p->sampler, error));
+    TRY(copy_token_map(p, options->tensors, error));
     return p->method->set_up(p, options->tensors, drafter, error);
 }
 
@@ -192,16 +214,13 @@ pl_status head_drafter_create(const head_drafter_options *options, pl_drafter *d
     const head_config *config = head_config_of(options->head);
     head_provider *p = mem_alloc(1, sizeof *p);
     if (!p) return error_no_memory(error);
-    *p = (head_provider){config->kind == HEAD_MTP ? &mtp_method : &dflash_method,
-                         options->head,
-                         config,
-                         head_body(options->head),
-                         .slots = options->slots,
-                         .context_width = (size_t)config->tap_count * config->width};
+    *p =
+        (head_provider){method_of(config),        options->head,           config,
+                        head_body(options->head), .slots = options->slots, .context_width = head_context_width(config)};
     *drafter = (pl_drafter){
         .size = sizeof *drafter,
         .self = p,
-        .name = p->method->name,
+        .name = head_name(config->kind),
         .tap_layers = config->taps,
         .tap_count = config->tap_count,
         .open = open_group,
@@ -217,7 +236,7 @@ pl_status head_drafter_create(const head_drafter_options *options, pl_drafter *d
         .consume = take_update,
         .draft_device = draft_in_buffer,
         .preview = draft_in_buffer,
-        .capture = capture_page,
+        .capture = p->method->save_page ? capture_page : NULL,
     };
     pl_status status = fill_provider(p, options, drafter, error);
     if (status != PL_OK) head_drafter_destroy(drafter);
@@ -227,7 +246,9 @@ pl_status head_drafter_create(const head_drafter_options *options, pl_drafter *d
 void head_drafter_destroy(pl_drafter *drafter) {
     head_provider *p = drafter->self;
     if (!p) return;
-    p->method->tear_down(p);
+    if (p->method->tear_down) p->method->tear_down(p);
+    mem_free(p->token_map);
+    mem_free(p->all_logits);
     sampler_destroy(p->sampler);
     mem_free(p->name_space);
     mem_free(p->pool.free);

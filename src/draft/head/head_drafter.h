@@ -1,4 +1,4 @@
-/* A trained head as a drafter: DFlash, which proposes a block of tokens in one pass, or MTP, which takes a pass for
+/* A trained head as a drafter: DFlash and DSpark propose a block of tokens in one pass, and the others take a pass for
  * each token. Like a draft model, it samples with the request's own settings and noise.
  *
  * A head cannot work out the target's hidden states itself, so a sequence that joins past its checkpoint has a gap in

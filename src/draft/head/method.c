@@ -1,5 +1,8 @@
-/* The steps that both kinds of draft head use: running their context through the head, and choosing proposals. */
+/* The steps that the kinds of draft head share: running their context through the head, and choosing proposals. */
 #include "draft/head/method.h"
+
+#include <math.h>
+#include <string.h>
 
 #include "base/mem.h"
 
@@ -32,6 +35,37 @@ pl_status head_run_to_goals(head_group *g, pl_error *error) {
         if (status != PL_OK) distrust_pages(g);
         TRY(status);
     }
+}
+
+pl_status head_run_steps(head_group *g, const pl_draft_round *round, step_adder add_step, pl_error *error) {
+    const head_provider *p = g->shared;
+    for (uint32_t step = 0;; step++) {
+        batch b = empty_batch(&g->pass);
+        for (uint32_t i = 0; i < g->count; i++) {
+            head_sequence *seq = g->sequences[i];
+            if (!seq->drafting) continue;
+            if (step) head_put_feedback(p->head, b.row_count, seq->feedback);
+            add_step(g, seq, step, &b);
+            g->pass.logit_owners[b.logit_row_count] = i;
+            g->pass.logit_rows[b.logit_row_count++] = b.row_count - 1;
+        }
+        if (!b.row_count) return PL_OK;
+        head_result result;
+        TRY(head_run_step(p->head, &b, step > 0, &result, error));
+        for (uint32_t i = 0; i < b.logit_row_count; i++) {
+            memcpy(g->sequences[g->pass.logit_owners[i]]->feedback, result.extra + i * result.extra_stride,
+                   head_feedback_width(p->head) * sizeof(float));
+            head_propose(g, round, g->pass.logit_owners[i], head_all_logits(p, result.logits + i * result.logit_stride),
+                         NULL);
+        }
+    }
+}
+
+float *head_all_logits(const head_provider *p, float *own) {
+    if (!p->token_map) return own;
+    for (uint32_t token = 0; token < p->config->vocab_size; token++) p->all_logits[token] = -INFINITY;
+    for (uint32_t i = 0; i < p->config->own_tokens; i++) p->all_logits[p->token_map[i]] = own[i];
+    return p->all_logits;
 }
 
 /* If the logits leave nothing to choose, this sequence's draft ends, and the others go on. */

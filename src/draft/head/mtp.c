@@ -1,6 +1,6 @@
-/* Drafting with a multi-token prediction (MTP) head. Position p of the head pairs the target's hidden state at p with
- * the token at p + 1, and guesses the token after that. Where the target has no hidden state yet, the head's own output
- * stands in for it.
+/* Drafting with a multi-token prediction (MTP) or EAGLE-3 head. Position p of the head pairs the target's hidden state
+ * at p with the token at p + 1, and guesses the token after that. Where the target has no hidden state yet, the head's
+ * own output stands in for it.
  *
  * A sequence keeps the target's hidden states, and they are its checkpoint. The head's keys and values could not serve,
  * because those of a prefix's last position depend on a token beyond the prefix. With one layer they are cheap to
@@ -32,13 +32,13 @@ static void tear_down(head_provider *p) {
     if (p->states) mem_unmap(p->states, p->pool.count * page_bytes(p));
 }
 
-/* For a position past the context, `kept` already holds the head's output from the pass before. */
+/* A position past the context is in a chained pass, and has the head's feedback instead. */
 static void put_rows(head_group *g, head_sequence *seq, uint32_t first_row, uint32_t count) {
     const head_provider *p = g->shared;
     for (uint32_t i = 0, position = seq->computed; i < count; i++, position++) {
         const uint16_t *state = position < seq->held ? state_at(p, seq, position) : NULL;
         for (size_t j = 0; state && j < p->context_width; j++) seq->kept[j] = bf16_to_float(state[j]);
-        head_put_context(p->head, first_row + i, 1, seq->kept, p->context_width);
+        if (state) head_put_context(p->head, first_row + i, 1, seq->kept, p->context_width);
         uint32_t gap = position + 1 < seq->seam ? 0 : seq->processed - seq->held;
         g->pass.tokens[first_row + i] = seq->tokens[position + 1 + gap];
     }
@@ -81,31 +81,13 @@ static pl_status shorten_backlogs(head_group *g, pl_error *error) {
     return head_run_to_goals(g, error);
 }
 
-static pl_status run_steps(head_group *g, const pl_draft_round *round, pl_error *error) {
-    const head_provider *p = g->shared;
-    for (uint32_t step = 0;; step++) {
-        batch b = empty_batch(&g->pass);
-        for (uint32_t i = 0; i < g->count; i++) {
-            head_sequence *seq = g->sequences[i];
-            if (!seq->drafting) continue;
-            head_add_span(g, seq, seq->held + step - seq->computed, &b);
-            g->pass.logit_owners[b.logit_row_count] = i;
-            g->pass.logit_rows[b.logit_row_count++] = b.row_count - 1;
-        }
-        if (!b.row_count) return PL_OK;
-        head_result result;
-        TRY(head_run_mtp(p->head, &b, step > 0, &result, error));
-        for (uint32_t i = 0; i < b.logit_row_count; i++) {
-            memcpy(g->sequences[g->pass.logit_owners[i]]->kept, result.extra + i * result.extra_stride,
-                   p->context_width * sizeof(float));
-            head_propose(g, round, g->pass.logit_owners[i], result.logits + i * result.logit_stride, NULL);
-        }
-    }
+static void add_step(head_group *g, head_sequence *seq, uint32_t step, batch *b) {
+    head_add_span(g, seq, seq->held + step - seq->computed, b);
 }
 
 static pl_status draft(head_group *g, drafting call, pl_error *error) {
     TRY(shorten_backlogs(g, error));
-    pl_status status = run_steps(g, call.round, error);
+    pl_status status = head_run_steps(g, call.round, add_step, error);
     /* Keys and values stay valid only where both the hidden state and the token came from the target. */
     for (uint32_t i = 0; i < g->count; i++)
         if (g->sequences[i]->held)
@@ -113,4 +95,4 @@ static pl_status draft(head_group *g, drafting call, pl_error *error) {
     return status;
 }
 
-const head_method mtp_method = {"mtp", 1, set_up, tear_down, take, put_rows, draft, save_page, restore};
+const head_method mtp_method = {1, set_up, tear_down, take, put_rows, draft, save_page, restore};

@@ -27,7 +27,7 @@ class Variant:
     pinned: str  # the hash of its logits; see test_pinned_logits.py
     served: bool = False
     beyond_llama_cpp: str = ""  # names a setting that llama.cpp or its converter would lose
-    converter_flags: tuple[str, ...] = ()  # for llama.cpp's converter
+    converter_flags: tuple[str, ...] = ()  # for llama.cpp's converter, and for ours where llama.cpp reads its file
     edit_weights: Callable[[dict], None] | None = None  # changes the state dict, as arrays, before it is saved
     more_weights: Callable[[dict], dict] | None = None  # from the saved tensors, makes those that transformers lacks
 
