@@ -1,9 +1,10 @@
-/* What makes a draft model cheap: its window, lookup's hints and the trimmed vocabulary. */
+/* What makes a draft model cheap: its window, lookup's hints and the trimmed vocabulary, which heads have too. */
 #include "draft/model_drafter.h"
 
 #include <string.h>
 
 #include "base/mem.h"
+#include "draft/head/head_drafter.h"
 #include "draft/vocabulary.h"
 #include "support/hash_model.h"
 #include "support/model_rig.h"
@@ -214,19 +215,20 @@ static pl_status compare_forward(runner *self, const batch *rows, batch_result *
     return PL_OK;
 }
 
+static const random_shape large_shape = {.blocks = 1,
+                                         .width = 32,
+                                         .ffn_width = 32,
+                                         .vocab_size = LARGE_VOCAB,
+                                         .heads = 1,
+                                         .kv_heads = 1,
+                                         .head_dim = 32,
+                                         .norm_epsilon = 1e-6f,
+                                         .rope_dim = 32};
+
 static void only_a_sequence_that_has_the_pass_to_itself_gets_its_shortlist(void **state) {
     (void)state;
     static random_model weights;
-    const random_shape shape = {.blocks = 1,
-                                .width = 32,
-                                .ffn_width = 32,
-                                .vocab_size = LARGE_VOCAB,
-                                .heads = 1,
-                                .kv_heads = 1,
-                                .head_dim = 32,
-                                .norm_epsilon = 1e-6f,
-                                .rope_dim = 32};
-    random_model_fill(&weights, &shape, (quant_type[]){QUANT_Q5_0}, 1);
+    random_model_fill(&weights, &large_shape, (quant_type[]){QUANT_Q5_0}, 1);
     const pl_token prompt[] = {5, 21000, 21040, 33333, 7}, pending[] = {7, 7};
     for (size_t isa = 0; kernels_available(isa); isa++) {
         model_rig rig;
@@ -246,6 +248,50 @@ static void only_a_sequence_that_has_the_pass_to_itself_gets_its_shortlist(void 
     }
 }
 
+/* Adds a row that samples almost evenly from whatever has a logit. Returns how many proposals of the first row's next
+ * draft are off its shortlist. */
+static uint32_t join_head_and_count_rare(uint32_t row) {
+    static const pl_token prompt[] = {5, 7}, *const tokens[] = {prompt, prompt}, pending[] = {7, 7};
+    static const float state[32] = {1}, *const context[] = {state, state};
+    pl_draft_row joining = {sizeof joining, prompt, 2, 1, 0, 64, .temperature = 100, .top_p = 1, .repeat_penalty = 1};
+    void *prepared;
+    assert_ok(drafter.prepare_append(group, &joining, &prepared, &error), &error);
+    drafter.append(group, prepared);
+    uint32_t lengths[] = {row == 0, row == 1}, rare = 0;
+    pl_draft_update update = {sizeof update, lengths, tokens, context, .context_stride = 32};
+    assert_ok(drafter.consume(group, &update, &error), &error);
+    assert_int_equal(draft((pl_draft_round){0}, pending, DEPTH), DEPTH);
+    for (size_t i = 0; i < DEPTH; i++) rare += proposals[i] >= LARGE_VOCAB / 2 && proposals[i] < LARGE_VOCAB - 512;
+    return rare;
+}
+
+static void a_head_trims_its_vocabulary_too(void **state) {
+    (void)state;
+    static random_model weights;
+    head_config configs[] = {{HEAD_MTP, .tap_count = 1}, {HEAD_DFLASH, .tap_count = 1, .block = 16, .logit_scale = 1}};
+    for (head_config *config = configs; config < configs + COUNT_OF(configs); config++) {
+        random_model_fill(&weights, &large_shape, (quant_type[]){QUANT_Q8_0}, 1);
+        model_rig rig;
+        rig_options options = {kernels_available(0), 1, 16, 4, .kv = KV_F16};
+        assert_ok(rig_open(&weights.config, weights.tensors, &options, &rig, &error), &error);
+        head_tensors tensors = random_head_fill(&weights, &large_shape, config, QUANT_Q8_0);
+        draft_head *head;
+        model_options sizes = {KV_F16, 4, 32, .max_logit_rows = 32};
+        assert_ok(head_create(rig.model, config, &tensors, &sizes, &head, &error), &error);
+        head_drafter_options how = {head, &tensors, &kernels_available(0)->vocab, rig.threads, .name_space = "test"};
+        assert_ok(head_drafter_create(&how, &drafter, &error), &error);
+        assert_ok(
+            drafter.open(drafter.self, &(pl_draft_setup){sizeof(pl_draft_setup), LARGE_VOCAB, 2, 32}, &group, &error),
+            &error);
+        assert_int_equal(join_head_and_count_rare(0), 0);
+        assert_true(join_head_and_count_rare(1) > 0);
+        drafter.dispose(group);
+        head_drafter_destroy(&drafter);
+        head_destroy(head);
+        rig_close(&rig);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_long_text_is_seen_through_a_window_that_widens_and_moves),
@@ -253,6 +299,7 @@ int main(void) {
         cmocka_unit_test(hints_save_passes_and_change_no_proposal),
         cmocka_unit_test(the_shortlist_has_frequent_tokens_and_the_texts_own),
         cmocka_unit_test(only_a_sequence_that_has_the_pass_to_itself_gets_its_shortlist),
+        cmocka_unit_test(a_head_trims_its_vocabulary_too),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

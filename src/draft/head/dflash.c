@@ -177,6 +177,7 @@ static pl_status draft(head_group *g, drafting call, pl_error *error) {
         if (runner_picks(g->shared->body) && !amends_logits(g->shared->config)) b.picks = g->pass.picks;
         while (pass.end < g->count && (!g->sequences[pass.end]->drafting || add_block(g, call, pass.end, &b)))
             pass.end++;
+        head_trim_vocabulary(g, &b);
         if (b.row_count) TRY(run_blocks(g, call, &b, &pass, error));
     }
     return PL_OK;

@@ -37,6 +37,14 @@ pl_status head_run_to_goals(head_group *g, pl_error *error) {
     }
 }
 
+void head_trim_vocabulary(head_group *g, batch *b) {
+    const head_config *config = g->shared->config;
+    const uint32_t *owners = g->pass.logit_owners;
+    if (config->own_tokens || !b->logit_row_count || owners[0] != owners[b->logit_row_count - 1]) return;
+    head_sequence *seq = g->sequences[owners[0]];
+    b->shortlist = vocabulary_trim(&seq->vocabulary, config->vocab_size, seq->tokens, seq->processed + 1);
+}
+
 pl_status head_run_steps(head_group *g, const pl_draft_round *round, step_adder add_step, pl_error *error) {
     const head_provider *p = g->shared;
     for (uint32_t step = 0;; step++) {
@@ -50,6 +58,7 @@ pl_status head_run_steps(head_group *g, const pl_draft_round *round, step_adder 
             g->pass.logit_rows[b.logit_row_count++] = b.row_count - 1;
         }
         if (!b.row_count) return PL_OK;
+        head_trim_vocabulary(g, &b);
         head_result result;
         TRY(head_run_step(p->head, &b, step > 0, &result, error));
         for (uint32_t i = 0; i < b.logit_row_count; i++) {

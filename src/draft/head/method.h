@@ -6,6 +6,7 @@
 #include "draft/drafter_parts.h"
 #include "draft/head/selector.h"
 #include "draft/target_pages.h"
+#include "draft/vocabulary.h"
 #include "runner/head.h"
 
 /* Context that no draft has needed yet is saved up and run this many positions at a time, which costs far less than one
@@ -37,6 +38,7 @@ typedef struct {
     uint32_t processed, prompt_count, max_count;
     sample_params sampling;
     pl_logit_bias *bias;
+    draft_vocabulary vocabulary;
 
     /* These count the head's own positions. If the sequence joined past its checkpoint, the tokens in between have no
      * context, and the head's positions skip that gap. */
@@ -93,6 +95,9 @@ void head_add_span(head_group *g, head_sequence *seq, uint32_t count, batch *b);
 
 /* Takes in context until every sequence is at its goal. */
 pl_status head_run_to_goals(head_group *g, pl_error *error);
+
+/* Gives the batch a shortlist if all its logit rows are one sequence's, unless the head has few tokens of its own. */
+void head_trim_vocabulary(head_group *g, batch *b);
 
 /* Drafts with a pass for each token. `add_step` adds a sequence's rows for a step, of which the last gets logits. After
  * step 0 that is one row, whose feedback is put in place here. */
