@@ -47,7 +47,7 @@ static double mean_log2(const float *values, size_t count) {
 static void balance_head(const key_weights *a, const weight_tensor *matrix, const balance_inputs *in, size_t head,
                          float *gains) {
     const size_t dim = a->head_dim, sharing = a->heads / a->kv_heads, pairs = a->pairs;
-    float keys[OP_MAX_HEAD_DIM], queries[OP_MAX_HEAD_DIM];
+    float keys[OP_MAX_HEAD_DIM] = {0}, queries[OP_MAX_HEAD_DIM] = {0};
     for (size_t i = 0; i < dim; i++)
         keys[i] = row_energy(matrix, in->rows + i * quant_row_bytes(matrix->traits, matrix->cols));
     float typical = ldexpf(1, (int)rint(mean_log2(keys, dim)));
