@@ -23,7 +23,7 @@
 
 enum {
     TILE_POSITIONS = 32,
-    SPAN_POSITIONS = 2 * TILE_POSITIONS, /* these share a scale for their softmax weights, which have 8 bits */
+    SPAN_POSITIONS = 2 * TILE_POSITIONS, /* these share a scale for their softmax weights */
     SEGMENT = 256,                       /* positions in one softmax_part */
     KEY_CHUNK = 128,                     /* dimensions in one integer product, which must fit 32 bits */
     TILE_SCALE_BYTES = 2 * TILE_POSITIONS * sizeof(uint16_t),
@@ -85,7 +85,7 @@ typedef struct {
 /* For a span: a chunk of its keys unpacked, and a latent's values. For a query: scores, weights and six numbers. */
 static inline size_t integer_scratch_bytes(integer_kv_shape shape, size_t queries) {
     return SPAN_POSITIONS * (KEY_CHUNK * sizeof(int16_t) + shape.dim) +
-           round_up(queries, 16) * (SPAN_POSITIONS * (sizeof(float) + sizeof(int16_t)) + 6 * sizeof(float));
+           round_up(queries, 16) * (SPAN_POSITIONS * (sizeof(float) + 2 * sizeof(int16_t)) + 6 * sizeof(float));
 }
 
 /* The floats that these take are padded with zeros to the shape's sizes, and are overwritten. */

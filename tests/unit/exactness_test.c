@@ -267,7 +267,7 @@ static const test_model models[] = {
      7,
      KV_K12V8,
      LONG,
-     0x7719aa18e06d9acd},
+     0xc594322c976222da},
     /* The same with the rarer options. */
     {{.blocks = 4,
       .width = 64,
@@ -285,7 +285,7 @@ static const test_model models[] = {
      1,
      KV_K12V8,
      300,
-     0xa25cafcac288e8d1},
+     0x6bf3475a8061b435},
     /* The same with a latent. */
     {{.blocks = 2,
       .width = 64,
@@ -300,7 +300,7 @@ static const test_model models[] = {
      1,
      KV_K12V8,
      300,
-     0x542a0da5f55f9d3e},
+     0x9ea80eb8a4ca638e},
 };
 
 typedef struct {

@@ -137,6 +137,19 @@ static void causal_and_windowed_queries_are_right_and_exact(void **state) {
     }
 }
 
+/* One position has 95% of the softmax, and each of the others would round to nothing in 8 bits. */
+static void small_weights_count_in_the_querys_own_span(void **state) {
+    (void)state;
+    pose((integer_kv_shape){32, 0}, 0, 0, 50);
+    p.scale = 1;
+    memset(p.cached, 0, sizeof p.cached);
+    memset(p.queries, 0, sizeof p.queries);
+    p.cached[0][0] = 7;
+    for (size_t q = 0; q < QUERIES; q++) p.queries[q][0] = 1;
+    for (size_t at = 0; at < SEGMENT; at++) p.cached[at][at ? 33 : 32] = 1;
+    assert_close(0.008, 0.01);
+}
+
 /* At 8 bits, or without the transform, the other channels would be lost. */
 static void a_few_huge_channels_leave_the_scores_right(void **state) {
     (void)state;
@@ -191,6 +204,7 @@ static void what_is_not_finite_reaches_only_those_who_see_it(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(causal_and_windowed_queries_are_right_and_exact),
+        cmocka_unit_test(small_weights_count_in_the_querys_own_span),
         cmocka_unit_test(a_few_huge_channels_leave_the_scores_right),
         cmocka_unit_test(the_largest_codes_do_not_overflow),
         cmocka_unit_test(sizes_beyond_f16_and_zeros_are_held),

@@ -2,7 +2,10 @@
  *
  * A segment is taken a span of 64 positions at a time. The queries are scored against the span's keys, the scores
  * become 8-bit weights relative to the largest, and the weighted sum of the span's values joins each query's running
- * softmax. A value's scale is folded into its weight, so that sum is one integer too. */
+ * softmax. A value's scale is folded into its weight, so that sum is one integer too.
+ *
+ * Most of a softmax usually lies in the sequence's first span and in the query's own. There the weights get 8 more
+ * bits, in a second product. That halves the error of attention, at a cost that does not grow with the context. */
 #pragma once
 
 #include "kernels/generic/integer_codes.h"
@@ -45,6 +48,7 @@ typedef struct {
     const uint8_t *const *tiles;
     uint32_t start;      /* the span's first position */
     uint32_t first, end; /* the queries that see some of it */
+    uint32_t fine_end;   /* those before this one get 16-bit weights */
     size_t query_bytes;
     prefetcher ahead;
 
@@ -52,7 +56,8 @@ typedef struct {
     uint8_t *latent_values;           /* laid out as those of two tiles */
     float (*scores)[SPAN_POSITIONS];
     uint32_t (*weights)[2 * SPAN_QUADS]; /* quads of bytes; or else the even positions as halves, and then the odd */
-    float *peaks, *sums;                 /* of each query's softmax so far */
+    uint32_t (*low_weights)[2 * SPAN_QUADS]; /* likewise, the low bytes of 16-bit weights */
+    float *peaks, *sums;                     /* of each query's softmax so far */
     float *span_peaks, *span_sums;
     float *keeps, *takes; /* what multiplies the values so far, and the span's */
 } span_work;
@@ -240,7 +245,12 @@ INLINE void find_peak(const span_work *w, const value_scales *scales, size_t que
     w->span_peaks[query] = peak[0];
 }
 
-INLINE void weigh_query(const span_work *w, const value_scales *scales, size_t query, const bool masked) {
+INLINE void store_weights(uint32_t *weights, int v, vu low_bytes) {
+    vi_store_i8((int8_t *)weights + v * LANES, (vi)((low_bytes ^ (SIGNED_CODES ? 128 : 0)) << 24) >> 24);
+}
+
+INLINE void weigh_query(const span_work *w, const value_scales *scales, size_t query, const bool masked,
+                        const bool fine) {
     const vf peak = vf_splat(w->span_peaks[query]);
     vf strands[STRAND_VECTORS] = {0};
     UNROLLED for (int v = 0; v < SPAN_VECTORS; v++) {
@@ -248,8 +258,9 @@ INLINE void weigh_query(const span_work *w, const value_scales *scales, size_t q
         vf weights = (vf)((vi)vf_exp2_times(vf_load(w->scores[query] + v * LANES) - peak, WEIGHT_MAX) & seen);
         vf *strand = &strands[v % STRAND_VECTORS];
         *strand = vf_fma(weights, (vf)((vi)scales->shares[v] & seen), *strand);
-        vu rounded = (vu)(weights + ROUNDER) ^ (SIGNED_CODES ? 128 : 0);
-        vi_store_i8((int8_t *)w->weights[query] + v * LANES, (vi)(rounded << 24) >> 24);
+        vu rounded = (vu)(weights + (fine ? ROUNDER / 256 : ROUNDER));
+        store_weights(w->weights[query], v, fine ? rounded >> 8 : rounded);
+        if (fine) store_weights(w->low_weights[query], v, rounded);
     }
     w->span_sums[query] = sum_strands(strands)[0];
 }
@@ -257,7 +268,8 @@ INLINE void weigh_query(const span_work *w, const value_scales *scales, size_t q
 /* These are two loops because each is a long chain of latencies, which short turns overlap better. */
 INLINE void weigh_queries(const span_work *w, const value_scales *scales, const bool masked) {
     for (size_t query = w->first; query < w->end; query++) find_peak(w, scales, query, masked);
-    for (size_t query = w->first; query < w->end; query++) weigh_query(w, scales, query, masked);
+    for (size_t query = w->first; masked && query < w->fine_end; query++) weigh_query(w, scales, query, true, true);
+    for (size_t query = w->fine_end; query < w->end; query++) weigh_query(w, scales, query, masked, false);
 }
 
 static void weigh_span(const span_work *shared) {
@@ -267,11 +279,12 @@ static void weigh_span(const span_work *shared) {
         scales.logs[v] = span_log2_bounds(w, w->segment->shape.rope_dim ? 0 : 1, v * LANES);
         scales.shares[v] = (1.0f / WEIGHT_MAX) / vf_exp2_times(scales.logs[v], 1);
     }
-    if (query_at(w, w->end - 1)->first <= w->start && query_at(w, w->first)->end >= w->start + SPAN_POSITIONS)
+    if (query_at(w, w->end - 1)->first <= w->start && w->fine_end == w->first)
         weigh_queries(w, &scales, false);
     else
         weigh_queries(w, &scales, true);
     for (size_t query = w->first; !BYTE_WEIGHTS && query < w->end; query++) split_weights(w->weights[query]);
+    for (size_t query = w->first; !BYTE_WEIGHTS && query < w->fine_end; query++) split_weights(w->low_weights[query]);
 }
 
 /* Brings each query's softmax so far and the span's to one peak. Those of other queries stay as they were. */
@@ -361,6 +374,17 @@ static void mix_span(span_work *w) {
     }
 }
 
+static void mix_low_weights(span_work w) {
+    w.end = w.fine_end;
+    w.weights = w.low_weights;
+    w.ahead.step = 0;
+    for (size_t query = w.first; query < w.end; query++) {
+        w.keeps[query] = 1;
+        w.takes[query] /= 256;
+    }
+    mix_span(&w);
+}
+
 /* ---- A segment ---- */
 
 INLINE void count_columns(size_t *columns, size_t query, const int rows) {
@@ -384,7 +408,8 @@ static span_work lay_out_scratch(const integer_segment *segment) {
     w.latent_values = (uint8_t *)(w.keys + KEY_CHUNK / 2);
     w.scores = (void *)(w.latent_values + (size_t)segment->shape.dim * SPAN_POSITIONS);
     w.weights = (void *)(w.scores + count);
-    float *numbers = (float *)(w.weights + count);
+    w.low_weights = w.weights + count;
+    float *numbers = (float *)(w.low_weights + count);
     float **const arrays[] = {&w.peaks, &w.span_peaks, &w.sums, &w.span_sums, &w.keeps, &w.takes};
     for (size_t i = 0; i < COUNT_OF(arrays); i++) *arrays[i] = numbers + i * count;
     for (size_t i = 0; i < 2 * count; i += LANES) {
@@ -405,6 +430,8 @@ static void attend_integers(const integer_segment *segment) {
         w.end = segment->count;
         while (w.first < w.end && query_at(&w, w.first)->end <= w.start) w.first++;
         while (w.first < w.end && query_at(&w, w.end - 1)->first >= w.start + SPAN_POSITIONS) w.end--;
+        w.fine_end = w.start ? w.first : w.end;
+        while (w.fine_end < w.end && query_at(&w, w.fine_end)->end <= w.start + SPAN_POSITIONS) w.fine_end++;
         w.ahead = plan_prefetch(&w);
         score_span(&w);
         prefetch_burst(&w.ahead);
@@ -412,6 +439,7 @@ static void attend_integers(const integer_segment *segment) {
         prefetch_burst(&w.ahead);
         advance_softmaxes(&w);
         mix_span(&w);
+        if (w.fine_end > w.first) mix_low_weights(w);
     }
     for (size_t query = 0; query < segment->count; query++) {
         part_at(segment, query)->peak = w.peaks[query];
