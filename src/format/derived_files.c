@@ -23,6 +23,14 @@ pl_status derived_path(const derived_folder *folder, const char *origin, const c
     return file_join(folder->path, name, out, error);
 }
 
+/* The folder may be the user's own, with other files in it. */
+static bool is_derived_name(const char *name) {
+    enum { HASH_DIGITS = 16 };
+    return strspn(name, "0123456789abcdef") == HASH_DIGITS &&
+           (fnmatch("-*.derived", name + HASH_DIGITS, 0) == 0 ||
+            fnmatch("-*.derived.*.partial", name + HASH_DIGITS, 0) == 0);
+}
+
 static bool is_older(struct timespec a, struct timespec b) {
     return a.tv_sec != b.tv_sec ? a.tv_sec < b.tv_sec : a.tv_nsec < b.tv_nsec;
 }
@@ -35,7 +43,7 @@ static uint64_t measure(DIR *listing, char oldest[NAME_MAX + 1]) {
     rewinddir(listing);
     for (const struct dirent *entry; (entry = readdir(listing));) {
         struct stat info;
-        if (fnmatch("*-*.derived*", entry->d_name, 0) != 0 ||
+        if (!is_derived_name(entry->d_name) ||
             fstatat(dirfd(listing), entry->d_name, &info, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISREG(info.st_mode))
             continue;
         bytes += (uint64_t)info.st_size;

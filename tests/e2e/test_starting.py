@@ -25,7 +25,7 @@ def answer(model, *flags, notice="", **options):
 
 def files(folder):
     """A file that is written again gets another inode while the old one has a second name, as `hold` gives it."""
-    return {path.name: path.stat().st_ino for path in folder.glob("*.derived*")}
+    return {path.name: path.stat().st_ino for path in folder.glob("?" * 16 + "-*.derived*")}
 
 
 def hold(folder):
@@ -153,13 +153,14 @@ def test_the_least_recently_used_model_leaves_and_other_files_stay(tmp_path, cac
     for model in models[:2]:
         answer(model)
         names += files(cache).keys() - set(names)
-    (cache / "notes.txt").write_bytes(bytes(8 << 20))
+    (cache / "my-notes.derived.txt").write_bytes(bytes(8 << 20))
+    os.utime(cache / "my-notes.derived.txt", (0, 0))
     os.utime(cache / names[0], (1, 1))
     os.utime(cache / names[1], (2, 2))
     answer(models[0])
     budget = (cache / names[0]).stat().st_size * 2 // 2**20 + 1
     answer(models[2], "--weight-cache-mb", budget)
-    assert len(files(cache)) == 2 and names[1] not in files(cache) and (cache / "notes.txt").exists()
+    assert len(files(cache)) == 2 and names[1] not in files(cache) and (cache / "my-notes.derived.txt").exists()
 
     kept = files(cache)
     assert answer(models[1], "--weight-cache-mb", 1, notice="the limit for") == uncached(models[1])
