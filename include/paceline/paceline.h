@@ -261,7 +261,7 @@ typedef struct pl_engine_options {
     /* A folder in which quantized safetensors are kept, so that later engines need not quantize them. Processes may
      * share it. If it cannot be written, on_notice is told and the engine starts without it. */
     const char *weight_cache; /* made if it is missing [none] */
-    uint32_t weight_cache_mb; /* the most that it holds, in MiB [32768] */
+    uint32_t weight_cache_mb; /* the most that it holds, in MiB [65536] */
 
     uint32_t : 32; /* an earlier size of the struct had padding here, which a program need not have zeroed */
     bool no_mtp;   /* leaves out the head in the model's own files */

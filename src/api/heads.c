@@ -94,7 +94,7 @@ typedef struct {
 
 /* A head that drafts blocks stores its own keys and values. The others store the target's hidden states, so only the
  * choice of those matters, and every MTP head of a model makes the same choice. */
-static pl_status name_checkpoints(const head_source *source, const pl_engine_info *info, name_space *out,
+static pl_status name_checkpoints(const head_source *source, const pl_engine_info *info, kv_type kv, name_space *out,
                                   pl_error *error) {
     const head_config *config = head_source_config(source);
     if (!head_drafts_blocks(config->kind)) {
@@ -105,7 +105,7 @@ static pl_status name_checkpoints(const head_source *source, const pl_engine_inf
     }
     uint64_t digest[2];
     pool_lock *suspended = pool_lock_suspend(); /* hashing the weights is slow, and needs only this thread */
-    pl_status status = head_digest(source, digest, error);
+    pl_status status = head_digest(source, kv, digest, error);
     pool_lock_resume(suspended);
     TRY(status);
     snprintf(out->text, sizeof out->text, "%s/%d/%s/%s/%016" PRIx64 "%016" PRIx64, head_name(config->kind),
@@ -122,7 +122,7 @@ static pl_status load(head_set *set, size_t place, runner *target, head_drafter_
     TRY(head_create(target, config, options.tensors, &how, &set->heads[place], error));
     options.head = set->heads[place];
     name_space name;
-    TRY(name_checkpoints(source, info, &name, error));
+    TRY(name_checkpoints(source, info, how.kv, &name, error));
     options.name_space = name.text;
     return head_drafter_create(&options, &set->drafters[place], error);
 }

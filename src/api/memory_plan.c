@@ -115,7 +115,8 @@ static pl_status plan_whole(const pl_engine_options *options, const memory_needs
     if (info->weight_bytes <= MIN(limit, room)) return status; /* it is the pool that does not fit */
     if (needs->model.expert_bytes && !needs->model.experts_are_stored)
         return advise(error, "experts that are converted as they load can be left in a file only if they are quantized "
-                             "into the weight cache; or run the file that `paceline convert MODEL -o FILE.gguf` makes");
+                             "into the weight cache (see --weight-cache-mb); or run the file that `paceline convert "
+                             "MODEL -o FILE.gguf` makes");
     uint64_t useful_room = less(needs->free_bytes, bytes_beside_weights(needs, info, USEFUL_CONTEXT));
     return advise_type(needs, info, MIN(limit, useful_room), error);
 }

@@ -6,7 +6,9 @@
 #include "base/file.h"
 #include "base/mem.h"
 #include "base/os.h"
+#include "loader/head.h"
 #include "loader/source.h"
+#include "options/engine.h"
 
 /* The flags with which a recipe's drafter is looked up. */
 static model_flags flags_for_drafter(const model_flags *flags) {
@@ -51,10 +53,20 @@ static bool memory_allows(const model_flags *flags, const char *path, const char
     return bytes <= MIN(limit, os_free_memory(NULL) / 3 * 2);
 }
 
+/* Most kinds of head have not run on a GPU, so none is taken there unless it is named. */
+static bool find_published_head(const model_flags *own, const char *path, local_model *out) {
+    if (!own->takes_published_head || strcmp(ENGINE_CHOICE(&own->engine, device), "cpu") != 0) return false;
+    if (model_resolve_head(own, path, out, NULL) != PL_OK || !out->path) return false;
+    head_kind kind;
+    if (!own->engine.no_mtp || head_kind_at(out->path, &kind, NULL) != PL_OK || kind != HEAD_MTP) return true;
+    local_model_free(out);
+    return false;
+}
+
 static void find_at_hand(const model_flags *flags, const char *path, local_model *out) {
     model_flags own = flags_for_drafter(flags);
     own.offline = true;
-    if (flags->takes_published_head && model_resolve_head(&own, path, out, NULL) == PL_OK && out->path) return;
+    if (find_published_head(&own, path, out)) return;
     if (!own.name || model_resolve(&own, out, NULL) == PL_OK || find_beside(path, own.name, out)) return;
     cli_notice("this model is faster with the draft model %s, which 'paceline pull %s' fetches", own.name, own.name);
 }

@@ -239,11 +239,16 @@ static pl_status open_both_engines(model_flags flags, const char *path, tally *t
     TRY(pl_runtime_create(&runtime, &engine->runtime, error));
     engine->threads = 0;
     engine->cache_dir = NULL;
+    engine->load = "first"; /* so that the second engine sees how much memory is left */
     if (!engine->quant && file_is_folder(path)) engine->quant = "f16";
     uint32_t window = engine->context_size ? engine->context_size : DEFAULT_WINDOW;
     if (!engine->kv_tokens) engine->kv_tokens = MIN(window + 2 * KL_STRIDE, ENGINE_MAX_TOKENS);
     pl_status status = model_open_engine(&flags, path, &t->tested.engine, error);
     engine->kv_type = "f16";
+    if (status == PL_OK && pl_engine_get_info(t->tested.engine)->streamed_bytes && !engine->memory_mb)
+        status = error_set(
+            error, PL_ERR_MEMORY,
+            "--kl holds the model twice, and one copy would fill the memory; give each a share with --memory-mb");
     if (status == PL_OK) {
         status = model_open_engine(&flags, path, &t->reference.engine, error);
         if (status != PL_OK) error_prefix(error, "the reference, which is a second copy of the model");

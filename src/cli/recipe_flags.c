@@ -104,14 +104,18 @@ pl_status recipe_check_args(const json_t *recipe, pl_error *error) {
     return status;
 }
 
-/* A recipe's draft model is only a suggestion. default_drafter.c says later whether it is used. */
+/* A recipe's draft model is only a suggestion. default_drafter.c says later whether it is used. Beside a head
+ * it was measured as part of a group, and stays as it was given. */
 static pl_status apply(const json_t *recipe, flag_group group, model_flags *model, words *kept, pl_error *error) {
     size_t first = kept->count;
     flag_result result = {0};
     const char *named = model->draft_name;
+    const pl_engine_options before = model->engine;
     pl_status status = parse_args(recipe, group, kept, &result, error);
-    if (model->draft_name != named) model->recipe_drafter = model->draft_name;
-    model->draft_name = named;
+    if (model->draft_name != named && model->engine.dflash == before.dflash && model->engine.mtp == before.mtp) {
+        model->recipe_drafter = model->draft_name;
+        model->draft_name = named;
+    }
     const words args = {.items = status == PL_OK ? kept->items + first : NULL, .count = kept->count - first};
     if (status == PL_OK && !recipe_only_names_drafter(&args)) {
         buf line = {0};

@@ -286,7 +286,7 @@ static void note_expert_reads(stepper *s, const batch_result *result, pl_status 
         timeline_add_expert_reads(&request_of(s->plan->items[i].sequence)->timeline.stats.experts, &result->experts);
     bool failed = status != PL_OK && status != PL_ERR_MEMORY;
     if (failed && !s->experts_failed) notice_send(&s->config.notices, "requests are failing: %s", error->message);
-    s->experts_failed = failed;
+    if (failed || result->experts.bytes) s->experts_failed = failed; /* a pass that read nothing shows nothing */
 }
 
 static pl_status run_pass(stepper *s, batch_result *result, pl_error *error) {

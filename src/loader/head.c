@@ -255,7 +255,8 @@ static pl_status digest_tensor(const weight_tensor *tensor, XXH3_state_t *state,
     return status;
 }
 
-static pl_status digest_layer(const layer *l, const layer_tensors *tensors, XXH3_state_t *state, pl_error *error) {
+static pl_status digest_layer(const layer *l, const layer_tensors *tensors, kv_type kv, XXH3_state_t *state,
+                              pl_error *error) {
     const weight_pair *at = tensors->at;
     if (l->kind == &dflash_input_kind) {
         TRY(digest_tensor(at[HEAD_INPUT_FC].weight, state, error));
@@ -265,10 +266,12 @@ static pl_status digest_layer(const layer *l, const layer_tensors *tensors, XXH3
     const weight_tensor *parts[] = {at[ATTENTION_K].weight, at[ATTENTION_K].bias, at[ATTENTION_K_NORM].weight,
                                     at[ATTENTION_V].weight, at[ATTENTION_V].bias};
     for (size_t i = 0; i < COUNT_OF(parts); i++) TRY(digest_tensor(parts[i], state, error));
-    return PL_OK;
+    if (kv != KV_K12V8) return PL_OK;
+    TRY(digest_tensor(at[ATTENTION_Q].bias, state, error)); /* these two change how the keys are balanced */
+    return digest_tensor(at[ATTENTION_Q_NORM].weight, state, error);
 }
 
-pl_status head_digest(const head_source *source, uint64_t digest[2], pl_error *error) {
+pl_status head_digest(const head_source *source, kv_type kv, uint64_t digest[2], pl_error *error) {
     const head_config *config = &source->head.config;
     const model_config *body = &source->head.body.config;
     const rope_table *rope = &body->ropes[0];
@@ -279,7 +282,7 @@ pl_status head_digest(const head_source *source, uint64_t digest[2], pl_error *e
     XXH3_128bits_update(&state, rope->frequencies, rope->dim / 2 * sizeof *rope->frequencies);
     XXH3_128bits_update(&state, (float[]){rope->gain, body->layers[0]->norm.epsilon}, 2 * sizeof(float));
     for (uint32_t i = 0; i < body->layer_count; i++)
-        TRY(digest_layer(body->layers[i], &source->binding.layers[i], &state, error));
+        TRY(digest_layer(body->layers[i], &source->binding.layers[i], kv, &state, error));
     XXH128_hash_t hash = XXH3_128bits_digest(&state);
     digest[0] = hash.low64;
     digest[1] = hash.high64;

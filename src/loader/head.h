@@ -37,4 +37,4 @@ uint64_t head_weight_bytes(const head_source *source);
 
 /* Hashes the weights, as they are held, and the settings that shape the keys and values of the context of a head
  * that drafts blocks. */
-pl_status head_digest(const head_source *source, uint64_t digest[2], pl_error *error);
+pl_status head_digest(const head_source *source, kv_type kv, uint64_t digest[2], pl_error *error);

@@ -128,7 +128,7 @@ def test_the_man_page_has_every_command_and_flag(prefix):
         ("help se", "serve"),
         ("serve --api", "--api-key --api-key-file"),
         ("run --api", ""),
-        ("run --kv-type ", "f16 q8_0"),
+        ("run --kv-type ", "k12v8 f16 q8_0"),
         ("run --draft = o", "off"),
         ("run --draft-depth ", "auto"),
         ("run -m ", ""),
