@@ -18,6 +18,7 @@ from model_tools import (
     llama_cpp_logits,
     logits,
     relative_error,
+    row_errors,
     rewrite_gguf,
     skip_unless_known,
 )
@@ -80,8 +81,9 @@ def test_files_from_llama_quantize(tmp_path, llama_cpp, floats, kind):
     ids, theirs = llama_cpp_logits(llama_cpp, file, tmp_path)
     ours = logits(file, tmp_path, ids=ids)
     exact = logits(convert(file, tmp_path / "decoded.gguf", "--quant", "f32"), tmp_path, ids=ids)
-    assert relative_error(ours, exact) < ROUNDING_NOISE
-    assert relative_error(ours, theirs) < 1.5 * ROUNDING_NOISE
+    for wanted in (exact, theirs):  # rounding the activations costs a typical row 0.02, and an unlucky one 0.05
+        assert np.median(row_errors(ours, wanted)) < 0.7 * ROUNDING_NOISE
+        assert relative_error(ours, wanted) < 1.5 * ROUNDING_NOISE
     assert logits(convert(file, tmp_path / "copy.gguf"), tmp_path, "--chunk", "1", ids=ids).tobytes() == ours.tobytes()
 
 
