@@ -18,8 +18,8 @@ from model_tools import (
     llama_cpp_logits,
     logits,
     relative_error,
-    row_errors,
     rewrite_gguf,
+    row_errors,
     skip_unless_known,
 )
 from test_quantized_folders import copy_with, load
