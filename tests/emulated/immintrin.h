@@ -17,6 +17,7 @@
 #define _mm512_set1_epi32 simde_mm512_set1_epi32
 #define _mm512_setzero_si512 simde_mm512_setzero_si512
 #define _mm512_max_epi32 simde_mm512_max_epi32
+#define _mm512_max_ps simde_mm512_max_ps
 #define _mm512_cmpgt_epi32_mask simde_mm512_cmpgt_epi32_mask
 #define _mm512_shuffle_epi8 simde_mm512_shuffle_epi8
 #define _mm512_broadcast_i32x4 simde_mm512_broadcast_i32x4
