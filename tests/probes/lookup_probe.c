@@ -182,7 +182,7 @@ static void add_wrong(const transcript *t, uint32_t i, evidence_sources sources,
 static pl_token sample_recorded(const pl_draft_verified *v, const evidence_sources *sources) {
     double heat = sources->temperature, unlisted = 1, each = v->logits[PL_DRAFT_CANDIDATES - 1] - 1;
     if (heat == 0) return v->ids[0];
-    for (size_t k = 0; k < PL_DRAFT_CANDIDATES; k++) unlisted -= exp(v->logits[k]);
+    for (size_t k = 0; k < PL_DRAFT_CANDIDATES; k++) unlisted -= expf(v->logits[k]);
     double best = log(MAX(unlisted, 1e-9)) - each + each / heat + pl_draft_noise(sources->seed, 1, 0);
     pl_token token = -1;
     for (size_t k = 0; k < PL_DRAFT_CANDIDATES; k++) {

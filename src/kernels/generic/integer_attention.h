@@ -283,8 +283,9 @@ static void weigh_span(const span_work *shared) {
         weigh_queries(w, &scales, false);
     else
         weigh_queries(w, &scales, true);
-    for (size_t query = w->first; !BYTE_WEIGHTS && query < w->end; query++) split_weights(w->weights[query]);
-    for (size_t query = w->first; !BYTE_WEIGHTS && query < w->fine_end; query++) split_weights(w->low_weights[query]);
+    if (BYTE_WEIGHTS) return;
+    for (size_t query = w->first; query < w->end; query++) split_weights(w->weights[query]);
+    for (size_t query = w->first; query < w->fine_end; query++) split_weights(w->low_weights[query]);
 }
 
 /* Brings each query's softmax so far and the span's to one peak. Those of other queries stay as they were. */
