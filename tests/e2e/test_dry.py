@@ -44,7 +44,7 @@ def random_request(rng):
 def test_llama_cpp_chooses_the_same_tokens(model, llama_cpp, tmp_path):
     file = convert(model, tmp_path / "model.gguf", "--quant", "f32")
     rng, changed = random.Random(1), 0
-    with Server(file) as ours, llama_server(llama_cpp, file) as theirs:
+    with Server(file, "--kv-type", "f16") as ours, llama_server(llama_cpp, file) as theirs:
         for request in [random_request(rng) for _ in range(30)]:
             request["grammar"] = "root ::= [ -~]*"  # llama-server fails a reply that is not UTF-8
             tokens = ours.ask("/completion", **request)["tokens"]
