@@ -6,8 +6,6 @@
 #include "base/mem.h"
 
 enum {
-    FLOAT_QUERIES = 48, /* how many queries share one reading of the keys and values */
-    INTEGER_QUERIES = 96,
     QUERIES_AHEAD = 4, /* rows lie too far apart for the processor to prefetch them */
     PREFETCH_BATCH = 2 * PANEL_PREFETCHES,
     MAX_SEGMENT_PANELS = 2 * (SEGMENT / PAGE_TOKENS) * (OP_MAX_HEAD_DIM / PANEL),
@@ -304,7 +302,7 @@ void cpu_attend(cpu_backend *cpu, const backend_op *op) {
                       .whole = op,
                       .kv = op->attend.pool,
                       .sharing = heads_sharing(op->attend.q, shape)};
-    job.block_queries = MAX(job.sharing, job.kv->is_integer ? INTEGER_QUERIES : FLOAT_QUERIES);
+    job.block_queries = MAX(job.sharing, softmax_block_queries(job.kv));
     job.softmax = softmax_layout_of(cpu->kernels, job.kv, job.op->scale);
 
     uint32_t threads = pool_threads(cpu->pool);

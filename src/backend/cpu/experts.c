@@ -357,11 +357,9 @@ static bool run_as_they_arrive(cpu_backend *cpu, expert_job *job) {
         while (!(job->stretch_count = take_arrived(cpu, job, left)))
             if (!expert_stream_wait(cpu, stream)) return false;
         run_stretches(job);
-        for (const stretch *s = job->stretches; s < job->stretches + job->stretch_count; s++) {
-            uint32_t rows = 0;
-            for (uint32_t index = s->first_tile; index < s->end_tile; index++) rows += job->wave[index].rows;
-            if (is_routed(job, s)) expert_stream_done(cpu, stream, expert_in(job, s), rows);
-        }
+        for (const stretch *s = job->stretches; s < job->stretches + job->stretch_count; s++)
+            if (is_routed(job, s))
+                expert_stream_done(cpu, stream, expert_in(job, s), rows_in(job, s->first_tile, s->end_tile));
     }
     return true;
 }

@@ -10,8 +10,6 @@
 #include "backend/cpu/ops.h"
 
 enum {
-    FLOAT_QUERIES = 48, /* how many of a prompt's queries share one reading of the cache */
-    INTEGER_QUERIES = 96,
     DECODE_QUERIES = 128, /* a run of rows with no more than these reads it only once */
     FEWEST_QUERIES = 8,   /* with fewer in a task, converting the panels would take most of the time */
     SPLIT_MAX_QUERIES = 256,
@@ -246,7 +244,7 @@ static void add_tasks(latent_job *job, latent_task task, bool splits) {
 static void plan_tasks(latent_job *job) {
     const batch *rows = job->whole->batch;
     uint32_t threads = pool_threads(job->cpu->pool);
-    uint32_t prompt_queries = job->kv->is_integer ? INTEGER_QUERIES : FLOAT_QUERIES;
+    uint32_t prompt_queries = softmax_block_queries(job->kv);
     bool may_split = threads > 1 && rows->span_count < threads * SPLIT_TASKS_PER_THREAD;
     job->task_count = 0;
     job->part_count = 0;

@@ -24,6 +24,11 @@ static inline softmax_layout softmax_layout_of(const kernels *k, const backend_s
                             sizeof(softmax_part) + kv->padded.dim * sizeof(float)};
 }
 
+/* How many of a prompt's queries share one reading of the cache. */
+static inline uint32_t softmax_block_queries(const backend_state_pool *kv) {
+    return kv->is_integer ? 96 : 48;
+}
+
 /* A task's working memory: its queries, two parts for each, and the room to score them against a segment. That room
  * also holds one query in floats while they are gathered. */
 typedef struct {
